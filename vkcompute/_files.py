@@ -1,0 +1,63 @@
+"""Reading and writing files with the package's errors, and writing them whole or not at all."""
+
+import contextlib
+import os
+import secrets
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+
+from vkcompute.errors import FileError, FormatError, MissingFileError
+
+PathLike = str | os.PathLike[str]
+
+
+def read_bytes(path: PathLike, limit: int | None = None) -> bytes:
+    """The content of a file that holds at most `limit` bytes."""
+    try:
+        with open(path, "rb") as file:
+            data = file.read(-1 if limit is None else limit + 1)
+    except FileNotFoundError:
+        raise MissingFileError(f"{path}: no such file") from None
+    except OSError as error:
+        raise FileError(f"{path}: cannot be read: {error.strerror}") from None
+    if limit is not None and len(data) > limit:
+        raise FormatError(f"{path}: larger than the limit of {limit:,} bytes")
+    return data
+
+
+def read_text(path: PathLike, limit: int | None = None) -> str:
+    """The content of a UTF-8 file."""
+    try:
+        return read_bytes(path, limit).decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise FormatError(f"{path}: not UTF-8 text (at byte {error.start}); save it as UTF-8") from None
+
+
+def check_writable(path: PathLike) -> None:
+    """Refuse, before any work is done, a path that `replacing` could not write."""
+    target = Path(path)
+    if target.is_dir():
+        raise FileError(f"{path}: is a folder, expected a file name")
+    if not target.parent.is_dir():
+        raise FileError(f"{path}: cannot be written: the folder {target.parent} does not exist")
+
+
+@contextlib.contextmanager
+def replacing(path: PathLike) -> Iterator[Path]:
+    """Yield a scratch path, which takes the place of `path` if the block ends without an error."""
+    if Path(path).is_char_device() or Path(path).is_fifo():  # such as /dev/stdout, which must not be replaced
+        yield Path(path)
+        return
+    target = Path(path).resolve()
+    scratch = target.with_name(f".{secrets.token_hex(8)}{target.suffix}")
+    try:
+        yield scratch
+        if target.exists():
+            shutil.copymode(target, scratch)
+        scratch.replace(target)
+    except OSError as error:
+        raise FileError(f"{path}: cannot be written: {error.strerror or error}") from None
+    finally:
+        with contextlib.suppress(OSError):
+            scratch.unlink()

@@ -1,0 +1,1 @@
+"""Devices, arrays, kernels and sequences, over one small interface to each API."""

@@ -1,0 +1,125 @@
+"""The seam between the engine and an API.
+
+A backend is a module of this package, named for its API and imported only when asked for, with two functions:
+
+    list_devices() -> list[DeviceInfo]     raises UnavailableError, saying why and what to install, if there is none
+    open_device(index: int) -> Backend
+
+Arguments are checked, memory is pooled and calls are serialised above the seam: a backend's methods are never called
+by two threads at once, though not always by the same one. Commands run in the order given, and each sees all that the
+earlier ones wrote. A backend turns its API's failures into OutOfMemoryError, DeviceLostError or DeviceError.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from vkcompute.errors import UnsupportedError
+from vkcompute.runtime.info import DeviceInfo
+from vkcompute.toolchain.shader import Shader
+
+# A backend's own handles. Memory must be hashable.
+Memory = Any
+Program = Any
+Replay = Any
+Mark = Any
+
+Region = tuple[Memory, int, int]  # memory, offset and size in bytes
+
+
+class Launch(NamedTuple):
+    program: Program
+    groups: tuple[int, int, int]  # each at least 1, and within the device's limits
+    regions: tuple[Region, ...]  # by slot: buffers, then uniform blocks. Offsets are aligned; a size may be 0
+    push: bytes  # the push constants
+
+
+class Copy(NamedTuple):
+    source: Region
+    target: Region  # of the same size, at least 1, and not overlapping the source
+
+
+class Fill(NamedTuple):
+    target: Region  # offset and size are multiples of 4
+    word: int
+
+
+class Pause(NamedTuple):
+    """A point where a submission should end, so that none runs long enough to wake a display driver's watchdog."""
+
+
+Command = Launch | Copy | Fill | Pause
+
+
+class Backend(ABC):
+    """One open device."""
+
+    info: DeviceInfo
+    alignment: int  # of a region in a launch: a power of two from 16 to 256
+
+    @abstractmethod
+    def allocate(self, nbytes: int) -> Memory: ...
+
+    @abstractmethod
+    def release(self, memory: Memory) -> None:
+        """Free memory that no pending command uses."""
+
+    @abstractmethod
+    def write(self, region: Region, data: np.ndarray) -> None:
+        """Upload flat, contiguous uint8 data, in order with the commands. The caller may change it afterwards."""
+
+    @abstractmethod
+    def read(self, region: Region, data: np.ndarray) -> None:
+        """Download into flat, contiguous uint8 data, after all earlier commands."""
+
+    @abstractmethod
+    def compile(self, shader: Shader) -> Program:
+        """Make runnable a shader that is within the device's limits, with its constants at their defaults."""
+
+    @abstractmethod
+    def discard_program(self, program: Program) -> None:
+        """Free a program that no pending command uses."""
+
+    @abstractmethod
+    def submit(self, command: Command) -> None:
+        """Queue a command without waiting for it."""
+
+    @abstractmethod
+    def prepare(self, commands: Sequence[Command]) -> Replay:
+        """Make commands ready to be queued cheaply, any number of times. Nothing runs."""
+
+    @abstractmethod
+    def replay(self, prepared: Replay) -> None: ...
+
+    @abstractmethod
+    def discard_replay(self, prepared: Replay) -> None:
+        """Free prepared commands that are not pending."""
+
+    @abstractmethod
+    def mark(self) -> Mark:
+        """Note the device's clock when all earlier commands have ended. A mark that is dropped frees itself."""
+
+    @abstractmethod
+    def elapsed_ms(self, start: Mark, end: Mark) -> float:
+        """Wait for both marks, and give the device's time between them."""
+
+    @abstractmethod
+    def synchronize(self) -> None:
+        """Wait for all commands, in a way that Ctrl-C can interrupt where the API allows."""
+
+    @abstractmethod
+    def close(self) -> None:
+        """Wait, then free all that was made through this backend. It must succeed on a lost device too."""
+
+    def address(self, region: Region) -> tuple[int, int]:
+        """The CUDA device number and pointer of a region. Work on CUDA's legacy default stream is ordered with ours."""
+        raise UnsupportedError(f"{self.info.id}: only arrays on a CUDA device can be shared without a copy")
+
+    def adopt(self, foreign: Any) -> tuple[Region, tuple[int, ...], np.dtype] | None:
+        """The memory, shape and dtype of another library's array on this device, or None if it is on the host.
+
+        The memory handle keeps the foreign array alive, and is dropped, never released.
+        """
+        return None

@@ -1,0 +1,46 @@
+"""What is known of a device without opening it."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+VENDORS = {0x10DE: "NVIDIA", 0x1002: "AMD", 0x1022: "AMD", 0x8086: "Intel", 0x106B: "Apple", 0x13B5: "Arm"}
+VENDORS |= {0x5143: "Qualcomm", 0x14E4: "Broadcom", 0x1010: "Imagination", 0x10005: "Mesa"}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Limits:
+    """The most that a device accepts."""
+
+    group_invocations: int
+    group_size: tuple[int, int, int]
+    group_count: tuple[int, int, int]  # of one dispatch; a larger launch is split
+    shared_bytes: int
+    buffers: int  # storage buffers in one shader
+    binding_bytes: int  # one storage buffer
+    uniform_blocks: int
+    uniform_bytes: int
+    push_constant_bytes: int
+    allocation_bytes: int  # one array
+    memory_bytes: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class DeviceInfo:
+    """A device as one API lists it."""
+
+    id: str  # such as "vulkan:0"
+    name: str
+    vendor: str
+    kind: Literal["discrete", "integrated", "cpu", "other"]
+    driver: str
+    subgroup_size: int
+    limits: Limits
+    features: frozenset[str]
+
+    @property
+    def api(self) -> str:
+        return self.id.partition(":")[0]
+
+    @property
+    def is_gpu(self) -> bool:
+        return self.kind in ("discrete", "integrated")

@@ -1,0 +1,1 @@
+"""From GLSL to SPIR-V and onward. Nothing here knows a device."""

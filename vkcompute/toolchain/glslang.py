@@ -1,0 +1,71 @@
+"""Compiling GLSL with the system's glslang. It imports only the standard library, so that a wheel's build can use it."""
+
+import re
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+from vkcompute._files import PathLike
+from vkcompute.errors import ArgumentError, ShaderError, UnavailableError
+
+Defines = Mapping[str, str | int | float | bool]
+
+_VERSION = re.compile(r"^[ \t]*#[ \t]*version\b.*\n", re.MULTILINE)
+_COMMENT = re.compile(r"//.*|/\*[\s\S]*?\*/")
+_SECONDS = 120
+
+
+def find_glslang() -> str | None:
+    return shutil.which("glslang") or shutil.which("glslangValidator")
+
+
+def compile_glsl(text: str, name: str, include_dirs: Iterable[PathLike] = (), defines: Defines | None = None) -> bytes:
+    """SPIR-V for Vulkan 1.1, with names kept. Errors are reported as `name:line: cause`."""
+    program = find_glslang()
+    if program is None:
+        raise UnavailableError(
+            f"{name}: compiling GLSL needs glslang, which is not on the PATH. Install it with "
+            "`sudo apt-get install glslang-tools`, `brew install glslang` or the Vulkan SDK, or load a .spv file"
+        )
+    with tempfile.TemporaryDirectory() as folder:
+        output = Path(folder, "shader.spv")
+        command = [program, "--stdin", "-S", "comp", "--target-env", "vulkan1.1", "--quiet", "-o", str(output)]
+        command += [f"-I{Path(path).resolve()}" for path in include_dirs]
+        source = _with_preamble(text, name, defines or {}).encode(errors="replace")
+        try:
+            done = subprocess.run(command, input=source, capture_output=True, cwd=folder, timeout=_SECONDS)
+        except subprocess.TimeoutExpired:
+            raise ShaderError(f"{name}: glslang did not finish in {_SECONDS} s; does a file include itself?") from None
+        if done.returncode or not output.exists():
+            raise ShaderError(_causes((done.stdout + done.stderr).decode(errors="replace"), name))
+        return output.read_bytes()
+
+
+def _with_preamble(text: str, name: str, defines: Defines) -> str:
+    """The source with #include switched on and the defines set, and its lines still numbered as in the file."""
+    text = "\n".join(re.split(r"\r\n?|\n", text.removeprefix("\ufeff"))) + "\n"
+    version = _VERSION.search(_COMMENT.sub(lambda comment: re.sub(".", " ", comment[0]), text))
+    if version is None:
+        raise ShaderError(f"{name}:1: no #version line; start the shader with `#version 450`")
+    lines = ["#extension GL_GOOGLE_include_directive : enable"]
+    for key, value in defines.items():
+        replacement = str(value).lower() if isinstance(value, bool) else str(value)
+        if not re.fullmatch(r"[A-Za-z_]\w*", key, re.ASCII) or re.search(r"[\r\n]|\\$", replacement):
+            raise ArgumentError(f"{name}: defines: expected an identifier and one line, got {key!r}: {value!r}")
+        lines.append(f"#define {key} {replacement}")
+    label = re.sub(r'["\n\r]', "?", name).replace("\\", "/")
+    lines.append(f'#line {text.count(chr(10), 0, version.start()) + 1} "{label}"')
+    # What follows the version on its line is a comment, which may run on: it stays, after the preamble.
+    end = version.start() + len(version[0].rstrip())
+    return "\n".join([text[:end], *lines, text[end:]])
+
+
+def _causes(log: str, name: str) -> str:
+    errors = [
+        line.removeprefix("ERROR: ").replace(": '' :", ":").rstrip() for line in log.splitlines() if "ERROR" in line
+    ]
+    causes = [line for line in errors if not re.search("compilation (terminated|errors)", line)]
+    text = "\n".join(causes) or log.strip() or "glslang failed without a message"
+    return text if re.match(r".+:\d+:", text) else f"{name}: {text}"

@@ -1,0 +1,150 @@
+"""Where a type's scalars lie in memory: sizes, NumPy dtypes, and which layout rules are kept."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from vkcompute.errors import ShaderError
+from vkcompute.toolchain.types import ArrayType, Matrix, Member, Scalar, Struct, Type, Vector, scalars_of
+
+_OUTSIDE = Member("", Scalar("uint", 32), 0, None, False)  # stands in for the member round a type that is in none
+
+
+def _given(number: int | None) -> int:
+    if number is None:
+        raise ShaderError("damaged SPIR-V: a block's member has no offset or stride")
+    return number
+
+
+def _as_array(matrix: Matrix, member: Member) -> ArrayType:
+    """A matrix as memory holds it: an array of columns, or of rows."""
+    if member.row_major:
+        return ArrayType(Vector(matrix.column.element, matrix.count), matrix.column.count, member.matrix_stride)
+    return ArrayType(matrix.column, matrix.count, member.matrix_stride)
+
+
+def extent(type_: Type, member: Member = _OUTSIDE) -> int:
+    """Bytes from the start of a value with an explicit layout to the end of its last scalar."""
+    match type_:
+        case Scalar():
+            return type_.bits // 8
+        case Vector():
+            return type_.count * extent(type_.element)
+        case Matrix():
+            return extent(_as_array(type_, member))
+        case ArrayType():
+            return (type_.count - 1) * _given(type_.stride) + extent(type_.element, member) if type_.count else 0
+        case Struct():
+            return max((_given(m.offset) + extent(m.type, m) for m in type_.members), default=0)
+    raise ShaderError("damaged SPIR-V: a block holds something that has no size")
+
+
+def dtype_of(type_: Type, member: Member = _OUTSIDE, room: int = 0) -> np.dtype:
+    """The dtype of a value, padded to `room` bytes. Padding in a vector or array shows as further components."""
+    match type_:
+        case Scalar() | Vector():
+            scalar = type_ if isinstance(type_, Scalar) else type_.element
+            count = max(room, extent(type_)) // extent(scalar)
+            return scalar.dtype if count == 1 else np.dtype((scalar.dtype, (count,)))
+        case Matrix():
+            return dtype_of(_as_array(type_, member))
+        case ArrayType():
+            element = dtype_of(type_.element, member, _given(type_.stride))
+            return np.dtype((element.base, (type_.count or 0, *element.shape)))
+        case Struct():
+            formats = [dtype_of(m.type, m) for m in type_.members]
+            offsets = [_given(m.offset) for m in type_.members]
+            names = [m.name or f"f{index}" for index, m in enumerate(type_.members)]
+            size = max([room, *(offset + part.itemsize for offset, part in zip(offsets, formats, strict=True))])
+            return np.dtype({"names": names, "formats": formats, "offsets": offsets, "itemsize": size})
+    raise ShaderError("damaged SPIR-V: a block holds something that has no size")
+
+
+def shape_of(type_: Type) -> tuple[int, ...] | None:
+    """The shape of a value as NumPy writes it, a matrix being (rows, columns). None where it holds a struct."""
+    match type_:
+        case Scalar():
+            return ()
+        case Vector():
+            return (type_.count,)
+        case Matrix():
+            return (type_.column.count, type_.count)
+        case ArrayType() if (inner := shape_of(type_.element)) is not None:
+            return (type_.count or 0, *inner)
+    return None
+
+
+def offsets_of(type_: Type, member: Member = _OUTSIDE) -> np.ndarray:
+    """The byte offset of each scalar of a value that holds no struct, in an array of the shape of `shape_of`."""
+    match type_:
+        case Vector():
+            return np.arange(type_.count) * extent(type_.element)
+        case Matrix():
+            stored = offsets_of(_as_array(type_, member))
+            return stored if member.row_major else stored.T
+        case ArrayType():
+            return np.add.outer(np.arange(type_.count or 0) * _given(type_.stride), offsets_of(type_.element, member))
+    return np.array(0)
+
+
+def _alignment(type_: Type, member: Member, std140: bool = False) -> int:
+    match type_:
+        case Vector():
+            return extent(type_.element) * (2 if type_.count == 2 else 4)
+        case Matrix():
+            return _alignment(_as_array(type_, member), member, std140)
+        case ArrayType():
+            return max(_alignment(type_.element, member, std140), 16 * std140)
+        case Struct():
+            return max([1, 16 * std140, *(_alignment(m.type, m, std140) for m in type_.members)])
+    return extent(type_)
+
+
+def _misplaced(type_: Type, member: Member, std140: bool) -> Iterator[bool]:
+    match type_:
+        case Matrix():
+            yield from _misplaced(_as_array(type_, member), member, std140)
+        case ArrayType():
+            yield _given(type_.stride) % _alignment(type_, member, std140) != 0
+            yield from _misplaced(type_.element, member, std140)
+        case Struct():
+            free = 0
+            for m in sorted(type_.members, key=lambda m: _given(m.offset)):
+                start, size, alignment = _given(m.offset), extent(m.type, m), _alignment(m.type, m, std140)
+                if isinstance(m.type, Scalar | Vector):  # Vulkan 1.1 asks only that a vector not straddle 16 bytes
+                    yield start < free or (start % 16 + size > 16 if size <= 16 else start % 16 != 0)
+                    free = start + size
+                else:
+                    yield start < free or start % alignment != 0 or any(_misplaced(m.type, m, std140))
+                    free = -(-(start + size) // alignment) * alignment
+
+
+def keeps_standard_layout(block: Struct, std140: bool) -> bool:
+    """Whether a block keeps the std140 or std430 rules, and so needs no scalar layout feature."""
+    return not any(_misplaced(block, _OUTSIDE, std140))
+
+
+def natural_size(type_: Type) -> int:
+    """The size under std430 rules of a type without an explicit layout: what Vulkan may charge for shared memory."""
+    match type_:
+        case Matrix():
+            return natural_size(ArrayType(type_.column, type_.count, None))
+        case ArrayType():
+            alignment = natural_alignment(type_.element)
+            return (type_.count or 0) * -(-natural_size(type_.element) // alignment) * alignment
+        case Struct():
+            size = 0
+            for member in type_.members:
+                size += -size % natural_alignment(member.type) + natural_size(member.type)
+            return size + -size % natural_alignment(type_)
+    return extent(type_)
+
+
+def natural_alignment(type_: Type) -> int:
+    return _alignment(type_, _OUTSIDE)
+
+
+def sole_scalar(type_: Type) -> np.dtype | None:
+    """The dtype of a type's scalars, where they all have the same."""
+    scalars = scalars_of(type_)
+    return scalars.pop().dtype if len(scalars) == 1 else None

@@ -1,0 +1,94 @@
+"""Turning Python values into the bytes of a block of constants, refusing any that would change on the way."""
+
+import struct
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from vkcompute import _text
+from vkcompute.errors import ArgumentError, ArgumentTypeError
+from vkcompute.toolchain import layout
+from vkcompute.toolchain.reflection import Block
+from vkcompute.toolchain.types import ArrayType, Member, Struct, Type, scalars_of
+
+_CODES = {"i1": "b", "u1": "B", "i2": "h", "u2": "H", "i4": "i", "u4": "I", "i8": "q", "u8": "Q"}
+_CODES |= {"f2": "e", "f4": "f", "f8": "d"}
+_PLAIN = {int, float, bool}
+
+
+def convert(value: Any, dtype: np.dtype, shape: tuple[int, ...], what: str) -> np.ndarray:
+    """`value` as an array of this dtype and shape. Floats may round; nothing else may change."""
+    expected = f"{dtype}" + (f" of shape {shape}" if shape else "")
+    if not isinstance(value, int | float | Sequence | np.ndarray | np.generic):
+        raise ArgumentTypeError(f"{what}: expected {expected}, got {type(value).__name__}")
+    given = np.array(value, dtype=object)
+    items = [item.item() if isinstance(item, np.generic) else item for item in given.flat]
+    if not all(isinstance(item, int | float if dtype.kind == "f" else int) for item in items):
+        raise ArgumentTypeError(f"{what}: expected {expected}, got {value!r:.80}")
+    if given.shape != shape:
+        raise ArgumentError(f"{what}: expected {expected}, got shape {given.shape}")
+    if dtype.kind == "f":
+        low, high = float(np.finfo(dtype).min), float(np.finfo(dtype).max)
+    else:
+        low, high = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+    for item in items:
+        if (item < low or item > high) and abs(item) != float("inf"):
+            raise ArgumentError(f"{what}: expected {expected} from {low} to {high}, got {item}")
+    return np.array(items, dtype).reshape(shape)
+
+
+def _store(data: np.ndarray, at: int, type_: Type, member: Member, value: Any, what: str) -> None:
+    shape = layout.shape_of(type_)
+    if shape is not None:
+        dtype = scalars_of(type_).pop().dtype
+        places = np.add.outer(at + layout.offsets_of(type_, member).ravel(), np.arange(dtype.itemsize))
+        data[places.ravel()] = convert(value, dtype, shape, what).ravel().view(np.uint8)
+        return
+    if isinstance(type_, Struct):
+        names = [m.name for m in type_.members]
+        if isinstance(value, Mapping):
+            for name in sorted(set(names) ^ set(value), key=str):
+                problem = "is missing" if name in names else f"is unknown; {_text.choices(str(name), names)}"
+                raise ArgumentTypeError(f"{what}: the member {name!r} {problem}")
+            value = [value[name] for name in names]
+        parts = [(m.offset or 0, m.type, m, f"{what}.{m.name}") for m in type_.members]
+    else:
+        assert isinstance(type_, ArrayType)
+        parts = [(i * (type_.stride or 0), type_.element, member, f"{what}[{i}]") for i in range(type_.count or 0)]
+    if not isinstance(value, list | tuple | np.ndarray | np.void) or len(value) != len(parts):
+        raise ArgumentTypeError(f"{what}: expected {len(parts)} items, got {value!r:.80}")
+    for (offset, inner, owner, label), item in zip(parts, value, strict=True):
+        _store(data, at + offset, inner, owner, item, label)
+
+
+class Packer:
+    """Packs one block from a value for each of its fields."""
+
+    def __init__(self, block: Block, owner: str) -> None:
+        self._block = block
+        self._owner = owner
+        self._quick = _scalar_struct(block)
+
+    def __call__(self, values: Sequence[Any]) -> bytes:
+        if self._quick and _PLAIN.issuperset(map(type, values)):
+            try:
+                return self._quick.pack(*values)
+            except (struct.error, OverflowError):
+                pass  # the slow way names the value at fault
+        data = np.zeros(self._block.size, np.uint8)
+        for index, (field, value) in enumerate(zip(self._block.fields, values, strict=True)):
+            what = f"{self._owner}: {field.name or f'constant {index}'}"
+            _store(data, field.offset, field._member.type, field._member, value, what)
+        return data.tobytes()
+
+
+def _scalar_struct(block: Block) -> struct.Struct | None:
+    """What packs a block of nothing but scalars in one call."""
+    codes, end = "<", 0
+    for field in block.fields:
+        if field.dtype.str[1:] not in _CODES or field.offset < end:
+            return None
+        codes += f"{field.offset - end}x{_CODES[field.dtype.str[1:]]}"
+        end = field.offset + field.dtype.itemsize
+    return struct.Struct(f"{codes}{block.size - end}x")

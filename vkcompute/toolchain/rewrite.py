@@ -1,0 +1,126 @@
+"""Small rewrites from SPIR-V to SPIR-V."""
+
+import itertools
+from collections.abc import Mapping
+
+from vkcompute.errors import UnsupportedError
+from vkcompute.toolchain import binary, constants
+from vkcompute.toolchain.binary import Instruction, encode_string
+from vkcompute.toolchain.constants import Value
+from vkcompute.toolchain.module import Module
+from vkcompute.toolchain.opcodes import BuiltIn, Decoration, Op, Storage
+from vkcompute.toolchain.reflection import Interface, place_of
+from vkcompute.toolchain.types import Scalar, Vector
+
+# The members of the block that `offset_ids` adds, each a uvec4 of which three components count.
+LAUNCH_FIELDS = {
+    BuiltIn.WorkgroupId: "vkc first group",
+    BuiltIn.GlobalInvocationId: "vkc first invocation",
+    BuiltIn.NumWorkgroups: "vkc group count",
+}
+_LAUNCH_SET = 0xFFFF  # sorts the added block after all the shader's own
+_PREAMBLE = {Op.Capability, Op.Extension, Op.ExtInstImport, Op.MemoryModel, Op.EntryPoint, Op.ExecutionMode}
+_PREAMBLE |= {Op.ExecutionModeId, Op.String, Op.Source, Op.SourceContinued, Op.SourceExtension, Op.Name, Op.MemberName}
+
+
+def specialize(module: Module, values: Mapping[int, Value]) -> bytes:
+    """The module with new defaults for its specialization constants, given by constant_id."""
+
+    def rewritten(instruction: Instruction) -> Instruction:
+        op, words = instruction
+        if op not in (Op.SpecConstant, Op.SpecConstantTrue, Op.SpecConstantFalse):
+            return instruction
+        (number,) = module.decorations[words[1]].get(Decoration.SpecId, (-1,))
+        type_ = module.types[words[0]]
+        if number not in values or not isinstance(type_, Scalar):
+            return instruction
+        if op == Op.SpecConstant:
+            return Instruction(op, words[:2] + constants.to_words(type_, values[number]))
+        return Instruction(Op.SpecConstantTrue if values[number] else Op.SpecConstantFalse, words)
+
+    return binary.encode(module.version, module.bound, map(rewritten, module.instructions))
+
+
+def bind_by_slot(module: Module, interface: Interface) -> bytes:
+    """The module with every buffer and uniform block in set 0, bound at its slot."""
+    slots = interface.slots()
+
+    def rewritten(instruction: Instruction) -> Instruction:
+        op, words = instruction
+        if op == Op.Decorate and words[1] in (Decoration.DescriptorSet, Decoration.Binding):
+            number = slots[place_of(module, words[0])] if words[1] == Decoration.Binding else 0
+            return Instruction(op, (*words[:2], number))
+        return instruction
+
+    return binary.encode(module.version, module.bound, map(rewritten, module.instructions))
+
+
+def offset_ids(module: Module) -> bytes:
+    """The module made fit to run as one part of a larger launch.
+
+    It gains a last uniform block with LAUNCH_FIELDS. Each read of the group's or the global id has the part's
+    offset added, and each read of the group count gives the whole launch's.
+    """
+    new_id = itertools.count(module.bound).__next__
+    declarations: list[Instruction] = []
+
+    def declare(op: Op, *operands: int, of: tuple[int, ...] = ()) -> int:
+        declarations.append(Instruction(op, (*of, id_ := new_id(), *operands)))
+        return id_
+
+    known = {type_: id_ for id_, type_ in module.types.items() if isinstance(type_, Scalar | Vector)}
+    scalar = Scalar("uint", 32)
+    uint = known.get(scalar) or declare(Op.TypeInt, 32, 0)
+    uvec3 = known.get(Vector(scalar, 3)) or declare(Op.TypeVector, uint, 3)
+    uvec4 = known.get(Vector(scalar, 4)) or declare(Op.TypeVector, uint, 4)
+    struct = declare(Op.TypeStruct, *[uvec4] * len(LAUNCH_FIELDS))
+    block = declare(Op.Variable, Storage.Uniform, of=(declare(Op.TypePointer, Storage.Uniform, struct),))
+    to_uvec4 = declare(Op.TypePointer, Storage.Uniform, uvec4)
+    members: dict[int | None, int] = {b: declare(Op.Constant, i, of=(uint,)) for i, b in enumerate(LAUNCH_FIELDS)}
+
+    # For each pointer into one of the three built-ins: which, and the index of the component if it is to only one.
+    pointers = {id_: (builtin, list[int]()) for id_ in module.variables if (builtin := module.builtin(id_)) in members}
+
+    def adjusted_load(type_: int, result: int, pointer: int) -> list[Instruction]:
+        builtin, component = pointers[pointer]
+        address, field, part = new_id(), new_id(), new_id()
+        code = [
+            Instruction(Op.AccessChain, (to_uvec4, address, block, members[builtin])),
+            Instruction(Op.Load, (uvec4, field, address)),
+            Instruction(Op.VectorExtractDynamic, (uint, part, field, *component))
+            if component
+            else Instruction(Op.VectorShuffle, (uvec3, part, field, field, 0, 1, 2)),
+        ]
+        if builtin == BuiltIn.NumWorkgroups:
+            return [*code, Instruction(Op.CopyObject if type_ in (uint, uvec3) else Op.Bitcast, (type_, result, part))]
+        own = new_id()
+        return [*code, Instruction(Op.Load, (type_, own, pointer)), Instruction(Op.IAdd, (type_, result, own, part))]
+
+    code: list[Instruction] = []
+    for instruction in module.instructions:
+        op, words = instruction
+        if op in (Op.AccessChain, Op.InBoundsAccessChain, Op.CopyObject) and words[2] in pointers:
+            pointers[words[1]] = pointers[words[2]][0], [*pointers[words[2]][1], *words[3:]]
+        elif op == Op.Load and words[2] in pointers:
+            code += adjusted_load(*words[:3])
+            continue
+        elif op == Op.CopyMemory and words[1] in pointers:
+            raise UnsupportedError("copies a built-in id with OpCopyMemory, so its launch cannot be split")
+        elif op == Op.EntryPoint and module.version >= (1, 4):
+            instruction = Instruction(op, (*words, block))
+        code.append(instruction)
+
+    ops = [instruction.op for instruction in code]
+    code[ops.index(Op.Function) : ops.index(Op.Function)] = declarations
+    names_end = next(at for at, op in enumerate(ops) if op not in _PREAMBLE)
+    notes_start = next(at for at, op in enumerate(ops) if op not in _PREAMBLE and op != Op.ModuleProcessed)
+    code[notes_start:notes_start] = [
+        Instruction(Op.Decorate, (struct, Decoration.Block)),
+        Instruction(Op.Decorate, (block, Decoration.DescriptorSet, _LAUNCH_SET)),
+        Instruction(Op.Decorate, (block, Decoration.Binding, 0)),
+        *(Instruction(Op.MemberDecorate, (struct, i, Decoration.Offset, 16 * i)) for i in range(len(LAUNCH_FIELDS))),
+    ]
+    code[names_end:names_end] = [
+        Instruction(Op.MemberName, (struct, i, *encode_string(name))) for i, name in enumerate(LAUNCH_FIELDS.values())
+    ]
+    return binary.encode(module.version, new_id(), code)

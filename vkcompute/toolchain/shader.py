@@ -1,0 +1,144 @@
+"""The Shader: a compute module and its interface."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from vkcompute import _files, _text
+from vkcompute._files import PathLike
+from vkcompute.errors import ArgumentTypeError, Error, ShaderError, UnsupportedError
+from vkcompute.toolchain import binary, rewrite
+from vkcompute.toolchain.glslang import Defines, compile_glsl
+from vkcompute.toolchain.module import Module
+from vkcompute.toolchain.packing import convert
+from vkcompute.toolchain.reflection import Block, Buffer, Constant, reflect
+
+_BUILT = Path(__file__).parent.parent / "spirv"
+
+
+class Shader:
+    """A compute shader as SPIR-V. It belongs to no device: `Device.kernel` makes it runnable on one."""
+
+    def __init__(self, spirv: bytes, name: str = "shader") -> None:
+        if not isinstance(spirv, bytes | bytearray | memoryview):
+            raise ArgumentTypeError(f"{name}: expected SPIR-V as bytes, got {type(spirv).__name__}")
+        self._name = name
+        self._spirv = bytes(spirv)
+        with self._naming_errors():
+            self._module = Module(self._spirv)
+            self._interface = reflect(self._module)
+
+    @classmethod
+    def from_glsl(
+        cls, text: str, *, name: str = "shader", defines: Defines | None = None, include_dirs: Iterable[PathLike] = ()
+    ) -> Shader:
+        """Compile GLSL source. `#include` looks in `include_dirs`, and `name` stands for the file in messages."""
+        if not isinstance(text, str):
+            raise ArgumentTypeError(f"{name}: expected GLSL as a str, got {type(text).__name__}")
+        return cls(compile_glsl(text, name, _folders(include_dirs), defines), name)
+
+    @classmethod
+    def load(cls, path: PathLike, *, defines: Defines | None = None, include_dirs: Iterable[PathLike] = ()) -> Shader:
+        """Read a .spv file, or compile any other as GLSL. `#include` looks beside it, then in `include_dirs`."""
+        path = Path(path)
+        if path.suffix.lower() != ".spv":
+            text = _files.read_text(path, binary.MAX_BYTES)
+            return cls(compile_glsl(text, str(path), [*_folders(include_dirs), path.parent], defines), path.name)
+        if defines:
+            raise ArgumentTypeError(f"{path}: defines apply to GLSL, and this is compiled SPIR-V")
+        return cls(_files.read_bytes(path, binary.MAX_BYTES), path.name)
+
+    @property
+    def name(self) -> str:
+        return self._name
+
+    @property
+    def spirv(self) -> bytes:
+        return self._spirv
+
+    @property
+    def buffers(self) -> tuple[Buffer, ...]:
+        """The storage buffers, in binding order."""
+        return self._interface.buffers
+
+    @property
+    def uniforms(self) -> tuple[Block, ...]:
+        """The uniform blocks, in binding order."""
+        return self._interface.uniforms
+
+    @property
+    def push_constants(self) -> Block | None:
+        return self._interface.push_constants
+
+    @property
+    def constants(self) -> tuple[Constant, ...]:
+        """The specialization constants."""
+        return self._interface.constants
+
+    @property
+    def group_size(self) -> tuple[int, int, int]:
+        return self._interface.group_size
+
+    @property
+    def shared_bytes(self) -> int:
+        return self._interface.shared_bytes
+
+    @property
+    def features(self) -> frozenset[str]:
+        """The optional features that a device needs for this shader."""
+        return self._interface.features
+
+    def __repr__(self) -> str:
+        return f"<Shader {self._name} ({', '.join(buffer.name or '?' for buffer in self.buffers)})>"
+
+    def __reduce__(self) -> tuple[type[Shader], tuple[bytes, str]]:
+        return Shader, (self._spirv, self._name)
+
+    def _specialized(self, given: Mapping[str, Any]) -> Shader:
+        """The shader whose specialization constants default to the given values."""
+        known = {constant.name: constant for constant in self.constants}
+        values = {constant.id: constant.default for constant in self.constants}
+        for name, value in given.items():
+            if name not in known:
+                raise ArgumentTypeError(
+                    f"{self._name}: no specialization constant {name!r}; {_text.choices(name, known)}"
+                )
+            values[known[name].id] = convert(value, known[name].dtype, (), f"{self._name}: {name}").item()
+        return Shader(rewrite.specialize(self._module, values), self._name) if values else self
+
+    def _for_parts(self) -> Shader:
+        """The shader that runs one part of a launch too large for the device."""
+        with self._naming_errors():
+            spirv = rewrite.offset_ids(self._module)
+        return Shader(spirv, self._name)
+
+    @contextlib.contextmanager
+    def _naming_errors(self) -> Iterator[None]:
+        """Put the shader's name to whatever reading its module raises."""
+        try:
+            yield
+        except (ShaderError, UnsupportedError) as error:
+            raise type(error)(f"{self._name}: {error}") from None
+        except Error:
+            raise
+        except (LookupError, ValueError, TypeError, OverflowError, RecursionError) as error:
+            raise ShaderError(f"{self._name}: damaged SPIR-V: its parts do not fit together ({error!r})") from None
+
+
+def _folders(given: Iterable[PathLike]) -> list[PathLike]:
+    """The folders as glslang wants them, which looks in the last one first."""
+    return [given] if isinstance(given, str | Path) else list(given)[::-1]
+
+
+@functools.cache
+def shipped(name: str) -> Shader:
+    """One of the package's own shaders, such as "image/correlate"."""
+    return Shader(_files.read_bytes(_BUILT / f"{name}.spv"), name)
+
+
+def shipped_names() -> list[str]:
+    return sorted(path.relative_to(_BUILT).with_suffix("").as_posix() for path in _BUILT.rglob("*.spv"))
