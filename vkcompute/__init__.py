@@ -1,0 +1,71 @@
+"""Write a compute shader once in GLSL; run, check and time it through Vulkan, CUDA and OpenCL.
+
+The public interface is what this module, `vkcompute.image` and `vkcompute.check` list in `__all__`.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from vkcompute._version import __version__
+from vkcompute.errors import (
+    ArgumentError,
+    ArgumentTypeError,
+    ArrayIndexError,
+    DeviceError,
+    DeviceLostError,
+    Error,
+    FileError,
+    FormatError,
+    MissingFileError,
+    OutOfMemoryError,
+    ShaderError,
+    StateError,
+    UnavailableError,
+    UnsupportedError,
+)
+from vkcompute.runtime.array import Array
+from vkcompute.runtime.device import Device
+from vkcompute.runtime.info import Limits
+from vkcompute.runtime.kernel import Kernel
+from vkcompute.runtime.registry import device, devices
+from vkcompute.runtime.sequence import Sequence, Timer
+from vkcompute.toolchain.shader import Shader
+
+if TYPE_CHECKING:
+    from vkcompute import check, image
+
+__all__ = [
+    "ArgumentError",
+    "ArgumentTypeError",
+    "Array",
+    "ArrayIndexError",
+    "Device",
+    "DeviceError",
+    "DeviceLostError",
+    "Error",
+    "FileError",
+    "FormatError",
+    "Kernel",
+    "Limits",
+    "MissingFileError",
+    "OutOfMemoryError",
+    "Sequence",
+    "Shader",
+    "ShaderError",
+    "StateError",
+    "Timer",
+    "UnavailableError",
+    "UnsupportedError",
+    "__version__",
+    "check",
+    "device",
+    "devices",
+    "image",
+]
+
+
+def __getattr__(name: str) -> Any:
+    """Import a family when it is first used."""
+    if name in __all__:
+        return importlib.import_module(f"{__name__}.{name}")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

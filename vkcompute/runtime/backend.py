@@ -117,6 +117,10 @@ class Backend(ABC):
         """The CUDA device number and pointer of a region. Work on CUDA's legacy default stream is ordered with ours."""
         raise UnsupportedError(f"{self.info.id}: only arrays on a CUDA device can be shared without a copy")
 
+    def to_dlpack(self, owner: Any, **options: Any) -> Any:
+        """A DLPack capsule of the memory that `owner.__cuda_array_interface__` describes. It keeps `owner` alive."""
+        raise NotImplementedError  # `address` has refused already
+
     def adopt(self, foreign: Any) -> tuple[Region, tuple[int, ...], np.dtype] | None:
         """The memory, shape and dtype of another library's array on this device, or None if it is on the host.
 

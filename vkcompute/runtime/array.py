@@ -1,0 +1,278 @@
+"""Arrays in a device's memory."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Iterable
+from types import SimpleNamespace
+from typing import TYPE_CHECKING, Any, SupportsIndex
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from vkcompute.errors import ArgumentError, ArgumentTypeError, ArrayIndexError, StateError, UnsupportedError
+from vkcompute.runtime.backend import Copy, Region
+
+if TYPE_CHECKING:
+    from vkcompute.runtime.device import Device
+
+Shape = SupportsIndex | Iterable[SupportsIndex]
+_DLPACK_CUDA = 2
+
+
+class Store:
+    """What an array shares with its views. `owner` keeps the memory reserved, and is None once it is freed."""
+
+    __slots__ = ("guarded", "owner")
+
+    def __init__(self, owner: object, guarded: Region | None = None) -> None:
+        self.owner = owner
+        self.guarded = guarded  # under a check: the array's memory with the guard values that follow it
+
+
+def shape_of(shape: Shape, what: str, unknown: bool = False) -> tuple[int, ...]:
+    try:
+        sizes = tuple(map(operator.index, shape if np.ndim(shape) else [shape]))  # type: ignore[arg-type]
+    except (TypeError, ValueError):
+        raise ArgumentTypeError(f"{what}: shape: expected an int or several, got {shape!r:.80}") from None
+    if any(size < -unknown for size in sizes):
+        raise ArgumentError(f"{what}: shape: expected no negative size, got {sizes}")
+    return sizes
+
+
+def dtype_of(dtype: DTypeLike, what: str) -> np.dtype:
+    try:
+        result = np.dtype(dtype)
+    except (TypeError, ValueError):
+        raise ArgumentTypeError(f"{what}: dtype: expected a NumPy dtype, got {dtype!r:.80}") from None
+    if result.base.kind not in "biufcV" or result.hasobject or not result.itemsize:
+        raise ArgumentTypeError(f"{what}: expected numbers or records of numbers, got dtype {result}")
+    return result
+
+
+def host_array(data: Any, what: str) -> np.ndarray:
+    """Anything that NumPy takes for an array of numbers."""
+    if np.ma.is_masked(data):
+        raise ArgumentTypeError(f"{what}: has masked values, which a device cannot keep; fill them with .filled()")
+    try:
+        host = np.asarray(data)
+    except (TypeError, ValueError) as error:
+        raise ArgumentTypeError(f"{what}: expected an array, got {type(data).__name__} ({error})") from None
+    dtype_of(host.dtype, what)
+    return host
+
+
+def _bytes(host: np.ndarray) -> np.ndarray:
+    return np.ascontiguousarray(host).reshape(-1).view(np.uint8)
+
+
+class Array:
+    """A C-contiguous array on a device, made by `Device.array`, `zeros` or `empty`.
+
+    Its memory returns to the device's pool when it and its views are gone.
+    """
+
+    __slots__ = ("__weakref__", "_device", "_dtype", "_fits", "_region", "_shape", "_store")
+
+    def __init__(self, device: Device, store: Store, region: Region, shape: tuple[int, ...], dtype: np.dtype) -> None:
+        self._device, self._store, self._region, self._shape, self._dtype = device, store, region, shape, dtype
+        self._fits: set[object] = set()  # the kernel parameters that have accepted it as it is
+
+    @property
+    def device(self) -> Device:
+        return self._device
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self._shape
+
+    @property
+    def dtype(self) -> np.dtype:
+        return self._dtype
+
+    @property
+    def ndim(self) -> int:
+        return len(self._shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self._shape)
+
+    @property
+    def nbytes(self) -> int:
+        return self._region[2]
+
+    def __len__(self) -> int:
+        if not self._shape:
+            raise ArgumentTypeError("an array of no dimensions has no length")
+        return self._shape[0]
+
+    def __repr__(self) -> str:
+        state = "freed" if self._store.owner is None else f"on {self._device.id}"
+        return f"<Array {self._shape} {self._dtype} {state}>"
+
+    def numpy(self) -> np.ndarray:
+        """A copy on the host, made when all earlier calls on the device have ended."""
+        host = np.empty(self._shape, self._dtype)
+        self._download(host)
+        return host
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> np.ndarray:
+        if copy is False:
+            raise ArgumentError("an array on a device cannot become a NumPy array without a copy")
+        return np.asarray(self.numpy(), dtype)
+
+    def copy(self) -> Array:
+        """A new array on the same device with the same content."""
+        result = self._device.empty(self._shape, self._dtype)
+        result._copy_from(self)
+        return result
+
+    __copy__ = copy
+
+    def __deepcopy__(self, memo: object) -> Array:
+        return self.copy()
+
+    def __reduce__(self) -> str:
+        raise ArgumentTypeError("an array on a device cannot be pickled; pickle its .numpy()")
+
+    def free(self) -> None:
+        """Give up the memory now, for the array and all its views. Pending calls and sequences still get their data."""
+        self._store.owner = None
+
+    def reshape(self, *shape: Any) -> Array:
+        """A view with another shape, in which one size may be -1."""
+        sizes = shape_of(shape[0] if len(shape) == 1 else shape, "reshape", unknown=True)
+        try:
+            return self._like(self._outline().reshape(sizes))
+        except ValueError as error:
+            raise ArgumentError(f"reshape: {error}") from None
+
+    def view(self, dtype: DTypeLike) -> Array:
+        """A view of the same bytes as another dtype. The last axis grows or shrinks, as in NumPy."""
+        wanted = dtype_of(dtype, "view")
+        try:
+            return self._like(self._outline().view(wanted))
+        except ValueError as error:
+            raise ArgumentError(f"view: cannot see {self!r} as {wanted}: {error}") from None
+
+    def __getitem__(self, index: Any) -> Array:
+        """A view of a contiguous part, chosen by ints and slices."""
+        parts = index if isinstance(index, tuple) else (index,)
+        if not all(p is None or p is ... or type(p) in (int, slice) or isinstance(p, np.integer) for p in parts):
+            raise ArrayIndexError(f"an array on a device is indexed by ints and slices, got {index!r:.80}")
+        whole = self._outline()
+        try:
+            part = whole[parts if ... in parts else (*parts, ...)]
+        except (IndexError, TypeError, ValueError) as error:
+            raise ArrayIndexError(str(error)) from None
+        if not part.flags.c_contiguous:
+            raise ArrayIndexError(f"{index!r} of shape {self._shape} is not contiguous, and views on a device must be")
+        return self._like(part, part.ctypes.data - whole.ctypes.data if part.size else 0)
+
+    def __setitem__(self, index: Any, value: Any) -> None:
+        """Write a contiguous part from an array of the same dtype, here or on the host, or from Python numbers."""
+        target = self[index]
+        source = value if isinstance(value, Array) else host_array(value, "assignment")
+        if isinstance(value, int | float | list | tuple):
+            source = _converted(np.asarray(source), self._dtype)
+        if source.dtype != self._dtype:
+            raise ArgumentTypeError(f"assignment: expected dtype {self._dtype}, got {source.dtype}")
+        if isinstance(source, Array):
+            if source._device is not self._device or source._shape != target._shape:
+                raise ArgumentError(f"assignment: expected an array like {target!r}, got {source!r}")
+            target._copy_from(source)
+            return
+        try:
+            source = np.broadcast_to(source, target._shape)
+        except ValueError:
+            raise ArgumentError(f"assignment: expected shape {target._shape}, got {source.shape}") from None
+        if self._device._stream.recording():
+            target._copy_from(self._device.array(source))
+        else:
+            target._upload(source)
+
+    @property
+    def __cuda_array_interface__(self) -> dict[str, Any]:
+        if self._device.api != "cuda":
+            raise AttributeError(f"an array on {self._device.id} has no __cuda_array_interface__")
+        pointer = self._address()[1] if self.nbytes else 0
+        typed = {"typestr": self._dtype.str, "descr": self._dtype.descr}
+        return {"version": 3, "shape": self._shape, "strides": None, "data": (pointer, False), "stream": 1, **typed}
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return _DLPACK_CUDA, self._address()[0]
+
+    def __dlpack__(self, **options: Any) -> Any:
+        self._address()
+        holder = SimpleNamespace(__cuda_array_interface__=self.__cuda_array_interface__, owner=self._owner())
+        with self._device._stream as backend:
+            return backend.to_dlpack(holder, **options)
+
+    def _address(self) -> tuple[int, int]:
+        self._owner()
+        with self._device._stream as backend:
+            return backend.address(self._region)
+
+    def _owner(self) -> object:
+        owner = self._store.owner
+        if owner is None:
+            raise StateError(f"{self!r} cannot be used: its memory was given up with free()")
+        return owner
+
+    def _outline(self) -> np.ndarray:
+        """A NumPy array of the same shape over no memory, on which NumPy works out views. It must never be read."""
+        strides = [self._dtype.itemsize * math.prod(self._shape[axis + 1 :]) for axis in range(self.ndim)]
+        raw = np.lib.stride_tricks.as_strided(np.empty(1, (np.void, self._dtype.itemsize)), self._shape, strides)
+        return raw.view(self._dtype)
+
+    def _like(self, outline: np.ndarray, skip: int = 0) -> Array:
+        return self._part(skip, outline.shape, outline.dtype)
+
+    def _part(self, skip: int, shape: tuple[int, ...], dtype: np.dtype) -> Array:
+        """A view that starts `skip` bytes in. Nothing is checked but that the memory is still held."""
+        self._owner()
+        memory, offset, _ = self._region
+        return Array(
+            self._device, self._store, (memory, offset + skip, math.prod(shape) * dtype.itemsize), shape, dtype
+        )
+
+    def _words(self) -> Array:
+        """The bytes as uint32, for shaders that unpack them themselves. The last word may end in other bytes."""
+        aligned = self.copy() if self._region[1] % self._device._stream.alignment else self
+        return aligned._part(0, (-(-self.nbytes // 4),), np.dtype(np.uint32))
+
+    def _upload(self, host: np.ndarray) -> None:
+        self._owner()
+        if self.nbytes:
+            data = _bytes(host)
+            with self._device._stream as backend:
+                backend.write(self._region, data)
+
+    def _download(self, host: np.ndarray) -> None:
+        """Read into a contiguous host array of the same size."""
+        self._owner()
+        self._device._stream.refuse_if_recording("read an array")
+        with self._device._stream as backend:
+            if self.nbytes:
+                backend.read(self._region, _bytes(host))
+
+    def _copy_from(self, source: Array) -> None:
+        owners = (self._owner(), source._owner())
+        (memory, offset, size), (other, other_offset, _) = self._region, source._region
+        if memory is other and abs(offset - other_offset) < size:
+            self._copy_from(source.copy())
+        elif size:
+            self._device._stream.submit(Copy(source._region, self._region), owners)
+
+
+def _converted(numbers: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    """Python's numbers in an array's dtype. Floats may round; integers must stay what they are."""
+    if dtype.kind == "V":
+        raise UnsupportedError(f"assignment: expected a NumPy array of the records {dtype}, got plain numbers")
+    with np.errstate(all="ignore"):
+        result = numbers.astype(dtype)
+    if not np.array_equal(*((np.isinf(result), np.isinf(numbers)) if dtype.kind in "fc" else (result, numbers))):
+        raise ArgumentError(f"assignment: {dtype} cannot hold {numbers.tolist()!r:.80}")
+    return result

@@ -1,0 +1,193 @@
+"""A device: where arrays live and kernels run."""
+
+from __future__ import annotations
+
+import math
+import threading
+from collections import OrderedDict
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from vkcompute.errors import ArgumentTypeError, Error, StateError
+from vkcompute.runtime.array import Array, Shape, Store, dtype_of, host_array, shape_of
+from vkcompute.runtime.backend import Backend, Fill, Pause, Region
+from vkcompute.runtime.info import DeviceInfo, Limits
+from vkcompute.runtime.kernel import Kernel
+from vkcompute.runtime.sequence import Sequence, Timer
+from vkcompute.runtime.stream import Stream
+from vkcompute.toolchain.shader import Shader
+
+_KEPT_KERNELS = 256
+
+
+class Device:
+    """One device through one API, got from `vkc.device` or `vkc.devices`. Its driver is opened on first use.
+
+    Calls are queued and run in order. Threads may share a device.
+    """
+
+    def __init__(self, info: DeviceInfo, open_backend: Callable[[], Backend]) -> None:
+        self._info = info
+        self._open_backend = open_backend
+        self._opened: Stream | None = None
+        self._refusal: Error | None = None  # why it may not be opened
+        self._lock = threading.RLock()
+        self._kernels: OrderedDict[object, Kernel] = OrderedDict()
+        self._reserve: Callable[[int], tuple[Store, Region]] = self._reserve_plain  # a check puts its own here
+
+    @property
+    def id(self) -> str:
+        """Such as "vulkan:0"."""
+        return self._info.id
+
+    @property
+    def api(self) -> str:
+        return self._info.api
+
+    @property
+    def name(self) -> str:
+        return self._info.name
+
+    @property
+    def vendor(self) -> str:
+        return self._info.vendor
+
+    @property
+    def driver(self) -> str:
+        return self._info.driver
+
+    @property
+    def is_gpu(self) -> bool:
+        return self._info.is_gpu
+
+    @property
+    def subgroup_size(self) -> int:
+        return self._info.subgroup_size
+
+    @property
+    def limits(self) -> Limits:
+        return self._info.limits
+
+    @property
+    def features(self) -> frozenset[str]:
+        """The optional features that it has, named as in `Shader.features`."""
+        return self._info.features
+
+    @property
+    def memory_used(self) -> int:
+        """Bytes held by live arrays, sequences and kernels."""
+        with self._stream:
+            return self._stream.pool.used()
+
+    def __repr__(self) -> str:
+        return f"<Device {self.id} {self.name}>"
+
+    def empty(self, shape: Shape, dtype: DTypeLike = "float32") -> Array:
+        """An array whose content is undefined."""
+        element = dtype_of(dtype, "empty")
+        return self._empty(shape_of(shape, "empty") + element.shape, element.base)
+
+    def zeros(self, shape: Shape, dtype: DTypeLike = "float32") -> Array:
+        """An array of zeros. In a recording, it is zeroed at this point of every run."""
+        element = dtype_of(dtype, "zeros")
+        array = self._empty(shape_of(shape, "zeros") + element.shape, element.base)
+        memory, offset, size = array._region
+        if tail := size % 4:
+            array._part(size - tail, (tail,), np.dtype(np.uint8))[...] = 0
+        if size - tail:
+            self._stream.submit(Fill((memory, offset, size - tail), 0), [array._store.owner])
+        return array
+
+    def array(self, data: Any) -> Array:
+        """An array on this device with the shape, dtype and content of `data`.
+
+        Host data is copied, at once even in a recording. An array that is on this device already, ours or another
+        library's on CUDA, is shared and not copied.
+        """
+        if isinstance(data, Array):
+            data._owner()
+            if data.device is self:
+                return data
+        elif not isinstance(data, np.ndarray):
+            with self._stream as backend:
+                adopted = backend.adopt(data)
+            if adopted:
+                region, shape, dtype = adopted
+                return Array(self, Store(region[0]), region, shape, dtype)
+        host = host_array(data, "array")
+        array = self._empty(host.shape, host.dtype)
+        array._upload(host)
+        return array
+
+    def kernel(self, shader: Shader, /, **constants: bool | int | float) -> Kernel:
+        """The shader compiled for this device, with specialization constants given by name."""
+        if not isinstance(shader, Shader):
+            raise ArgumentTypeError(
+                f"kernel: expected a Shader, from Shader.load or Shader.from_glsl, got {type(shader).__name__}"
+            )
+        key = (shader.spirv, shader.name, repr(constants))
+        with self._stream:
+            if key not in self._kernels:
+                self._kernels[key] = Kernel(self, shader._specialized(constants))
+                if len(self._kernels) > _KEPT_KERNELS:
+                    self._kernels.popitem(last=False)
+            self._kernels.move_to_end(key)
+            return self._kernels[key]
+
+    def record(self) -> Sequence:
+        """`with device.record() as steps:` gathers this thread's calls without running them, for `steps.run()`."""
+        return Sequence(self._stream)
+
+    def timer(self) -> Timer:
+        """`with device.timer() as timer:` measures the calls within on the device's clock, as `timer.ms`."""
+        return Timer(self._stream)
+
+    def synchronize(self) -> None:
+        """Wait until all queued calls have ended."""
+        self._stream.refuse_if_recording("wait")
+        self._stream.synchronize()
+
+    def trim(self) -> None:
+        """Give the pool's unused memory back to the driver, for other libraries and processes."""
+        with self._stream:
+            self._stream.synchronize()
+            self._stream.pool.trim()
+
+    def close(self) -> None:
+        """Free everything on the device. Its arrays and kernels become unusable; `vkc.device` opens it anew."""
+        with self._lock:
+            self._refusal = self._refusal or StateError(f"{self.id}: the device was closed")
+            if self._opened:
+                self._opened.close()
+
+    @property
+    def _stream(self) -> Stream:
+        if self._opened is None:
+            with self._lock:
+                if self._refusal:
+                    raise self._refusal
+                self._opened = self._opened or Stream(self._open_backend())
+        return self._opened
+
+    @property
+    def _usable(self) -> bool:
+        return not self._refusal and not (self._opened and self._opened.failure)
+
+    def _abandon(self, reason: Error) -> None:
+        self._lock, self._refusal = threading.RLock(), reason
+        if self._opened:
+            self._opened.abandon(reason)
+
+    def _reserve_plain(self, nbytes: int) -> tuple[Store, Region]:
+        lease = self._stream.allocate(nbytes)
+        return Store(lease), lease.region
+
+    def _empty(self, shape: tuple[int, ...], dtype: np.dtype) -> Array:
+        return Array(self, *self._reserve(math.prod(shape) * dtype.itemsize), shape, dtype)
+
+    def _pause(self) -> None:
+        """End the submission here. Long work does this between its pieces."""
+        self._stream.submit(Pause())

@@ -1,0 +1,213 @@
+"""A shader made runnable on a device."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import operator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from vkcompute.errors import ArgumentError, ArgumentTypeError, StateError, UnsupportedError
+from vkcompute.runtime.array import Array
+from vkcompute.runtime.backend import Launch, Pause, Region
+from vkcompute.runtime.info import DeviceInfo
+from vkcompute.runtime.parameters import Signature, check_fit
+from vkcompute.runtime.pool import Lease
+from vkcompute.toolchain.packing import Packer
+from vkcompute.toolchain.shader import Shader
+
+if TYPE_CHECKING:
+    from vkcompute.runtime.device import Device
+
+Triple = tuple[int, int, int]
+_MOST_INVOCATIONS = 1 << 32  # on an axis, since the ids are 32 bits wide
+_MOST_PARTS = 1 << 17
+_KEPT_UNIFORMS = 16
+
+
+class Kernel:
+    """Call it as `kernel(invocations, *buffers, **buffers_and_constants)`. It returns before the work is done."""
+
+    def __init__(self, device: Device, shader: Shader) -> None:
+        check_support(device._info, shader)
+        self._device, self._shader, self._stream = device, shader, device._stream
+        self._signature = Signature(shader)
+        self._parameters = [object() for _ in shader.buffers]  # an array remembers which of these it fits
+        self._group_size, self._most_groups = shader.group_size, device.limits.group_count
+        ends = list(itertools.accumulate((len(b.fields) for b in self._signature.blocks), initial=len(shader.buffers)))
+        self._uniforms = [
+            (Packer(block, shader.name), slice(start, end))
+            for block, (start, end) in zip(self._signature.blocks, itertools.pairwise(ends), strict=True)
+        ]
+        self._push = self._uniforms.pop(0) if shader.push_constants else None
+        self._uploaded: dict[bytes, Lease] = {}
+        self._stream.tidy()
+        with self._stream as backend:
+            self._program = backend.compile(shader)
+
+    def __del__(self) -> None:
+        if (program := getattr(self, "_program", None)) is not None:
+            self._stream.retired.append(lambda backend: backend.discard_program(program))
+
+    @property
+    def device(self) -> Device:
+        return self._device
+
+    @property
+    def shader(self) -> Shader:
+        """The shader, with the group size and shared memory that its specialization constants give it."""
+        return self._shader
+
+    def __repr__(self) -> str:
+        return f"<Kernel {self._shader.name}({', '.join(self._signature.names)}) on {self._device.id}>"
+
+    def __call__(self, invocations: int | tuple[int, ...], /, *positional: Any, **named: Any) -> None:
+        values = self._signature.bind(positional, named)
+        groups = self._groups(invocations)
+        push = self._push[0](values[self._push[1]]) if self._push else b""
+        regions = []
+        owners: list[object] = [self]
+        for parameter, array in zip(self._parameters, values, strict=False):
+            if type(array) is not Array or parameter not in array._fits or (owner := array._store.owner) is None:
+                self._call_checking(groups, values, push)
+                return
+            regions.append(array._region)
+            owners.append(owner)
+        self._launch(groups, regions, owners, values, push)
+
+    def _groups(self, invocations: Any) -> Triple:
+        width, height, depth = self._group_size
+        if type(invocations) is int and 0 <= invocations <= _MOST_INVOCATIONS - width:
+            return -(-invocations // width), 1, 1
+        expected = f"{self._shader.name}: invocations: expected one to three ints"
+        try:
+            counts = [operator.index(count) for count in (invocations if np.iterable(invocations) else [invocations])]
+        except TypeError:
+            raise ArgumentTypeError(f"{expected}, got {invocations!r:.80}") from None
+        if not 1 <= len(counts) <= 3 or min(counts) < 0:
+            raise ArgumentError(f"{expected}, none negative, got {invocations!r:.80}")
+        x, y, z, *_ = *counts, 1, 1
+        groups = -(-x // width), -(-y // height), -(-z // depth)
+        if max(groups[0] * width, groups[1] * height, groups[2] * depth) > _MOST_INVOCATIONS:
+            raise ArgumentError(f"{expected}, each at most 2³² in whole groups, got {invocations!r:.80}")
+        return groups
+
+    def _call_checking(self, groups: Triple, values: list[Any], push: bytes) -> None:
+        """The way of arrays not seen before. A view that starts where the device cannot bind goes through a copy."""
+        arrays = values[: len(self._parameters)]
+        for slot, array in enumerate(arrays):
+            self._check(slot, array)
+        copies = {a._region: a for a in arrays if a._region[1] % self._stream.alignment}
+        self._refuse_overlap(arrays, copies)
+        copies = {region: array.copy() for region, array in copies.items()}
+        bound = [copies.get(array._region, array) for array in arrays]
+        regions = [self._region(slot, array) for slot, array in enumerate(bound)]
+        self._launch(groups, regions, [self, *(array._store.owner for array in bound)], values, push)
+        for parameter, buffer, array in zip(self._parameters, self._shader.buffers, arrays, strict=True):
+            if array._region not in copies and not array._store.guarded:
+                array._fits.add(parameter)
+            elif array._region in copies and "write" in buffer.access:
+                array._copy_from(copies[array._region])
+
+    def _check(self, slot: int, array: Any) -> None:
+        what = f"{self._shader.name}: {self._signature.names[slot]}"
+        if not isinstance(array, Array):
+            hint = "; upload it with device.array()" if hasattr(array, "shape") else ""
+            raise ArgumentTypeError(f"{what}: expected an array on {self._device.id}, got {type(array).__name__}{hint}")
+        if array._store.owner is None:
+            raise StateError(f"{what}: expected a live array, got one that was freed")
+        if array.device is not self._device:
+            other = (
+                f"an earlier opening of {array.device.id}" if array.device.id == self._device.id else array.device.id
+            )
+            raise ArgumentError(f"{what}: expected an array on {self._device.id}, got one on {other}")
+        check_fit(self._shader.buffers[slot], array.shape, array.dtype, array.nbytes, what)
+        if array.nbytes > self._device.limits.binding_bytes:
+            raise ArgumentError(
+                f"{what}: {self._device.id} binds at most {self._device.limits.binding_bytes:,} bytes, "
+                f"got {array.nbytes:,}; launch on slices of the array"
+            )
+
+    def _refuse_overlap(self, arrays: list[Array], copied: dict[Region, Array]) -> None:
+        """Copying two overlapping views back would let one undo the other's writes."""
+        buffers = zip(self._signature.names, self._shader.buffers, arrays, strict=False)
+        written = [(name, array._region) for name, buffer, array in buffers if "write" in buffer.access]
+        for (name, a), (other, b) in itertools.combinations(written if copied else [], 2):
+            if a != b and (a in copied or b in copied) and a[0] is b[0] and a[1] < b[1] + b[2] and b[1] < a[1] + a[2]:
+                raise ArgumentError(
+                    f"{self._shader.name}: {name} and {other} are both written and overlap, which needs views "
+                    f"that start at a multiple of {self._stream.alignment} bytes"
+                )
+
+    def _region(self, slot: int, array: Array) -> Region:
+        """What to bind. Under a check it takes in the guard values, since some drivers drop writes past a binding."""
+        memory, offset, size = array._region
+        guarded = array._store.guarded
+        if guarded and not self._shader.buffers[slot]._measured:
+            size = min(guarded[1] + guarded[2] - offset, self._device.limits.binding_bytes)
+        return memory, offset, size
+
+    def _launch(
+        self, groups: Triple, regions: list[Region], owners: list[object], values: list[Any], push: bytes
+    ) -> None:
+        for pack, fields in self._uniforms:
+            owners.append(lease := self._uniform(pack(values[fields])))
+            regions.append(lease.region)
+        x, y, z = groups
+        most_x, most_y, most_z = self._most_groups
+        if not (x and y and z):
+            return
+        if x <= most_x and y <= most_y and z <= most_z:
+            self._stream.submit(Launch(self._program, groups, tuple(regions), push), owners)
+        else:
+            self._launch_in_parts(groups, regions, owners, push)
+
+    def _uniform(self, data: bytes) -> Lease:
+        """Memory that holds these bytes and is never written again, so that recordings and pending calls keep theirs."""
+        with self._stream as backend:
+            if data not in self._uploaded:
+                if len(self._uploaded) >= _KEPT_UNIFORMS:
+                    del self._uploaded[next(iter(self._uploaded))]
+                lease = self._stream.allocate(len(data))
+                backend.write(lease.region, np.frombuffer(data, np.uint8))
+                self._uploaded[data] = lease
+            return self._uploaded[data]
+
+    @functools.cached_property
+    def _for_parts(self) -> Kernel:
+        return Kernel(self._device, self._shader._for_parts())
+
+    def _launch_in_parts(self, groups: Triple, regions: list[Region], owners: list[object], push: bytes) -> None:
+        starts = [range(0, count, most) for count, most in zip(groups, self._most_groups, strict=True)]
+        if len(starts[0]) * len(starts[1]) * len(starts[2]) > _MOST_PARTS:
+            raise ArgumentError(f"{self._shader.name}: a launch of {groups} groups needs over {_MOST_PARTS} dispatches")
+        kernel = self._for_parts
+        for first in itertools.product(*starts):
+            x, y, z = (min(most, n - start) for most, n, start in zip(self._most_groups, groups, first, strict=True))
+            fields = np.zeros((3, 4), np.uint32)  # in the order of rewrite.LAUNCH_FIELDS
+            fields[:, :3] = first, np.multiply(first, self._group_size), np.mod(groups, _MOST_INVOCATIONS)
+            lease = kernel._uniform(fields.tobytes())
+            self._stream.submit(Launch(kernel._program, (x, y, z), (*regions, lease.region), push), [*owners, lease])
+            self._stream.submit(Pause())
+
+
+def check_support(info: DeviceInfo, shader: Shader) -> None:
+    """Refuse a shader that needs a feature that the device lacks, or more than one of its limits."""
+    if missing := sorted(shader.features - info.features):
+        raise UnsupportedError(f"{shader.name}: needs {', '.join(missing)}, which {info.id} ({info.name}) lacks")
+    limits, (x, y, z) = info.limits, shader.group_size
+    push = shader.push_constants
+    needs = [
+        ("invocations in a group", x * y * z, limits.group_invocations),
+        *zip((f"invocations along a group's {axis}" for axis in "xyz"), (x, y, z), limits.group_size, strict=True),
+        ("bytes of shared memory", shader.shared_bytes, limits.shared_bytes),
+        ("buffers", len(shader.buffers), limits.buffers),
+        ("uniform blocks", len(shader.uniforms), limits.uniform_blocks),
+        ("bytes in a uniform block", max((block.size for block in shader.uniforms), default=0), limits.uniform_bytes),
+        ("bytes of push constants", push.size if push else 0, limits.push_constant_bytes),
+    ]
+    for what, needed, most in needs:
+        if needed > most:
+            raise UnsupportedError(f"{shader.name}: needs {needed:,} {what}, and {info.id} allows {most:,}")

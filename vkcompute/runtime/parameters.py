@@ -1,0 +1,113 @@
+"""Matching a call's arguments to a shader's buffers and constants, and refusing those that do not fit."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from vkcompute import _text
+from vkcompute.errors import ArgumentError, ArgumentTypeError
+from vkcompute.toolchain.reflection import Buffer, BufferView
+from vkcompute.toolchain.shader import Shader
+
+
+class Signature:
+    """A shader's parameters in order: buffers, then the push constants, then each uniform block's members.
+
+    `names` has one unique name for each. A name that two share is replaced by `block.member`, and a parameter of a
+    module without names is called `buffer_N` or `constant_N`.
+    """
+
+    def __init__(self, shader: Shader) -> None:
+        self._shader = shader.name
+        self.blocks = [*([shader.push_constants] if shader.push_constants else []), *shader.uniforms]
+        fields = [(block, field) for block in self.blocks for field in block.fields]
+        uses = Counter([buffer.name for buffer in shader.buffers] + [field.name for _, field in fields])
+        candidates = [[buffer.name, *buffer._aliases, f"buffer_{i}"] for i, buffer in enumerate(shader.buffers)]
+        for i, (block, field) in enumerate(fields):
+            qualified = (
+                [field.name if uses[field.name] == 1 else "", f"{block.name}.{field.name}"] if field.name else []
+            )
+            candidates.append([*qualified, f"constant_{i}"])
+        self.names: list[str] = []
+        for options in candidates:
+            self.names.append(next(name for name in options if name and name not in self.names))
+        claims = Counter(name for options in candidates for name in set(options))
+        self.positions = {name: at for at, options in enumerate(candidates) for name in options if claims[name] == 1}
+        self.positions |= {name: at for at, name in enumerate(self.names)}
+
+    def bind(self, positional: Sequence[Any], named: Mapping[str, Any]) -> list[Any]:
+        """A value for each parameter, in order."""
+        if len(positional) + len(named) == len(self.names):
+            try:
+                return [*positional, *[named[name] for name in self.names[len(positional) :]]]
+            except KeyError:
+                pass
+        if len(positional) > len(self.names):
+            raise ArgumentTypeError(
+                f"{self._shader}: takes {len(self.names)} arguments after the invocations "
+                f"({', '.join(self.names)}), got {len(positional)}"
+            )
+        values = dict(enumerate(positional))
+        for name, value in named.items():
+            at = self.position(name)
+            if at in values:
+                raise ArgumentTypeError(f"{self._shader}: got two values for {self.names[at]!r}")
+            values[at] = value
+        if missing := [repr(name) for at, name in enumerate(self.names) if at not in values]:
+            raise ArgumentTypeError(f"{self._shader}: missing {', '.join(missing)}")
+        return [values[at] for at in range(len(self.names))]
+
+    def position(self, name: str) -> int:
+        if name not in self.positions:
+            raise ArgumentTypeError(
+                f"{self._shader}: no buffer or constant {name!r}; {_text.choices(name, self.names)}"
+            )
+        return self.positions[name]
+
+
+def check_fit(buffer: Buffer, shape: tuple[int, ...], dtype: np.dtype, nbytes: int, what: str) -> None:
+    """Refuse an array that none of the blocks on a binding would read as it was meant."""
+    typed = [view for view in buffer._views if _takes_dtype(view, dtype)]
+    if not typed:
+        expected = dict.fromkeys(
+            f"{view.dtype} or its bytes as uint8" if view.scalar is None else str(view.scalar) for view in buffer._views
+        )
+        raise ArgumentTypeError(f"{what}: expected dtype {' or '.join(expected)}, got {dtype}")
+    if all(view.padded_vec3 for view in typed) and shape[-1:] == (3,) and not dtype.names:
+        raise ArgumentError(
+            f"{what}: an array of 3-vectors has 4 components an element in this layout, got shape {shape}; "
+            "pad the last axis to 4, or declare the buffer with layout(scalar)"
+        )
+    least = max(view.fixed_bytes for view in buffer._views)
+    if nbytes < least:
+        raise ArgumentError(f"{what}: expected at least {least} bytes, got {nbytes}")
+
+
+def _scalars(dtype: np.dtype, at: int = 0) -> set[tuple[int, np.dtype]]:
+    """The offset and dtype of each scalar in a record, and of the first two in each array within it."""
+    if dtype.fields:
+        return set().union(*(_scalars(part[0], at + part[1]) for part in dtype.fields.values()))
+    if dtype.shape:
+        count = min(2, dtype.itemsize // dtype.base.itemsize)
+        return set().union(*(_scalars(dtype.base, at + i * dtype.base.itemsize) for i in range(count)))
+    return {(at, dtype)}
+
+
+def _takes_dtype(view: BufferView, dtype: np.dtype) -> bool:
+    if not dtype.names:
+        return dtype == (np.uint8 if view.scalar is None else view.scalar)
+    # Records may have other names, and fields that spell out the padding, but every scalar must be in its place.
+    whole = dtype.itemsize == view.dtype.itemsize or view.fixed_bytes > 0
+    return whole and all(_holds(dtype, offset, scalar) for offset, scalar in _scalars(view.dtype))
+
+
+def _holds(dtype: np.dtype, offset: int, scalar: np.dtype) -> bool:
+    if not 0 <= offset < dtype.itemsize:
+        return False
+    if dtype.fields:
+        return any(_holds(part[0], offset - part[1], scalar) for part in dtype.fields.values())
+    if dtype.shape:
+        return _holds(dtype.base, offset % dtype.base.itemsize, scalar)
+    return offset == 0 and dtype == scalar

@@ -1,0 +1,28 @@
+"""The rule that every algorithm keeps: NumPy in gives NumPy out, and what is on a device stays there."""
+
+from typing import Any
+
+import numpy as np
+
+from vkcompute.errors import ArgumentError
+from vkcompute.runtime import registry
+from vkcompute.runtime.array import Array, host_array
+from vkcompute.runtime.device import Device
+from vkcompute.runtime.registry import DeviceLike
+
+_DLPACK_CUDA = 2
+
+
+def place(data: Any, device: DeviceLike, what: str) -> tuple[np.ndarray | Array, Device]:
+    """An algorithm's input, as a host array in this machine's byte order or an Array, and the device to run on."""
+    if not isinstance(data, Array | np.ndarray) and hasattr(data, "__dlpack_device__"):
+        kind, number = data.__dlpack_device__()
+        if kind == _DLPACK_CUDA:
+            data = registry.device(f"cuda:{number}").array(data)
+    if isinstance(data, Array):
+        data._owner()
+        if device is not None and (named := registry.one_device(device)) is not data.device:
+            raise ArgumentError(f"{what}: expected an array on {named.id} or on the host, got one on {data.device.id}")
+        return data, data.device
+    host = host_array(data, what)
+    return host.astype(host.dtype.newbyteorder("="), copy=False), registry.one_device(device)

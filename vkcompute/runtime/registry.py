@@ -1,0 +1,153 @@
+"""Finding devices, choosing one, and closing them all when the process exits or forks."""
+
+import atexit
+import functools
+import importlib
+import logging
+import os
+import threading
+from collections.abc import Sequence
+from types import ModuleType
+
+from vkcompute import _text
+from vkcompute.errors import (
+    ArgumentError,
+    ArgumentTypeError,
+    DeviceError,
+    StateError,
+    UnavailableError,
+    UnsupportedError,
+)
+from vkcompute.runtime.device import Device
+from vkcompute.runtime.info import DeviceInfo
+
+APIS = ("vulkan", "cuda", "opencl")  # each is a module beside this one, and the first wins among equals
+DeviceLike = Device | str | Sequence[Device | str] | None
+
+_RANK = {"discrete": 0, "integrated": 1, "other": 2, "cpu": 3}
+_FORKED = (
+    "a device cannot be used after fork, since drivers do not survive it. "
+    'Start workers with multiprocessing.get_context("spawn"), or fork before the first use of vkcompute'
+)
+
+_lock = threading.RLock()
+_found: dict[str, list[Device]] = {}
+_missing: dict[str, str] = {}  # why an API has no device
+_announced: set[str] = set()
+_forked = False
+
+
+def _backend(api: str) -> ModuleType:
+    return importlib.import_module(f"vkcompute.runtime.{api}")
+
+
+def _unopened(info: DeviceInfo, index: int) -> Device:
+    return Device(info, functools.partial(_backend(info.api).open_device, index))
+
+
+def _devices_of(api: str) -> list[Device]:
+    """An API's devices, with a fresh one in the place of any that was closed or lost."""
+    if _forked:
+        raise StateError(_FORKED)
+    with _lock:
+        if api not in _found:
+            try:
+                _found[api] = [_unopened(info, index) for index, info in enumerate(_backend(api).list_devices())]
+            except (UnavailableError, DeviceError) as error:
+                _found[api], _missing[api] = [], str(error)
+            atexit.unregister(_close_all)
+            atexit.register(_close_all)  # again, so that it runs before the hooks of the library just imported
+        for index, known in enumerate(_found[api]):
+            if not known._usable:
+                known.close()
+                _found[api][index] = _unopened(known._info, index)
+        return list(_found[api])
+
+
+def devices() -> list[Device]:
+    """Every device of every API that is installed. One card is listed once by each API that reaches it."""
+    return [found for api in APIS for found in _devices_of(api)]
+
+
+def missing_apis() -> dict[str, str]:
+    """For each API that has no device: why, and how to get one."""
+    return {api: _missing[api] for api in APIS if not _devices_of(api)}
+
+
+def no_device_message() -> str:
+    return "no device was found.\n" + "\n".join(f"  {api}: {reason}" for api, reason in missing_apis().items())
+
+
+def device(name: str | Device | None = None) -> Device:
+    """The device with an id such as "cuda:1", or the best one of an API such as "vulkan".
+
+    Without a name it is $VKCOMPUTE_DEVICE, or else the best of all: a discrete GPU, then an integrated one, then a
+    driver on the CPU. A device that was named is never swapped for another.
+    """
+    if isinstance(name, Device):
+        return name
+    if name is None:
+        name = os.environ.get("VKCOMPUTE_DEVICE")
+        if not name:
+            return _best(APIS)
+    if not isinstance(name, str):
+        raise ArgumentTypeError(f'device: expected a Device or an id such as "vulkan:0", got {name!r:.80}')
+    named = matching(name)
+    return named[0] if ":" in name else _best([named[0].api])
+
+
+def matching(name: str) -> list[Device]:
+    """The one device with this id, or all those of this API."""
+    api, colon, _ = (wanted := name.strip().lower()).partition(":")
+    if api not in APIS:
+        raise ArgumentError(f"device: no API is called {api!r}; {_text.choices(api, APIS)}")
+    found = _devices_of(api)
+    if not found:
+        raise UnavailableError(f"device {name!r}: {_missing[api]}")
+    named = [candidate for candidate in found if not colon or candidate.id == wanted]
+    if not named:
+        raise UnavailableError(f"no device {name!r}; {api} has " + ", ".join(f"{d.id} ({d.name})" for d in found))
+    return named
+
+
+def _best(apis: Sequence[str]) -> Device:
+    candidates: list[Device] = []
+    for api in apis:
+        candidates += _devices_of(api)
+        if any(candidate._info.kind == "discrete" for candidate in candidates):
+            break  # nothing can beat it, so the other APIs' libraries need not be loaded
+    if not candidates:
+        raise UnavailableError(no_device_message())
+    best = min(candidates, key=lambda candidate: _RANK[candidate._info.kind])
+    if not best.is_gpu and best.id not in _announced:
+        _announced.add(best.id)
+        logging.getLogger("vkcompute").warning("vkcompute: using %s (%s), which is not a GPU", best.id, best.name)
+    return best
+
+
+def one_device(given: DeviceLike) -> Device:
+    """The device that an algorithm's `device=` names."""
+    if not isinstance(given, list | tuple):
+        return device(given)  # type: ignore[arg-type]
+    if len(given) != 1:
+        raise UnsupportedError(f"device: work cannot be shared among devices; expected one, got {len(given)}")
+    return device(given[0])
+
+
+def _close_all() -> None:
+    for found in list(_found.values()):
+        for known in found:
+            known.close()
+
+
+def _after_fork() -> None:
+    global _forked, _lock
+    _lock = threading.RLock()
+    _forked = _forked or any(_found.values())
+    for found in _found.values():
+        for known in found:
+            known._abandon(StateError(f"{known.id}: {_FORKED}"))
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)

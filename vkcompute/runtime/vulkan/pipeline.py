@@ -1,0 +1,101 @@
+"""Compute pipelines, each with an entry of its own in the disk cache."""
+
+import struct
+
+from vkcompute.errors import UnsupportedError
+from vkcompute.runtime import cache
+from vkcompute.runtime.vulkan.api import NULL, Handle, check, create, ffi, lib, vk
+from vkcompute.runtime.vulkan.physical import PhysicalDevice
+from vkcompute.toolchain import rewrite
+from vkcompute.toolchain.shader import Shader
+
+_NEWEST_SPIRV = {(1, 1): (1, 3), (1, 2): (1, 5), (1, 3): (1, 6)}
+_COMPUTE = vk.VK_SHADER_STAGE_COMPUTE_BIT
+_DESCRIPTOR = "QQQ"  # VkDescriptorBufferInfo
+
+
+class Pipeline:
+    """A pipeline whose one descriptor set has a binding for each slot, written from `descriptors` by `template`."""
+
+    def __init__(self, device: Handle, physical: PhysicalDevice, shader: Shader) -> None:
+        if shader._module.version > _NEWEST_SPIRV[physical.version]:
+            raise UnsupportedError(
+                f"{shader.name}: its SPIR-V is newer than {physical.info.id} reads; compile it for vulkan1.1"
+            )
+        self._device = device
+        self._made: list[tuple[str, Handle]] = []
+        self.buffers, self.uniforms = len(shader.buffers), len(shader.uniforms)
+        self.invocations = shader.group_size[0] * shader.group_size[1] * shader.group_size[2]
+        self.descriptors = struct.Struct(_DESCRIPTOR * (self.buffers + self.uniforms))
+        try:
+            self._lay_out(shader)
+            self.handle = self._compile(physical, shader)
+        except BaseException:
+            self.destroy()
+            raise
+
+    def _create(self, kind: str, info: object) -> Handle:
+        self._made.append((kind, create(kind, self._device, info)))
+        return self._made[-1][1]
+
+    def _lay_out(self, shader: Shader) -> None:
+        types = [vk.VK_DESCRIPTOR_TYPE_STORAGE_BUFFER] * self.buffers
+        types += [vk.VK_DESCRIPTOR_TYPE_UNIFORM_BUFFER] * self.uniforms
+        bindings = [
+            vk.VkDescriptorSetLayoutBinding(binding=slot, descriptorType=type_, descriptorCount=1, stageFlags=_COMPUTE)
+            for slot, type_ in enumerate(types)
+        ]
+        set_layout = self._create("DescriptorSetLayout", vk.VkDescriptorSetLayoutCreateInfo(pBindings=bindings or None))
+        self.set_layouts = ffi.new("VkDescriptorSetLayout[]", [set_layout])
+        push = shader.push_constants
+        ranges = [vk.VkPushConstantRange(stageFlags=_COMPUTE, offset=0, size=push.size)] if push else None
+        info = vk.VkPipelineLayoutCreateInfo(pSetLayouts=[set_layout], pPushConstantRanges=ranges)
+        self.layout = self._create("PipelineLayout", info)
+        if types:
+            stride = struct.calcsize(_DESCRIPTOR)
+            entries = [
+                vk.VkDescriptorUpdateTemplateEntry(
+                    dstBinding=slot, descriptorCount=1, descriptorType=type_, offset=slot * stride, stride=stride
+                )
+                for slot, type_ in enumerate(types)
+            ]
+            info = vk.VkDescriptorUpdateTemplateCreateInfo(
+                pDescriptorUpdateEntries=entries, descriptorSetLayout=set_layout
+            )
+            self.template = self._create("DescriptorUpdateTemplate", info)
+
+    def _compile(self, physical: PhysicalDevice, shader: Shader) -> Handle:
+        spirv = rewrite.bind_by_slot(shader._module, shader._interface)
+        key = physical.cache_key + spirv
+        stored = cache.load("vulkan", key) or b""
+        initial = ffi.from_buffer(stored) if stored else None
+        made = ffi.new("VkPipeline*")
+        pipeline_cache = module = NULL
+        try:
+            info = vk.VkPipelineCacheCreateInfo(initialDataSize=len(stored), pInitialData=initial)
+            pipeline_cache = create("PipelineCache", self._device, info)
+            module = create("ShaderModule", self._device, vk.VkShaderModuleCreateInfo(codeSize=len(spirv), pCode=spirv))
+            # The stage is copied into the next struct by value: its name is freed with it, so it must stay alive.
+            stage = vk.VkPipelineShaderStageCreateInfo(stage=_COMPUTE, module=module, pName=shader._module.entry_name)
+            info = vk.VkComputePipelineCreateInfo(stage=stage, layout=self.layout)
+            result = lib.vkCreateComputePipelines(self._device, pipeline_cache, 1, ffi.addressof(info), NULL, made)
+            check(result, f"compiling {shader.name}")
+            self._made.append(("Pipeline", made[0]))
+            if not stored:
+                cache.store("vulkan", key, self._contents(pipeline_cache))
+        finally:
+            lib.vkDestroyShaderModule(self._device, module, NULL)
+            lib.vkDestroyPipelineCache(self._device, pipeline_cache, NULL)
+        return made[0]
+
+    def _contents(self, pipeline_cache: Handle) -> bytes:
+        size = ffi.new("size_t*")
+        check(lib.vkGetPipelineCacheData(self._device, pipeline_cache, size, NULL), "vkGetPipelineCacheData")
+        data = ffi.new("char[]", size[0])
+        check(lib.vkGetPipelineCacheData(self._device, pipeline_cache, size, data), "vkGetPipelineCacheData")
+        return ffi.buffer(data, size[0])[:]
+
+    def destroy(self) -> None:
+        while self._made:
+            kind, handle = self._made.pop()
+            getattr(lib, f"vkDestroy{kind}")(self._device, handle, NULL)
