@@ -1,4 +1,4 @@
-"""Compiling GLSL with the system's glslang. It imports only the standard library, so that a wheel's build can use it."""
+"""Compiling GLSL with the system's glslang."""
 
 import re
 import shutil

@@ -1,0 +1,14 @@
+#version 450
+
+// y += a * x, one element an invocation. On a small array its time is the cost of a launch.
+
+layout(local_size_x = 256) in;
+
+layout(binding = 0) readonly buffer X { float x[]; };
+layout(binding = 1) buffer Y { float y[]; };
+layout(push_constant) uniform Arguments { float a; uint count; };
+
+void main() {
+    uint i = gl_GlobalInvocationID.x;
+    if (i < count) y[i] += a * x[i];
+}

@@ -1,0 +1,129 @@
+#version 450
+#extension GL_GOOGLE_include_directive : require
+#extension GL_EXT_control_flow_attributes : require
+
+// Correlation with any taps, by the direct sum.
+//
+// A group makes one tile of the target. It takes the taps a block at a time, so that shared memory bounds no size, and
+// for each block stages the source as floats. An invocation keeps ROWS runs of results in registers: it reads a window
+// of one staged row once, with wide loads, and uses it for every tap and result that it bears on. So nearly all the
+// instructions of the inner loop are multiply-adds.
+//
+// Launch (tiles across * THREADS, tiles down), a tile being THREADS / DOWN * RUN elements by DOWN * ROWS rows.
+
+layout(constant_id = 0) const int THREADS = 128;
+layout(local_size_x = 128, local_size_x_id = 0) in;
+
+#include "pixels.glsl"
+
+layout(constant_id = 5) const int DOWN = 16;  // invocations down a tile
+layout(constant_id = 6) const int ROWS = 2;
+layout(constant_id = 7) const int BLOCK_WIDTH = 7;  // blocks are this wide, or one narrower if RAGGED
+layout(constant_id = 8) const int BLOCK_HEIGHT = 7;
+layout(constant_id = 9) const bool RAGGED = false;
+layout(constant_id = 10) const bool SUBTOTALS = false;  // sum each block apart, so that long sums lose less
+
+layout(binding = 2) readonly buffer Taps { float taps[]; };
+
+const int TILE_QUADS = THREADS / DOWN * QUADS;
+const int HALO_QUADS = ((BLOCK_WIDTH - 1) * CHANNELS + 3) / 4;
+const int STAGED_QUADS = TILE_QUADS + HALO_QUADS;
+const int STAGED_ROWS = DOWN * ROWS + BLOCK_HEIGHT - 1;
+const int PITCH = STAGED_QUADS + (STAGED_QUADS * ROWS) % 2;
+const int TAP_QUADS = (BLOCK_WIDTH + 3) / 4;
+
+shared vec4 tile[STAGED_ROWS * PITCH + STAGED_ROWS / ROWS];
+shared vec4 weights[BLOCK_HEIGHT * TAP_QUADS];
+
+// Neighbouring invocations go down the tile. The skew puts them an odd number of quads apart, in different banks.
+uint row_start(uint row) { return row * uint(PITCH) + row / uint(ROWS); }
+
+void stage_source(int x, int y) {
+    const uint COUNT = uint(STAGED_ROWS * STAGED_QUADS), ACROSS = uint(STAGED_QUADS);
+    if (is_inside(x, y, 4 * STAGED_QUADS, STAGED_ROWS)) {
+        const int TURNS = (STAGED_ROWS * STAGED_QUADS + THREADS - 1) / THREADS;
+        uint pitch = uint(source_width * CHANNELS), corner = uint(y) * pitch + uint(x);
+        uvec4 words[TURNS];
+        [[unroll]] for (int turn = 0; turn < TURNS; turn++) {
+            uint i = min(gl_LocalInvocationID.x + uint(turn * THREADS), COUNT - 1u);
+            words[turn] = fetch_quad(corner + i / ACROSS * pitch + i % ACROSS * 4u);
+        }
+        [[unroll]] for (int turn = 0; turn < TURNS; turn++) {
+            uint i = gl_LocalInvocationID.x + uint(turn * THREADS);
+            if (turn < TURNS - 1 || i < COUNT) tile[row_start(i / ACROSS) + i % ACROSS] = to_float(unpack_quad(words[turn]));
+        }
+    } else {
+        [[dont_unroll]] for (uint i = gl_LocalInvocationID.x; i < COUNT; i += uint(THREADS)) {
+            ivec4 columns = border_columns(x + int(i % ACROSS) * 4);
+            tile[row_start(i / ACROSS) + i % ACROSS] = to_float(gather_quad(columns, y + int(i / ACROSS)));
+        }
+    }
+}
+
+void stage_taps(int left, int top, int width, int height) {
+    for (int i = int(gl_LocalInvocationID.x); i < height * TAP_QUADS; i += THREADS) {
+        int start = (top + i / TAP_QUADS) * taps_width + left;
+        vec4 four;
+        [[unroll]] for (int k = 0; k < 4; k++) four[k] = taps[start + min(i % TAP_QUADS * 4 + k, width - 1)];
+        weights[i] = four;
+    }
+}
+
+void main() {
+    uint down = gl_LocalInvocationID.x % uint(DOWN), across = gl_LocalInvocationID.x / uint(DOWN);
+    int tile_x = int(gl_WorkGroupID.x) * TILE_QUADS * 4, tile_y = int(gl_WorkGroupID.y) * DOWN * ROWS;
+
+    float sums[ROWS * RUN], totals[ROWS * RUN];
+    [[unroll]] for (int i = 0; i < ROWS * RUN; i++) sums[i] = totals[i] = 0.0;
+
+    int blocks_across = (taps_width + BLOCK_WIDTH - 1) / BLOCK_WIDTH;
+    int wide_blocks = taps_width - blocks_across * (BLOCK_WIDTH - 1);
+    for (int top = 0; top < taps_height; top += BLOCK_HEIGHT) {
+        int height = min(BLOCK_HEIGHT, taps_height - top);
+        for (int block = 0; block < blocks_across; block++) {
+            int left = block * (BLOCK_WIDTH - 1) + min(block, wide_blocks);
+            bool wide = !RAGGED || block < wide_blocks;
+            if (top + block > 0) barrier();
+            stage_taps(left, top, wide ? BLOCK_WIDTH : BLOCK_WIDTH - 1, height);
+            stage_source(tile_x + (origin_x + left) * CHANNELS, tile_y + origin_y + top);
+            barrier();
+
+            uint corner = row_start(down * uint(ROWS)) + across * uint(QUADS);
+            [[dont_unroll]] for (int row = 0; row < height + ROWS - 1; row++) {
+                float window[4 * (QUADS + HALO_QUADS)];
+                uint start = corner + row_start(uint(row));
+                [[unroll]] for (int q = 0; q < QUADS + HALO_QUADS; q++) {
+                    vec4 quad = tile[start + uint(q)];
+                    [[unroll]] for (int i = 0; i < 4; i++) window[4 * q + i] = quad[i];
+                }
+                [[unroll]] for (int r = 0; r < ROWS; r++) {
+                    if (uint(row - r) < uint(height)) {
+                        [[unroll]] for (int q = 0; q < TAP_QUADS; q++) {
+                            vec4 four = weights[(row - r) * TAP_QUADS + q];
+                            [[unroll]] for (int i = 0; i < 4; i++) {
+                                int k = min(4 * q + i, BLOCK_WIDTH - 1);
+                                if (4 * q + i < BLOCK_WIDTH - 1 || (4 * q + i == BLOCK_WIDTH - 1 && wide)) {
+                                    [[unroll]] for (int e = 0; e < RUN; e++) {
+                                        sums[r * RUN + e] += four[i] * window[e + k * CHANNELS];
+                                    }
+                                }
+                            }
+                        }
+                    }
+                }
+            }
+            if (SUBTOTALS) {
+                [[unroll]] for (int i = 0; i < ROWS * RUN; i++) {
+                    totals[i] += sums[i];
+                    sums[i] = 0.0;
+                }
+            }
+        }
+    }
+
+    [[unroll]] for (int r = 0; r < ROWS; r++) {
+        float run[RUN];
+        [[unroll]] for (int e = 0; e < RUN; e++) run[e] = SUBTOTALS ? totals[r * RUN + e] : sums[r * RUN + e];
+        store_run(run, tile_x + int(across) * RUN, tile_y + int(down) * ROWS + r);
+    }
+}

@@ -1,0 +1,187 @@
+"""The public filters. Each checks its input as a `_Job`, works out its taps, and applies them.
+
+An image is (H, W) or (H, W, C) with 1 to 4 channels, and a signal is (N,), of uint8, uint16 or float32. The result has
+the input's shape and dtype, integers being rounded and saturated. `mode` and `cval` say what lies past the edges, as in
+`scipy.ndimage`.
+"""
+
+from typing import Any, Literal, TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from vkcompute import _text
+from vkcompute.errors import ArgumentError, ArgumentTypeError
+from vkcompute.image import _passes, _taps
+from vkcompute.image._taps import Taps
+from vkcompute.runtime import pieces
+from vkcompute.runtime.array import Array
+from vkcompute.runtime.device import Device
+from vkcompute.runtime.placement import place
+from vkcompute.runtime.registry import DeviceLike
+
+Image = TypeVar("Image", np.ndarray, Array)
+Mode = Literal["reflect", "constant", "nearest", "mirror", "wrap"]
+
+_DTYPES = (np.uint8, np.uint16, np.float32)
+_MOST_ELEMENTS = 1 << 28  # in a piece: indices are 32 bits wide
+_MOST_PRODUCTS = 1 << 36  # in a submission: a fraction of a second on the slowest GPU, so that no watchdog bites
+
+
+def correlate(
+    image: Image,
+    taps: ArrayLike,
+    mode: Mode = "reflect",
+    cval: float = 0,
+    origin: int | tuple[int, int] = 0,
+    *,
+    device: DeviceLike = None,
+) -> Image:
+    """Correlate each channel with the taps, as `scipy.ndimage.correlate` does.
+
+    The tap at `size // 2 + origin` of each axis lies on the result's pixel. Taps may be larger than the image.
+    """
+    job = _Job("correlate", image, mode, cval, device)
+    return job.apply(_taps.from_array(*job.anchored(taps, origin)))
+
+
+def convolve(
+    image: Image,
+    taps: ArrayLike,
+    mode: Mode = "reflect",
+    cval: float = 0,
+    origin: int | tuple[int, int] = 0,
+    *,
+    device: DeviceLike = None,
+) -> Image:
+    """Convolve each channel with the taps, as `scipy.ndimage.convolve` does: correlate with them turned round."""
+    job = _Job("convolve", image, mode, cval, device)
+    given, (down, across) = job.anchored(taps, origin)
+    return job.apply(_taps.from_array(given[::-1, ::-1], (len(given) - 1 - down, given.shape[1] - 1 - across)))
+
+
+def box(
+    image: Image, size: int | tuple[int, int], mode: Mode = "reflect", cval: float = 0, *, device: DeviceLike = None
+) -> Image:
+    """The mean over a box of `size`, or (height, width), pixels."""
+    job = _Job("box", image, mode, cval, device)
+    sizes = _taps.per_axis(size, job.axes, 1, "box: size", whole=True)
+    return job.apply(_taps.centred(*(_taps.mean(size, "box: size") for size in sizes)))
+
+
+def gaussian(
+    image: Image,
+    sigma: float | tuple[float, float],
+    mode: Mode = "reflect",
+    cval: float = 0,
+    *,
+    truncate: float = 4.0,
+    device: DeviceLike = None,
+) -> Image:
+    """Blur with a Gaussian of standard deviation `sigma`, or (down, across), cut off at `truncate` times that."""
+    job = _Job("gaussian", image, mode, cval, device)
+    sigmas = _taps.per_axis(sigma, job.axes, 0, "gaussian: sigma")
+    truncate = _taps.number(truncate, "gaussian: truncate")
+    return job.apply(_taps.centred(*(_taps.bell(sigma, truncate, "gaussian") for sigma in sigmas)))
+
+
+def highpass(image: Image, mode: Mode = "reflect", cval: float = 0, *, device: DeviceLike = None) -> Image:
+    """Correlate with [[¼, −1, ¼], [−1, 3, −1], [¼, −1, ¼]]. In an integer image, negative results become 0."""
+    return _Job("highpass", image, mode, cval, device, signals=False).apply(Taps((1, 1), _taps.HIGHPASS))
+
+
+def sharpen(
+    image: Image, amount: float = 1.0, mode: Mode = "reflect", cval: float = 0, *, device: DeviceLike = None
+) -> Image:
+    """The image plus `amount` times its `highpass`, negative parts included."""
+    job = _Job("sharpen", image, mode, cval, device, signals=False)
+    return job.apply(Taps((1, 1), _taps.sharpening(amount, "sharpen: amount")))
+
+
+def fir(
+    signal: Image, taps: ArrayLike, mode: Mode = "constant", cval: float = 0, *, device: DeviceLike = None
+) -> Image:
+    """The causal filter y[n] = Σ taps[k] · x[n − k] on a signal (N,) or (N, C), as `scipy.signal.lfilter(taps, 1, x)`.
+
+    For a filter centred on each sample, give the signal to `correlate` or `convolve`.
+    """
+    job = _Job("fir", signal, mode, cval, device, images=False)
+    given = _taps.checked(taps, 1, "fir: taps")
+    return job.apply(_taps.from_array(given[:, ::-1], (0, given.size - 1)))
+
+
+class _Job:
+    """One call's checked input. A signal is treated as an image of one row."""
+
+    def __init__(
+        self,
+        name: str,
+        data: Any,
+        mode: str,
+        cval: float,
+        device: DeviceLike,
+        signals: bool = True,
+        images: bool = True,
+    ) -> None:
+        what = f"{name}: {'image' if images else 'signal'}"
+        self._name = name
+        self._data, self._device = place(data, device, what)
+        shape, dtype = self._data.shape, self._data.dtype
+        if dtype not in _DTYPES:
+            raise ArgumentTypeError(
+                f"{what}: expected uint8, uint16 or float32, got {dtype}; convert it with .astype()"
+            )
+        self.axes = 2 if images and not (signals and len(shape) == 1) else 1
+        channels = shape[self.axes :] or (1,)
+        if len(shape) < self.axes or len(channels) > 1 or not 1 <= channels[0] <= 4:
+            forms = "(H, W) or (H, W, C)" if images else "(N,) or (N, C)"
+            raise ArgumentError(f"{what}: expected shape {forms} with 1 to 4 channels, got {shape}")
+        self._shape = (1, *shape[: self.axes], *channels)[-3:]
+        if mode not in _passes.MODES:
+            raise ArgumentError(f"{name}: mode: got {mode!r}; {_text.choices(str(mode), _passes.MODES)}")
+        cval = _taps.number(cval, f"{name}: cval")
+        if dtype.kind == "u" and not (0 <= cval <= np.iinfo(dtype).max and cval == int(cval)):
+            raise ArgumentError(f"{name}: cval: expected a value that {dtype} can hold, got {cval}")
+        if float(np.finfo(np.float32).max) < abs(cval) < np.inf:
+            raise ArgumentError(f"{name}: cval: expected a value that float32 can hold, got {cval}")
+        self._border = _passes.Border(mode, cval)
+
+    def anchored(self, taps: ArrayLike, origin: Any) -> tuple[np.ndarray, tuple[int, int]]:
+        given = _taps.checked(taps, self.axes, f"{self._name}: taps")
+        shifts = _taps.per_axis(origin, self.axes, 0, f"{self._name}: origin", whole=True)
+        down, across = (size // 2 + shift for size, shift in zip(given.shape, shifts, strict=True))
+        if not (0 <= down < given.shape[0] and 0 <= across < given.shape[1]):
+            raise ArgumentError(f"{self._name}: origin: {origin} is outside taps of shape {np.shape(taps)}")
+        return given, (down, across)
+
+    def apply(self, taps: Taps) -> Any:
+        data, device = self._data.reshape(self._shape), self._device
+        on_host = isinstance(data, np.ndarray)
+        if on_host and device._stream.recording():
+            raise ArgumentTypeError(f"{self._name}: a recording takes arrays on the device; upload with device.array()")
+        method = _passes.choose(device, taps, data.dtype, data.shape, self._name)
+        parts = _plan(device, data, taps, method, self._border)
+
+        def run(piece: pieces.Piece) -> Array:
+            corner = (piece.inset[0] - taps.anchor[0], piece.inset[1] - taps.anchor[1])
+            return method.run(piece.read(data, device), piece.shape, corner, self._border)
+
+        if len(parts) == 1 and not on_host:
+            return run(parts[0]).reshape(self._data.shape)
+        result = (np.empty if on_host else device.empty)(data.shape, data.dtype)
+        for piece in parts:
+            piece.write(result, run(piece))
+            device._pause()
+        return result.reshape(self._data.shape)
+
+
+def _plan(
+    device: Device, data: np.ndarray | Array, taps: Taps, method: _passes.Method, border: _passes.Border
+) -> list[pieces.Piece]:
+    height, width, channels = data.shape
+    # The same halo on both sides, so that what a border reflects is in the piece too.
+    halo = [max(anchor, size - 1 - anchor) for anchor, size in zip(taps.anchor, taps.shape, strict=True)]
+    room = min(device.limits.binding_bytes // 4 * 4, device.limits.allocation_bytes, device.limits.memory_bytes // 8)
+    most = min(room // (4 if method.through_floats else data.dtype.itemsize), _MOST_ELEMENTS) // channels
+    most_core = _MOST_PRODUCTS // (method.products * channels)
+    return pieces.plan((height, width), halo, most, most_core, periodic=border.mode == "wrap")

@@ -1,0 +1,224 @@
+"""Choosing the shader for a filter, shaping its tiles to the device, and launching it on one piece."""
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from vkcompute.errors import ArgumentError
+from vkcompute.image._taps import MOST_TAPS, Taps
+from vkcompute.runtime.array import Array
+from vkcompute.runtime.device import Device
+from vkcompute.toolchain.shader import shipped
+
+MODES = ("reflect", "constant", "nearest", "mirror", "wrap")  # numbered as in shaders/common/border.glsl
+
+_FLOAT = np.dtype(np.float32)
+_BAND = 8  # as in shaders/image/band.glsl
+_LARGEST_BOX = 65536  # pixels, for a sum of uint16 to fit 32 bits
+_TALLEST_BAND = 255  # taps; past that, reading each row once for every band costs more than a second pass
+
+Pair = tuple[int, int]  # down, across
+
+
+class Border(NamedTuple):
+    mode: str
+    cval: float
+
+
+class Method(NamedTuple):
+    """`run(source, shape, corner, border)` makes `shape` pixels, the first with its first tap on source[corner]."""
+
+    name: str
+    run: Callable[[Array, tuple[int, ...], Pair, Border], Array]
+    products: int  # for one element of the result
+    through_floats: bool = False
+
+
+class Tiling(NamedTuple):
+    """How correlate.comp shares out a tile."""
+
+    threads: int
+    down: int
+    quads: int
+    rows: int
+    widest: int  # block of taps
+    shared_bytes: int
+
+
+def choose(device: Device, taps: Taps, dtype: np.dtype, shape: tuple[int, ...], what: str) -> Method:
+    """The quickest method that keeps an integer result within one level of the exact one."""
+    height, width = taps.shape
+    threads = _band_threads(device, width, shape[2]) if min(height, shape[0]) > 1 else None
+    if threads and dtype.kind == "u" and taps.is_mean and height * width <= _LARGEST_BOX:
+        return Method("box", functools.partial(_box, threads, taps.shape), 8)
+
+    if taps.factors and threads and height <= _TALLEST_BAND and _precise(taps, dtype, height + width):
+        weights = device.array(np.concatenate(taps.factors).astype(_FLOAT))
+        return Method("separable", functools.partial(_separable, threads, weights, taps.shape), height + width)
+
+    if taps.factors and min(height, width) > 1:
+        column, row = taps.factors[0][:, None], taps.factors[1][None, :]
+        down, across = _Direct(device, column, shape, True), _Direct(device, row, shape, True)
+        if _precise(taps, dtype, down.depth + across.depth) or height * width > MOST_TAPS:
+            return Method("two passes", functools.partial(_two_passes, down, across), height + width, True)
+
+    for subtotals in (False, True) if dtype.kind == "u" else (True,):
+        direct = _Direct(device, taps.whole(), shape, subtotals)
+        if _precise(taps, dtype, direct.depth):
+            return Method("direct", direct.run, height * width)
+    return Method("exact", _exact(device, taps.whole(), dtype, what), 16 * height * width)
+
+
+def _precise(taps: Taps, dtype: np.dtype, depth: int) -> bool:
+    """Whether float32 sums of this depth stay within one level.
+
+    An addition is off by at most 2⁻²⁴ of its result. On a flat image the errors can all have one sign, so they are
+    added, not taken as random, over partial sums that grow to the largest possible. The products add two more.
+    """
+    return dtype.kind == "f" or (depth / 2 + 2) * taps.gain * np.iinfo(dtype).max * 2.0**-24 < 0.9
+
+
+def _launch(
+    shader: str,
+    constants: dict[str, Any],
+    tile: tuple[int, int, int],
+    taps: tuple[Array, ...],
+    taps_shape: tuple[int, ...],
+    source: Array,
+    shape: tuple[int, ...],
+    corner: Pair,
+    border: Border,
+    dtype: np.dtype | None = None,
+) -> Array:
+    """Run one of the shaders of pixels.glsl. `tile` is the rows and elements that so many invocations make."""
+    device, channels = source.device, source.shape[2]
+    target = device.empty((*shape, channels), dtype or source.dtype)
+    formats = {"CHANNELS": channels, "SOURCE_BITS": 8 * source.dtype.itemsize, "TARGET_BITS": 8 * target.dtype.itemsize}
+    rows, elements, invocations = tile
+    with np.errstate(over="ignore"):
+        fill = np.array(border.cval, source.dtype).view(f"u{source.dtype.itemsize}")
+    device.kernel(shipped(shader), **formats, **constants)(
+        (-(-shape[1] * channels // elements) * invocations, -(-shape[0] // rows)),
+        source._words(),
+        target._words(),
+        *taps,
+        source_width=source.shape[1],
+        source_height=source.shape[0],
+        target_width=shape[1],
+        target_height=shape[0],
+        origin_x=corner[1],
+        origin_y=corner[0],
+        taps_width=taps_shape[1],
+        taps_height=taps_shape[0],
+        mode=MODES.index(border.mode),
+        fill=int(fill),
+    )
+    return target
+
+
+def _band_threads(device: Device, width: int, channels: int) -> int | None:
+    """The group size for band.glsl, or None where the halo would take over half of the widest band that fits."""
+    halo, limits = (width - 1) * channels, device.limits
+    for threads in (128, 224) if halo > 128 else (128,):
+        if threads > limits.group_invocations or _BAND * (threads + 1) * 16 > limits.shared_bytes:
+            threads = 96
+        if halo <= (2 * threads + 64 if threads != 128 else 128):
+            return threads
+    return None
+
+
+def _band(source: Array, threads: int, width: int, quads: int) -> tuple[dict[str, Any], int]:
+    """The constants of band.glsl, and the elements across one of its tiles."""
+    runs = (4 * threads - (width - 1) * source.shape[2]) // (4 * quads)
+    edge_rows = _BAND if source.device.is_gpu else 1
+    return {"THREADS": threads, "WIDTH": width, "QUADS": quads, "EDGE_ROWS": edge_rows}, runs * 4 * quads
+
+
+def _box(threads: int, size: Pair, source: Array, shape: tuple[int, ...], corner: Pair, border: Border) -> Array:
+    constants, elements = _band(source, threads, size[1], 4)
+    bands = 2 if size[0] < 12 else 4 if size[0] < 64 else 16
+    tile = (bands * _BAND, elements, threads)
+    return _launch("image/box", constants | {"BANDS": bands}, tile, (), size, source, shape, corner, border)
+
+
+def _separable(
+    threads: int, weights: Array, size: Pair, source: Array, shape: tuple[int, ...], corner: Pair, border: Border
+) -> Array:
+    constants, elements = _band(source, threads, size[1], 4)
+    tile = (_BAND, elements, threads)
+    return _launch("image/separable", constants, tile, (weights,), size, source, shape, corner, border)
+
+
+def _tiling(device: Device, taps_shape: tuple[int, ...], shape: tuple[int, ...]) -> Tiling:
+    shared = min(device.limits.shared_bytes, 32 << 10)
+    if shape[0] < 8:
+        return Tiling(64, 1, 3, 1, 32, shared)
+    if shared < 32 << 10 or taps_shape[1] == 1:
+        return Tiling(64, 16, 4, 2, 8, shared)
+    return Tiling(128, 16, 4, 2, 16, shared)
+
+
+class _Direct:
+    """correlate.comp, with the taps cut into even blocks whose source fits shared memory."""
+
+    def __init__(self, device: Device, taps: np.ndarray, shape: tuple[int, ...], subtotals: bool) -> None:
+        self._device, self.taps = device, taps
+        tiling = _tiling(device, taps.shape, shape)
+        height, width = taps.shape
+        across = -(-width // tiling.widest)
+        block_width = -(-width // across)
+        rows, quads = tiling.down * tiling.rows, tiling.threads // tiling.down * tiling.quads
+        # Each row of the block costs a staged row, with its padding and skew, and a row of taps.
+        row_quads = quads + -(-(block_width - 1) * shape[2] // 4) + 1 + 1 / tiling.rows
+        tallest = int((tiling.shared_bytes / 16 - (rows - 1) * row_quads) / (row_quads + -(-block_width // 4)))
+        down = -(-height // max(1, min(tallest, 512 // block_width)))
+        block_height = -(-height // down)
+        subtotals = subtotals and across * down > 1
+        self.depth = block_width * block_height + across * down if subtotals else taps.size
+        self._tile = (rows, 4 * quads, tiling.threads)
+        self._constants = {
+            "THREADS": tiling.threads,
+            "DOWN": tiling.down,
+            "QUADS": tiling.quads,
+            "ROWS": tiling.rows,
+            "BLOCK_WIDTH": block_width,
+            "BLOCK_HEIGHT": block_height,
+            "RAGGED": width % across != 0,
+            "SUBTOTALS": subtotals,
+        }
+
+    @functools.cached_property
+    def _weights(self) -> Array:
+        return self._device.array(self.taps.astype(_FLOAT))
+
+    def run(
+        self, source: Array, shape: tuple[int, ...], corner: Pair, border: Border, dtype: np.dtype | None = None
+    ) -> Array:
+        arguments = (self._constants, self._tile, (self._weights,), self.taps.shape)
+        return _launch("image/correlate", *arguments, source, shape, corner, border, dtype)
+
+
+def _two_passes(
+    down: _Direct, across: _Direct, source: Array, shape: tuple[int, ...], corner: Pair, border: Border
+) -> Array:
+    """Down the columns into floats, then along the rows. The constant past the edge is filtered by the first too."""
+    between = down.run(source, (shape[0], source.shape[1]), (corner[0], 0), border, _FLOAT)
+    filtered = Border(border.mode, border.cval * float(down.taps.sum()))
+    return across.run(between, shape, (0, corner[1]), filtered, source.dtype)
+
+
+def _exact(device: Device, taps: np.ndarray, dtype: np.dtype, what: str) -> Callable[..., Array]:
+    largest = np.iinfo(dtype).max
+    fraction = math.ceil(math.log2(taps.size * largest)) + 1  # so that rounding the taps costs under ¼ of a level
+    most = 2.0 ** (62 - fraction) / largest
+    if np.abs(taps).sum() >= most:
+        raise ArgumentError(
+            f"{what}: taps: for a {dtype} image their magnitudes may sum to {most:.3g}, got {np.abs(taps).sum():.3g}; "
+            "scale them down, or filter the image as float32"
+        )
+    fixed = device.array(np.rint(taps * 2.0**fraction).astype("<i8", order="C").view(np.uint32))
+    constants = {"QUADS": 1, "FRACTION_BITS": fraction}
+    return functools.partial(_launch, "image/exact", constants, (1, 4, 1), (fixed,), taps.shape)
