@@ -25,37 +25,56 @@ layout(constant_id = 10) const bool SUBTOTALS = false;  // sum each block apart,
 
 layout(binding = 2) readonly buffer Taps { float taps[]; };
 
-const int TILE_QUADS = THREADS / DOWN * QUADS;
-const int HALO_QUADS = ((BLOCK_WIDTH - 1) * CHANNELS + 3) / 4;
-const int STAGED_QUADS = TILE_QUADS + HALO_QUADS;
+// A cell is 16 bytes of the staged source. The float of a uint8 ends in 16 zero bits, so a word holds two of them:
+// twice as many groups then fit a multiprocessor, for one instruction an element of the window.
+const int CELL = SOURCE_BITS == 8 ? 8 : 4;  // elements; RUN must be a multiple
+const int TILE_WIDTH = THREADS / DOWN * RUN;
+const int HALO_CELLS = ((BLOCK_WIDTH - 1) * CHANNELS + CELL - 1) / CELL;
+const int WINDOW_CELLS = RUN / CELL + HALO_CELLS;
+const int STAGED_CELLS = TILE_WIDTH / CELL + HALO_CELLS;
 const int STAGED_ROWS = DOWN * ROWS + BLOCK_HEIGHT - 1;
-const int PITCH = STAGED_QUADS + (STAGED_QUADS * ROWS) % 2;
+const int PITCH = STAGED_CELLS + (STAGED_CELLS * ROWS) % 2;
 const int TAP_QUADS = (BLOCK_WIDTH + 3) / 4;
 
-shared vec4 tile[STAGED_ROWS * PITCH + STAGED_ROWS / ROWS];
+shared uvec4 tile[STAGED_ROWS * PITCH + STAGED_ROWS / ROWS];
 shared vec4 weights[BLOCK_HEIGHT * TAP_QUADS];
 
-// Neighbouring invocations go down the tile. The skew puts them an odd number of quads apart, in different banks.
+// Neighbouring invocations go down the tile. The skew puts them an odd number of cells apart, in different banks.
 uint row_start(uint row) { return row * uint(PITCH) + row / uint(ROWS); }
 
+uvec4 make_cell(uvec4 first, uvec4 second) {
+    uvec4 bits = floatBitsToUint(to_float(first));
+    return CELL == 4 ? bits : floatBitsToUint(to_float(second)) | bits >> 16;
+}
+
+float cell_element(uvec4 cell, int i) {
+    return uintBitsToFloat(CELL == 4 ? cell[i % 4] : i < 4 ? cell[i % 4] << 16 : cell[i % 4] & 0xFFFF0000u);
+}
+
 void stage_source(int x, int y) {
-    const uint COUNT = uint(STAGED_ROWS * STAGED_QUADS), ACROSS = uint(STAGED_QUADS);
-    if (is_inside(x, y, 4 * STAGED_QUADS, STAGED_ROWS)) {
-        const int TURNS = (STAGED_ROWS * STAGED_QUADS + THREADS - 1) / THREADS;
+    const uint COUNT = uint(STAGED_ROWS * STAGED_CELLS), ACROSS = uint(STAGED_CELLS);
+    if (is_inside(x, y, CELL * STAGED_CELLS, STAGED_ROWS)) {
+        const int TURNS = (STAGED_ROWS * STAGED_CELLS + THREADS - 1) / THREADS;
         uint pitch = uint(source_width * CHANNELS), corner = uint(y) * pitch + uint(x);
-        uvec4 words[TURNS];
+        uvec4 first[TURNS], second[TURNS];
         [[unroll]] for (int turn = 0; turn < TURNS; turn++) {
-            uint i = min(gl_LocalInvocationID.x + uint(turn * THREADS), COUNT - 1u);
-            words[turn] = fetch_quad(corner + i / ACROSS * pitch + i % ACROSS * 4u);
+            uint i = gl_LocalInvocationID.x + uint(turn * THREADS);
+            if (turn == TURNS - 1) i = min(i, COUNT - 1u);
+            uint at = corner + i / ACROSS * pitch + i % ACROSS * uint(CELL);
+            first[turn] = fetch_quad(at, 0u);
+            second[turn] = fetch_quad(at, uint(CELL / 8));
         }
         [[unroll]] for (int turn = 0; turn < TURNS; turn++) {
             uint i = gl_LocalInvocationID.x + uint(turn * THREADS);
-            if (turn < TURNS - 1 || i < COUNT) tile[row_start(i / ACROSS) + i % ACROSS] = to_float(unpack_quad(words[turn]));
+            uvec4 cell = make_cell(unpack_quad(first[turn]), unpack_quad(second[turn]));
+            if (turn < TURNS - 1 || i < COUNT) tile[row_start(i / ACROSS) + i % ACROSS] = cell;
         }
     } else {
         [[dont_unroll]] for (uint i = gl_LocalInvocationID.x; i < COUNT; i += uint(THREADS)) {
-            ivec4 columns = border_columns(x + int(i % ACROSS) * 4);
-            tile[row_start(i / ACROSS) + i % ACROSS] = to_float(gather_quad(columns, y + int(i / ACROSS)));
+            int left = x + int(i % ACROSS) * CELL, row = y + int(i / ACROSS);
+            uvec4 first = gather_quad(border_columns(left), row);
+            uvec4 second = CELL == 4 ? first : gather_quad(border_columns(left + 4), row);
+            tile[row_start(i / ACROSS) + i % ACROSS] = make_cell(first, second);
         }
     }
 }
@@ -71,7 +90,7 @@ void stage_taps(int left, int top, int width, int height) {
 
 void main() {
     uint down = gl_LocalInvocationID.x % uint(DOWN), across = gl_LocalInvocationID.x / uint(DOWN);
-    int tile_x = int(gl_WorkGroupID.x) * TILE_QUADS * 4, tile_y = int(gl_WorkGroupID.y) * DOWN * ROWS;
+    int tile_x = int(gl_WorkGroupID.x) * TILE_WIDTH, tile_y = int(gl_WorkGroupID.y) * DOWN * ROWS;
 
     float sums[ROWS * RUN], totals[ROWS * RUN];
     [[unroll]] for (int i = 0; i < ROWS * RUN; i++) sums[i] = totals[i] = 0.0;
@@ -88,13 +107,13 @@ void main() {
             stage_source(tile_x + (origin_x + left) * CHANNELS, tile_y + origin_y + top);
             barrier();
 
-            uint corner = row_start(down * uint(ROWS)) + across * uint(QUADS);
+            uint corner = row_start(down * uint(ROWS)) + across * uint(RUN / CELL);
             [[dont_unroll]] for (int row = 0; row < height + ROWS - 1; row++) {
-                float window[4 * (QUADS + HALO_QUADS)];
+                float window[CELL * WINDOW_CELLS];
                 uint start = corner + row_start(uint(row));
-                [[unroll]] for (int q = 0; q < QUADS + HALO_QUADS; q++) {
-                    vec4 quad = tile[start + uint(q)];
-                    [[unroll]] for (int i = 0; i < 4; i++) window[4 * q + i] = quad[i];
+                [[unroll]] for (int q = 0; q < WINDOW_CELLS; q++) {
+                    uvec4 cell = tile[start + uint(q)];
+                    [[unroll]] for (int i = 0; i < CELL; i++) window[CELL * q + i] = cell_element(cell, i);
                 }
                 [[unroll]] for (int r = 0; r < ROWS; r++) {
                     if (uint(row - r) < uint(height)) {
@@ -124,6 +143,6 @@ void main() {
     [[unroll]] for (int r = 0; r < ROWS; r++) {
         float run[RUN];
         [[unroll]] for (int e = 0; e < RUN; e++) run[e] = SUBTOTALS ? totals[r * RUN + e] : sums[r * RUN + e];
-        store_run(run, tile_x + int(across) * RUN, tile_y + int(down) * ROWS + r);
+        store_run(run, tile_x + int(across) * RUN, tile_y + int(down) * ROWS + r, false);
     }
 }

@@ -38,5 +38,5 @@ void main() {
             results[4 * q + i] = negative ? 0.0 : huge ? 65535.0 : float(straddle(low[i], high[i], uint(FRACTION_BITS)));
         }
     }
-    store_run(results, x, y);
+    store_run(results, x, y, false);
 }

@@ -36,16 +36,25 @@ uint load_element(uint at) {
     return source[at];
 }
 
-// The word that starts `shift` bits into `low`. Where the shift is 0, `high` must be the same word.
-uint straddle(uint low, uint high, uint shift) { return (low >> shift) | (high << ((32u - shift) & 31u)); }
+// The word that starts `shift` bits into `low`, from 0 to 31.
+uint straddle(uint low, uint high, uint shift) { return (low >> shift) | (high << 1 << (31u - shift)); }
 
-// The words of the quad that starts at any element. They are unpacked apart, so that many loads can be in flight.
-uvec4 fetch_quad(uint at) {
-    if (SOURCE_BITS == 8) return uvec4(straddle(source[at >> 2], source[(at + 3u) >> 2], 8u * (at & 3u)), 0, 0, 0);
-    if (SOURCE_BITS == 32) return uvec4(source[at], source[at + 1u], source[at + 2u], source[at + 3u]);
-    uint first = source[at >> 1], second = source[(at >> 1) + 1u], last = source[(at + 3u) >> 1];
-    bool odd = (at & 1u) != 0u;
-    return uvec4(odd ? straddle(first, second, 16u) : first, odd ? straddle(second, last, 16u) : second, 0, 0);
+// The words of quad `q` of those that start at any element. They are unpacked apart, so that many loads can be in
+// flight in few registers. Up to a quad past the one asked for is read.
+uvec4 fetch_quad(uint at, uint q) {
+    const uint PER_WORD = uint(32 / SOURCE_BITS), WORDS = uint(SOURCE_BITS / 8);
+    uint first = at / PER_WORD + q * WORDS, shift = at % PER_WORD * uint(SOURCE_BITS);
+    uvec4 words = uvec4(0);
+    [[unroll]] for (uint i = 0u; i < WORDS; i++) {
+        words[i] = SOURCE_BITS == 32 ? source[first + i] : straddle(source[first + i], source[first + i + 1u], shift);
+    }
+    return words;
+}
+
+uvec4 pack_quad(uvec4 raw) {
+    if (SOURCE_BITS == 8) return uvec4(raw.x | raw.y << 8 | raw.z << 16 | raw.w << 24, 0, 0, 0);
+    if (SOURCE_BITS == 16) return uvec4(raw.xz | raw.yw << 16, 0, 0);
+    return raw;
 }
 
 uvec4 unpack_quad(uvec4 words) {
@@ -75,8 +84,9 @@ uvec4 gather_quad(ivec4 columns, int y) {
     return raw;
 }
 
+// Whether fetch_quad can read all of a rectangle.
 bool is_inside(int x, int y, int elements, int rows) {
-    return x >= 0 && y >= 0 && x + elements <= source_width * CHANNELS && y + rows <= source_height;
+    return x >= 0 && y >= 0 && x + elements + 4 <= source_width * CHANNELS && y + rows <= source_height;
 }
 
 const int RUN_WORDS = RUN * TARGET_BITS / 32;
@@ -101,8 +111,9 @@ void store_unaligned(uint words[RUN_WORDS], uint at, int count) {
     }
 }
 
-// Write the part of a run, from element x of row y, that is inside the target. Integers are rounded and saturated.
-void store_run(float values[RUN], int x, int y) {
+// Write the part of a run, from element x of row y, that is inside the target. Integers are rounded, and
+// saturated unless they are known to be in range.
+void store_run(float values[RUN], int x, int y, const bool in_range) {
     int count = min(RUN, target_width * CHANNELS - x);
     if (count <= 0 || y >= target_height) return;
 
@@ -114,8 +125,8 @@ void store_run(float values[RUN], int x, int y) {
         [[unroll]] for (int part = 0; part < PER_WORD; part++) {
             float value = values[i * PER_WORD + part];
             // Adding 2^23 leaves the nearest integer in the low bits, and is quicker than a conversion.
-            if (TARGET_BITS < 32) value = clamp(value, 0.0, float(LARGEST)) + 8388608.0;
-            words[i] |= (floatBitsToUint(value) & LARGEST) << (part * TARGET_BITS);
+            if (TARGET_BITS < 32) value = (in_range ? value : clamp(value, 0.0, float(LARGEST))) + 8388608.0;
+            words[i] += (floatBitsToUint(value) - (TARGET_BITS < 32 ? 0x4B000000u : 0u)) << (part * TARGET_BITS);
         }
     }
 

@@ -10,6 +10,7 @@
 
 layout(binding = 2) readonly buffer Taps { float taps[]; };  // the column, then the row
 
+const int PITCH = THREADS + 1;
 const int SPAN = WIDTH < 16 ? WIDTH : 16;  // taps of the row that one window in registers serves
 const int WINDOW_QUADS = QUADS + ((SPAN - 1) * CHANNELS + 3) / 4;
 
@@ -19,13 +20,15 @@ shared vec4 band[BAND * PITCH];
 void filter_column(int y) {
     vec4 rows[2 * BAND], sums[BAND];
     [[unroll]] for (int r = 0; r < BAND; r++) rows[BAND + r] = sums[r] = vec4(0.0);
-    [[dont_unroll]] for (int top = 0; top < taps_height + BAND - 1; top += BAND) {
-        uvec4 raw[BAND];
-        load_column(y + top, raw);
+    uvec4 words[BAND];
+    [[unroll]] for (int r = 0; r < BAND; r++) words[r] = uvec4(0);
+    int needed = taps_height + BAND - 1;
+    [[dont_unroll]] for (int top = -BAND; top < needed; top += BAND) {
         [[unroll]] for (int r = 0; r < BAND; r++) {
             rows[r] = rows[BAND + r];
-            rows[BAND + r] = to_float(raw[r]);
+            rows[BAND + r] = to_float(unpack_quad(words[r]));
         }
+        if (top + BAND < needed) fetch_column(y + top + BAND, words);  // for the next turn, while this one computes
         [[unroll]] for (int i = 1; i <= BAND; i++) {
             int k = top - BAND + i;
             if (uint(k) < uint(taps_height)) {
@@ -63,6 +66,6 @@ void main() {
         [[unroll]] for (int e = 0; e < RUN; e++) sums[e] = 0.0;
         [[dont_unroll]] for (int first = 0; first + SPAN <= WIDTH; first += SPAN) add_span(sums, start, first, SPAN);
         if (WIDTH % SPAN != 0) add_span(sums, start, WIDTH - WIDTH % SPAN, WIDTH % SPAN);
-        store_run(sums, tile_x() + run * RUN, y + row);
+        store_run(sums, tile_x() + run * RUN, y + row, false);
     }
 }

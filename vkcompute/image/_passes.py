@@ -17,7 +17,7 @@ MODES = ("reflect", "constant", "nearest", "mirror", "wrap")  # numbered as in s
 
 _FLOAT = np.dtype(np.float32)
 _BAND = 8  # as in shaders/image/band.glsl
-_LARGEST_BOX = 65536  # pixels, for a sum of uint16 to fit 32 bits
+_LARGEST_BOX = 256  # each way, for a column of uint8 to sum within 16 bits, and a box of uint16 within 32
 _TALLEST_BAND = 255  # taps; past that, reading each row once for every band costs more than a second pass
 
 Pair = tuple[int, int]  # down, across
@@ -52,7 +52,7 @@ def choose(device: Device, taps: Taps, dtype: np.dtype, shape: tuple[int, ...], 
     """The quickest method that keeps an integer result within one level of the exact one."""
     height, width = taps.shape
     threads = _band_threads(device, width, shape[2]) if min(height, shape[0]) > 1 else None
-    if threads and dtype.kind == "u" and taps.is_mean and height * width <= _LARGEST_BOX:
+    if threads and dtype.kind == "u" and taps.is_mean and max(height, width) <= _LARGEST_BOX:
         return Method("box", functools.partial(_box, threads, taps.shape), 8)
 
     if taps.factors and threads and height <= _TALLEST_BAND and _precise(taps, dtype, height + width):
@@ -61,12 +61,12 @@ def choose(device: Device, taps: Taps, dtype: np.dtype, shape: tuple[int, ...], 
 
     if taps.factors and min(height, width) > 1:
         column, row = taps.factors[0][:, None], taps.factors[1][None, :]
-        down, across = _Direct(device, column, shape, True), _Direct(device, row, shape, True)
+        down, across = _Direct(device, column, shape, dtype, True), _Direct(device, row, shape, _FLOAT, True)
         if _precise(taps, dtype, down.depth + across.depth) or height * width > MOST_TAPS:
             return Method("two passes", functools.partial(_two_passes, down, across), height + width, True)
 
     for subtotals in (False, True) if dtype.kind == "u" else (True,):
-        direct = _Direct(device, taps.whole(), shape, subtotals)
+        direct = _Direct(device, taps.whole(), shape, dtype, subtotals)
         if _precise(taps, dtype, direct.depth):
             return Method("direct", direct.run, height * width)
     return Method("exact", _exact(device, taps.whole(), dtype, what), 16 * height * width)
@@ -155,7 +155,7 @@ def _separable(
 def _tiling(device: Device, taps_shape: tuple[int, ...], shape: tuple[int, ...]) -> Tiling:
     shared = min(device.limits.shared_bytes, 32 << 10)
     if shape[0] < 8:
-        return Tiling(64, 1, 3, 1, 32, shared)
+        return Tiling(64, 1, 6, 1, 32, shared)
     if shared < 32 << 10 or taps_shape[1] == 1:
         return Tiling(64, 16, 4, 2, 8, shared)
     return Tiling(128, 16, 4, 2, 16, shared)
@@ -164,7 +164,9 @@ def _tiling(device: Device, taps_shape: tuple[int, ...], shape: tuple[int, ...])
 class _Direct:
     """correlate.comp, with the taps cut into even blocks whose source fits shared memory."""
 
-    def __init__(self, device: Device, taps: np.ndarray, shape: tuple[int, ...], subtotals: bool) -> None:
+    def __init__(
+        self, device: Device, taps: np.ndarray, shape: tuple[int, ...], dtype: np.dtype, subtotals: bool
+    ) -> None:
         self._device, self.taps = device, taps
         tiling = _tiling(device, taps.shape, shape)
         height, width = taps.shape
@@ -172,9 +174,11 @@ class _Direct:
         block_width = -(-width // across)
         rows, quads = tiling.down * tiling.rows, tiling.threads // tiling.down * tiling.quads
         # Each row of the block costs a staged row, with its padding and skew, and a row of taps.
-        row_quads = quads + -(-(block_width - 1) * shape[2] // 4) + 1 + 1 / tiling.rows
-        tallest = int((tiling.shared_bytes / 16 - (rows - 1) * row_quads) / (row_quads + -(-block_width // 4)))
-        down = -(-height // max(1, min(tallest, 512 // block_width)))
+        cell = 8 if dtype == np.uint8 else 4
+        cells = -(-(4 * quads + (block_width - 1) * shape[2]) // cell)
+        row_cells = cells + cells * tiling.rows % 2 + 1 / tiling.rows
+        tallest = int((tiling.shared_bytes / 16 - (rows - 1) * row_cells) / (row_cells + -(-block_width // 4)))
+        down = -(-height // max(1, min(tallest, (1024 if dtype == np.uint8 else 400) // block_width)))
         block_height = -(-height // down)
         subtotals = subtotals and across * down > 1
         self.depth = block_width * block_height + across * down if subtotals else taps.size
