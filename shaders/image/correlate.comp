@@ -23,7 +23,8 @@ layout(constant_id = 8) const int BLOCK_HEIGHT = 7;
 layout(constant_id = 9) const bool RAGGED = false;
 layout(constant_id = 10) const bool SUBTOTALS = false;  // sum each block apart, so that long sums lose less
 
-layout(binding = 2) readonly buffer Taps { float taps[]; };
+// Block after block, each BLOCK_HEIGHT rows of TAP_QUADS quads, with anything in the places of no tap.
+layout(binding = 2) readonly buffer Taps { vec4 taps[]; };
 
 // A cell is 16 bytes of the staged source. The float of a uint8 ends in 16 zero bits, so a word holds two of them:
 // twice as many groups then fit a multiprocessor, for one instruction an element of the window.
@@ -35,9 +36,10 @@ const int STAGED_CELLS = TILE_WIDTH / CELL + HALO_CELLS;
 const int STAGED_ROWS = DOWN * ROWS + BLOCK_HEIGHT - 1;
 const int PITCH = STAGED_CELLS + (STAGED_CELLS * ROWS) % 2;
 const int TAP_QUADS = (BLOCK_WIDTH + 3) / 4;
+const int BLOCK_QUADS = BLOCK_HEIGHT * TAP_QUADS;  // at most THREADS
 
 shared uvec4 tile[STAGED_ROWS * PITCH + STAGED_ROWS / ROWS];
-shared vec4 weights[BLOCK_HEIGHT * TAP_QUADS];
+shared vec4 weights[BLOCK_QUADS];
 
 // Neighbouring invocations go down the tile. The skew puts them an odd number of cells apart, in different banks.
 uint row_start(uint row) { return row * uint(PITCH) + row / uint(ROWS); }
@@ -72,19 +74,18 @@ void stage_source(int x, int y) {
     } else {
         [[dont_unroll]] for (uint i = gl_LocalInvocationID.x; i < COUNT; i += uint(THREADS)) {
             int left = x + int(i % ACROSS) * CELL, row = y + int(i / ACROSS);
-            uvec4 first = gather_quad(border_columns(left), row);
-            uvec4 second = CELL == 4 ? first : gather_quad(border_columns(left + 4), row);
+            int inside = border(row, source_height, mode);
+            uvec4 first, second;
+            if (is_inside(left, inside, CELL, 1)) {
+                uint at = uint(inside * source_width * CHANNELS + left);
+                first = unpack_quad(fetch_quad(at, 0u));
+                second = unpack_quad(fetch_quad(at, uint(CELL / 8)));
+            } else {
+                first = gather_quad(border_columns(left), row);
+                second = CELL == 4 ? first : gather_quad(border_columns(left + 4), row);
+            }
             tile[row_start(i / ACROSS) + i % ACROSS] = make_cell(first, second);
         }
-    }
-}
-
-void stage_taps(int left, int top, int width, int height) {
-    for (int i = int(gl_LocalInvocationID.x); i < height * TAP_QUADS; i += THREADS) {
-        int start = (top + i / TAP_QUADS) * taps_width + left;
-        vec4 four;
-        [[unroll]] for (int k = 0; k < 4; k++) four[k] = taps[start + min(i % TAP_QUADS * 4 + k, width - 1)];
-        weights[i] = four;
     }
 }
 
@@ -102,9 +103,11 @@ void main() {
         for (int block = 0; block < blocks_across; block++) {
             int left = block * (BLOCK_WIDTH - 1) + min(block, wide_blocks);
             bool wide = !RAGGED || block < wide_blocks;
+            uint own = min(gl_LocalInvocationID.x, uint(BLOCK_QUADS - 1));
+            vec4 own_taps = taps[uint((top / BLOCK_HEIGHT * blocks_across + block) * BLOCK_QUADS) + own];
             if (top + block > 0) barrier();
-            stage_taps(left, top, wide ? BLOCK_WIDTH : BLOCK_WIDTH - 1, height);
             stage_source(tile_x + (origin_x + left) * CHANNELS, tile_y + origin_y + top);
+            if (gl_LocalInvocationID.x == own) weights[own] = own_taps;
             barrier();
 
             uint corner = row_start(down * uint(ROWS)) + across * uint(RUN / CELL);

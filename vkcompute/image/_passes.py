@@ -178,7 +178,7 @@ class _Direct:
         cells = -(-(4 * quads + (block_width - 1) * shape[2]) // cell)
         row_cells = cells + cells * tiling.rows % 2 + 1 / tiling.rows
         tallest = int((tiling.shared_bytes / 16 - (rows - 1) * row_cells) / (row_cells + -(-block_width // 4)))
-        down = -(-height // max(1, min(tallest, (1024 if dtype == np.uint8 else 400) // block_width)))
+        down = -(-height // max(1, min(tallest, tiling.threads // -(-block_width // 4))))
         block_height = -(-height // down)
         subtotals = subtotals and across * down > 1
         self.depth = block_width * block_height + across * down if subtotals else taps.size
@@ -196,7 +196,13 @@ class _Direct:
 
     @functools.cached_property
     def _weights(self) -> Array:
-        return self._device.array(self.taps.astype(_FLOAT))
+        height, width = self._constants["BLOCK_HEIGHT"], self._constants["BLOCK_WIDTH"]
+        tall = np.pad(self.taps, ((0, -len(self.taps) % height), (0, 0)))
+        columns = np.array_split(tall, -(-tall.shape[1] // width), axis=1)
+        blocks = np.zeros((len(tall) // height, len(columns), height, width + -width % 4), _FLOAT)
+        for at, column in enumerate(columns):
+            blocks[:, at, :, : column.shape[1]] = column.reshape(len(blocks), height, -1)
+        return self._device.array(blocks)
 
     def run(
         self, source: Array, shape: tuple[int, ...], corner: Pair, border: Border, dtype: np.dtype | None = None
