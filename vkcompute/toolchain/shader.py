@@ -16,6 +16,7 @@ from vkcompute.toolchain.glslang import Defines, compile_glsl
 from vkcompute.toolchain.module import Module
 from vkcompute.toolchain.packing import convert
 from vkcompute.toolchain.reflection import Block, Buffer, Constant, reflect
+from vkcompute.toolchain.validation import validate
 
 _BUILT = Path(__file__).parent.parent / "spirv"
 
@@ -26,11 +27,22 @@ class Shader:
     def __init__(self, spirv: bytes, name: str = "shader") -> None:
         if not isinstance(spirv, bytes | bytearray | memoryview):
             raise ArgumentTypeError(f"{name}: expected SPIR-V as bytes, got {type(spirv).__name__}")
+        self._read(bytes(spirv), name, trusted=False)
+
+    def _read(self, spirv: bytes, name: str, trusted: bool) -> None:
         self._name = name
-        self._spirv = bytes(spirv)
+        self._spirv = spirv
         with self._naming_errors():
-            self._module = Module(self._spirv)
+            self._module = Module(spirv)
+            if not trusted:
+                validate(self._module)
             self._interface = reflect(self._module)
+
+    def _rewritten(self, spirv: bytes) -> Shader:
+        """The shader that one of our own rewrites made of this one, which needs no second validation."""
+        shader = Shader.__new__(Shader)
+        shader._read(spirv, self._name, trusted=True)
+        return shader
 
     @classmethod
     def from_glsl(
@@ -108,13 +120,13 @@ class Shader:
                     f"{self._name}: no specialization constant {name!r}; {_text.choices(name, known)}"
                 )
             values[known[name].id] = convert(value, known[name].dtype, (), f"{self._name}: {name}").item()
-        return Shader(rewrite.specialize(self._module, values), self._name) if values else self
+        return self._rewritten(rewrite.specialize(self._module, values)) if values else self
 
     def _for_parts(self) -> Shader:
         """The shader that runs one part of a launch too large for the device."""
         with self._naming_errors():
             spirv = rewrite.offset_ids(self._module)
-        return Shader(spirv, self._name)
+        return self._rewritten(spirv)
 
     @contextlib.contextmanager
     def _naming_errors(self) -> Iterator[None]:

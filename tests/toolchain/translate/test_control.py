@@ -1,0 +1,66 @@
+"""The corpus: functions, loops, switches and names."""
+
+import numpy as np
+from numpy.testing import assert_array_equal
+
+N = 64
+
+
+def test_functions(run):
+    def row(i, value):
+        width = 0 if i & 1 else max(4, value) - min(-4, value)
+        factor = next((prime for prime in (2, 3, 5, 7, 11, 13) if value % prime == 0), -1)
+        calls = 1 + (value > 0) + 10 * (value > 5)
+        return [width, i & 1 or abs(value) > 4, 2 + 3 * (1 + 3 * value) - value, factor, value + 10, calls + 2 + i % 2 * 2]
+
+    x = np.arange(N, dtype="i4") * 7 % 45 - 20
+    result = run("functions", N, x=x, y=np.zeros((N, 6), "i4"))
+    assert_array_equal(result.y, [row(i, value) for i, value in enumerate(x.tolist())])
+
+
+def loops(n):
+    value, steps, a, b, total, k = n + 1, 0, 0, 1, 0, 0
+    while value != 1:
+        value, steps = 3 * value + 1 if value & 1 else value // 2, steps + 1
+    for turn in range(n):
+        a, b = b, a + (turn & 1)
+    while k == 0 or (k < n and total < 50):
+        k += 1
+        total += k if k % 3 else 0
+    found, total = [steps, a * 100 + b, total, k - 1], 0
+    for row in range(4):
+        for column in range(1, n + 1):
+            total += row * column * (column != row)
+            if total > 300:
+                return [*found, -total, 0]
+    return [*found, total, 1]
+
+
+def test_loops(run):
+    result = run("loops", N, x=np.arange(N, dtype="i4"), y=np.zeros((N, 6), "i4"))
+    assert_array_equal(result.y, [loops(n) for n in range(N)])
+
+
+def search(n):
+    total, k = 0, 0
+    while k < 9:
+        case = (n + k) & 3
+        if case == 1 and k > 5:
+            return -total
+        total += (0, 10 + min(k, 2), 10 + min(k, 2), 10)[case]
+        k += 2 if n > 3 and k > 2 else 1
+    return total
+
+
+def test_switches(run):
+    x = np.arange(N, dtype="i4") % 13 - 3
+    expected = []
+    for i, n in enumerate(x.tolist()):
+        rest = 0 if i > 31 else 12
+        expected.append([{-2: 3 + rest, 7: 2 + rest, 1: 2 + rest, 3: 8, 4: 0, 5: 99}.get(n, 12), search(n)])
+    assert_array_equal(run("switches", N, x=x, y=np.zeros((N, 2), "i4")).y, expected)
+
+
+def test_names(run):
+    result = run("names", N, push=10, **{"global": np.arange(N, dtype="i4")})
+    assert_array_equal(getattr(result, "global"), np.arange(N) + 30 + 3 + 2 + 7 + 5)

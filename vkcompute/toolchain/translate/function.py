@@ -1,0 +1,251 @@
+"""The translation of one function, instruction by instruction.
+
+A value that is used once, with no side effect between, is written where it is used. Any other gets a variable: in its
+block, or at the top of the function if other blocks use it.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+from vkcompute.errors import UnsupportedError
+from vkcompute.toolchain import constants
+from vkcompute.toolchain.blocks import BasicBlock
+from vkcompute.toolchain.module import Function, Module
+from vkcompute.toolchain.opcodes import Decoration, Op, Storage
+from vkcompute.toolchain.signatures import ATOMICS, SUBGROUP_OPS, WITH_RESULT, Glsl, value_positions
+from vkcompute.toolchain.translate import atomics, expressions, extended, subgroups
+from vkcompute.toolchain.translate.analysis import CHAINS, Facts, has_effect, is_subgroup_step
+from vkcompute.toolchain.translate.builder import Builder
+from vkcompute.toolchain.translate.dialect import Space
+from vkcompute.toolchain.translate.memory import Bytes, Memory, Named, Place
+from vkcompute.toolchain.translate.scalars import cast
+from vkcompute.toolchain.translate.structure import Code, Structure
+from vkcompute.toolchain.translate.unit import Unit
+from vkcompute.toolchain.translate.values import U64, UINT, VOID, Names, Value, part_of, scalar_of
+from vkcompute.toolchain.translate.variables import Global, builtin_value, check_private_size
+from vkcompute.toolchain.types import ArrayType, Pointer, Scalar, Type
+
+_SEEN_BY_OTHERS = 0x1 | 0x8 | 0x10 | 0x20  # the memory operands Volatile, Make...Available, ...Visible and NonPrivate
+
+
+@dataclass(frozen=True)
+class Context:
+    """What all the functions of a module share."""
+
+    unit: Unit
+    module: Module
+    facts: Mapping[int, Facts]
+    names: Mapping[int, str]  # of the functions, and of the built-ins
+    variables: Mapping[int, Global]
+    tables: Mapping[int, int]  # the constant that each of these variables stands for
+
+    def passing(self, function: int) -> list[tuple[str, str, str]]:
+        """How the global variables that a function needs are handed to it."""
+        used = sorted(self.facts[function].variables & self.variables.keys())
+        return list(dict.fromkeys(item for id_ in used for item in self.variables[id_].passing))
+
+
+class FunctionWriter:
+    def __init__(self, context: Context, function: Function) -> None:
+        self._context = context
+        self._unit = context.unit
+        self._module = context.module
+        self._function = function
+        self._facts = context.facts[function.id]
+        self._is_kernel = function is context.module.entry
+        self._builder = Builder(context.unit)
+        self._memory = Memory(self._builder, context.module)
+        self._names = Names(context.unit.names)
+        self._values: dict[int, Value] = {}
+        self._places: dict[int, Place] = {}
+        self._phis: dict[int, Value] = {}  # the variable through which each phi receives its value
+        self._rejoins = self._facts.uses_subgroup and context.unit.dialect.subgroup_size > 1
+        self.parameters = [self._parameter(id_, type_) for id_, type_ in function.parameters]
+
+    def _parameter(self, id_: int, type_: Type) -> str:
+        name = self._names.add(self._module.names.get(id_, ""), "parameter")
+        if not isinstance(type_, Pointer):
+            self._values[id_] = Value(type_, name)
+            return f"{self._unit.type(type_)} {name}"
+        if type_.storage not in (Storage.Function, Storage.Private, Storage.Workgroup):
+            raise UnsupportedError("passes a function a pointer into a buffer, a block of constants or a built-in")
+        space: Space = "shared" if type_.storage == Storage.Workgroup else "private"
+        self._places[id_] = Named(type_.target, space, f"(*{name})", pointer=name)
+        return self._memory.pointer_type(self._places[id_]) + name
+
+    def body(self) -> list[str]:
+        code = {label: self._block(self._facts.blocks[label]) for label in self._facts.order}
+        lines = Structure(self._facts.blocks, code).lines(self._rejoined if self._rejoins else None)
+        return self._builder.declarations + (lines[:-1] if lines[-1:] == ["return;"] else lines)
+
+    def _rejoined(self, lines: list[str]) -> list[str]:
+        """Code after which the lanes that entered it together are together again, as they are in Vulkan."""
+        lanes = self._builder.variable(UINT, self._builder.fresh("lanes"))
+        before = f"{lanes.text} = {self._unit.form('active_lanes', UINT).text};"
+        return [before, *lines, f"{self._unit.form('join_lanes', VOID, lanes).text};"]
+
+    def _value(self, id_: int) -> Value:
+        if id_ not in self._values:
+            if id_ not in self._module.constants:
+                raise UnsupportedError("uses a pointer as a value")
+            self._values[id_] = self._unit.constant(*self._module.constants[id_], self._module.names.get(id_, ""))
+        return self._values[id_]
+
+    def _place(self, id_: int) -> Place:
+        if id_ in self._places:
+            return self._places[id_]
+        if id_ in self._context.tables:
+            return self._memory.holding(self._value(self._context.tables[id_]))
+        if id_ in self._context.variables:
+            variable = self._context.variables[id_]
+            return variable.in_kernel if self._is_kernel else variable.elsewhere
+        if id_ not in self._module.variables:
+            raise UnsupportedError("uses a pointer that is chosen as the shader runs")
+        value, name = builtin_value(self._unit, self._module, self._module.variables[id_]), self._context.names[id_]
+        self._builder.declarations.insert(0, f"const {self._unit.type(value.type)} {name} = {value.bare};")
+        self._places[id_] = Named(value.type, "private", name)
+        return self._places[id_]
+
+    def _accessed(self, id_: int, memory_operands: tuple[int, ...]) -> Place:
+        place = self._place(id_)
+        if memory_operands and memory_operands[0] & _SEEN_BY_OTHERS and place.space in ("global", "shared"):
+            return replace(place, volatile=True)
+        return place
+
+    def _phi(self, type_: int, id_: int) -> Value:
+        if id_ not in self._phis:
+            if isinstance(self._module.types[type_], Pointer):
+                raise UnsupportedError("uses a pointer that is chosen as the shader runs")
+            self._phis[id_] = self._builder.variable(self._module.types[type_], self._builder.fresh("next"))
+        return self._phis[id_]
+
+    def _block(self, block: BasicBlock) -> Code:
+        builder = self._builder
+        builder.lines, uses_subgroup = [], False
+        for op, words in block.code:
+            if op not in WITH_RESULT:
+                self._statement(op, words)
+            elif words[1] in self._facts.uses or has_effect(op, words):
+                self._definition(op, self._module.types[words[0]], words[1], words)
+            if self._rejoins:
+                uses_subgroup |= is_subgroup_step(self._module, op, words)
+                uses_subgroup |= op == Op.FunctionCall and self._context.facts[words[2]].uses_subgroup
+        # Setting a phi's variable for a branch that is not taken does no harm: every other way in sets it too.
+        for target in dict.fromkeys(block.targets):
+            for op, words in self._facts.blocks[target].code:
+                if op == Op.Phi and words[1] in self._facts.uses:
+                    value = self._value(words[2::2][words[3::2].index(block.label)])
+                    builder.emit(f"{self._phi(*words[:2]).text} = {value.bare};")
+        op, words = block.end
+        operand, cases = None, []
+        if op in (Op.BranchConditional, Op.Switch, Op.ReturnValue):
+            operand = self._value(words[0])
+            if op == Op.Switch:
+                raw = Scalar("uint", max(32, operand.scalar.bits))
+                cases = [cast(self._unit, self._unit.constant(raw, case), operand.scalar).text for case in block.cases]
+        elif op == Op.Unreachable and self._function.result != VOID:
+            operand = self._unit.constant(self._function.result, constants.zero(self._function.result))
+        return Code(builder.lines, operand, cases, uses_subgroup)
+
+    def _statement(self, op: int, words: tuple[int, ...]) -> None:
+        if op == Op.Store:
+            if words[0] not in self._context.tables:
+                self._memory.store(self._accessed(words[0], words[2:]), self._value(words[1]))
+        elif op == Op.CopyMemory:
+            value = self._memory.load(self._accessed(words[1], words[2:]))
+            self._memory.store(self._accessed(words[0], words[2:]), value)
+        elif op == Op.AtomicStore:
+            self._atomic(op, words)
+        else:
+            barrier = atomics.barrier if op == Op.ControlBarrier else atomics.fence
+            barrier(self._builder, *(self._value(word).constant for word in words))
+
+    def _definition(self, op: int, type_: Type, id_: int, words: tuple[int, ...]) -> None:
+        builder, facts = self._builder, self._facts
+        if isinstance(type_, Pointer):
+            self._pointer(op, type_, id_, words[2:])
+            return
+        builder.precise = Decoration.NoContraction in self._module.decorations.get(id_, ())
+        value = self._compute(op, type_, words)
+        if id_ not in facts.uses or type_ == VOID:
+            return
+        is_settled = has_effect(op, words)  # such an instruction has put its result in a variable already
+        if id_ in facts.far or op == Op.Phi or not (is_settled or facts.used_once_at_once(id_)):
+            self._values[id_] = builder.keep(value, everywhere=id_ in facts.far)
+        else:
+            self._values[id_] = builder.shorten(value)
+
+    def _pointer(self, op: int, type_: Pointer, id_: int, operands: tuple[int, ...]) -> None:
+        if op in CHAINS or op == Op.CopyObject:
+            place = self._place(operands[0])
+            for index in operands[1:]:
+                place = self._memory.part(place, self._value(index))
+            self._places[id_] = place
+        elif op != Op.Variable:
+            raise UnsupportedError(f"uses Op{Op(op).name} to get a pointer")
+        elif id_ not in self._context.tables:
+            name = self._names.add(self._module.names.get(id_, ""), "variable")
+            check_private_size(name[:-1], type_.target)
+            self._builder.variable(type_.target, name)
+            self._places[id_] = Named(type_.target, "private", name)
+            for initializer in operands[1:]:
+                self._memory.store(self._places[id_], self._value(initializer))
+
+    def _compute(self, op: int, type_: Type, words: tuple[int, ...]) -> Value:
+        builder = self._builder
+        match op:
+            case Op.Load:
+                return self._memory.load(self._accessed(words[2], words[3:]))
+            case Op.Phi:
+                return self._phi(*words[:2])
+            case Op.Undef:
+                return self._unit.constant(type_, constants.zero(type_))
+            case Op.FunctionCall:
+                return self._call(type_, words[1], words[2], words[3:])
+            case Op.ArrayLength:
+                return cast(self._unit, self._length(self._place(words[2]), words[3]), scalar_of(type_))
+            case Op.CopyLogical:
+                return self._memory.converted(self._value(words[2]), type_)
+            case Op.ExtInst if words[3] in (Glsl.Modf, Glsl.Frexp):
+                place = self._place(words[5])
+                first, second = extended.split(builder, self._value(words[4]), place.type)
+                first = builder.keep(first)
+                self._memory.store(place, second)
+                return first
+            case _ if op in ATOMICS:
+                return self._atomic(op, words[2:])
+        operands = [self._value(words[at]) for at in value_positions(op, len(words))]
+        if op == Op.ExtInst:
+            return extended.compute(builder, words[3], type_, operands)
+        if op in SUBGROUP_OPS:
+            return builder.keep(subgroups.compute(builder, op, type_, operands, words[2:]))
+        return expressions.compute(builder, op, type_, operands, words[2:])
+
+    def _atomic(self, op: int, words: tuple[int, ...]) -> Value:
+        place, operands = self._place(words[0]), [self._value(word) for word in words[1:]]
+        address = self._memory.address(place)
+        return atomics.atomic(self._builder, op, scalar_of(place.type), place.space, address, operands)
+
+    def _length(self, block: Place, member: int) -> Value:
+        array, type_ = self._memory.part(block, member), part_of(block.type, member)
+        if not isinstance(array, Bytes) or not isinstance(type_, ArrayType):
+            raise UnsupportedError("asks for the length of an array that is in no buffer")
+        size = f"{array.base}bytes"
+        room = f"({size} > {array.offset} ? {size} - {array.offset} : 0)" if array.offset else size
+        return Value(U64, f"({room} / {type_.stride})")
+
+    def _call(self, result: Type, id_: int, callee: int, words: tuple[int, ...]) -> Value:
+        builder, start = self._builder, len(self._builder.lines)
+        arguments = [
+            self._memory.address(self._place(word)) if isinstance(type_, Pointer) else self._value(word).bare
+            for word, (_, type_) in zip(words, self._module.functions[callee].parameters, strict=True)
+        ]
+        arguments += [own if self._is_kernel else name for _, name, own in self._context.passing(callee)]
+        value = Value(result, f"{self._context.names[callee]}({', '.join(arguments)})")
+        if result == VOID or id_ not in self._facts.uses:
+            builder.emit(f"{value.text};")
+        else:
+            value = builder.keep(value)
+        if self._rejoins and len(self._context.facts[callee].order) > 1:
+            builder.lines[start:] = self._rejoined(builder.lines[start:])
+        return value

@@ -1,0 +1,60 @@
+"""A whole module as one file of C."""
+
+import math
+from dataclasses import dataclass
+
+from vkcompute.toolchain.module import Module
+from vkcompute.toolchain.opcodes import Storage
+from vkcompute.toolchain.reflection import Interface
+from vkcompute.toolchain.translate.analysis import analyse, find_tables
+from vkcompute.toolchain.translate.dialect import Dialect
+from vkcompute.toolchain.translate.function import Context, FunctionWriter
+from vkcompute.toolchain.translate.unit import Unit
+from vkcompute.toolchain.translate.values import stem
+from vkcompute.toolchain.translate.variables import Variables
+
+
+@dataclass(frozen=True)
+class Translation:
+    """C source, and how to call its kernel.
+
+    The parameters are, in order: for each slot a pointer (in OpenCL a buffer and a 64-bit offset in bytes), aligned to
+    16 bytes; the 64-bit size in bytes of each `measured` slot; and the push constants, padded to `push_bytes`.
+    """
+
+    source: str
+    entry: str
+    measured: tuple[int, ...]
+    push_bytes: int
+
+
+def write_kernel(module: Module, interface: Interface, name: str, dialect: Dialect, distinct: bool) -> Translation:
+    unit, facts = Unit(dialect), analyse(module)
+    entry = f"{stem(name.removesuffix('.comp').removesuffix('.spv'), 'shader')}_kernel"
+    tables = find_tables(module, facts)
+    variables = Variables(unit, module, interface, distinct)
+    used = [module.variables[id_] for id_ in sorted(facts[module.entry.id].variables - tables.keys())]
+    declared = {variable.id: variables.declare(variable) for variable in used if variable.storage != Storage.Input}
+    named = [*facts, *(variable.id for variable in used if variable.storage == Storage.Input)]
+    names = {id_: unit.names.add(module.names.get(id_, ""), "function" if id_ in facts else "input") for id_ in named}
+    context = Context(unit, module, facts, names, declared, tables)
+
+    functions = [variables.push_type]
+    for id_ in facts:
+        function = module.functions[id_]
+        writer = FunctionWriter(context, function)
+        if function is module.entry:
+            x, y, z = module.group_size
+            head = dialect.kernel.format(x=x, y=y, z=z, invocations=math.prod(module.group_size))
+            parameters = ",".join(f"\n    {parameter}" for parameter in variables.parameters)
+            functions.append(_function(f"{head}\n{entry}({parameters or 'void'})", variables.prologue + writer.body()))
+        else:
+            parameters = ", ".join([*writer.parameters, *(declaration for declaration, _, _ in context.passing(id_))])
+            head = f"INLINE {unit.type(function.result)} {names[id_]}({parameters or 'void'})"
+            functions.append(_function(head, writer.body()))
+    title = f"// {dialect.name}, translated from SPIR-V by vkcompute. Launch it in groups of {module.group_size}.\n\n"
+    return Translation(title + unit.text(functions), entry, variables.measured, variables.push_bytes)
+
+
+def _function(head: str, body: list[str]) -> str:
+    return "\n".join([f"{head} {{", *(f"    {line}" for line in body), "}"])

@@ -1,0 +1,219 @@
+"""What a translation declares before its functions: types, constant tables and helpers, each when first needed."""
+
+import math
+import re
+import textwrap
+from collections.abc import Sequence
+
+import numpy as np
+
+from vkcompute.errors import ShaderError
+from vkcompute.toolchain import constants
+from vkcompute.toolchain.translate.dialect import Dialect
+from vkcompute.toolchain.translate.values import BOOL, DOUBLE, HALF, VOID, Names, Value, count_of, part_of
+from vkcompute.toolchain.types import ArrayType, Matrix, Opaque, Scalar, Struct, Type, Vector
+
+# For each scalar: its name, the prefix of its vectors' names, and OpenCL's name for it.
+_SCALARS = {
+    ("bool", 32): ("bool", "b", ""),
+    ("int", 8): ("i8", "i8", "char"),
+    ("int", 16): ("i16", "i16", "short"),
+    ("int", 32): ("int", "i", "int"),
+    ("int", 64): ("i64", "i64", "long"),
+    ("uint", 8): ("u8", "u8", "uchar"),
+    ("uint", 16): ("u16", "u16", "ushort"),
+    ("uint", 32): ("uint", "u", "uint"),
+    ("uint", 64): ("u64", "u64", "ulong"),
+    ("float", 16): ("f16", "f16", "ushort"),
+    ("float", 32): ("float", "", "float"),
+    ("float", 64): ("double", "d", "double"),
+}
+_NARROW_TYPES = """\
+typedef signed char i8;
+typedef unsigned char u8;
+typedef short i16;
+typedef unsigned short u16;
+typedef unsigned short f16;  // the bits of a half, which is computed as a float and rounded at each step"""
+_OPERAND = re.compile(r"\$([a-d])")
+
+
+class Unit:
+    """One file of C."""
+
+    def __init__(self, dialect: Dialect) -> None:
+        self.dialect = dialect
+        self.names = Names()
+        self.enabled: set[str] = set()
+        self._type_names: dict[Type, str] = {}
+        self._members: dict[int, list[str]] = {}
+        self._declarations: dict[str, str] = {}
+        self._tables: dict[tuple[str, str], str] = {}
+        self._helpers: dict[str, str] = {}
+
+    def text(self, functions: Sequence[str]) -> str:
+        parts = [self.dialect.enables[feature] for feature in sorted(self.enabled & set(self.dialect.enables))]
+        parts += [f"{self.dialect.prelude}\n{_NARROW_TYPES}", "\n".join(self._declarations.values())]
+        return "\n\n".join(filter(None, [*parts, *self._helpers.values(), *functions])) + "\n"
+
+    def type(self, type_: Type) -> str:
+        """The C name of a type, in memory that has no explicit layout."""
+        name = self._type_names.get(type_)
+        if name is None:
+            name = self._type_names[type_] = self._declare(type_)
+        return name
+
+    def _declare(self, type_: Type) -> str:
+        match type_:
+            case Scalar():
+                if type_ == DOUBLE:
+                    self.enabled.add("float64")
+                return _SCALARS[type_.kind, type_.bits][0]
+            case Vector():
+                return self._declare_vector(type_)
+            case Matrix():
+                name = self.type(type_.column)[:-1].replace("vec", "mat") + f"{type_.count}x{type_.column.count}"
+                fields = f"{self.type(type_.column)} at[{type_.count}];"
+            case ArrayType():
+                if (type_.count or 0) < 1:
+                    raise ShaderError(f"an array has {type_.count} elements, expected at least 1")
+                name = f"array{type_.count}_{self.type(type_.element)}_t".replace("__", "_0")
+                fields = f"{self.type(type_.element)} at[{type_.count}];"
+            case Struct():
+                name = self.names.add(f"{type_.name} t", "struct") + "s"
+                members = enumerate(type_.members)
+                fields = " ".join(f"{self.type(m.type)} {self.member(type_, at)};" for at, m in members) or "u8 none;"
+            case Opaque(name="void"):
+                return "void"
+            case _:
+                raise ShaderError("damaged SPIR-V: a pointer or a function is used as a value")
+        self._declarations[name] = f"typedef struct {{ {fields} }} {name};"
+        return name
+
+    def _declare_vector(self, vector: Vector) -> str:
+        _, prefix, native = _SCALARS[vector.element.kind, vector.element.bits]
+        name, element, axes = f"{prefix}vec{vector.count}", self.type(vector.element), "xyzw"[: vector.count]
+        if self._is_native(vector):
+            self._declarations[name] = f"typedef {native}{vector.count} {name};"
+            return name
+        wide = vector.count != 3 and vector.element != BOOL
+        aligned = f"ALIGNED({min(16, vector.count * vector.element.bits // 8)}) " if wide else ""
+        parameters = ", ".join(f"{element} {axis}" for axis in axes)
+        self._declarations[name] = (
+            f"typedef struct {aligned}{{ {element} {', '.join(axes)}; }} {name};\n"
+            f"INLINE {name} make_{name}({parameters}) {{ {name} v = {{{', '.join(axes)}}}; return v; }}"
+        )
+        return name
+
+    def _is_native(self, vector: Vector) -> bool:
+        return self.dialect.native_vectors and vector.count != 3 and vector.element != BOOL
+
+    def stored_type(self, type_: Type) -> str:
+        """The type through which a buffer is read and written: one that may alias any other."""
+        name = self.type(type_)
+        if not self.dialect.may_alias:
+            return name
+        self._declarations[f"any_{name}"] = f"typedef {name} {self.dialect.may_alias} any_{name};"
+        return f"any_{name}"
+
+    def member(self, struct: Struct, index: int) -> str:
+        if struct.id not in self._members:
+            names = Names()
+            self._members[struct.id] = [names.add(member.name, "member") for member in struct.members]
+        return self._members[struct.id][index]
+
+    def selector(self, type_: Type, index: int) -> str:
+        """What follows a composite to name one of its parts."""
+        if isinstance(type_, Struct):
+            return f".{self.member(type_, index)}"
+        return f".{'xyzw'[index]}" if isinstance(type_, Vector) else f".at[{index}]"
+
+    def vector(self, parts: Sequence[Value]) -> Value:
+        """The vector of these components, or the scalar itself if there is one only."""
+        if len(parts) == 1:
+            return parts[0]
+        type_ = Vector(parts[0].scalar, len(parts))
+        maker = f"({self.type(type_)})" if self._is_native(type_) else f"make_{self.type(type_)}"
+        text = f"{maker}({', '.join(part.bare for part in parts)})"
+        return Value(type_, f"({text})" if self._is_native(type_) else text, tuple(parts))
+
+    def constant(self, type_: Type, value: constants.Value, name: str = "") -> Value:
+        if isinstance(type_, Scalar):
+            return Value(type_, self._literal(type_, value), constant=value)
+        if isinstance(type_, Vector):
+            return self.vector([self.constant(type_.element, part) for part in value])._replace(constant=value)
+        key = self.type(type_), self._initializer(type_, value)
+        if key not in self._tables:
+            table = self._tables[key] = f"{self.names.add(name, 'table')}{len(self._tables)}c"
+            declaration = f"{self.dialect.table} {key[0]} {table} = {key[1]};"
+            self._declarations[table] = textwrap.fill(
+                declaration, 120, subsequent_indent="    ", break_on_hyphens=False
+            )
+        return Value(type_, self._tables[key], constant=value)
+
+    def _initializer(self, type_: Type, value: constants.Value) -> str:
+        if isinstance(type_, Scalar):
+            return self._literal(type_, value, in_table=True)
+        parts = ", ".join(self._initializer(part_of(type_, at), value[at]) for at in range(count_of(type_)))
+        if isinstance(type_, Vector) and self._is_native(type_):
+            return f"({self.type(type_)})({parts})"
+        return f"{{{parts or 0}}}" if isinstance(type_, Vector | Struct) else f"{{{{{parts}}}}}"
+
+    def _literal(self, type_: Scalar, value: constants.Value, in_table: bool = False) -> str:
+        name = self.type(type_)
+        if type_ == BOOL:
+            return "true" if value else "false"
+        if type_ == HALF:
+            return f"(f16)0x{int(np.float16(value).view(np.uint16)):04x}"
+        if type_.kind == "float":
+            suffix = "f" if type_.bits == 32 else ""
+            if not math.isfinite(value):
+                text = self.dialect.forms["nan" if math.isnan(value) else "infinity"]
+                return f"({'-' if math.copysign(1, value) < 0 else ''}({name}){text})"
+            text = str(type_.dtype.type(value)) + suffix
+        elif type_.bits < 32:
+            return f"({name}){value}"
+        else:
+            suffix = ("u" if type_.kind == "uint" else "") + (self.dialect.long_suffix if type_.bits == 64 else "")
+            text = f"{value + 1}{suffix} - 1" if value == -(1 << type_.bits - 1) else f"{value}{suffix}"
+        return f"({text})" if text[0] == "-" and not in_table else text
+
+    def call(self, name: str, form: str, result: Type, *operands: Value, types: Sequence[str] = ()) -> Value:
+        """Apply a form: in place if it is an expression that needs each operand once, else through a helper.
+
+        `types` gives the C types of the first operands, where those are pointers.
+        """
+        if "$T" in form or "$f" in form:
+            first = operands[0].scalar
+            form = form.replace("$T", self.type(first)).replace("$f", "f" if first.bits == 32 else "")
+        uses = _OPERAND.findall(form)
+        if ";" not in form and len(uses) == len(set(uses)):
+            return Value(result, _substitute(form, operands))
+        return self.helper(
+            name, form if ";" in form else f"return {Value(result, form).bare};", result, *operands, types=types
+        )
+
+    def helper(self, name: str, body: str, result: Type, *operands: Value, types: Sequence[str] = ()) -> Value:
+        """Call a function with the given body. Its name and its operands' types must tell it from any other."""
+        kinds = [self.type(operand.type) for operand in operands]
+        named = [*kinds, self.type(result)] if result not in (VOID, BOOL) else kinds
+        name = "_".join([name, *(named if len(set(named)) > 1 else named[:1])])
+        if name not in self._helpers:
+            declared = [*types, *kinds[len(types) :]]
+            parameters = ", ".join(f"{type_} {letter}" for type_, letter in zip(declared, "abcd", strict=False))
+            lines = textwrap.indent(_OPERAND.sub(r"\1", body), "    ")
+            self._helpers[name] = f"INLINE {self.type(result)} {name}({parameters or 'void'}) {{\n{lines}\n}}"
+        return Value(result, f"{name}({', '.join(operand.bare for operand in operands)})")
+
+    def form(self, name: str, result: Type, *operands: Value) -> Value:
+        """Apply one of the dialect's forms."""
+        return self.call(name, self.dialect.forms[name], result, *operands)
+
+
+def _substitute(form: str, operands: Sequence[Value]) -> str:
+    def text(match: re.Match[str]) -> str:
+        operand = operands[ord(match[1]) - ord("a")]
+        before, after = form[: match.start()], form[match.end() :]
+        is_argument = re.search(r"(\w\(|, )$", before) and after[:1] in (",", ")")
+        return operand.bare if is_argument else operand.text
+
+    return _OPERAND.sub(text, form)

@@ -1,0 +1,232 @@
+"""Whether the types of an instruction's operands and result fit together."""
+
+from collections.abc import Sequence
+
+from vkcompute.toolchain.constants import Value
+from vkcompute.toolchain.opcodes import Op, Storage
+from vkcompute.toolchain.signatures import ATOMICS, GLSL_SIGNATURES, SIGNATURES, Glsl, letters
+from vkcompute.toolchain.types import ArrayType, Matrix, Opaque, Pointer, Scalar, Struct, Type, Vector
+from vkcompute.toolchain.validation.declarations import parts_of
+
+Shape = tuple[str, int, int]  # F, I or B; the count of components; their bits. Empty for any other type.
+
+_BOOL, _MASK, _WORD = ("B", 1, 32), ("I", 4, 32), ("I", 1, 32)
+_READ_ONLY = {Storage.Input, Storage.PushConstant}
+_CLUSTERED = 3
+# Instructions whose result and last operand have fixed shapes.
+_FIXED: dict[int, tuple[Shape, Shape]] = {
+    Op.GroupNonUniformElect: (_BOOL, _WORD),
+    Op.GroupNonUniformAll: (_BOOL, _BOOL),
+    Op.GroupNonUniformAny: (_BOOL, _BOOL),
+    Op.GroupNonUniformBallot: (_MASK, _BOOL),
+    Op.GroupNonUniformInverseBallot: (_BOOL, _MASK),
+    Op.GroupNonUniformBallotBitCount: (_WORD, _MASK),
+    Op.GroupNonUniformBallotFindLSB: (_WORD, _MASK),
+    Op.GroupNonUniformBallotFindMSB: (_WORD, _MASK),
+}
+_PACKS: dict[str, tuple[Shape, Shape]] = {
+    **dict.fromkeys(("Snorm4x8", "Unorm4x8"), (_WORD, ("F", 4, 32))),
+    **dict.fromkeys(("Snorm2x16", "Unorm2x16", "Half2x16"), (_WORD, ("F", 2, 32))),
+    "Double2x32": (("F", 1, 64), ("I", 2, 32)),
+}
+
+
+def _shape(type_: Type | None) -> Shape:
+    if isinstance(type_, Vector):
+        return _shape(type_.element)[0], type_.count, type_.element.bits
+    if isinstance(type_, Scalar):
+        return {"float": "F", "bool": "B"}.get(type_.kind, "I"), 1, type_.bits
+    return "", 0, 0
+
+
+def fits(op: int, result: Type, types: Sequence[Type], known: Sequence[Value], words: Sequence[int]) -> bool:
+    """`result` is the function's if the instruction has none, and `known` holds the values of constant operands."""
+    if op == Op.Phi:
+        return True
+    signature = GLSL_SIGNATURES[words[1]] if op == Op.ExtInst else SIGNATURES[op]
+    rules = letters(signature, len(types) if op == Op.ExtInst else len(words))
+    if rules is None or (signature[0] in "FIB" and signature[0] != _shape(result)[0]):
+        return False
+    rules = rules.replace("#", "").replace("l", "")
+    if not all(_obeys(rule, result, types[at], types[at - 1], known[at]) for at, rule in enumerate(rules)):
+        return False
+    if op == Op.ExtInst:
+        return _fits_extended(Glsl(words[1]), result, types)
+    if op in _FIXED:
+        return (_shape(result), _shape(types[-1])) == _FIXED[op]
+    if types and isinstance(types[0], Pointer):
+        return _fits_pointer(op, result, types[0], types[1:], known[1:], words[1:])
+    return _fits_values(op, result, types, words)
+
+
+def _obeys(rule: str, result: Type, type_: Type, before: Type, known: Value) -> bool:
+    (kind, count, bits), wanted = _shape(type_), _shape(result)
+    match rule:
+        case "=":
+            return type_ == result
+        case "i":
+            return (kind, count, bits) == wanted
+        case "n" | "f" | "b":
+            return (kind, count) == ({"n": "I", "f": "F", "b": "B"}[rule], wanted[1])
+        case "~":
+            return (kind, count, bits) == _shape(before)
+        case "k" | "c":
+            return (kind, count) == ("I", 1) and (rule == "k" or known is not None)
+        case "p":
+            return isinstance(type_, Pointer)
+    return not isinstance(type_, Pointer | Opaque)
+
+
+def _part(type_: Type | None, index: int | None, checked: bool = True) -> Type | None:
+    """The type of a composite's part. Only a struct's index must be known, and within bounds unless `checked`."""
+    if isinstance(type_, Struct):
+        return type_.members[index].type if index is not None and 0 <= index < len(type_.members) else None
+    if not isinstance(type_, Vector | Matrix | ArrayType) or (checked and (index or 0) >= (type_.count or 0)):
+        return None
+    return type_.column if isinstance(type_, Matrix) else type_.element
+
+
+def _reached(type_: Type | None, path: Sequence[int | None], checked: bool = True) -> Type | None:
+    for index in path:
+        type_ = _part(type_, index, checked)
+    return type_
+
+
+def _fits_pointer(
+    op: int, result: Type, pointer: Pointer, types: Sequence[Type], known: Sequence[Value], words: Sequence[int]
+) -> bool:
+    target, is_writable = pointer.target, pointer.storage not in _READ_ONLY
+    if op in ATOMICS:
+        return isinstance(target, Scalar) and is_writable and target == (types[-1] if op == Op.AtomicStore else result)
+    match op:
+        case Op.Load:
+            return result == target and _are_memory_operands(words)
+        case Op.Store:
+            return types[0] == target and is_writable and _are_memory_operands(words[1:])
+        case Op.CopyMemory:
+            return isinstance(types[0], Pointer) and types[0].target == target and is_writable
+        case Op.AccessChain | Op.InBoundsAccessChain:
+            reached = _reached(target, known, checked=False)
+            return reached is not None and result == Pointer(pointer.storage, reached)
+        case Op.ArrayLength:
+            array = _part(target, words[0]) if isinstance(target, Struct) else None
+            return isinstance(array, ArrayType) and array.count is None and _shape(result) == _WORD
+    return True
+
+
+def _are_memory_operands(words: Sequence[int]) -> bool:
+    """A mask, then an alignment and a scope if it asks for them."""
+    return not words or (words[0] < 0x40 and len(words) == 1 + (words[0] & 0x1A).bit_count())
+
+
+def _fits_values(op: int, result: Type, types: Sequence[Type], words: Sequence[int]) -> bool:
+    first = types[0] if types else result
+    kind, count, bits = _shape(result)
+    match op:
+        case Op.Variable:
+            is_local = isinstance(result, Pointer) and result.storage == words[0] == Storage.Function
+            return is_local and all(Pointer(Storage.Function, type_) == result for type_ in types)
+        case Op.Return:
+            return isinstance(result, Opaque)
+        case Op.ReturnValue:
+            return first == result
+        case Op.BranchConditional:
+            return _shape(first) == _BOOL and len(words) in (3, 5)
+        case Op.Select:
+            return _shape(first) in (_BOOL, ("B", count, 32)) and not isinstance(result, Pointer)
+        case Op.CompositeExtract:
+            return len(words) > 1 and _reached(first, words[1:]) == result
+        case Op.CompositeInsert:
+            return len(words) > 2 and _reached(result, words[2:]) == first
+        case Op.CompositeConstruct if isinstance(result, Vector):
+            return [
+                part for type_ in types for part in (parts_of(type_) if _shape(type_)[1] > 1 else [type_])
+            ] == parts_of(result)
+        case Op.CompositeConstruct:
+            return bool(types) and len(types) == getattr(result, "count", len(types)) and [*types] == parts_of(result)
+        case Op.VectorShuffle:
+            joined = [part for type_ in types if isinstance(type_, Vector) for part in parts_of(type_)]
+            picks = [0 if index == 0xFFFFFFFF else index for index in words[2:]]
+            is_vectors = all(isinstance(type_, Vector) for type_ in (result, *types)) and len(picks) == count
+            return is_vectors and max(picks) < len(joined) and set(joined) == set(parts_of(result))
+        case Op.VectorExtractDynamic:
+            return isinstance(first, Vector) and first.element == result
+        case Op.VectorInsertDynamic | Op.VectorTimesScalar:
+            return isinstance(result, Vector) and result.element == types[1] and (kind == "F" or len(types) == 3)
+        case Op.Bitcast:
+            other, other_count, other_bits = _shape(first)
+            return {kind, other} <= {"F", "I"} and count * bits == other_count * other_bits
+        case Op.CopyLogical:
+            return isinstance(result, ArrayType | Struct) and _match_logically(first, result)
+        case Op.Any | Op.All:
+            return count == 1 and isinstance(first, Vector) and first.element == result
+        case Op.IAddCarry | Op.ISubBorrow | Op.UMulExtended | Op.SMulExtended:
+            return (
+                isinstance(result, Struct) and _shape(first)[0] == "I" and parts_of(result) == [*types] == [first] * 2
+            )
+        case Op.GroupNonUniformAllEqual:
+            return count == 1 and _shape(types[1])[1] > 0
+        case Op.GroupNonUniformBallotBitExtract:
+            return count == 1 and _shape(types[1]) == _MASK
+        case _ if Op.GroupNonUniformIAdd <= op <= Op.GroupNonUniformLogicalXor:
+            return words[1] <= _CLUSTERED and (words[1] == _CLUSTERED) == (len(types) == 3)
+        case _ if Op.GroupNonUniformElect <= op <= Op.GroupNonUniformQuadSwap:
+            return count > 0
+    return _fits_algebra(op, result, types)
+
+
+def _fits_algebra(op: int, result: Type, types: Sequence[Type]) -> bool:
+    match op, *types:
+        case Op.Dot, Vector() as a, b:
+            return a == b and a.element == result
+        case Op.Transpose, Matrix() as a:
+            return result == Matrix(Vector(a.column.element, a.count), a.column.count)
+        case Op.MatrixTimesScalar, Matrix() as a, b:
+            return b == a.column.element
+        case Op.MatrixTimesVector, Matrix() as a, b:
+            return b == Vector(a.column.element, a.count) and result == a.column
+        case Op.VectorTimesMatrix, a, Matrix() as b:
+            return a == b.column and result == Vector(b.column.element, b.count)
+        case Op.MatrixTimesMatrix, Matrix() as a, Matrix() as b:
+            return b.column == Vector(a.column.element, a.count) and result == Matrix(a.column, b.count)
+        case Op.OuterProduct, Vector() as a, Vector() as b:
+            return a.element == b.element and result == Matrix(a, b.count)
+    return op != Op.Transpose and not Op.MatrixTimesScalar <= op <= Op.Dot
+
+
+def _match_logically(a: Type, b: Type) -> bool:
+    if isinstance(a, ArrayType) and isinstance(b, ArrayType):
+        return a.count == b.count and _match_logically(a.element, b.element)
+    if isinstance(a, Struct) and isinstance(b, Struct):
+        return len(a.members) == len(b.members) and all(map(_match_logically, parts_of(a), parts_of(b)))
+    return a == b
+
+
+def _fits_extended(number: Glsl, result: Type, types: Sequence[Type]) -> bool:
+    first, last = types[0], types[-1]
+    if number.name.startswith("Pack"):
+        return (_shape(result), _shape(first)) == _PACKS[number.name.removeprefix("Pack")]
+    if number.name.startswith("Unpack"):
+        return (_shape(first), _shape(result)) == _PACKS[number.name.removeprefix("Unpack")]
+    match number:
+        case Glsl.Determinant | Glsl.MatrixInverse:
+            is_square = isinstance(first, Matrix) and first.count == first.column.count
+            return is_square and result in (first, _reached(first, (0, 0)))
+        case Glsl.Length | Glsl.Distance:
+            return isinstance(result, Scalar) and result == (first.element if isinstance(first, Vector) else first)
+        case Glsl.Cross:
+            return _shape(result)[1] == 3
+        case Glsl.Refract:
+            return _shape(last)[:2] == ("F", 1)
+        case Glsl.Modf | Glsl.Frexp:
+            is_writable = isinstance(last, Pointer) and last.storage not in _READ_ONLY
+            return is_writable and _are_split(number == Glsl.Modf, first, getattr(last, "target", None))
+        case Glsl.ModfStruct | Glsl.FrexpStruct:
+            parts = parts_of(result) if isinstance(result, Struct) else []
+            return len(parts) == 2 and parts[0] == first and _are_split(number == Glsl.ModfStruct, *parts)
+    return True
+
+
+def _are_split(is_modf: bool, first: Type, second: Type | None) -> bool:
+    kind, count, _ = _shape(first)
+    return kind == "F" and (second == first if is_modf else _shape(second)[:2] == ("I", count))
