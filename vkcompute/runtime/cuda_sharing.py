@@ -1,0 +1,65 @@
+"""Sharing CUDA memory with other libraries, through DLPack and `__cuda_array_interface__`."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from vkcompute.errors import ArgumentError, ArgumentTypeError, UnsupportedError
+
+LEGACY_STREAM = 1  # its handle in CUDA, and its number in both protocols
+_DLPACK_CUDA, _DLPACK_MANAGED = 2, 13
+_REFUSALS = (BufferError, TypeError, ValueError, RuntimeError)
+
+
+class _ForLegacyStream:
+    """A DLPack producer that is told to order its work before ours, whichever stream is CuPy's current one."""
+
+    def __init__(self, producer: Any) -> None:
+        self._producer = producer
+        self.__dlpack_device__ = producer.__dlpack_device__
+
+    def __dlpack__(self, **options: Any) -> Any:
+        return self._producer.__dlpack__(**{**options, "stream": LEGACY_STREAM})
+
+
+def view(foreign: Any, device: int) -> Any:
+    """A contiguous CuPy array of another library's array on a device, or None if that is not in CUDA memory."""
+    import cupy
+
+    what = f"array: cannot share a {type(foreign).__name__}"
+    try:
+        if hasattr(foreign, "__dlpack_device__"):
+            if foreign.__dlpack_device__()[0] not in (_DLPACK_CUDA, _DLPACK_MANAGED):
+                return None
+            holder = int(foreign.__dlpack_device__()[1])
+            array = cupy.from_dlpack(_ForLegacyStream(foreign)) if holder == device else None
+        elif interface := getattr(foreign, "__cuda_array_interface__", None):
+            pointer = interface["data"][0]
+            holder = cupy.cuda.runtime.pointerGetAttributes(pointer).device if pointer else device
+            array = cupy.asarray(foreign) if holder == device else None
+        else:
+            return None
+    except _REFUSALS as error:
+        raise ArgumentTypeError(f"{what}: {error}") from None
+    if array is None:
+        raise ArgumentError(f"{what}: expected it on cuda:{device}, got one on cuda:{holder}")
+    if array.dtype.kind not in "biufc":
+        raise ArgumentTypeError(f"{what}: expected one of NumPy's dtypes of numbers, got {array.dtype}")
+    with cupy.cuda.Stream.null:
+        return array if array.flags.c_contiguous else array.copy(order="C")
+
+
+def export(owner: Any, device: int, options: Mapping[str, Any]) -> Any:
+    """A DLPack capsule of what `owner.__cuda_array_interface__` describes. The consumer's stream waits for ours."""
+    import cupy
+
+    interface = owner.__cuda_array_interface__
+    shape, dtype = interface["shape"], np.dtype(interface["typestr"])
+    memory = cupy.cuda.UnownedMemory(interface["data"][0], math.prod(shape) * dtype.itemsize, owner, device)
+    try:
+        with cupy.cuda.Stream.null:
+            return cupy.ndarray(shape, dtype, cupy.cuda.MemoryPointer(memory, 0)).__dlpack__(**options)
+    except _REFUSALS as error:
+        raise UnsupportedError(f"an array of {dtype} cannot be given through DLPack: {error}") from None

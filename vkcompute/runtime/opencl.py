@@ -1,0 +1,341 @@
+"""The OpenCL backend, on pyopencl."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import struct
+import warnings
+from collections.abc import Callable, Sequence
+from typing import Any, Literal, ParamSpec, TypeVar
+
+import numpy as np
+
+from vkcompute.errors import DeviceError, DeviceLostError, Error, OutOfMemoryError, UnavailableError
+from vkcompute.runtime import cache, translated
+from vkcompute.runtime.backend import Backend, Command, Copy, Fill, Launch, Region
+from vkcompute.runtime.info import VENDORS, DeviceInfo, Limits
+from vkcompute.runtime.pinned import PinnedRing
+from vkcompute.toolchain.shader import Shader
+from vkcompute.toolchain.translate import OPENCL, OPENCL_NVIDIA, Dialect, Translation
+
+_CPU_HINT = 'for one on the CPU, `sudo apt-get install pocl-opencl-icd` or `pip install "pyopencl[pocl]"`'
+_OPTIONS = ["-cl-std=CL1.2", "-w"]
+_OUT_OF_MEMORY = {-4, -6, -61}  # MEM_OBJECT_ALLOCATION_FAILURE, OUT_OF_HOST_MEMORY, INVALID_BUFFER_SIZE
+_LOST = {-2, -5, -14, -36, -9999}  # what drivers answer once a kernel has faulted; the last is NVIDIA's own
+_SLOT_BYTES = 24  # of a kernel's parameters: a pointer, an offset and perhaps a size
+_U64 = struct.Struct("=Q").pack
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+cl: Any = None  # pyopencl, once `_find` has imported it
+
+
+def _find() -> list[Any]:
+    """Every device that compiles OpenCL C 1.2, once each."""
+    global cl
+    try:
+        import pyopencl
+    except (ImportError, OSError) as error:
+        raise UnavailableError(
+            f"pyopencl cannot be imported ({error}). `pip install pyopencl` uses your GPU's driver, and "
+            '`pip install "pyopencl[pocl]"` brings a device on the CPU too'
+        ) from None
+    cl = pyopencl
+    try:
+        platforms = {(platform.name, platform.version): platform for platform in cl.get_platforms()}
+    except cl.Error as error:
+        raise UnavailableError(f"no OpenCL driver is installed ({error}). Install your GPU's; {_CPU_HINT}") from None
+    devices = []
+    for platform in platforms.values():
+        with contextlib.suppress(cl.Error):  # a driver whose hardware is absent
+            devices += [device for device in platform.get_devices() if _is_usable(device)]
+    if not devices:
+        names = ", ".join(name for name, _ in platforms) or "none"
+        raise UnavailableError(f"no OpenCL driver ({names}) has a device with OpenCL 1.2; {_CPU_HINT}")
+    return devices
+
+
+def _is_usable(device: Any) -> bool:
+    is_old = device.version.split()[1] in ("1.0", "1.1")
+    has_int64 = device.profile == "FULL_PROFILE" or "cles_khr_int64" in device.extensions
+    return device.available and device.compiler_available and device.endian_little and has_int64 and not is_old
+
+
+def _dialect(device: Any) -> Dialect:
+    return OPENCL_NVIDIA if device.platform.name == "NVIDIA CUDA" else OPENCL
+
+
+def _kind(device: Any) -> Literal["discrete", "integrated", "cpu", "other"]:
+    if device.type & cl.device_type.CPU:
+        return "cpu"
+    if device.type & cl.device_type.GPU:
+        return "integrated" if device.host_unified_memory else "discrete"
+    return "other"
+
+
+def _describe(index: int, device: Any) -> DeviceInfo:
+    extensions, dialect = set(device.extensions.split()), _dialect(device)
+    x, y, z = device.max_work_item_sizes[:3]
+    slots = (device.max_parameter_size - translated.PUSH_CONSTANT_BYTES) // _SLOT_BYTES
+    limits = Limits(
+        group_invocations=device.max_work_group_size,
+        group_size=(x, y, z),
+        group_count=translated.GROUP_COUNT if device.address_bits == 64 else (65535, 65535, 65535),
+        shared_bytes=device.local_mem_size,
+        buffers=min(64, slots - translated.UNIFORM_BLOCKS),
+        binding_bytes=min(device.max_mem_alloc_size, translated.BINDING_BYTES),
+        uniform_blocks=translated.UNIFORM_BLOCKS,
+        uniform_bytes=min(device.max_mem_alloc_size, translated.BINDING_BYTES),
+        push_constant_bytes=translated.PUSH_CONSTANT_BYTES,
+        allocation_bytes=device.max_mem_alloc_size,
+        memory_bytes=device.global_mem_size,
+    )
+    atomics64 = {"cl_khr_int64_base_atomics", "cl_khr_int64_extended_atomics"} <= extensions
+    return DeviceInfo(
+        id=f"opencl:{index}",
+        name=device.name.strip(),
+        vendor=VENDORS.get(device.vendor_id, device.vendor.strip()),
+        kind=_kind(device),
+        driver=f"{device.platform.name.strip()} {device.driver_version.strip()}",
+        subgroup_size=dialect.subgroup_size,
+        limits=limits,
+        features=translated.features(dialect, float64="cl_khr_fp64" in extensions, atomics64=atomics64),
+    )
+
+
+def _converted(error: Any) -> Error:
+    code = getattr(error, "code", None)
+    kind = OutOfMemoryError if code in _OUT_OF_MEMORY else DeviceLostError if code in _LOST else DeviceError
+    return kind(f"OpenCL: {error}")
+
+
+def _typed_errors(function: Callable[P, R]) -> Callable[P, R]:
+    @functools.wraps(function)
+    def guarded(*arguments: P.args, **keywords: P.kwargs) -> R:
+        try:
+            return function(*arguments, **keywords)
+        except Exception as error:
+            if cl is not None and isinstance(error, cl.Error):
+                raise _converted(error) from None
+            raise
+
+    return guarded
+
+
+@_typed_errors
+def list_devices() -> list[DeviceInfo]:
+    return [_describe(index, device) for index, device in enumerate(_find())]
+
+
+@_typed_errors
+def open_device(index: int) -> Backend:
+    return OpenclBackend(index, _find()[index])
+
+
+class _Slab:
+    """A buffer that equals only itself. pyopencl compares handles, which a driver uses again."""
+
+    def __init__(self, buffer: Any) -> None:
+        self.buffer = buffer
+
+
+class _Variant:
+    """A compiled kernel, which keeps its arguments from one launch to the next."""
+
+    def __init__(self, kernel: Any, translation: Translation) -> None:
+        self.kernel = kernel
+        self._translation = translation
+        self._regions: tuple[Region, ...] = ()
+
+    def bind(self, regions: tuple[Region, ...], push: bytes) -> None:
+        set_arg, measured = self.kernel.set_arg, self._translation.measured
+        if regions != self._regions:
+            self._regions = ()
+            for slot, (slab, offset, _) in enumerate(regions):
+                set_arg(2 * slot, slab.buffer)
+                set_arg(2 * slot + 1, _U64(offset))
+            for at, slot in enumerate(measured, 2 * len(regions)):
+                set_arg(at, _U64(regions[slot][2]))
+            self._regions = regions
+        if push:
+            set_arg(2 * len(regions) + len(measured), push.ljust(self._translation.push_bytes, b"\0"))
+
+
+class _Program:
+    def __init__(self, shader: Shader) -> None:
+        self.shader = shader
+        self.hazards = translated.hazards(shader)
+        self.variants: dict[bool, _Variant] = {}  # by whether its buffers are distinct
+
+
+def _wait(event: Any) -> None:
+    translated.wait_while(lambda: event.command_execution_status > 0)
+    event.wait()
+
+
+class _Pinned(PinnedRing):
+    def __init__(self, queue: Any) -> None:
+        super().__init__()
+        self._queue = queue
+
+    def _allocate(self, nbytes: int) -> np.ndarray:
+        buffer = cl.Buffer(self._queue.context, cl.mem_flags.ALLOC_HOST_PTR, nbytes)
+        flags = cl.map_flags.READ | cl.map_flags.WRITE
+        return cl.enqueue_map_buffer(self._queue, buffer, flags, 0, (nbytes,), np.uint8)[0]
+
+    def _start(self, memory: _Slab, offset: int, host: np.ndarray, upload: bool) -> Any:
+        if upload:
+            event = cl.enqueue_copy(self._queue, memory.buffer, host, dst_offset=offset, is_blocking=False)
+        else:
+            event = cl.enqueue_copy(self._queue, host, memory.buffer, src_offset=offset, is_blocking=False)
+        self._queue.flush()
+        return event
+
+    def _wait(self, transfer: Any) -> None:
+        _wait(transfer)
+
+
+class OpenclBackend(Backend):
+    alignment = 16
+
+    def __init__(self, index: int, device: Any) -> None:
+        self.info = _describe(index, device)
+        self._device = device
+        self._context = cl.Context([device])
+        self._queue = cl.CommandQueue(self._context, properties=cl.command_queue_properties.PROFILING_ENABLE)
+        self._pinned = _Pinned(self._queue) if self.info.kind == "discrete" else None
+        self._slabs: set[_Slab] = set()
+
+    @_typed_errors
+    def allocate(self, nbytes: int) -> _Slab:
+        buffer = cl.Buffer(self._context, cl.mem_flags.READ_WRITE, nbytes)
+        cl.enqueue_fill_buffer(self._queue, buffer, np.uint8(0), 0, 1)  # drivers find the memory at its first use
+        self._slabs.add(slab := _Slab(buffer))
+        return slab
+
+    @_typed_errors
+    def release(self, memory: _Slab) -> None:
+        self._slabs.remove(memory)
+        memory.buffer.release()
+
+    @_typed_errors
+    def write(self, region: Region, data: np.ndarray) -> None:
+        if self._pinned:
+            self._pinned.write(region, data)
+        else:
+            self.synchronize()
+            cl.enqueue_copy(self._queue, region[0].buffer, data, dst_offset=region[1])
+
+    @_typed_errors
+    def read(self, region: Region, data: np.ndarray) -> None:
+        if self._pinned:
+            self._pinned.read(region, data)
+        else:
+            self.synchronize()
+            cl.enqueue_copy(self._queue, data, region[0].buffer, src_offset=region[1])
+
+    @_typed_errors
+    def compile(self, shader: Shader) -> _Program:
+        program = _Program(shader)
+        self._variant(program, True)
+        return program
+
+    def _variant(self, program: _Program, distinct: bool) -> _Variant:
+        if distinct not in program.variants:
+            translation = translated.translation(program.shader, _dialect(self._device), distinct)
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore", cl.CompilerWarning)
+                built = self._build(translation.source, program.shader.name)
+            program.variants[distinct] = _Variant(cl.Kernel(built, translation.entry), translation)
+        return program.variants[distinct]
+
+    def _build(self, source: str, name: str) -> Any:
+        # PoCL has a cache of its own, and asking it for a binary compiles the kernel a second time.
+        is_cached = self._device.platform.name != "Portable Computing Language"
+        key = "\0".join([self.info.name, self.info.driver, self._device.platform.version, *_OPTIONS, source]).encode()
+        if is_cached and (binary := cache.load("opencl", key)):
+            with contextlib.suppress(cl.Error):
+                return cl.Program(self._context, [self._device], [binary]).build(_OPTIONS)
+        try:
+            built = cl.Program(self._context, source).build(_OPTIONS, cache_dir=False)
+        except cl.RuntimeError as error:
+            raise DeviceError(f"{name}: {self.info.id} cannot compile the translated shader: {error}") from None
+        if is_cached:
+            cache.store("opencl", key, bytes(built.binaries[0]))
+        return built
+
+    def discard_program(self, program: _Program) -> None:
+        program.variants.clear()
+
+    def _variant_for(self, launch: Launch) -> _Variant:
+        for read, written in launch.program.hazards:
+            (slab, start, size), (other, other_start, other_size) = launch.regions[read], launch.regions[written]
+            if slab is other and start < other_start + other_size and other_start < start + size:
+                return self._variant(launch.program, False)
+        return launch.program.variants[True]
+
+    def _enqueue(self, command: Command) -> None:
+        if type(command) is Launch:
+            variant, (x, y, z) = self._variant_for(command), command.groups
+            variant.bind(command.regions, command.push)
+            size = width, height, depth = command.program.shader.group_size
+            cl.enqueue_nd_range_kernel(self._queue, variant.kernel, (x * width, y * height, z * depth), size)
+        elif type(command) is Copy:
+            (source, start, nbytes), (target, offset, _) = command
+            cl.enqueue_copy(
+                self._queue, target.buffer, source.buffer, byte_count=nbytes, src_offset=start, dst_offset=offset
+            )
+        elif type(command) is Fill:
+            slab, offset, nbytes = command.target
+            if nbytes:
+                cl.enqueue_fill_buffer(self._queue, slab.buffer, np.uint32(command.word), offset, nbytes)
+        else:
+            self._queue.flush()
+
+    @_typed_errors
+    def submit(self, command: Command) -> None:
+        self._enqueue(command)
+        self._queue.flush()
+
+    @_typed_errors
+    def prepare(self, commands: Sequence[Command]) -> tuple[Command, ...]:
+        for command in commands:
+            if isinstance(command, Launch):
+                self._variant_for(command)
+        return tuple(commands)
+
+    @_typed_errors
+    def replay(self, prepared: tuple[Command, ...]) -> None:
+        for command in prepared:
+            self._enqueue(command)
+        self._queue.flush()
+
+    def discard_replay(self, prepared: tuple[Command, ...]) -> None:
+        """OpenCL 1.2 has no command buffers, so the driver holds nothing."""
+
+    @_typed_errors
+    def mark(self) -> Any:
+        event = cl.enqueue_marker(self._queue)
+        self._queue.flush()
+        return event
+
+    @_typed_errors
+    def elapsed_ms(self, start: Any, end: Any) -> float:
+        _wait(start)
+        _wait(end)
+        return (end.profile.end - start.profile.end) / 1e6
+
+    @_typed_errors
+    def synchronize(self) -> None:
+        _wait(self.mark())
+
+    def close(self) -> None:
+        self._pinned = None
+        with contextlib.suppress(cl.Error):
+            self._queue.finish()
+        while self._slabs:
+            with contextlib.suppress(cl.Error):
+                self._slabs.pop().buffer.release()
+        self._queue = self._context = None
