@@ -51,8 +51,9 @@ class Tiling(NamedTuple):
 def choose(device: Device, taps: Taps, dtype: np.dtype, shape: tuple[int, ...], what: str) -> Method:
     """The quickest method that keeps an integer result within one level of the exact one."""
     height, width = taps.shape
-    threads = _band_threads(device, width, shape[2]) if min(height, shape[0]) > 1 else None
-    if threads and dtype.kind == "u" and taps.is_mean and max(height, width) <= _LARGEST_BOX:
+    is_box = dtype.kind == "u" and taps.is_mean and max(height, width) <= _LARGEST_BOX
+    threads = _band_threads(device, width, shape[2], 128 if is_box else 96) if min(height, shape[0]) > 1 else None
+    if threads and is_box:
         return Method("box", functools.partial(_box, threads, taps.shape), 8)
 
     if taps.factors and threads and height <= _TALLEST_BAND and _precise(taps, dtype, height + width):
@@ -119,15 +120,12 @@ def _launch(
     return target
 
 
-def _band_threads(device: Device, width: int, channels: int) -> int | None:
-    """The group size for band.glsl, or None where the halo would take over half of the widest band that fits."""
+def _band_threads(device: Device, width: int, channels: int, usual: int) -> int | None:
+    """The group size for band.glsl, or None where the halo would take most of the widest band that the device allows."""
     halo, limits = (width - 1) * channels, device.limits
-    for threads in (128, 224) if halo > 128 else (128,):
-        if threads > limits.group_invocations or _BAND * (threads + 1) * 16 > limits.shared_bytes:
-            threads = 96
-        if halo <= (2 * threads + 64 if threads != 128 else 128):
-            return threads
-    return None
+    most = min(limits.group_invocations, limits.shared_bytes // (16 * _BAND) - 1) // 32 * 32
+    threads = min(usual if halo <= 128 else 224, most)
+    return threads if halo <= 2 * threads + 64 else None
 
 
 def _band(source: Array, threads: int, width: int, quads: int) -> tuple[dict[str, Any], int]:
@@ -138,8 +136,8 @@ def _band(source: Array, threads: int, width: int, quads: int) -> tuple[dict[str
 
 
 def _box(threads: int, size: Pair, source: Array, shape: tuple[int, ...], corner: Pair, border: Border) -> Array:
-    constants, elements = _band(source, threads, size[1], 4)
-    bands = 2 if size[0] < 12 else 4 if size[0] < 64 else 16
+    constants, elements = _band(source, threads, size[1], 8 if source.device.is_gpu else 4)
+    bands = 2 if size[0] < 24 else 4 if size[0] < 64 else 16
     tile = (bands * _BAND, elements, threads)
     return _launch("image/box", constants | {"BANDS": bands}, tile, (), size, source, shape, corner, border)
 
@@ -152,12 +150,14 @@ def _separable(
     return _launch("image/separable", constants, tile, (weights,), size, source, shape, corner, border)
 
 
-def _tiling(device: Device, taps_shape: tuple[int, ...], shape: tuple[int, ...]) -> Tiling:
+def _tiling(device: Device, taps_shape: tuple[int, ...], shape: tuple[int, ...], dtype: np.dtype) -> Tiling:
     shared = min(device.limits.shared_bytes, 32 << 10)
     if shape[0] < 8:
         return Tiling(64, 1, 6, 1, 32, shared)
     if shared < 32 << 10 or taps_shape[1] == 1:
         return Tiling(64, 16, 4, 2, 8, shared)
+    if dtype == np.uint8 and device.is_gpu:  # three groups then fit the 64 KiB that NVIDIA's Vulkan driver offers
+        return Tiling(128, 16, 4, 2, 24, 20 << 10)
     return Tiling(128, 16, 4, 2, 16, shared)
 
 
@@ -168,7 +168,7 @@ class _Direct:
         self, device: Device, taps: np.ndarray, shape: tuple[int, ...], dtype: np.dtype, subtotals: bool
     ) -> None:
         self._device, self.taps = device, taps
-        tiling = _tiling(device, taps.shape, shape)
+        tiling = _tiling(device, taps.shape, shape, dtype)
         height, width = taps.shape
         across = -(-width // tiling.widest)
         block_width = -(-width // across)

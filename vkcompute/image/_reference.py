@@ -38,3 +38,14 @@ def correlate(
 def stored(exact: np.ndarray, dtype: np.dtype) -> np.ndarray:
     """What an image of this dtype should hold, still as float64."""
     return np.clip(np.rint(exact), 0, np.iinfo(dtype).max) if dtype.kind == "u" else exact
+
+
+def row_means(image: np.ndarray, taps: np.ndarray, mode: str) -> np.ndarray:
+    """The mean of each row of the unrounded result, for an (H, W, C) image. It costs one pass over the image."""
+    widths = [(count // 2, count - 1 - count // 2) for count in taps.shape]
+    padded = np.pad(image, (*widths, (0, 0)), _PAD_MODES[mode])  # type: ignore[call-overload]
+    height, width = image.shape[:2]
+    first = np.einsum("yxc->yc", padded[:, :width], dtype=np.float64)[:, None]
+    gained = padded[:, width:].astype(np.float64) - padded[:, : taps.shape[1] - 1]
+    sums = np.cumsum(np.concatenate([first, gained], axis=1), axis=1)  # of what lies under each column of taps
+    return sum(np.einsum("i,yic->yc", row, sums[j : j + height]) for j, row in enumerate(taps)) / width

@@ -134,6 +134,24 @@ def one_device(given: DeviceLike) -> Device:
     return device(given[0])
 
 
+def several(given: DeviceLike) -> list[Device]:
+    """The devices to check or time: those named, where an API stands for all of its own, or else every one.
+
+    A text may hold several names with commas between. $VKCOMPUTE_DEVICE, which picks one to work on, has no say.
+    """
+    names = given if isinstance(given, list | tuple) else ["all" if given is None else given]
+    found: list[Device] = []
+    for name in names:
+        if not isinstance(name, str):
+            found.append(device(name))  # type: ignore[arg-type]
+            continue
+        for part in name.split(","):
+            found += devices() if part.strip().lower() == "all" else matching(part)
+    if not found:
+        raise UnavailableError(no_device_message()) if names else ArgumentError("devices: expected at least one")
+    return list(dict.fromkeys(found))
+
+
 def _close_all() -> None:
     for found in list(_found.values()):
         for known in found:

@@ -1,0 +1,70 @@
+"""The case: the unit of proof that the tests, `check` and `bench` all read."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from vkcompute.runtime.array import Array
+from vkcompute.runtime.device import Device
+
+Size = tuple[int, ...]
+Step = Callable[[], Array | np.ndarray]
+
+
+class Deviation(NamedTuple):
+    """The worst error of a result, and where it is. NaN counts as infinitely wrong."""
+
+    error: float
+    where: str
+
+
+def deviation(result: np.ndarray, expected: np.ndarray, corner: Size = ()) -> Deviation:
+    """The largest difference between two arrays, which are a window at `corner` of larger ones."""
+    errors = np.nan_to_num(np.abs(result.astype(np.float64) - expected), nan=np.inf, posinf=np.inf)
+    index = np.unravel_index(errors.argmax(), errors.shape)
+    place = [int(at) + start for at, start in zip(index, (*corner, *[0] * errors.ndim), strict=False)]
+    return Deviation(float(errors[index]), f"{place}: got {result[index]:.7g}, expected {expected[index]:.7g}")
+
+
+class Problem(ABC):
+    """A case at one size, with its seeded inputs."""
+
+    inputs: tuple[np.ndarray, ...]  # what is uploaded
+    nbytes: int  # the least that a call must move through the device's memory
+    operations: int = 0  # float32 operations of a call, a multiply-add being two
+    calls: int = 1  # in one step; times are given for one of them
+
+    @abstractmethod
+    def bind(self, device: Device, *arrays: Array) -> Step:
+        """The step that makes the result from the uploaded inputs. Its first run is the one that is judged."""
+
+    @abstractmethod
+    def reference(self) -> np.ndarray:
+        """The whole result, worked out on the host."""
+
+    def judge(self, result: np.ndarray) -> Deviation:
+        return deviation(result, self.reference())
+
+    def judge_peer(self, result: np.ndarray) -> Deviation:
+        """As `judge`, but allowing for another library's conventions."""
+        return self.judge(result)
+
+
+class TimedSizes(NamedTuple):
+    gpu: Size
+    cpu: Size
+    quick: Size
+
+
+@dataclass(frozen=True, kw_only=True)
+class Case:
+    name: str
+    problem: Callable[[Size, int], Problem]  # from a size and a seed
+    tolerance: float
+    reason: str  # for the tolerance
+    sizes: tuple[Size, ...]  # small and awkward, for checking
+    timed: TimedSizes | None = None  # None: the benchmark leaves it out
+    clock: Literal["device", "wall"] = "device"  # on which its speed is stated

@@ -1,0 +1,175 @@
+"""Running any shader on several devices, and comparing what it wrote."""
+
+import functools
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from vkcompute._files import PathLike
+from vkcompute.check._compare import Contents, Difference
+from vkcompute.check._guards import POISONS, Guards, unwritten
+from vkcompute.check._report import Report, Result
+from vkcompute.errors import ArgumentError, ArgumentTypeError, DeviceError, OutOfMemoryError, UnsupportedError
+from vkcompute.runtime import registry
+from vkcompute.runtime.array import host_array
+from vkcompute.runtime.device import Device
+from vkcompute.runtime.parameters import Signature, check_fit
+from vkcompute.runtime.registry import DeviceLike
+from vkcompute.toolchain.shader import Shader
+
+Outputs = dict[str, np.ndarray]
+
+
+def cross_check(
+    shader: Shader | PathLike,
+    invocations: int | tuple[int, ...],
+    arguments: Mapping[str, Any],
+    *,
+    constants: Mapping[str, bool | int | float] | None = None,
+    expected: Mapping[str, Any] | None = None,
+    partial: Iterable[str] = (),
+    rtol: float | None = None,
+    atol: float | None = None,
+    devices: DeviceLike = None,
+) -> Report:
+    """Run a shader on every device, or on those given, and compare the buffers that it writes.
+
+    `arguments` has a NumPy array for each buffer, which is left as it is, and a value for each constant; `constants`
+    has the specialization constants. A buffer in `expected` is held against that answer, and any other against the
+    device that most others agree with. Floats may differ by `atol + rtol * abs(value)`, and integers by `atol`.
+
+    A buffer that the shader writes and never reads is poisoned first and must be written whole, unless it is named in
+    `partial`. A write outside any buffer fails, and so does a result that depends on what lies outside one.
+    """
+    source = shader if isinstance(shader, Shader) else Shader.load(shader)
+    for name, value in (("rtol", rtol), ("atol", atol)):
+        if value is not None and not (isinstance(value, int | float | np.number) and 0 <= value < np.inf):
+            raise ArgumentError(f"{name}: expected a finite number from 0 up, got {value!r}")
+    trial = _Trial(source._specialized(constants or {}), invocations, arguments, partial, rtol, atol)
+    answers = {trial.output(name): value for name, value in (expected or {}).items()}
+    answers = {name: trial.answer(name, value) for name, value in answers.items()}
+    chosen = registry.several(devices)
+
+    results: dict[tuple[str, str], Result] = {}
+    sound: dict[str, dict[str, np.ndarray]] = {name: {} for name in trial.contents}  # by buffer, then by device
+    for device in chosen:
+        for name, outcome in trial.run(device).items():
+            if isinstance(outcome, Result):
+                results[name, device.id] = outcome
+            else:
+                sound[name][device.id] = outcome
+    for name, outputs in sound.items():
+        results |= {(name, result.device): result for result in trial.compare(name, outputs, answers.get(name))}
+    ordered = tuple(results[name, device.id] for name in sound for device in chosen)
+    return Report(ordered, tuple(chosen), has_reference=bool(answers))
+
+
+class _Trial:
+    """One call of a shader, with its arguments checked."""
+
+    def __init__(
+        self,
+        shader: Shader,
+        invocations: int | tuple[int, ...],
+        arguments: Mapping[str, Any],
+        partial: Iterable[str],
+        rtol: float | None,
+        atol: float | None,
+    ) -> None:
+        self._shader, self._invocations, self._tolerances = shader, invocations, (rtol, atol)
+        self._signature = Signature(shader)
+        values = self._signature.bind((), arguments)
+        self._constants = values[len(shader.buffers) :]
+        self._hosts: Outputs = {}
+        self.contents: dict[str, Contents] = {}  # of the buffers that it writes
+        self._poisoned = set()
+        for name, buffer, value in zip(self._signature.names, shader.buffers, values, strict=False):
+            what = f"{shader.name}: {name}"
+            if np.isscalar(value):
+                raise ArgumentTypeError(f"{what}: is a buffer; expected an array, got {value!r:.80}")
+            host = self._hosts[name] = np.ascontiguousarray(host_array(value, what))
+            check_fit(buffer, host.shape, host.dtype, host.nbytes, what)
+            if "write" in buffer.access:
+                self.contents[name] = Contents(shader, buffer, host)
+            if buffer.access == "write":
+                self._poisoned.add(name)
+        if not self.contents:
+            raise ArgumentError(f"{shader.name}: writes no buffer, so there is nothing to compare")
+        self._poisoned -= set(map(self.output, [partial] if isinstance(partial, str) else partial))
+
+    def output(self, given: str) -> str:
+        """The own name of a buffer that the shader writes."""
+        name = self._signature.names[self._signature.position(given)]
+        if name not in self.contents:
+            raise ArgumentError(f"{self._shader.name}: does not write {given!r}, only {', '.join(self.contents)}")
+        return name
+
+    def answer(self, name: str, value: Any) -> np.ndarray:
+        what, host = f"{self._shader.name}: the answer for {name}", self._hosts[name]
+        given = host_array(value, what)
+        if given.size != host.size:
+            raise ArgumentError(f"{what}: expected shape {host.shape}, got {given.shape}")
+        if not np.can_cast(given.dtype, host.dtype, "same_kind") and {given.dtype.kind, host.dtype.kind} != {"i", "u"}:
+            raise ArgumentTypeError(f"{what}: expected dtype {host.dtype}, got {given.dtype}")
+        return np.ascontiguousarray(given, host.dtype)
+
+    def run(self, device: Device) -> dict[str, np.ndarray | Result]:
+        """For each written buffer, its content or, where the device went wrong by itself, the finding."""
+
+        def everywhere(status: Any, detail: str) -> dict[str, np.ndarray | Result]:
+            return {name: Result(name=name, device=device.id, status=status, detail=detail) for name in self.contents}
+
+        runs = []
+        try:
+            kernel = device.kernel(self._shader)
+            for poison in POISONS:
+                with Guards(device, poison) as guards:
+                    arrays = {
+                        name: device.empty(host.shape, host.dtype) if name in self._poisoned else device.array(host)
+                        for name, host in self._hosts.items()
+                    }
+                    kernel(self._invocations, *arrays.values(), *self._constants)
+                    if overrun := guards.overrun(arrays):
+                        return everywhere("failed", overrun)
+                    runs.append({name: arrays[name].numpy() for name in self.contents})
+        except (UnsupportedError, OutOfMemoryError) as error:
+            return everywhere("not run", str(error))
+        except DeviceError as error:
+            return everywhere("failed", str(error))
+        return {name: self._settled(name, device, [run[name] for run in runs]) for name in self.contents}
+
+    def _settled(self, name: str, device: Device, runs: list[np.ndarray]) -> np.ndarray | Result:
+        failed = functools.partial(Result, name=name, device=device.id, status="failed")
+        if name in self._poisoned and (missed := self.contents[name].missed(unwritten(runs))):
+            return failed(detail=f"{missed}; if that is meant, name the buffer as partial")
+        moved = self.contents[name].compare(runs[0], runs[1], *self._tolerances)
+        if moved.excess > 1:
+            cause = "it reads outside a buffer or from memory that nothing wrote, or has a race"
+            return failed(error=moved.error, tolerance=moved.tolerance, detail=f"two runs differ at {moved.where}; {cause}")
+        return runs[1]
+
+    def compare(self, name: str, outputs: Outputs, answer: np.ndarray | None) -> list[Result]:
+        def against(wanted: np.ndarray) -> dict[str, Difference]:
+            return {id_: self.contents[name].compare(got, wanted, *self._tolerances) for id_, got in outputs.items()}
+
+        if answer is not None:
+            basis, differences = "the answer", against(answer)
+        elif len(outputs) > 1:
+            candidates = ((id_, against(wanted)) for id_, wanted in outputs.items())
+            basis, differences = min(candidates, key=lambda pair: sum(d.excess > 1 for d in pair[1].values()))
+        else:
+            return [Result(name=name, device=id_, status="passed", detail="compared with nothing") for id_ in outputs]
+        return [
+            Result(name=name, device=id_, status="passed", detail="the others are compared with it")
+            if id_ == basis
+            else Result(
+                name=name,
+                device=id_,
+                status="passed" if found.excess <= 1 else "failed",
+                error=found.error,
+                tolerance=found.tolerance if found.where else None,
+                detail=f"against {basis} at {found.where}" if found.where else f"the same as {basis}",
+            )
+            for id_, found in differences.items()
+        ]
