@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import struct
 import warnings
 from collections.abc import Callable, Sequence
 from typing import Any, Literal, ParamSpec, TypeVar
@@ -24,7 +23,6 @@ _OPTIONS = ["-cl-std=CL1.2", "-w"]
 _OUT_OF_MEMORY = {-4, -6, -61}  # MEM_OBJECT_ALLOCATION_FAILURE, OUT_OF_HOST_MEMORY, INVALID_BUFFER_SIZE
 _LOST = {-2, -5, -14, -36, -9999}  # what drivers answer once a kernel has faulted; the last is NVIDIA's own
 _SLOT_BYTES = 24  # of a kernel's parameters: a pointer, an offset and perhaps a size
-_U64 = struct.Struct("=Q").pack
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -142,25 +140,23 @@ class _Slab:
 
 
 class _Variant:
-    """A compiled kernel, which keeps its arguments from one launch to the next."""
+    """A compiled kernel. pyopencl is told its arguments' types: guessing one costs more than the whole launch."""
 
-    def __init__(self, kernel: Any, translation: Translation) -> None:
+    def __init__(self, kernel: Any, translation: Translation, slots: int) -> None:
         self.kernel = kernel
-        self._translation = translation
-        self._regions: tuple[Region, ...] = ()
+        self._measured, self._push_bytes = translation.measured, translation.push_bytes
+        push = [np.dtype((np.void, self._push_bytes))] if self._push_bytes else []
+        kernel.set_scalar_arg_dtypes([None, np.uint64] * slots + [np.uint64] * len(self._measured) + push)
 
     def bind(self, regions: tuple[Region, ...], push: bytes) -> None:
-        set_arg, measured = self.kernel.set_arg, self._translation.measured
-        if regions != self._regions:
-            self._regions = ()
-            for slot, (slab, offset, _) in enumerate(regions):
-                set_arg(2 * slot, slab.buffer)
-                set_arg(2 * slot + 1, _U64(offset))
-            for at, slot in enumerate(measured, 2 * len(regions)):
-                set_arg(at, _U64(regions[slot][2]))
-            self._regions = regions
+        arguments: list[Any] = []
+        for slab, offset, _ in regions:
+            arguments += slab.buffer, offset
+        for slot in self._measured:
+            arguments.append(regions[slot][2])
         if push:
-            set_arg(2 * len(regions) + len(measured), push.ljust(self._translation.push_bytes, b"\0"))
+            arguments.append(push.ljust(self._push_bytes, b"\0"))
+        self.kernel.set_args(*arguments)
 
 
 class _Program:
@@ -244,11 +240,13 @@ class OpenclBackend(Backend):
 
     def _variant(self, program: _Program, distinct: bool) -> _Variant:
         if distinct not in program.variants:
-            translation = translated.translation(program.shader, _dialect(self._device), distinct)
+            shader = program.shader
+            translation = translated.translation(shader, _dialect(self._device), distinct)
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore", cl.CompilerWarning)
-                built = self._build(translation.source, program.shader.name)
-            program.variants[distinct] = _Variant(cl.Kernel(built, translation.entry), translation)
+                built = self._build(translation.source, shader.name)
+            slots = len(shader.buffers) + len(shader.uniforms)
+            program.variants[distinct] = _Variant(cl.Kernel(built, translation.entry), translation, slots)
         return program.variants[distinct]
 
     def _build(self, source: str, name: str) -> Any:

@@ -178,8 +178,10 @@ class FunctionWriter:
     def _pointer(self, op: int, type_: Pointer, id_: int, operands: tuple[int, ...]) -> None:
         if op in CHAINS or op == Op.CopyObject:
             place = self._place(operands[0])
-            for index in operands[1:]:
-                place = self._memory.part(place, self._value(index))
+            for index in map(self._value, operands[1:]):
+                # A composite may take several stores, and the first may change the memory that an index came from.
+                is_once = isinstance(type_.target, Scalar)
+                place = self._memory.part(place, index if is_once else self._builder.share(index))
             self._places[id_] = place
         elif op != Op.Variable:
             raise UnsupportedError(f"uses Op{Op(op).name} to get a pointer")

@@ -191,7 +191,7 @@ class Memory:
     def _loop(self, array: ArrayType, body: Callable[[Value], None]) -> None:
         if array.count is None:
             raise UnsupportedError("loads or stores the whole of an array of unstated length")
-        lines, index = self._builder.lines, self._builder.fresh("i")
+        lines, index = self._builder.lines, self._builder.fresh("k")
         lines.append(f"for (uint {index} = 0; {index} < {array.count}; {index}++) {{")
         start = len(lines)
         body(Value(UINT, index))

@@ -166,9 +166,12 @@ class Unit:
             return f"(f16)0x{int(np.float16(value).view(np.uint16)):04x}"
         if type_.kind == "float":
             suffix = "f" if type_.bits == 32 else ""
-            if not math.isfinite(value):
-                text = self.dialect.forms["nan" if math.isnan(value) else "infinity"]
-                return f"({'-' if math.copysign(1, value) < 0 else ''}({name}){text})"
+            if not math.isfinite(value) and in_table:  # where no compiler takes a call, nor NVIDIA's its own INFINITY
+                return f"{0.0 if math.isnan(value) else math.copysign(1, value)}{suffix} / 0.0{suffix}"
+            if not math.isfinite(value):  # by its bits, for shaders keep integers in floats
+                bits = Scalar("uint", type_.bits)
+                word = self.constant(bits, type_.dtype.type(value).view(bits.dtype).item())
+                return self.form(f"{name}_of_bits", type_, word).text
             text = str(type_.dtype.type(value)) + suffix
         elif type_.bits < 32:
             return f"({name}){value}"
