@@ -1,4 +1,4 @@
-"""What is particular to the CUDA backend: sharing memory with other libraries, its cache, and saying what is missing."""
+"""What is particular to the CUDA backend: sharing memory with other libraries, its cache and its messages."""
 
 import gc
 import subprocess

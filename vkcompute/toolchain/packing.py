@@ -56,9 +56,10 @@ def _store(data: np.ndarray, at: int, type_: Type, member: Member, value: Any, w
     else:
         assert isinstance(type_, ArrayType)
         parts = [(i * (type_.stride or 0), type_.element, member, f"{what}[{i}]") for i in range(type_.count or 0)]
-    if not isinstance(value, list | tuple | np.ndarray | np.void) or len(value) != len(parts):
+    items = value.tolist() if isinstance(value, np.ndarray | np.void) else value
+    if not isinstance(items, list | tuple) or len(items) != len(parts):
         raise ArgumentTypeError(f"{what}: expected {len(parts)} items, got {value!r:.80}")
-    for (offset, inner, owner, label), item in zip(parts, value, strict=True):
+    for (offset, inner, owner, label), item in zip(parts, items, strict=True):
         _store(data, at + offset, inner, owner, item, label)
 
 

@@ -186,7 +186,7 @@ def _block(module: Module, variable: Variable, block: Struct, set_: int | None, 
 
 
 def _constants(module: Module) -> tuple[Constant, ...]:
-    """One entry for each constant_id. glslang gives `local_size_x_id` a nameless twin, which the named one overrules."""
+    """One entry for each constant_id. glslang gives `local_size_x_id` a nameless twin, which a named one overrules."""
     axes = {id_: f"local_size_{axis}" for id_, axis in zip(module.group_size_ids(), "xyz", strict=False)}
     found: dict[int, Constant] = {}
     for id_, (type_, value) in module.constants.items():

@@ -11,7 +11,14 @@ def test_functions(run):
         width = 0 if i & 1 else max(4, value) - min(-4, value)
         factor = next((prime for prime in (2, 3, 5, 7, 11, 13) if value % prime == 0), -1)
         calls = 1 + (value > 0) + 10 * (value > 5)
-        return [width, i & 1 or abs(value) > 4, 2 + 3 * (1 + 3 * value) - value, factor, value + 10, calls + 2 + i % 2 * 2]
+        return [
+            width,
+            i & 1 or abs(value) > 4,
+            2 + 3 * (1 + 3 * value) - value,
+            factor,
+            value + 10,
+            calls + 2 + i % 2 * 2,
+        ]
 
     x = np.arange(N, dtype="i4") * 7 % 45 - 20
     result = run("functions", N, x=x, y=np.zeros((N, 6), "i4"))

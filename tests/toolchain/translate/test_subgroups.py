@@ -42,7 +42,14 @@ def test_shuffles(run, rng):
     y = run("subgroup_shuffles", N, x=x, y=np.zeros((N, 8), "f4")).y
     for members in subgroups(y):
         value, lane = x[members], np.arange(len(members))
-        expected = [value[::-1], -value[::-1], value[lane ^ len(lane) // 2], [0, *value[:-1]], [*value[1:], 0], value[-1]]
+        expected = [
+            value[::-1],
+            -value[::-1],
+            value[lane ^ len(lane) // 2],
+            [0, *value[:-1]],
+            [*value[1:], 0],
+            value[-1],
+        ]
         assert_array_equal(y[members, 2:], columns(*expected))
 
 
