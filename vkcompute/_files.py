@@ -4,23 +4,33 @@ import contextlib
 import os
 import secrets
 import shutil
+import tokenize
 from collections.abc import Iterator
 from pathlib import Path
+from typing import BinaryIO
+
+import numpy as np
 
 from vkcompute.errors import FileError, FormatError, MissingFileError
 
 PathLike = str | os.PathLike[str]
 
 
-def read_bytes(path: PathLike, limit: int | None = None) -> bytes:
-    """The content of a file that holds at most `limit` bytes."""
+@contextlib.contextmanager
+def reading(path: PathLike) -> Iterator[BinaryIO]:
     try:
         with open(path, "rb") as file:
-            data = file.read(-1 if limit is None else limit + 1)
+            yield file
     except FileNotFoundError:
         raise MissingFileError(f"{path}: no such file") from None
     except OSError as error:
         raise FileError(f"{path}: cannot be read: {error.strerror}") from None
+
+
+def read_bytes(path: PathLike, limit: int | None = None) -> bytes:
+    """The content of a file that holds at most `limit` bytes."""
+    with reading(path) as file:
+        data = file.read(-1 if limit is None else limit + 1)
     if limit is not None and len(data) > limit:
         raise FormatError(f"{path}: larger than the limit of {limit:,} bytes")
     return data
@@ -32,6 +42,16 @@ def read_text(path: PathLike, limit: int | None = None) -> str:
         return read_bytes(path, limit).decode("utf-8-sig")
     except UnicodeDecodeError as error:
         raise FormatError(f"{path}: not UTF-8 text (at byte {error.start}); save it as UTF-8") from None
+
+
+def read_array(path: PathLike) -> np.ndarray:
+    """The content of a .npy file, in this machine's byte order."""
+    with reading(path) as file:
+        try:
+            array = np.lib.format.read_array(file, allow_pickle=False)
+        except (ValueError, MemoryError, SyntaxError, tokenize.TokenError) as error:
+            raise FormatError(f"{path}: not a whole .npy file of numbers: {error}") from None
+    return array.astype(array.dtype.newbyteorder("="), copy=False)
 
 
 def check_writable(path: PathLike) -> None:

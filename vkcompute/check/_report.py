@@ -61,7 +61,9 @@ class Report:
             return "FAILED: no device could run it."
         counted = [result for result in self.results if result.status != "not run"]
         failed = sum(result.status == "failed" for result in counted)
-        verdict = f"FAILED: {failed} of {len(counted)} results." if failed else f"Passed on {ran} device{'s' * (ran > 1)}."
+        verdict = (
+            f"FAILED: {failed} of {len(counted)} results." if failed else f"Passed on {ran} device{'s' * (ran > 1)}."
+        )
         if ran > 1:
             return verdict
         checked = "the references" if self.has_reference else "overruns, unwritten elements and repeatability"
@@ -73,7 +75,13 @@ class Report:
         for result in results:
             result["error"] = finite(result["error"])
         devices = [describe(device) for device in self.devices]
-        return {"format": FORMAT, "ok": self.ok, "cross_checked": self.cross_checked, "devices": devices, "results": results}
+        return {
+            "format": FORMAT,
+            "ok": self.ok,
+            "cross_checked": self.cross_checked,
+            "devices": devices,
+            "results": results,
+        }
 
 
 def finite(number: float | None) -> float | None:

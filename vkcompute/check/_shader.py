@@ -146,7 +146,9 @@ class _Trial:
         moved = self.contents[name].compare(runs[0], runs[1], *self._tolerances)
         if moved.excess > 1:
             cause = "it reads outside a buffer or from memory that nothing wrote, or has a race"
-            return failed(error=moved.error, tolerance=moved.tolerance, detail=f"two runs differ at {moved.where}; {cause}")
+            return failed(
+                error=moved.error, tolerance=moved.tolerance, detail=f"two runs differ at {moved.where}; {cause}"
+            )
         return runs[1]
 
     def compare(self, name: str, outputs: Outputs, answer: np.ndarray | None) -> list[Result]:

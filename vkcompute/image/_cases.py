@@ -102,7 +102,9 @@ class Filtering(Problem):
             errors = np.where(saturated, 0, np.abs(means - expected))
             if errors.max() > 7 / np.sqrt(12 * result.shape[axis]):  # standard deviations of a mean of roundings
                 at = np.unravel_index(errors.argmax(), errors.shape)
-                return Deviation(np.inf, f"the mean of {name} {at[0]}: got {means[at]:.5g}, expected {expected[at]:.5g}")
+                return Deviation(
+                    np.inf, f"the mean of {name} {at[0]}: got {means[at]:.5g}, expected {expected[at]:.5g}"
+                )
         return None
 
 

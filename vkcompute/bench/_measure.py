@@ -1,0 +1,70 @@
+"""Timing one problem on one device, stage by stage."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from vkcompute._case import Case, Problem, Step
+from vkcompute.bench._timing import Effort, Timing, batch_size, on_wall, sample, wall_ms
+from vkcompute.runtime.array import Array
+from vkcompute.runtime.device import Device
+
+_ROTATION = 3  # sets of arrays that a GPU goes round, so that a call does not find its data in the cache
+
+
+class Stages(NamedTuple):
+    allocate: Timing  # from the driver, as a first call does; later ones are served by the pool
+    upload: Timing
+    kernel: Timing  # on the device's clock
+    download: Timing
+    total: Timing  # on the wall: a warm call from NumPy to NumPy or, for a case of that clock, its step
+
+
+def measure(case: Case, problem: Problem, device: Device, effort: Effort) -> Stages:
+    wait = device.synchronize
+
+    def upload() -> list[Array]:
+        return [device.array(host) for host in problem.inputs]
+
+    def allocate() -> float:
+        device.trim()
+        return wall_ms(lambda: [device.empty(like.shape, like.dtype) for like in (*problem.inputs, host)], wait)
+
+    host = np.asarray(problem.bind(device, *upload())())
+    allocation = sample(allocate, effort._replace(most=3, fewest=3))
+    result = device.array(host)
+    transfers = on_wall(upload, wait, effort), on_wall(result.numpy, wait, effort)
+    if case.clock == "wall":
+        step = problem.bind(device, *upload())
+        total, kernel = on_wall(step, wait, effort), sample(lambda: _device_ms(device, step), effort)
+    else:
+        total = on_wall(lambda: np.asarray(problem.bind(device, *upload())()), wait, effort)
+        kernel = _resident(
+            device, [problem.bind(device, *upload()) for _ in range(_ROTATION if device.is_gpu else 1)], effort
+        )
+    return Stages(allocation, transfers[0], kernel.each(problem.calls), transfers[1], total.each(problem.calls))
+
+
+def _device_ms(device: Device, step: Callable[[], object]) -> float:
+    with device.timer() as timer:
+        step()
+    return timer.ms
+
+
+def _resident(device: Device, steps: list[Step], effort: Effort) -> Timing:
+    """The steps are recorded, and a GPU is kept busy when the clock starts, so that Python's time is no part of it."""
+    with device.record() as once:
+        for step in steps:
+            step()
+
+    def run_ms(replay: Callable[[], None]) -> float:
+        if device.is_gpu:
+            replay()
+        return _device_ms(device, replay)
+
+    count = batch_size(run_ms(once.run))
+    with device.record() as batch:
+        for _ in range(count):
+            once.run()
+    return sample(lambda: run_ms(batch.run), effort).each(count * len(steps))

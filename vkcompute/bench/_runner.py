@@ -1,0 +1,108 @@
+"""Checking, then timing, each case on each device."""
+
+import functools
+from collections.abc import Iterable
+
+from vkcompute._case import Case, Problem, Size
+from vkcompute.bench import _timing
+from vkcompute.bench._measure import measure
+from vkcompute.bench._results import REFERENCE, Ceilings, Result, Run
+from vkcompute.bench.peers import Peers
+from vkcompute.check import _catalog
+from vkcompute.check._cases import Progress, verify
+from vkcompute.errors import Error
+from vkcompute.runtime.device import Device
+
+_COPY, _FMA = "engine/copy", "engine/fma"
+_SEED = 0
+
+
+def timed_cases(only: Iterable[str] | None) -> list[Case]:
+    return _catalog.select(only, (case for case in _catalog.CASES if case.timed))
+
+
+def run(cases: list[Case], devices: list[Device], quick: bool, with_peers: bool, progress: Progress) -> Run:
+    """The ceilings are measured first, whether or not they are among the cases."""
+    found = Run(devices, quick, {device.id: Ceilings() for device in devices})
+    peers = Peers(found.peer_versions)
+    wanted = [case.name for case in cases]
+    queue = [*timed_cases([_COPY, _FMA]), *(case for case in cases if case.name not in (_COPY, _FMA))]
+    for number, case in enumerate(queue):
+        problem_of = functools.cache(functools.partial(_problem, case))  # devices of one kind share it, and its answers
+        for at, device in enumerate(devices):
+            progress(f"{case.name} on {device.id}", number * len(devices) + at, len(queue) * len(devices))
+            size, effort = _plan(case, device, quick)
+            problem = problem_of(size)
+            result = _checked_timing(case, problem, device, effort)
+            _relate(result, problem, found.ceilings[device.id])
+            if case.name in wanted:
+                if with_peers and result.ok:
+                    result.peers = peers.beside(case, problem, device, effort)
+                found.results.append(result)
+    return found
+
+
+def run_references(cases: list[Case], progress: Progress) -> Run:
+    """What is left to time with no device. The engine's own cases have no reference worth timing."""
+    found = Run([], quick=True)
+    algorithms = [case for case in cases if not case.name.startswith("engine/")]
+    for number, case in enumerate(algorithms):
+        progress(f"{case.name} in NumPy", number, len(algorithms))
+        assert case.timed
+        problem = _problem(case, case.timed.quick)
+        ms, spread = _timing.on_wall(problem.reference, lambda: None, _timing.QUICK)
+        shape = problem.inputs[0].shape
+        found.results.append(
+            Result(case=case.name, device=REFERENCE, ok=True, shape=shape, clock="wall", total_ms=ms, spread=spread)
+        )
+    return found
+
+
+def _problem(case: Case, size: Size) -> Problem:
+    return case.problem(size, _SEED)
+
+
+def _plan(case: Case, device: Device, quick: bool) -> tuple[Size, _timing.Effort]:
+    assert case.timed
+    if quick:
+        return case.timed.quick, _timing.QUICK
+    return (case.timed.gpu, _timing.THOROUGH) if device.is_gpu else (case.timed.cpu, _timing.BRISK)
+
+
+def _checked_timing(case: Case, problem: Problem, device: Device, effort: _timing.Effort) -> Result:
+    """A wrong result gets no time."""
+    verdict = verify(case, problem, device)
+    result = Result(
+        case=case.name,
+        device=device.id,
+        ok=verdict.status == "passed",
+        shape=problem.inputs[0].shape,
+        clock=case.clock,
+        error=verdict.error,
+        tolerance=case.tolerance,
+    )
+    if not result.ok:
+        result.detail = verdict.detail
+        return result
+    try:
+        stages = measure(case, problem, device, effort)
+    except Error as error:
+        result.ok, result.detail = False, str(error)
+        return result
+    result.allocate_ms, result.upload_ms, result.device_ms, result.download_ms, result.total_ms = (s.ms for s in stages)
+    result.spread = (stages.kernel if case.clock == "device" else stages.total).spread
+    return result
+
+
+def _relate(result: Result, problem: Problem, ceilings: Ceilings) -> None:
+    """Note a ceiling, if this result is one, and which of the two bounds the result."""
+    if not result.device_ms or result.clock != "device":
+        return
+    gb_s, gflop_s = problem.nbytes / result.device_ms / 1e6, problem.operations / result.device_ms / 1e6
+    if result.case == _COPY:
+        ceilings.copy_gb_s = gb_s
+    elif result.case == _FMA:
+        ceilings.fma_gflop_s = gflop_s
+    rates = (("copy", gb_s, ceilings.copy_gb_s), ("fma", gflop_s, ceilings.fma_gflop_s))
+    if shares := [(rate / most, name) for name, rate, most in rates if most]:
+        result.ceiling_share, result.ceiling = max(shares)

@@ -1,0 +1,109 @@
+"""The benchmark's report, for a terminal."""
+
+from collections.abc import Iterator
+from statistics import geometric_mean
+
+from rich.table import Table
+
+from vkcompute.bench._results import REFERENCE, Result, Run
+from vkcompute.runtime.device import Device
+
+
+def report(run: Run, with_peers: bool) -> Iterator[Table | str]:
+    for device in run.devices:
+        results = [result for result in run.results if result.device == device.id]
+        yield _heading(run, device)
+        yield _stages(results)
+        yield from (f"FAILED: {result.case}: {result.detail}" for result in results if not result.ok)
+        if with_peers:
+            yield from _peers(results)
+        yield ""
+    if references := [result for result in run.results if result.device == REFERENCE]:
+        table = _table("case", "shape", ">ms", ">spread")
+        for result in references:
+            table.add_row(result.case, _shape(result), _ms(result.total_ms), _percent(result.spread))
+        yield from ("The float64 references, in NumPy:", table)
+    yield from _apis(run)
+    if run.devices:
+        yield "Times are medians in ms. Each result was checked before it was timed."
+        yield "* is the case's own clock: the device's, or else the wall's for one call."
+        if run.quick:
+            yield "Quick sizes show that all works. They are too small to show a GPU's speed."
+
+
+def _table(*headings: str) -> Table:
+    """A heading that starts with > is of a column of numbers."""
+    table = Table(box=None, pad_edge=False)
+    for heading in headings:
+        table.add_column(heading.lstrip(">"), justify="right" if heading.startswith(">") else "left")
+    return table
+
+
+def _ms(ms: float | None) -> str:
+    return "" if ms is None else f"{ms:.0f}" if ms >= 99.95 else f"{ms:#.3g}" if ms >= 0.001 else f"{ms:.5f}"
+
+
+def _percent(share: float | None) -> str:
+    return "" if share is None else f"{share:.0%}"
+
+
+def _shape(result: Result) -> str:
+    return "×".join(map(str, result.shape))
+
+
+def _heading(run: Run, device: Device) -> str:
+    ceilings = run.ceilings[device.id]
+    rates = (("copy", ceilings.copy_gb_s, "GB/s"), ("FMA", ceilings.fma_gflop_s, "GFLOP/s"))
+    measured = ", ".join(f"{name} {rate:,.{int(rate < 100)}f} {unit}" for name, rate, unit in rates if rate)
+    return (
+        f"{device.id}  {device.name}{'' if device.is_gpu else ', not a GPU'}\nceilings: {measured or 'none measured'}"
+    )
+
+
+def _stages(results: list[Result]) -> Table:
+    table = _table(
+        "case", "shape", "check", ">allocate", ">upload", ">kernel ", ">download", ">total ", ">spread", ">of ceiling"
+    )
+    for result in results:
+        marks = "  " if not result.ok else "* " if result.clock == "device" else " *"
+        table.add_row(
+            result.case,
+            _shape(result),
+            "ok" if result.ok else "FAILED",
+            _ms(result.allocate_ms),
+            _ms(result.upload_ms),
+            _ms(result.device_ms) + marks[0],
+            _ms(result.download_ms),
+            _ms(result.total_ms) + marks[1],
+            _percent(result.spread),
+            f"{_percent(result.ceiling_share)} {result.ceiling:>4}" if result.ceiling else "",
+        )
+    return table
+
+
+def _peers(results: list[Result]) -> Iterator[Table | str]:
+    table = _table("case", ">ms", "fastest peer", ">peer ms", ">speed-up")
+    for result in results:
+        if (best := result.best_peer) and best.ms and result.ms:
+            table.add_row(result.case, _ms(result.ms), best.name, _ms(best.ms), f"{best.ms / result.ms:.2f}×")
+    yield ""
+    yield table if table.rows else "No peer is installed for this device and these cases; docs/benchmark.md lists them."
+    for result in results:
+        yield from (f"not timed: {peer.name} for {result.case}: {peer.detail}" for peer in result.peers if not peer.ms)
+
+
+def _apis(run: Run) -> Iterator[Table | str]:
+    """For each GPU that several APIs reach, each one's time over the fastest one's."""
+    for name in dict.fromkeys(device.name for device in run.devices if device.is_gpu):
+        ids = [device.id for device in run.devices if device.name == name]
+        times: dict[str, list[float]] = {}
+        for result in run.results:
+            if result.device in ids and result.ms:
+                times.setdefault(result.case, []).append(result.ms)
+        ratios = {case: [ms / min(row) for ms in row] for case, row in times.items() if len(row) == len(ids) > 1}
+        if ratios:
+            table = _table("case", *(f">{id_}" for id_ in ids))
+            means = [geometric_mean(column) for column in zip(*ratios.values(), strict=True)]
+            for case, row in (*ratios.items(), ("geometric mean", means)):
+                table.add_row(case, *(f"{ratio:.2f}" for ratio in row))
+            yield from (f"{name}: time over the fastest API's", table, "")

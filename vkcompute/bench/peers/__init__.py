@@ -1,0 +1,125 @@
+"""Other libraries doing the same work, checked and then timed on the same hardware and the same clock.
+
+Each module of this package is imported only if its library is there. It has `VERSIONS`, and `entries(problem)`, which
+yields the ways in which the library can do a problem.
+"""
+
+import contextlib
+import importlib
+from collections.abc import Callable, Iterator
+from types import ModuleType
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from vkcompute._case import Case, Problem
+from vkcompute.bench import _timing
+from vkcompute.bench._results import PeerResult
+from vkcompute.errors import UnavailableError
+from vkcompute.runtime import registry
+from vkcompute.runtime.device import Device
+
+_ON_CUDA, _ON_HOST = ("_npp", "_cupy", "_torch"), ("_scipy", "_opencv")
+
+
+class Entry(NamedTuple):
+    """`step` works on data that is already where, and in the form that, the library likes best."""
+
+    name: str
+    step: Callable[[], Any]
+    fetch: Callable[[Any], np.ndarray]  # what the step returned, laid out as our result is
+
+
+class Peers:
+    """A peer is timed once for a problem and a card, however many APIs reach that card."""
+
+    def __init__(self, versions: dict[str, str]) -> None:
+        self._versions = versions
+        self._known: dict[tuple[str, tuple[int, ...], int | None], list[PeerResult]] = {}
+
+    def beside(self, case: Case, problem: Problem, device: Device, effort: _timing.Effort) -> list[PeerResult]:
+        card = _cuda_number(device) if device.is_gpu else None
+        if device.is_gpu and card is None:
+            return []
+        key = (case.name, problem.inputs[0].shape, card)
+        if key not in self._known:
+            self._known[key] = list(self._time_all(case, problem, card, effort))
+        return self._known[key]
+
+    def _time_all(self, case: Case, problem: Problem, card: int | None, effort: _timing.Effort) -> Iterator[PeerResult]:
+        place = _Host() if card is None else _Card(card)
+        with place.current():
+            for module in self._installed(_ON_HOST if card is None else _ON_CUDA):
+                name = next(iter(module.VERSIONS))
+                try:
+                    for entry in module.entries(problem):
+                        name = entry.name
+                        yield _checked_timing(case, problem, entry, place, effort)
+                except Exception as error:  # another library's, of any type; it is reported beside the result
+                    yield PeerResult(name, None, f"{type(error).__name__}: {error}")
+
+    def _installed(self, names: tuple[str, ...]) -> Iterator[ModuleType]:
+        for name in names:
+            try:
+                module = importlib.import_module(f"{__name__}.{name}")
+            except (ImportError, OSError):
+                continue
+            self._versions |= module.VERSIONS
+            yield module
+
+
+def _cuda_number(device: Device) -> int | None:
+    """CUDA's number for this card, or for one of the same model."""
+    try:
+        cards = [device] if device.api == "cuda" else registry.matching("cuda")
+    except UnavailableError:
+        return None
+    return next((int(card.id.partition(":")[2]) for card in cards if card.name == device.name), None)
+
+
+class _Host:
+    def current(self) -> contextlib.AbstractContextManager[object]:
+        return contextlib.nullcontext()
+
+    def wait(self) -> None:
+        pass
+
+    def resident(self, step: Callable[[], Any], effort: _timing.Effort) -> _timing.Timing:
+        return _timing.sample(lambda: _timing.wall_ms(step, self.wait), effort)
+
+
+class _Card(_Host):
+    def __init__(self, number: int) -> None:
+        self._cuda, self._number = importlib.import_module("cupy").cuda, number
+
+    def current(self) -> contextlib.AbstractContextManager[object]:
+        return self._cuda.Device(self._number)
+
+    def wait(self) -> None:
+        self._cuda.Stream.null.synchronize()
+
+    def resident(self, step: Callable[[], Any], effort: _timing.Effort) -> _timing.Timing:
+        def run_ms(count: int) -> float:
+            start, end = self._cuda.Event(), self._cuda.Event()
+            step()  # the card is busy when the clock starts
+            start.record()
+            for _ in range(count):
+                step()
+            end.record()
+            end.synchronize()
+            return self._cuda.get_elapsed_time(start, end)
+
+        count = _timing.batch_size(run_ms(1))
+        return _timing.sample(lambda: run_ms(count), effort).each(count)
+
+
+def _checked_timing(case: Case, problem: Problem, entry: Entry, place: _Host, effort: _timing.Effort) -> PeerResult:
+    worst = problem.judge_peer(entry.fetch(entry.step()))
+    if worst.error > case.tolerance:
+        return PeerResult(entry.name, None, f"gives another answer at {worst.where}")
+    timing = (
+        place.resident(entry.step, effort)
+        if case.clock == "device"
+        else _timing.on_wall(entry.step, place.wait, effort)
+    )
+    return PeerResult(entry.name, timing.each(problem.calls).ms)

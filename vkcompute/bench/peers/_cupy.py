@@ -1,0 +1,42 @@
+"""CuPy: its filters, its transfers and its launches."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import cupy
+import numpy as np
+from cupyx.scipy import ndimage, signal
+
+from vkcompute._case import Problem
+from vkcompute._engine_cases import Launches, RoundTrip
+from vkcompute.bench.peers import Entry, _ndimage
+from vkcompute.image._cases import Filtering
+
+VERSIONS = {"cupy": cupy.__version__}
+
+_SAXPY = """
+extern "C" __global__ void saxpy(const float* x, float* y, float a, unsigned count) {
+    unsigned i = blockIdx.x * blockDim.x + threadIdx.x;
+    if (i < count) y[i] += a * x[i];
+}"""
+
+
+def entries(problem: Problem) -> Iterator[Entry]:
+    if isinstance(problem, Filtering):
+        yield from _ndimage.filters(problem, "cupyx", ndimage, signal, cupy.asarray, cupy.asnumpy)
+    elif isinstance(problem, RoundTrip):
+        yield Entry("cupy.asarray and get", lambda: cupy.asarray(problem.inputs[0]).get(), np.asarray)
+    elif isinstance(problem, Launches):
+        yield _launches(problem)
+
+
+def _launches(problem: Launches) -> Entry:
+    kernel, (x, y) = cupy.RawKernel(_SAXPY, "saxpy"), map(cupy.asarray, problem.inputs)
+    launch = (-(-x.size // 256),), (256,), (x, y, np.float32(problem.a), np.uint32(x.size))
+
+    def step() -> Any:
+        for _ in range(problem.calls):
+            kernel(*launch)
+        return y
+
+    return Entry("cupy.RawKernel", step, cupy.asnumpy)

@@ -1,0 +1,47 @@
+"""The filters through SciPy's interface, which CuPy has too."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from vkcompute.bench.peers import Entry
+from vkcompute.image._cases import Filtering
+
+
+def from_planes(planes: np.ndarray) -> np.ndarray:
+    return np.clip(planes.transpose(1, 2, 0), 0, 255)
+
+
+def filters(
+    problem: Filtering,
+    prefix: str,
+    ndimage: Any,
+    signal: Any,
+    upload: Callable[[Any], Any],
+    fetch: Callable[[Any], Any],
+) -> Iterator[Entry]:
+    image, size = upload(problem.image), problem.argument
+    options = {"output": upload(np.empty_like(problem.image)), "mode": problem.mode}
+    if problem.kind == "box":
+        yield Entry(
+            f"{prefix}.ndimage.uniform_filter", lambda: ndimage.uniform_filter(image, (size, size, 1), **options), fetch
+        )
+    elif problem.kind == "gaussian":
+        yield Entry(
+            f"{prefix}.ndimage.gaussian_filter",
+            lambda: ndimage.gaussian_filter(image, (size, size, 0), **options),
+            fetch,
+        )
+    else:
+        taps = problem.taps.astype(np.float32)
+        if problem.kind == "correlate":  # ndimage does not saturate, which a sharpened image needs
+            deep = upload(taps[:, :, None])
+            yield Entry(f"{prefix}.ndimage.correlate", lambda: ndimage.correlate(image, deep, **options), fetch)
+        planes = upload(np.ascontiguousarray(problem.image.transpose(2, 0, 1), np.float32))
+        turned = upload(taps[None, ::-1, ::-1].copy())
+        yield Entry(
+            f"{prefix}.signal.fftconvolve",
+            lambda: signal.fftconvolve(planes, turned, mode="same", axes=(1, 2)),
+            lambda made: from_planes(fetch(made)),
+        )

@@ -1,0 +1,27 @@
+"""OpenCV, on the host."""
+
+from collections.abc import Iterator
+
+import cv2
+import numpy as np
+
+from vkcompute._case import Problem
+from vkcompute.bench.peers import Entry
+from vkcompute.image._cases import Filtering
+
+VERSIONS = {"opencv": cv2.__version__}
+
+
+def entries(problem: Problem) -> Iterator[Entry]:
+    if not isinstance(problem, Filtering):
+        return
+    image, taps = problem.image, problem.taps.astype(np.float32)
+    options = {"dst": np.empty_like(image), "borderType": cv2.BORDER_REPLICATE}
+    if problem.kind == "box":
+        yield Entry("cv2.blur", lambda: cv2.blur(image, taps.shape, **options), np.asarray)
+    elif problem.kind == "gaussian":
+        yield Entry(
+            "cv2.GaussianBlur", lambda: cv2.GaussianBlur(image, taps.shape, problem.argument, **options), np.asarray
+        )
+    else:
+        yield Entry("cv2.filter2D", lambda: cv2.filter2D(image, -1, taps, **options), np.asarray)

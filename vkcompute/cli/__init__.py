@@ -1,0 +1,46 @@
+"""The `vkcompute` command. Its exit status is 0 for success, 1 for a failed check or run, and 2 for bad usage or input."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from vkcompute._version import __version__
+from vkcompute.cli import _bench, _check, _devices, _filter
+from vkcompute.errors import DeviceError, Error, StateError
+
+_app = typer.Typer(
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    no_args_is_help=True,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+_app.command("devices")(_devices.command)
+_app.command("bench")(_bench.command)
+_app.command("check")(_check.command)
+_app.command("filter", cls=_filter.OrderedCommand)(_filter.command)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"vkcompute {__version__}")
+        raise typer.Exit
+
+
+@_app.callback()
+def _root(
+    version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
+) -> None:
+    """Run, check and time GLSL compute shaders through Vulkan, CUDA and OpenCL."""
+
+
+def main(arguments: list[str] | None = None) -> int:
+    try:
+        _app(arguments, prog_name="vkcompute")
+    except SystemExit as end:
+        return int(end.code or 0)
+    except (Error, MemoryError) as error:
+        print(f"vkcompute: {str(error) or 'out of memory'}", file=sys.stderr)
+        return 1 if isinstance(error, DeviceError | MemoryError | StateError) else 2
+    return 0

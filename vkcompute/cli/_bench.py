@@ -1,0 +1,44 @@
+"""`vkcompute bench`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from vkcompute.bench import _runner, _tables
+from vkcompute.cli._shared import Devices, Json, Only, check_outputs, progress, show, write_json, write_text
+from vkcompute.errors import ArgumentError
+from vkcompute.runtime import registry
+
+
+def command(
+    quick: Annotated[bool, typer.Option("--quick", help="Small sizes and few samples.")] = False,
+    only: Only = None,
+    device: Devices = None,
+    peers: Annotated[bool, typer.Option("--peers", help="Also time the other libraries that are installed.")] = False,
+    json: Json = None,
+    csv: Annotated[Path | None, typer.Option("--csv", metavar="FILE", help="Also write the results as CSV.")] = None,
+) -> None:
+    """Check, then time, the library's cases on every device.
+
+    \b
+    Examples:
+      vkcompute bench --quick
+      vkcompute bench --only image/box --device vulkan --peers --json box.json
+    """
+    check_outputs(json, csv)
+    if json and csv and json.resolve() == csv.resolve():
+        raise ArgumentError(f"--json and --csv both name {json}")
+    cases = _runner.timed_cases(only)
+    devices = registry.several(device) if device else registry.devices()
+    if not devices:
+        show(f"vkcompute: {registry.no_device_message()}\n")
+    with progress() as step:
+        run = _runner.run(cases, devices, quick, peers, step) if devices else _runner.run_references(cases, step)
+    try:
+        write_json(json, run.to_dict())
+        if csv:
+            write_text(csv, run.to_csv())
+    finally:  # neither a full disk nor a closed pipe loses the run
+        show(*_tables.report(run, peers))
+    raise typer.Exit(not run.ok)

@@ -1,0 +1,36 @@
+"""`vkcompute devices`."""
+
+import dataclasses
+
+from rich.table import Table
+
+from vkcompute import _text
+from vkcompute.check._report import describe
+from vkcompute.cli._shared import Devices, Json, check_outputs, show, write_json
+from vkcompute.runtime import registry
+from vkcompute.runtime.device import Device
+
+_FORMAT = 1
+
+
+def command(device: Devices = None, json: Json = None) -> None:
+    """List the devices, and how to get each API that has none.
+
+    With --device, also show limits and features.
+    """
+    check_outputs(json)
+    found, missing = (registry.several(device), {}) if device else (registry.devices(), registry.missing_apis())
+    table = Table("id", "name", "vendor", "kind", "memory", "driver", box=None, pad_edge=False)
+    for each in found:
+        table.add_row(
+            each.id, each.name, each.vendor, each._info.kind, _text.size(each.limits.memory_bytes), each.driver
+        )
+    show(table if found else "No device was found.")
+    show(*(f"\n{api}: {reason}" for api, reason in missing.items()), *map(_details, found if device else []))
+    write_json(json, {"format": _FORMAT, "devices": list(map(describe, found)), "missing": missing})
+
+
+def _details(device: Device) -> str:
+    facts = {"subgroup_size": device.subgroup_size, **dataclasses.asdict(device.limits)}
+    facts["features"] = ", ".join(sorted(device.features))
+    return f"\n{device.id}\n" + "\n".join(f"  {name:20} {value}" for name, value in facts.items())

@@ -1,0 +1,63 @@
+"""What the commands have in common: options, progress, and writing reports."""
+
+import contextlib
+import json
+import sys
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Annotated, Any
+
+import rich.console
+import rich.progress
+import typer
+
+from vkcompute import _files
+
+Devices = Annotated[
+    list[str] | None,
+    typer.Option("--device", metavar="ID", help="A device such as vulkan:0, or an API. Repeatable. Default: all."),
+]
+Only = Annotated[
+    list[str] | None, typer.Option("--only", metavar="PREFIX", help="Only the cases whose names start so. Repeatable.")
+]
+Json = Annotated[Path | None, typer.Option("--json", metavar="FILE", help="Also write the report as JSON.")]
+
+
+def show(*parts: Any) -> None:
+    """Print texts and tables as they are: nothing is taken for markup, and no table is squeezed."""
+    console = rich.console.Console(width=10_000, markup=False, highlight=False, emoji=False)
+    for part in parts:
+        with console.capture() as captured:
+            console.print(part)
+        print("\n".join(line.rstrip() for line in captured.get().splitlines()), flush=True)
+
+
+@contextlib.contextmanager
+def progress() -> Iterator[Callable[[str, int, int], None]]:
+    """A bar on a terminal. It is redrawn only between steps, so that it takes no time from what is being timed."""
+    columns = (
+        rich.progress.BarColumn(),
+        rich.progress.MofNCompleteColumn(),
+        rich.progress.TextColumn("{task.description}", markup=False),
+    )
+    console = rich.console.Console(stderr=True)
+    with rich.progress.Progress(
+        *columns, console=console, transient=True, auto_refresh=False, disable=not sys.stderr.isatty()
+    ) as bar:
+        task = bar.add_task("", total=None)
+        yield lambda label, done, total: bar.update(task, description=label, completed=done, total=total, refresh=True)
+
+
+def check_outputs(*paths: Path | None) -> None:
+    for path in filter(None, paths):
+        _files.check_writable(path)
+
+
+def write_text(path: Path, text: str) -> None:
+    with _files.replacing(path) as scratch:
+        scratch.write_text(text, "utf-8", newline="")
+
+
+def write_json(path: Path | None, report: dict[str, Any]) -> None:
+    if path:
+        write_text(path, json.dumps(report, indent=1, allow_nan=False) + "\n")

@@ -1,0 +1,72 @@
+"""Buffers and constants as they are written on a command line."""
+
+import ast
+import math
+import re
+import zlib
+from typing import Any
+
+import numpy as np
+
+from vkcompute import _files, _text
+from vkcompute.errors import ArgumentError
+from vkcompute.runtime.array import dtype_of
+
+_KINDS = ("zeros", "ones", "arange", "random")
+_WORDS = {"true": True, "false": False}
+_MOST_BYTES = 4 << 30
+
+
+def named(texts: list[str], option: str) -> dict[str, Any]:
+    values: dict[str, Any] = {}
+    for text in texts:
+        name, equals, value = map(str.strip, text.partition("="))
+        if not (name and equals and value):
+            raise ArgumentError(f"{option}: expected NAME=VALUE, got {text!r}")
+        if name in values:
+            raise ArgumentError(f"{option}: got two values for {name!r}")
+        values[name] = _value(value, f"{option} {name}")
+    return values
+
+
+def shape(text: str, what: str) -> tuple[int, ...]:
+    sizes = [size.strip() for size in re.split("[x,×]", text)]
+    if not all(re.fullmatch("0|[1-9][0-9]{0,18}", size) for size in sizes):
+        raise ArgumentError(
+            f"{what}: expected sizes such as 1024 or 640x480, without separators of thousands; got {text!r}"
+        )
+    return tuple(map(int, sizes))
+
+
+def _value(text: str, what: str) -> Any:
+    if text.lower().endswith(".npy"):
+        return _files.read_array(text)
+    if text.count(":") == 2:
+        return _made(text, what)
+    if text.lower() in _WORDS:
+        return _WORDS[text.lower()]
+    try:
+        return float(text) if text.lower().lstrip("+-") in ("inf", "nan") else ast.literal_eval(text)
+    except (ValueError, SyntaxError, TypeError, RecursionError):
+        raise ArgumentError(
+            f"{what}: expected a .npy file, a buffer such as zeros:float32:1024, a number or a list; got {text!r:.80}"
+        ) from None
+
+
+def _made(text: str, what: str) -> np.ndarray:
+    kind, dtype_name, sizes = text.split(":")
+    if kind not in _KINDS:
+        raise ArgumentError(f"{what}: no kind of buffer {kind!r}; {_text.choices(kind, _KINDS)}")
+    dtype, dimensions = dtype_of(dtype_name, what), shape(sizes, what)
+    if dtype.kind not in "iuf":
+        raise ArgumentError(f"{what}: expected a dtype of integers or floats, got {dtype}; save others as .npy")
+    if math.prod(filter(None, dimensions)) * dtype.itemsize > _MOST_BYTES or len(dimensions) > 8:
+        raise ArgumentError(f"{what}: expected at most {_text.size(_MOST_BYTES)} and 8 axes, got {sizes} of {dtype}")
+    if kind == "arange":
+        return np.arange(math.prod(dimensions)).astype(dtype).reshape(dimensions)
+    if kind == "random":
+        rng = np.random.default_rng(zlib.crc32(what.encode()))  # the same on every run, and another for each name
+        if dtype.kind == "f":
+            return rng.random(dimensions).astype(dtype)
+        return rng.integers(np.iinfo(dtype).min, np.iinfo(dtype).max, dimensions, dtype, endpoint=True)
+    return np.full(dimensions, kind == "ones", dtype)

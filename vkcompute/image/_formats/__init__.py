@@ -1,0 +1,131 @@
+"""Image files. Reading loses nothing of the pixels, and a format that cannot hold them is refused."""
+
+import contextlib
+import dataclasses
+import functools
+import warnings
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from PIL import UnidentifiedImageError
+
+from vkcompute import _files, _text
+from vkcompute.errors import ArgumentError, Error, FormatError
+from vkcompute.image._formats import pillow, png, tiff
+from vkcompute.image._formats.picture import Picture, opaque
+
+_ALL = ("uint8", "uint16", "float32")
+
+
+class Writer(NamedTuple):
+    write: Callable[[Picture, Path], None]
+    dtypes: tuple[str, ...] = ("uint8",)
+    alpha: bool = False
+    cmyk: bool = False
+    longest: int = 2**31 - 1  # side, in pixels
+
+
+def _write_array(picture: Picture, path: Path) -> None:
+    with path.open("wb") as file:
+        np.save(file, picture.pixels[..., 0] if picture.pixels.shape[2] == 1 else picture.pixels)
+
+
+_JPEG = Writer(functools.partial(pillow.write, "JPEG", quality=95, subsampling=0), cmyk=True, longest=65500)
+_TIFF = Writer(tiff.write, _ALL, alpha=True, cmyk=True)
+_PPM = Writer(functools.partial(pillow.write, "PPM"))
+_WRITERS = {
+    ".png": Writer(png.write, ("uint8", "uint16"), alpha=True),
+    ".jpg": _JPEG,
+    ".jpeg": _JPEG,
+    ".tif": _TIFF,
+    ".tiff": _TIFF,
+    ".webp": Writer(functools.partial(pillow.write, "WEBP", lossless=True), alpha=True, longest=16383),
+    ".bmp": Writer(functools.partial(pillow.write, "BMP")),
+    ".ppm": _PPM,
+    ".pgm": _PPM,
+    ".npy": Writer(_write_array, _ALL, alpha=True, cmyk=True),
+}
+
+
+@contextlib.contextmanager
+def _decoding(name: object) -> Iterator[None]:
+    try:
+        with warnings.catch_warnings(action="ignore"):  # of odd metadata
+            yield
+    except Error as error:
+        raise type(error)(f"{name}: {error}") from None
+    except UnidentifiedImageError:
+        raise FormatError(f"{name}: not an image in PNG, JPEG, TIFF, WebP, BMP, GIF or PPM, or a damaged one") from None
+    except MemoryError:
+        raise
+    except Exception as error:  # decoders raise errors of every type for damaged data
+        raise FormatError(f"{name}: damaged or cut short: {error}") from None
+
+
+def read(path: Path) -> Picture:
+    """An image is known by its content, whatever its name."""
+    if path.suffix.lower() == ".npy":
+        picture = _from_array(_files.read_array(path), path)
+    else:
+        with _files.reading(path) as file, _decoding(path):
+            is_tiff = file.read(4) in tiff.MAGIC
+            file.seek(0)
+            picture = (tiff if is_tiff else pillow).read(file)
+    if picture.pixels.shape[2] > 4 or not picture.pixels.size:
+        raise FormatError(f"{path}: expected some pixels of 1 to 4 channels, got shape {picture.pixels.shape}")
+    return picture
+
+
+def _from_array(array: np.ndarray, path: Path) -> Picture:
+    if array.ndim not in (2, 3) or array.dtype.name not in _ALL:
+        raise FormatError(
+            f"{path}: expected (H, W) or (H, W, C) of {', '.join(_ALL)}; got {array.shape} of {array.dtype}"
+        )
+    pixels = np.atleast_3d(array)
+    return Picture(pixels, "grey" if pixels.shape[2] == 1 else "rgb" if pixels.shape[2] == 3 else "data")
+
+
+def writer_of(path: Path) -> Writer:
+    _files.check_writable(path)
+    if path.suffix.lower() not in _WRITERS:
+        raise ArgumentError(
+            f"{path}: cannot write a file that ends in {path.suffix!r}; {_text.choices(path.suffix, _WRITERS)}"
+        )
+    return _WRITERS[path.suffix.lower()]
+
+
+def fitted(picture: Picture, path: Path) -> Picture:
+    """The picture as this file can hold it. CMYK becomes RGB where it must; any other loss is refused."""
+    writer, pixels = writer_of(path), picture.pixels
+
+    def refusal(what: str, holds: Callable[[Writer], bool]) -> Error:
+        able = (
+            suffix
+            for suffix in (".png", ".tif", ".npy")
+            if holds(_WRITERS[suffix]) and pixels.dtype.name in _WRITERS[suffix].dtypes
+        )
+        return ArgumentError(f"{path}: a {path.suffix} file cannot hold {what}; write {' or '.join(able)}")
+
+    if pixels.dtype.name not in writer.dtypes:
+        raise refusal(f"this image's {pixels.dtype} samples", lambda other: True)
+    if max(pixels.shape[:2]) > writer.longest:
+        raise refusal(f"a side of over {writer.longest:,} pixels", lambda other: True)
+    if picture.colours == "data" and not writer.cmyk & writer.alpha:
+        raise refusal(f"{pixels.shape[2]} channels of data", lambda other: other.cmyk)
+    if picture.has_alpha and not writer.alpha:
+        if (pixels[..., -1] != opaque(pixels.dtype)).any():
+            raise refusal("this image's transparency", lambda other: other.alpha)
+        return dataclasses.replace(picture, pixels=pixels[..., :-1])
+    if picture.colours == "cmyk" and not writer.cmyk:
+        if pixels.dtype != np.uint8:
+            raise refusal(f"{pixels.dtype} CMYK", lambda other: other.cmyk)
+        with _decoding("the image's colour profile"):
+            return pillow.cmyk_to_rgb(picture)
+    return picture
+
+
+def write(picture: Picture, path: Path) -> None:
+    with _files.replacing(path) as scratch:
+        writer_of(path).write(picture, scratch)

@@ -1,0 +1,77 @@
+"""The formats that Pillow reads and writes."""
+
+import dataclasses
+import io
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+from PIL import ExifTags, Image, ImageCms
+
+from vkcompute.errors import UnsupportedError
+from vkcompute.image._formats import png
+from vkcompute.image._formats.picture import Picture, check_size, opaque, upright
+
+_READ = ("PNG", "JPEG", "TIFF", "WEBP", "BMP", "GIF", "PPM")
+_CONVERTED = {"1": "L", "YCbCr": "RGB", "RGBX": "RGB", "PA": "RGBA"}
+_GREY = ("L", "LA", "F", "I", "I;16", "I;16B")
+
+
+def read(file: BinaryIO) -> Picture:
+    Image.MAX_IMAGE_PIXELS = None  # we have a limit of our own
+    image: Any = Image.open(file, formats=_READ)
+    check_size(*image.size)
+    if image.format not in ("MPO", "TIFF") and getattr(image, "n_frames", 1) > 1:  # a phone's JPEG may hold a preview
+        raise UnsupportedError(f"has {image.n_frames} frames, and only still images are filtered")
+    if (
+        image.format == "PPM"
+        and image.mode == "RGB"
+        and "ppm" in image.tile[0].codec_name
+        and image.tile[0].args[-1] > 255
+    ):
+        raise UnsupportedError("is a colour PPM of over 8 bits, which would lose its depth; save it as PNG or TIFF")
+    image.load()  # first, since it applies a TIFF's orientation itself, and then drops the tag
+    chunks = png.leading_chunks(file) if image.format == "PNG" else {}
+    pixels = png.read_deep(file, chunks) if chunks and png.depth(chunks) == 16 else _pixels(image)
+    if b"tRNS" in chunks and image.mode != "P" and pixels.shape[2] in (1, 3):
+        alpha = (pixels != png.transparent_colour(chunks)).any(axis=2) * opaque(pixels.dtype)
+        pixels = np.dstack([pixels, alpha.astype(pixels.dtype)])
+    orientation, dpi = image.getexif().get(ExifTags.Base.Orientation), image.info.get("dpi")
+    return Picture(
+        upright(pixels, orientation),
+        "cmyk" if image.mode == "CMYK" else "grey" if pixels.shape[2] < 3 else "rgb",
+        image.info.get("icc_profile") or None,
+        (float(dpi[0]), float(dpi[1])) if dpi and all(1 < value < 65536 for value in dpi) else None,
+        {kind: data for kind, data in chunks.items() if kind in png.COLOUR_CHUNKS},
+    )
+
+
+def _pixels(image: Any) -> np.ndarray:
+    if image.mode == "P":
+        image = image.convert("RGBA" if image.has_transparency_data else "RGB")
+    elif image.mode in _CONVERTED:
+        image = image.convert(_CONVERTED[image.mode])
+    if image.mode not in (*_GREY, "RGB", "RGBA", "CMYK"):
+        raise UnsupportedError(f"has {image.mode} colours; expected grey, RGB, CMYK or a palette")
+    pixels = np.atleast_3d(np.asarray(image))
+    return pixels.astype(np.uint16) if image.mode.startswith("I") else pixels
+
+
+def _image(picture: Picture) -> Image.Image:
+    height, width, channels = picture.pixels.shape
+    mode = "CMYK" if picture.colours == "cmyk" else ("L", "LA", "RGB", "RGBA")[channels - 1]
+    return Image.frombytes(mode, (width, height), picture.pixels.tobytes())
+
+
+def cmyk_to_rgb(picture: Picture) -> Picture:
+    """Through its profile to sRGB, if it has one."""
+    image: Any = _image(picture)
+    if picture.profile:
+        profile = ImageCms.getOpenProfile(io.BytesIO(picture.profile))
+        image = ImageCms.profileToProfile(image, profile, ImageCms.createProfile("sRGB"), outputMode="RGB")
+    return dataclasses.replace(picture, pixels=np.asarray(image.convert("RGB")), colours="rgb", profile=None)
+
+
+def write(format_: str, picture: Picture, path: Path, **options: Any) -> None:
+    described = {"icc_profile": picture.profile, "dpi": picture.dpi}
+    _image(picture).save(path, format_, **{key: value for key, value in described.items() if value}, **options)

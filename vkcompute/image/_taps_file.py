@@ -1,0 +1,99 @@
+"""Reading taps from a file: .npy, or text with a row of taps on each line. docs/filters.md lists the forms."""
+
+import csv
+import math
+import re
+import unicodedata
+from pathlib import Path
+
+import numpy as np
+
+from vkcompute import _files
+from vkcompute.errors import FormatError
+from vkcompute.image import _taps
+
+_MOST_BYTES = 1 << 20
+_DECIMAL = r"(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?"
+_NUMBER = re.compile(rf"([-+]?)(?:({_DECIMAL})(?:/({_DECIMAL}))?|([¼-¾⅐-⅞]))")
+_LONGEST_NUMBER = 64
+
+Line = tuple[int, str]  # with its number in the file
+
+
+def read(path: Path) -> np.ndarray:
+    is_array = path.suffix.lower() == ".npy"
+    taps = _files.read_array(path) if is_array else _parse(_files.read_text(path, _MOST_BYTES), str(path))
+    return _taps.checked(np.atleast_2d(taps), 2, f"{path}: taps")
+
+
+def _parse(text: str, name: str) -> np.ndarray:
+    lines = [(at, line.partition("#")[0].replace("−", "-")) for at, line in enumerate(text.splitlines(), 1)]
+    lines = [(at, kept) for at, line in _unbracketed(lines) if (kept := line.rstrip(",; \t\xa0\x1a"))]
+    while lines and _is_title(lines[0][1]):
+        del lines[0]
+    if not lines:
+        raise FormatError(f"{name}: has no numbers; expected a row of taps on each line")
+    delimiter = _delimiter([line for _, line in lines], name)
+    rows: list[list[float]] = []
+    for at, line in lines:
+        try:
+            cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True)) if delimiter else line.split()
+        except csv.Error as error:
+            raise FormatError(f"{name}, line {at}: {error}") from None
+        rows.append([_number(cell, f"{name}, line {at}") for cell in cells])
+        if len(rows[-1]) != len(rows[0]):
+            raise FormatError(f"{name}, line {at}: has {len(rows[-1])} taps, and line {lines[0][0]} has {len(rows[0])}")
+    return np.array(rows)
+
+
+def _unbracketed(lines: list[Line]) -> list[Line]:
+    """The rows of nested lists, as Python and NumPy print them, or of a MATLAB matrix."""
+    brackets = sum(line.count("[") for _, line in lines)
+    if not brackets:
+        return lines
+    if brackets == 1:
+        return [(at, row.strip("[] \t")) for at, line in lines for row in line.split(";")]
+    rows, open_row = [], ""
+    for at, line in lines:
+        *ended, open_row = f"{open_row} {line.replace('[', ' ')}".split("]")
+        rows += [(at, row.strip(", \t")) for row in ended]
+    return [*rows, (lines[-1][0], open_row)]
+
+
+def _is_title(line: str) -> bool:
+    """A line of words. One with a number in it may be a mistyped row, and is not passed over."""
+    words = re.findall(r"[^\s,;\"]+", line)
+    return any(map(str.isalpha, line)) and not any(
+        _NUMBER.fullmatch(word[:_LONGEST_NUMBER]) or word.lower().lstrip("+-") in ("nan", "inf") for word in words
+    )
+
+
+def _delimiter(lines: list[str], name: str) -> str | None:
+    """None stands for white space. Where commas do not part the numbers, they are decimal commas."""
+    if any(";" in line for line in lines):
+        return ";"
+    if any(re.search(r"[^\s,]\s+[^\s,]", line) for line in lines) or not any("," in line for line in lines):
+        return None
+    pairs = [re.fullmatch(r"\s*-?([0-9]+),([0-9]+)", line) for line in lines]
+    if all(pairs) and (all(p and p[1] == "0" for p in pairs) or any(p and re.match("0.", p[2]) for p in pairs)):
+        raise FormatError(
+            f"{name}: {lines[0].strip()!r:.40} may be two taps, or one with a decimal comma; "
+            "put a space after the comma for two, or write a point for one"
+        )
+    return ","
+
+
+def _number(cell: str, where: str) -> float:
+    text = cell.strip().strip('"').replace(",", ".")
+    if not text:
+        raise FormatError(f"{where}: a tap is missing; write 0 for none")
+    if not (match := len(text) <= _LONGEST_NUMBER and _NUMBER.fullmatch(text)):
+        raise FormatError(
+            f"{where}: expected a number such as -1, 0.25 or 1/16, got {cell.strip()!r:.40}; start a comment with #"
+        )
+    sign, numerator, denominator, glyph = match.groups()
+    divisor = float(denominator or 1)
+    value = unicodedata.numeric(glyph) if glyph else float(numerator) / divisor if divisor else math.inf
+    if not math.isfinite(value):
+        raise FormatError(f"{where}: {text} is not a finite number")
+    return -value if sign == "-" else value
