@@ -203,6 +203,8 @@ class OpenclBackend(Backend):
         self._queue = cl.CommandQueue(self._context, properties=cl.command_queue_properties.PROFILING_ENABLE)
         self._pinned = _Pinned(self._queue) if self.info.kind == "discrete" else None
         self._slabs: set[_Slab] = set()
+        # PoCL has a cache of its own, and asking it for a binary compiles the kernel a second time.
+        self._keeps_binaries = device.platform.name != "Portable Computing Language"
 
     @_typed_errors
     def allocate(self, nbytes: int) -> _Slab:
@@ -250,17 +252,15 @@ class OpenclBackend(Backend):
         return program.variants[distinct]
 
     def _build(self, source: str, name: str) -> Any:
-        # PoCL has a cache of its own, and asking it for a binary compiles the kernel a second time.
-        is_cached = self._device.platform.name != "Portable Computing Language"
         key = "\0".join([self.info.name, self.info.driver, self._device.platform.version, *_OPTIONS, source]).encode()
-        if is_cached and (binary := cache.load("opencl", key)):
+        if self._keeps_binaries and (binary := cache.load("opencl", key)):
             with contextlib.suppress(cl.Error):
                 return cl.Program(self._context, [self._device], [binary]).build(_OPTIONS)
         try:
             built = cl.Program(self._context, source).build(_OPTIONS, cache_dir=False)
         except cl.RuntimeError as error:
             raise DeviceError(f"{name}: {self.info.id} cannot compile the translated shader: {error}") from None
-        if is_cached:
+        if self._keeps_binaries:
             cache.store("opencl", key, bytes(built.binaries[0]))
         return built
 

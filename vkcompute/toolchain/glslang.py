@@ -38,6 +38,8 @@ def compile_glsl(text: str, name: str, include_dirs: Iterable[PathLike] = (), de
             done = subprocess.run(command, input=source, capture_output=True, cwd=folder, timeout=_SECONDS)
         except subprocess.TimeoutExpired:
             raise ShaderError(f"{name}: glslang did not finish in {_SECONDS} s; does a file include itself?") from None
+        except OSError as error:
+            raise UnavailableError(f"{name}: {program} cannot be run: {error.strerror}") from None
         if done.returncode or not output.exists():
             raise ShaderError(_causes((done.stdout + done.stderr).decode(errors="replace"), name))
         return output.read_bytes()
@@ -52,7 +54,7 @@ def _with_preamble(text: str, name: str, defines: Defines) -> str:
     lines = ["#extension GL_GOOGLE_include_directive : enable"]
     for key, value in defines.items():
         replacement = str(value).lower() if isinstance(value, bool) else str(value)
-        if not re.fullmatch(r"[A-Za-z_]\w*", key, re.ASCII) or re.search(r"[\r\n]|\\$", replacement):
+        if not re.fullmatch(r"[A-Za-z_]\w*", str(key), re.ASCII) or re.search(r"[\r\n]|\\$", replacement):
             raise ArgumentError(f"{name}: defines: expected an identifier and one line, got {key!r}: {value!r}")
         lines.append(f"#define {key} {replacement}")
     label = re.sub(r'["\n\r]', "?", name).replace("\\", "/")

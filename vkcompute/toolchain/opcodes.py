@@ -314,11 +314,17 @@ class Capability(IntEnum):
     StorageBuffer16BitAccess = 4433
     UniformAndStorageBuffer16BitAccess = 4434
     StoragePushConstant16 = 4435
+    DeviceGroup = 4437
     VariablePointersStorageBuffer = 4441
     VariablePointers = 4442
     StorageBuffer8BitAccess = 4448
     UniformAndStorageBuffer8BitAccess = 4449
     StoragePushConstant8 = 4450
+    DenormPreserve = 4464
+    DenormFlushToZero = 4465
+    SignedZeroInfNanPreserve = 4466
+    RoundingModeRTE = 4467
+    RoundingModeRTZ = 4468
     RayQueryKHR = 4472
     ShaderClockKHR = 5055
     ShaderNonUniform = 5301

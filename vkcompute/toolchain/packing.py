@@ -22,7 +22,10 @@ def convert(value: Any, dtype: np.dtype, shape: tuple[int, ...], what: str) -> n
     expected = f"{dtype}" + (f" of shape {shape}" if shape else "")
     if not isinstance(value, int | float | Sequence | np.ndarray | np.generic):
         raise ArgumentTypeError(f"{what}: expected {expected}, got {type(value).__name__}")
-    given = np.array(value, dtype=object)
+    try:
+        given = np.array(value, dtype=object)
+    except ValueError:
+        raise ArgumentTypeError(f"{what}: expected {expected}, got arrays of different shapes") from None
     items = [item.item() if isinstance(item, np.generic) else item for item in given.flat]
     if not all(isinstance(item, int | float if dtype.kind == "f" else int) for item in items):
         raise ArgumentTypeError(f"{what}: expected {expected}, got {value!r:.80}")

@@ -59,7 +59,7 @@ class Shader:
         path = Path(path)
         if path.suffix.lower() != ".spv":
             text = _files.read_text(path, binary.MAX_BYTES)
-            return cls(compile_glsl(text, str(path), [*_folders(include_dirs), path.parent], defines), path.name)
+            return cls(compile_glsl(text, str(path), [path.parent, *_folders(include_dirs)], defines), path.name)
         if defines:
             raise ArgumentTypeError(f"{path}: defines apply to GLSL, and this is compiled SPIR-V")
         return cls(_files.read_bytes(path, binary.MAX_BYTES), path.name)
@@ -142,8 +142,7 @@ class Shader:
 
 
 def _folders(given: Iterable[PathLike]) -> list[PathLike]:
-    """The folders as glslang wants them, which looks in the last one first."""
-    return [given] if isinstance(given, str | Path) else list(given)[::-1]
+    return [given] if isinstance(given, str | Path) else list(given)
 
 
 @functools.cache

@@ -497,7 +497,7 @@ class _Program(_Expressions):
             self.invocation(0)
             for at, variable in enumerate([v for v in self.variables if v.writable][: OUTPUT_WORDS - 2]):
                 self.emit(f"y[id * {OUTPUT_WORDS}u + {at + 2}u] = {_digest(variable.text, variable.type)};")
-            self.emit(f"y[id * {OUTPUT_WORDS}u] = trace + id;")
+            self.emit(f"y[id * {OUTPUT_WORDS}u] = trace + id + turns;")
             self.jumps = ["return"]
             self.statements(2, 1)
             self.emit(f"y[id * {OUTPUT_WORDS}u + 1u] = trace;")

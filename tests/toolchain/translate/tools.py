@@ -43,9 +43,15 @@ def assembled(text, version="1.3"):
     return _output_of(program, "--target-env", f"spv{version}", "-", data=text.encode())
 
 
-def compiled_with(name, *options):
-    data = (CORPUS / f"{name}.comp").read_bytes()
-    return vkc.Shader(_output_of(find_glslang(), "--stdin", "-S", "comp", "-V", *options, data=data), name)
+def compiled(text, *options, stage="comp"):
+    """SPIR-V from glslang, with other options than ours."""
+    return _output_of(find_glslang(), "--stdin", "-S", stage, "-V", *options, data=text.encode())
+
+
+def validation_errors(spirv):
+    program = shutil.which("spirv-val") or missing("spirv-val")
+    done = subprocess.run([program, "--target-env", "vulkan1.2", "-"], input=spirv, capture_output=True)
+    return (done.stdout + done.stderr).decode()
 
 
 @functools.cache
