@@ -1,5 +1,6 @@
 """Every test runs under the validation layer, with its own cache folder, and any message from the layer fails it."""
 
+import dataclasses
 import logging
 import os
 import shutil
@@ -9,6 +10,7 @@ from pathlib import Path
 import pytest
 
 import vkcompute as vkc
+from vkcompute import cli
 
 CI = os.environ.get("CI", "").lower() in ("true", "1")
 os.environ.setdefault("VKCOMPUTE_VALIDATE", "1")
@@ -32,6 +34,45 @@ def pytest_generate_tests(metafunc):
 @pytest.fixture
 def device(request):
     return vkc.device(request.param)
+
+
+@pytest.fixture
+def one_device():
+    """For what is the same on every device."""
+    return vkc.device()
+
+
+@pytest.fixture
+def reopened():
+    """Opens a device a second time, for a test to break, with another kind or other limits if they are given."""
+    opened = []
+
+    def reopen(device, kind=None, **limits):
+        limits = dataclasses.replace(device.limits, **limits)
+        info = dataclasses.replace(device._info, kind=kind or device._info.kind, limits=limits)
+
+        def open_backend():
+            backend = device._open_backend()
+            backend.info = info
+            return backend
+
+        opened.append(vkc.Device(info, open_backend))
+        return opened[-1]
+
+    yield reopen
+    for device in opened:
+        device.close()
+
+
+@pytest.fixture
+def command(capsys):
+    """Runs `vkcompute` in this process, and gives its exit status, output and errors."""
+
+    def run(*arguments):
+        status = cli.main(list(map(str, arguments)))
+        return status, *capsys.readouterr()
+
+    return run
 
 
 @pytest.fixture(autouse=True)

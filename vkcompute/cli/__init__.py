@@ -1,4 +1,4 @@
-"""The `vkcompute` command. Its exit status is 0 for success, 1 for a failed check or run, and 2 for bad usage or input."""
+"""The `vkcompute` command. It exits with 0 for success, 1 for a failed check or run, and 2 for bad usage or input."""
 
 import sys
 from typing import Annotated

@@ -121,7 +121,7 @@ def _launch(
 
 
 def _band_threads(device: Device, width: int, channels: int, usual: int) -> int | None:
-    """The group size for band.glsl, or None where the halo would take most of the widest band that the device allows."""
+    """The group size for band.glsl, or None where the halo would take most of the device's widest band."""
     halo, limits = (width - 1) * channels, device.limits
     most = min(limits.group_invocations, limits.shared_bytes // (16 * _BAND) - 1) // 32 * 32
     threads = min(usual if halo <= 128 else 224, most)

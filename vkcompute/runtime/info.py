@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
+Kind = Literal["discrete", "integrated", "cpu", "other"]
+
 VENDORS = {0x10DE: "NVIDIA", 0x1002: "AMD", 0x1022: "AMD", 0x8086: "Intel", 0x106B: "Apple", 0x13B5: "Arm"}
 VENDORS |= {0x5143: "Qualcomm", 0x14E4: "Broadcom", 0x1010: "Imagination", 0x10005: "Mesa"}
 
@@ -31,7 +33,7 @@ class DeviceInfo:
     id: str  # such as "vulkan:0"
     name: str
     vendor: str
-    kind: Literal["discrete", "integrated", "cpu", "other"]
+    kind: Kind
     driver: str
     subgroup_size: int
     limits: Limits

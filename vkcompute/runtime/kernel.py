@@ -165,7 +165,7 @@ class Kernel:
             self._launch_in_parts(groups, regions, owners, push)
 
     def _uniform(self, data: bytes) -> Lease:
-        """Memory that holds these bytes and is never written again, so that recordings and pending calls keep theirs."""
+        """Memory with these bytes that is never written again, so that recordings and pending calls keep theirs."""
         with self._stream as backend:
             if data not in self._uploaded:
                 if len(self._uploaded) >= _KEPT_UNIFORMS:

@@ -1,13 +1,11 @@
 """What Vulkan says of a device before it is opened."""
 
-from typing import Literal
-
-from vkcompute.runtime.info import VENDORS, DeviceInfo, Limits
+from vkcompute.runtime.info import VENDORS, DeviceInfo, Kind, Limits
 from vkcompute.runtime.vulkan.api import NULL, Handle, ffi, lib, listed, text, vk
 from vkcompute.runtime.vulkan.features import Features
 
 API_VERSION = 1 << 22 | 3 << 12
-_KINDS: dict[int, Literal["discrete", "integrated", "cpu"]] = {1: "integrated", 2: "discrete", 3: "discrete", 4: "cpu"}
+_KINDS: dict[int, Kind] = {1: "integrated", 2: "discrete", 3: "discrete", 4: "cpu"}
 
 LOCAL, VISIBLE, COHERENT, CACHED = 1, 2, 4, 8  # VkMemoryPropertyFlagBits
 SHARED = LOCAL | VISIBLE | COHERENT | CACHED
@@ -33,7 +31,7 @@ class PhysicalDevice:
         self.alignment = max(16, limits.minStorageBufferOffsetAlignment)
         identity = f"{properties.vendorID} {properties.deviceID} {properties.driverVersion} "
         self.cache_key = identity.encode() + bytes(properties.pipelineCacheUUID)
-        self._kind = _KINDS.get(properties.deviceType, "other")
+        self._kind: Kind = _KINDS.get(properties.deviceType, "other")
 
         extensions = listed(lib.vkEnumerateDeviceExtensionProperties, "VkExtensionProperties", handle, NULL)
         offered = {text(extension.extensionName) for extension in extensions}

@@ -26,7 +26,7 @@ class _Slot:
 
 
 class Transfers:
-    """Large transfers go round a ring of staging buffers, so that the host copies one part while the bus moves another."""
+    """Large transfers go round a ring of staging buffers: the host copies one part while the bus moves another."""
 
     def __init__(self, queue: Queue, make_staging: Callable[[int], Buffer]) -> None:
         self._queue = queue

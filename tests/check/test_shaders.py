@@ -1,0 +1,90 @@
+"""Planted faults that the cross-check must catch, and harmless differences that it must not."""
+
+import numpy as np
+import pytest
+from support import glsl
+
+import vkcompute as vkc
+from vkcompute.check import cross_check
+
+DECLARED = "layout(binding = 0) buffer X { float x[]; }; layout(binding = 1) buffer Y { float y[]; };"
+X = np.linspace(1, 2, 100, dtype=np.float32)
+
+
+def checked(body, **options):
+    return cross_check(glsl(DECLARED, body), 100, {"x": X, "y": np.zeros_like(X)}, **options)
+
+
+@pytest.fixture
+def several():
+    if len(vkc.devices()) < 2:
+        pytest.skip("there is one device")
+
+
+def test_a_sound_shader(several):
+    report = checked("if (i < 100) y[i] = exp(x[i]) * sin(x[i]) / 3 + x[i];")
+    assert report.ok, report
+    assert report.cross_checked
+    assert "nothing was cross-checked" not in repr(report)
+
+
+def test_one_device_cross_checks_nothing(device):
+    report = checked("if (i < 100) y[i] = x[i];", devices=device)
+    assert (report.ok, report.cross_checked) == (True, False)
+    assert "nothing was cross-checked" in repr(report)
+
+
+@pytest.mark.parametrize(
+    ("body", "words"),
+    [
+        ("y[i] = 1;", "y was written past its end, at elements 100 to 127 of 100"),
+        ("if (i <= 100) y[i] = x[i];", "y was written past its end, at element 100 of 100"),
+        ("if (i < 100 && i != 41) y[i] = x[i];", "1 of 100 values were never written, the first at [41]"),
+        ("if (i < 100) y[i] = x[i + 1];", "two runs differ at [99]"),
+    ],
+)
+def test_faults_that_one_device_shows(device, body, words):
+    report = checked(body, devices=device)
+    assert not report
+    assert words in repr(report)
+
+
+def test_an_output_that_is_meant_to_be_partial():
+    assert checked("if (i < 50) y[i] = x[i];", partial=["y"])
+
+
+def test_a_known_answer(device):
+    body = "if (i < 100) y[i] = x[i] * (i == 7 ? 2.01 : 2.0);"
+    report = checked(body, expected={"y": 2 * X}, devices=device)
+    assert not report
+    assert "against the answer at [7]" in report.results[0].detail
+    assert report.results[0].error == pytest.approx(0.01 * X[7], rel=1e-3)
+    assert checked(body, expected={"y": 2 * X}, rtol=0.01, devices=device)
+
+
+def test_the_device_that_differs_is_the_one_blamed(one_device, reopened, monkeypatch):
+    trio = [reopened(one_device) for _ in range(3)]
+    for number, device in enumerate(trio):
+        device._info = type(device._info)(**vars(device._info) | {"id": f"{device.api}:{number}"})
+    planted = trio[0].kernel(glsl(DECLARED, "if (i < 100) y[i] = i == 63 ? 0.0 / (x[i] - x[i]) - 9 : x[i];"))
+    monkeypatch.setattr(trio[0], "kernel", lambda shader: planted)
+    report = checked("if (i < 100) y[i] = x[i];", devices=trio)
+    assert [result.status for result in report.results] == ["failed", "passed", "passed"]
+    assert "at [63]" in report.results[0].detail
+
+
+def test_a_shader_that_assumes_a_subgroup_size():
+    if len({device.subgroup_size for device in vkc.devices()}) < 2:
+        pytest.skip("all devices have one subgroup size")
+    declared = "#extension GL_KHR_shader_subgroup_arithmetic : require\nlayout(binding = 0) buffer Y { uint y[]; };"
+    assert not cross_check(glsl(declared, "y[i] = subgroupAdd(1u);"), 64, {"y": np.zeros(64, np.uint32)})
+
+
+def test_padding_is_neither_compared_nor_missed():
+    shader = glsl("layout(binding = 0) buffer Y { vec3 y[]; };", "y[i] = vec3(i);")
+    assert cross_check(shader, 64, {"y": np.zeros((64, 4), np.float32)})
+
+
+def test_a_device_that_cannot_run_it_is_no_pass(one_device, reopened):
+    report = checked("y[i] = 1;", devices=reopened(one_device, group_invocations=32))
+    assert (report.ok, report.results[0].status) == (False, "not run")

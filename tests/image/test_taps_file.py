@@ -1,0 +1,76 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+import vkcompute as vkc
+from vkcompute.image import _taps_file
+
+TAPS = [[0.25, -1, 0.5], [2, 3, -0.125]]
+
+
+def read(tmp_path, content):
+    path = tmp_path / "taps.txt"
+    path.write_bytes(content if isinstance(content, bytes) else content.encode())
+    return _taps_file.read(path)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "0.25 -1 0.5\n2 3 -0.125",
+        "\ufeff0.25,-1,.5\r\n2,3,-1.25e-1\r\n\r\n",
+        "0.25, -1, 0.5,\r2, +3, -0.125,\r,,,",
+        "sep=;\n0,25;-1;0,5\n2;3;-0,125;\n",
+        "0,25\t-1\t0,5\n2\t3\t-0,125",
+        '"0,25","-1","0,5"\n2,3,"-0,125"',
+        "# 2 by 3\nMy taps\nleft,middle,right\n  1/4\xa0−1 ½  # first\n\n2 3 -1/8",
+        "[[0.25, -1, 0.5], [2, 3, -0.125]]",
+        "[[0.25,-1,0.5],[2,3,-0.125]]",
+        "[\n [\n  0.25,\n  -1,\n  0.5\n ],\n [\n  2,\n  3,\n  -0.125\n ]\n]",
+        str(np.array(TAPS)),
+        "[0.25 -1 0.5; 2 3 -0.125]",
+    ],
+)
+def test_as_people_save_them(tmp_path, text):
+    assert_array_equal(read(tmp_path, text), TAPS)
+
+
+@pytest.mark.parametrize(
+    ("text", "taps"),
+    [
+        ("1 2 1", [[1, 2, 1]]),
+        ("1\n2\n", [[1], [2]]),
+        ("1,2\n3,4", [[1, 2], [3, 4]]),
+        ("0, 25\n0, 5", [[0, 25], [0, 5]]),
+    ],
+)
+def test_rows_columns_and_pairs(tmp_path, text, taps):
+    assert read(tmp_path, text).tolist() == taps
+
+
+def test_npy(tmp_path):
+    np.save(tmp_path / "taps.npy", TAPS)
+    assert_array_equal(_taps_file.read(tmp_path / "taps.npy"), TAPS)
+
+
+@pytest.mark.parametrize(
+    ("content", "words"),
+    [
+        ("# nothing\n", "has no numbers"),
+        ("1 2\n\n3", "line 3: has 1 taps, and line 1 has 2"),
+        ("l 2\n3 4", "line 1: expected a number .* got 'l'"),
+        ("nan nan\n3 4", "line 1: expected a number"),
+        ("1,,2", "a tap is missing"),
+        ("1\t\t2\n3\t\t4", "a tap is missing"),
+        ("1/0", "not a finite number"),
+        ("1e999999999", "not a finite number"),
+        ("0,25\n0,5\n0,25", "two taps, or one with a decimal comma"),
+        ("1 2".encode("utf-16"), "save it as UTF-8"),
+        ("1 " * 16385, "at most 16,384 taps"),
+        ("1" * (2 << 20), "larger than the limit"),
+    ],
+    ids=lambda value: repr(value)[:20],
+)
+def test_refusals(tmp_path, content, words):
+    with pytest.raises(vkc.Error, match=f"taps.txt.*{words}"):
+        read(tmp_path, content)

@@ -1,0 +1,51 @@
+"""The package as its users get it: installed, through its plugin, and as the examples and the manual show it."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+
+import pytest
+from support import ROOT, python
+
+import vkcompute as vkc
+
+
+def run(*arguments, **options):
+    done = subprocess.run(arguments, capture_output=True, text=True, **options)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def test_a_wheel_runs_the_benchmark_with_no_compiler(tmp_path):
+    bare = os.environ | {"PATH": str(tmp_path), "PYTHONPATH": str(tmp_path / "site")}
+    run(sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path, cwd=ROOT, env=bare)
+    (wheel,) = tmp_path.glob("*-py3-none-any.whl")
+    run(sys.executable, "-m", "zipfile", "-e", wheel, tmp_path / "site")
+    assert str(tmp_path) in run(sys.executable, "-c", "import vkcompute; print(vkcompute)", cwd=tmp_path, env=bare)
+    options = ["--quick", "--only", "image/box-7", "--json", "a.json"]
+    run(sys.executable, "-m", "vkcompute.bench", *options, cwd=tmp_path, env=bare)
+    assert [result["ok"] for result in json.loads((tmp_path / "a.json").read_text())["results"]] == [True] * len(
+        vkc.devices()
+    )
+
+
+def test_the_plugin_runs_a_test_on_each_device():
+    pytest_ = (sys.executable, "-m", "pytest", "-v", "-p", "no:cacheprovider", ROOT / "examples")
+    output = run(*pytest_)
+    assert all(f"test_on_each_device[{device.id}] PASSED" in output for device in vkc.devices())
+    output = run(*pytest_, "--vkc-device", "vulkan:0")
+    assert "2 passed" in output and "nothing was cross-checked" in output
+
+
+def test_the_example():
+    assert run(sys.executable, ROOT / "examples/saxpy.py").count("y[0] = 12.0") == len(vkc.devices())
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/engine.md", "docs/filters.md", "docs/checking.md"])
+def test_the_manuals_code_runs(page, monkeypatch):
+    blocks = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
+    assert blocks
+    monkeypatch.chdir(ROOT)
+    python("\n".join(blocks))
