@@ -12,7 +12,7 @@ import vkcompute as vkc
 from vkcompute.toolchain import binary
 from vkcompute.toolchain.opcodes import Op
 from vkcompute.toolchain.shader import shipped
-from vkcompute.toolchain.translate import CUDA, OPENCL, translate
+from vkcompute.toolchain.translate import CUDA, OPENCL_POCL, translate
 
 VICTIMS = ["atomics", "constants", "functions", "layouts", "specialization", "subgroup_votes", "switches"]
 
@@ -48,7 +48,7 @@ def test_mutations(name, optimize):
     for trial in range(count):
         try:
             shader = vkc.Shader(mutated(corpus(name, optimize).spirv, rng), "victim")
-            translate(shader._for_parts(), (CUDA, OPENCL)[trial % 2])
+            translate(shader._for_parts(), (CUDA, OPENCL_POCL)[trial % 2])
         except (vkc.ShaderError, vkc.UnsupportedError) as error:
             messages.append(str(error))
     assert len(messages) > count / 2

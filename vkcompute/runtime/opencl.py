@@ -16,9 +16,10 @@ from vkcompute.runtime.backend import Backend, Command, Copy, Fill, Launch, Regi
 from vkcompute.runtime.info import VENDORS, DeviceInfo, Limits
 from vkcompute.runtime.pinned import PinnedRing
 from vkcompute.toolchain.shader import Shader
-from vkcompute.toolchain.translate import OPENCL, OPENCL_NVIDIA, Dialect, Translation
+from vkcompute.toolchain.translate import OPENCL, OPENCL_NVIDIA, OPENCL_POCL, Dialect, Translation
 
 _CPU_HINT = 'for one on the CPU, `sudo apt-get install pocl-opencl-icd` or `pip install "pyopencl[pocl]"`'
+_DIALECTS = {"NVIDIA CUDA": OPENCL_NVIDIA, "Portable Computing Language": OPENCL_POCL}  # by platform
 _OPTIONS = ["-cl-std=CL1.2", "-w"]
 _OUT_OF_MEMORY = {-4, -6, -61}  # MEM_OBJECT_ALLOCATION_FAILURE, OUT_OF_HOST_MEMORY, INVALID_BUFFER_SIZE
 _LOST = {-2, -5, -14, -36, -9999}  # what drivers answer once a kernel has faulted; the last is NVIDIA's own
@@ -62,7 +63,7 @@ def _is_usable(device: Any) -> bool:
 
 
 def _dialect(device: Any) -> Dialect:
-    return OPENCL_NVIDIA if device.platform.name == "NVIDIA CUDA" else OPENCL
+    return _DIALECTS.get(device.platform.name, OPENCL)
 
 
 def _kind(device: Any) -> Literal["discrete", "integrated", "cpu", "other"]:
@@ -204,7 +205,7 @@ class OpenclBackend(Backend):
         self._pinned = _Pinned(self._queue) if self.info.kind == "discrete" else None
         self._slabs: set[_Slab] = set()
         # PoCL has a cache of its own, and asking it for a binary compiles the kernel a second time.
-        self._keeps_binaries = device.platform.name != "Portable Computing Language"
+        self._keeps_binaries = _dialect(device) is not OPENCL_POCL
 
     @_typed_errors
     def allocate(self, nbytes: int) -> _Slab:

@@ -403,6 +403,8 @@ class _Program(_Expressions):
         with self.braces(hint + head, tail, jumps=["break", "continue"]):
             if head == "while (true)":
                 self.emit(f"if (++{k} > {bound}) break;")
+            elif head == "do":  # lavapipe 22.3 loses what a loop computes before its first exit, if invocations part
+                self.emit("if (turns < 0) break;")
             self.statements(2, depth - 1)
 
     def switch(self, depth):

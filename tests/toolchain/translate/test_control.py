@@ -71,3 +71,9 @@ def test_switches(run):
 def test_names(run):
     result = run("names", N, push=10, **{"global": np.arange(N, dtype="i4")})
     assert_array_equal(getattr(result, "global"), np.arange(N) + 30 + 3 + 2 + 7 + 5)
+
+
+def test_counters_outlive_their_loops(run):
+    i = np.arange(32)
+    result = run("counters", 32, x=np.arange(N, dtype="u4") % 5, y=np.zeros((32, 4), "u4"))
+    assert_array_equal(result.y.T, [-i % 5, (-i - 1) % 5, (-i - 2) % 5, 31 - i])

@@ -11,7 +11,7 @@ import vkcompute as vkc
 from vkcompute.runtime import translated
 from vkcompute.toolchain import translate
 from vkcompute.toolchain.shader import shipped
-from vkcompute.toolchain.translate import CUDA, OPENCL, OPENCL_NVIDIA
+from vkcompute.toolchain.translate import CUDA, OPENCL, OPENCL_NVIDIA, OPENCL_POCL
 
 LOOPS = """#version 450
 #extension GL_EXT_control_flow_attributes : require
@@ -24,7 +24,8 @@ void main() {
         [[dont_unroll]] for (uint j = 0; j < n; j++) y[k] += twice(x[j]);
     }
 }"""
-each_dialect = pytest.mark.parametrize("dialect", [CUDA, OPENCL, OPENCL_NVIDIA], ids=lambda dialect: dialect.name)
+DIALECTS = [CUDA, OPENCL, OPENCL_NVIDIA, OPENCL_POCL]
+each_dialect = pytest.mark.parametrize("dialect", DIALECTS, ids=lambda dialect: dialect.name)
 
 
 @each_dialect
@@ -33,6 +34,7 @@ def test_loops_stay_loops_and_loads_stay_wide(dialect, form):
     source = translate.translate(form(vkc.Shader.from_glsl(LOOPS)), dialect).source
     assert re.findall(r"#pragma (unroll.*)\n\s*for \(", source) == ["unroll", "unroll 1"]
     assert "goto" not in source
+    assert "get_work_dim" not in source  # which would hide a counter's step, and so stop the unrolling
     assert re.findall(r"(\w+) \*\)\(x_ ", source) == ["any_vec4" if dialect.may_alias else "vec4"]
 
 
@@ -84,7 +86,7 @@ def test_the_second_time_comes_from_memory_and_then_from_disk(calls, monkeypatch
 
 def test_all_that_changes_a_translation_is_in_its_key(calls, monkeypatch):
     shader = corpus("specialization")
-    requests = [(shader, dialect, True) for dialect in (CUDA, OPENCL, OPENCL_NVIDIA)] + [(shader, CUDA, False)]
+    requests = [(shader, dialect, True) for dialect in DIALECTS] + [(shader, CUDA, False)]
     requests += [(shader._specialized({"N": 7}), CUDA, True), (vkc.Shader(shader.spirv, "other"), CUDA, True)]
     for request in requests:
         translated.translation(*request)

@@ -162,6 +162,9 @@ typedef ulong u64;""",
     },
 )
 
+# For what PoCL must not see, and why, read counters.py.
+OPENCL_POCL = replace(OPENCL, name="OpenCL C for PoCL", forms={**OPENCL.forms, "hidden_zero": "(get_work_dim() / 4u)"})
+
 # NVIDIA's OpenCL has no subgroups, contracts across statements and fences only within a group, but it takes PTX.
 OPENCL_NVIDIA = replace(
     OPENCL,
