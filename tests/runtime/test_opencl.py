@@ -139,3 +139,13 @@ def test_with_a_driver_that_has_no_device(cl, monkeypatch):
     monkeypatch.setattr(cl, "get_platforms", lambda: [SimpleNamespace(name="Idle", version="1.2", get_devices=list)])
     with pytest.raises(vkc.UnavailableError, match=r"no OpenCL driver \(Idle\) has a device"):
         opencl.list_devices()
+
+
+def test_pips_pocl_without_a_linker(cl, monkeypatch, tmp_path):
+    device = SimpleNamespace(driver_version="3.0-rc2")
+    platform = SimpleNamespace(name="Portable Computing Language", version="3.0", get_devices=lambda: [device])
+    monkeypatch.setattr(cl, "get_platforms", lambda: [platform])
+    monkeypatch.setattr(opencl, "_is_usable", lambda device: True)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    with pytest.raises(vkc.UnavailableError, match=r"needs the linker `ld`.*binutils"):
+        opencl.list_devices()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import shutil
 import warnings
 from collections.abc import Callable, Sequence
 from typing import Any, Literal, ParamSpec, TypeVar
@@ -20,6 +21,7 @@ from vkcompute.toolchain.translate import OPENCL, OPENCL_NVIDIA, OPENCL_POCL, Di
 
 _CPU_HINT = 'for one on the CPU, `sudo apt-get install pocl-opencl-icd` or `pip install "pyopencl[pocl]"`'
 _DIALECTS = {"NVIDIA CUDA": OPENCL_NVIDIA, "Portable Computing Language": OPENCL_POCL}  # by platform
+_PIP_POCL = "3.0-rc2"  # it brings no linker, and ends the process if it finds none
 _OPTIONS = ["-cl-std=CL1.2", "-w"]
 _OUT_OF_MEMORY = {-4, -6, -61}  # MEM_OBJECT_ALLOCATION_FAILURE, OUT_OF_HOST_MEMORY, INVALID_BUFFER_SIZE
 _LOST = {-2, -5, -14, -36, -9999}  # what drivers answer once a kernel has faulted; the last is NVIDIA's own
@@ -53,6 +55,9 @@ def _find() -> list[Any]:
     if not devices:
         names = ", ".join(name for name, _ in platforms) or "none"
         raise UnavailableError(f"no OpenCL driver ({names}) has a device with OpenCL 1.2; {_CPU_HINT}")
+    devices = [device for device in devices if device.driver_version != _PIP_POCL or shutil.which("ld")]
+    if not devices:
+        raise UnavailableError("pip's PoCL needs the linker `ld`, which is not on the PATH: install binutils")
     return devices
 
 
