@@ -82,7 +82,7 @@ def test_an_opaque_image_stays_opaque_with_the_colours_of_rgb(filtered, tmp_path
     [
         ("in.png out.png", "at least one filter"),
         ("in.png out.png --box 0", "--box: expected 1 to 4095"),
-        ("in.png out.png --box three", "three"),
+        ("in.png out.png --box three", "--box"),
         ("in.png out.png --gaussian -1", "--gaussian"),
         ("in.png out.png --box 3 --amount 2", "--sharpen"),
         ("in.png out.png --box 3 --mode edge", "expected one of reflect"),

@@ -59,9 +59,9 @@ def verify(case: Case, problem: Problem, device: Device) -> Result:
             return failed(str(error))
     first, second = runs
     repeats = np.array_equal(first, second)
-    if not repeats and (missed := np.flatnonzero(unwritten(runs)) // first.itemsize).size:
+    if not repeats and (missed := np.flatnonzero(unwritten(runs).reshape(first.size, -1).all(axis=1))).size:
         index = [int(at) for at in np.unravel_index(missed[0], first.shape)]
-        return failed(f"{np.unique(missed).size:,} elements of {first.shape} were never written, the first at {index}")
+        return failed(f"{missed.size:,} elements of {first.shape} were never written, the first at {index}")
     worst = max(map(problem.judge, runs[:1] if repeats else runs))
     return Result(
         name=case.name,

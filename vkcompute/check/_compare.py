@@ -53,7 +53,8 @@ class Contents:
 
     def missed(self, unwritten: np.ndarray) -> str | None:
         """Which scalars were never written, given that for each byte."""
-        offsets = [at[_flat(unwritten, f"u{dtype.itemsize}")[at] > 0] * dtype.itemsize for dtype, at in self._members]
+        written = ~unwritten
+        offsets = [at[_flat(written, f"u{dtype.itemsize}")[at] == 0] * dtype.itemsize for dtype, at in self._members]
         found, total = np.concatenate(offsets), sum(at.size for _, at in self._members)
         if not found.size:
             return None

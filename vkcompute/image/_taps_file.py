@@ -16,6 +16,8 @@ _MOST_BYTES = 1 << 20
 _DECIMAL = r"(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?"
 _NUMBER = re.compile(rf"([-+]?)(?:({_DECIMAL})(?:/({_DECIMAL}))?|([¼-¾⅐-⅞]))")
 _LONGEST_NUMBER = 64
+_SEPARATORS = ",; \t\xa0\x1a"
+_MISSING = "a tap is missing; write 0 for none"
 
 Line = tuple[int, str]  # with its number in the file
 
@@ -28,9 +30,14 @@ def read(path: Path) -> np.ndarray:
 
 def _parse(text: str, name: str) -> np.ndarray:
     lines = [(at, line.partition("#")[0].replace("−", "-")) for at, line in enumerate(text.splitlines(), 1)]
-    lines = [(at, kept) for at, line in _unbracketed(lines) if (kept := line.rstrip(",; \t\xa0\x1a"))]
-    while lines and _is_title(lines[0][1]):
+    lines = [(at, line.rstrip(_SEPARATORS)) for at, line in _unbracketed(lines) if line.strip(" \xa0")]
+    while lines and not lines[-1][1]:
+        del lines[-1]
+    while lines and (not lines[0][1] or _is_title(lines[0][1])):
         del lines[0]
+    for at, line in lines:
+        if not line or re.search(r"\S\t\t", line):  # a spreadsheet's empty row, or its empty cell
+            raise FormatError(f"{name}, line {at}: {_MISSING}")
     if not lines:
         raise FormatError(f"{name}: has no numbers; expected a row of taps on each line")
     delimiter = _delimiter([line for _, line in lines], name)
@@ -86,7 +93,7 @@ def _delimiter(lines: list[str], name: str) -> str | None:
 def _number(cell: str, where: str) -> float:
     text = cell.strip().strip('"').replace(",", ".")
     if not text:
-        raise FormatError(f"{where}: a tap is missing; write 0 for none")
+        raise FormatError(f"{where}: {_MISSING}")
     if not (match := len(text) <= _LONGEST_NUMBER and _NUMBER.fullmatch(text)):
         raise FormatError(
             f"{where}: expected a number such as -1, 0.25 or 1/16, got {cell.strip()!r:.40}; start a comment with #"
