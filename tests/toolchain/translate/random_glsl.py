@@ -265,7 +265,9 @@ class _Expressions:
     def float_forms(self, t):
         one, vector = Number(t.scalar), Number(t.scalar, self.pick([2, 3, 4]))
         forms = [(_tame(f"{{0}} {sign} {{1}}"), [t, self.pick([t, one])]) for sign in "+-*"]
-        forms += [(f"{name}({{0}} * 0.25)", [t]) for name in ("floor", "ceil", "trunc", "roundEven")]
+        forms += [(f"{name}({{0}} * 0.25)", [t]) for name in ("floor", "ceil", "trunc")]
+        no_ties = " + 0.125" * (t.scalar == "double")  # which lavapipe rounds towards zero
+        forms += [(f"roundEven({{0}} * 0.25{no_ties})", [t])]
         forms += [(form, [t]) for form in ("(-{0})", "abs({0})", "sign({0})", "(fract({0} * 0.125) * 8.0)")]
         forms += [(f"{name}({{0}}, {{1}})", [t, t]) for name in ("min", "max", "step")]
         forms += [("mod({0}, -16.0)", [t]), ("clamp({0}, -abs({1}), abs({2}))", [t, t, t])]
