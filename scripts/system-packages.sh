@@ -3,7 +3,7 @@
 # Where there is no apt, it only prints the line that installs them.
 set -eu
 
-debian="python3 python3-venv libvulkan1 mesa-vulkan-drivers pocl-opencl-icd"
+debian="python3 python3-venv libvulkan1 mesa-vulkan-drivers pocl-opencl-icd binutils"
 fedora="python3 vulkan-loader mesa-vulkan-drivers pocl"
 arch="python vulkan-icd-loader vulkan-swrast pocl"
 brew="python vulkan-loader molten-vk"

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shutil
 import subprocess
 import sys
 
@@ -19,6 +20,7 @@ def run(*arguments, **options):
 
 
 def test_a_wheel_runs_the_benchmark_with_no_compiler(tmp_path):
+    (tmp_path / "ld").symlink_to(shutil.which("ld"))  # PoCL links with it
     bare = os.environ | {"PATH": str(tmp_path), "PYTHONPATH": str(tmp_path / "site")}
     run(sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path, cwd=ROOT, env=bare)
     (wheel,) = tmp_path.glob("*-py3-none-any.whl")

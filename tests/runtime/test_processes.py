@@ -48,10 +48,10 @@ if not (child := os.fork()):
             call()
         except vkc.StateError as error:
             print("after fork" in str(error))
-    sys.exit()
-print(os.waitpid(child, 0)[1], y.numpy()[0])
+    sys.exit(7)
+print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]), y.numpy()[0])
 """
-    assert python(SAXPY + forking, VKCOMPUTE_DEVICE=device.id).split() == ["True"] * 3 + ["0", "2.0"]
+    assert python(SAXPY + forking, VKCOMPUTE_DEVICE=device.id).split() == ["True"] * 3 + ["7", "2.0"]
 
 
 def test_a_cache_that_is_shared_damaged_or_unusable(device, tmp_path):

@@ -135,7 +135,7 @@ def _gaussian(name: str, sigma: float, **options: Any) -> Case:
 
 
 _SHARPEN = _taps.HIGHPASS + np.pad([[1]], 1)
-_SMALLER, _SMALL = (290, 516), (580, 1032)
+_SMALLER, _SMALL = (194, 344), (580, 1032)
 
 CASES = (
     *(_case(f"general-{n}", "correlate", _random_taps(n, n), cpu=_SMALLER) for n in (7, 15, 23, 39)),

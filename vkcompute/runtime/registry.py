@@ -1,6 +1,7 @@
 """Finding devices, choosing one, and closing them all when the process exits or forks."""
 
 import atexit
+import ctypes
 import functools
 import importlib
 import logging
@@ -165,6 +166,19 @@ def _after_fork() -> None:
     for found in _found.values():
         for known in found:
             known._abandon(StateError(f"{known.id}: {_FORKED}"))
+    if _forked:
+        _spare_the_parent()
+
+
+def _spare_the_parent() -> None:
+    """A child that exits normally would run the drivers' clean-up, and NVIDIA's then takes the parent's device along.
+
+    So the devices are never collected, and C's exit handlers from before the fork are cut off by `_exit`.
+    """
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(_found))
+    libc = ctypes.CDLL(None)
+    if hasattr(libc, "on_exit"):  # glibc's, which hands the exit status to its handler
+        libc.on_exit(libc._exit, None)
 
 
 if hasattr(os, "register_at_fork"):

@@ -6,6 +6,7 @@ yields the ways in which the library can do a problem.
 
 import contextlib
 import importlib
+import warnings
 from collections.abc import Callable, Iterator
 from types import ModuleType
 from typing import Any, NamedTuple
@@ -61,7 +62,8 @@ class Peers:
     def _installed(self, names: tuple[str, ...]) -> Iterator[ModuleType]:
         for name in names:
             try:
-                module = importlib.import_module(f"{__name__}.{name}")
+                with warnings.catch_warnings(action="ignore"):
+                    module = importlib.import_module(f"{__name__}.{name}")
             except (ImportError, OSError):
                 continue
             self._versions |= module.VERSIONS
