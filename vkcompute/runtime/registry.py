@@ -176,7 +176,7 @@ def _spare_the_parent() -> None:
     So the devices are never collected, and C's exit handlers from before the fork are cut off by `_exit`.
     """
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(_found))
-    libc = ctypes.CDLL(None)
+    libc = ctypes.pythonapi  # all the process's symbols, without dlopen: a driver's thread may have been within that
     if hasattr(libc, "on_exit"):  # glibc's, which hands the exit status to its handler
         libc.on_exit(libc._exit, None)
 
