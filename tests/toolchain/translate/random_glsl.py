@@ -477,7 +477,8 @@ class _Program(_Expressions):
             f"{kept} kept = {self.literal(kept)};",
             "uint id, lane, trace = 0u;",
         )
-        fixed = {"tile": tile, "totals": Array(UINT, 4), "TABLE": table, "(SPECIAL * 3 - 1)": INT, "id": UINT}
+        special = "(SPECIAL * 3 - 1 + turns)"  # not constant, for glslang converts such constants with invalid SPIR-V
+        fixed = {"tile": tile, "totals": Array(UINT, 4), "TABLE": table, special: INT, "id": UINT}
         self.variables = [Variable(text, type_, writable=False) for text, type_ in fixed.items()]
         self.variables += [Variable("kept", kept), Variable("records[id]", record)]
         return tile
