@@ -7,7 +7,7 @@ from scipy import ndimage, signal
 
 import vkcompute as vkc
 from vkcompute.image import _passes, _reference, _taps
-from vkcompute.image._passes import MODES
+from vkcompute.image._launch import MODES
 
 
 def noise(shape, dtype="uint8"):

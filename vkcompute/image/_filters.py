@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 from vkcompute import _text
 from vkcompute.errors import ArgumentError, ArgumentTypeError
 from vkcompute.image import _passes, _taps
+from vkcompute.image._launch import MODES, Border
 from vkcompute.image._taps import Taps
 from vkcompute.runtime import pieces
 from vkcompute.runtime.array import Array
@@ -137,14 +138,14 @@ class _Job:
             forms = "(H, W) or (H, W, C)" if images else "(N,) or (N, C)"
             raise ArgumentError(f"{what}: expected shape {forms} with 1 to 4 channels, got {shape}")
         self._shape = (1, *shape[: self.axes], *channels)[-3:]
-        if mode not in _passes.MODES:
-            raise ArgumentError(f"{name}: mode: got {mode!r}; {_text.choices(str(mode), _passes.MODES)}")
+        if mode not in MODES:
+            raise ArgumentError(f"{name}: mode: got {mode!r}; {_text.choices(str(mode), MODES)}")
         cval = _taps.number(cval, f"{name}: cval")
         if dtype.kind == "u" and not (0 <= cval <= np.iinfo(dtype).max and cval == int(cval)):
             raise ArgumentError(f"{name}: cval: expected a value that {dtype} can hold, got {cval}")
         if float(np.finfo(np.float32).max) < abs(cval) < np.inf:
             raise ArgumentError(f"{name}: cval: expected a value that float32 can hold, got {cval}")
-        self._border = _passes.Border(mode, cval)
+        self._border = Border(mode, cval)
 
     def anchored(self, taps: ArrayLike, origin: Any) -> tuple[np.ndarray, tuple[int, int]]:
         given = _taps.checked(taps, self.axes, f"{self._name}: taps")
@@ -176,7 +177,7 @@ class _Job:
 
 
 def _plan(
-    device: Device, data: np.ndarray | Array, taps: Taps, method: _passes.Method, border: _passes.Border
+    device: Device, data: np.ndarray | Array, taps: Taps, method: _passes.Method, border: Border
 ) -> list[pieces.Piece]:
     height, width, channels = data.shape
     # The same halo on both sides, so that what a border reflects is in the piece too.

@@ -1,4 +1,4 @@
-"""Choosing the shader for a filter, shaping its tiles to the device, and launching it on one piece."""
+"""Choosing the shader for a filter, and shaping its tiles to the device."""
 
 import functools
 import math
@@ -8,24 +8,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from vkcompute.errors import ArgumentError
+from vkcompute.image import _fourier
+from vkcompute.image._launch import Border, Pair, launch
 from vkcompute.image._taps import MOST_TAPS, Taps
 from vkcompute.runtime.array import Array
 from vkcompute.runtime.device import Device
-from vkcompute.toolchain.shader import shipped
-
-MODES = ("reflect", "constant", "nearest", "mirror", "wrap")  # numbered as in shaders/common/border.glsl
 
 _FLOAT = np.dtype(np.float32)
 _BAND = 8  # as in shaders/image/band.glsl
 _LARGEST_BOX = 256  # each way, for a column of uint8 to sum within 16 bits, and a box of uint16 within 32
 _TALLEST_BAND = 255  # taps; past that, reading each row once for every band costs more than a second pass
-
-Pair = tuple[int, int]  # down, across
-
-
-class Border(NamedTuple):
-    mode: str
-    cval: float
 
 
 class Method(NamedTuple):
@@ -66,6 +58,12 @@ def choose(device: Device, taps: Taps, dtype: np.dtype, shape: tuple[int, ...], 
         if _precise(taps, dtype, down.depth + across.depth) or height * width > MOST_TAPS:
             return Method("two passes", functools.partial(_two_passes, down, across), height + width, True)
 
+    # Never for floats, where one NaN or one huge value would spoil its whole tile.
+    if dtype.kind == "u" and _precise(taps, dtype, _fourier.DEPTH):
+        tiles = _fourier.best_tiles(device, taps.shape, shape)
+        if tiles and tiles.products < height * width:
+            return Method("fourier", _fourier.Fourier(device, taps.whole(), tiles).run, tiles.products, True)
+
     for subtotals in (False, True) if dtype.kind == "u" else (True,):
         direct = _Direct(device, taps.whole(), shape, dtype, subtotals)
         if _precise(taps, dtype, direct.depth):
@@ -80,44 +78,6 @@ def _precise(taps: Taps, dtype: np.dtype, depth: int) -> bool:
     added, not taken as random, over partial sums that grow to the largest possible. The products add two more.
     """
     return dtype.kind == "f" or (depth / 2 + 2) * taps.gain * np.iinfo(dtype).max * 2.0**-24 < 0.9
-
-
-def _launch(
-    shader: str,
-    constants: dict[str, Any],
-    tile: tuple[int, int, int],
-    taps: tuple[Array, ...],
-    taps_shape: tuple[int, ...],
-    source: Array,
-    shape: tuple[int, ...],
-    corner: Pair,
-    border: Border,
-    dtype: np.dtype | None = None,
-) -> Array:
-    """Run one of the shaders of pixels.glsl. `tile` is the rows and elements that so many invocations make."""
-    device, channels = source.device, source.shape[2]
-    target = device.empty((*shape, channels), dtype or source.dtype)
-    formats = {"CHANNELS": channels, "SOURCE_BITS": 8 * source.dtype.itemsize, "TARGET_BITS": 8 * target.dtype.itemsize}
-    rows, elements, invocations = tile
-    with np.errstate(over="ignore"):
-        fill = np.array(border.cval, source.dtype).view(f"u{source.dtype.itemsize}")
-    device.kernel(shipped(shader), **formats, **constants)(
-        (-(-shape[1] * channels // elements) * invocations, -(-shape[0] // rows)),
-        source._words(),
-        target._words(),
-        *taps,
-        source_width=source.shape[1],
-        source_height=source.shape[0],
-        target_width=shape[1],
-        target_height=shape[0],
-        origin_x=corner[1],
-        origin_y=corner[0],
-        taps_width=taps_shape[1],
-        taps_height=taps_shape[0],
-        mode=MODES.index(border.mode),
-        fill=int(fill),
-    )
-    return target
 
 
 def _band_threads(device: Device, width: int, channels: int, usual: int) -> int | None:
@@ -139,7 +99,7 @@ def _box(threads: int, size: Pair, source: Array, shape: tuple[int, ...], corner
     constants, elements = _band(source, threads, size[1], 8 if source.device.is_gpu else 4)
     bands = 2 if size[0] < 24 else 4 if size[0] < 64 else 16
     tile = (bands * _BAND, elements, threads)
-    return _launch("image/box", constants | {"BANDS": bands}, tile, (), size, source, shape, corner, border)
+    return launch("image/box", constants | {"BANDS": bands}, tile, (), size, source, shape, corner, border)
 
 
 def _separable(
@@ -147,7 +107,7 @@ def _separable(
 ) -> Array:
     constants, elements = _band(source, threads, size[1], 4)
     tile = (_BAND, elements, threads)
-    return _launch("image/separable", constants, tile, (weights,), size, source, shape, corner, border)
+    return launch("image/separable", constants, tile, (weights,), size, source, shape, corner, border)
 
 
 def _tiling(device: Device, taps_shape: tuple[int, ...], shape: tuple[int, ...], dtype: np.dtype) -> Tiling:
@@ -208,7 +168,7 @@ class _Direct:
         self, source: Array, shape: tuple[int, ...], corner: Pair, border: Border, dtype: np.dtype | None = None
     ) -> Array:
         arguments = (self._constants, self._tile, (self._weights,), self.taps.shape)
-        return _launch("image/correlate", *arguments, source, shape, corner, border, dtype)
+        return launch("image/correlate", *arguments, source, shape, corner, border, dtype)
 
 
 def _two_passes(
@@ -231,4 +191,4 @@ def _exact(device: Device, taps: np.ndarray, dtype: np.dtype, what: str) -> Call
         )
     fixed = device.array(np.rint(taps * 2.0**fraction).astype("<i8", order="C").view(np.uint32))
     constants = {"QUADS": 1, "FRACTION_BITS": fraction}
-    return functools.partial(_launch, "image/exact", constants, (1, 4, 1), (fixed,), taps.shape)
+    return functools.partial(launch, "image/exact", constants, (1, 4, 1), (fixed,), taps.shape)

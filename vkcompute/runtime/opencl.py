@@ -29,6 +29,7 @@ _SLOT_BYTES = 24  # of a kernel's parameters: a pointer, an offset and perhaps a
 
 P = ParamSpec("P")
 R = TypeVar("R")
+Call = Callable[[], object]
 
 cl: Any = None  # pyopencl, once `_find` has imported it
 
@@ -100,7 +101,7 @@ def _describe(index: int, device: Any) -> DeviceInfo:
     return DeviceInfo(
         id=f"opencl:{index}",
         name=device.name.strip(),
-        vendor=VENDORS.get(device.vendor_id, device.vendor.strip()),
+        vendor=device.vendor.strip() if _kind(device) == "cpu" else VENDORS.get(device.vendor_id, device.vendor.strip()),
         kind=_kind(device),
         driver=f"{device.platform.name.strip()} {device.driver_version.strip()}",
         subgroup_size=dialect.subgroup_size,
@@ -149,10 +150,14 @@ class _Variant:
     """A compiled kernel. pyopencl is told its arguments' types: guessing one costs more than the whole launch."""
 
     def __init__(self, kernel: Any, translation: Translation, slots: int) -> None:
-        self.kernel = kernel
+        self.kernel, self._translation, self._slots = kernel, translation, slots
         self._measured, self._push_bytes = translation.measured, translation.push_bytes
         push = [np.dtype((np.void, self._push_bytes))] if self._push_bytes else []
         kernel.set_scalar_arg_dtypes([None, np.uint64] * slots + [np.uint64] * len(self._measured) + push)
+
+    def twin(self) -> _Variant:
+        """The same code, with arguments of its own."""
+        return _Variant(cl.Kernel(self.kernel.program, self._translation.entry), self._translation, self._slots)
 
     def bind(self, regions: tuple[Region, ...], push: bytes) -> None:
         arguments: list[Any] = []
@@ -280,12 +285,15 @@ class OpenclBackend(Backend):
                 return self._variant(launch.program, False)
         return launch.program.variants[True]
 
+    def _bound(self, variant: _Variant, launch: Launch) -> Call:
+        variant.bind(launch.regions, launch.push)
+        (x, y, z), size = launch.groups, launch.program.shader.group_size
+        whole = x * size[0], y * size[1], z * size[2]
+        return functools.partial(cl.enqueue_nd_range_kernel, self._queue, variant.kernel, whole, size)
+
     def _enqueue(self, command: Command) -> None:
         if type(command) is Launch:
-            variant, (x, y, z) = self._variant_for(command), command.groups
-            variant.bind(command.regions, command.push)
-            size = width, height, depth = command.program.shader.group_size
-            cl.enqueue_nd_range_kernel(self._queue, variant.kernel, (x * width, y * height, z * depth), size)
+            self._bound(self._variant_for(command), command)()
         elif type(command) is Copy:
             (source, start, nbytes), (target, offset, _) = command
             cl.enqueue_copy(
@@ -304,20 +312,23 @@ class OpenclBackend(Backend):
         self._queue.flush()
 
     @_typed_errors
-    def prepare(self, commands: Sequence[Command]) -> tuple[Command, ...]:
-        for command in commands:
-            if isinstance(command, Launch):
-                self._variant_for(command)
-        return tuple(commands)
+    def prepare(self, commands: Sequence[Command]) -> list[Call]:
+        """OpenCL 1.2 has no command buffers, but a launch can have a kernel of its own, with its arguments set."""
+
+        @functools.cache
+        def ready(launch: Launch) -> Call:
+            return self._bound(self._variant_for(launch).twin(), launch)
+
+        return [ready(each) if type(each) is Launch else functools.partial(self._enqueue, each) for each in commands]
 
     @_typed_errors
-    def replay(self, prepared: tuple[Command, ...]) -> None:
-        for command in prepared:
-            self._enqueue(command)
+    def replay(self, prepared: list[Call]) -> None:
+        for call in prepared:
+            call()
         self._queue.flush()
 
-    def discard_replay(self, prepared: tuple[Command, ...]) -> None:
-        """OpenCL 1.2 has no command buffers, so the driver holds nothing."""
+    def discard_replay(self, prepared: list[Call]) -> None:
+        prepared.clear()
 
     @_typed_errors
     def mark(self) -> Any:

@@ -1,0 +1,87 @@
+"""Large taps on integer images: the tiles and the tables of fourier.comp."""
+
+import functools
+import itertools
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from vkcompute.image._launch import Border, Pair, launch
+from vkcompute.runtime.array import Array
+from vkcompute.runtime.device import Device
+
+DEPTH = 60  # a direct sum of this length loses at least as much as the two transforms
+
+_POINTS, _THREADS, _SHARED_BYTES = 4096, 256, 18 << 10
+_PITCHES = (32, 64, 128, 256)
+_MOST_BLOCKS = 16  # along an axis
+# What the steps cost, in multiply-adds of the direct sum: for a point of a pair of tiles, and for an element rounded.
+_FORWARD, _BACK, _ROUNDING = 75, 55, 60
+
+
+class Tiles(NamedTuple):
+    products: int  # what an element of the result costs
+    pitch: int
+    blocks: Pair
+    block: Pair  # its taps
+
+    @property
+    def core(self) -> Pair:
+        """The pixels that a group makes."""
+        return 2 * (_POINTS // self.pitch - self.block[0] + 1), self.pitch - self.block[1] + 1
+
+
+def best_tiles(device: Device, taps_shape: Pair, shape: tuple[int, ...]) -> Tiles | None:
+    limits = device.limits
+    if min(limits.group_invocations, limits.group_size[0]) < _THREADS or limits.shared_bytes < _SHARED_BYTES:
+        return None
+    return _cheapest(taps_shape, shape[:2])
+
+
+@functools.lru_cache(maxsize=64)
+def _cheapest(taps_shape: Pair, size: Pair) -> Tiles | None:
+    def splits(count: int, room: int) -> Iterator[Pair]:
+        return ((parts, side) for parts in range(1, _MOST_BLOCKS + 1) if (side := -(-count // parts)) <= room)
+
+    options = []
+    for pitch in _PITCHES if all(size) else ():
+        cuts = splits(taps_shape[0], _POINTS // pitch), splits(taps_shape[1], pitch)
+        for (down, height), (across, width) in itertools.product(*cuts):
+            tiles = Tiles(0, pitch, (down, across), (height, width))
+            groups = math.prod(-(-whole // part) for whole, part in zip(size, tiles.core, strict=True))
+            work = groups * _POINTS * (down * across * _FORWARD + _BACK)
+            options.append(tiles._replace(products=work // math.prod(size) + _ROUNDING))
+    return min(options, default=None)
+
+
+@functools.cache
+def _twiddles() -> np.ndarray:
+    """As (axis, point, invocation)."""
+    points, invocations = np.ogrid[:16, :_THREADS]
+    return np.exp(-2j * np.pi * np.stack([points * invocations / _POINTS, points * invocations / 256]))
+
+
+class Fourier:
+    def __init__(self, device: Device, taps: np.ndarray, tiles: Tiles) -> None:
+        self._tiles = tiles
+        (down, across), (height, width) = tiles.blocks, tiles.block
+        whole = np.pad(taps, ((0, down * height - len(taps)), (0, across * width - taps.shape[1])))
+        lines = np.zeros((down, across, _POINTS // tiles.pitch, tiles.pitch))
+        lines[..., :height, :width] = whole.reshape(down, height, across, width).swapaxes(1, 2)
+        # Frequency 256 c + 16 b + a ends as point c of invocation 16 a + b.
+        spectra = np.fft.fft(lines.reshape(-1, _POINTS), norm="forward").reshape(-1, 16, 16, 16).swapaxes(2, 3)
+        tables = np.concatenate([_twiddles(), spectra.reshape(-1, 16, _THREADS)])
+        pairs = np.ascontiguousarray(tables.reshape(-1, 8, 2, _THREADS).swapaxes(2, 3), np.complex64)
+        self._factors = device.array(pairs.view(np.float32))
+
+    def run(self, source: Array, shape: tuple[int, ...], corner: Pair, border: Border) -> Array:
+        tiles, channels = self._tiles, source.shape[2]
+        constants = {"PITCH": tiles.pitch, "BLOCKS_DOWN": tiles.blocks[0], "BLOCKS_ACROSS": tiles.blocks[1]}
+        tile = (tiles.core[0], tiles.core[1] * channels, _THREADS * channels)
+        arguments = (constants, tile, (self._factors,), tiles.block)
+        planes = launch("image/fourier", *arguments, source, shape, corner, border, np.dtype(np.float32))
+        return launch(
+            "image/interleave", {"QUADS": 1}, (1, 4, 1), (), (1, 1), planes, shape, (0, 0), border, source.dtype
+        )
