@@ -81,6 +81,26 @@ def test_the_largest_taps(device, dtype, shape):
     assert_correlates(device, noise((12, 19, 4), dtype), rough(*shape))
 
 
+@pytest.mark.parametrize(
+    ("dtype", "channels", "shape"),
+    [("uint8", 3, (23, 20)), ("uint16", 1, (70, 50)), ("uint8", 2, (3, 400)), ("uint16", 4, (200, 3))],
+)
+def test_large_taps_by_fourier_transforms(device, dtype, channels, shape):
+    image, taps = noise((101, 203, channels), dtype), rough(*shape) / 3 + 0.5 / np.prod(shape)
+    assert _passes.choose(device, _taps.from_array(taps, (0, 0)), image.dtype, image.shape, "").name == "fourier"
+    for mode in MODES:
+        assert_correlates(device, image, taps, mode, 200)
+
+
+def test_fourier_transforms_at_the_steepest_taps_that_they_take(device):
+    """The image follows the signs of the taps, so that its spectrum is where theirs is."""
+    signs = np.indices((120, 120)).sum(axis=0) % 2
+    taps = (signs[:23, :20] - 0.5 + 0.1 * rough(23, 20)) / 16.2
+    image = (signs * 3000 + 62535).astype(np.uint16)
+    assert _passes.choose(device, _taps.from_array(taps, (0, 0)), image.dtype, (120, 120, 1), "").name == "fourier"
+    assert_correlates(device, image, taps, "wrap")
+
+
 def test_long_sums_do_not_drift_on_a_flat_image(device):
     taps = np.random.default_rng(0).random((127, 127))
     assert_array_equal(vkc.image.correlate(np.full((9, 9), 65001, np.uint16), taps / taps.sum(), device=device), 65001)
@@ -164,6 +184,12 @@ def test_the_tiles_of_a_gpu_and_of_vulkans_least_device(reopened, shared_bytes):
         assert_correlates(gpu, noise((130, 333, 4)), taps, "mirror")
 
 
+def test_fourier_transforms_in_pieces(one_device, reopened):
+    small = reopened(one_device, binding_bytes=200_000)
+    for mode in ("wrap", "reflect"):
+        assert_correlates(small, noise((200, 251, 3)), rough(23, 20), mode)
+
+
 def test_the_method_fits_the_taps(one_device):
     def method(taps, dtype="uint8"):
         return _passes.choose(one_device, _taps.from_array(taps, (0, 0)), np.dtype(dtype), (99, 99, 3), "").name
@@ -172,6 +198,7 @@ def test_the_method_fits_the_taps(one_device):
     assert method(np.outer(rough(9), rough(7))) == "separable"
     assert method(np.outer(rough(300), rough(7))) == "two passes"
     assert method(np.outer(rough(9), rough(7)) + 1e-5 * rough(9, 7)) == "direct"
+    assert (method(rough(31, 31)), method(rough(31, 31), "float32")) == ("fourier", "direct")
     assert method(100 * rough(9, 9), "uint16") == "exact"
 
 
