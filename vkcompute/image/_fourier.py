@@ -17,8 +17,9 @@ DEPTH = 60  # a direct sum of this length loses at least as much as the two tran
 _POINTS, _THREADS, _SHARED_BYTES = 4096, 256, 18 << 10
 _PITCHES = (32, 64, 128, 256)
 _MOST_BLOCKS = 16  # along an axis
-# What the steps cost, in multiply-adds of the direct sum: for a point of a pair of tiles, and for an element rounded.
-_FORWARD, _BACK, _ROUNDING = 75, 55, 60
+# Costs on an H100, in multiply-adds of the direct sum. For a point of a pair of tiles: with one block of taps, or else
+# for each block, whose sums crowd the registers, and for the way back. Then for an element rounded.
+_ONE_BLOCK, _EACH_BLOCK, _BACK, _ROUNDING = 116, 107, 50, 60
 
 
 class Tiles(NamedTuple):
@@ -51,7 +52,7 @@ def _cheapest(taps_shape: Pair, size: Pair) -> Tiles | None:
         for (down, height), (across, width) in itertools.product(*cuts):
             tiles = Tiles(0, pitch, (down, across), (height, width))
             groups = math.prod(-(-whole // part) for whole, part in zip(size, tiles.core, strict=True))
-            work = groups * _POINTS * (down * across * _FORWARD + _BACK)
+            work = groups * _POINTS * (_ONE_BLOCK if down * across == 1 else down * across * _EACH_BLOCK + _BACK)
             options.append(tiles._replace(products=work // math.prod(size) + _ROUNDING))
     return min(options, default=None)
 

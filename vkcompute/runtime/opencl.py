@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import math
 import shutil
 import warnings
 from collections.abc import Callable, Sequence
@@ -211,7 +212,10 @@ class OpenclBackend(Backend):
         self.info = _describe(index, device)
         self._device = device
         self._context = cl.Context([device])
-        self._queue = cl.CommandQueue(self._context, properties=cl.command_queue_properties.PROFILING_ENABLE)
+        self._queue = cl.CommandQueue(self._context)
+        # A queue that profiles stamps every command, at a cost of microseconds each. So only marks go to one.
+        self._clock = cl.CommandQueue(self._context, properties=cl.command_queue_properties.PROFILING_ENABLE)
+        self._scratch = cl.Buffer(self._context, cl.mem_flags.READ_WRITE, 4)
         self._pinned = _Pinned(self._queue) if self.info.kind == "discrete" else None
         self._slabs: set[_Slab] = set()
         # PoCL has a cache of its own, and asking it for a binary compiles the kernel a second time.
@@ -257,18 +261,25 @@ class OpenclBackend(Backend):
             translation = translated.translation(shader, _dialect(self._device), distinct)
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore", cl.CompilerWarning)
-                built = self._build(translation.source, shader.name)
+                built = self._build(translation.source, shader.name, self._options(shader))
             slots = len(shader.buffers) + len(shader.uniforms)
             program.variants[distinct] = _Variant(cl.Kernel(built, translation.entry), translation, slots)
         return program.variants[distinct]
 
-    def _build(self, source: str, name: str) -> Any:
-        key = "\0".join([self.info.name, self.info.driver, self._device.platform.version, *_OPTIONS, source]).encode()
+    def _options(self, shader: Shader) -> list[str]:
+        """Left alone, NVIDIA's compiler takes so many registers that few groups run at once."""
+        if _dialect(self._device) is not OPENCL_NVIDIA:
+            return _OPTIONS
+        warps = -(-math.prod(shader.group_size) // 128)  # on each quarter of a multiprocessor, of 512 registers a lane
+        return [*_OPTIONS, f"-cl-nv-maxrregcount={min(128, 512 // warps // 8 * 8)}"]
+
+    def _build(self, source: str, name: str, options: list[str]) -> Any:
+        key = "\0".join([self.info.name, self.info.driver, self._device.platform.version, *options, source]).encode()
         if self._keeps_binaries and (binary := cache.load("opencl", key)):
             with contextlib.suppress(cl.Error):
-                return cl.Program(self._context, [self._device], [binary]).build(_OPTIONS)
+                return cl.Program(self._context, [self._device], [binary]).build(options)
         try:
-            built = cl.Program(self._context, source).build(_OPTIONS, cache_dir=False)
+            built = cl.Program(self._context, source).build(options, cache_dir=False)
         except cl.RuntimeError as error:
             raise DeviceError(f"{name}: {self.info.id} cannot compile the translated shader: {error}") from None
         if self._keeps_binaries:
@@ -330,11 +341,18 @@ class OpenclBackend(Backend):
     def discard_replay(self, prepared: list[Call]) -> None:
         prepared.clear()
 
-    @_typed_errors
-    def mark(self) -> Any:
+    def _reached(self) -> Any:
         event = cl.enqueue_marker(self._queue)
         self._queue.flush()
         return event
+
+    @_typed_errors
+    def mark(self) -> Any:
+        # A fill, for NVIDIA gives a marker the time of the last real command of its queue.
+        stamp = cl.enqueue_fill_buffer(self._clock, self._scratch, np.uint32(0), 0, 4, wait_for=[self._reached()])
+        self._clock.flush()
+        cl.enqueue_barrier(self._queue, wait_for=[stamp])
+        return stamp
 
     @_typed_errors
     def elapsed_ms(self, start: Any, end: Any) -> float:
@@ -344,7 +362,7 @@ class OpenclBackend(Backend):
 
     @_typed_errors
     def synchronize(self) -> None:
-        _wait(self.mark())
+        _wait(self._reached())
 
     def close(self) -> None:
         self._pinned = None
@@ -353,4 +371,4 @@ class OpenclBackend(Backend):
         while self._slabs:
             with contextlib.suppress(cl.Error):
                 self._slabs.pop().buffer.release()
-        self._queue = self._context = None
+        self._queue = self._clock = self._scratch = self._context = None

@@ -169,6 +169,7 @@ OPENCL_POCL = replace(OPENCL, name="OpenCL C for PoCL", forms={**OPENCL.forms, "
 OPENCL_NVIDIA = replace(
     OPENCL,
     name="OpenCL C for NVIDIA",
+    kernel="__kernel void",  # given the group size, its compiler ignores any limit on registers
     subgroup_size=32,
     forms={
         **OPENCL.forms,
