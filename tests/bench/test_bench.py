@@ -51,6 +51,15 @@ def test_a_wrong_result_is_not_timed(bench, monkeypatch, one_device):
     assert "FAILED: engine/round-trip" in output
 
 
+def test_an_interrupted_run_shows_what_it_has_and_writes_no_file(command, monkeypatch, one_device, tmp_path):
+    def interrupt(self, result):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(_engine_cases.RoundTrip, "judge", interrupt)
+    status, output, _ = command("bench", "--quick", "--device", one_device.id, "--json", tmp_path / "a.json")
+    assert (status, "engine/fma" in output, list(tmp_path.iterdir())) == (130, True, [])
+
+
 def test_the_peer_is_the_fastest_that_gives_the_right_answer(bench, monkeypatch, one_device, reopened):
     def entries(problem):
         yield from honest(problem)

@@ -90,6 +90,18 @@ def test_more_than_65535_groups(device, counts):
     assert_array_equal(y.numpy(), group_ids(counts, 2))
 
 
+def test_the_largest_group_with_more_values_than_registers(device):
+    size = min(device.limits.group_size[0], device.limits.group_invocations, 1024)
+    body = "uint v[96]; [[unroll]] for (int k = 0; k < 96; k++) v[k] = y[i * 96 + k];"
+    body += "memoryBarrierBuffer(); barrier();"
+    body += "[[unroll]] for (int k = 0; k < 96; k++) y[(gl_WorkGroupSize.x - 1 - i) * 96 + k] = v[k];"
+    declared = "#extension GL_EXT_control_flow_attributes : require\nlayout(binding = 0) buffer B { uint y[]; };"
+    host = np.arange(size * 96, dtype=np.uint32).reshape(size, 96)
+    y = device.array(host)
+    device.kernel(glsl(declared, body, f"local_size_x = {size}"))(size, y)
+    assert_array_equal(y.numpy(), host[::-1])
+
+
 def test_a_recorded_launch_split_on_every_axis(device, reopened):
     small = reopened(device, group_count=(3, 2, 4))
     y = small.zeros((14 * 5 * 9, 4), "uint32")

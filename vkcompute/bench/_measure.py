@@ -22,7 +22,7 @@ class Stages(NamedTuple):
 
 
 def measure(case: Case, problem: Problem, device: Device, effort: Effort) -> Stages:
-    wait, on_host = device.synchronize, effort._replace(waking=0)
+    wait = device.synchronize
 
     def upload() -> list[Array]:
         return [device.array(host) for host in problem.inputs]
@@ -32,14 +32,14 @@ def measure(case: Case, problem: Problem, device: Device, effort: Effort) -> Sta
         return wall_ms(lambda: [device.empty(like.shape, like.dtype) for like in (*problem.inputs, host)], wait)
 
     host = np.asarray(problem.bind(device, *upload())())
-    allocation = sample(allocate, on_host._replace(most=3, fewest=3))
+    allocation = sample(allocate, effort._replace(most=3, fewest=3))
     result = device.array(host)
-    transfers = on_wall(upload, wait, on_host), on_wall(result.numpy, wait, on_host)
+    transfers = on_wall(upload, wait, effort), on_wall(result.numpy, wait, effort)
     if case.clock == "wall":
         step = problem.bind(device, *upload())
         total, kernel = on_wall(step, wait, effort), sample(lambda: _device_ms(device, step), effort)
     else:
-        total = on_wall(lambda: np.asarray(problem.bind(device, *upload())()), wait, on_host)
+        total = on_wall(lambda: np.asarray(problem.bind(device, *upload())()), wait, effort)
         kernel = _resident(
             device, [problem.bind(device, *upload()) for _ in range(_ROTATION if device.is_gpu else 1)], effort
         )

@@ -6,6 +6,7 @@ import datetime
 import io
 import os
 import platform
+from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -74,7 +75,7 @@ class Ceilings:
 class Run:
     devices: list[Device]
     quick: bool
-    ceilings: dict[str, Ceilings] = field(default_factory=dict)  # by device
+    ceilings: dict[str, Ceilings] = field(default_factory=lambda: defaultdict(Ceilings))  # by device
     peer_versions: dict[str, str] = field(default_factory=dict)
     results: list[Result] = field(default_factory=list)
 

@@ -21,17 +21,16 @@ def timed_cases(only: Iterable[str] | None) -> list[Case]:
     return _catalog.select(only, (case for case in _catalog.CASES if case.timed))
 
 
-def run(cases: list[Case], devices: list[Device], quick: bool, with_peers: bool, progress: Progress) -> Run:
-    """The ceilings are measured first, whether or not they are among the cases."""
-    found = Run(devices, quick, {device.id: Ceilings() for device in devices})
-    peers = Peers(found.peer_versions)
+def run(found: Run, cases: list[Case], with_peers: bool, progress: Progress) -> None:
+    """Add the results to `found` as they come. The ceilings are measured first, among the cases or not."""
+    devices, peers = found.devices, Peers(found.peer_versions)
     wanted = [case.name for case in cases]
     queue = [*timed_cases([_COPY, _FMA]), *(case for case in cases if case.name not in (_COPY, _FMA))]
     for number, case in enumerate(queue):
         problem_of = functools.cache(functools.partial(_problem, case))  # devices of one kind share it, and its answers
         for at, device in enumerate(devices):
             progress(f"{case.name} on {device.id}", number * len(devices) + at, len(queue) * len(devices))
-            size, effort = _plan(case, device, quick)
+            size, effort = _plan(case, device, found.quick)
             problem = problem_of(size)
             result = _checked_timing(case, problem, device, effort)
             _relate(result, problem, found.ceilings[device.id])
@@ -39,12 +38,10 @@ def run(cases: list[Case], devices: list[Device], quick: bool, with_peers: bool,
                 if with_peers and result.ok:
                     result.peers = peers.beside(case, problem, device, effort)
                 found.results.append(result)
-    return found
 
 
-def run_references(cases: list[Case], progress: Progress) -> Run:
+def run_references(found: Run, cases: list[Case], progress: Progress) -> None:
     """What is left to time with no device. The engine's own cases have no reference worth timing."""
-    found = Run([], quick=True)
     algorithms = [case for case in cases if not case.name.startswith("engine/")]
     for number, case in enumerate(algorithms):
         progress(f"{case.name} in NumPy", number, len(algorithms))
@@ -55,7 +52,6 @@ def run_references(cases: list[Case], progress: Progress) -> Run:
         found.results.append(
             Result(case=case.name, device=REFERENCE, ok=True, shape=shape, clock="wall", total_ms=ms, spread=spread)
         )
-    return found
 
 
 def _problem(case: Case, size: Size) -> Problem:

@@ -17,10 +17,9 @@ class Effort(NamedTuple):
     fewest: int
     most: int
     seconds: float
-    waking: float = 0  # seconds of work before the samples, for an idle GPU to raise its clocks
 
 
-THOROUGH, BRISK, QUICK = Effort(7, 31, 0.15, 0.2), Effort(3, 15, 0.1), Effort(3, 5, 0.02)
+THOROUGH, BRISK, QUICK = Effort(7, 31, 0.15), Effort(3, 15, 0.1), Effort(3, 5, 0.02)
 
 
 class Timing(NamedTuple):
@@ -32,9 +31,6 @@ class Timing(NamedTuple):
 
 
 def sample(measure: Callable[[], float], effort: Effort) -> Timing:
-    awake = time.perf_counter() + effort.waking
-    while time.perf_counter() < awake:
-        measure()
     samples: list[float] = []
     end = time.perf_counter() + effort.seconds
     while len(samples) < effort.fewest or (len(samples) < effort.most and time.perf_counter() < end):

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from vkcompute.bench import _runner, _tables
+from vkcompute.bench._results import Run
 from vkcompute.cli._shared import Devices, Json, Only, check_outputs, progress, show, write_json, write_text
 from vkcompute.errors import ArgumentError
 from vkcompute.runtime import registry
@@ -33,12 +34,16 @@ def command(
     devices = registry.several(device) if device else registry.devices()
     if not devices:
         show(f"vkcompute: {registry.no_device_message()}\n")
-    with progress() as step:
-        run = _runner.run(cases, devices, quick, peers, step) if devices else _runner.run_references(cases, step)
+    run = Run(devices, quick or not devices)
     try:
+        with progress() as step:
+            if devices:
+                _runner.run(run, cases, peers, step)
+            else:
+                _runner.run_references(run, cases, step)
         write_json(json, run.to_dict())
         if csv:
             write_text(csv, run.to_csv())
-    finally:  # neither a full disk nor a closed pipe loses the run
+    finally:  # so that neither Ctrl-C nor a full disk loses what was measured
         show(*_tables.report(run, peers))
     raise typer.Exit(not run.ok)

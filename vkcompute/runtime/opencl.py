@@ -102,7 +102,9 @@ def _describe(index: int, device: Any) -> DeviceInfo:
     return DeviceInfo(
         id=f"opencl:{index}",
         name=device.name.strip(),
-        vendor=device.vendor.strip() if _kind(device) == "cpu" else VENDORS.get(device.vendor_id, device.vendor.strip()),
+        vendor=device.vendor.strip()
+        if _kind(device) == "cpu"
+        else VENDORS.get(device.vendor_id, device.vendor.strip()),
         kind=_kind(device),
         driver=f"{device.platform.name.strip()} {device.driver_version.strip()}",
         subgroup_size=dialect.subgroup_size,
