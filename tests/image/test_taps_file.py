@@ -63,6 +63,8 @@ def test_npy(tmp_path):
         ("1,,2", "a tap is missing"),
         ("1\t\t2\n3\t\t4", "a tap is missing"),
         ("1,2,1\n,,\n1,2,1", "line 2: a tap is missing"),
+        ("#DIV/0!,1\n2,3", "line 1: expected a number .* got '#DIV/0!'"),
+        ("#N/A\n1", "line 1: expected a number"),
         ("1/0", "not a finite number"),
         ("1e999999999", "not a finite number"),
         ("0,25\n0,5\n0,25", "two taps, or one with a decimal comma"),

@@ -15,6 +15,7 @@ from vkcompute.image import _taps
 _MOST_BYTES = 1 << 20
 _DECIMAL = r"(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?"
 _NUMBER = re.compile(rf"([-+]?)(?:({_DECIMAL})(?:/({_DECIMAL}))?|([¼-¾⅐-⅞]))")
+_COMMENT = re.compile(r"#(?![A-ZÀ-Þ/0]{3,9}[!?]|N/?[AVD]\b).*")  # but not a spreadsheet's error, such as #DIV/0!
 _LONGEST_NUMBER = 64
 _SEPARATORS = ",; \t\xa0\x1a"
 _MISSING = "a tap is missing; write 0 for none"
@@ -29,7 +30,7 @@ def read(path: Path) -> np.ndarray:
 
 
 def _parse(text: str, name: str) -> np.ndarray:
-    lines = [(at, line.partition("#")[0].replace("−", "-")) for at, line in enumerate(text.splitlines(), 1)]
+    lines = [(at, _COMMENT.sub("", line).replace("−", "-")) for at, line in enumerate(text.splitlines(), 1)]
     lines = [(at, line.rstrip(_SEPARATORS)) for at, line in _unbracketed(lines) if line.strip(" \xa0")]
     while lines and not lines[-1][1]:
         del lines[-1]
@@ -70,8 +71,12 @@ def _unbracketed(lines: list[Line]) -> list[Line]:
 def _is_title(line: str) -> bool:
     """A line of words. One with a number in it may be a mistyped row, and is not passed over."""
     words = re.findall(r"[^\s,;\"]+", line)
-    return any(map(str.isalpha, line)) and not any(
-        _NUMBER.fullmatch(word[:_LONGEST_NUMBER]) or word.lower().lstrip("+-") in ("nan", "inf") for word in words
+    return (
+        "#" not in line
+        and any(map(str.isalpha, line))
+        and not any(
+            _NUMBER.fullmatch(word[:_LONGEST_NUMBER]) or word.lower().lstrip("+-") in ("nan", "inf") for word in words
+        )
     )
 
 
