@@ -65,7 +65,10 @@ void main() {
     [[dont_unroll]] for (int top = 0; top < taps_height - 1; top += BAND) {
         uvec4 rows[BAND];
         fetch_column(first_y + origin_y + top, rows);
-        [[unroll]] for (int r = 0; r < BAND; r++) sum += top + r < taps_height - 1 ? widen(rows[r]) : uvec4(0);
+        // A `?:` here would be a branch, on which PoCL 6.0's compiler aborts.
+        [[unroll]] for (int r = 0; r < BAND; r++) {
+            sum += widen(mix(uvec4(0), rows[r], bvec4(top + r < taps_height - 1)));
+        }
     }
 
     [[dont_unroll]] for (int y = first_y; y < end_y; y += BAND) {
