@@ -56,9 +56,13 @@ class Descriptors:
         self._capacity = (sets, buffers, uniforms)
         return self._capacity
 
+    def forget(self) -> None:
+        """Let go of the pipelines and buffers that the sets name."""
+        self._known.clear()
+
     def reset(self) -> None:
-        if self._known:
-            self._known.clear()
+        self.forget()
+        if self._left != self._capacity:
             while len(self._pools) > 1:
                 lib.vkDestroyDescriptorPool(self._device, self._pools.pop(0), NULL)
             check(lib.vkResetDescriptorPool(self._device, self._pools[0], 0), "vkResetDescriptorPool")

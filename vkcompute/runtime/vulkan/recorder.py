@@ -88,6 +88,8 @@ class Recorder:
         lib.vkCmdWriteTimestamp(self.handle, vk.VK_PIPELINE_STAGE_BOTTOM_OF_PIPE_BIT, pool, query)
 
     def end(self) -> None:
+        self._descriptors.forget()
+        self._pipeline = self._set = None
         lib.vkCmdPipelineBarrier(self.handle, _ANY, vk.VK_PIPELINE_STAGE_HOST_BIT, 0, 1, _BEFORE_HOST, 0, NULL, 0, NULL)
         check(lib.vkEndCommandBuffer(self.handle), "vkEndCommandBuffer")
 
