@@ -55,7 +55,7 @@ def test_the_layer_would_notice_a_missing_barrier(vulkan, monkeypatch, validatio
     monkeypatch.setattr(recorder, "lib", Patched(recorder.lib, vkCmdPipelineBarrier=lambda *arguments: None))
     with vulkan.record():
         x.copy().copy()
-    assert any("HAZARD" in message for message in validation_messages)
+    assert any("hazard" in message.lower() for message in validation_messages)
     validation_messages.clear()
 
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 from numpy.testing import assert_array_equal
+from toolchain.translate.tools import corpus
 
 N = 128
 # Where the 19 floats of an Outer lie, in words: first, two of (v, s[0], s[1]), the two columns of m, and last.
@@ -49,12 +50,13 @@ def test_blocks_on_one_binding(run):
     assert_array_equal(result.target.reshape(N, 2), [[2 * i + 1, 4 * i] for i in range(N)])
 
 
-def test_one_array_on_two_bindings(kernel, device):
+def test_one_array_on_two_bindings(device):
+    kernel = device.kernel(corpus("aliasing"))  # not through spirv-opt, which may drop the second load
     floats, both = device.zeros((N, 4)), device.array(np.arange(2 * N, dtype="u4"))
     with device.record() as steps:
-        kernel("aliasing")(N, floats, both, both)
+        kernel(N, floats, both, both)
     steps.run()
-    kernel("aliasing")(N, floats, both, both)
+    kernel(N, floats, both, both)
     # Vulkan lets a driver assume that two bindings are apart, and so read the old value again.
     first, second = both.numpy().reshape(N, 2).T
     assert_array_equal(first, 2 * np.arange(N) + 2)
