@@ -77,3 +77,10 @@ def test_counters_outlive_their_loops(run):
     i = np.arange(32)
     result = run("counters", 32, x=np.arange(N, dtype="u4") % 5, y=np.zeros((32, 4), "u4"))
     assert_array_equal(result.y.T, [-i % 5, (-i - 1) % 5, (-i - 2) % 5, 31 - i])
+
+
+def test_escape_times_outlive_a_barrier(run):
+    kinds = np.arange(64) % 5
+    x = np.array([[3, 0], [0, 1], [1, 0], [0.5, 0], [-1, 0]], "f4")[kinds]
+    turns = np.array([1, 20, 2, 5, 20])[kinds]
+    assert_array_equal(run("escape", 64, x=x, y=np.zeros(64, "f4")).y, 100 * turns[::-1] + turns)

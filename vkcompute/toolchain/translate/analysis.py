@@ -26,6 +26,7 @@ class Facts:
     callees: list[int] = field(default_factory=list)
     variables: set[int] = field(default_factory=set)  # the global ones that it or its callees use
     uses_subgroup: bool = False  # it or its callees
+    has_barrier: bool = False  # likewise
 
     def used_once_at_once(self, value: int) -> bool:
         """Whether a value's expression may be written where it is used."""
@@ -50,6 +51,7 @@ def analyse(module: Module) -> dict[int, Facts]:
             for callee in map(visit, facts.callees):
                 facts.variables |= callee.variables
                 facts.uses_subgroup |= callee.uses_subgroup
+                facts.has_barrier |= callee.has_barrier
             found[id_] = facts
         return found[id_]
 
@@ -83,6 +85,7 @@ def _study(module: Module, all_blocks: dict[int, BasicBlock]) -> Facts:
             if op == Op.FunctionCall:
                 facts.callees.append(words[2])
             facts.uses_subgroup |= is_subgroup_step(module, op, words)
+            facts.has_barrier |= op == Op.ControlBarrier
         for value in incoming[label]:
             use(value, label, effects)
     # A pointer is written out anew at each use, so the indices that it was made from must last as long as it does.

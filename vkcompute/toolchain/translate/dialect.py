@@ -162,8 +162,13 @@ typedef ulong u64;""",
     },
 )
 
-# For what PoCL must not see, and why, read counters.py.
-OPENCL_POCL = replace(OPENCL, name="OpenCL C for PoCL", forms={**OPENCL.forms, "hidden_zero": "(get_work_dim() / 4u)"})
+# PoCL keeps one copy for the whole group of a variable that it takes to be alike in all invocations, and it misjudges
+# that where they leave a loop at different turns. It assumes nothing under a test that depends on the invocation.
+OPENCL_POCL = replace(
+    OPENCL,
+    name="OpenCL C for PoCL",
+    forms={**OPENCL.forms, "varying_truth": "get_local_id(0) + get_local_id(1) + get_local_id(2) < 1 << 20"},
+)
 
 # NVIDIA's OpenCL has no subgroups, contracts across statements and fences only within a group, but it takes PTX.
 OPENCL_NVIDIA = replace(

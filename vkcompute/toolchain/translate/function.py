@@ -13,7 +13,7 @@ from vkcompute.toolchain.blocks import BasicBlock
 from vkcompute.toolchain.module import Function, Module
 from vkcompute.toolchain.opcodes import Decoration, Op, Storage
 from vkcompute.toolchain.signatures import ATOMICS, SUBGROUP_OPS, WITH_RESULT, Glsl, value_positions
-from vkcompute.toolchain.translate import atomics, counters, expressions, extended, subgroups
+from vkcompute.toolchain.translate import atomics, expressions, extended, subgroups
 from vkcompute.toolchain.translate.analysis import CHAINS, Facts, has_effect, is_subgroup_step
 from vkcompute.toolchain.translate.builder import Builder
 from vkcompute.toolchain.translate.dialect import Space
@@ -60,8 +60,6 @@ class FunctionWriter:
         self._places: dict[int, Place] = {}
         self._phis: dict[int, Value] = {}  # the variable through which each phi receives its value
         self._rejoins = self._facts.uses_subgroup and context.unit.dialect.subgroup_size > 1
-        hides = "hidden_zero" in context.unit.dialect.forms
-        self._hidden = counters.lasting_steps(context.module, function.id, self._facts) if hides else set()
         self.parameters = [self._parameter(id_, type_) for id_, type_ in function.parameters]
 
     def _parameter(self, id_: int, type_: Type) -> str:
@@ -77,7 +75,8 @@ class FunctionWriter:
 
     def body(self) -> list[str]:
         code = {label: self._block(self._facts.blocks[label]) for label in self._facts.order}
-        lines = Structure(self._facts.blocks, code).lines(self._rejoined if self._rejoins else None)
+        guard = self._unit.dialect.forms.get("varying_truth")
+        lines = Structure(self._facts.blocks, code).lines(self._rejoined if self._rejoins else None, guard)
         return self._builder.declarations + (lines[:-1] if lines[-1:] == ["return;"] else lines)
 
     def _rejoined(self, lines: list[str]) -> list[str]:
@@ -147,7 +146,11 @@ class FunctionWriter:
                 cases = [cast(self._unit, self._unit.constant(raw, case), operand.scalar).text for case in block.cases]
         elif op == Op.Unreachable and self._function.result != VOID:
             operand = self._unit.constant(self._function.result, constants.zero(self._function.result))
-        return Code(builder.lines, operand, cases, uses_subgroup)
+        has_barrier = any(
+            op == Op.ControlBarrier or (op == Op.FunctionCall and self._context.facts[words[2]].has_barrier)
+            for op, words in block.code
+        )
+        return Code(builder.lines, operand, cases, uses_subgroup, has_barrier)
 
     def _statement(self, op: int, words: tuple[int, ...]) -> None:
         if op == Op.Store:
@@ -219,9 +222,6 @@ class FunctionWriter:
             case _ if op in ATOMICS:
                 return self._atomic(op, words[2:])
         operands = [self._value(words[at]) for at in value_positions(op, len(words))]
-        if words[1] in self._hidden:
-            zero = cast(self._unit, self._unit.form("hidden_zero", UINT), scalar_of(type_))
-            operands[1] = expressions.compute(builder, Op.BitwiseOr, type_, [operands[1], zero], ())
         if op == Op.ExtInst:
             return extended.compute(builder, words[3], type_, operands)
         if op in SUBGROUP_OPS:

@@ -28,6 +28,7 @@ class Code(NamedTuple):
     operand: Value | None  # what its end tests or returns
     cases: list[str]  # the literals of its switch
     uses_subgroup: bool
+    has_barrier: bool
 
 
 @dataclass
@@ -52,11 +53,18 @@ class _Rejoining:
 
 
 @dataclass
+class _Free:
+    """A construct without a barrier, in which a group's invocations are free to part."""
+
+    lines: list["Line"]
+
+
+@dataclass
 class _Indented:
     lines: list["Line"]
 
 
-Line = str | _Rejoining | _Indented
+Line = str | _Rejoining | _Free | _Indented
 Rejoin = Callable[[list[str]], list[str]]
 
 
@@ -95,11 +103,14 @@ class Structure:
         self._written: set[int] = set()
         self._depth = 0
         self._shallowest = 0  # the least depth of an exit that the current construct has jumped to
-        self._subgroup_blocks = 0
+        self._subgroup_blocks = self._barrier_blocks = 0
 
-    def lines(self, rejoin: Rejoin | None) -> list[str]:
-        """`rejoin` wraps a construct so that a subgroup leaves it together."""
-        return list(_render(self._walk(next(iter(self._blocks)), None), rejoin))
+    def lines(self, rejoin: Rejoin | None, guard: str | None) -> list[str]:
+        """`rejoin` wraps a construct so that a subgroup leaves it together.
+
+        `guard` is a test to put round each outermost construct that has no barrier.
+        """
+        return list(_render(self._walk(next(iter(self._blocks)), None), rejoin, guard))
 
     def _exit_to(self, label: int) -> _Exit | None:
         return next((exit_ for exit_ in reversed(self._exits) if exit_.label == label), None)
@@ -133,6 +144,7 @@ class Structure:
             raise UnsupportedError(f"has control flow that is not structured, at block %{block.label}")
         self._written.add(block.label)
         self._subgroup_blocks += self._code[block.label].uses_subgroup
+        self._barrier_blocks += self._code[block.label].has_barrier
         return [*self._code[block.label].lines]
 
     def _leave(self, block: BasicBlock, natural: int | None, lines: list[Line]) -> int | None:
@@ -168,6 +180,7 @@ class Structure:
         outer_shallowest, self._shallowest, outer_exits = self._shallowest, self._depth, len(self._exits)
         before = [] if op == Op.LoopMerge else self._statements(block)
         subgroup_blocks, operand = self._subgroup_blocks, self._code[block.label].operand
+        barrier_blocks = self._barrier_blocks
         merge = _Exit(words[0], self._depth, "break" if op == Op.LoopMerge or block.end.op == Op.Switch else "")
         self._exits.append(merge)
         if op == Op.LoopMerge:
@@ -181,6 +194,8 @@ class Structure:
         lines += merge.landing()
         if self._shallowest == self._depth:
             lines = [_Rejoining(lines, self._subgroup_blocks > subgroup_blocks)]
+        if self._barrier_blocks == barrier_blocks:
+            lines = [_Free(lines)]
         del self._exits[outer_exits:]
         self._shallowest = min(self._shallowest, outer_shallowest)
         self._depth -= 1
@@ -243,12 +258,14 @@ class Structure:
         return None
 
 
-def _render(lines: list[Line], rejoin: Rejoin | None) -> Iterator[str]:
+def _render(lines: list[Line], rejoin: Rejoin | None, guard: str | None) -> Iterator[str]:
     for line in lines:
         if isinstance(line, str):
             yield line
         elif isinstance(line, _Indented):
-            yield from (f"    {text}" for text in _render(line.lines, rejoin))
+            yield from (f"    {text}" for text in _render(line.lines, rejoin, guard))
+        elif isinstance(line, _Free):
+            yield from _render([f"if ({guard}) {{", _Indented(line.lines), "}"] if guard else line.lines, rejoin, None)
         else:
-            inner = list(_render(line.lines, rejoin if line.uses_subgroup else None))
+            inner = list(_render(line.lines, rejoin if line.uses_subgroup else None, guard))
             yield from rejoin(inner) if rejoin and inner else inner
