@@ -1,7 +1,10 @@
 """Small pieces of wording that messages share."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from vkcompute.errors import ArgumentTypeError
 
 
 def choices(name: str, known: Iterable[str]) -> str:
@@ -11,6 +14,13 @@ def choices(name: str, known: Iterable[str]) -> str:
         return "there are none"
     nearest = difflib.get_close_matches(name.lower(), folded, n=1)
     return "expected one of " + ", ".join(folded.values()) + (f" (nearest: {folded[nearest[0]]})" if nearest else "")
+
+
+def by_name(given: Mapping[str, Any] | None, what: str) -> dict[str, Any]:
+    """A copy of an argument that must be a mapping, or None."""
+    if not isinstance(given, Mapping | None):
+        raise ArgumentTypeError(f"{what}: expected a dict of values by name, got {type(given).__name__}")
+    return dict(given or {})
 
 
 def size(nbytes: float) -> str:

@@ -41,12 +41,41 @@ def test_one_device_cross_checks_nothing(device):
         ("if (i <= 100) y[i] = x[i];", "y was written past its end, at element 100 of 100"),
         ("if (i < 100 && i != 41) y[i] = x[i];", "1 of 100 values were never written, the first at [41]"),
         ("if (i < 100) y[i] = x[i + 1];", "two runs differ at [99]"),
+        ("if (i < 100) y[i] = x[i] - x[i - 1];", "x was indexed at -1, outside its 100 elements"),
+        ("if (i < 100) y[int(i) - 1] = 1;", "y was indexed at -1, outside its 100 elements"),
+        ("y[i == 5 ? 900000000 : i % 100] = 1;", "y was indexed at 900000000"),
+        ("y[90000000] = 1;", "y was indexed at 90000000"),
+        ("float own[3] = float[](1, 2, x[0]); y[i % 100] = own[i % 4];", "own was indexed at 3, outside its 3"),
     ],
 )
 def test_faults_that_one_device_shows(device, body, words):
     report = checked(body, devices=device)
     assert not report
     assert words in repr(report)
+
+
+def test_an_index_outside_shared_memory(device):
+    shader = glsl(DECLARED + "shared vec2 s[2][64];", "s[1][i] = vec2(x[i]); barrier(); y[i] = s[1][i - 1].x;")
+    assert "s[] was indexed at -1, outside its 64" in repr(cross_check(shader, 64, {"x": X, "y": X}, devices=device))
+
+
+@pytest.mark.parametrize(
+    ("changes", "words"),
+    [
+        ({"invocations": 0}, "nothing would run"),
+        ({"invocations": (8, 0)}, "nothing would run"),
+        ({"arguments": [X, X]}, "arguments: expected a dict"),
+        ({"expected": X}, "expected: expected a dict"),
+        ({"constants": [4]}, "constants: expected a dict"),
+        ({"partial": True}, "partial: expected the names"),
+        ({"shader": None}, "expected a path"),
+    ],
+)
+def test_bad_calls(changes, words):
+    with pytest.raises(vkc.Error, match=words):
+        cross_check(
+            **{"shader": glsl(DECLARED, "y[0] = 1;"), "invocations": 1, "arguments": {"x": X, "y": X}} | changes
+        )
 
 
 def test_an_output_that_is_meant_to_be_partial():
@@ -66,11 +95,15 @@ def test_the_device_that_differs_is_the_one_blamed(one_device, reopened, monkeyp
     trio = [reopened(one_device) for _ in range(3)]
     for number, device in enumerate(trio):
         device._info = type(device._info)(**vars(device._info) | {"id": f"{device.api}:{number}"})
-    planted = trio[0].kernel(glsl(DECLARED, "if (i < 100) y[i] = i == 63 ? 0.0 / (x[i] - x[i]) - 9 : x[i];"))
+    unused = "layout(binding = 2) buffer Strays { uint strays[]; };"
+    planted = trio[0].kernel(glsl(DECLARED + unused, "if (i < 100) y[i] = i == 63 ? -9 : x[i];"))
     monkeypatch.setattr(trio[0], "kernel", lambda shader: planted)
     report = checked("if (i < 100) y[i] = x[i];", devices=trio)
     assert [result.status for result in report.results] == ["failed", "passed", "passed"]
     assert "at [63]" in report.results[0].detail
+    pair = checked("if (i < 100) y[i] = x[i];", devices=trio[:2])
+    assert [result.status for result in pair.results] == ["failed", "failed"]
+    assert f"has -9.0 at [63] where {trio[1].id} has" in pair.results[0].detail
 
 
 def test_a_shader_that_assumes_a_subgroup_size():

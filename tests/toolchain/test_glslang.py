@@ -101,6 +101,12 @@ def test_a_compiler_that_does_not_finish(monkeypatch):
         vkc.Shader.from_glsl(SIZED.format(""), name="mine")
 
 
+@pytest.mark.parametrize("given", [{"defines": ["N=4"]}, {"include_dirs": 3}, {"include_dirs": [None]}])
+def test_an_option_of_the_wrong_type(given):
+    with pytest.raises(vkc.ArgumentTypeError, match=f"{min(given)}: expected a"):
+        vkc.Shader.from_glsl(SIZED.format(""), **given)
+
+
 def test_a_missing_file(tmp_path):
     with pytest.raises(vkc.MissingFileError, match=r"absent\.comp"):
         vkc.Shader.load(tmp_path / "absent.comp")

@@ -1,12 +1,13 @@
-"""The rewrite that lets a launch be split."""
+"""The rewrites that let a launch be split, and that test indices."""
 
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
-from toolchain.translate.tools import compiled, optimized, validation_errors
+from toolchain.translate.tools import NAMES, compiled, corpus, optimized, validation_errors
 
 import vkcompute as vkc
 from vkcompute.toolchain import rewrite
+from vkcompute.toolchain.bounds import bounded
 
 TEXT = """#version 450
 layout(local_size_x = 2, local_size_y = 3) in;
@@ -45,3 +46,11 @@ def test_a_split_launch_sees_the_ids_of_the_whole(device, form):
     kernel(tuple(counts * size), y=y, extra=1000)
     assert "_for_parts" in vars(kernel)
     assert_array_equal(y.numpy(), ids // size + 100 * counts + 1000)
+
+
+@pytest.mark.parametrize("name", [*FORMS, *NAMES])
+def test_modules_with_tested_indices_are_valid(name):
+    for shader in [FORMS[name]()] if name in FORMS else [corpus(name), corpus(name, True)]:
+        spirv, _ = bounded(shader._module, {}, 64)
+        assert vkc.Shader(spirv).buffers[:-1] == shader.buffers
+        assert bool(validation_errors(spirv)) == bool(validation_errors(shader.spirv))

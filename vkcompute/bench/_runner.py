@@ -18,7 +18,7 @@ _SEED = 0
 
 
 def timed_cases(only: Iterable[str] | None) -> list[Case]:
-    return _catalog.select(only, (case for case in _catalog.CASES if case.timed))
+    return _catalog.select(only, (case for case in _catalog.CASES if case.timed), "timed case")
 
 
 def run(found: Run, cases: list[Case], with_peers: bool, progress: Progress) -> None:

@@ -10,12 +10,12 @@ from vkcompute.image import _cases as image_cases
 CASES = (*_engine_cases.CASES, *image_cases.CASES)
 
 
-def select(only: str | Iterable[str] | None, among: Iterable[Case] = CASES) -> list[Case]:
+def select(only: str | Iterable[str] | None, among: Iterable[Case] = CASES, kind: str = "case") -> list[Case]:
     """The cases whose names start with one of the prefixes, which may also be given as one text with commas."""
     cases = list(among)
     given = [only] if isinstance(only, str) else only or []
     prefixes = tuple(prefix.strip().lower() for text in given for prefix in text.split(",") if prefix.strip())
     for prefix in prefixes:
         if not any(case.name.startswith(prefix) for case in cases):
-            raise ArgumentError(f"no case starts with {prefix!r}; {_text.choices(prefix, (c.name for c in cases))}")
+            raise ArgumentError(f"no {kind} starts with {prefix!r}; {_text.choices(prefix, (c.name for c in cases))}")
     return [case for case in cases if not prefixes or case.name.startswith(prefixes)]

@@ -21,7 +21,9 @@ class Difference(NamedTuple):
     excess: float  # the error over the tolerance there, so that up to 1 passes
     error: float
     tolerance: float
-    where: str
+    where: str = ""
+    got: str = ""
+    wanted: str = ""
 
 
 class Contents:
@@ -61,7 +63,7 @@ class Contents:
         return f"{found.size:,} of {total:,} values were never written, the first at {self._place(found.min())}"
 
     def compare(self, got: np.ndarray, wanted: np.ndarray, rtol: float | None, atol: float | None) -> Difference:
-        worst = Difference(0.0, 0.0, 0.0, "")
+        worst = Difference(0.0, 0.0, 0.0)
         for dtype, at in self._members:
             ours, theirs = _flat(got, dtype)[at], _flat(wanted, dtype)[at]
             errors = _errors(ours, theirs)
@@ -70,8 +72,8 @@ class Contents:
                 with np.errstate(all="ignore"):
                     excess = np.where(errors > 0, errors / allowed, 0)
                 i = int(np.where(excess == excess.max(), errors, -1).argmax())
-                where = f"{self._place(at[i] * dtype.itemsize)}: got {ours[i]!s}, expected {theirs[i]!s}"
-                worst = max(worst, Difference(float(excess[i]), float(errors[i]), float(allowed[i]), where))
+                told = self._place(at[i] * dtype.itemsize), str(ours[i]), str(theirs[i])
+                worst = max(worst, Difference(float(excess[i]), float(errors[i]), float(allowed[i]), *told))
         return worst
 
 

@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from vkcompute import _text
 from vkcompute._files import PathLike
 from vkcompute.check._compare import Contents, Difference
-from vkcompute.check._guards import POISONS, Guards, unwritten
+from vkcompute.check._guards import GUARD_BYTES, POISONS, Guards, unwritten
 from vkcompute.check._report import Report, Result
 from vkcompute.errors import ArgumentError, ArgumentTypeError, DeviceError, OutOfMemoryError, UnsupportedError
 from vkcompute.runtime import registry
@@ -16,6 +17,7 @@ from vkcompute.runtime.array import host_array
 from vkcompute.runtime.device import Device
 from vkcompute.runtime.parameters import Signature, check_fit
 from vkcompute.runtime.registry import DeviceLike
+from vkcompute.toolchain.bounds import bounded
 from vkcompute.toolchain.shader import Shader
 
 Outputs = dict[str, np.ndarray]
@@ -35,19 +37,25 @@ def cross_check(
 ) -> Report:
     """Run a shader on every device, or on those given, and compare the buffers that it writes.
 
-    `arguments` has a NumPy array for each buffer, which is left as it is, and a value for each constant; `constants`
-    has the specialization constants. A buffer in `expected` is held against that answer, and any other against the
-    device that most others agree with. Floats may differ by `atol + rtol * abs(value)`, and integers by `atol`.
+    `arguments` has a NumPy array for each buffer, which is left as it is, and a value for each constant.
+    Specialization constants go there or in `constants`. A buffer in `expected` is held against that answer, and any
+    other against the device that most others agree with. Floats may differ by `atol + rtol * abs(value)`, and integers
+    by `atol`.
 
     A buffer that the shader writes and never reads is poisoned first and must be written whole, unless it is named in
-    `partial`. A write outside any buffer fails, and so does a result that depends on what lies outside one.
+    `partial`. A write past a buffer fails, as do a result that depends on what lies there and an index that is
+    negative or outside an array of fixed length.
     """
     source = shader if isinstance(shader, Shader) else Shader.load(shader)
     for name, value in (("rtol", rtol), ("atol", atol)):
         if value is not None and not (isinstance(value, int | float | np.number) and 0 <= value < np.inf):
             raise ArgumentError(f"{name}: expected a finite number from 0 up, got {value!r}")
-    trial = _Trial(source._specialized(constants or {}), invocations, arguments, partial, rtol, atol)
-    answers = {trial.output(name): value for name, value in (expected or {}).items()}
+    given = _text.by_name(arguments, "arguments")
+    fixed = {each.name: given.pop(each.name) for each in source.constants if each.name in given}
+    if twice := fixed.keys() & (constants := _text.by_name(constants, "constants")):
+        raise ArgumentTypeError(f"{source.name}: got two values for {min(twice)!r}")
+    trial = _Trial(source._specialized(fixed | constants), invocations, given, partial, rtol, atol)
+    answers = {trial.output(name): value for name, value in _text.by_name(expected, "expected").items()}
     answers = {name: trial.answer(name, value) for name, value in answers.items()}
     chosen = registry.several(devices)
 
@@ -96,7 +104,14 @@ class _Trial:
                 self._poisoned.add(name)
         if not self.contents:
             raise ArgumentError(f"{shader.name}: writes no buffer, so there is nothing to compare")
+        if not np.iterable(partial):
+            raise ArgumentTypeError(f"partial: expected the names of buffers, got {partial!r:.80}")
         self._poisoned -= set(map(self.output, [partial] if isinstance(partial, str) else partial))
+        if isinstance(invocations, int | np.integer | tuple | list) and 0 in np.ravel(np.array(invocations, object)):
+            raise ArgumentError(f"{shader.name}: invocations: got {invocations}, so nothing would run")
+        sizes = {(b.set, b.binding): host.nbytes for b, host in zip(shader.buffers, self._hosts.values(), strict=True)}
+        spirv, self._sites = bounded(shader._module, sizes, GUARD_BYTES)
+        self._bounded = shader._rewritten(spirv)
 
     def output(self, given: str) -> str:
         """The own name of a buffer that the shader writes."""
@@ -122,15 +137,16 @@ class _Trial:
 
         runs = []
         try:
-            kernel = device.kernel(self._shader)
+            kernel = device.kernel(self._bounded)
             for poison in POISONS:
                 with Guards(device, poison) as guards:
                     arrays = {
                         name: device.empty(host.shape, host.dtype) if name in self._poisoned else device.array(host)
                         for name, host in self._hosts.items()
                     }
-                    kernel(self._invocations, *arrays.values(), *self._constants)
-                    if overrun := guards.overrun(arrays):
+                    strays = device.zeros(len(self._sites), np.uint32)
+                    kernel(self._invocations, *arrays.values(), strays, *self._constants)
+                    if overrun := self._stray(strays.numpy()) or guards.overrun(arrays):
                         return everywhere("failed", overrun)
                     runs.append({name: arrays[name].numpy() for name in self.contents})
         except (UnsupportedError, OutOfMemoryError) as error:
@@ -139,6 +155,12 @@ class _Trial:
             return everywhere("failed", str(error))
         return {name: self._settled(name, device, [run[name] for run in runs]) for name in self.contents}
 
+    def _stray(self, indices: np.ndarray) -> str | None:
+        for (name, length), index in zip(self._sites, indices.view(np.int32), strict=True):
+            if index:
+                return f"{name} was indexed at {index}, outside its {length} elements"
+        return None
+
     def _settled(self, name: str, device: Device, runs: list[np.ndarray]) -> np.ndarray | Result:
         failed = functools.partial(Result, name=name, device=device.id, status="failed")
         if name in self._poisoned and (missed := self.contents[name].missed(unwritten(runs))):
@@ -146,32 +168,37 @@ class _Trial:
         moved = self.contents[name].compare(runs[0], runs[1], *self._tolerances)
         if moved.excess > 1:
             cause = "it reads outside a buffer or from memory that nothing wrote, or has a race"
-            return failed(
-                error=moved.error, tolerance=moved.tolerance, detail=f"two runs differ at {moved.where}; {cause}"
-            )
+            detail = f"two runs differ at {moved.where}: {moved.got} and {moved.wanted}; {cause}"
+            return failed(error=moved.error, tolerance=moved.tolerance, detail=detail)
         return runs[1]
 
     def compare(self, name: str, outputs: Outputs, answer: np.ndarray | None) -> list[Result]:
         def against(wanted: np.ndarray) -> dict[str, Difference]:
             return {id_: self.contents[name].compare(got, wanted, *self._tolerances) for id_, got in outputs.items()}
 
+        def result(id_: str, found: Difference, detail: str) -> Result:
+            status: Any = "passed" if found.excess <= 1 else "failed"
+            tolerance = found.tolerance if found.where else None
+            return Result(name=name, device=id_, status=status, error=found.error, tolerance=tolerance, detail=detail)
+
+        def held(id_: str, found: Difference, basis: str) -> Result:
+            differs = f"against {basis} at {found.where}: got {found.got}, expected {found.wanted}"
+            return result(id_, found, differs if found.where else f"the same as {basis}")
+
+        def disputed(id_: str) -> Result:
+            other = max(outputs, key=lambda other: table[other][id_].excess)
+            found = table[other][id_]
+            detail = f"has {found.got} at {found.where} where {other} has {found.wanted}, and there is no majority"
+            return result(id_, found, detail)
+
         if answer is not None:
-            basis, differences = "the answer", against(answer)
-        elif len(outputs) > 1:
-            candidates = ((id_, against(wanted)) for id_, wanted in outputs.items())
-            basis, differences = min(candidates, key=lambda pair: sum(d.excess > 1 for d in pair[1].values()))
-        else:
+            return [held(id_, found, "the answer") for id_, found in against(answer).items()]
+        if len(outputs) < 2:
             return [Result(name=name, device=id_, status="passed", detail="compared with nothing") for id_ in outputs]
-        return [
-            Result(name=name, device=id_, status="passed", detail="the others are compared with it")
-            if id_ == basis
-            else Result(
-                name=name,
-                device=id_,
-                status="passed" if found.excess <= 1 else "failed",
-                error=found.error,
-                tolerance=found.tolerance if found.where else None,
-                detail=f"against {basis} at {found.where}" if found.where else f"the same as {basis}",
-            )
-            for id_, found in differences.items()
-        ]
+        table = {id_: against(wanted) for id_, wanted in outputs.items()}
+        votes = {id_: sum(found.excess <= 1 for found in row.values()) for id_, row in table.items()}
+        basis = max(votes, key=votes.__getitem__)
+        if 2 * votes[basis] <= len(outputs):
+            return list(map(disputed, outputs))
+        chosen = Result(name=name, device=basis, status="passed", detail="the others are compared with it")
+        return [chosen if id_ == basis else held(id_, found, basis) for id_, found in table[basis].items()]

@@ -15,7 +15,8 @@ def report(found: Report) -> Iterator[Table | str]:
         row = [result for result in found.results if result.name == name]
         worst = max(row, key=lambda result: (result.status == "failed", result.error or 0))
         tolerance = "" if worst.tolerance is None else f"{worst.tolerance:.3g}"
-        table.add_row(name, *map(_cell, row), tolerance, f"{worst.device} {worst.detail}" if worst.error else "")
+        place = f"{worst.device} {worst.detail}" if worst.error else ""
+        table.add_row(name, *map(_cell, row), tolerance, "see below" if worst.status == "failed" else place)
     yield from ("", table, "", repr(found))
 
 

@@ -54,13 +54,10 @@ def command(
         loaded = Shader.load(shader, defines=macros, include_dirs=include or [])
         if threads is None:
             raise ArgumentError(f"{shader}: give the number of invocations, such as --threads 1024")
-        arguments = _values.named(arg or [], "--arg")
-        constants = {each.name: arguments.pop(each.name) for each in loaded.constants if each.name in arguments}
         report = cross_check(
             loaded,
             _values.shape(threads, "--threads"),
-            arguments,
-            constants=constants,
+            _values.named(arg or [], "--arg"),
             expected=_values.named(expect or [], "--expect"),
             partial=partial or [],
             rtol=rtol,

@@ -7,6 +7,7 @@ import tempfile
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
+from vkcompute import _text
 from vkcompute._files import PathLike
 from vkcompute.errors import ArgumentError, ShaderError, UnavailableError
 
@@ -33,7 +34,7 @@ def compile_glsl(text: str, name: str, include_dirs: Iterable[PathLike] = (), de
         output = Path(folder, "shader.spv")
         command = [program, "--stdin", "-S", "comp", "--target-env", "vulkan1.1", "--quiet", "-o", str(output)]
         command += [f"-I{Path(path).resolve()}" for path in include_dirs]
-        source = _with_preamble(text, name, defines or {}).encode(errors="replace")
+        source = _with_preamble(text, name, _text.by_name(defines, f"{name}: defines")).encode(errors="replace")
         try:
             done = subprocess.run(command, input=source, capture_output=True, cwd=folder, timeout=_SECONDS)
         except subprocess.TimeoutExpired:

@@ -1,12 +1,12 @@
 """Small rewrites from SPIR-V to SPIR-V."""
 
-import itertools
 from collections.abc import Mapping
 
 from vkcompute.errors import UnsupportedError
 from vkcompute.toolchain import binary, constants
-from vkcompute.toolchain.binary import Instruction, encode_string
+from vkcompute.toolchain.binary import Instruction
 from vkcompute.toolchain.constants import Value
+from vkcompute.toolchain.editor import Editor
 from vkcompute.toolchain.module import Module
 from vkcompute.toolchain.opcodes import BuiltIn, Decoration, Op, Storage
 from vkcompute.toolchain.reflection import Interface, place_of
@@ -18,9 +18,6 @@ LAUNCH_FIELDS = {
     BuiltIn.GlobalInvocationId: "vkc first invocation",
     BuiltIn.NumWorkgroups: "vkc group count",
 }
-_LAUNCH_SET = 0xFFFF  # sorts the added block after all the shader's own
-_PREAMBLE = {Op.Capability, Op.Extension, Op.ExtInstImport, Op.MemoryModel, Op.EntryPoint, Op.ExecutionMode}
-_PREAMBLE |= {Op.ExecutionModeId, Op.String, Op.Source, Op.SourceContinued, Op.SourceExtension, Op.Name, Op.MemberName}
 
 
 def specialize(module: Module, values: Mapping[int, Value]) -> bytes:
@@ -61,22 +58,14 @@ def offset_ids(module: Module) -> bytes:
     It gains a last uniform block with LAUNCH_FIELDS. Each read of the group's or the global id has the part's
     offset added, and each read of the group count gives the whole launch's.
     """
-    new_id = itertools.count(module.bound).__next__
-    declarations: list[Instruction] = []
-
-    def declare(op: Op, *operands: int, of: tuple[int, ...] = ()) -> int:
-        declarations.append(Instruction(op, (*of, id_ := new_id(), *operands)))
-        return id_
-
-    known = {type_: id_ for id_, type_ in module.types.items() if isinstance(type_, Scalar | Vector)}
-    scalar = Scalar("uint", 32)
-    uint = known.get(scalar) or declare(Op.TypeInt, 32, 0)
-    uvec3 = known.get(Vector(scalar, 3)) or declare(Op.TypeVector, uint, 3)
-    uvec4 = known.get(Vector(scalar, 4)) or declare(Op.TypeVector, uint, 4)
-    struct = declare(Op.TypeStruct, *[uvec4] * len(LAUNCH_FIELDS))
-    block = declare(Op.Variable, Storage.Uniform, of=(declare(Op.TypePointer, Storage.Uniform, struct),))
-    to_uvec4 = declare(Op.TypePointer, Storage.Uniform, uvec4)
-    members: dict[int | None, int] = {b: declare(Op.Constant, i, of=(uint,)) for i, b in enumerate(LAUNCH_FIELDS)}
+    editor = Editor(module)
+    new_id, scalar = editor.new_id, Scalar("uint", 32)
+    uint = editor.type(scalar, Op.TypeInt, 32, 0)
+    uvec3, uvec4 = (editor.type(Vector(scalar, count), Op.TypeVector, uint, count) for count in (3, 4))
+    fields = [(name, uvec4, 16 * at) for at, name in enumerate(LAUNCH_FIELDS.values())]
+    block = editor.block(Storage.Uniform, Decoration.Block, fields, binding=0)
+    to_uvec4 = editor.declare(Op.TypePointer, Storage.Uniform, uvec4)
+    members: dict[int | None, int] = {b: editor.declare(Op.Constant, i, of=uint) for i, b in enumerate(LAUNCH_FIELDS)}
 
     # For each pointer into one of the three built-ins: which, and the index of the component if it is to only one.
     pointers = {id_: (builtin, list[int]()) for id_ in module.variables if (builtin := module.builtin(id_)) in members}
@@ -106,21 +95,5 @@ def offset_ids(module: Module) -> bytes:
             continue
         elif op == Op.CopyMemory and words[1] in pointers:
             raise UnsupportedError("copies a built-in id with OpCopyMemory, so its launch cannot be split")
-        elif op == Op.EntryPoint and module.version >= (1, 4):
-            instruction = Instruction(op, (*words, block))
         code.append(instruction)
-
-    ops = [instruction.op for instruction in code]
-    code[ops.index(Op.Function) : ops.index(Op.Function)] = declarations
-    names_end = next(at for at, op in enumerate(ops) if op not in _PREAMBLE)
-    notes_start = next(at for at, op in enumerate(ops) if op not in _PREAMBLE and op != Op.ModuleProcessed)
-    code[notes_start:notes_start] = [
-        Instruction(Op.Decorate, (struct, Decoration.Block)),
-        Instruction(Op.Decorate, (block, Decoration.DescriptorSet, _LAUNCH_SET)),
-        Instruction(Op.Decorate, (block, Decoration.Binding, 0)),
-        *(Instruction(Op.MemberDecorate, (struct, i, Decoration.Offset, 16 * i)) for i in range(len(LAUNCH_FIELDS))),
-    ]
-    code[names_end:names_end] = [
-        Instruction(Op.MemberName, (struct, i, *encode_string(name))) for i, name in enumerate(LAUNCH_FIELDS.values())
-    ]
-    return binary.encode(module.version, new_id(), code)
+    return editor.finish(code)

@@ -1,0 +1,139 @@
+"""A rewrite that tests each index before it is used.
+
+An index is unsigned, so one below zero lies gigabytes away, where no guard value can show it: a Vulkan driver drops the
+access, and through the other APIs it can end the process.
+"""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from vkcompute.toolchain.binary import Instruction
+from vkcompute.toolchain.editor import Editor
+from vkcompute.toolchain.module import Module
+from vkcompute.toolchain.opcodes import Decoration, Op, Storage
+from vkcompute.toolchain.reflection import place_of
+from vkcompute.toolchain.signatures import WITH_RESULT
+from vkcompute.toolchain.types import ArrayType, Matrix, Pointer, Scalar, Struct, Vector
+
+_UINT = Scalar("uint", 32)
+
+
+class Site(NamedTuple):
+    """An array, matrix or vector that the code indexes."""
+
+    name: str
+    length: int
+
+
+class _Path(NamedTuple):
+    """What a pointer leads to."""
+
+    name: str
+    nbytes: int  # from there to the end of its buffer, if it is in one
+
+
+def bounded(module: Module, sizes: Mapping[tuple[int, int], int], slack: int) -> tuple[bytes, list[Site]]:
+    """The module with a last buffer of one uint for each site, which gets any index that is out of range there.
+
+    Element 0 is then used instead. `sizes` has the bytes of each buffer, by set and binding. An array that ends a
+    buffer may be overrun by `slack` bytes.
+    """
+    rewriter = _Rewriter(module, sizes, slack)
+    return rewriter.spirv(), rewriter.sites
+
+
+class _Rewriter:
+    def __init__(self, module: Module, sizes: Mapping[tuple[int, int], int], slack: int) -> None:
+        self.sites: list[Site] = []
+        self._module, self._slack = module, slack
+        self._editor = Editor(module)
+        self._uint = self._editor.type(_UINT, Op.TypeInt, 32, 0)
+        self._function = self._editor.new_id()
+        self._code: list[Instruction] = []
+        self._types = {
+            words[1]: module.types[words[0]]
+            for op, words in module.instructions
+            if op in WITH_RESULT or op == Op.FunctionParameter
+        }
+        self._types |= {id_: type_ for id_, (type_, _) in module.constants.items()}
+        self._paths = {
+            id_: _Path(module.names.get(id_, ""), sizes.get(place_of(module, id_), 0))
+            for id_ in module.variables
+            if Decoration.Binding in module.decorations[id_]
+        }
+
+    def spirv(self) -> bytes:
+        for op, words in self._module.instructions:
+            self._emit(op, *(self._chain(words) if op in (Op.AccessChain, Op.InBoundsAccessChain) else words))
+        self._define_test()
+        return self._editor.finish(self._code)
+
+    def _emit(self, op: int, *words: int) -> None:
+        self._code.append(Instruction(op, words))
+
+    def _value(self, op: int, type_: int, *operands: int) -> int:
+        self._emit(op, type_, id_ := self._editor.new_id(), *operands)
+        return id_
+
+    def _constant(self, value: int) -> int:
+        return self._editor.declare(Op.Constant, value, of=self._uint)
+
+    def _chain(self, words: tuple[int, ...]) -> list[int]:
+        base, indices = words[2], list(words[3:])
+        name, nbytes = self._paths.get(base, _Path(self._module.names.get(base, ""), 0))
+        pointer = self._types[base]
+        assert isinstance(pointer, Pointer)
+        type_ = pointer.target
+        for at, index in enumerate(indices):
+            known = self._module.constants[index][1] if index in self._module.constants else None
+            if isinstance(type_, Struct):
+                member = type_.members[known or 0]
+                name = ".".join(filter(None, (name, member.name)))
+                type_, nbytes = member.type, nbytes - (member.offset or 0)
+                continue
+            assert isinstance(type_, ArrayType | Matrix | Vector)
+            length = limit = type_.count or 0
+            if isinstance(type_, ArrayType) and type_.count is None:
+                length, limit = (max(size, 0) // (type_.stride or 1) for size in (nbytes, nbytes + self._slack))
+            if known is None or not 0 <= known < limit:
+                indices[at] = self._tested(index, Site(name or "an array", length), limit)
+            name, type_ = name and f"{name}[]", type_.column if isinstance(type_, Matrix) else type_.element
+        self._paths[words[1]] = _Path(name, nbytes)
+        return [*words[:3], *indices]
+
+    def _tested(self, index: int, site: Site, limit: int) -> int:
+        type_ = self._types[index]
+        if isinstance(type_, Scalar) and type_ != _UINT:
+            op = Op.Bitcast if type_.bits == 32 else Op.SConvert if type_.kind == "int" else Op.UConvert
+            index = self._value(op, self._uint, index)
+        if site not in self.sites:
+            self.sites.append(site)
+        numbers = map(self._constant, (min(limit, 0xFFFFFFFF), self.sites.index(site)))
+        return self._value(Op.FunctionCall, self._uint, self._function, index, *numbers)
+
+    def _define_test(self) -> None:
+        """A function of (index, limit, site) that gives the index to use."""
+        editor, uint, zero = self._editor, self._uint, self._constant(0)
+        is_old = self._module.version < (1, 3)
+        storage = Storage.Uniform if is_old else Storage.StorageBuffer
+        editor.decorate(array := editor.declare(Op.TypeRuntimeArray, uint), Decoration.ArrayStride, 4)
+        kind = Decoration.BufferBlock if is_old else Decoration.Block
+        strays = editor.block(storage, kind, [("vkc strays", array, 0)], binding=1)
+        bool_ = editor.type(Scalar("bool", 32), Op.TypeBool)
+        signature = (uint,) * 4
+        declared = (words[0] for op, words in self._code if op == Op.TypeFunction and words[1:] == signature)
+        function_type = next(declared, 0) or editor.declare(Op.TypeFunction, *signature)
+        self._emit(Op.Function, uint, self._function, 0, function_type)
+        index, limit, site = (self._value(Op.FunctionParameter, uint) for _ in range(3))
+        start, outside, end = (editor.new_id() for _ in range(3))
+        self._emit(Op.Label, start)
+        is_inside = self._value(Op.ULessThan, bool_, index, limit)
+        self._emit(Op.SelectionMerge, end, 0)
+        self._emit(Op.BranchConditional, is_inside, end, outside)
+        self._emit(Op.Label, outside)
+        slot = self._value(Op.AccessChain, editor.declare(Op.TypePointer, storage, uint), strays, zero, site)
+        self._emit(Op.Store, slot, index)
+        self._emit(Op.Branch, end)
+        self._emit(Op.Label, end)
+        self._emit(Op.ReturnValue, self._value(Op.Select, uint, is_inside, index, zero))
+        self._emit(Op.FunctionEnd)

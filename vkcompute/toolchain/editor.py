@@ -1,0 +1,65 @@
+"""Adding declarations to a module, each in the section where SPIR-V wants it."""
+
+import itertools
+from collections.abc import Iterable
+
+from vkcompute.toolchain import binary
+from vkcompute.toolchain.binary import Instruction, encode_string
+from vkcompute.toolchain.module import Module
+from vkcompute.toolchain.opcodes import Decoration, Op, Storage
+from vkcompute.toolchain.types import Type
+
+_PREAMBLE = {Op.Capability, Op.Extension, Op.ExtInstImport, Op.MemoryModel, Op.EntryPoint, Op.ExecutionMode}
+_PREAMBLE |= {Op.ExecutionModeId, Op.String, Op.Source, Op.SourceContinued, Op.SourceExtension, Op.Name, Op.MemberName}
+_LAST_SET = 0xFFFF  # sorts an added block after all the shader's own
+
+
+class Editor:
+    def __init__(self, module: Module) -> None:
+        self.new_id = itertools.count(module.bound).__next__
+        self._module = module
+        self._declarations: list[Instruction] = []
+        self._names: list[Instruction] = []
+        self._notes: list[Instruction] = []
+        self._variables: list[int] = []
+
+    def declare(self, op: Op, *operands: int, of: int | None = None) -> int:
+        """A new type, or a new constant or variable `of` a type."""
+        id_ = self.new_id()
+        self._declarations.append(Instruction(op, (id_, *operands) if of is None else (of, id_, *operands)))
+        return id_
+
+    def type(self, type_: Type, op: Op, *operands: int) -> int:
+        """A scalar or vector type, which a module may declare only once."""
+        declared = (id_ for id_, known in self._module.types.items() if known == type_)
+        return next(declared, 0) or self.declare(op, *operands)
+
+    def decorate(self, id_: int, *decoration: int) -> None:
+        self._notes.append(Instruction(Op.Decorate, (id_, *decoration)))
+
+    def block(self, storage: Storage, kind: Decoration, members: Iterable[tuple[str, int, int]], binding: int) -> int:
+        """The variable of a new block, given each member's name, type and offset."""
+        listed = list(members)
+        struct = self.declare(Op.TypeStruct, *(type_ for _, type_, _ in listed))
+        variable = self.declare(Op.Variable, storage, of=self.declare(Op.TypePointer, storage, struct))
+        self.decorate(struct, kind)
+        self.decorate(variable, Decoration.DescriptorSet, _LAST_SET)
+        self.decorate(variable, Decoration.Binding, binding)
+        for at, (name, _, offset) in enumerate(listed):
+            self._notes.append(Instruction(Op.MemberDecorate, (struct, at, Decoration.Offset, offset)))
+            self._names.append(Instruction(Op.MemberName, (struct, at, *encode_string(name))))
+        self._variables.append(variable)
+        return variable
+
+    def finish(self, instructions: Iterable[Instruction]) -> bytes:
+        """The module, given its own instructions as they are to be."""
+        listed = self._variables if self._module.version >= (1, 4) else []
+        code = [Instruction(op, (*words, *listed) if op == Op.EntryPoint else words) for op, words in instructions]
+        ops = [instruction.op for instruction in code]
+        functions_start = ops.index(Op.Function)
+        notes_start = next(at for at, op in enumerate(ops) if op not in _PREAMBLE and op != Op.ModuleProcessed)
+        names_end = next(at for at, op in enumerate(ops) if op not in _PREAMBLE)
+        code[functions_start:functions_start] = self._declarations
+        code[notes_start:notes_start] = self._notes
+        code[names_end:names_end] = self._names
+        return binary.encode(self._module.version, self.new_id(), code)
