@@ -61,6 +61,11 @@ def test_filters_go_in_the_order_given(filtered, tmp_path):
     assert_array_equal(filtered(noise(3), *options, "--amount", 0.5, "--normalize", "--mode", "wrap"), expected)
 
 
+def test_each_sharpen_has_its_amount(filtered):
+    expected = vkc.image.sharpen(vkc.image.sharpen(noise(3), 0.25), 2)
+    assert_array_equal(filtered(noise(3), "--sharpen", "--amount", 0.25, "--sharpen", "--amount", 2), expected)
+
+
 @pytest.mark.parametrize("option", ["--box=3", "--sharpen"])
 def test_a_transparent_pixels_colour_never_shows(filtered, option):
     pixels = np.full((20, 30, 4), (0, 255, 0, 0), np.uint8)
@@ -85,6 +90,8 @@ def test_an_opaque_image_stays_opaque_with_the_colours_of_rgb(filtered, tmp_path
         ("in.png out.png --box three", "--box"),
         ("in.png out.png --gaussian -1", "--gaussian"),
         ("in.png out.png --box 3 --amount 2", "--sharpen"),
+        ("in.png out.png --sharpen --amount 1 --amount 2", "one for each --sharpen"),
+        ("in.png out.pgm --box 3", "colour"),
         ("in.png out.png --box 3 --mode edge", "expected one of reflect"),
         ("in.png out.png --box 3 --device vulkan:9", "no device 'vulkan:9'"),
         ("in.png out.png --taps none.txt", "none.txt: no such file"),

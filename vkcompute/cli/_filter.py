@@ -1,6 +1,7 @@
 """`vkcompute filter`."""
 
 import functools
+import itertools
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any
@@ -9,12 +10,13 @@ import numpy as np
 import typer
 from typer.core import TyperCommand
 
-from vkcompute import image
+from vkcompute import _text, image
 from vkcompute.cli._shared import progress
 from vkcompute.errors import ArgumentError
 from vkcompute.image import _taps, _taps_file
 from vkcompute.image._alpha import Filter, apply
 from vkcompute.image._formats import fitted, read, write, writer_of
+from vkcompute.image._launch import MODES
 from vkcompute.runtime import registry
 
 
@@ -39,7 +41,9 @@ def command(
     taps: Annotated[
         list[Path] | None, typer.Option(metavar="FILE", help="Correlate with the rows of numbers in FILE.")
     ] = None,
-    amount: Annotated[float | None, typer.Option(metavar="A", help="Of each --sharpen. Default: 1.")] = None,
+    amount: Annotated[
+        list[float] | None, typer.Option(metavar="A", help="One for all --sharpen, or one for each. Default: 1.")
+    ] = None,
     normalize: Annotated[bool, typer.Option("--normalize", help="Scale each --taps to sum to 1.")] = False,
     mode: Annotated[
         str,
@@ -56,12 +60,17 @@ def command(
       vkcompute filter photo.jpg soft.jpg --gaussian 3
       vkcompute filter scan.png clean.png --box 3 --sharpen --amount 0.5
     """
-    if amount is not None and not sharpen:
+    order, amounts = context.meta["order"], amount or [1.0]
+    if amount and not sharpen:
         raise ArgumentError("--amount applies to --sharpen, which was not given")
+    if len(amounts) not in (1, order.count("sharpen")):
+        raise ArgumentError(f"--amount: expected one, or one for each --sharpen; got {len(amounts)}")
+    if mode not in MODES:
+        raise ArgumentError(f"--mode: got {mode!r}; {_text.choices(mode, MODES)}")
     if normalize and not taps:
         raise ArgumentError("--normalize applies to --taps, which was not given")
-    given = {"box": iter(box or []), "gaussian": iter(gaussian or []), "taps": iter(taps or [])}
-    filters = list(_filters(context.meta["order"], given, 1.0 if amount is None else amount, normalize))
+    values: dict[str, Any] = {"box": box, "gaussian": gaussian, "taps": taps, "sharpen": amounts}
+    filters = list(_filters(order, {name: itertools.cycle(each or []) for name, each in values.items()}, normalize))
     if not filters:
         raise ArgumentError("give at least one filter: --box N, --gaussian S, --highpass, --sharpen or --taps FILE")
     writer_of(target)
@@ -76,19 +85,21 @@ def command(
         write(picture, target)
 
 
-def _filters(order: list[str], given: dict[str, Any], amount: float, normalize: bool) -> Iterator[Filter]:
+def _filters(order: list[str], given: dict[str, Any], normalize: bool) -> Iterator[Filter]:
     """Each is checked here, before the image is read."""
     for name in order:
         if name == "box":
             _taps.mean(size := next(given[name]), "--box")
             yield Filter(functools.partial(image.box, size=size), 1)
         elif name == "gaussian":
-            _taps.bell(sigma := next(given[name]), 4.0, "--gaussian")
+            sigma, widest = next(given[name]), _taps.LONGEST // 8
+            if not 0 <= sigma <= widest:
+                raise ArgumentError(f"--gaussian: expected 0 to {widest}, got {sigma}")
             yield Filter(functools.partial(image.gaussian, sigma=sigma), 1)
         elif name == "highpass":
             yield Filter.of(_taps.HIGHPASS)
         elif name == "sharpen":
-            yield Filter.of(_taps.sharpening(amount, "--amount"))
+            yield Filter.of(_taps.sharpening(next(given[name]), "--amount"))
         elif name == "taps":
             taps = _taps_file.read(path := next(given[name]))
             if normalize and abs(taps.sum()) <= 1e-6 * np.abs(taps).sum():

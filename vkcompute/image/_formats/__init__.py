@@ -24,6 +24,7 @@ class Writer(NamedTuple):
     dtypes: tuple[str, ...] = ("uint8",)
     alpha: bool = False
     cmyk: bool = False
+    colour: bool = True
     longest: int = 2**31 - 1  # side, in pixels
 
 
@@ -44,7 +45,7 @@ _WRITERS = {
     ".webp": Writer(functools.partial(pillow.write, "WEBP", lossless=True), alpha=True, longest=16383),
     ".bmp": Writer(functools.partial(pillow.write, "BMP")),
     ".ppm": _PPM,
-    ".pgm": _PPM,
+    ".pgm": _PPM._replace(colour=False),
     ".npy": Writer(_write_array, _ALL, alpha=True, cmyk=True),
 }
 
@@ -114,6 +115,8 @@ def fitted(picture: Picture, path: Path) -> Picture:
         raise refusal(f"a side of over {writer.longest:,} pixels", lambda other: True)
     if picture.colours == "data" and not writer.cmyk & writer.alpha:
         raise refusal(f"{pixels.shape[2]} channels of data", lambda other: other.cmyk)
+    if picture.colours != "grey" and not writer.colour:
+        raise refusal("colour", lambda other: True)
     if picture.has_alpha and not writer.alpha:
         if (pixels[..., -1] != opaque(pixels.dtype)).any():
             raise refusal("this image's transparency", lambda other: other.alpha)
