@@ -41,6 +41,12 @@ def test_the_plugin_runs_a_test_on_each_device():
     assert "2 passed" in output and "nothing was cross-checked" in output
 
 
+def test_the_plugin_fails_only_the_tests_that_lack_their_device(tmp_path):
+    (tmp_path / "test_a.py").write_text("def test_with(vkc_device): pass\ndef test_without(): pass")
+    done = subprocess.run([sys.executable, "-m", "pytest", "--vkc-device=cuda:99"], capture_output=True, cwd=tmp_path)
+    assert b"1 passed, 1 error" in done.stdout and b"cuda:99" in done.stdout
+
+
 def test_the_example():
     assert run(sys.executable, ROOT / "examples/saxpy.py").count("y[0] = 12.0") == len(vkc.devices())
 

@@ -1,8 +1,6 @@
 """`python -m vkcompute` is the `vkcompute` command."""
 
-import sys
-
-from vkcompute.cli import main
+from vkcompute.cli import run
 
 if __name__ == "__main__":
-    sys.exit(main())
+    run()

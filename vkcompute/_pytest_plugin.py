@@ -19,8 +19,9 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
     if "vkc_device" in metafunc.fixturenames:  # no driver is loaded for a project that never asks
         try:
             ids = [device.id for device in registry.several(metafunc.config.getoption("vkc_device"))]
-        except Error as error:
-            pytest.fail(f"vkcompute: {error}", pytrace=False)
+        except Error as error:  # it fails the tests that want a device, and no other
+            metafunc.parametrize("vkc_device", [pytest.param(error, id="none")], indirect=True)
+            return
         metafunc.config.stash[_CHOSEN] = ids
         metafunc.parametrize("vkc_device", ids, indirect=True)
 
@@ -28,6 +29,8 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
 @pytest.fixture
 def vkc_device(request: pytest.FixtureRequest) -> Device:
     """Each device in turn."""
+    if isinstance(request.param, Error):
+        pytest.fail(f"vkcompute: {request.param}", pytrace=False)
     return registry.device(request.param)
 
 

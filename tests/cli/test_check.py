@@ -1,8 +1,9 @@
 import json
+import signal
 
 import numpy as np
 import pytest
-from support import ROOT
+from support import ROOT, start_python
 
 import vkcompute as vkc
 from vkcompute.cli import _values
@@ -40,6 +41,29 @@ def test_macros_and_specialization_constants(command, tmp_path):
     assert command("check", tmp_path / "[bold]a.comp", *options.split())[0] == 0
 
 
+def test_ctrl_c_ends_a_shader_that_never_does(tmp_path):
+    endless = [found.id for found in vkc.devices() if found.api == "opencl" and not found.is_gpu]
+    if not endless:
+        pytest.skip("needs OpenCL on the CPU: lavapipe ends loops, and a GPU should not be hung")
+    (tmp_path / "a.comp").write_text(
+        "#version 450\nlayout(binding = 0) volatile buffer Y { int y[]; }; void main() { while (y[0] == 0) y[1]++; }"
+    )
+    arguments = ["check", f"{tmp_path}/a.comp", "--threads=1", "--arg=y=zeros:int32:2", f"--device={endless[0]}"]
+    process = start_python(f"""
+        from vkcompute import cli
+        numpy = vkc.Array.numpy
+        vkc.Array.numpy = lambda array: print("waiting", flush=True) or numpy(array)
+        cli.run({arguments})
+    """)
+    try:
+        assert process.stdout.readline() == "waiting\n"
+        process.send_signal(signal.SIGINT)
+        assert process.wait(120) == 130
+    finally:
+        process.kill()
+        process.communicate()
+
+
 def test_values():
     values = _values.named(
         ["a=-1e3", "b=0xFF", "c=true", "d=1,2.5", "e=arange:uint8:2x3", "f=random:int16:9", "g=random:int16:9"], ""
@@ -56,6 +80,7 @@ def test_values():
         (["x=zeros:float64:9"], "x: expected dtype float32, got float64"),
         (["x=zero:float32:9"], "nearest: zeros"),
         (["x=zeros:float32:1,000"], "separators of thousands"),
+        (["x=zeros:float32:65,536"], "separators of thousands"),
         (["x=zeros:float32:99999999999999"], "at most 4 GiB"),
         (["x=open('x')"], "expected a .npy file"),
         (["x=3"], "is a buffer"),

@@ -74,6 +74,7 @@ def test_copies_are_apart(device):
         (lambda d, a: a.__setitem__(0, 256), ValueError, "uint8 cannot hold 256"),
         (lambda d, a: a.__setitem__(0, np.zeros(3)), TypeError, "expected dtype uint8, got float64"),
         (lambda d, a: pickle.dumps(a), TypeError, "pickle its .numpy"),
+        (lambda d, a: bool(a), TypeError, "neither true nor false"),
         (lambda d, a: d.empty(-1), ValueError, "negative"),
         (lambda d, a: d.empty(2.5), TypeError, "shape"),
         (lambda d, a: d.zeros(2, "float33"), TypeError, "dtype"),

@@ -140,6 +140,11 @@ def test_bad_invocations(device, saxpy, invocations):
         saxpy(invocations, device.zeros(4), device.zeros(4), a=1.0, count=4)
 
 
+def test_forgotten_invocations(device, saxpy):
+    with pytest.raises(vkc.ArgumentTypeError, match="ints before the buffers"):
+        saxpy(device.zeros(4), device.zeros(4), a=1.0, count=4)
+
+
 def test_an_array_freed_after_a_good_call(device, saxpy):
     x, y = ramp(device, 4), device.zeros(4)
     saxpy(4, x, y, a=1.0, count=4)

@@ -25,7 +25,7 @@ def test_a_named_device_is_never_swapped(monkeypatch):
     with pytest.raises(vkc.ArgumentError, match="nearest: vulkan"):
         vkc.device("vulcan")
     monkeypatch.setenv("VKCOMPUTE_DEVICE", "vulkan:99")
-    with pytest.raises(vkc.UnavailableError, match="no device 'vulkan:99'; vulkan has vulkan:0"):
+    with pytest.raises(vkc.UnavailableError, match=r"VKCOMPUTE_DEVICE: .*no device 'vulkan:99'; vulkan has vulkan:0"):
         vkc.device()
 
 

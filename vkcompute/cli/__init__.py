@@ -1,13 +1,16 @@
 """The `vkcompute` command. It exits with 0 for success, 1 for a failed check or run, and 2 for bad usage or input."""
 
+import os
 import sys
-from typing import Annotated
+from typing import Annotated, NoReturn
 
 import typer
 
 from vkcompute._version import __version__
 from vkcompute.cli import _bench, _check, _devices, _filter
 from vkcompute.errors import DeviceError, Error, StateError
+
+_INTERRUPTED = 130
 
 _app = typer.Typer(
     add_completion=False,
@@ -44,3 +47,12 @@ def main(arguments: list[str] | None = None) -> int:
         print(f"vkcompute: {str(error) or 'out of memory'}", file=sys.stderr)
         return 1 if isinstance(error, DeviceError | MemoryError | StateError) else 2
     return 0
+
+
+def run(arguments: list[str] | None = None) -> NoReturn:
+    """Be the process. After Ctrl-C no device is closed, since that would wait for a shader that may never end."""
+    status = main(arguments)
+    if status == _INTERRUPTED:
+        sys.stdout.flush()
+        os._exit(status)
+    sys.exit(status)

@@ -30,7 +30,7 @@ def named(texts: list[str], option: str) -> dict[str, Any]:
 
 
 def shape(text: str, what: str) -> tuple[int, ...]:
-    sizes = [size.strip() for size in re.split("[x,×]", text)]
+    sizes = [size.strip() for size in re.split("[x×]", text)]
     if not all(re.fullmatch("0|[1-9][0-9]{0,18}", size) for size in sizes):
         raise ArgumentError(
             f"{what}: expected sizes such as 1024 or 640x480, without separators of thousands; got {text!r}"

@@ -108,6 +108,9 @@ class Array:
             raise ArgumentTypeError("an array of no dimensions has no length")
         return self._shape[0]
 
+    def __bool__(self) -> bool:
+        raise ArgumentTypeError("an array on a device is neither true nor false; read it with .numpy()")
+
     def __repr__(self) -> str:
         state = "freed" if self._store.owner is None else f"on {self._device.id}"
         return f"<Array {self._shape} {self._dtype} {state}>"

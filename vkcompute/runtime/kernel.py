@@ -64,8 +64,8 @@ class Kernel:
         return f"<Kernel {self._shader.name}({', '.join(self._signature.names)}) on {self._device.id}>"
 
     def __call__(self, invocations: int | tuple[int, ...], /, *positional: Any, **named: Any) -> None:
-        values = self._signature.bind(positional, named)
         groups = self._groups(invocations)
+        values = self._signature.bind(positional, named)
         push = self._push[0](values[self._push[1]]) if self._push else b""
         regions = []
         owners: list[object] = [self]
@@ -82,6 +82,8 @@ class Kernel:
         if type(invocations) is int and 0 <= invocations <= _MOST_INVOCATIONS - width:
             return -(-invocations // width), 1, 1
         expected = f"{self._shader.name}: invocations: expected one to three ints"
+        if isinstance(invocations, Array):
+            raise ArgumentTypeError(f"{expected} before the buffers, got an array")
         try:
             counts = [operator.index(count) for count in (invocations if np.iterable(invocations) else [invocations])]
         except TypeError:

@@ -88,9 +88,12 @@ def device(name: str | Device | None = None) -> Device:
     if isinstance(name, Device):
         return name
     if name is None:
-        name = os.environ.get("VKCOMPUTE_DEVICE")
-        if not name:
+        if not (name := os.environ.get("VKCOMPUTE_DEVICE")):
             return _best(APIS)
+        try:
+            return device(name)
+        except (ArgumentError, UnavailableError) as error:
+            raise type(error)(f"$VKCOMPUTE_DEVICE: {error}") from None
     if not isinstance(name, str):
         raise ArgumentTypeError(f'device: expected a Device or an id such as "vulkan:0", got {name!r:.80}')
     named = matching(name)
