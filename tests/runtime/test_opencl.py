@@ -50,6 +50,19 @@ def assert_saxpy_works(device):
     assert_array_equal(y.numpy(), 3 * HOST)
 
 
+def test_the_dialect_of_pocl_6_runs_on_any_driver(own, monkeypatch):
+    monkeypatch.setattr(opencl, "_dialect", lambda device: opencl.OPENCL_POCL6)
+    text = """#version 450
+    layout(local_size_x = 2, local_size_y = 3) in;
+    layout(binding = 0) buffer Y { uint y[]; };
+    uint place() { return gl_GlobalInvocationID.y * gl_NumWorkGroups.x * 2 + gl_GlobalInvocationID.x; }
+    void main() { y[place()] = y.length() - place(); }"""
+    shader, y = vkc.Shader.from_glsl(text), own.device.zeros(48, "u4")
+    assert "noinline" in translated.translation(shader, opencl.OPENCL_POCL6, True).source
+    own.device.kernel(shader)((8, 6), y)
+    assert_array_equal(y.numpy(), np.arange(48, 0, -1))
+
+
 def test_source_is_compiled_once(own, builds):
     for _ in range(2):
         assert_saxpy_works(own.device)

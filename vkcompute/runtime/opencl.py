@@ -18,7 +18,7 @@ from vkcompute.runtime.backend import Backend, Command, Copy, Fill, Launch, Regi
 from vkcompute.runtime.info import VENDORS, DeviceInfo, Limits
 from vkcompute.runtime.pinned import PinnedRing
 from vkcompute.toolchain.shader import Shader
-from vkcompute.toolchain.translate import OPENCL, OPENCL_NVIDIA, OPENCL_POCL, Dialect, Translation
+from vkcompute.toolchain.translate import OPENCL, OPENCL_NVIDIA, OPENCL_POCL, OPENCL_POCL6, Dialect, Translation
 
 _CPU_HINT = 'for one on the CPU, `sudo apt-get install pocl-opencl-icd` or `pip install "pyopencl[pocl]"`'
 _DIALECTS = {"NVIDIA CUDA": OPENCL_NVIDIA, "Portable Computing Language": OPENCL_POCL}  # by platform
@@ -70,7 +70,8 @@ def _is_usable(device: Any) -> bool:
 
 
 def _dialect(device: Any) -> Dialect:
-    return _DIALECTS.get(device.platform.name, OPENCL)
+    dialect = _DIALECTS.get(device.platform.name, OPENCL)
+    return OPENCL_POCL6 if dialect is OPENCL_POCL and device.driver_version.startswith("6.") else dialect
 
 
 def _kind(device: Any) -> Literal["discrete", "integrated", "cpu", "other"]:
@@ -221,7 +222,7 @@ class OpenclBackend(Backend):
         self._pinned = _Pinned(self._queue) if self.info.kind == "discrete" else None
         self._slabs: set[_Slab] = set()
         # PoCL has a cache of its own, and asking it for a binary compiles the kernel a second time.
-        self._keeps_binaries = _dialect(device) is not OPENCL_POCL
+        self._keeps_binaries = _dialect(device) not in (OPENCL_POCL, OPENCL_POCL6)
 
     @_typed_errors
     def allocate(self, nbytes: int) -> _Slab:

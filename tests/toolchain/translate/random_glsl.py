@@ -124,6 +124,7 @@ def _digest(text, type_):
 class _Expressions:
     def __init__(self, seed, features):
         self.random = random.Random(seed)
+        self.shares = seed % 3 != 2  # a compiler for the CPU treats a shader without barriers quite differently
         self.pick = self.random.choice
         extras = [name for name in self.random.sample(list(_SCALARS)[4:], 2) if _SCALARS[name][2] <= features]
         self.scalars = ["int", "int", "uint", "uint", "float", "bool", *extras]
@@ -424,6 +425,8 @@ class _Program(_Expressions):
 
     def exchange(self, tile):
         """Change shared memory. No expression is evaluated between the barriers."""
+        if not self.shares:
+            return
         mine, word = self.declare(tile.element), self.declare(UINT)
         operation = self.pick(["Add", "Min", "Max", "And", "Or", "Xor"])
         self.emit("barrier();", f"tile[lane ^ {self.random.randrange(GROUP)}u] = {mine};")
@@ -472,13 +475,14 @@ class _Program(_Expressions):
             "layout(push_constant) uniform P { int turns; };",
             f"layout(constant_id = 0) const int SPECIAL = {self.random.randint(-99, 99)};",
             f"const {table} TABLE = {self.literal(table)};",
-            f"shared {tile} tile;",
-            "shared uint totals[4];",
             f"{kept} kept = {self.literal(kept)};",
             "uint id, lane, trace = 0u;",
         )
         special = "(SPECIAL * 3 - 1 + turns)"  # not constant, for glslang converts such constants with invalid SPIR-V
-        fixed = {"tile": tile, "totals": Array(UINT, 4), "TABLE": table, special: INT, "id": UINT}
+        fixed = {"TABLE": table, special: INT, "id": UINT}
+        if self.shares:
+            self.emit(f"shared {tile} tile;", "shared uint totals[4];")
+            fixed = {"tile": tile, "totals": Array(UINT, 4), **fixed}
         self.variables = [Variable(text, type_, writable=False) for text, type_ in fixed.items()]
         self.variables += [Variable("kept", kept), Variable("records[id]", record)]
         return tile
@@ -490,8 +494,9 @@ class _Program(_Expressions):
         self.result, self.calls_left = None, 2
         with self.braces("void main()"):
             self.emit("id = gl_GlobalInvocationID.x;", "lane = gl_LocalInvocationIndex;")
-            self.emit(f"tile[lane] = {self.literal(tile.element)};", "if (lane < 4u) totals[lane] = x[lane];")
-            self.emit("barrier();")
+            if self.shares:
+                self.emit(f"tile[lane] = {self.literal(tile.element)};", "if (lane < 4u) totals[lane] = x[lane];")
+                self.emit("barrier();")
             for type_ in (INT, UINT, self.any_type(), self.any_type()):
                 self.declare(type_)
             self.exchange(tile)

@@ -6,10 +6,20 @@ from pathlib import Path
 
 from vkcompute.errors import UnsupportedError
 from vkcompute.toolchain.shader import Shader
-from vkcompute.toolchain.translate.dialect import CUDA, OPENCL, OPENCL_NVIDIA, OPENCL_POCL, Dialect
+from vkcompute.toolchain.translate.dialect import CUDA, OPENCL, OPENCL_NVIDIA, OPENCL_POCL, OPENCL_POCL6, Dialect
 from vkcompute.toolchain.translate.kernel import Translation, write_kernel
 
-__all__ = ["CUDA", "OPENCL", "OPENCL_NVIDIA", "OPENCL_POCL", "Dialect", "Translation", "fingerprint", "translate"]
+__all__ = [
+    "CUDA",
+    "OPENCL",
+    "OPENCL_NVIDIA",
+    "OPENCL_POCL",
+    "OPENCL_POCL6",
+    "Dialect",
+    "Translation",
+    "fingerprint",
+    "translate",
+]
 
 
 def translate(shader: Shader, dialect: Dialect, *, distinct: bool = False) -> Translation:

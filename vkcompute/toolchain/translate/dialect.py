@@ -27,6 +27,8 @@ class Dialect:
     binds_offsets: bool  # a buffer arrives as a base and an offset, not as one pointer
     subgroup_size: int
     forms: Mapping[str, str]
+    apart: "Dialect | None" = None  # takes this one's place for a shader with no barrier and no shared memory
+    ids: tuple[str, ...] = ()  # if any, the kernel only reads these into `ids` and calls the shader, never inlined
 
 
 def _ptx(type_: str, instruction: str, result: str, *operands: str, volatile: bool = False) -> str:
@@ -168,6 +170,19 @@ OPENCL_POCL = replace(
     OPENCL,
     name="OpenCL C for PoCL",
     forms={**OPENCL.forms, "varying_truth": "get_local_id(0) + get_local_id(1) + get_local_id(2) < 1 << 20"},
+)
+
+# PoCL 6.0 aborts on many a branch in a kernel, and leaves alone a function that neither waits nor asks who runs it.
+_IDS = [f"{form}_{axis}" for form in ("local_id", "group_id", "group_count") for axis in "xyz"]
+OPENCL_POCL6 = replace(
+    OPENCL_POCL,
+    name="OpenCL C for PoCL 6",
+    apart=replace(
+        OPENCL,
+        name="OpenCL C for PoCL 6",
+        forms={**OPENCL.forms, **{form: f"ids[{at}]" for at, form in enumerate(_IDS)}},
+        ids=tuple(OPENCL.forms[form] for form in _IDS),
+    ),
 )
 
 # NVIDIA's OpenCL has no subgroups, contracts across statements and fences only within a group, but it takes PTX.

@@ -42,7 +42,8 @@ class Context:
     def passing(self, function: int) -> list[tuple[str, str, str]]:
         """How the global variables that a function needs are handed to it."""
         used = sorted(self.facts[function].variables & self.variables.keys())
-        return list(dict.fromkeys(item for id_ in used for item in self.variables[id_].passing))
+        ids = [("const uint *ids", "ids", "ids")] if self.unit.dialect.ids else []
+        return [*dict.fromkeys(item for id_ in used for item in self.variables[id_].passing), *ids]
 
 
 class FunctionWriter:

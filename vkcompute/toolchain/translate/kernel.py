@@ -1,6 +1,7 @@
 """A whole module as one file of C."""
 
 import math
+import re
 from dataclasses import dataclass
 
 from vkcompute.toolchain.module import Module
@@ -29,11 +30,15 @@ class Translation:
 
 
 def write_kernel(module: Module, interface: Interface, name: str, dialect: Dialect, distinct: bool) -> Translation:
-    unit, facts = Unit(dialect), analyse(module)
+    facts = analyse(module)
+    whole = facts[module.entry.id]
+    if not whole.has_barrier and all(module.variables[id_].storage != Storage.Workgroup for id_ in whole.variables):
+        dialect = dialect.apart or dialect
+    unit = Unit(dialect)
     entry = f"{stem(name.removesuffix('.comp').removesuffix('.spv'), 'shader')}_kernel"
     tables = find_tables(module, facts)
     variables = Variables(unit, module, interface, distinct)
-    used = [module.variables[id_] for id_ in sorted(facts[module.entry.id].variables - tables.keys())]
+    used = [module.variables[id_] for id_ in sorted(whole.variables - tables.keys())]
     declared = {variable.id: variables.declare(variable) for variable in used if variable.storage != Storage.Input}
     named = [*facts, *(variable.id for variable in used if variable.storage == Storage.Input)]
     names = {id_: unit.names.add(module.names.get(id_, ""), "function" if id_ in facts else "input") for id_ in named}
@@ -46,8 +51,14 @@ def write_kernel(module: Module, interface: Interface, name: str, dialect: Diale
         if function is module.entry:
             x, y, z = module.group_size
             head = dialect.kernel.format(x=x, y=y, z=z, invocations=math.prod(module.group_size))
+            body = variables.prologue + writer.body()
+            if dialect.ids:
+                parameters = ", ".join([*variables.parameters, "const uint *ids"])
+                functions.append(_function(f"__attribute__((noinline)) void invoke({parameters})", body))
+                arguments = ", ".join(re.findall(r"(\w+)(?:,|$)", parameters))
+                body = [f"const uint ids[] = {{{', '.join(dialect.ids)}}};", f"invoke({arguments});"]
             parameters = ",".join(f"\n    {parameter}" for parameter in variables.parameters)
-            functions.append(_function(f"{head}\n{entry}({parameters or 'void'})", variables.prologue + writer.body()))
+            functions.append(_function(f"{head}\n{entry}({parameters or 'void'})", body))
         else:
             parameters = ", ".join([*writer.parameters, *(declaration for declaration, _, _ in context.passing(id_))])
             head = f"INLINE {unit.type(function.result)} {names[id_]}({parameters or 'void'})"
