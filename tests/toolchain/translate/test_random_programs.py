@@ -8,6 +8,7 @@ import os
 import numpy as np
 import pytest
 from toolchain.translate import random_glsl
+from toolchain.translate.random_expressions import INPUT_WORDS
 from toolchain.translate.tools import missing, optimized
 
 import vkcompute as vkc
@@ -18,7 +19,7 @@ INVOCATIONS = 2 * random_glsl.GROUP
 
 def inputs(seed):
     rng = np.random.default_rng(seed)
-    x = rng.integers(0, 2**32, random_glsl.INPUT_WORDS, "u4")
+    x = rng.integers(0, 2**32, INPUT_WORDS, "u4")
     x[::4] = rng.choice(np.array([0, 1, 2, 3, 2**31 - 1, 2**31, 2**32 - 1], "u4"), len(x[::4]))
     records = rng.integers(0, 256, INVOCATIONS * random_glsl.RECORD_BYTES, "u1")
     return x, np.zeros((INVOCATIONS, random_glsl.OUTPUT_WORDS), "u4"), records
