@@ -54,7 +54,7 @@ class Guards:
             if whole:
                 backend.submit(Fill((memory, start, whole), self._poison))
             backend.write((memory, start + nbytes, guard.size), guard)
-        store = Store(lease, guarded=(memory, start, whole + GUARD_BYTES))
+        store = Store(lease, guarded=lease.region)
         self._made.append(_Guarded(lease, store, nbytes, guard))
         return store, (memory, start, nbytes)
 
