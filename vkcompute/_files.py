@@ -36,20 +36,22 @@ def read_bytes(path: PathLike, limit: int | None = None) -> bytes:
     return data
 
 
-def read_text(path: PathLike, limit: int | None = None) -> str:
-    """The content of a UTF-8 file."""
+def read_text(path: PathLike, limit: int | None = None, errors: str = "strict") -> str:
+    """The content of a UTF-8 file. `errors` is as for `bytes.decode`."""
     try:
-        return read_bytes(path, limit).decode("utf-8-sig")
+        return read_bytes(path, limit).decode("utf-8-sig", errors)
     except UnicodeDecodeError as error:
         raise FormatError(f"{path}: not UTF-8 text (at byte {error.start}); save it as UTF-8") from None
 
 
-def read_array(path: PathLike) -> np.ndarray:
-    """The content of a .npy file, in this machine's byte order."""
+def read_array(path: PathLike, mapped: bool = False) -> np.ndarray:
+    """The content of a .npy file, in this machine's byte order. A mapped one is read-only, and read as it is used."""
     with reading(path) as file:
         try:
-            array = np.lib.format.read_array(file, allow_pickle=False)
-        except (ValueError, MemoryError, SyntaxError, tokenize.TokenError) as error:
+            array = (
+                np.lib.format.open_memmap(path, "r") if mapped else np.lib.format.read_array(file, allow_pickle=False)
+            )
+        except (ValueError, MemoryError, OverflowError, SyntaxError, tokenize.TokenError) as error:
             raise FormatError(f"{path}: not a whole .npy file of numbers: {error}") from None
     return array.astype(array.dtype.newbyteorder("="), copy=False)
 

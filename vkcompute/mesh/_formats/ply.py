@@ -1,0 +1,189 @@
+"""PLY. Points are read from text or from binary of either byte order, and meshes are written as binary."""
+
+import re
+import struct
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import BinaryIO, NamedTuple
+
+import numpy as np
+
+from vkcompute import _files
+from vkcompute.errors import FormatError
+from vkcompute.mesh._formats import columns, rows
+from vkcompute.mesh._formats.cloud import Cloud, cloud_of
+from vkcompute.mesh._formats.surface import Surface
+
+_ORDERS = {"ascii": "", "binary_little_endian": "<", "binary_big_endian": ">"}
+_NAMES = "char uchar short ushort int uint float double int8 uint8 int16 uint16 int32 uint32 float32 float64"
+_TYPES = dict(zip(_NAMES.split(), "bBhHiIfd" * 2, strict=True)) | {"int64": "q", "uint64": "Q", "float16": "e"}
+_FACE = np.dtype([("count", "u1"), ("corners", "<i4", 3)])
+
+
+class Property(NamedTuple):
+    name: str
+    type: str  # a code of `struct`
+    length: str = ""  # the type of a list's length
+
+
+@dataclass
+class Element:
+    name: str
+    count: int
+    properties: list[Property] = field(default_factory=list)
+
+    @property
+    def scalars(self) -> list[Property]:
+        return [each for each in self.properties if not each.length]
+
+    def cut_short(self, path: Path) -> FormatError:
+        return FormatError(f"{path}: cut short: it ends before the {self.count:,} {self.name!r} rows of its header")
+
+
+def read(path: Path) -> Cloud:
+    data = _files.read_bytes(path).removeprefix(b"\xef\xbb\xbf")
+    if data[:3].lower() != b"ply":
+        raise FormatError(f"{path}: not a PLY file, which starts with 'ply'")
+    if not (end := re.search(rb"[\r\n][ \t]*end_header[ \t]*(\r?\n|\r|$)", data)):
+        raise FormatError(f"{path}: cut short: its header has no 'end_header'")
+    header = [line.decode("latin-1") for line in data[: end.end()].splitlines()]
+    order, elements = _header(header, path)
+    vertex = next((each for each in elements if each.name.lower() == "vertex"), None)
+    if vertex is None or not (wanted := columns.find([each.name for each in vertex.scalars])):
+        raise FormatError(f"{path}: has no 'vertex' element with the properties x, y and z")
+    body = memoryview(data)[end.end() :]
+    if order:
+        table = _binary(body, order, elements, vertex, wanted, path)
+    else:
+        table = _text(str(body, "latin-1"), len(header) + 1, elements, vertex, wanted, path)
+    return cloud_of(table[:, :3], table[:, 3:])
+
+
+def _header(lines: list[str], path: Path) -> tuple[str, list[Element]]:
+    order, elements = None, []
+    for at, line in enumerate(lines[1:-1], 2):
+        match line.split():
+            case ["format", name, *_] if name in _ORDERS:
+                order = _ORDERS[name]
+            case ["element", name, count] if re.fullmatch("[0-9]{1,30}", count):
+                elements.append(Element(name, int(count)))
+            case ["property", kind, name] if elements and kind in _TYPES:
+                elements[-1].properties.append(Property(name, _TYPES[kind]))
+            case ["property", "list", length, kind, name] if (
+                elements and kind in _TYPES and _TYPES.get(length, "f") in "bBhHiIqQ"
+            ):
+                elements[-1].properties.append(Property(name, _TYPES[kind], _TYPES[length]))
+            case ["format" | "element" | "property", *_]:
+                raise FormatError(f"{path}, line {at}: not a valid line of a PLY header: {line!r:.80}")
+    if order is None:
+        raise FormatError(f"{path}: its header has no 'format' line")
+    return order, [each for each in elements if each.properties]
+
+
+def _text(text: str, line: int, elements: list[Element], vertex: Element, wanted: list[int], path: Path) -> np.ndarray:
+    first = sum(each.count for each in elements[: elements.index(vertex)])
+    is_plain = not any(each.length for each in vertex.properties[: max(wanted) + 1])
+    layout = rows.Layout(wanted, len(vertex.scalars) if vertex.scalars == vertex.properties else None)
+    parts, seen = [np.empty((0, len(wanted)))], 0
+    for numbers, block in rows.blocks(text, line):
+        filled = np.flatnonzero(np.array(list(map(str.strip, block)), "U1") != "")
+        ours = filled[max(0, first - seen) : max(0, first + vertex.count - seen)]
+        lines = np.array(block, object)[ours].tolist()
+        parts.append(layout.read(numbers[ours], lines if is_plain else [_unlisted(x, vertex) for x in lines], path))
+        seen += len(filled)
+    for element in elements:
+        if (seen := seen - element.count) < 0:
+            raise element.cut_short(path)
+    if seen and elements[-1] is vertex and text.rstrip()[-1] not in "\0\x1a":
+        raise FormatError(f"{path}: has {seen:,} more lines than the {vertex.count:,} vertices of its header")
+    return np.vstack(parts)
+
+
+def _unlisted(line: str, element: Element) -> str:
+    words, at = line.split(), 0
+    for each in element.properties:
+        if not each.length:
+            at += 1
+        elif re.fullmatch("[0-9]{1,9}", "".join(words[at : at + 1])):
+            del words[at : at + 1 + int(words[at])]
+        else:
+            return " ".join(words[:at]) or line[:1]
+    return " ".join(words)
+
+
+def _binary(
+    body: memoryview, order: str, elements: list[Element], vertex: Element, wanted: list[int], path: Path
+) -> np.ndarray:
+    for element in elements:
+        if element.count * sum(struct.calcsize(order + (x.length or x.type)) for x in element.properties) > len(body):
+            raise element.cut_short(path)
+        try:
+            records, size = _even(body, order, element) or _ragged(body, order, element)
+        except (struct.error, ValueError):
+            raise element.cut_short(path) from None
+        if element is vertex:
+            table = np.column_stack([records[f"f{at}"] for at in wanted])
+        body = body[size:]
+    return table
+
+
+def _length(body: memoryview, at: int, order: str, each: Property) -> int:
+    """Read as unsigned, so that a damaged length leads past the end, and never backwards."""
+    return struct.unpack_from(order + each.length.upper(), body, at)[0]
+
+
+def _even(body: memoryview, order: str, element: Element) -> tuple[np.ndarray, int] | None:
+    """The scalars of all rows and the bytes that they take, if each list is as long as in the first row."""
+    fields: dict[str, tuple[str, int]] = {}
+    lengths: dict[str, int] = {}
+    size = 0
+    for each in element.properties:
+        name = f"list{len(lengths)}" if each.length else f"f{len(fields) - len(lengths)}"
+        fields[name] = (order + (each.length or each.type), size)
+        if each.length:
+            lengths[name] = _length(body, size, order, each) if element.count else 0
+        size += struct.calcsize(f"{order}{each.length}{lengths.get(name, 1)}{each.type}")
+    if size * element.count > len(body):
+        return None
+    formats, offsets = zip(*fields.values(), strict=True)
+    dtype = np.dtype({"names": list(fields), "formats": formats, "offsets": offsets, "itemsize": size})
+    records = np.frombuffer(body, dtype, element.count)
+    return (records, records.nbytes) if all((records[name] == n).all() for name, n in lengths.items()) else None
+
+
+def _ragged(body: memoryview, order: str, element: Element) -> tuple[np.ndarray, int]:
+    """The same where lists differ in length, so that each row is found only from the one before."""
+    steps = [(x, struct.calcsize(order + x.type), struct.calcsize(order + x.length)) for x in element.properties]
+    scalars, at = bytearray(), 0
+    for _ in range(element.count):
+        for each, item, length in steps:
+            if length:
+                at += length + item * _length(body, at, order, each)
+            else:
+                scalars += body[at : at + item]
+                at += item
+    if at > len(body):
+        raise ValueError
+    dtype = [("", order + each.type) for each in element.scalars]
+    return np.frombuffer(scalars, dtype or "u1"), at
+
+
+def write(surface: Surface, file: BinaryIO) -> None:
+    vertices, faces, normals = surface
+    header = [
+        "ply",
+        "format binary_little_endian 1.0",
+        f"element vertex {len(vertices)}",
+        *(f"property {'double' if vertices.dtype == np.float64 else 'float'} {axis}" for axis in "xyz"),
+        *(f"property float n{axis}" for axis in "xyz" if normals is not None),
+        f"element face {len(faces)}",
+        "property list uchar int vertex_indices",
+        "end_header\n",
+    ]
+    file.write("\n".join(header).encode())
+    arrays = [vertices] if normals is None else [vertices, normals]
+    vertex = np.dtype([("", array.dtype.newbyteorder("<"), 3) for array in arrays])
+    for part in rows.slices(len(vertices)):
+        file.write(np.rec.fromarrays([array[part] for array in arrays], vertex).tobytes())
+    for part in rows.slices(len(faces)):
+        file.write(np.rec.fromarrays([np.full(len(faces[part]), 3), faces[part]], _FACE).tobytes())

@@ -1,0 +1,81 @@
+"""Lines of numbers, read and written a block at a time, so that no Python code runs for each line."""
+
+import csv
+import re
+import warnings
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from vkcompute.errors import FormatError
+
+_BLOCK_CHARACTERS = 1 << 20
+_BLOCK_ROWS = 1 << 14
+
+
+def blocks(text: str, line: int = 1) -> Iterator[tuple[np.ndarray, list[str]]]:
+    """Lines with their numbers, the first of which is `line`."""
+    start = 0
+    while start < len(text):
+        end = text.find("\n", start + _BLOCK_CHARACTERS) + 1 or len(text)
+        lines = text[start:end].splitlines()
+        yield np.arange(line, line + len(lines)), lines
+        start, line = end, line + len(lines)
+
+
+def cells(line: str, delimiter: str | None) -> list[str]:
+    """A delimiter of None stands for white space."""
+    if '"' not in line or len(line) > csv.field_size_limit():
+        return [cell.strip() for cell in line.split(delimiter)]
+    line = line if delimiter else " ".join(line.split())
+    return [cell.strip() for cell in next(csv.reader([line], delimiter=delimiter or " ", skipinitialspace=True))]
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Which columns to read. Where `width` is given, every line must have that many."""
+
+    columns: Sequence[int]
+    width: int | None = None
+    delimiter: str | None = None
+
+    def parse(self, lines: Sequence[str]) -> np.ndarray:
+        """The columns as float64, or a ValueError. Empty lines and what follows a # are passed over."""
+        kept = range(self.width) if self.width else sorted(self.columns)
+        dtype = [(str(at), "f8" if at in self.columns else "U0") for at in kept]
+        with warnings.catch_warnings(action="ignore"):  # of a block with no rows
+            table = np.loadtxt(
+                lines, dtype, delimiter=self.delimiter, usecols=None if self.width else kept, quotechar='"', ndmin=1
+            )
+        return np.column_stack([table[str(at)] for at in self.columns])
+
+    def read(self, numbers: np.ndarray, lines: Sequence[str], path: Path) -> np.ndarray:
+        """As `parse`, with an error that names the first bad line."""
+        try:
+            return self.parse(lines)
+        except ValueError:
+            if len(lines) == 1:
+                raise FormatError(f"{path}, line {numbers[0]}: {self._fault(lines[0])}") from None
+        half = len(lines) // 2
+        return np.vstack([self.read(numbers[part], lines[part], path) for part in (slice(half), slice(half, None))])
+
+    def _fault(self, line: str) -> str:
+        found, shown = cells(line.partition("#")[0], self.delimiter), f"{line.strip()!r:.80}"
+        if len(found) < (self.width or max(self.columns) + 1):
+            return f"expected {self.width or max(self.columns) + 1} columns, got {shown}; is the file cut short?"
+        if self.width and len(found) > self.width:
+            return f"expected {self.width} columns, got {len(found)}: {shown}"
+        if any(re.search(r"\d[,.' ]\d+[,.]\d|\d,\d", found[at]) for at in self.columns):
+            return f"expected numbers with a decimal point and no separators of thousands, got {shown}"
+        return f"expected numbers in columns {', '.join(str(at + 1) for at in self.columns)}, got {shown}"
+
+
+def slices(count: int) -> Iterator[slice]:
+    return (slice(start, start + _BLOCK_ROWS) for start in range(0, count, _BLOCK_ROWS))
+
+
+def filled(template: bytes, rows: np.ndarray) -> bytes:
+    """The template, filled in once for each row."""
+    return template * len(rows) % tuple(rows.ravel().tolist())

@@ -1,0 +1,29 @@
+"""Writing STL. The binary form holds only float32, so a mesh that needs more is written as text."""
+
+import struct
+from typing import BinaryIO
+
+import numpy as np
+
+from vkcompute.mesh._formats import rows
+from vkcompute.mesh._formats.surface import Surface, fits_float32, unit
+
+_RECORD = np.dtype([("normal", "<f4", 3), ("corners", "<f4", (3, 3)), ("attribute", "<u2")])
+_FACET = b"facet normal %.6f %.6f %.6f\nouter loop\n%b%b%bendloop\nendfacet\n"
+
+
+def write(surface: Surface, file: BinaryIO) -> None:
+    vertices, faces, _ = surface
+    is_binary = fits_float32(vertices)
+    file.write(struct.pack("<80sI", b"vkcompute", len(faces)) if is_binary else b"solid vkcompute\n")
+    for part in rows.slices(len(faces)):
+        corners = vertices[faces[part]].astype(np.float64)
+        normals = unit(np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0]))
+        if is_binary:
+            file.write(np.rec.fromarrays([normals, corners, np.zeros(len(corners))], _RECORD).tobytes())
+        else:
+            used, places = np.unique(faces[part], return_inverse=True)  # finding a double's digits is the slow part
+            lines = np.array(rows.filled(b"vertex %r %r %r\n", vertices[used]).splitlines(keepends=True), object)
+            file.write(rows.filled(_FACET, np.hstack([normals, lines[places.reshape(-1, 3)]])))
+    if not is_binary:
+        file.write(b"endsolid vkcompute\n")
