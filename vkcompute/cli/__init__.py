@@ -7,7 +7,7 @@ from typing import Annotated, NoReturn
 import typer
 
 from vkcompute._version import __version__
-from vkcompute.cli import _bench, _check, _devices, _filter
+from vkcompute.cli import _bench, _check, _devices, _filter, _isosurface, _reconstruct
 from vkcompute.errors import DeviceError, Error, StateError
 
 _INTERRUPTED = 130
@@ -23,6 +23,8 @@ _app.command("devices")(_devices.command)
 _app.command("bench")(_bench.command)
 _app.command("check")(_check.command)
 _app.command("filter", cls=_filter.OrderedCommand)(_filter.command)
+_app.command("isosurface")(_isosurface.command)
+_app.command("reconstruct")(_reconstruct.command)
 
 
 def _show_version(asked: bool) -> None:

@@ -17,6 +17,7 @@ Devices = Annotated[
     list[str] | None,
     typer.Option("--device", metavar="ID", help="A device such as vulkan:0, or an API. Repeatable. Default: all."),
 ]
+OneDevice = Annotated[str | None, typer.Option("--device", metavar="ID", help="A device or an API. Default: the best.")]
 Only = Annotated[
     list[str] | None, typer.Option("--only", metavar="PREFIX", help="Only the cases whose names start so. Repeatable.")
 ]

@@ -1,0 +1,65 @@
+"""`vkcompute reconstruct`."""
+
+import warnings
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from vkcompute.cli._meshing import Job, Target, check_choice, check_level
+from vkcompute.cli._shared import Json, OneDevice
+
+
+def command(
+    source: Annotated[Path, typer.Argument(metavar="CLOUD", help="PLY, OBJ, XYZ, CSV, PTS or .npy.")],
+    target: Target,
+    resolution: Annotated[int, typer.Option(metavar="N", help="Voxels along the longest side.")] = 256,
+    method: Annotated[str, typer.Option(metavar="M", help="poisson, density or distance.")] = "poisson",
+    level: Annotated[
+        float | None, typer.Option(metavar="L", help="Of the method's field. Default: found from the points.")
+    ] = None,
+    ignore_normals: Annotated[bool, typer.Option("--ignore-normals", help="Do not trust the file's normals.")] = False,
+    device: OneDevice = None,
+    json: Json = None,
+) -> None:
+    """Make a closed surface from scanned points, in their units.
+
+    Points that are NaN or infinite are dropped and counted.
+
+    \b
+    Examples:
+      vkcompute reconstruct scan.ply model.stl
+      vkcompute reconstruct survey.csv rock.glb --resolution 128
+    """
+    from vkcompute import mesh
+    from vkcompute.mesh._reconstruct import check_resolution
+
+    def compute(cloud: mesh.Cloud, **where: Any) -> mesh.Mesh:
+        normals = None if ignore_normals else cloud.normals
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always", mesh.OpenScanWarning)
+            made = mesh.reconstruct(cloud.points, resolution, normals=normals, method=method, level=level, **where)
+        job.notes += [" ".join(str(each.message).split()) for each in caught]
+        return made
+
+    check_choice("--method", method, ("poisson", "density", "distance"))
+    check_level(level)
+    job = Job(source, target, json, device)
+    check_resolution(resolution, method, job.device)
+    cloud, made = job.run(mesh.read_points, compute)
+    if not len(made.faces):
+        job.notes.append("the mesh is empty" + ("" if level is None else f": no surface lies at --level {level:g}"))
+    oriented = cloud.normals is not None and not ignore_normals
+    summary = f"{len(cloud.points):,} points" + " with normals" * oriented
+    if made.dropped_points:
+        summary += f"; {made.dropped_points:,} dropped for NaN or infinity"
+    job.report(
+        made,
+        summary,
+        points=len(cloud.points),
+        dropped_points=made.dropped_points,
+        normals=oriented,
+        method=method,
+        resolution=resolution,
+        level=level,
+    )
