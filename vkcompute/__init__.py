@@ -1,6 +1,6 @@
 """Write a compute shader once in GLSL; run, check and time it through Vulkan, CUDA and OpenCL.
 
-The public interface is what this module, `vkcompute.image` and `vkcompute.check` list in `__all__`.
+The public interface is what this module and the packages that it names list in `__all__`.
 """
 
 import importlib
@@ -32,7 +32,7 @@ from vkcompute.runtime.sequence import Sequence, Timer
 from vkcompute.toolchain.shader import Shader
 
 if TYPE_CHECKING:
-    from vkcompute import check, image
+    from vkcompute import check, image, mesh, primitives
 
 __all__ = [
     "ArgumentError",
@@ -61,6 +61,8 @@ __all__ = [
     "device",
     "devices",
     "image",
+    "mesh",
+    "primitives",
 ]
 
 

@@ -26,3 +26,16 @@ def place(data: Any, device: DeviceLike, what: str) -> tuple[np.ndarray | Array,
         return data, data.device
     host = host_array(data, what)
     return host.astype(host.dtype.newbyteorder("="), copy=False), registry.one_device(device)
+
+
+def as_given(result: Array, like: np.ndarray | Array) -> Any:
+    """A result on the host or the device, wherever the input was."""
+    return result if isinstance(like, Array) else result.numpy()
+
+
+def beside(data: Any, first: np.ndarray | Array, device: Device, what: str) -> np.ndarray | Array:
+    """A further input. The results go where the first one is, so it cannot be on a device unless that one is."""
+    placed, _ = place(data, device if isinstance(first, Array) or not isinstance(data, Array) else None, what)
+    if isinstance(placed, Array) and not isinstance(first, Array):
+        raise ArgumentError(f"{what}: is on {placed.device.id}, and the first input on the host; upload that one too")
+    return placed

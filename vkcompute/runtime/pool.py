@@ -62,6 +62,7 @@ class Pool:
         self._serial = itertools.count()
         self._used = 0
         self.reserved = 0
+        self.peak = 0  # the most that was in use at once
 
     def used(self) -> int:
         self._collect()
@@ -79,6 +80,7 @@ class Pool:
             block.size, block.after = size, rest
             self._list(rest)
         self._used += size
+        self.peak = max(self.peak, self._used)
         return Lease(block, nbytes, self._returned)
 
     def trim(self) -> None:

@@ -1,0 +1,31 @@
+#version 450
+#extension GL_GOOGLE_include_directive : require
+#extension GL_EXT_control_flow_attributes : require
+
+// Copies the rows whose flags are set, in their order. `ends` is the inclusive scan of compact_count.comp's totals.
+//
+// The group lists the rows that it keeps, and then copies them word by word, so that its writes are contiguous.
+// Launch 256 invocations a tile for each 64 words of a row, the latter along y.
+
+#include "mask.glsl"
+
+layout(binding = 1) readonly buffer Ends { uint ends[]; };
+layout(binding = 2) readonly buffer Source { uint source[]; };
+layout(binding = 3) writeonly buffer Target { uint target[]; };
+layout(push_constant) uniform Arguments { uint count, row_words; };
+
+shared uint kept[TILE];
+
+void main() {
+    uint lane = gl_LocalInvocationIndex, flags = load_flags(count), total;
+    uint place = group_scan(uint(bitCount(flags)), total);
+    [[unroll]] for (uint i = 0u; i < 16u; i++) {
+        if ((flags >> i & 1u) != 0u) kept[place++] = gl_GlobalInvocationID.x * 16u + i;
+    }
+    barrier();
+    uint start = ends[gl_WorkGroupID.x] - total, left = gl_WorkGroupID.y * 64u, width = min(row_words - left, 64u);
+    for (uint i = lane; i < total * width; i += 256u) {
+        uint row = width == 1u ? i : i / width, column = left + i - row * width;
+        target[(start + row) * row_words + column] = source[kept[row] * row_words + column];
+    }
+}

@@ -1,0 +1,25 @@
+// What the passes that put points along a Hilbert curve share. The points come in runs that are not yet told apart.
+
+layout(local_size_x = 256) in;
+
+#include "points.glsl"
+
+layout(binding = 1) readonly buffer Order { uint order[]; };    // the point at each place
+layout(binding = 2) readonly buffer Starts { uint starts[]; };  // the first place of each place's run
+layout(push_constant) uniform Arguments {
+    uint count, axes, width;
+    uint is_first;    // then all points are one run, in their own order, and neither buffer above is read
+    uint spare_bits;  // of a key, beyond those that number the places
+};
+
+// A run of more than SHORT points has a record of 8 words, which begin as 0: its box as ordered uints, the low corner
+// inverted, and then its length. Shorter runs fit a leaf or two of the tree, and need no order.
+const uint SHORT = 8u;
+
+uint run_of(uint place) { return is_first != 0u ? 0u : starts[place]; }
+
+bool is_long(uint run) { return run + SHORT < count && run_of(min(run + SHORT, count - 1u)) == run; }
+
+uint record_of(uint run) { return run / SHORT * 8u; }
+
+vec3 point_at(uint place) { return coordinates((is_first != 0u ? place : order[place]) * width, axes); }

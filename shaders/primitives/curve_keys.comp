@@ -1,0 +1,53 @@
+#version 450
+#extension GL_GOOGLE_include_directive : require
+#extension GL_EXT_control_flow_attributes : require
+
+// A key for each point, from its place on a Hilbert curve through the cube round its run.
+//
+// A run gets a share of the keys in proportion to its length, after those of the runs before it. So each round of keys
+// and sorting looks closer just where points are still crowded. Launch an invocation a point.
+
+#include "curve.glsl"
+
+layout(binding = 3) readonly buffer Records { uint records[]; };
+layout(binding = 4) writeonly buffer Keys { uint keys[]; };
+
+// How far along the curve a cell is, as a fraction of 2^32. From the top bit down, the cell's octant gives a digit of a
+// Gray code, and says how the rest is mirrored and which axes change places.
+uint along_curve(uvec3 cell, uint bits) {
+    uint code = 0u;
+    for (uint bit = 1u << (bits - 1u); bit != 0u; bit >>= 1) {
+        [[unroll]] for (uint axis = 0u; axis < 3u; axis++) {
+            if (axis < axes) {
+                bool is_set = (cell[axis] & bit) != 0u;
+                code = code << 1 | uint(is_set);
+                uint swapped = is_set ? 0u : (cell.x ^ cell[axis]) & (bit - 1u);
+                cell[axis] ^= swapped;
+                cell.x ^= is_set ? bit - 1u : swapped;
+            }
+        }
+    }
+    [[unroll]] for (uint level = 0u; level < 5u; level++) code ^= code >> (1u << level);
+    return code << (32u - bits * axes);
+}
+
+void main() {
+    uint place = gl_GlobalInvocationID.x;
+    if (place >= count) return;
+    uint run = run_of(place), key = place << spare_bits;
+    if (is_long(run)) {
+        uint at = record_of(run), bits = min(32u / axes, 24u), fraction = 0xffffffffu, share, ignored;
+        vec3 p = point_at(place), low, high;
+        [[unroll]] for (uint i = 0u; i < 3u; i++) {
+            low[i] = 0.25 * from_ordered(~records[at + i]);
+            high[i] = 0.25 * from_ordered(records[at + 3u + i]);
+        }
+        if (is_finite(p)) {
+            vec3 sides = high - low, within = (0.25 * p - low) / max(max(sides.x, sides.y), max(sides.z, 1e-37));
+            fraction = along_curve(min(uvec3(max(within, 0.0) * float(1u << bits)), (1u << bits) - 1u), bits);
+        }
+        umulExtended(fraction, records[at + 6u] << spare_bits, share, ignored);
+        key = (run << spare_bits) + share;
+    }
+    keys[place] = key;
+}

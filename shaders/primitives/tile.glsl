@@ -1,0 +1,49 @@
+// What reduce.comp and scan.comp share: the operation, and a tile of 4096 words read as four vectors an invocation.
+
+#include "../common/floats.glsl"
+
+layout(local_size_x = 256) in;
+
+layout(constant_id = 0) const int KIND = 0;       // the words are: 0 uint, 1 int, 2 float
+layout(constant_id = 1) const int OPERATION = 0;  // 0 sum, 1 min, 2 max. The last two pass over NaN.
+
+layout(binding = 0) readonly buffer Source { uint source[]; };
+layout(binding = 0) readonly buffer SourceVectors { uvec4 source_vectors[]; };
+
+const uint TILE = 4096u;
+
+uint identity() {
+    if (OPERATION == 0) return 0u;
+    if (OPERATION == 1) return KIND == 0 ? 0xffffffffu : KIND == 1 ? 0x7fffffffu : INFINITE_BITS;
+    return KIND == 0 ? 0u : KIND == 1 ? 0x80000000u : 0xff800000u;
+}
+
+uint combine(uint a, uint b) {
+    if (OPERATION == 0) return KIND == 2 ? floatBitsToUint(uintBitsToFloat(a) + uintBitsToFloat(b)) : a + b;
+    bool less = KIND == 0 ? a < b : KIND == 1 ? int(a) < int(b) : to_ordered(a) < to_ordered(b);
+    return less == (OPERATION == 1) ? a : b;
+}
+
+uvec4 combine(uvec4 a, uvec4 b) {
+    return uvec4(combine(a.x, b.x), combine(a.y, b.y), combine(a.z, b.z), combine(a.w, b.w));
+}
+
+uint vector_of(uint quarter) { return gl_WorkGroupID.x * (TILE / 4u) + quarter * 256u + gl_LocalInvocationIndex; }
+
+bool is_whole_tile(uint count) { return count - gl_WorkGroupID.x * TILE >= TILE; }
+
+void load_tile(out uvec4 v[4], uint count) {
+    if (is_whole_tile(count)) {
+        [[unroll]] for (uint i = 0u; i < 4u; i++) v[i] = source_vectors[vector_of(i)];
+    } else {
+        [[unroll]] for (uint i = 0u; i < 16u; i++) {
+            uint at = 4u * vector_of(i / 4u) + i % 4u, word = source[min(at, count - 1u)];
+            v[i / 4u][i % 4u] = at < count ? word : identity();
+        }
+    }
+    if (KIND == 2 && OPERATION != 0) {
+        [[unroll]] for (uint i = 0u; i < 16u; i++) {
+            v[i / 4u][i % 4u] = is_nan(v[i / 4u][i % 4u]) ? identity() : v[i / 4u][i % 4u];
+        }
+    }
+}

@@ -1,0 +1,45 @@
+"""Checks of the plain arguments that algorithms take."""
+
+import operator
+from typing import Any
+
+import numpy as np
+
+from vkcompute import _text
+from vkcompute.errors import ArgumentError, ArgumentTypeError
+
+
+def whole_number(value: Any, least: int, most: int, what: str) -> int:
+    try:
+        number = operator.index(value)
+    except TypeError:
+        raise ArgumentTypeError(f"{what}: expected an int, got {value!r:.80}") from None
+    if not least <= number <= most:
+        raise ArgumentError(f"{what}: expected {least:,} to {most:,}, got {number:,}")
+    return number
+
+
+def real_numbers(value: Any, shape: tuple[int, ...], what: str) -> np.ndarray:
+    """Finite float64 of a shape. For a vector, one number stands for all."""
+    expected = f"{' by '.join(map(str, shape))} finite numbers" if shape else "a finite number"
+    try:
+        numbers = np.asarray(value).astype(np.float64, casting="same_kind")
+    except (TypeError, ValueError):
+        raise ArgumentTypeError(f"{what}: expected {expected}, got {value!r:.80}") from None
+    if numbers.shape not in (shape, () if len(shape) == 1 else shape) or not np.isfinite(numbers).all():
+        raise ArgumentError(f"{what}: expected {expected}, got {numbers.tolist()!r:.120}")
+    return np.broadcast_to(numbers, shape)
+
+
+def positive_number(value: Any, what: str) -> float:
+    number = float(real_numbers(value, (), what))
+    if number <= 0:
+        raise ArgumentError(f"{what}: expected a number above 0, got {number:g}")
+    return number
+
+
+def option(name: Any, known: tuple[str, ...], what: str) -> int:
+    """The number of one of several names."""
+    if not isinstance(name, str) or name not in known:
+        raise ArgumentError(f"{what}: got {name!r:.80}; {_text.choices(str(name), known)}")
+    return known.index(name)

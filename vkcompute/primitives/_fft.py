@@ -1,0 +1,139 @@
+"""Fourier transforms of grids of any size."""
+
+import functools
+import math
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from vkcompute._arguments import whole_number
+from vkcompute.errors import ArgumentError, ArgumentTypeError
+from vkcompute.runtime.array import Array
+from vkcompute.runtime.placement import as_given, place
+from vkcompute.runtime.registry import DeviceLike
+from vkcompute.runtime.shipped import check_binding, kernel
+
+Parts = tuple[float, float]  # the factors of a real and an imaginary part
+_SAME: Parts = (1.0, 1.0)
+_CONJUGATE: Parts = (1.0, -1.0)
+_FINE_ROOTS, _LARGEST_RADIX = 2048, 16
+
+
+class _Lines(NamedTuple):
+    """An array seen along one axis."""
+
+    outer: int
+    length: int
+    inner: int
+
+
+def fft(grid: Any, axes: int | Iterable[int] | None = None, *, device: DeviceLike = None) -> Any:
+    """The discrete Fourier transform over all axes or those given, as complex64: NumPy's `fftn`."""
+    return _transform(grid, axes, device, "fft")
+
+
+def ifft(spectrum: Any, axes: int | Iterable[int] | None = None, *, device: DeviceLike = None) -> Any:
+    """The inverse of `fft`: NumPy's `ifftn`."""
+    return _transform(spectrum, axes, device, "ifft")
+
+
+def quick_length(least: int) -> int:
+    """The next length that is a multiple of 16, with no other prime factors than 3 and 5."""
+    length = -(-least // 16) * 16
+    while 30**32 % length:
+        length += 16
+    return length
+
+
+def _transform(grid: Any, axes: Any, device: DeviceLike, what: str) -> Any:
+    data, chosen = place(grid, device, what)
+    if data.dtype.kind == "V" or (isinstance(data, Array) and data.dtype not in (np.float32, np.complex64)):
+        raise ArgumentTypeError(f"{what}: expected numbers, on a device as float32 or complex64, got {data.dtype}")
+    listed = range(data.ndim) if axes is None else axes if np.iterable(axes) else [axes]
+    numbers = [whole_number(axis, -data.ndim, data.ndim - 1, f"{what}: axes") % data.ndim for axis in listed]
+    if len(set(numbers)) < len(numbers):
+        raise ArgumentError(f"{what}: axes: expected each at most once, got {axes!r:.80}")
+    if not data.size:
+        return as_given(chosen.empty(data.shape, np.complex64), data)
+    shape = data.shape
+    todo = [_Lines(math.prod(shape[:n]), shape[n], math.prod(shape[n + 1 :])) for n in numbers if shape[n] > 1]
+    padded = (data.size // each.length * _chirp_length(each.length) for each in todo if not _radices(each.length))
+    check_binding(chosen, 8 * max(padded, default=data.size), what)
+
+    is_complex = data.dtype.kind == "c"
+    on_device = data if isinstance(data, Array) else data.astype(np.complex64 if is_complex else np.float32, copy=False)
+    floats = chosen.array(on_device).reshape(-1).view(np.float32)
+    if not is_complex or not todo:
+        floats = _modulate(floats, _Lines(data.size, 1, 1), 1, np.ones(1), _SAME, _SAME)
+    scale = 1 / math.prod(lines.length for lines in todo)
+    for number, lines in enumerate(todo):
+        before = _CONJUGATE if what == "ifft" and number == 0 else _SAME
+        after = (scale, -scale) if what == "ifft" and number == len(todo) - 1 else _SAME
+        floats = (_by_radices if _radices(lines.length) else _by_chirp)(floats, lines, before, after)
+    return as_given(floats.view(np.complex64).reshape(shape), data)
+
+
+@functools.cache
+def _radices(length: int) -> tuple[int, ...]:
+    """Few factors up to 16 whose product is `length`, or none if there are no such."""
+    if length <= _LARGEST_RADIX:
+        return (length,)
+    radix = next((radix for radix in range(_LARGEST_RADIX, 1, -1) if length % radix == 0), 0)
+    rest = _radices(length // radix) if radix else ()
+    return (radix, *rest) if rest else ()
+
+
+def _pairs(numbers: np.ndarray) -> np.ndarray:
+    return numbers.astype(np.complex64).view(np.float32)
+
+
+@functools.lru_cache(maxsize=16)
+def _roots(length: int) -> np.ndarray:
+    turns = np.concatenate([np.arange(min(length, _FINE_ROOTS)), np.arange(0, length, _FINE_ROOTS)])
+    return _pairs(np.exp(-2j * np.pi * turns / length))
+
+
+def _by_radices(floats: Array, lines: _Lines, before: Parts, after: Parts) -> Array:
+    device, done = floats.device, 1
+    roots = device.array(_roots(lines.length))
+    for radix in _radices(lines.length):
+        target = device.empty(floats.shape, np.float32)
+        factors = {"before": before if done == 1 else _SAME, "after": after if done * radix == lines.length else _SAME}
+        run = kernel(device, "primitives/fft", RADIX=radix)
+        run(math.prod(lines) // radix, floats, roots, target, done=done, **factors, **lines._asdict())
+        floats, done = target, done * radix
+    return floats
+
+
+def _chirp_length(length: int) -> int:
+    return quick_length(2 * length - 1)
+
+
+def _by_chirp(floats: Array, lines: _Lines, before: Parts, after: Parts) -> Array:
+    """Bluestein's way, for a length with a large prime factor: a convolution with a chirp, at a length that is quick."""
+    length, long = lines.length, lines._replace(length=_chirp_length(lines.length))
+    chirp = np.exp(-1j * np.pi * (np.arange(length, dtype=np.int64) ** 2 % (2 * length)) / length)
+    taps = np.concatenate([chirp, np.zeros(long.length - 2 * length + 1), chirp[:0:-1]]).conj()
+    floats = _by_radices(_modulate(floats, lines, long.length, chirp, before, _SAME), long, _SAME, _SAME)
+    floats = _modulate(floats, long, long.length, np.fft.fft(taps) / long.length, _SAME, _CONJUGATE)
+    return _modulate(_by_radices(floats, long, _SAME, _CONJUGATE), long, length, chirp, _SAME, after)
+
+
+def _modulate(floats: Array, lines: _Lines, length: int, factors: np.ndarray, before: Parts, after: Parts) -> Array:
+    device, count = floats.device, lines.outer * length * lines.inner
+    target = device.empty(2 * count, np.float32)
+    kernel(device, "primitives/modulate")(
+        count,
+        floats,
+        device.array(_pairs(factors)),
+        target,
+        before=before,
+        after=after,
+        outer=lines.outer,
+        source_length=lines.length,
+        target_length=length,
+        inner=lines.inner,
+        parts=floats.size // math.prod(lines),
+    )
+    return target

@@ -1,0 +1,79 @@
+"""Choosing rows of an array, by flags or by indices."""
+
+from typing import Any
+
+import numpy as np
+
+from vkcompute.errors import ArgumentError, ArgumentTypeError
+from vkcompute.primitives._scan import running_sum
+from vkcompute.runtime.array import Array
+from vkcompute.runtime.placement import beside, place
+from vkcompute.runtime.registry import DeviceLike
+from vkcompute.runtime.shipped import check_binding, kernel
+
+_TILE, _GROUP, _COLUMNS = 4096, 256, 64
+
+
+def compact(values: Any, keep: Any, *, count: Array | None = None, device: DeviceLike = None) -> Any:
+    """The rows of `values` whose flag in `keep` is not 0, in their order: NumPy's `values[keep != 0]`.
+
+    Flags are bool or integers of 8 or 32 bits. The result's length is read back, unless `count` is given: a uint32 on
+    the device, to which it is written instead. The result then has room for every row, and the call can be recorded.
+    """
+    data, chosen = place(values, device, "compact: values")
+    flags = beside(keep, data, chosen, "compact: keep")
+    if flags.dtype.kind not in "biu" or flags.dtype.itemsize not in (1, 4):
+        raise ArgumentTypeError(f"compact: keep: expected bool or integers of 8 or 32 bits, got {flags.dtype}")
+    if flags.ndim != 1 or flags.shape != data.shape[:1]:
+        raise ArgumentError(f"compact: keep: expected a flag for each row of {data.shape}, got shape {flags.shape}")
+    if count is not None and not (
+        isinstance(data, Array) and isinstance(count, Array) and (count.size, count.dtype) == (1, np.uint32)
+    ):
+        raise ArgumentTypeError("compact: count: expected one uint32 on the device, and the values there too")
+    check_binding(chosen, max(data.nbytes, flags.nbytes), "compact")
+    if isinstance(data, Array):
+        return _compacted(data, chosen.array(flags), count)
+    if is_whole_words(data):
+        return _compacted(chosen.array(data), chosen.array(flags), None).numpy()
+    check_binding(chosen, 4 * len(data), "compact")
+    return data[_compacted(chosen.array(np.arange(len(data), dtype=np.uint32)), chosen.array(flags), None).numpy()]
+
+
+def is_whole_words(rows: np.ndarray | Array) -> bool:
+    return not rows.nbytes or rows.nbytes // len(rows) % 4 == 0
+
+
+def row_words(rows: Array, what: str) -> int:
+    if not is_whole_words(rows):
+        raise ArgumentTypeError(f"{what}: on a device a row must be a multiple of 4 bytes, got {rows!r}")
+    return rows.nbytes // max(len(rows), 1) // 4
+
+
+def gather(rows: Array, indices: Array) -> Array:
+    """`rows[indices]`, for indices that are known to be in range."""
+    device, width = rows.device, row_words(rows, "gather")
+    result = device.empty((len(indices), *rows.shape[1:]), rows.dtype)
+    run = kernel(device, "primitives/gather")
+    run(len(indices) * width, rows._words(), indices._words(), result._words(), count=len(indices), row_words=width)
+    return result
+
+
+def _compacted(rows: Array, flags: Array, count: Array | None) -> Array:
+    device, width, tiles = rows.device, row_words(rows, "compact: values"), -(-len(rows) // _TILE)
+    form, words = {"FLAG_BYTES": flags.dtype.itemsize}, flags._words()
+    totals = device.empty(tiles, np.uint32) if tiles else device.zeros(1, np.uint32)
+    kernel(device, "primitives/compact_count", **form)(tiles * _GROUP, words, totals, count=len(rows))
+    ends = running_sum(totals)
+    if count is not None:
+        count[...] = ends[-1].reshape(count.shape)
+    result = device.empty((int(ends[-1].numpy()) if count is None else len(rows), *rows.shape[1:]), rows.dtype)
+    kernel(device, "primitives/compact", **form)(
+        (tiles * _GROUP, -(-width // _COLUMNS)),
+        words,
+        ends,
+        rows._words(),
+        result._words(),
+        count=len(rows),
+        row_words=width,
+    )
+    return result

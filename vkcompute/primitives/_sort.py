@@ -1,0 +1,78 @@
+"""The radix sort: four stable rounds, a byte each."""
+
+from typing import Any
+
+import numpy as np
+
+from vkcompute.errors import ArgumentError
+from vkcompute.primitives._rows import gather, row_words
+from vkcompute.primitives._scan import kind_of, running_sum
+from vkcompute.runtime.array import Array
+from vkcompute.runtime.device import Device
+from vkcompute.runtime.placement import as_given, beside, place
+from vkcompute.runtime.registry import DeviceLike
+from vkcompute.runtime.shipped import check_binding, kernel
+
+_TILE, _GROUP, _DIGITS = 3840, 256, 256
+_NOTHING, _VALUES, _PLACES = range(3)  # what a round carries beside the keys
+_LONG = 1 << 22  # keys, past which each round is a submission of its own
+
+
+def sort(keys: Any, values: Any = None, *, descending: bool = False, device: DeviceLike = None) -> Any:
+    """Sorted keys of uint32, int32 or float32 or, given a row of `values` for each key, both in the keys' order.
+
+    Equal keys keep their order, in either direction. NaN is the greatest key.
+    """
+    data, chosen = _keys(keys, device, "sort")
+    if values is None:
+        return as_given(_rounds(chosen.array(data), None, _NOTHING, descending)[0], data)
+    rows = beside(values, data, chosen, "sort: values")
+    if rows.shape[:1] != data.shape:
+        raise ArgumentError(f"sort: values: expected a row for each of {len(data):,} keys, got shape {rows.shape}")
+    if rows.nbytes == data.nbytes:
+        ordered, carried = sort_pairs(chosen.array(data), chosen.array(rows), descending)
+        return as_given(ordered, data), as_given(carried, data)
+    if isinstance(data, Array):
+        check_binding(chosen, rows.nbytes, "sort: values")
+        row_words(rows := chosen.array(rows), "sort: values")
+    ordered, order = sort_pairs(chosen.array(data), None, descending)
+    return as_given(ordered, data), gather(rows, order) if isinstance(rows, Array) else rows[order.numpy()]
+
+
+def argsort(keys: Any, *, descending: bool = False, device: DeviceLike = None) -> Any:
+    """The int32 indices that put keys in the order of `sort`."""
+    data, chosen = _keys(keys, device, "argsort")
+    return as_given(sort_pairs(chosen.array(data), None, descending)[1], data)
+
+
+def sort_pairs(keys: Array, values: Array | None, descending: bool = False) -> tuple[Array, Array]:
+    """Keys with a word for each, or else with their indices, and with no checks."""
+    ordered, words = _rounds(keys, values, _PLACES if values is None else _VALUES, descending)
+    return ordered, words.view(np.int32) if values is None else words._part(0, values.shape, values.dtype)
+
+
+def _keys(keys: Any, device: DeviceLike, what: str) -> tuple[np.ndarray | Array, Device]:
+    data, chosen = place(keys, device, f"{what}: keys")
+    kind_of(data.dtype, f"{what}: keys")
+    if data.ndim != 1:
+        raise ArgumentError(f"{what}: keys: expected one dimension, got shape {data.shape}")
+    check_binding(chosen, data.nbytes, f"{what}: keys")
+    return data, chosen
+
+
+def _rounds(keys: Array, values: Array | None, carrying: int, descending: bool) -> tuple[Array, Array]:
+    device, count, kind = keys.device, len(keys), kind_of(keys.dtype, "sort: keys")
+    count_digits, scatter = (kernel(device, f"primitives/{name}", KIND=kind) for name in ("sort_count", "sort"))
+    tiles = -(-count // _TILE)
+    counts = device.empty(_DIGITS * tiles, np.uint32)
+    source = keys._words(), (keys if values is None else values)._words()
+    targets = [[device.empty(size, np.uint32) for size in (count, count if carrying else 0)] for _ in range(2)]
+    for number in range(4):
+        constants = {"count": count, "shift": 8 * number, "reverse": 255 * bool(descending), "carrying": carrying}
+        count_digits(tiles * _GROUP, source[0], counts, **constants)
+        target = targets[number % 2]
+        scatter(tiles * _GROUP, *source, running_sum(counts), *target, **constants)
+        source, carrying = (target[0], target[1]), min(carrying, _VALUES)
+        if count > _LONG:
+            device._pause()
+    return source[0].view(keys.dtype), source[1]
