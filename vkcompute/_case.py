@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from vkcompute.runtime.array import Array
 from vkcompute.runtime.device import Device
 
 Size = tuple[int, ...]
-Step = Callable[[], Array | np.ndarray]
+Step = Callable[[], Any]  # gives an array, a tuple of them, or whatever the problem's `outputs` takes apart
 
 
 class Deviation(NamedTuple):
@@ -23,10 +23,17 @@ class Deviation(NamedTuple):
 
 def deviation(result: np.ndarray, expected: np.ndarray, corner: Size = ()) -> Deviation:
     """The largest difference between two arrays, which are a window at `corner` of larger ones."""
+    if result.shape != expected.shape:
+        return Deviation(np.inf, f"the shape: got {result.shape}, expected {expected.shape}")
     errors = np.nan_to_num(np.abs(result.astype(np.float64) - expected), nan=np.inf, posinf=np.inf)
     index = np.unravel_index(errors.argmax(), errors.shape)
     place = [int(at) + start for at, start in zip(index, (*corner, *[0] * errors.ndim), strict=False)]
     return Deviation(float(errors[index]), f"{place}: got {result[index]:.7g}, expected {expected[index]:.7g}")
+
+
+def equality(result: np.ndarray, expected: np.ndarray) -> Deviation:
+    """As `deviation`, but quick for large arrays that are equal."""
+    return Deviation(0.0, "every element") if np.array_equal(result, expected) else deviation(result, expected)
 
 
 class Problem(ABC):
@@ -41,14 +48,23 @@ class Problem(ABC):
     def bind(self, device: Device, *arrays: Array) -> Step:
         """The step that makes the result from the uploaded inputs. Its first run is the one that is judged."""
 
+    def outputs(self, made: Any) -> tuple[Array | np.ndarray, ...]:
+        """The arrays in what a step gave, each of which must have been written whole."""
+        return tuple(made) if isinstance(made, tuple) else (made,)
+
+    def fetch(self, made: Any) -> Any:
+        """The result on the host: one array, or a tuple of several."""
+        arrays = tuple(map(np.asarray, self.outputs(made)))
+        return arrays if len(arrays) > 1 else arrays[0]
+
     @abstractmethod
-    def reference(self) -> np.ndarray:
+    def reference(self) -> Any:
         """The whole result, worked out on the host."""
 
-    def judge(self, result: np.ndarray) -> Deviation:
+    def judge(self, result: Any) -> Deviation:
         return deviation(result, self.reference())
 
-    def judge_peer(self, result: np.ndarray) -> Deviation:
+    def judge_peer(self, result: Any) -> Deviation:
         """As `judge`, but allowing for another library's conventions."""
         return self.judge(result)
 
@@ -68,3 +84,4 @@ class Case:
     sizes: tuple[Size, ...]  # small and awkward, for checking
     timed: TimedSizes | None = None  # None: the benchmark leaves it out
     clock: Literal["device", "wall"] = "device"  # on which its speed is stated
+    has_reference: bool = True  # that does the same work; if not, the result is judged against the input's known shape

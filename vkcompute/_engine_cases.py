@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from vkcompute._case import Case, Deviation, Problem, Size, Step, TimedSizes, deviation
+from vkcompute._case import Case, Deviation, Problem, Size, Step, TimedSizes, equality
 from vkcompute.runtime.array import Array
 from vkcompute.runtime.device import Device
 from vkcompute.toolchain.shader import shipped
@@ -32,7 +32,7 @@ class Copy(Problem):
         return self.inputs[0]
 
     def judge(self, result: np.ndarray) -> Deviation:
-        return _same(result, self.inputs[0])
+        return equality(result, self.inputs[0])
 
 
 class Fma(Problem):
@@ -74,7 +74,7 @@ class RoundTrip(Problem):
         return self.inputs[0]
 
     def judge(self, result: np.ndarray) -> Deviation:
-        return _same(result, self.inputs[0])
+        return equality(result, self.inputs[0])
 
 
 class Launches(Problem):
@@ -115,11 +115,6 @@ class Replay(Launches):
             return y
 
         return step
-
-
-def _same(result: np.ndarray, expected: np.ndarray) -> Deviation:
-    """`deviation`, without its floats where large arrays are equal."""
-    return deviation(result[:1], expected[:1]) if np.array_equal(result, expected) else deviation(result, expected)
 
 
 _EXACT_SUMS = "the sums are halves of small integers, which float32 holds exactly"

@@ -15,7 +15,8 @@ CASES = {case.name: case for case in _catalog.CASES}
 
 
 @pytest.mark.parametrize("name", CASES)
-def test_every_case(device, name):
+def test_every_case(device, name, monkeypatch):
+    monkeypatch.setattr(_catalog, "select", lambda only: [CASES[only]])  # one name may begin another
     (result,) = vkc.check.check_cases(name, devices=device).results
     assert result.status == "passed", result.detail
 

@@ -29,17 +29,17 @@ def measure(case: Case, problem: Problem, device: Device, effort: Effort) -> Sta
 
     def allocate() -> float:
         device.trim()
-        return wall_ms(lambda: [device.empty(like.shape, like.dtype) for like in (*problem.inputs, host)], wait)
+        return wall_ms(lambda: [device.empty(like.shape, like.dtype) for like in (*problem.inputs, *hosts)], wait)
 
-    host = np.asarray(problem.bind(device, *upload())())
+    hosts = [np.asarray(output) for output in problem.outputs(problem.bind(device, *upload())())]
     allocation = sample(allocate, effort._replace(most=3, fewest=3))
-    result = device.array(host)
-    transfers = on_wall(upload, wait, effort), on_wall(result.numpy, wait, effort)
+    results = [device.array(host) for host in hosts]
+    transfers = on_wall(upload, wait, effort), on_wall(lambda: [result.numpy() for result in results], wait, effort)
     if case.clock == "wall":
         step = problem.bind(device, *upload())
         total, kernel = on_wall(step, wait, effort), sample(lambda: _device_ms(device, step), effort)
     else:
-        total = on_wall(lambda: np.asarray(problem.bind(device, *upload())()), wait, effort)
+        total = on_wall(lambda: problem.fetch(problem.bind(device, *upload())()), wait, effort)
         kernel = _resident(
             device, [problem.bind(device, *upload()) for _ in range(_ROTATION if device.is_gpu else 1)], effort
         )

@@ -42,7 +42,7 @@ def run(found: Run, cases: list[Case], with_peers: bool, progress: Progress) -> 
 
 def run_references(found: Run, cases: list[Case], progress: Progress) -> None:
     """What is left to time with no device. The engine's own cases have no reference worth timing."""
-    algorithms = [case for case in cases if not case.name.startswith("engine/")]
+    algorithms = [case for case in cases if case.has_reference and not case.name.startswith("engine/")]
     for number, case in enumerate(algorithms):
         progress(f"{case.name} in NumPy", number, len(algorithms))
         assert case.timed

@@ -9,6 +9,7 @@ import numpy as np
 
 _BATCH_MS = 4.0  # a sample on a device's clock is at least this long, so that starting and stopping cost it nothing
 _LONGEST_BATCH = 64
+_SLOW_MS, _FEWEST_SLOW = 1000, 3  # work so slow is sampled so few times
 
 
 class Effort(NamedTuple):
@@ -35,6 +36,8 @@ def sample(measure: Callable[[], float], effort: Effort) -> Timing:
     end = time.perf_counter() + effort.seconds
     while len(samples) < effort.fewest or (len(samples) < effort.most and time.perf_counter() < end):
         samples.append(measure())
+        if len(samples) >= _FEWEST_SLOW and min(samples) > _SLOW_MS:
+            break
     low, median, high = np.percentile(samples, (25, 50, 75)).tolist()
     return Timing(median, (high - low) / median if median else 0.0)
 

@@ -49,25 +49,27 @@ def verify(case: Case, problem: Problem, device: Device) -> Result:
     for poison in POISONS:
         try:
             with Guards(device, poison) as guards:
-                made = problem.bind(device, *map(device.array, problem.inputs))()
-                runs.append(np.asarray(made))
-                if overrun := guards.overrun({"the result": made} if isinstance(made, Array) else {}):
+                made = problem.outputs(problem.bind(device, *map(device.array, problem.inputs))())
+                runs.append(tuple(map(np.asarray, made)))
+                if overrun := guards.overrun({"the result": made[0]} if isinstance(made[0], Array) else {}):
                     return failed(overrun)
         except UnsupportedError as error:
             return Result(name=case.name, device=device.id, status="not run", detail=str(error))
         except Error as error:
             return failed(str(error))
-    first, second = runs
-    repeats = np.array_equal(first, second)
-    if not repeats and (missed := np.flatnonzero(unwritten(runs).reshape(first.size, -1).all(axis=1))).size:
-        index = [int(at) for at in np.unravel_index(missed[0], first.shape)]
-        return failed(f"{missed.size:,} elements of {first.shape} were never written, the first at {index}")
-    worst = max(map(problem.judge, runs[:1] if repeats else runs))
+    differing = [pair for pair in zip(*runs, strict=True) if not np.array_equal(*pair)]
+    for first, second in differing:
+        if first.shape != second.shape:
+            return failed(f"the result's shape changed from {first.shape} to {second.shape} between two runs")
+        if (missed := np.flatnonzero(unwritten([first, second]).reshape(first.size, -1).all(axis=1))).size:
+            index = [int(at) for at in np.unravel_index(missed[0], first.shape)]
+            return failed(f"{missed.size:,} elements of {first.shape} were never written, the first at {index}")
+    worst = max(problem.judge(run if len(run) > 1 else run[0]) for run in (runs if differing else runs[:1]))
     return Result(
         name=case.name,
         device=device.id,
         status="passed" if worst.error <= case.tolerance else "failed",
         error=worst.error,
         tolerance=case.tolerance,
-        detail=f"in {first.shape} at {worst.where}",
+        detail=f"in {runs[0][0].shape} at {worst.where}",
     )

@@ -1,5 +1,27 @@
 """Surfaces from volumes and from point clouds."""
 
+from vkcompute.mesh._fields import distance_field, normalize, voxelize
+from vkcompute.mesh._formats import Cloud, Volume, read_points, read_volume, write_mesh
+from vkcompute.mesh._geometry import transform, vertex_normals
+from vkcompute.mesh._marching import marching_cubes
+from vkcompute.mesh._reconstruct import reconstruct
 from vkcompute.mesh._types import Grid, Mesh, MeshBuffers, OpenScanWarning
 
-__all__ = ["Grid", "Mesh", "MeshBuffers", "OpenScanWarning"]
+__all__ = [
+    "Cloud",
+    "Grid",
+    "Mesh",
+    "MeshBuffers",
+    "OpenScanWarning",
+    "Volume",
+    "distance_field",
+    "marching_cubes",
+    "normalize",
+    "read_points",
+    "read_volume",
+    "reconstruct",
+    "transform",
+    "vertex_normals",
+    "voxelize",
+    "write_mesh",
+]

@@ -111,7 +111,7 @@ def _chirp_length(length: int) -> int:
 
 
 def _by_chirp(floats: Array, lines: _Lines, before: Parts, after: Parts) -> Array:
-    """Bluestein's way, for a length with a large prime factor: a convolution with a chirp, at a length that is quick."""
+    """Bluestein's way, for a length with a large prime factor: a convolution with a chirp, at a quick length."""
     length, long = lines.length, lines._replace(length=_chirp_length(lines.length))
     chirp = np.exp(-1j * np.pi * (np.arange(length, dtype=np.int64) ** 2 % (2 * length)) / length)
     taps = np.concatenate([chirp, np.zeros(long.length - 2 * length + 1), chirp[:0:-1]]).conj()

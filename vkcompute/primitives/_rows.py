@@ -27,7 +27,7 @@ def compact(values: Any, keep: Any, *, count: Array | None = None, device: Devic
     if flags.ndim != 1 or flags.shape != data.shape[:1]:
         raise ArgumentError(f"compact: keep: expected a flag for each row of {data.shape}, got shape {flags.shape}")
     if count is not None and not (
-        isinstance(data, Array) and isinstance(count, Array) and (count.size, count.dtype) == (1, np.uint32)
+        isinstance(data, Array) and isinstance(count, Array) and count.size == 1 and count.dtype == np.uint32
     ):
         raise ArgumentTypeError("compact: count: expected one uint32 on the device, and the values there too")
     check_binding(chosen, max(data.nbytes, flags.nbytes), "compact")

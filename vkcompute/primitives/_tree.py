@@ -1,7 +1,5 @@
 """A search tree over points: their order along a Hilbert curve, and boxes round ever larger runs of them."""
 
-from collections.abc import Iterator
-
 import numpy as np
 
 from vkcompute.primitives._scan import scan
@@ -59,15 +57,13 @@ class Tree:
             nodes >>= levels
             join(nodes, self.sorted, self.boxes, count=count, nodes=nodes, levels=levels)
 
-    def branches(self, k: int = 1) -> Iterator[dict[str, int]]:
-        """The constants of each launch of a search."""
+    def branches(self, k: int = 1) -> range:
+        """The nodes from which a search is launched in turn."""
         device, size = self.points.device, self.leaves
         if device.api == "vulkan" and not device.is_gpu:
             size = min(size, _LAVAPIPE_LEAVES if k <= _SORTED_LIST else _LAVAPIPE_HEAP_LEAVES)
-        count = -(-len(self.sorted) // (size * LEAF))
-        for number in range(count):
-            ends = {"is_first": int(number == 0), "is_last": int(number == count - 1)}
-            yield {"root": self.leaves // size + number, "leaves": self.leaves, **ends}
+        first = self.leaves // size
+        return range(first, first - (-len(self.sorted) // (size * LEAF)))
 
     def nearest(self, targets: Array, k: int, reach: float = np.inf) -> tuple[Array, Array]:
         """The distances and indices of the `k` nearest points within `reach` of targets, which have their columns."""
@@ -84,6 +80,7 @@ class Tree:
             part = order[start : start + _TARGETS_A_LAUNCH]
             if start:
                 device._pause()
-            for branch in self.branches(k):
-                search(len(part), targets, part, *buffers, count=len(part), **branch, **constants)
+            for root in (roots := self.branches(k)):
+                branch = {"root": root, "is_first": int(root == roots[0]), "is_last": int(root == roots[-1])}
+                search(len(part), targets, part, *buffers, count=len(part), leaves=self.leaves, **branch, **constants)
         return distances, indices

@@ -1,7 +1,11 @@
 """What every family needs to launch the package's own shaders."""
 
+import numpy as np
+
 from vkcompute import _text
 from vkcompute.errors import ArgumentError
+from vkcompute.runtime.array import Array
+from vkcompute.runtime.backend import Fill
 from vkcompute.runtime.device import Device
 from vkcompute.runtime.kernel import Kernel
 from vkcompute.toolchain.shader import shipped
@@ -23,3 +27,10 @@ def check_binding(device: Device, nbytes: int, what: str) -> None:
         raise ArgumentError(
             f"{what}: needs {_text.size(nbytes)} in one piece, and {device.id} binds at most {_text.size(most)}"
         )
+
+
+def filled(device: Device, shape: tuple[int, ...], value: float) -> Array:
+    """An array of float32 that is not empty. In a recording, it is filled at this point of every run."""
+    array = device.empty(shape, np.float32)
+    device._stream.submit(Fill(array._region, int(np.float32(value).view(np.uint32))), [array._store.owner])
+    return array

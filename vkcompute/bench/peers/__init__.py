@@ -11,8 +11,6 @@ from collections.abc import Callable, Iterator
 from types import ModuleType
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from vkcompute._case import Case, Problem
 from vkcompute.bench import _timing
 from vkcompute.bench._results import PeerResult
@@ -20,7 +18,8 @@ from vkcompute.errors import UnavailableError
 from vkcompute.runtime import registry
 from vkcompute.runtime.device import Device
 
-_ON_CUDA, _ON_HOST = ("_npp", "_cupy", "_torch"), ("_scipy", "_opencv")
+_ON_CUDA, _ON_HOST = ("_npp", "_cub", "_cupy", "_torch"), ("_scipy", "_opencv", "_skimage")
+_ON_THE_WALL = ("_skimage",)  # from NumPy to NumPy, a library on the host is a peer of a GPU too
 
 
 class Entry(NamedTuple):
@@ -28,7 +27,7 @@ class Entry(NamedTuple):
 
     name: str
     step: Callable[[], Any]
-    fetch: Callable[[Any], np.ndarray]  # what the step returned, laid out as our result is
+    fetch: Callable[[Any], Any]  # what the step returned, laid out as our result is
 
 
 class Peers:
@@ -50,7 +49,8 @@ class Peers:
     def _time_all(self, case: Case, problem: Problem, card: int | None, effort: _timing.Effort) -> Iterator[PeerResult]:
         place = _Host() if card is None else _Card(card)
         with place.current():
-            for module in self._installed(_ON_HOST if card is None else _ON_CUDA):
+            names = _ON_HOST if card is None else (*_ON_CUDA, *(_ON_THE_WALL if case.clock == "wall" else ()))
+            for module in self._installed(names):
                 name = next(iter(module.VERSIONS))
                 try:
                     for entry in module.entries(problem):

@@ -1,16 +1,18 @@
-"""CuPy: its filters, its transfers and its launches."""
+"""CuPy: its filters, transforms and tree, its transfers and its launches."""
 
+import functools
 from collections.abc import Iterator
 from typing import Any
 
 import cupy
 import numpy as np
-from cupyx.scipy import ndimage, signal
+from cupyx.scipy import ndimage, signal, spatial
 
 from vkcompute._case import Problem
 from vkcompute._engine_cases import Launches, RoundTrip
 from vkcompute.bench.peers import Entry, _ndimage
 from vkcompute.image._cases import Filtering
+from vkcompute.primitives._cases import Searching, Transforming
 
 VERSIONS = {"cupy": cupy.__version__}
 
@@ -28,6 +30,15 @@ def entries(problem: Problem) -> Iterator[Entry]:
         yield Entry("cupy.asarray and get", lambda: cupy.asarray(problem.inputs[0]).get(), np.asarray)
     elif isinstance(problem, Launches):
         yield _launches(problem)
+    elif isinstance(problem, Transforming):
+        yield Entry("cuFFT", functools.partial(cupy.fft.fftn, cupy.asarray(problem.inputs[0])), cupy.asnumpy)
+    elif isinstance(problem, Searching):
+        points, targets = map(cupy.asarray, problem.inputs)
+        yield Entry("cupyx.spatial.KDTree", lambda: spatial.KDTree(points).query(targets, problem.k), _on_host)
+
+
+def _on_host(arrays: tuple[Any, ...]) -> tuple[np.ndarray, ...]:
+    return tuple(map(cupy.asnumpy, arrays))
 
 
 def _launches(problem: Launches) -> Entry:

@@ -1,0 +1,56 @@
+#version 450
+#extension GL_GOOGLE_include_directive : require
+#extension GL_EXT_control_flow_attributes : require
+
+// Marching cubes, pass 1: a bit for each point that is inside, and for floats one for each that is NaN.
+//
+// This is the only pass that reads the whole volume. Invocations read neighbouring vectors, and hand their bits round
+// through shared memory to make words of them. Launch an invocation for each 32 points.
+
+layout(local_size_x = 256) in;
+
+#include "samples.glsl"
+#include "cubes.glsl"
+
+layout(binding = 0) readonly buffer VolumeVectors { uvec4 volume_vectors[]; };
+layout(binding = 1) writeonly buffer Signs { uint signs[]; };
+layout(binding = 2) writeonly buffer Tally { uint tally[]; };
+layout(push_constant) uniform Arguments {
+    uint points;
+    float level, side;  // a point is inside where side * its value > side * level
+};
+
+const uint IN_A_VECTOR = 4u * IN_A_WORD, VECTORS = 32u / IN_A_VECTOR;
+
+shared uvec2 handed[256 + 32];
+
+void main() {
+    uint lane = gl_LocalInvocationIndex, first = gl_WorkGroupID.x * 256u * VECTORS + lane;
+    uvec4 v[8];
+    if (points - gl_WorkGroupID.x * 8192u >= 8192u) {
+        [[unroll]] for (uint i = 0u; i < VECTORS; i++) v[i] = volume_vectors[first + 256u * i];
+    } else {
+        [[unroll]] for (uint i = 0u; i < 4u * VECTORS; i++) {
+            v[i / 4u][i % 4u] = volume[min(4u * (first + 256u * (i / 4u)) + i % 4u, (points - 1u) / IN_A_WORD)];
+        }
+    }
+    uvec2 own = uvec2(0u);
+    [[unroll]] for (uint i = 0u; i < 32u; i++) {
+        float value = unpack(v[i / IN_A_VECTOR][i / IN_A_WORD % 4u], i % IN_A_WORD);
+        own |= uvec2(side * value > side * level, is_missing(value)) << i;
+    }
+    handed[lane + lane / 8u] = own;
+    barrier();
+    uvec2 word = uvec2(0u);
+    [[unroll]] for (uint i = 0u; i < VECTORS; i++) {
+        uint vector = lane * VECTORS + i, from = vector % 256u;
+        word |= (handed[from + from / 8u] >> vector / 256u * IN_A_VECTOR & (1u << IN_A_VECTOR) - 1u) << i * IN_A_VECTOR;
+    }
+    uint at = gl_GlobalInvocationID.x, words = (points + 31u) / 32u;
+    if (at >= words) return;
+    signs[at] = word.x;
+    if (FORMAT == 0u || FORMAT == 3u) {
+        signs[words + at] = word.y;
+        if (word.y != 0u) tally[HAS_NAN] = 1u;
+    }
+}

@@ -1,0 +1,81 @@
+#version 450
+#extension GL_GOOGLE_include_directive : require
+#extension GL_EXT_control_flow_attributes : require
+
+// Marching cubes, pass 4: each vertex and its normal, from the gradient at both ends of its edge.
+//
+// The group's vertices are dealt out to its invocations in turn, and each finds its edge by bisection, so the work is
+// even and the writes are contiguous. Launch an invocation for each 32 points.
+
+layout(local_size_x = 256) in;
+
+#include "../common/rows.glsl"
+#include "samples.glsl"
+#include "cubes.glsl"
+
+layout(binding = 1) readonly buffer Edges { uvec4 edges[]; };
+layout(binding = 2) readonly buffer Ends { uint ends[]; };
+layout(binding = 3) readonly buffer Tally { uint tally[]; };
+// From the volume's indices to the world: the columns of a matrix and a shift, and then those of a matrix for gradients.
+// The columns' w is how near a vertex may come to a point along that axis, which keeps every triangle's area above 0.
+layout(binding = 4) readonly buffer Frame { vec4 frame[7]; };
+layout(binding = 5) writeonly buffer Vertices { float vertices[]; };
+layout(binding = 6) writeonly buffer Normals { float normals[]; };
+layout(push_constant) uniform Arguments {
+    SHAPE, first_plane, most_vertices;
+    float level, side;
+};
+
+shared uvec4 own_edges[256];
+
+// Infinities become large numbers, and all are scaled so that no difference or sum of them overflows.
+float tamed(float value) { return clamp(value, -LARGEST, LARGEST) * (side / 16.0); }
+
+float load(uint point) { return unpack(volume[point / IN_A_WORD], point % IN_A_WORD); }
+
+// Central differences, and one-sided ones at a border or beside NaN.
+vec3 gradient(uint point, uvec3 at, float here) {
+    uvec3 strides = uvec3(rows * columns, columns, 1u);
+    bvec3 has_next = bvec3(point + strides.x < points, at.y + 1u < rows, at.z + 1u < columns);
+    vec3 result;
+    [[unroll]] for (int axis = 0; axis < 3; axis++) {
+        float low = load(at[axis] > 0u ? point - strides[axis] : point);
+        float high = load(has_next[axis] ? point + strides[axis] : point);
+        bool has_low = at[axis] > 0u && !is_missing(low), has_high = has_next[axis] && !is_missing(high);
+        result[axis] = ((has_high ? tamed(high) : here) - (has_low ? tamed(low) : here)) * (has_low && has_high ? 0.5 : 1.0);
+    }
+    return result;
+}
+
+void make_vertex(uint number, uint place) {
+    uint word = 0u, bit = 0u;
+    [[unroll]] for (uint i = 0u; i < 8u; i++) word += (own_edges[word + (128u >> i)].w & 0xffffu) <= number ? 128u >> i : 0u;
+    uvec4 found = own_edges[word];
+    [[unroll]] for (uint i = 0u; i < 5u; i++) bit += vertices_below(found, bit + (16u >> i)) <= number ? 16u >> i : 0u;
+    uvec3 crossed = found.xyz >> bit & 1u;
+    uint rank = number - vertices_below(found, bit);
+    uvec3 along = uvec3(rank < crossed.x, rank >= crossed.x && rank < crossed.x + crossed.y, rank >= crossed.x + crossed.y);
+
+    uint point = (gl_WorkGroupID.x * 256u + word) * 32u + bit, other = point + (along.x * rows + along.y) * columns + along.z;
+    uvec3 at = uvec3(point / columns / rows, point / columns % rows, point % columns);
+    float here = tamed(load(point)), there = tamed(load(other));
+    float margin = dot(vec3(along), vec3(frame[0].w, frame[1].w, frame[2].w));
+    float t = clamp(here == there ? 0.5 : (tamed(level) - here) / (there - here), margin, 1.0 - margin);
+    vec3 index = vec3(at + uvec3(first_plane, 0u, 0u)) + t * vec3(along);
+    vec3 position = mat3(frame[0].xyz, frame[1].xyz, frame[2].xyz) * index + frame[3].xyz;
+    SET_ROW(vertices, place, position);
+
+    mat3 outwards = -mat3(frame[4].xyz, frame[5].xyz, frame[6].xyz);
+    vec3 slope = mix(gradient(point, at, here), gradient(other, at + along, there), t);
+    vec3 normal = direction(outwards * slope, normalize(outwards * (there > here ? vec3(along) : -vec3(along))));
+    SET_ROW(normals, place, normal);
+}
+
+void main() {
+    uint before = VERTICES_BEFORE(gl_WorkGroupID.x), count = VERTICES_BEFORE(gl_WorkGroupID.x + 1u) - before;
+    if (count == 0u) return;
+    own_edges[gl_LocalInvocationIndex] = edges[gl_GlobalInvocationID.x];
+    uint start = tally[FIRST_VERTEX] + before, stop = min(start + count, min(tally[VERTICES], most_vertices));
+    barrier();
+    for (uint place = start + gl_LocalInvocationIndex; place < stop; place += 256u) make_vertex(place - start, place);
+}

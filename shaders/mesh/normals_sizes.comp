@@ -1,0 +1,19 @@
+#version 450
+#extension GL_GOOGLE_include_directive : require
+#extension GL_EXT_control_flow_attributes : require
+
+// Vertex normals, pass 1: each vertex's largest share and number of shares. Launch three invocations a triangle.
+
+#include "shares.glsl"
+
+layout(binding = 2) buffer Sizes { uint sizes[]; };
+
+void main() {
+    uint corner = gl_GlobalInvocationID.x % 3u;
+    uvec3 face;
+    vec3 normal, weights;
+    if (!load_face(gl_GlobalInvocationID.x / 3u, face, normal, weights)) return;
+    vec3 share = abs(normal) * weights[corner];
+    atomicMax(sizes[2u * face[corner]], floatBitsToUint(max(max(share.x, share.y), share.z)));
+    atomicAdd(sizes[2u * face[corner] + 1u], 1u);
+}

@@ -1,0 +1,216 @@
+import numpy as np
+import pytest
+from skimage import measure
+
+import vkcompute as vkc
+from vkcompute.mesh import _reference, _table, marching_cubes
+from vkcompute.mesh._reference import measures
+
+
+def ball(shape=(21, 24, 37), radius=8.3):
+    offsets = np.indices(shape).T - (np.array(shape) - 1) / 2
+    return (radius - np.linalg.norm(offsets, axis=-1).T).astype("f4", order="C")
+
+
+def noise(shape, seed=0):
+    return np.random.default_rng(seed).normal(size=shape).astype("f4")
+
+
+def assert_near(mesh, expected):
+    assert np.array_equal(mesh.faces, expected.faces)
+    assert mesh.skipped_cells == expected.skipped_cells
+    np.testing.assert_allclose(mesh.vertices, expected.vertices, atol=6e-4, rtol=0)
+    assert np.quantile(np.abs(mesh.normals - expected.normals), 0.99) < 2e-3
+    np.testing.assert_allclose(np.linalg.norm(mesh.normals, axis=1), 1, atol=1e-5)
+
+
+def assert_same(mesh, other):
+    assert all(
+        np.array_equal(getattr(mesh, name), getattr(other, name))
+        for name in ("vertices", "faces", "normals", "skipped_cells")
+    )
+
+
+def test_the_table_closes_every_pair_of_cells():
+    """Each of the 4,096 patterns of two cells that share a face, along each axis, in a shell of outside samples."""
+    pairs = (np.arange(4096)[:, None] >> np.arange(12) & 1).reshape(-1, 3, 2, 2)
+    for axis in (1, 2, 3):
+        volume = np.pad(np.moveaxis(pairs, 1, axis), [(0, 0), (1, 1), (1, 1), (1, 1)])
+        found = measures(_reference.marching_cubes(np.concatenate(volume), 0.5))
+        assert found.is_closed and found.smallest_area > 0.1 and found.volume > 0
+    assert (_table.triangles()[:, 5] == -1).all()
+
+
+@pytest.mark.parametrize("shape", [(2, 2, 2), (3, 2, 700), (90, 50, 2), (7, 33, 31), (16, 16, 32), (5, 41, 65)])
+def test_noise_of_any_shape(device, shape):
+    assert_near(marching_cubes(noise(shape), 0.1, device=device), _reference.marching_cubes(noise(shape), 0.1))
+
+
+def test_a_ball_as_scikit_image_has_it(device):
+    spacing = (0.5, 1, 2)
+    mesh = marching_cubes(ball(), 0, spacing, (10, 20, 30), device=device)
+    vertices, faces, _, _ = measure.marching_cubes(ball(), 0, spacing=spacing)
+    assert (mesh.vertices.shape, mesh.faces.shape) == (vertices.shape, faces.shape)
+    assert (mesh.vertices.dtype, mesh.faces.dtype, mesh.normals.dtype) == ("f4", "i4", "f4")
+    np.testing.assert_allclose(
+        np.sort(mesh.vertices, axis=0), np.sort(vertices, axis=0) + np.array([10, 20, 30]), atol=1e-3
+    )
+    found = measures(mesh)
+    assert found[:3] == (True, 1, 2) and found.volume == pytest.approx(4 / 3 * np.pi * 8.3**3, rel=0.01)
+    outwards = _reference.unit((mesh.vertices - mesh.vertices.mean(axis=0)) / np.square(spacing))
+    assert (mesh.normals * outwards).sum(axis=1).min() > 0.9999
+
+
+@pytest.mark.parametrize("dtype", ["u1", "i1", "i2", "u2", ">i2", "f2", "f8", "i8", "?"])
+def test_samples_that_equal_the_level(device, dtype):
+    volume = np.pad(np.random.default_rng(1).integers(0, 3, (13, 14, 15)), 1) - ("i" in dtype) * 7
+    level = 0 if dtype == "?" else 1 - ("i" in dtype) * 7
+    mesh = marching_cubes(volume.astype(dtype), level, device=device)
+    assert_near(mesh, _reference.marching_cubes(volume.astype(dtype).astype("f4"), level))
+    found = measures(mesh)
+    assert found.is_closed and found.smallest_area > 1e-8 and found.volume > 0
+    assert len(np.unique(mesh.vertices, axis=0)) == len(mesh.vertices)
+
+
+def test_a_ct_scan_is_closed_at_a_level_that_many_voxels_have(device, data):
+    volume = vkc.mesh.read_volume(data / "volumes/CT_pitch.nii.gz")
+    found = measures(marching_cubes(volume.values, 150, affine=volume.affine, closed=True, device=device))
+    assert found.is_closed and found.smallest_area > 1e-8
+    voxel = abs(np.linalg.det(volume.affine))
+    assert (volume.values > 150).sum() * voxel * 0.9 < found.volume < (volume.values >= 150).sum() * voxel * 1.1
+
+
+def test_inside_below_and_mirrors_keep_faces_outward(device):
+    plain = marching_cubes(ball(), 0, device=device)
+    assert_same(marching_cubes(-ball(), 0, inside="below", device=device), plain)
+    affine = np.array([[0, 2, 0.5, 7], [1, 0, 0, -3], [0.2, 0, 1.5, 0], [0, 0, 0, 1]])
+    mesh = marching_cubes(ball(), 0, affine=affine, device=device)
+    np.testing.assert_allclose(mesh.vertices, plain.vertices @ affine[:3, :3].T + affine[:3, 3], atol=1e-4)
+    assert measures(mesh).volume == pytest.approx(-np.linalg.det(affine) * measures(plain).volume, rel=1e-4)
+    assert (mesh.normals * _reference.vertex_normals(mesh.vertices, mesh.faces)).sum(axis=1).min() > 0.97
+    assert measures(marching_cubes(ball(), 0, (1, -1, 1), device=device)).volume > 0
+
+
+def test_memory_order_changes_nothing(device):
+    volume = noise((9, 10, 11))
+    for other in (np.asfortranarray(volume), np.repeat(volume, 2, axis=1)[:, ::2], volume[::-1].copy()[::-1]):
+        assert_same(marching_cubes(other, 0, device=device), marching_cubes(volume, 0, device=device))
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f2"])
+@pytest.mark.parametrize("shape", [(12, 13, 37), (40, 3, 2)])
+def test_cells_with_nan_are_skipped_and_counted(device, dtype, shape):
+    volume = np.where(noise(shape, 1) > 1.7, np.nan, noise(shape)).astype(dtype)
+    mesh = marching_cubes(volume, 0, device=device)
+    assert_near(mesh, _reference.marching_cubes(volume, 0))
+    assert mesh.skipped_cells > 0 and len(np.unique(mesh.faces)) == len(mesh.vertices)
+
+
+def test_extreme_values(device):
+    plain = marching_cubes(ball(), 0, device=device)
+    for scaled, level in (
+        (ball() * np.float32(1e-25), 0),
+        (ball() * np.float32(1e37), 0),
+        (ball().astype("f8") + 1e9, 1e9),
+    ):
+        assert_near(marching_cubes(scaled, level, device=device), plain)
+    mesh = marching_cubes(np.where(ball() > 0, np.inf, -np.inf), 0, device=device)
+    assert measures(mesh).is_closed and np.isfinite(mesh.vertices).all() and np.isfinite(mesh.normals).all()
+
+
+@pytest.mark.parametrize("dtype", ["f4", "u1"])
+def test_slabs_leave_no_seam(device, reopened, dtype):
+    """The small device takes few planes at once, and fewer still where their surface would not fit."""
+    volume = noise((70, 15, 17)) if dtype == "f4" else (noise((70, 15, 17)) > 0).astype("u1")
+    if dtype == "f4":
+        volume[noise(volume.shape, 2) > 2.5] = np.nan
+    whole, small = marching_cubes(volume, 0.5, device=device), reopened(device, binding_bytes=16384)
+    steps = []
+    assert_same(marching_cubes(volume, 0.5, device=small, progress=lambda *step: steps.append(step)), whole)
+    assert len(steps) > 35
+    assert_same(marching_cubes(small.array(volume), 0.5), whole)
+
+
+def test_planes_larger_than_a_binding_are_cut_the_other_way(device, reopened):
+    volume = ball((7, 90, 40), 2.7)
+    found = measures(marching_cubes(volume, 0, device=reopened(device, binding_bytes=16384)))
+    assert found[:3] == (True, 1, 2) and found.volume == pytest.approx(
+        measures(marching_cubes(volume, 0)).volume, rel=0.02
+    )
+
+
+def test_a_volume_larger_than_the_devices_memory(device, reopened):
+    volume = ball((300, 200, 200), 90)
+    small = reopened(device, memory_bytes=40 << 20)
+    assert_same(marching_cubes(volume, 0, device=small), marching_cubes(volume, 0, device=device))
+
+
+def test_a_recorded_call_flags_overflow(device, reopened):
+    small = reopened(device, binding_bytes=40000)
+    volume, expected = small.array(ball()), marching_cubes(ball(), 0, device=device)
+    with small.record() as steps:
+        buffers = marching_cubes(volume, 0, max_triangles=len(expected.faces))
+        with pytest.raises(vkc.StateError, match="give marching_cubes max_triangles"):
+            marching_cubes(volume, 0)
+    for _ in range(2):
+        steps.run()
+        assert (buffers.count.numpy(), buffers.overflow.numpy()) == (len(expected.faces), 0)
+        assert_same(buffers.mesh(), expected)
+    volume[...] = ball(radius=9)
+    steps.run()
+    assert (buffers.count.numpy(), buffers.overflow.numpy()) == (len(marching_cubes(ball(radius=9), 0).faces), 1)
+    with pytest.raises(vkc.ArgumentError, match="leave room for"):
+        buffers.mesh()
+    assert marching_cubes(volume, 0, max_triangles=3333, max_vertices=10).overflow.numpy() == 1
+    with pytest.raises(vkc.ArgumentError, match="leave room for 5 and 15"):
+        marching_cubes(ball(), 0, max_triangles=5, device=device)
+
+
+def test_scratch_memory_is_under_half_the_volume(device, reopened):
+    fresh = reopened(device)
+    volume = fresh.array(ball((128, 128, 128), 50))
+    mesh = marching_cubes(volume, 0)
+    assert fresh._stream.pool.peak - volume.nbytes - 2 * mesh.vertices.nbytes - mesh.faces.nbytes < volume.nbytes / 4
+
+
+def test_a_far_origin_gives_float64(device):
+    origin = np.array([500_000.123, 4_000_000.456, 100])
+    mesh = marching_cubes(ball(), 0, 0.01, origin, device=device)
+    np.testing.assert_allclose(mesh.vertices - origin, marching_cubes(ball(), 0).vertices * 0.01, atol=1e-6)
+    with pytest.raises(vkc.ArgumentError, match="cannot tell the samples apart"):
+        marching_cubes(device.array(ball()), 0, 0.01, origin)
+
+
+@pytest.mark.parametrize("level", [-1e300, 99])
+def test_a_level_outside_the_data(device, level):
+    mesh = marching_cubes(ball(), level, device=device)
+    assert mesh.vertices.shape == mesh.faces.shape == mesh.normals.shape == (0, 3)
+
+
+@pytest.mark.parametrize("volume", [np.ones((3, 4, 5), "u1"), ball(radius=14)])
+def test_closed_caps_the_border(one_device, volume):
+    mesh = marching_cubes(volume, 0.5, closed=True)
+    assert measures(mesh)[:3] == (True, 1, 2)
+    assert (mesh.vertices > -1).all() and (mesh.vertices < volume.shape).all()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        ({"volume": np.ones((4, 4))}, "three axes"),
+        ({"volume": np.ones((4, 1, 4))}, "at least 2 samples"),
+        ({"volume": np.ones((4, 4, 4), complex)}, "real numbers"),
+        ({"level": np.nan}, "level: expected a finite number"),
+        ({"level": "1"}, "level: expected a finite number"),
+        ({"spacing": (1, 0, 1)}, "no 0"),
+        ({"spacing": (1, 1)}, "3 finite numbers"),
+        ({"affine": np.ones((4, 4))}, "three independent axes"),
+        ({"affine": np.eye(4), "spacing": 2}, "one or the others"),
+        ({"inside": "under"}, "above, below"),
+        ({"max_triangles": -1}, "max_triangles: expected 0 to"),
+        ({"max_vertices": 1}, "goes with max_triangles"),
+    ],
+)
+def test_bad_calls(arguments, words):
+    with pytest.raises(vkc.Error, match=words):
+        marching_cubes(**{"volume": np.ones((4, 4, 4)), "level": 0} | arguments)

@@ -1,0 +1,134 @@
+import numpy as np
+import pytest
+from scipy.spatial import KDTree
+
+import vkcompute as vkc
+from vkcompute import mesh
+from vkcompute.mesh._reference import measures, unit
+
+pytestmark = pytest.mark.filterwarnings("error::vkcompute.mesh.OpenScanWarning")
+BALL = 4 / 3 * np.pi
+
+
+def sphere(count=3000):
+    return unit(np.random.default_rng(count).normal(size=(count, 3)))
+
+
+def assert_ball(surface, centre=0, radius=1, within=0.01):
+    found = measures(surface)
+    assert found[:3] == (True, 1, 2) and found.volume == pytest.approx(BALL * radius**3, rel=3 * within)
+    assert np.abs(np.linalg.norm(surface.vertices - centre, axis=1) / radius - 1).mean() < within
+    assert (surface.normals * unit(surface.vertices - centre)).sum(axis=1).mean() > 0.98
+
+
+@pytest.mark.parametrize("oriented", [False, True])
+def test_the_bunny(device, data, oriented):
+    cloud = mesh.read_points(data / "clouds/bunny_points_normals.ply")
+    surface = mesh.reconstruct(cloud.points, 128, normals=cloud.normals if oriented else None, device=device)
+    found, cell = measures(surface), np.ptp(cloud.points, axis=0).max() / 128
+    assert found[:3] == (True, 1, 2) and found.volume == pytest.approx(7.55e-4, rel=0.01)
+    nearest = KDTree(surface.vertices).query(cloud.points)[1]
+    assert (
+        np.abs(((cloud.points - surface.vertices[nearest]) * surface.normals[nearest]).sum(axis=1)).mean() < 0.25 * cell
+    )
+
+
+def test_a_noisy_scan_with_outliers(data):
+    points = mesh.read_points(data / "clouds/spot_noisy_20k.xyz").points
+    found = measures(mesh.reconstruct(np.vstack([points, np.random.default_rng(0).uniform(-1.2, 1.2, (1000, 3))]), 96))
+    assert found[:3] == (True, 1, 2) and found.volume == pytest.approx(0.718, rel=0.01)
+
+
+def test_utm_with_nan_repeats_and_far_outliers(device):
+    centre = np.array([512_345.678, 4_123_456.789, 321.0])
+    points = np.vstack([np.repeat(sphere() * 0.05 + centre, 5, axis=0), [[0, 0, 0], [1e31] * 3, [np.nan, 0, 0]]])
+    surface = mesh.reconstruct(points, 32, device=device)
+    assert_ball(surface, centre, 0.05)
+    assert surface.dropped_points == 1
+
+
+def test_the_same_mesh_on_every_run_and_on_the_device(device):
+    points = sphere().astype("f4")
+    first, second = mesh.reconstruct(points, 32, device=device), mesh.reconstruct(device.array(points), 32)
+    assert isinstance(second.faces, vkc.Array) and first.vertices.dtype == "f4"
+    assert np.array_equal(first.vertices, second.vertices) and np.array_equal(first.faces, second.faces)
+
+
+@pytest.mark.parametrize("kind", ["inward", "random sides", "colours", "some missing"])
+def test_poor_normals_do_no_harm(kind):
+    points, rng = sphere(), np.random.default_rng(0)
+    normals = {
+        "inward": -3 * points,
+        "random sides": points * rng.choice([-1, 1], (3000, 1)),
+        "colours": rng.random((3000, 3)),
+        "some missing": points * rng.choice([0, 1, np.nan], (3000, 1)),
+    }[kind]
+    assert_ball(mesh.reconstruct(points, 32, normals=normals))
+
+
+def test_noise_far_wider_than_the_spacing():
+    points = sphere(70_000) * np.random.default_rng(0).normal(1, 0.03, (70_000, 1))
+    assert_ball(mesh.reconstruct(points, 32))
+
+
+def test_a_side_that_is_scanned_twenty_times_more_sparsely():
+    points = sphere(12_000)
+    assert_ball(mesh.reconstruct(np.vstack([points[points[:, 0] > 0], points[points[:, 0] <= 0][:300]]), 48))
+
+
+def test_the_hidden_bore_of_a_pipe_stays_open():
+    import trimesh
+
+    pipe = trimesh.creation.annulus(0.2, 0.35, 3)
+    found = measures(mesh.reconstruct(trimesh.sample.sample_surface(pipe, 20_000, seed=1)[0], 96))
+    assert found[:3] == (True, 1, 0) and found.volume == pytest.approx(pipe.volume, rel=0.02)
+
+
+def test_two_objects_are_kept_and_debris_is_not():
+    found = measures(mesh.reconstruct(np.vstack([sphere(), sphere(1000) * 0.5 + 1.5, sphere(60) * 0.12 - 1.2]), 64))
+    assert found[:3] == (True, 2, 4) and found.volume == pytest.approx(1.125 * BALL, rel=0.02)
+
+
+def test_scans_of_no_closed_object():
+    rng = np.random.default_rng(0)
+    x, y = rng.uniform(-1, 1, (2, 3000))
+    for points in (
+        sphere()[sphere()[:, 2] > 0],
+        np.c_[x, y, 0.2 * np.sin(3 * x) * np.cos(2 * y)],
+        rng.random((3000, 3)),
+    ):
+        with pytest.warns(mesh.OpenScanWarning, match="not of a closed object"):
+            assert measures(mesh.reconstruct(points, 32)).is_closed
+
+
+@pytest.mark.parametrize("method", ["density", "distance"])
+def test_plain_methods_give_a_shell(device, method):
+    surface = mesh.reconstruct(sphere(8000) * 10, 48, method=method, device=device)
+    assert measures(surface)[:3] == (True, 2, 4)
+    assert np.abs(np.linalg.norm(surface.vertices, axis=1) - 10).max() < 1.5
+
+
+def test_a_distance_is_in_the_points_unit_and_wraps_a_flat_sheet():
+    sheet = np.random.default_rng(0).random((5000, 3)) * [100, 100, 0]
+    surface = mesh.reconstruct(sheet, 48, method="distance", level=7)
+    assert measures(surface)[:3] == (True, 1, 2) and surface.vertices[:, 2].max() == pytest.approx(7, rel=0.01)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        ({"points": np.zeros((0, 3))}, "at least 40, got 0"),
+        ({"points": np.full((99, 3), np.nan)}, "99 that are not finite"),
+        ({"points": np.ones((99, 3))}, "distinct points that are not outliers, got 1"),
+        ({"points": sphere() * [1, 1, 0] @ np.linalg.qr(sphere(3))[0]}, "in a plane"),
+        ({"points": sphere() * [1, 0, 0]}, "on a line"),
+        ({"resolution": 8000}, "a resolution of at most"),
+        ({"resolution": 3}, "resolution: expected 16 to"),
+        ({"normals": np.ones((5, 3))}, "one for each of 3,000"),
+        ({"method": "poison"}, "nearest: poisson"),
+        ({"level": 1}, "poisson finds its own"),
+    ],
+)
+def test_bad_calls(arguments, words):
+    with pytest.raises(vkc.ArgumentError, match=words):
+        mesh.reconstruct(**{"points": sphere(), "resolution": 32} | arguments)

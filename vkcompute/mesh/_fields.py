@@ -1,0 +1,215 @@
+"""Grids made from points: counts and distances."""
+
+import dataclasses
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from vkcompute import _text
+from vkcompute._arguments import positive_number, real_numbers, whole_number
+from vkcompute.errors import ArgumentError, ArgumentTypeError
+from vkcompute.mesh._points import Points, check_rows, in_pieces, shift
+from vkcompute.mesh._slab import FORMATS
+from vkcompute.mesh._types import Grid
+from vkcompute.primitives import reduce
+from vkcompute.primitives._tree import LEAF, POINT_BYTES, Tree
+from vkcompute.runtime import pieces
+from vkcompute.runtime.array import Array
+from vkcompute.runtime.device import Device
+from vkcompute.runtime.placement import as_given, place
+from vkcompute.runtime.registry import DeviceLike
+from vkcompute.runtime.shipped import filled, kernel, largest_binding
+
+MOST_RESOLUTION = 1 << 14
+_SPARE_CELLS = 2  # at each side of automatic bounds, beyond their padding
+_PADDING = 0.05  # of the points' longest side
+_WIDEST_WINDOW = 64  # samples, which bounds the loops of distance_band.comp
+_SEARCH_COST = 100  # of one sample's search of the tree, in samples of a window
+_WORK_A_LAUNCH = 1 << 30  # in the same unit
+
+
+class Layout(NamedTuple):
+    """A grid's cells fill the box from `low` to `high`, and its samples are their centres."""
+
+    shape: tuple[int, ...]
+    low: np.ndarray
+    high: np.ndarray
+
+    @property
+    def spacing(self) -> np.ndarray:
+        return (self.high - self.low) / self.shape
+
+    @property
+    def origin(self) -> np.ndarray:
+        return self.low + self.spacing / 2
+
+    @classmethod
+    def round(cls, box: np.ndarray, shape: tuple[int, ...], padding: float) -> "Layout":
+        """Cubic cells, with the box in their middle."""
+        side = ((box[1] - box[0] + 2 * padding) / (np.array(shape) - 2 * _SPARE_CELLS)).max()
+        return cls.centred(box, shape, side)
+
+    @classmethod
+    def centred(cls, box: np.ndarray, shape: tuple[int, ...], side: float) -> "Layout":
+        return cls(shape, *(box.mean(axis=0) + sign * side * np.array(shape) / 2 for sign in (-1, 1)))
+
+    def grid(self, values: Any, dropped: int = 0) -> Grid:
+        return Grid(values, tuple(self.spacing.tolist()), tuple(self.origin.tolist()), dropped)
+
+
+def voxelize(points: Any, resolution: Any = 256, *, bounds: Any = None, device: DeviceLike = None) -> Grid:
+    """A `Grid` of uint32: how many points lie in each cell.
+
+    `resolution` is the cells along every axis, or along each. They fill `bounds`, a low and a high corner; points
+    outside those are left out. Without bounds the cells are cubes, and cover the points with room to spare.
+    """
+    data, chosen = place(points, device, "voxelize: points")
+    cloud, layout, dropped = _laid_out(data, chosen, resolution, bounds, 0, "voxelize")
+    return layout.grid(as_given(count_cells(cloud, layout), data), dropped)
+
+
+def distance_field(
+    points: Any,
+    resolution: Any = 256,
+    max_distance: float | None = None,
+    *,
+    bounds: Any = None,
+    device: DeviceLike = None,
+) -> Grid:
+    """A `Grid` of float32: from each cell's centre to the nearest point, or `max_distance` if that is less.
+
+    The grid is as in `voxelize`, and automatic bounds leave room for `max_distance`. A narrow band is quickest.
+    """
+    data, chosen = place(points, device, "distance_field: points")
+    reach = (
+        math.inf if max_distance in (None, math.inf) else positive_number(max_distance, "distance_field: max_distance")
+    )
+    cloud, layout, dropped = _laid_out(data, chosen, resolution, bounds, reach, "distance_field")
+    return layout.grid(as_given(measure_distances(cloud, layout, reach), data), dropped)
+
+
+def normalize(field: Any, *, device: DeviceLike = None) -> Any:
+    """An array or a `Grid` as float32, scaled so that its least value is 0 and its greatest 1.
+
+    NaN stays NaN, and a field with one value becomes 0.
+    """
+    if isinstance(field, Grid):
+        return dataclasses.replace(field, values=normalize(field.values, device=device))
+    data, chosen = place(field, device, "normalize: field")
+    if data.dtype not in FORMATS[:3] if isinstance(data, Array) else data.dtype.kind not in "biuf":
+        raise ArgumentTypeError(f"normalize: field: expected real numbers, on a device of 32 bits, got {data.dtype}")
+    result = chosen.empty(data.shape, np.float32)
+    if not data.size:
+        return as_given(result, data)
+    if isinstance(data, np.ndarray):
+        if np.isinf(data).any():
+            raise ArgumentError("normalize: field: has an infinite value, and so no range; clip it first")
+        if data.dtype not in FORMATS[:3]:
+            data = np.subtract(
+                data, np.fmin.reduce(data, axis=None), out=np.empty(data.shape, np.float32), dtype=np.float64
+            )
+    values = chosen.array(data)
+    ends = [reduce(values, op)._words() for op in ("min", "max")]
+    for source, target in in_pieces(values._words(), result.reshape(-1)):
+        run = kernel(chosen, "mesh/normalize", FORMAT=FORMATS.index(values.dtype))
+        run(len(source), source, *ends, target, count=len(source))
+    return as_given(result, data)
+
+
+def _laid_out(
+    data: np.ndarray | Array, device: Device, resolution: Any, bounds: Any, reach: float, what: str
+) -> tuple[Points, Layout, int]:
+    """The points, their grid, and how many are not finite, unless only asking that would wait for the device."""
+    check_rows(data, f"{what}: points")
+    sizes = list(resolution) if np.iterable(resolution) and not isinstance(resolution, str) else [resolution] * 3
+    if len(sizes) != 3:
+        raise ArgumentError(f"{what}: resolution: expected one int or three, got {resolution!r:.80}")
+    least = 2 * _SPARE_CELLS + 1 if bounds is None else 1
+    shape = tuple(whole_number(size, least, MOST_RESOLUTION, f"{what}: resolution") for size in sizes)
+    if 4 * math.prod(shape) > device.limits.allocation_bytes or 4 * math.prod(shape[1:]) > largest_binding(device):
+        raise ArgumentError(
+            f"{what}: resolution: a grid of {shape} takes {_text.size(4 * math.prod(shape))}, and {device.id} holds "
+            f"at most {_text.size(device.limits.allocation_bytes)} in one array"
+        )
+    cloud = Points.of(data, device)
+    if bounds is not None:
+        low, high = real_numbers(bounds, (2, 3), f"{what}: bounds")
+        if (low >= high).any():
+            raise ArgumentError(f"{what}: bounds: expected a low corner and then a high one, got {bounds!r:.120}")
+        return cloud, Layout(shape, low, high), 0 if isinstance(data, Array) else cloud.box()[1]
+    device._stream.refuse_if_recording(f"find the points' bounds (give {what} bounds)")
+    box, dropped = cloud.box()
+    if dropped == len(data):
+        raise ArgumentError(f"{what}: points: none of {len(data):,} is finite, so they have no bounds")
+    longest = (box[1] - box[0]).max() or (reach if 0 < reach < math.inf else 1.0)
+    padding = max(_PADDING * longest, min(reach, longest) if reach < math.inf else 0)
+    return cloud, Layout.round(box, shape, padding), dropped
+
+
+def _in_slabs(grid: Array, work: Callable[[Array, int], None], most_cells: int = 1 << 31) -> Array:
+    plane = math.prod(grid.shape[1:])
+    planes = max(min(largest_binding(grid.device) // 4, most_cells) // plane, 1)
+    for piece in pieces.plan(grid.shape[:1], [0], planes, planes):
+        if first := piece.core[0].start:
+            grid.device._pause()
+        work(grid[first : piece.core[0].stop], first)
+    return grid
+
+
+def count_cells(cloud: Points, layout: Layout) -> Array:
+    device = cloud.offsets.device
+    low, high = ((corner - cloud.centre).astype(np.float32) for corner in (layout.low, layout.high))
+    constants = {"low": low, "high": high, "scale": 1 / layout.spacing, "shape": layout.shape}
+    constants["shift"] = (low + cloud.centre - layout.low) / layout.spacing
+
+    def count(slab: Array, first: int) -> None:
+        for (part,) in in_pieces(cloud.offsets):
+            run = kernel(device, "mesh/voxelize")
+            run(len(part), part, slab, count=len(part), first_plane=first, planes=len(slab), **constants)
+
+    return _in_slabs(device.zeros(layout.shape, np.uint32), count)
+
+
+def measure_distances(cloud: Points, layout: Layout, reach: float) -> Array:
+    """Each point marks a window of samples round it, or each sample searches a tree, whichever is less work."""
+    device, unit = cloud.offsets.device, layout.spacing.min()
+    points = cloud.moved(shift(-layout.origin, 1 / unit), layout.origin)
+    with np.errstate(over="ignore"):
+        field = filled(device, layout.shape, reach)
+    window = np.floor(2 * reach / layout.spacing) + 1
+    constants = {"spacing": layout.spacing / unit, "unit": unit}
+    if window.max() <= _WIDEST_WINDOW and len(points) * window.prod() <= _SEARCH_COST * field.size:
+        step = min(largest_binding(device) // 12, _WORK_A_LAUNCH // int(window.prod())) // 256 * 256
+        constants |= {"reach": reach / unit, "window": window.astype(int)}
+
+        def mark(slab: Array, first: int) -> None:
+            for start in range(0, len(points), step):
+                if start:
+                    device._pause()
+                part, run = points[start : start + step], kernel(device, "mesh/distance_band")
+                run(
+                    len(part) * int(window[2]),
+                    part,
+                    slab._words(),
+                    shape=slab.shape,
+                    count=len(part),
+                    first_plane=first,
+                    **constants,
+                )
+
+        return _in_slabs(field, mark)
+
+    step = (largest_binding(device) // POINT_BYTES - LEAF) // 256 * 256
+    trees = [Tree(points[start : start + step], 3) for start in range(0, len(points), step)]
+
+    def search(slab: Array, first: int) -> None:
+        for tree in trees:
+            for root in tree.branches():
+                where = {"shape": slab.shape, "first_plane": first, "root": root, "leaves": tree.leaves}
+                kernel(device, "mesh/distance_tree")(
+                    slab.shape[::-1], tree.sorted, tree.boxes, slab, **where, **constants
+                )
+
+    return _in_slabs(field, search, _WORK_A_LAUNCH // _SEARCH_COST)

@@ -1,0 +1,190 @@
+"""Making sense of a scan: cleaning its points, fitting a plane at each, and finding which side is outside."""
+
+import functools
+from typing import NamedTuple
+
+import numpy as np
+
+from vkcompute.errors import ArgumentError
+from vkcompute.primitives import compact
+from vkcompute.primitives._rows import gather
+from vkcompute.primitives._tree import Tree
+from vkcompute.runtime.array import Array
+from vkcompute.runtime.shipped import kernel
+
+NEIGHBORS = 20  # of a patch, the point itself included
+_THINNING, _AVERAGED = 3, 6  # one point is kept of so many, as the mean of so many
+_ROUGH = 0.4  # a patch's thickness over its width, past which noise hides its plane
+_FEWEST_THINNED = 6000
+_SPARSE, _ISOLATED = 2.5, 12  # times the median radius of a patch
+_VIEWS, _LARGEST_PICTURE = 64, 256
+_GLIMPSE = 0.15  # of a free view. Less may be through a hole, or a gap between discs, and so of the wrong side.
+_ROUNDS, _MOST_BATCHES = 16, 32  # of agreeing: between looks at who is undecided, and of those
+
+
+class Scan:
+    """Distinct points with a patch each. `given` has the normals, of any length, that the scan came with."""
+
+    def __init__(self, points: Array, given: Array | None) -> None:
+        _check_count(len(points))
+        self.device, self.points, self.given, self.tree = points.device, points, given, Tree(points, 3)
+
+    def __len__(self) -> int:
+        return len(self.points)
+
+    @functools.cached_property
+    def host(self) -> np.ndarray:
+        return self.points.numpy()
+
+    @functools.cached_property
+    def neighbors(self) -> Array:
+        return self.tree.nearest(self.points, NEIGHBORS)[1]
+
+    @functools.cached_property
+    def fit(self) -> "Fit":
+        patches, fits = (self.device.empty((len(self), 4), np.float32) for _ in range(2))
+        run = kernel(self.device, "mesh/scan_patches")
+        run(len(self), self.points, self.neighbors, patches, fits, count=len(self), k=NEIGHBORS)
+        thickness, width, offset, radii = np.ascontiguousarray(fits.numpy().T)
+        roughness = thickness / np.maximum(width, 1e-6 * radii)
+        radius, noise, rough = (float(np.median(each)) for each in (radii, thickness, roughness))
+        is_off_plane = offset > np.maximum(0.5 * radii, 4 * noise)
+        is_adrift = (radii > _SPARSE * radius) & (roughness > _ROUGH / 2)
+        return Fit(patches, radii, radius, noise, rough, is_off_plane | is_adrift | (radii > _ISOLATED * radius))
+
+    def keeping(self, keep: np.ndarray) -> "Scan":
+        if keep.all():
+            return self
+        flags = self.device.array(keep)
+        return Scan(compact(self.points, flags), None if self.given is None else compact(self.given, flags))
+
+    def distinct(self) -> "Scan":
+        """Of equal points, the first is the nearest to all of them."""
+        return self.keeping(self.tree.nearest(self.points, 1)[1].numpy()[:, 0] == np.arange(len(self)))
+
+    def thinned(self) -> "Scan":
+        """Fewer points, evenly along the tree's curve, each the mean of some neighbours and so less noisy."""
+        chosen = compact(self.tree.order, np.arange(len(self)) % _THINNING == 0)
+        neighbors = self.tree.nearest(gather(self.points, chosen), _AVERAGED)[1]
+        means = self.device.empty((len(chosen), 3), np.float32)
+        kernel(self.device, "mesh/scan_means")(len(means), self.points, neighbors, means, count=len(means), k=_AVERAGED)
+        return Scan(means, None if self.given is None else gather(self.given, chosen)).distinct()
+
+
+class Fit(NamedTuple):
+    patches: Array  # see shaders/mesh/scan_patches.comp
+    radii: np.ndarray
+    radius: float  # this and the next two are medians
+    noise: float
+    roughness: float
+    is_outlier: np.ndarray
+
+
+class Sides(NamedTuple):
+    patches: Array
+    opinions: Array  # see shaders/mesh/scan_agree.comp
+    weights: np.ndarray  # each point's share of the surface whose side is known
+    openness: float  # near 0 for a closed object, and 1 for a sheet
+
+
+def _check_count(count: int) -> None:
+    if count < 2 * NEIGHBORS:
+        raise ArgumentError(
+            f"reconstruct: points: a surface needs at least {2 * NEIGHBORS} distinct points that are not outliers, "
+            f"got {count}"
+        )
+
+
+def cleaned(points: Array, given: Array | None, most: int) -> Scan:
+    """At most `most` points, with no outliers, and far enough apart for their planes to show through the noise."""
+    scan = Scan(points, given).distinct()
+    while len(scan) > most:
+        scan = scan.thinned()
+    scan = scan.keeping(~scan.fit.is_outlier)
+    while scan.fit.roughness > _ROUGH and len(scan) >= _FEWEST_THINNED:
+        scan = scan.thinned()
+    return scan.keeping(~scan.fit.is_outlier)  # those that other outliers shielded
+
+
+def orient(scan: Scan, box: np.ndarray) -> Sides:
+    """Outside is where the given normals point if neighbours agree on it, and else the side that can be seen from afar.
+    Points that are hidden from every view take their neighbours' word."""
+    device, planes = scan.device, scan.fit.patches.numpy()
+    areas, two_sided = scan.fit.radii.astype(np.float64) ** 2, 0.0
+    if (given := _trusted_normals(scan)) is None:
+        seen = _seen(scan, box)
+        evidence = seen[:, 0] - seen[:, 1]
+        evidence[np.abs(evidence) < _GLIMPSE] = 0
+        two_sided = areas @ (seen.min(axis=1) > 0.5) / areas.sum()
+        if two_sided > 0.5:  # a sheet, such as terrain: outside is the side that faces up
+            across = np.linalg.eigh(np.cov(scan.host.T))[1][:, 0]
+            evidence = (planes[:, :3] @ (across if across[2] > 0 else -across)).astype(np.float32) ** 3
+    else:
+        evidence = np.where(given.any(axis=1), 2, 0).astype(np.float32)
+        planes[:, :3] = np.where(evidence[:, None], given, planes[:, :3])
+        if areas * evidence @ np.einsum("ij,ij->i", planes[:, :3], scan.host - scan.host.mean(axis=0)) < 0:
+            evidence = -evidence  # they enclose a negative volume
+    patches = device.array(planes)
+    opinions = _agreed(scan, patches, device.array(evidence))
+    signed = areas * opinions.numpy()
+    imbalance = np.linalg.norm(signed @ planes[:, :3]) / areas.sum()  # a closed surface's normals sum to 0
+    return Sides(patches, opinions, np.abs(signed), max(two_sided, float(imbalance)))
+
+
+def _agreed(scan: Scan, patches: Array, evidence: Array) -> Array:
+    """Opinions spread by a neighbourhood a round, for as long as they reach new points."""
+    run, opinions, undecided = kernel(scan.device, "mesh/scan_agree"), evidence, len(scan) + 1
+    for _ in range(_MOST_BATCHES):
+        for _ in range(_ROUNDS):
+            revised = scan.device.empty(len(scan), np.float32)
+            run(
+                len(scan),
+                scan.points,
+                patches,
+                scan.neighbors,
+                evidence,
+                opinions,
+                revised,
+                count=len(scan),
+                k=NEIGHBORS,
+            )
+            opinions = revised
+        before, undecided = undecided, int(np.count_nonzero(np.abs(opinions.numpy()) < 0.5))
+        if before - undecided <= len(scan) // 2000:
+            break
+    return opinions
+
+
+def _trusted_normals(scan: Scan) -> np.ndarray | None:
+    """The given normals at unit length, and zeros for unusable ones, unless they point to either side at random."""
+    if scan.given is None:
+        return None
+    with np.errstate(all="ignore"):
+        normals = scan.given.numpy()
+        normals = np.nan_to_num(normals / np.linalg.norm(normals, axis=1, keepdims=True), posinf=0, neginf=0)
+    along = normals[scan.tree.order.numpy()]
+    cosines = np.einsum("ij,ij->i", along[1:], along[:-1])
+    fitting = np.abs(np.einsum("ij,ij->i", normals, scan.fit.patches.numpy()[:, :3]))
+    if not cosines.any() or np.sign(cosines[cosines != 0]).mean() < 0.7 or np.median(fitting[fitting > 0]) < 0.7:
+        return None
+    return normals
+
+
+@functools.cache
+def _views() -> np.ndarray:
+    """Directions on Fibonacci's spiral round the sphere, each after two axes across it."""
+    heights, angles = (np.arange(_VIEWS) + 0.5) * 2 / _VIEWS - 1, np.arange(_VIEWS) * np.pi * (3 - 5**0.5)
+    right = np.column_stack([-np.sin(angles), np.cos(angles), np.zeros(_VIEWS)])
+    out = np.column_stack([*np.sqrt(1 - heights**2) * [np.cos(angles), np.sin(angles)], heights])
+    return np.pad(np.stack([right, np.cross(out, right), out], axis=1), [(0, 0), (0, 0), (0, 1)]).astype(np.float32)
+
+
+def _seen(scan: Scan, box: np.ndarray) -> np.ndarray:
+    device, across = scan.device, np.linalg.norm(box[1] - box[0]) + scan.fit.radius
+    side = min(int(4 * across / scan.fit.radius), _LARGEST_PICTURE)
+    constants = {"centre": box.mean(axis=0), "scale": side / across, "count": len(scan), "view_count": _VIEWS}
+    constants |= {"side": side, "tolerance": 0.5 + 3 * scan.fit.noise * side / across}
+    inputs = scan.points, scan.fit.patches, device.array(_views()), device.zeros((_VIEWS, side, side), np.uint32)
+    kernel(device, "mesh/scan_depths")((len(scan), _VIEWS), *inputs, **constants)
+    kernel(device, "mesh/scan_seen")(len(scan), *inputs, seen := device.empty((len(scan), 2), np.float32), **constants)
+    return seen.numpy()

@@ -1,0 +1,99 @@
+"""The passes of marching cubes over one slab of a volume."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from vkcompute.primitives._scan import running_sum
+from vkcompute.runtime.array import Array
+from vkcompute.runtime.shipped import kernel
+
+FORMATS = tuple(map(np.dtype, ("f4", "u4", "i4", "f2", "u2", "i2", "u1")))  # numbered as in shaders/mesh/samples.glsl
+MOST_POINTS = 1 << 28  # of a slab, so that its vertices and triangles together are counted in 32 bits
+TALLY_WORDS = 8
+_GROUP, _GROUP_POINTS = 256, 8192
+
+
+class Surface(NamedTuple):
+    """What all slabs share."""
+
+    level: float
+    side: float  # 1 if inside is above the level, else -1
+    is_mirrored: bool
+    frame: Array
+    table: Array
+
+
+class Slab:
+    """Making one counts its vertices and triangles into `tally`, against the capacities; `emit` then writes them.
+
+    `samples` holds the planes of `reach`: those of `core` and, where the volume has them, one before and two after.
+    """
+
+    def __init__(
+        self, samples: Array, core: range, reach: range, surface: Surface, tally: Array, most: tuple[int, int]
+    ) -> None:
+        device, (_, rows, columns), points = samples.device, samples.shape, samples.size
+        self._volume, self._surface, self._tally, self._first_plane = samples._words(), surface, tally, reach.start
+        self._format = FORMATS.index(samples.dtype)
+        self._shape = {"rows": rows, "columns": columns, "points": points}
+        self._first, end = ((plane - reach.start) * rows * columns for plane in (core.start, core.stop))
+        groups = -(-points // _GROUP_POINTS)
+        self._invocations = groups * _GROUP
+
+        self._signs = device.empty(-(-points // 32) * (2 if samples.dtype.kind == "f" else 1), np.uint32)
+        kernel(device, "mesh/cubes_signs", FORMAT=self._format)(
+            self._invocations, self._volume, self._signs, tally, points=points, level=surface.level, side=surface.side
+        )
+        self._edges, counts = device.empty((self._invocations, 4), np.uint32), device.empty(1 + 2 * groups, np.uint32)
+        kernel(device, "mesh/cubes_count")(
+            self._invocations,
+            self._signs,
+            surface.table,
+            self._edges,
+            counts,
+            tally,
+            first=self._first,
+            end=end,
+            **self._shape,
+        )
+        self._ends = running_sum(counts)
+        kernel(device, "mesh/cubes_tally")(
+            1,
+            self._edges,
+            self._ends,
+            tally,
+            points=points,
+            end=end,
+            groups=groups,
+            most_vertices=most[0],
+            most_triangles=most[1],
+        )
+
+    def emit(self, vertices: Array, faces: Array, normals: Array, earlier_vertices: int = 0) -> None:
+        device, surface, numbering = vertices.device, self._surface, (self._edges, self._ends, self._tally)
+        kernel(device, "mesh/cubes_vertices", FORMAT=self._format)(
+            self._invocations,
+            self._volume,
+            *numbering,
+            surface.frame,
+            vertices,
+            normals,
+            first_plane=self._first_plane,
+            most_vertices=len(vertices),
+            level=surface.level,
+            side=surface.side,
+            **self._shape,
+        )
+        kernel(device, "mesh/cubes_faces")(
+            self._invocations,
+            self._signs,
+            surface.table,
+            *numbering,
+            faces,
+            first=self._first,
+            most_triangles=len(faces),
+            earlier_vertices=earlier_vertices,
+            is_mirrored=int(surface.is_mirrored),
+            **self._shape,
+        )
