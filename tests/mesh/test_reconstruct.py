@@ -105,7 +105,9 @@ def test_scans_of_no_closed_object():
 def test_plain_methods_give_a_shell(device, method):
     surface = mesh.reconstruct(sphere(8000) * 10, 48, method=method, device=device)
     assert measures(surface)[:3] == (True, 2, 4)
-    assert np.abs(np.linalg.norm(surface.vertices, axis=1) - 10).max() < 1.5
+    # A blur of 0.68 falls to a quarter at 1.13, and the distance is 1.5 cells.
+    gaps = np.abs(np.linalg.norm(surface.vertices, axis=1) - 10)
+    assert gaps.mean() == pytest.approx({"density": 1.13, "distance": 0.74}[method], rel=0.1)
 
 
 def test_a_distance_is_in_the_points_unit_and_wraps_a_flat_sheet():

@@ -192,7 +192,7 @@ def measure_distances(cloud: Points, layout: Layout, reach: float) -> Array:
                 run(
                     len(part) * int(window[2]),
                     part,
-                    slab._words(),
+                    slab.view(np.uint32),
                     shape=slab.shape,
                     count=len(part),
                     first_plane=first,
