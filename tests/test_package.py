@@ -51,7 +51,9 @@ def test_the_example():
     assert run(sys.executable, ROOT / "examples/saxpy.py").count("y[0] = 12.0") == len(vkc.devices())
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/engine.md", "docs/filters.md", "docs/checking.md"])
+@pytest.mark.parametrize(
+    "page", ["README.md", *(f"docs/{name}.md" for name in ("engine", "filters", "checking", "meshes", "primitives"))]
+)
 def test_the_manuals_code_runs(page, monkeypatch):
     blocks = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
     assert blocks

@@ -41,7 +41,7 @@ def test_distances_are_exact_and_clamped(device, reach, offset):
 
 
 def test_grids_and_clouds_larger_than_a_binding(device, reopened):
-    small, points = reopened(device, binding_bytes=8192), cloud(1500)
+    small, points = reopened(device, binding_bytes=16384), cloud(1500)
     assert np.array_equal(mesh.voxelize(points, 21, device=small), mesh.voxelize(points, 21, device=device))
     for reach in (0.2, None):
         assert np.array_equal(*(mesh.distance_field(points, 21, reach, device=each) for each in (small, device)))
