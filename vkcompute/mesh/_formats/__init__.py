@@ -1,23 +1,20 @@
 """Files of point clouds, volumes and meshes. docs/mesh-files.md lists the forms."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 
-from vkcompute import _files, _text
-from vkcompute.errors import ArgumentError, FormatError
+from vkcompute import _files
+from vkcompute._formats import by_ending, reader_of, require
+from vkcompute.errors import FormatError
 from vkcompute.mesh._formats import glb, nifti, nrrd, obj, ply, stl, table, tiff
 from vkcompute.mesh._formats.cloud import Cloud, from_array
-from vkcompute.mesh._formats.libraries import require
 from vkcompute.mesh._formats.surface import Surface
 from vkcompute.mesh._formats.volume import Volume, checked
 from vkcompute.mesh._types import Mesh
 
 __all__ = ["Cloud", "Volume", "read_points", "read_volume", "write_mesh"]
-
-T = TypeVar("T")
 
 _CLOUDS: dict[str, Callable[[Path], Cloud]] = {
     ".ply": ply.read,
@@ -37,7 +34,7 @@ _WRITERS = {".obj": obj.write, ".ply": ply.write, ".stl": stl.write, ".glb": glb
 def read_points(path: _files.PathLike) -> Cloud:
     """The points of a PLY, OBJ or .npy file, or of a table such as XYZ, CSV or PTS. Non-finite points are kept."""
     path = Path(path)
-    cloud = _reader_of(path, _CLOUDS, "read points from")(path)
+    cloud = reader_of(path, _CLOUDS, "read points from")(path)
     if not len(cloud.points):
         raise FormatError(f"{path}: has no points")
     return cloud
@@ -46,7 +43,7 @@ def read_points(path: _files.PathLike) -> Cloud:
 def read_volume(path: _files.PathLike) -> Volume:
     """The volume in a NIfTI, NRRD, TIFF or .npy file, or in a folder of TIFF slices."""
     path = Path(path)
-    read = tiff.read_folder if path.is_dir() else _reader_of(path, _VOLUMES, "read a volume from")
+    read = tiff.read_folder if path.is_dir() else reader_of(path, _VOLUMES, "read a volume from")
     return checked(read(path), path)
 
 
@@ -60,23 +57,7 @@ def write_mesh(path: _files.PathLike, mesh: Mesh) -> None:
 def writer_of(path: Path) -> Callable[..., None]:
     """Also refuses, before any work is done, a file that could not be written."""
     _files.check_writable(path)
-    write = _by_ending(path, _WRITERS, "write a mesh to")
+    write = by_ending(path, _WRITERS, "write a mesh to")
     if write is glb.write:
         require("trimesh", path)
     return write
-
-
-def _reader_of(path: Path, readers: Mapping[str, T], job: str) -> T:
-    with _files.reading(path) as file:
-        if path.is_file() and not file.read(1):
-            raise FormatError(f"{path}: the file is empty")
-    return _by_ending(path, readers, job)
-
-
-def _by_ending(path: Path, known: Mapping[str, T], job: str) -> T:
-    for ending, found in known.items():
-        if path.name.lower().endswith(ending):
-            return found
-    raise ArgumentError(
-        f"{path}: cannot {job} a file that ends in {path.suffix!r}; {_text.choices(path.suffix, known)}"
-    )

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
+from vkcompute._formats import decoding, require
 from vkcompute.errors import FormatError
-from vkcompute.mesh._formats.libraries import decoding, require
 from vkcompute.mesh._formats.volume import Volume, check_dtype, check_shape, scaled
 
 _BEST_DEFLATION = 1032

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import numpy as np
 
+from vkcompute._formats import decoding, require
 from vkcompute.errors import FormatError
-from vkcompute.mesh._formats.libraries import decoding, require
 from vkcompute.mesh._formats.volume import Volume, check_shape
 
 _SPATIAL = ("domain", "space", "none", "???")

@@ -7,8 +7,8 @@ from typing import BinaryIO
 import numpy as np
 
 from vkcompute import _files
+from vkcompute._tables import rows
 from vkcompute.errors import FormatError
-from vkcompute.mesh._formats import rows
 from vkcompute.mesh._formats.cloud import Cloud, cloud_of
 from vkcompute.mesh._formats.surface import Surface
 

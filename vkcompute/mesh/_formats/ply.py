@@ -9,8 +9,8 @@ from typing import BinaryIO, NamedTuple
 import numpy as np
 
 from vkcompute import _files
+from vkcompute._tables import columns, rows
 from vkcompute.errors import FormatError
-from vkcompute.mesh._formats import columns, rows
 from vkcompute.mesh._formats.cloud import Cloud, cloud_of
 from vkcompute.mesh._formats.surface import Surface
 

@@ -5,7 +5,7 @@ from typing import BinaryIO
 
 import numpy as np
 
-from vkcompute.mesh._formats import rows
+from vkcompute._tables import rows
 from vkcompute.mesh._formats.surface import Surface, fits_float32, unit
 
 _RECORD = np.dtype([("normal", "<f4", 3), ("corners", "<f4", (3, 3)), ("attribute", "<u2")])

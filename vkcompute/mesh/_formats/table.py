@@ -1,65 +1,39 @@
 """Points in a table of text: XYZ, CSV, PTS and their like."""
 
-import contextlib
-import re
 from pathlib import Path
 
-import numpy as np
-
 from vkcompute import _files
+from vkcompute._tables import body, columns, dialect
 from vkcompute.errors import FormatError
-from vkcompute.mesh._formats import rows
 from vkcompute.mesh._formats.cloud import Cloud, are_unit, cloud_of
-from vkcompute.mesh._formats.dialect import COMMENT, COUNT, MISSING, Dialect, dialect_of
-
-_TOTAL = re.compile(r'\n[ "]*(total|sum|mean|average)\b.*\Z', re.IGNORECASE)
 
 
 def read(path: Path) -> Cloud:
     text = _files.read_text(path).rstrip("\0\x1a")
-    dialect = dialect_of(text, path)
-    if total := _TOTAL.search(text[-1000:].rstrip()):
-        raise FormatError(f"{path}: its last line is a {total[1]!r}, and not a point; delete that line")
-    parts, counts = [], [] if dialect.stated is None else [dialect.stated]
-    for numbers, lines in rows.blocks(text):
-        skipped = max(0, dialect.first_line - numbers[0])
-        parts.append(_block(numbers[skipped:], "\n".join(lines[skipped:]), dialect, counts, path))
-    table = np.vstack(parts)
-    if counts and sum(counts) != len(table):
-        raise FormatError(f"{path}: says that it has {sum(counts):,} points, and has {len(table):,}; is it cut short?")
-    return cloud_of(table[:, :3], table[:, 3:] if dialect.is_named or are_unit(table[:, 3:]) else None)
+    top = dialect.top_of(text, path, "x, y and z", 3, lambda names: bool(columns.find(names)))
+    named = _named(top, path)
+    unnamed = [] if named else top.unnamed(3)
+    table = body.read(text, top.dialect(named or unnamed[: 6 if len(unnamed) >= 6 else 3]), path)
+    return cloud_of(table[:, :3], table[:, 3:] if named or are_unit(table[:, 3:]) else None)
 
 
-def _block(numbers: np.ndarray, text: str, dialect: Dialect, counts: list[int], path: Path) -> np.ndarray:
-    """Only a block that does not parse as it stands is tidied. Each scan of a PTS file adds to `counts`."""
-    layout = dialect.layout
-    if dialect.decimal_commas:
-        text = _with_points(text, layout.delimiter)
-    if not re.search("#[A-Z]", text):  # such as #N/A or 1.#INF, which would pass for the start of a comment
-        with contextlib.suppress(ValueError):
-            return layout.parse(text.split("\n"))
-    if counts:
-        counts += map(int, COUNT.findall(text))
-        text = COUNT.sub("", text)
-    return layout.read(numbers, _tidied(text, layout.delimiter).split("\n"), path)
-
-
-def _with_points(text: str, delimiter: str | None) -> str:
-    if delimiter != ",":
-        return text.replace(",", ".")
-    pieces = text.split('"')
-    pieces[1::2] = '"'.join(pieces[1::2]).replace(",", ".").split('"')[: len(pieces) // 2]
-    return '"'.join(pieces)
-
-
-def _tidied(text: str, delimiter: str | None) -> str:
-    """The same lines, with "nan" for each missing value and nothing in place of a comment."""
-    text = re.sub(rf"\n[ \xa0]*(?:{COMMENT}.*)?(?=\n)", "\n", f"\n{text}\n".replace("−", "-"))
-    if re.search("[Nn#]", text):
-        text = re.sub(MISSING, "nan", text)
-    if delimiter:
-        mark = re.escape(delimiter)
-        text = re.sub(rf'{mark} *(?:"")?(?=[{mark}\n])', f"{delimiter}nan", text)
-        text = re.sub(rf'\n *(?:"")?(?={mark})', "\nnan", text)
-        text = re.sub(rf'{mark} +"', f'{delimiter}"', text)
-    return text[1:-1]
+def _named(top: dialect.Top, path: Path) -> list[int]:
+    """The columns that a line above the points names, or none. In a comment, names count only if they fit."""
+    unknown, width = None, top.width
+    for row in reversed(top.head):
+        names, where = top.names(row), f"{path}, line {row.line}"
+        if names[:4] == ["", "0", "1", "2"] and len(names) == width:
+            return [1, 2, 3]
+        found = columns.find(names)
+        if found and top.fits(names):
+            return found
+        if found and row.cells:
+            raise top.misfit(row)
+        if len(names) == width and sum(map(columns.is_angle, names)) > 1:
+            raise FormatError(f"{where}: has longitude and latitude; project the points to x, y and z in one unit")
+        is_header = row.cells and width > 3 and not any(row.values)
+        if len(names) == width and (sum(map(columns.names_an_axis, names)) > 1 or is_header):
+            unknown = f"{where}: expected columns named x, y and z, got {row.text.strip()!r:.80}"
+    if unknown:
+        raise FormatError(unknown)
+    return []

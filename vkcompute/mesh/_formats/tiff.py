@@ -8,8 +8,8 @@ from xml.etree import ElementTree
 
 import numpy as np
 
+from vkcompute._formats import decoding, require
 from vkcompute.errors import FormatError, UnavailableError
-from vkcompute.mesh._formats.libraries import decoding, require
 from vkcompute.mesh._formats.volume import Volume, scaled
 
 ENDINGS = (".tif", ".tiff")

@@ -1,21 +1,44 @@
-"""Calling the libraries that know the formats, with the package's errors."""
+"""Choosing a file's format by its ending, and calling the libraries that know it, with the package's errors."""
 
 import contextlib
 import importlib
 import logging
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
-from vkcompute.errors import Error, FormatError, MissingFileError, UnavailableError
+from vkcompute import _files, _text
+from vkcompute.errors import ArgumentError, Error, FormatError, MissingFileError, UnavailableError
+
+T = TypeVar("T")
+
+_EXTRAS = {"nibabel": "mesh", "nrrd": "mesh", "trimesh": "mesh", "pyogrio": "geo", "rasterio": "geo"}
 
 
-def require(module: str, path: Path) -> Any:
+def reader_of(path: Path, readers: Mapping[str, T], job: str) -> T:
+    with _files.reading(path) as file:
+        if path.is_file() and not file.read(1):
+            raise FormatError(f"{path}: the file is empty")
+    return by_ending(path, readers, job)
+
+
+def by_ending(path: Path, known: Mapping[str, T], job: str) -> T:
+    for ending, found in known.items():
+        if path.name.lower().endswith(ending):
+            return found
+    raise ArgumentError(
+        f"{path}: cannot {job} a file that ends in {path.suffix!r}; {_text.choices(path.suffix, known)}"
+    )
+
+
+def require(module: str, path: Path | str) -> Any:
     try:
         return importlib.import_module(module)
     except ImportError as error:
-        raise UnavailableError(f'{path}: needs the mesh extra ({error}): `pip install "vkcompute[mesh]"`') from None
+        extra = _EXTRAS.get(module.partition(".")[0])
+        what, package = (f"the {extra} extra", f"vkcompute[{extra}]") if extra else (module, module)
+        raise UnavailableError(f'{path}: needs {what} ({error}): `pip install "{package}"`') from None
 
 
 @contextlib.contextmanager

@@ -22,20 +22,20 @@ def without_units(header: str) -> str:
 
 def find(names: Sequence[str]) -> list[int]:
     """The places of x, y and z, then of the normal's if it has all three. Empty if a coordinate is not named."""
-    keys = [_key(name) for name in names]
+    keys = [key_of(name) for name in names]
     found = [[keys.index(name) for name in known if name in keys][:1] for known in (*_AXES, *_NORMALS)]
     return [at for (at,) in found[: 6 if all(found) else 3]] if all(found[:3]) else []
 
 
 def names_an_axis(name: str) -> bool:
-    return any(_key(name) in known for known in _AXES)
+    return any(key_of(name) in known for known in _AXES)
 
 
 def is_angle(name: str) -> bool:
-    return _key(name) in ("lat", "latitude", "lon", "long", "lng", "longitude")
+    return key_of(name) in ("lat", "latitude", "lon", "long", "lng", "longitude")
 
 
-def _key(name: str) -> str:
+def key_of(name: str) -> str:
     """ "Point_X", "x_coord" and "X" are the same, and so are ParaView's "Points:0" and "points0"."""
     words = re.findall(r"[^\W_]+", name.lower())
     return "".join(words if name[-1:].isdigit() else (word for word in words if word not in _NOISE))
