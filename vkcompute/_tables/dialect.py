@@ -157,13 +157,17 @@ def _names(row: Row, delimiter: str | None, units: bool = False) -> list[str]:
 
 def _has_decimal_commas(body: list[Row], layout: rows.Layout, path: Path) -> bool:
     cells = [(row.line, row.cells[at]) for row in body for at in layout.columns if at < len(row.cells)]
-    commas = [(line, cell) for line, cell in cells if "," in cell]
-    if not commas or any("." in cell for _, cell in cells):
-        return False
-    whole = [cell for _, cell in cells if re.fullmatch("-?[0-9]+", cell) and cell != "0"]
-    if whole and all(re.fullmatch("-?[1-9][0-9]{0,2},[0-9]{3}", cell) for _, cell in commas):
-        line, cell = commas[0]
-        raise FormatError(
-            f"{path}, line {line}: the comma in {cell} may mark decimals or thousands; use a point or none"
-        )
-    return True
+    commas, points = ([(line, cell) for line, cell in cells if mark in cell] for mark in ",.")
+    whole = any(re.fullmatch("-?[0-9]+", cell) and cell != "0" for _, cell in cells)
+    numbers = (cell for row in body for cell in itertools.compress(row.cells, row.values))
+    if commas and not points and whole:
+        _refuse_thousands(commas, "comma", "use a point or none", path)
+    if points and ((whole and layout.delimiter == ";") or any("," in cell for cell in numbers)):
+        _refuse_thousands(points, "point", "save the numbers with no separators of thousands", path)
+    return bool(commas) and not points
+
+
+def _refuse_thousands(cells: list[tuple[int, str]], mark: str, fix: str, path: Path) -> None:
+    if all(re.fullmatch("-?[1-9][0-9]{0,2}[.,][0-9]{3}", cell) for _, cell in cells):
+        line, cell = cells[0]
+        raise FormatError(f"{path}, line {line}: the {mark} in {cell} may mark decimals or thousands; {fix}")
