@@ -1,0 +1,81 @@
+"""Files of samples and of estimates. docs/geo-files.md lists the forms."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+
+from vkcompute import _files
+from vkcompute._arguments import real_numbers
+from vkcompute._formats import by_ending, reader_of, require
+from vkcompute.errors import ArgumentError, FormatError
+from vkcompute.geo._formats import crs, geotiff, plots, table, text, vector, vtk
+from vkcompute.geo._formats.layers import Layers
+from vkcompute.geo._formats.samples import Samples, samples_of, targets_of
+from vkcompute.geo._formats.source import Column, Source
+
+__all__ = ["Layers", "Samples", "read_samples", "read_targets", "write_layers", "writer_of"]
+
+_TABLES = (".csv", ".tsv", ".txt", ".xyz", ".dat", ".gslib", ".out")
+_READERS: dict[str, Callable[[Path], Source]] = {
+    **dict.fromkeys((*_TABLES, *(f"{ending}.gz" for ending in _TABLES[:4])), table.read),
+    **dict.fromkeys((".shp", ".geojson", ".json"), vector.read),
+}
+_WRITERS: dict[str, Callable[[Layers, Path], None]] = {
+    **dict.fromkeys((".tif", ".tiff"), geotiff.write),
+    ".csv": text.write_csv,
+    **dict.fromkeys((".gslib", ".dat", ".out"), text.write_gslib),
+    ".vtk": vtk.write,
+    ".png": plots.write_map,
+}
+
+
+def read_samples(
+    path: _files.PathLike,
+    value: Column = None,
+    *,
+    x: Column = None,
+    y: Column = None,
+    z: Column = None,
+    missing: float | None = None,
+    external: Column = None,
+) -> Samples:
+    """The samples in a table, a GSLIB file, a Shapefile or GeoJSON. A column is a name, or a number from 1.
+
+    `value` may be left out where the file offers no choice. The points are 3D only if `z` is given. Empty cells, NA,
+    1E31 and the code `missing` become NaN. `external` is one more column to read, for an external drift.
+    """
+    code = None if missing is None or missing != missing else float(real_numbers(missing, (), "read_samples: missing"))
+    return samples_of(_source(Path(path)), value, (x, y, z), external, code)
+
+
+def read_targets(path: Path, like: Samples, external: Column = None, missing: float | None = None) -> Samples:
+    """Points at which to estimate, with as many axes as the samples. Their values are NaN."""
+    targets = targets_of(_source(path), like, external, missing)
+    if like.crs and targets.crs and not crs.same(like.crs, targets.crs):
+        raise FormatError(f"{path}: its CRS, {targets.crs:.60}, is not the samples', {like.crs:.60}; reproject it")
+    return targets
+
+
+def write_layers(path: _files.PathLike, layers: Layers) -> None:
+    """Write estimates in the format that the name's ending gives. The file appears whole or not at all."""
+    write = writer_of(Path(path), len(layers.axes), on_grid=not isinstance(layers.where, np.ndarray))
+    with _files.replacing(path) as scratch:
+        write(layers, scratch)
+
+
+def writer_of(path: Path, axes: int, on_grid: bool) -> Callable[[Layers, Path], None]:
+    """Also refuses, before any work is done, a file that could not be written."""
+    _files.check_writable(path)
+    write = by_ending(path, _WRITERS, "write estimates to")
+    if axes == 3 and write in (geotiff.write, plots.write_map):
+        raise ArgumentError(f"{path}: holds two axes, and the estimates have three; write .vtk, .csv or .gslib")
+    if not on_grid and write in (geotiff.write, vtk.write):
+        raise ArgumentError(f"{path}: holds a grid, and the targets are points; write .csv or .gslib")
+    if write is geotiff.write:
+        require("rasterio", path)
+    return write
+
+
+def _source(path: Path) -> Source:
+    return reader_of(path, _READERS, "read samples from")(path)

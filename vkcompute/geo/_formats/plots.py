@@ -1,0 +1,90 @@
+"""Pictures: a map of estimates, and a variogram with its model."""
+
+import contextlib
+import textwrap
+import warnings
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from vkcompute import _files
+from vkcompute._formats import by_ending
+from vkcompute.geo._formats.layers import Layers, one_line
+
+if TYPE_CHECKING:
+    from vkcompute.geo import EmpiricalVariogram, Variogram
+
+_KINDS = {".png": "png", ".svg": "svg", ".pdf": "pdf"}
+_MOST_MARKS = 1000
+_MOST_PIXELS = 2000
+
+
+def write_map(layers: Layers, path: Path) -> None:
+    """A panel with a colour bar for each layer. What is empty is grey."""
+    where, count = layers.where, len(layers.arrays)
+    if isinstance(where, np.ndarray):
+        spans = np.nan_to_num(np.fmax.reduce(where) - np.fmin.reduce(where))
+    else:
+        spans = np.multiply(where.shape, where.cell)
+    aspect = float(np.clip(spans[1] / spans[0], 0.25, 2)) if spans.all() else 1.0
+    width, height = min(8, 5.5 / aspect), min(5.5, 8 * aspect)
+    down, across = (count, 1) if aspect < 0.6 else (1, count)
+    with _figure(path, "png", ((width + 2) * across, (height + 0.6) * down + 0.6), layers.title) as figure:
+        panels = figure.subplots(down, across, squeeze=False).flat
+        for panel, (name, array), colours in zip(panels, layers.arrays.items(), ("viridis", "magma"), strict=False):
+            figure.colorbar(_paint(panel, layers, array, colours), ax=panel, label=one_line(name))
+            panel.set(xlabel="x", ylabel="y", aspect="equal", facecolor="0.88")
+            panel.ticklabel_format(style="plain", useOffset=False)
+            panel.locator_params(axis="x", nbins=4)
+            if layers.samples is not None and len(layers.samples) <= _MOST_MARKS:
+                panel.autoscale_view()
+                panel.autoscale(False)
+                panel.scatter(*layers.samples.T, s=8, c="white", edgecolors="black", linewidths=0.4)
+
+
+def kind_of(path: Path) -> str:
+    return by_ending(path, _KINDS, "draw a plot in")
+
+
+def write_variogram(path: Path, bins: Sequence["EmpiricalVariogram"], model: "Variogram", name: str) -> None:
+    """The first of `bins` is the one that the model was fitted to; the others are by direction."""
+    kind = kind_of(path)
+    with _files.replacing(path) as scratch, _figure(scratch, kind, (7.5, 5), f"{name}: {model}") as figure:
+        panel = figure.subplots()
+        distances = np.linspace(0, 1.05 * max(each.distance.max(initial=0) for each in bins), 400)[1:]
+        panel.plot(distances, model(distances), color="black", label="model")
+        whole, *directions = bins
+        sizes = 12 + 60 * whole.pairs / whole.pairs.max()
+        panel.scatter(whole.distance, whole.gamma, sizes, "0.35", label="all directions (area by pairs)", zorder=3)
+        for each in directions:
+            panel.plot(each.distance, each.gamma, ".--", linewidth=0.8, label=f"azimuth {each.azimuth:g}°")
+        panel.set(xlabel="distance", ylabel="semivariance", xlim=(0, None), ylim=(0, None))
+        panel.grid(color="0.92")
+        panel.legend()
+
+
+def _paint(panel: Any, layers: Layers, array: np.ndarray, colours: str) -> Any:
+    if isinstance(layers.where, np.ndarray):
+        size = np.clip(60_000 / len(array), 1, 40)
+        return panel.scatter(*layers.where.T, c=array, s=size, cmap=colours, linewidths=0)
+    (west, south), (across, up) = layers.corner, np.multiply(layers.grid.shape, layers.grid.cell)
+    shown = array[tuple(slice(None, None, -(-count // _MOST_PIXELS)) for count in array.shape)]
+    return panel.imshow(shown.T, colours, origin="lower", extent=(west, west + across, south, south + up))
+
+
+@contextlib.contextmanager
+def _figure(path: Path, kind: str, inches: tuple[float, float], title: str) -> Iterator[Any]:
+    """Needs no display, and takes no text for mathematics."""
+    import matplotlib.figure
+    import matplotlib.style
+
+    with (
+        matplotlib.style.context(["default", {"text.parse_math": False}]),
+        warnings.catch_warnings(action="ignore"),  # of letters that the font lacks
+    ):
+        figure = matplotlib.figure.Figure(inches, dpi=130, layout="compressed")
+        figure.suptitle(textwrap.fill(one_line(title), int(11 * inches[0])), fontsize=10)
+        yield figure
+        figure.savefig(path, format=kind, bbox_inches="tight")

@@ -1,0 +1,91 @@
+"""Samples, from the columns of a file."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from vkcompute._tables import columns
+from vkcompute.errors import ArgumentError, FormatError
+from vkcompute.geo._formats import crs
+from vkcompute.geo._formats.source import Column, Source, is_angle
+
+_HUGE = 1e30  # GSLIB marks what is missing with 1E31
+_USUAL_CODES = (-999.0, -999.25, -9999.0, -99999.0)
+
+
+@dataclass(frozen=True, eq=False)
+class Samples:
+    """`points` is (N, 2) or (N, 3) and `values` is (N,), both float64 with NaN for what is missing."""
+
+    points: np.ndarray
+    values: np.ndarray
+    name: str
+    crs: str | None = None  # as "EPSG:28992" or WKT
+    axes: tuple[str, ...] = ("x", "y")  # the names of the coordinates' columns
+    in_degrees: bool = False  # whether the CRS or those names say longitude and latitude
+    external: np.ndarray | None = None
+    notes: tuple[str, ...] = ()  # what is doubtful about the file
+
+
+def samples_of(source: Source, value: Column, axes: Sequence[Column], external: Column, code: float | None) -> Samples:
+    x, y, z = axes
+    places = source.plane(x, y) + ([] if z is None else [source.place(z, "z")])
+    chosen = _only_value(source, places) if value is None else source.place(value, "value")
+    return _read(source, places, chosen, external, code)
+
+
+def targets_of(source: Source, like: Samples, external: Column, code: float | None) -> Samples:
+    """The coordinates are the columns named as the samples' are, or else the usual ones."""
+    found = [source.matches(name) for name in like.axes]
+    if source.is_named and all(len(each) == 1 for each in found):
+        return _read(source, [at for (at,) in found], None, external, code)
+    places = source.plane(None, None)
+    if len(like.axes) == 3:
+        rest = [at for at in source.numeric if at not in places]
+        heights = [at for at in rest if not source.is_named or columns.names_an_axis(source.names[at].split(".")[-1])]
+        places.append(heights[0] if heights else source.place(like.axes[2], "z"))
+    return _read(source, places, None, external, code)
+
+
+def _only_value(source: Source, axes: list[int]) -> int:
+    rest = [at for at in source.numeric if at not in axes and source.names[at]]
+    if not rest:
+        raise FormatError(f"{source.path}: has no column of numbers beside the coordinates, only {source.listed()}")
+    if len(rest) > 1 and source.is_named and not (".xyz" in source.path.name.lower() and rest[0] == len(axes)):
+        raise ArgumentError(f"{source.path}: value: name one of the columns {source.listed(rest)}")
+    return rest[0]
+
+
+def _read(source: Source, axes: list[int], value: int | None, external: Column, code: float | None) -> Samples:
+    path, names, notes = source.path, tuple(source.names[at] for at in axes), []
+    if len(set(axes)) < len(axes):
+        raise ArgumentError(f"{path}: expected another column for each coordinate, got {', '.join(names)}")
+    drift = None if external is None else source.place(external, "external")
+    wanted = sorted({at for at in (*axes, value, drift) if at is not None})
+    table = source.read(wanted)
+    if not len(table):
+        raise FormatError(f"{path}: has no points")
+    table[~(np.abs(table) < _HUGE)] = np.nan
+    if value is not None and (blank := np.isnan(table).all(axis=1)).any() and not blank.all():
+        table = table[~blank]
+    read = dict(zip(wanted, table.T, strict=True))
+
+    def measured(at: int) -> np.ndarray:
+        values = np.where(read[at] == code, np.nan, read[at])
+        if (least := np.fmin.reduce(values)) in _USUAL_CODES:
+            count = f"{least:g} in {np.count_nonzero(values == least):,} of its rows"
+            notes.append(f"{path}: {source.names[at]} is {count}; if that marks no data, give it as the missing code")
+        return values
+
+    points, system = np.column_stack([read[at] for at in axes]), source.crs
+    in_degrees = crs.is_geographic(system, path) if system else all(map(is_angle, names[:2]))
+    if in_degrees and (np.abs(points[:, :2]) > (360, 90)).any():
+        if system:
+            notes.append(f"{path}: claims {system:.40}, but its coordinates are not degrees; that CRS is ignored")
+        system, in_degrees = None, False
+    values = np.full(len(points), np.nan) if value is None else measured(value)
+    name = "" if value is None else source.names[value] if source.is_named else "value"
+    beside = None if drift is None else measured(drift)
+    shown = names if source.is_named else tuple("xyz"[: len(axes)])
+    return Samples(points, values, name, system, shown, in_degrees, beside, tuple(notes))

@@ -1,0 +1,78 @@
+"""Samples in a table of text: CSV, XYZ, GSLIB and their like."""
+
+import gzip
+import itertools
+import re
+from pathlib import Path
+
+from vkcompute import _files
+from vkcompute._formats import decoding
+from vkcompute._tables import body, columns, dialect, rows
+from vkcompute.errors import FormatError
+from vkcompute.geo._formats.source import Source, find_plane, is_angle
+
+_GSLIB_COUNT = re.compile(r"\s*([0-9]{1,4})(?:\s+[-+.\deE]+)*\s*")  # a grid's sizes may follow
+_NUMBER = re.compile(r"[-+]?[.\d][-+.,\deE]*")
+
+
+def read(path: Path) -> Source:
+    text = _text_of(path).rstrip("\0\x1a")
+    names, text = _gslib_header(text)
+    top = dialect.top_of(text, path, "x and y", 2, lambda cells: bool(find_plane(cells)))
+    if names and len(names) != top.width:
+        raise FormatError(f"{path}, line 2: states {len(names)} columns, and the lines below have {top.width}")
+    names = names or _header(top)
+    numeric = [at for at in top.numeric() if not (names and _is_text(top, at))]
+    hints_at_axes = any(columns.names_an_axis(name) or is_angle(name) for name in names[:2])
+    by_place = not names or (top.width <= 3 and len(numeric) >= 2 and not hints_at_axes)
+    return Source(
+        path,
+        names or [str(at + 1) for at in range(top.width)],
+        numeric,
+        lambda wanted: body.read(text, top.dialect(wanted), path),
+        (lambda: top.unnamed(3 if len(numeric) > 2 else 2)) if by_place else None,
+        is_named=bool(names),
+    )
+
+
+def _text_of(path: Path) -> str:
+    if path.suffix.lower() != ".gz":
+        return _files.read_text(path)
+    packed = _files.read_bytes(path)
+    with decoding(path, "UTF-8 text packed by gzip"):
+        return gzip.decompress(packed).decode("utf-8-sig")
+
+
+def _gslib_header(text: str) -> tuple[list[str], str]:
+    """The names under a title and their count, and the text with those lines blank. Other tables have no such names."""
+    _, lines = next(rows.blocks(text), (None, []))
+    start = next((at for at, line in enumerate(lines[1:], 2) if line.strip()), 0)
+    stated = _GSLIB_COUNT.fullmatch(lines[start - 1]) if start else None
+    count = int(stated[1]) if stated else 0
+    named = list(itertools.islice(((at, line) for at, line in enumerate(lines[start:], start) if line.strip()), count))
+    for _, name in named:
+        numbers = [bool(_NUMBER.fullmatch(word)) for word in re.split(r"[\s,;|]+", name.strip())]
+        if all(numbers) or (numbers[0] and sum(numbers) > 1) or sum(numbers) > 2:
+            return [], text
+    if not 2 <= count == len(named):
+        return [], text
+    end = named[-1][0] + 1
+    length = sum(map(len, text[: sum(map(len, lines[:end])) + 2 * end].splitlines(keepends=True)[:end]))
+    return [name.strip() for _, name in named], "\n" * end + text[length:]
+
+
+def _is_text(top: dialect.Top, at: int) -> bool:
+    filled = [row.values[at] for row in top.body if row.cells[at]]
+    return 2 * sum(filled) < len(filled)
+
+
+def _header(top: dialect.Top) -> list[str]:
+    """The line that names the coordinates, or else the first that fits. A comment counts only in the first way."""
+    for row in reversed(top.head):
+        if find_plane(names := top.names(row, units=True)):
+            if top.fits(names):
+                return names[: top.width]
+            if row.cells:
+                raise top.misfit(row)
+    lines = [top.names(row, units=True) for row in top.head if row.cells]
+    return next((names[: top.width] for names in lines if top.fits(names) and sum(map(bool, names)) > 1), [])
