@@ -5,11 +5,12 @@ from collections.abc import Iterable
 from vkcompute import _engine_cases, _text
 from vkcompute._case import Case
 from vkcompute.errors import ArgumentError
+from vkcompute.geo import _cases as geo_cases
 from vkcompute.image import _cases as image_cases
 from vkcompute.mesh import _cases as mesh_cases
 from vkcompute.primitives import _cases as primitive_cases
 
-CASES = (*_engine_cases.CASES, *image_cases.CASES, *primitive_cases.CASES, *mesh_cases.CASES)
+CASES = (*_engine_cases.CASES, *image_cases.CASES, *primitive_cases.CASES, *mesh_cases.CASES, *geo_cases.CASES)
 
 
 def select(only: str | Iterable[str] | None, among: Iterable[Case] = CASES, kind: str = "case") -> list[Case]:

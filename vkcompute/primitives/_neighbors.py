@@ -6,8 +6,9 @@ import numpy as np
 
 from vkcompute._arguments import positive_number, whole_number
 from vkcompute.errors import ArgumentError, ArgumentTypeError
-from vkcompute.primitives._tree import LEAF, POINT_BYTES, Tree
+from vkcompute.primitives._tree import LEAF, POINT_BYTES, Tree, located
 from vkcompute.runtime.array import Array
+from vkcompute.runtime.device import Device
 from vkcompute.runtime.placement import beside, place
 from vkcompute.runtime.registry import DeviceLike
 from vkcompute.runtime.shipped import check_binding, largest_binding
@@ -51,14 +52,14 @@ def knn(
         on_device = asked if isinstance(asked, Array) else chosen.array(asked.astype(np.float32))
         return Neighbors(*Tree(samples, axes).nearest(on_device, k, reach))
     assert isinstance(asked, np.ndarray)
-    centre = np.median(samples[:: -(-len(samples) // 1000)], axis=0).astype(np.float64) if is_wide else None
-    tree = Tree(chosen.array(_columns(samples, centre)), axes)
+    centre = np.median(samples[:: -(-len(samples) // 1000)], axis=0).astype(np.float32) if is_wide else None
+    tree = Tree(_rows(samples, centre, chosen), axes)
     found = Neighbors(np.empty((len(asked), k), np.float32), np.empty((len(asked), k), np.int32))
     step = min(largest_binding(chosen), chosen.limits.memory_bytes // 8) // row_bytes
     for start in range(0, len(asked), step):
         part = slice(start, start + step)
         is_all_points = asked is samples and step >= len(asked)
-        results = tree.nearest(tree.points if is_all_points else chosen.array(_columns(asked[part], centre)), k, reach)
+        results = tree.nearest(tree.points if is_all_points else _rows(asked[part], centre, chosen), k, reach)
         for result, host in zip(results, found, strict=True):
             result._download(host[part])
     return found
@@ -78,9 +79,7 @@ def _check(points: np.ndarray | Array, what: str) -> None:
         raise ArgumentError(f"{what}: expected finite numbers within ±{_LARGEST:g}, got {points[row]} in row {row}")
 
 
-def _columns(points: np.ndarray, centre: np.ndarray | None) -> np.ndarray:
-    """Points as the tree takes them: with a centre, as the nearest float32 from there and what that leaves over."""
-    if centre is None:
-        return points.astype(np.float32, copy=False)
-    rounded = (shifted := points - centre).astype(np.float32)
-    return np.concatenate([rounded, shifted - rounded], axis=1, dtype=np.float32)
+def _rows(points: np.ndarray, centre: np.ndarray | None, device: Device) -> Array:
+    """Points as the tree takes them: float32 as it is, and anything wider from a centre and with remainders."""
+    on_device = device.array(points.astype(np.float32 if centre is None else np.float64, copy=False))
+    return on_device if centre is None else located(on_device, centre)

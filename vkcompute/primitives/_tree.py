@@ -18,6 +18,16 @@ _SORTED_LIST = 32  # the most neighbours that knn.comp keeps without a heap
 _TARGETS_A_LAUNCH = 1 << 20
 
 
+def located(points: Array, centre: np.ndarray, exponent: int = 0) -> Array:
+    """`(points - centre) * 2**exponent` with remainders, for float32 or float64 and a centre that float32 then holds."""
+    count, axes = points.shape
+    result = points.device.empty((count, 2 * axes), np.float32)
+    constants = {"centre": np.resize(np.ldexp(centre, exponent), 3), "is_double": int(points.dtype == np.float64)}
+    run = kernel(points.device, "primitives/locate")
+    run(points.size, points._words(), result, exponent=exponent, count=count, axes=axes, **constants)
+    return result
+
+
 def curve_order(points: Array, axes: int, rounds: int) -> Array:
     """The indices of points along a curve. Each round after the first orders the points that the last could not tell
     apart, within a box of their own, so that neither a far outlier nor a tight cluster leaves a crowd in no order."""

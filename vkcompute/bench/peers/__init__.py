@@ -19,7 +19,7 @@ from vkcompute.runtime import registry
 from vkcompute.runtime.device import Device
 
 _ON_CUDA, _ON_HOST = ("_npp", "_cub", "_cupy", "_torch"), ("_scipy", "_opencv", "_skimage")
-_ON_THE_WALL = ("_skimage",)  # from NumPy to NumPy, a library on the host is a peer of a GPU too
+_ON_THE_WALL = ("_scipy", "_skimage")  # from NumPy to NumPy, a library on the host is a peer of a GPU too
 
 
 class Entry(NamedTuple):

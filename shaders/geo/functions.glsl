@@ -1,0 +1,47 @@
+// Functions to the full precision of REAL, which is float unless the includer defines DOUBLE. GLSL has none for double,
+// and those for float may be good to only 11 bits.
+
+#ifdef DOUBLE
+#define REAL double
+#define REAL3 dvec3
+#define REAL4 dvec4
+const int TERMS = 14;
+const double PI = 3.14159265358979324LF, LN2 = 0.693147180559945309LF;
+#else
+#define REAL float
+#define REAL3 vec3
+#define REAL4 vec4
+const int TERMS = 7;
+const float PI = 3.14159265, LN2 = 0.693147181;
+#endif
+
+// exp(x) - 1, which keeps its precision near 0.
+REAL exp_less_1(REAL x) {
+    x = clamp(x, REAL(-80), REAL(80));
+    REAL twos = floor(x / LN2 + 0.5), r = x - twos * LN2, sum = 1.0;
+    [[unroll]] for (int n = TERMS; n > 1; n--) sum = 1.0 + sum * r * (REAL(1) / n);
+    REAL scale = intBitsToFloat((int(twos) + 127) << 23);
+    return scale * (sum * r) + (scale - 1.0);
+}
+
+// For x above 0, and a result within float32's range.
+REAL power_of(REAL x, REAL exponent) {
+    int twos = (floatBitsToInt(float(x) * 1.4142135) >> 23) - 127;
+    REAL m = x * intBitsToFloat((127 - twos) << 23), s = (m - 1.0) / (m + 1.0), sum = 0.0;
+    [[unroll]] for (int n = TERMS - 3; n >= 0; n--) sum = sum * s * s + REAL(2) / (2 * n + 1);
+    REAL whole = floor(exponent * twos), rest = fma(exponent, REAL(twos), -whole);
+    return intBitsToFloat((clamp(int(whole), -126, 127) + 127) << 23) * (1.0 + exp_less_1(rest * LN2 + exponent * s * sum));
+}
+
+// 1 - sin(x) / x, for x within a quarter turn of 0.
+REAL less_sinc(REAL x) {
+    REAL sum = 0.0;
+    [[unroll]] for (int n = TERMS - 1; n > 0; n--) sum = x * x * (REAL(1) / (2 * n * (2 * n + 1))) * (1.0 - sum);
+    return sum;
+}
+
+// sin(pi x)
+REAL sin_pi(REAL x) {
+    REAL turns = floor(x + 0.5), r = PI * (x - turns);
+    return (fract(0.5 * turns) == 0.0 ? r : -r) * (1.0 - less_sinc(r));
+}

@@ -1,0 +1,32 @@
+#version 450
+#extension GL_GOOGLE_include_directive : require
+#extension GL_EXT_control_flow_attributes : require
+
+// The inverse of the transposed Cholesky factor of one panel's block on the diagonal, row by row.
+//
+// The block, with the identity below it, is itself a tall matrix. An invocation has one row, which shifts as in
+// krige.comp. A pivot that is not positive gives NaN or infinity. Launch 128 invocations.
+
+layout(local_size_x = 128) in;
+
+layout(binding = 0) readonly buffer Tall { double tall[]; };
+layout(binding = 1) writeonly buffer Inverses { double inverses[]; };
+layout(push_constant) uniform Arguments { uint stride, panel; };
+
+shared double columns[2][64];
+
+void main() {
+    uint own = gl_LocalInvocationIndex;
+    double row[64];
+    [[unroll]] for (uint j = 0u; j < 64u; j++) {
+        double entry = tall[(64u * panel + j) * stride + 64u * panel + own % 64u];
+        row[j] = own < 64u ? entry : own == 64u + j ? 1.0 : 0.0;
+    }
+    [[dont_unroll]] for (uint step = 0u; step < 64u; step++) {
+        if (own < 64u) columns[step % 2u][(own - step) % 64u] = own < step ? 0.0 : row[0];
+        barrier();
+        double pivot = max(columns[step % 2u][0], 0.0), factor = row[0] / pivot;
+        if (own >= 64u) inverses[(64u * panel + own - 64u) * 64u + step] = row[0] / sqrt(pivot);
+        [[unroll]] for (uint j = 1u; j < 64u; j++) row[j - 1u] = row[j] - factor * columns[step % 2u][j];
+    }
+}

@@ -1,0 +1,49 @@
+// The two products that finish one panel of a tall matrix. First the earlier panels times `factor`, which is L, are
+// taken from it. Then, with `is_scaling`, it is multiplied by `factor`, which is tall_invert's block.
+//
+// A group has a tile of 128 by 64, and an invocation 8 by 4 of that. The next slices are loaded while the last are
+// multiplied. Launch 256 invocations a tile.
+
+layout(local_size_x = 256) in;
+
+#include "tall.glsl"
+
+layout(binding = 0) buffer Tall { REAL tall[]; };
+layout(binding = 1) readonly buffer Factor { REAL factor[]; };
+layout(push_constant) uniform Arguments { uint stride, first_tile, panel, factor_stride, factor_start, is_scaling; };
+
+shared REAL lefts[8 * 128], rights[8 * 64];
+
+void main() {
+    uint lane = gl_LocalInvocationIndex, top = (first_tile + gl_WorkGroupID.x) * 128u;
+    uint depth = is_scaling != 0u ? 64u : 64u * panel;
+    uint left_at = ((is_scaling != 0u ? 64u * panel : 0u) + lane / 128u) * stride + top + lane % 128u;
+    uint right_at = factor_start + lane / 64u * factor_stride + lane % 64u;
+    REAL sums[8][4], next[6];
+    [[unroll]] for (uint i = 0u; i < 32u; i++) sums[i / 4u][i % 4u] = 0.0;
+    [[unroll]] for (uint i = 0u; i < 4u; i++) next[i] = tall[left_at + 2u * i * stride];
+    [[unroll]] for (uint i = 0u; i < 2u; i++) next[4u + i] = factor[right_at + 4u * i * factor_stride];
+    [[dont_unroll]] for (uint done = 0u; done < depth; done += 8u) {
+        barrier();
+        [[unroll]] for (uint i = 0u; i < 4u; i++) lefts[lane + 256u * i] = next[i];
+        [[unroll]] for (uint i = 0u; i < 2u; i++) rights[lane + 256u * i] = next[4u + i];
+        uint ahead = min(done + 8u, depth - 8u);
+        [[unroll]] for (uint i = 0u; i < 4u; i++) next[i] = tall[left_at + (ahead + 2u * i) * stride];
+        [[unroll]] for (uint i = 0u; i < 2u; i++) next[4u + i] = factor[right_at + (ahead + 4u * i) * factor_stride];
+        barrier();
+        [[unroll]] for (uint slice = 0u; slice < 8u; slice++) {
+            REAL right[4];
+            [[unroll]] for (uint j = 0u; j < 4u; j++) right[j] = rights[slice * 64u + lane / 16u * 4u + j];
+            [[unroll]] for (uint i = 0u; i < 8u; i++) {
+                REAL left = lefts[slice * 128u + lane % 16u + 16u * i];
+                [[unroll]] for (uint j = 0u; j < 4u; j++) sums[i][j] += left * right[j];
+            }
+        }
+    }
+    memoryBarrierBuffer();
+    barrier();
+    [[unroll]] for (uint i = 0u; i < 32u; i++) {
+        uint at = (64u * panel + lane / 16u * 4u + i / 8u) * stride + top + lane % 16u + 16u * (i % 8u);
+        tall[at] = is_scaling != 0u ? sums[i % 8u][i / 8u] : tall[at] - sums[i % 8u][i / 8u];
+    }
+}

@@ -1,0 +1,28 @@
+"""Spatial interpolation: variograms, kriging and inverse distance weighting."""
+
+from vkcompute.geo._empirical import empirical_variogram, fit_variogram
+from vkcompute.geo._formats import Samples, read_samples
+from vkcompute.geo._idw import adaptive_idw, idw
+from vkcompute.geo._krige import cross_validate, krige
+from vkcompute.geo._thin import thin
+from vkcompute.geo._types import CrossValidation, DataWarning, EmpiricalVariogram, Estimates, Grid
+from vkcompute.geo._variogram import Structure, Variogram
+
+__all__ = [
+    "CrossValidation",
+    "DataWarning",
+    "EmpiricalVariogram",
+    "Estimates",
+    "Grid",
+    "Samples",
+    "Structure",
+    "Variogram",
+    "adaptive_idw",
+    "cross_validate",
+    "empirical_variogram",
+    "fit_variogram",
+    "idw",
+    "krige",
+    "read_samples",
+    "thin",
+]

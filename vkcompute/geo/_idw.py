@@ -1,0 +1,166 @@
+"""Inverse distance weighting."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from vkcompute._arguments import positive_number, real_numbers, whole_number
+from vkcompute.errors import ArgumentError
+from vkcompute.geo._samples import SampleSet
+from vkcompute.geo._targets import Neighborhood, Progress, Targets
+from vkcompute.primitives._tree import Tree
+from vkcompute.runtime.array import Array
+from vkcompute.runtime.registry import DeviceLike
+from vkcompute.runtime.shipped import filled, kernel
+
+_MOST_NEIGHBORS = 256
+_RUN = 1 << 14  # samples a launch
+_FARTHEST = 1e17  # in the device's unit: nearer than idw_all.comp's padding
+_PAIRS_ON_A_CPU = 1 << 28  # between two reports of progress
+
+
+class Adaptation(NamedTuple):
+    levels: np.ndarray
+    k: int
+    expected: float  # distance, in the device's unit
+
+
+def idw(
+    points: Any,
+    values: Any,
+    targets: Any,
+    power: float = 2,
+    neighbors: int | None = None,
+    *,
+    radius: float | None = None,
+    min_neighbors: int = 1,
+    missing: Any = None,
+    progress: Progress | None = None,
+    device: DeviceLike = None,
+) -> Any:
+    """The mean of the values, weighted by distance to the minus `power`, at targets or on a `Grid`.
+
+    Each target uses its nearest `neighbors`, or else all samples, within `radius`. It is NaN with fewer than
+    `min_neighbors`, and on a sample it has that sample's value.
+    """
+    near, exponent = (
+        Neighborhood.of(neighbors, min_neighbors, radius, _MOST_NEIGHBORS, "idw"),
+        _powers(power, (), "idw: power"),
+    )
+    return _weighted(
+        SampleSet(points, values, None, missing, device, "idw"), targets, float(exponent), near, progress, "idw"
+    )
+
+
+def adaptive_idw(
+    points: Any,
+    values: Any,
+    targets: Any,
+    levels: Any = (0.5, 1, 2, 3, 4),
+    neighbors: int | None = None,
+    *,
+    k: int = 10,
+    area: float | None = None,
+    radius: float | None = None,
+    min_neighbors: int = 1,
+    missing: Any = None,
+    progress: Progress | None = None,
+    device: DeviceLike = None,
+) -> Any:
+    """As `idw`, with a power that runs through five `levels` from where samples are dense to where they are sparse.
+
+    That is judged by the mean distance of a target's `k` nearest samples, over the distance to the nearest that is
+    expected of as many random points in `area`: by default their bounding box, and in 3D a volume.
+    """
+    near = Neighborhood.of(neighbors, min_neighbors, radius, _MOST_NEIGHBORS, "adaptive_idw")
+    powers, k = _powers(levels, (5,), "adaptive_idw: levels"), whole_number(k, 1, _MOST_NEIGHBORS, "adaptive_idw: k")
+    samples = SampleSet(points, values, None, missing, device, "adaptive_idw")
+    room = (
+        math.prod(float(np.ptp(axis)) for axis in samples.points.T)
+        if area is None
+        else positive_number(area, "adaptive_idw: area")
+    )
+    if not room:
+        raise ArgumentError("adaptive_idw: the samples' bounding box is flat, so they have no density; give area")
+    adaptation = Adaptation(
+        powers, min(k, len(samples)), expected_distance(len(samples), room, samples.axes) * samples.scale
+    )
+    return _weighted(samples, targets, adaptation, near, progress, "adaptive_idw")
+
+
+def expected_distance(count: int, room: float, axes: int) -> float:
+    """From a place to the nearest of some random points."""
+    return (
+        0.5 * math.sqrt(room / count)
+        if axes == 2
+        else math.gamma(4 / 3) * (3 * room / (4 * math.pi * count)) ** (1 / 3)
+    )
+
+
+def _powers(given: Any, shape: tuple[int, ...], what: str) -> np.ndarray:
+    if ((powers := real_numbers(given, shape, what)) < 0).any() or powers.max() > 100:
+        raise ArgumentError(f"{what}: expected 0 to 100, got {given}")
+    return powers
+
+
+def _weighted(
+    samples: SampleSet, given: Any, power: float | Adaptation, near: Neighborhood, progress: Progress | None, what: str
+) -> Any:
+    targets, values = Targets(given, samples, 1, what), samples.scaled(samples.columns)
+    near = near._replace(radius=near.radius * samples.scale)
+    most = targets.count if near.most or samples.device.is_gpu else max(_PAIRS_ON_A_CPU // len(samples), 2048)
+    for piece in targets.pieces(4 * _listed(power, near), progress, most):
+        targets.store(
+            piece, *launch(samples.tree, values, samples.sites(targets.places(piece)), power, near, targets.units)
+        )
+    return targets.results()[0]
+
+
+def _listed(power: float | Adaptation, near: Neighborhood) -> int:
+    return max(near.most or 1, near.fewest, power.k if isinstance(power, Adaptation) else 1)
+
+
+def launch(
+    tree: Tree, values: Array, sites: Array, power: float | Adaptation, near: Neighborhood, units: dict[str, float]
+) -> tuple[Array, Array]:
+    """The estimates, as one row, and each target's status. The radius is in the device's unit."""
+    device, count, listed = sites.device, len(sites), _listed(power, near)
+    distances, neighbors = tree.nearest(sites, listed)
+    shape = {"count": count, "listed": listed}
+    radius = min(
+        near.radius * (1 + 2.0**-22), _FARTHEST
+    )  # a sample at just that distance counts, however it is rounded
+    if isinstance(power, Adaptation):
+        powers = device.empty(count, np.float32)
+        kernel(device, "geo/idw_powers")(count, distances, powers, **power._asdict(), **shape)
+    else:
+        powers = filled(device, (count,), power)
+    sums = device.zeros((0 if near.most else count, 2), np.float32)
+    for first in range(0, 0 if near.most else len(values), _RUN):
+        run = kernel(
+            device,
+            "geo/idw_all",
+            axes=sites.shape[1] // 2,
+            IS_PLAIN=isinstance(power, float) and (power, near.radius) == (2, math.inf),
+        )
+        where = {"first": first, "end": min(first + _RUN, len(values)), "radius": radius}
+        run(-(-count // 4), tree.points, values, sites, distances, powers, sums, **shape, **where)
+        device._pause()
+    results, status = device.empty((1, count), np.float32), device.empty(count, np.int32)
+    kernel(device, "geo/idw")(
+        count,
+        values,
+        distances,
+        neighbors,
+        powers,
+        sums,
+        results,
+        status,
+        k=near.most or 0,
+        fewest=near.fewest,
+        radius=radius,
+        **shape,
+        **units,
+    )
+    return results, status

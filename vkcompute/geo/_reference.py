@@ -1,0 +1,84 @@
+"""The interpolators in float64 NumPy. Kriging's is also what solves again whatever a device doubts."""
+
+import numpy as np
+
+from vkcompute.geo._system import System
+
+_WORST_CONDITION = 1e12
+_ENTRIES_AT_ONCE = 1 << 19
+
+
+def krige_near(
+    system: System,
+    points: np.ndarray,
+    columns: np.ndarray,
+    targets: np.ndarray,
+    externals: np.ndarray,
+    neighbors: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Estimates and variances from each target's row of samples, in which -1 is none. NaN where it is singular."""
+    results, counts = np.full((2, len(targets)), np.nan), (neighbors >= 0).sum(axis=1)
+    for count in np.unique(counts[counts > 0]).tolist():
+        alike = np.flatnonzero(counts == count)
+        for rows in np.array_split(alike, len(alike) * (count + 4) ** 2 // _ENTRIES_AT_ONCE + 1):
+            near = neighbors[rows, :count]
+            places = points[near].astype(np.float64) - targets[rows, None]
+            results[:, rows] = _solved(system, places, columns[near].astype(np.float64), externals[rows])
+    return results[0], results[1]
+
+
+def _solved(
+    system: System, places: np.ndarray, columns: np.ndarray, externals: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The textbook's bordered systems, for places from each target. Their parts are scaled to about 1."""
+    count, sill = places.shape[1], 0 if system.mean is None else system.model.sill
+    covariances = sill - system.model._gamma(places[:, :, None] - places[:, None])
+    unit = _or_1(np.abs(covariances).max(axis=(1, 2)))[:, None]
+    centre, drifts = places.mean(axis=1, keepdims=True), columns[:, :, 1:] - columns[:, :1, 1:]
+    size, sizes = (
+        _or_1(np.abs(places - centre).max(axis=(1, 2), keepdims=True)),
+        _or_1(np.abs(drifts).max(axis=1, keepdims=True)),
+    )
+    terms = system.terms(places - centre, drifts / sizes, size, False)
+    at_target = system.terms(-centre, (externals[:, None] - columns[:, :1, 1:]) / sizes, size, True)[:, 0]
+    matrices = np.block(
+        [[covariances / unit[:, None], terms], [terms.swapaxes(1, 2), np.zeros((len(terms), *terms.shape[2:] * 2))]]
+    )
+    sides = np.concatenate([(sill - system.to_target(places)) / unit, at_target], axis=1)
+
+    is_sound, weights = np.linalg.cond(matrices, 1) < _WORST_CONDITION, np.full(sides.shape, np.nan)
+    weights[is_sound] = np.linalg.solve(matrices[is_sound], sides[is_sound, :, None])[..., 0]
+    mean = columns[:, 0, 0] if system.mean is None else np.full(len(places), system.mean)
+    estimate = mean + (weights[:, :count] * (columns[:, :, 0] - mean[:, None])).sum(axis=1)
+    return estimate, np.maximum(sill - system.within_block - unit[:, 0] * (weights * sides).sum(axis=1), 0)
+
+
+def _or_1(sizes: np.ndarray) -> np.ndarray:
+    return np.where(sizes > 0, sizes, 1)
+
+
+def krige_all(
+    system: System, points: np.ndarray, values: np.ndarray, targets: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Ordinary or universal kriging from all samples, by one LU factorization of the bordered matrix."""
+    from scipy import linalg
+
+    centre, size = points.mean(axis=0), np.ptp(points)
+    terms, at_targets = (system.terms(each - centre, each[:, :0], size, each is targets) for each in (points, targets))
+    gammas = np.array([system.model._gamma(points - point) for point in points])
+    sides = np.vstack([[system.to_target(targets - point) for point in points], at_targets.T])
+    weights = linalg.lu_solve(
+        linalg.lu_factor(np.block([[gammas, terms], [terms.T, np.zeros(terms.shape[1:] * 2)]])), sides
+    )
+    return values @ weights[: len(points)], (weights * sides).sum(axis=0) - system.within_block
+
+
+def idw(distances: np.ndarray, values: np.ndarray, powers: np.ndarray | float) -> np.ndarray:
+    """From a row of distances, none of them 0, for each target."""
+    weights = distances ** -np.reshape(powers, (-1, 1))
+    return (weights * values).sum(axis=1) / weights.sum(axis=1)
+
+
+def adaptive_powers(distances: np.ndarray, expected: float, levels: tuple[float, ...]) -> np.ndarray:
+    membership = 0.5 - 0.5 * np.cos(np.pi / 2 * np.minimum(distances.mean(axis=1) / expected, 2))
+    return np.interp(membership, (0.1, 0.3, 0.5, 0.7, 0.9), levels)

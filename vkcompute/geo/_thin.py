@@ -1,0 +1,53 @@
+"""Thinning a scan to its ground."""
+
+from typing import Any
+
+import numpy as np
+
+from vkcompute.errors import ArgumentError
+from vkcompute.geo._samples import NO_DATA, numbers, placed
+from vkcompute.geo._types import sizes_of
+from vkcompute.primitives import argsort, compact, sort
+from vkcompute.primitives._rows import gather
+from vkcompute.runtime.array import Array
+from vkcompute.runtime.device import Device
+from vkcompute.runtime.registry import DeviceLike
+from vkcompute.runtime.shipped import kernel, largest_binding
+
+
+def thin(points: Any, cell: Any, *, device: DeviceLike = None) -> Any:
+    """The indices, ascending, of the lowest of points of shape (N, 3) in each cell of x and y.
+
+    The cells' edges are at whole multiples of `cell`. Of equally low points the first is kept, and none that has a NaN.
+    """
+    given, chosen = placed(points, device, "thin: points")
+    host, sizes = numbers(given, "thin: points"), sizes_of(cell, 2, "thin: cell")
+    if host.ndim != 2 or host.shape[1] != 3:
+        raise ArgumentError(f"thin: points: expected shape (N, 3), got {host.shape}")
+    kept = np.flatnonzero((np.abs(host) < NO_DATA).all(axis=1))
+    if len(kept):
+        x, y = (np.floor(host[kept, axis] / sizes[axis]) for axis in range(2))
+        if not (count := (np.ptp(x) + 1) * (np.ptp(y) + 1)) < 2**32:
+            raise ArgumentError(f"thin: cell: {cell} gives {count:.3g} cells, and the most is 2³²; take larger ones")
+        cells = ((x - x.min()) * (np.ptp(y) + 1) + y - y.min()).astype(np.uint32)
+        heights = host[kept, 2] - host[kept, 2].min()
+        kept = kept[_lowest(cells, heights.astype(np.float32), chosen)]
+    return chosen.array(kept.astype(np.int32)) if isinstance(given, Array) else kept
+
+
+def _lowest(cells: np.ndarray, heights: np.ndarray, device: Device) -> np.ndarray:
+    """More points than fit a binding are halved: by their cells, or if they share one, as they come."""
+    if 4 * len(cells) > largest_binding(device):
+        is_early = cells <= (int(cells.min()) + int(cells.max())) // 2
+        is_one = is_early.all()
+        halves = (
+            np.array_split(np.arange(len(cells)), 2)
+            if is_one
+            else [np.flatnonzero(side) for side in (is_early, ~is_early)]
+        )
+        found = np.sort(np.concatenate([half[_lowest(cells[half], heights[half], device)] for half in halves]))
+        return found[_lowest(cells[found], heights[found], device)] if is_one else found
+    order = argsort(device.array(heights))
+    keys, order = sort(gather(device.array(cells), order), order)
+    kernel(device, "geo/firsts")(len(keys), keys, flags := device.empty(len(keys), np.uint32), count=len(keys))
+    return sort(compact(order, flags)).numpy()

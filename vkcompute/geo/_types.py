@@ -1,0 +1,93 @@
+"""What the interpolators take and give."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from vkcompute._arguments import real_numbers, whole_number
+from vkcompute.errors import ArgumentError
+
+_MOST_CELLS = 2**31 - 1
+
+
+class DataWarning(UserWarning):
+    """Something about the samples or the model bears on the result. The message says what was done, or what to do."""
+
+
+class Estimates(NamedTuple):
+    """Both are NaN at a target that was left empty."""
+
+    estimate: Any
+    variance: Any
+
+
+@dataclass(frozen=True, eq=False)
+class CrossValidation:
+    """Each sample, estimated from the others. A sample that was dropped has NaN, and merged ones share their figures."""
+
+    estimate: np.ndarray
+    variance: np.ndarray
+    residual: np.ndarray  # the value less the estimate
+    rmse: float
+
+
+@dataclass(frozen=True, eq=False)
+class EmpiricalVariogram:
+    """An entry for each bin that has a pair."""
+
+    distance: np.ndarray  # the pairs' mean
+    gamma: np.ndarray
+    pairs: np.ndarray
+    azimuth: float | None = None
+    dip: float = 0.0
+
+
+@dataclass(frozen=True, init=False)
+class Grid:
+    """Cells in 2D or 3D, in the order x, y, z. Cell `[i, j]` has its centre at `origin + (i, j) * cell`."""
+
+    origin: tuple[float, ...]
+    cell: tuple[float, ...]
+    shape: tuple[int, ...]
+
+    def __init__(self, origin: Any, cell: Any, shape: Any) -> None:
+        if np.shape(shape) not in ((2,), (3,)):
+            raise ArgumentError(f"Grid: shape: expected two or three counts of cells, got {shape!r:.80}")
+        counts = tuple(whole_number(count, 1, _MOST_CELLS, "Grid: shape") for count in shape)
+        if math.prod(counts) > _MOST_CELLS:
+            raise ArgumentError(f"Grid: shape: {counts} is over {_MOST_CELLS:,} cells; take larger ones")
+        object.__setattr__(self, "origin", tuple(real_numbers(origin, (len(counts),), "Grid: origin").tolist()))
+        object.__setattr__(self, "cell", tuple(sizes_of(cell, len(counts), "Grid: cell").tolist()))
+        object.__setattr__(self, "shape", counts)
+
+    @classmethod
+    def covering(cls, points: Any, cell: Any) -> "Grid":
+        """The fewest cells that hold the finite points, with their edges at whole multiples of `cell`."""
+        places = np.asarray(points, np.float64)
+        if places.ndim != 2 or places.shape[1] not in (2, 3) or not (finite := np.isfinite(places).all(axis=1)).any():
+            raise ArgumentError(
+                f"Grid.covering: points: expected finite ones of shape (N, 2) or (N, 3), got {places.shape}"
+            )
+        sizes = sizes_of(cell, places.shape[1], "Grid.covering: cell")
+        low, high = np.floor(places[finite].min(axis=0) / sizes), np.ceil(places[finite].max(axis=0) / sizes)
+        if not (counts := np.maximum(high - low, 1)).prod() <= _MOST_CELLS:
+            raise ArgumentError(f"Grid.covering: cell: {cell} gives {counts.prod():.3g} cells; take larger ones")
+        return cls((low + 0.5) * sizes, sizes, counts.astype(int))
+
+    def points(self) -> np.ndarray:
+        """The centres, of shape `(*shape, axes)`."""
+        return self._centres(slice(0, math.prod(self.shape))).reshape(*self.shape, -1)
+
+    def _centres(self, cells: slice) -> np.ndarray:
+        indices = np.unravel_index(np.arange(cells.start, cells.stop), self.shape)
+        return np.column_stack(
+            [first + at * size for first, at, size in zip(self.origin, indices, self.cell, strict=True)]
+        )
+
+
+def sizes_of(size: Any, axes: int, what: str) -> np.ndarray:
+    if ((sizes := real_numbers(size, (axes,), what)) <= 0).any():
+        raise ArgumentError(f"{what}: expected sizes above 0, got {size}")
+    return sizes

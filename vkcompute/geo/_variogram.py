@@ -1,0 +1,230 @@
+"""Variogram models."""
+
+from __future__ import annotations
+
+import dataclasses
+import json
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from vkcompute import _files
+from vkcompute._arguments import option, positive_number, real_numbers
+from vkcompute._files import PathLike
+from vkcompute.errors import ArgumentError, ArgumentTypeError, Error, FormatError
+from vkcompute.geo import _conventions
+
+_FORMAT = 1
+_MOST_STRUCTURES = 8
+_LARGEST_FILE = 1 << 20
+
+
+def rotation(azimuth: float, dip: float = 0, rake: float = 0) -> np.ndarray:
+    """The major, minor and third axes as rows, for GSLIB's angles in degrees."""
+    matrix = np.eye(3)
+    for angle, (p, q) in ((90 - azimuth, (0, 1)), (-dip, (2, 0)), (rake, (1, 2))):
+        turn, cos, sin = np.eye(3), math.cos(math.radians(angle)), math.sin(math.radians(angle))
+        turn[[p, p, q, q], [p, q, p, q]] = cos, sin, -sin, cos
+        matrix = turn @ matrix
+    return matrix
+
+
+@dataclass(frozen=True)
+class Structure:
+    """One term of a variogram, with the meanings of `Variogram`'s arguments."""
+
+    kind: str
+    partial_sill: float
+    range: float
+    exponent: float | None
+    angles: tuple[float, ...]
+    ratios: tuple[float, ...]
+
+    @property
+    def _axes(self) -> np.ndarray:
+        """The rows that take a lag to its parts in ranges."""
+        return rotation(*self.angles) / (self.range * np.array([1, *self.ratios]))[:, None]
+
+    def _gamma(self, lags: np.ndarray) -> np.ndarray:
+        scaled = lags @ self._axes[:, : lags.shape[-1]].T
+        return self.partial_sill * shape_of(self.kind, np.sqrt(np.einsum("...i,...i", scaled, scaled)), self.exponent)
+
+    def __str__(self) -> str:
+        details = [f"partial sill {self.partial_sill:.6g}", f"range {self.range:.6g}"]
+        details += [f"exponent {self.exponent:.4g}"] if self.exponent else []
+        if self.ratios != (1, 1):
+            details += [
+                f"{name} {'/'.join(f'{each:g}' for each in getattr(self, name))}" for name in ("angles", "ratios")
+            ]
+        return f"{self.kind} ({', '.join(details)})"
+
+
+def shape_of(kind: str, h: np.ndarray, exponent: float | None = None) -> np.ndarray:
+    """A structure of sill 1, at distances in ranges."""
+    if kind == "spherical":
+        return (within := np.minimum(h, 1)) * (1.5 - 0.5 * within * within)
+    if kind in ("exponential", "gaussian"):
+        return -np.expm1(-3 * (h if kind == "exponential" else h * h))
+    return 1 - np.sinc(h) if kind == "hole" else h ** (exponent or 1)
+
+
+@dataclass(frozen=True, init=False, repr=False)
+class Variogram:
+    """A nugget and one structure, or with `a + b` several.
+
+    `range` is the practical range along the major axis. `angles` are GSLIB's: the azimuth in degrees clockwise from
+    north, and in 3D the dip and rake. `ratios` are the ranges along the other axes over the major one. "power" and
+    "linear" have no sill: they reach `partial_sill` at `range` and rise on.
+    """
+
+    KINDS: ClassVar = ("spherical", "exponential", "gaussian", "power", "linear", "hole")  # as the shaders number them
+
+    nugget: float
+    structures: tuple[Structure, ...]
+
+    def __init__(
+        self,
+        kind: str,
+        partial_sill: float,
+        range: float | None = None,
+        nugget: float = 0,
+        *,
+        exponent: float | None = None,
+        angles: Any = 0,
+        ratios: Any = 1,
+    ) -> None:
+        option(kind := kind.lower() if isinstance(kind, str) else kind, self.KINDS, "Variogram: kind")
+        sill, nugget = (
+            float(real_numbers(value, (), f"Variogram: {name}"))
+            for name, value in (("partial_sill", partial_sill), ("nugget", nugget))
+        )
+        if min(sill, nugget) < 0:
+            raise ArgumentError(f"Variogram: expected no negative partial_sill or nugget, got {sill:g} and {nugget:g}")
+        if range is None and kind not in ("power", "linear"):
+            raise ArgumentTypeError(f"Variogram: a {kind} model needs a range")
+        if (exponent is None) == (kind == "power") or (
+            exponent is not None and positive_number(exponent, "Variogram: exponent") >= 2
+        ):
+            raise ArgumentError(
+                f"Variogram: the power model alone has an exponent, above 0 and below 2; got {exponent}"
+            )
+        reach = 1.0 if range is None else positive_number(range, "Variogram: range")
+        turns, shares = _padded(angles, 3, 0, "Variogram: angles"), _padded(ratios, 2, 1, "Variogram: ratios")
+        if min(shares) <= 0:
+            raise ArgumentError(f"Variogram: ratios: expected numbers above 0, got {ratios}")
+        self._set(nugget, (Structure(kind, sill, reach, exponent and float(exponent), turns, shares),))
+
+    def _set(self, nugget: float, structures: tuple[Structure, ...]) -> Variogram:
+        if len(structures) > _MOST_STRUCTURES:
+            raise ArgumentError(f"Variogram: expected at most {_MOST_STRUCTURES} structures, got {len(structures)}")
+        object.__setattr__(self, "nugget", nugget)
+        object.__setattr__(self, "structures", structures)
+        return self
+
+    def __add__(self, other: Variogram) -> Variogram:
+        if not isinstance(other, Variogram):
+            return NotImplemented
+        return object.__new__(Variogram)._set(self.nugget + other.nugget, self.structures + other.structures)
+
+    @property
+    def kind(self) -> str:
+        """This and `range` are those of the structure with the longest range."""
+        return max(self.structures, key=lambda each: each.range).kind
+
+    @property
+    def range(self) -> float:
+        return max(each.range for each in self.structures)
+
+    @property
+    def partial_sill(self) -> float:
+        """Of all structures together."""
+        return sum(each.partial_sill for each in self.structures)
+
+    @property
+    def sill(self) -> float:
+        """With the nugget. It is infinite for a model that rises for ever."""
+        rises = any(each.kind in ("power", "linear") and each.partial_sill for each in self.structures)
+        return math.inf if rises else self.nugget + self.partial_sill
+
+    def __call__(self, distance: Any, azimuth: float | None = None, dip: float = 0) -> np.ndarray:
+        """The semivariance at distances along a direction, by default the first structure's major axis."""
+        direction = rotation(*self.structures[0].angles) if azimuth is None else rotation(azimuth, dip)
+        return self._gamma(np.multiply.outer(np.asarray(distance, np.float64), direction[0]))
+
+    def _gamma(self, lags: np.ndarray) -> np.ndarray:
+        return self.nugget * lags.any(axis=-1) + self._structured(lags)
+
+    def _structured(self, lags: np.ndarray) -> np.ndarray:
+        return np.sum([each._gamma(lags) for each in self.structures], axis=0)
+
+    def __str__(self) -> str:
+        return " + ".join([f"nugget {self.nugget:.6g}", *map(str, self.structures)])
+
+    def __repr__(self) -> str:
+        return f"<Variogram {self}>"
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"format": _FORMAT, "nugget": self.nugget, "structures": list(map(dataclasses.asdict, self.structures))}
+
+    @classmethod
+    def from_dict(cls, stored: Mapping[str, Any]) -> Variogram:
+        if not isinstance(stored, Mapping) or not {"format", "nugget", "structures"} <= stored.keys():
+            raise FormatError("not a variogram model: expected the fields format, nugget and structures")
+        if stored["format"] != _FORMAT:
+            raise FormatError(
+                f"a variogram model of format {stored['format']!r:.20}, and this vkcompute reads {_FORMAT}"
+            )
+        try:
+            first, *rest = stored["structures"]
+            return sum((cls(**each) for each in rest), cls(**first, nugget=stored["nugget"]))
+        except (TypeError, ValueError) as error:
+            cause = error if isinstance(error, Error) else f"its structures are not as `save` writes them ({error})"
+            raise FormatError(f"not a variogram model: {cause}") from None
+
+    def save(self, path: PathLike) -> None:
+        """As JSON."""
+        with _files.replacing(path) as scratch:
+            scratch.write_text(json.dumps(self.to_dict(), indent=1) + "\n", "utf-8")
+
+    @classmethod
+    def load(cls, path: PathLike) -> Variogram:
+        text = _files.read_text(path, _LARGEST_FILE)
+        try:
+            return cls.from_dict(json.loads(text, object_pairs_hook=_without_repeats))
+        except (ValueError, RecursionError) as error:
+            raise FormatError(f"{path}: {'' if isinstance(error, Error) else 'not JSON: '}{error}") from None
+
+    @classmethod
+    def from_gstat(
+        cls, psill: float, model: str, range: float = 0, nugget: float = 0, *, anis: Any = None
+    ) -> Variogram:
+        """From the arguments of R gstat's `vgm`, in their order. Nest several with `+`."""
+        return cls(**_conventions.from_gstat(psill, model, range, nugget, anis))
+
+    @classmethod
+    def from_pykrige(
+        cls,
+        variogram_model: str,
+        variogram_parameters: Any,
+        *,
+        anisotropy_scaling: float = 1,
+        anisotropy_angle: float = 0,
+    ) -> Variogram:
+        """From the arguments of PyKrige's 2D classes. The parameters are its list or its dict."""
+        return cls(
+            **_conventions.from_pykrige(variogram_model, variogram_parameters, anisotropy_scaling, anisotropy_angle)
+        )
+
+
+def _padded(given: Any, count: int, rest: float, what: str) -> tuple[float, ...]:
+    listed = list(given) if np.iterable(given) else [given]
+    return tuple(real_numbers(listed + [rest] * (count - len(listed)), (count,), what).tolist())
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    if len(fields := dict(pairs)) < len(pairs):
+        raise FormatError(f"a field is given twice among {', '.join(name for name, _ in pairs):.200}")
+    return fields
