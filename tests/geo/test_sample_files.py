@@ -185,6 +185,18 @@ def test_real_shapefiles_and_geojson(data, tmp_path):
         read_targets(tmp_path / "t.geojson", utm)
 
 
+def test_a_shapefile_with_a_part_lost_or_cut_short(data, tmp_path):
+    for ending, length, cause in (
+        (".shp", 3000, "baltim.shx"),
+        (".shx", None, "baltim.dbf"),
+        (".dbf", None, "cut short"),
+    ):
+        whole = (data / "geo/shapefile/baltim").with_suffix(ending)
+        (tmp_path / whole.name).write_bytes(whole.read_bytes()[:length])
+        with pytest.raises(vkc.Error, match=cause):
+            read_samples(tmp_path / "baltim.shp", "PRICE")
+
+
 def test_a_missing_extra_gives_the_install_line(read, monkeypatch):
     monkeypatch.setitem(sys.modules, "pyogrio.raw", None)
     with pytest.raises(vkc.UnavailableError, match=r"a\.geojson.*pip install \"vkcompute\[geo\]\""):

@@ -3,6 +3,8 @@
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from vkcompute._formats import require
 from vkcompute.errors import ArgumentError
 
@@ -24,6 +26,10 @@ def parse(text: str, what: Path | str) -> Any:
 
 def is_geographic(text: str, what: Path | str) -> bool:
     return bool(parse(text, what).is_geographic)
+
+
+def could_be_degrees(points: np.ndarray) -> bool:
+    return not (np.abs(points[:, :2]) > (360, 90)).any()
 
 
 def same(first: str, second: str) -> bool:

@@ -80,7 +80,7 @@ def _read(source: Source, axes: list[int], value: int | None, external: Column, 
 
     points, system = np.column_stack([read[at] for at in axes]), source.crs
     in_degrees = crs.is_geographic(system, path) if system else all(map(is_angle, names[:2]))
-    if in_degrees and (np.abs(points[:, :2]) > (360, 90)).any():
+    if in_degrees and not crs.could_be_degrees(points):
         if system:
             notes.append(f"{path}: claims {system:.40}, but its coordinates are not degrees; that CRS is ignored")
         system, in_degrees = None, False

@@ -5,9 +5,10 @@ from pathlib import Path
 
 import numpy as np
 
+from vkcompute import _files
 from vkcompute._formats import decoding, require
 from vkcompute._tables.dialect import MISSING
-from vkcompute.errors import FormatError
+from vkcompute.errors import FormatError, MissingFileError
 from vkcompute.geo._formats.source import Source
 
 _NOTHING = re.compile(rf"\s*(?:{MISSING})?\s*")
@@ -17,7 +18,9 @@ _STARTS = {21: 5, 29: 5, 30: 14, 38: 14}
 
 def read(path: Path) -> Source:
     raw = require("pyogrio.raw", path)
-    with decoding(path, "a whole Shapefile (.shp, .shx and .dbf)" if path.suffix.lower() == ".shp" else "GeoJSON"):
+    if is_shapefile := path.suffix.lower() == ".shp":
+        _check_whole(path)
+    with decoding(path, "a Shapefile" if is_shapefile else "GeoJSON"):
         about, _, shapes, fields = raw.read(path.resolve())
     if shapes is None or not len(shapes):
         raise FormatError(f"{path}: has no points")
@@ -33,6 +36,17 @@ def read(path: Path) -> Source:
         has_geometry=True,
         crs=about["crs"],
     )
+
+
+def _check_whole(path: Path) -> None:
+    """GDAL takes a lost table for one with no fields, and lost shapes for features with no geometry."""
+    for ending in (".shx", ".dbf"):
+        if not (path.with_suffix(ending).exists() or path.with_suffix(ending.upper()).exists()):
+            raise MissingFileError(f"{path}: needs {path.with_suffix(ending).name} beside it, and there is none")
+    with _files.reading(path) as file:
+        stated = 2 * int.from_bytes(file.read(28)[24:], "big")
+    if path.stat().st_size < stated:
+        raise FormatError(f"{path}: not a Shapefile, or cut short: it states a length of {stated:,} bytes")
 
 
 def _coordinates(shapes: np.ndarray, path: Path) -> np.ndarray:
