@@ -7,7 +7,7 @@ from typing import Annotated, NoReturn
 import typer
 
 from vkcompute._version import __version__
-from vkcompute.cli import _bench, _check, _devices, _filter, _isosurface, _reconstruct
+from vkcompute.cli import _bench, _check, _devices, _filter, _interpolate, _isosurface, _reconstruct, _variogram
 from vkcompute.errors import DeviceError, Error, StateError
 
 _INTERRUPTED = 130
@@ -25,6 +25,8 @@ _app.command("check")(_check.command)
 _app.command("filter", cls=_filter.OrderedCommand)(_filter.command)
 _app.command("isosurface")(_isosurface.command)
 _app.command("reconstruct")(_reconstruct.command)
+_app.command("variogram")(_variogram.command)
+_app.command("interpolate")(_interpolate.command)
 
 
 def _show_version(asked: bool) -> None:

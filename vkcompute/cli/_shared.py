@@ -1,7 +1,9 @@
 """What the commands have in common: options, progress, and writing reports."""
 
 import contextlib
+import itertools
 import json
+import os
 import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -12,6 +14,7 @@ import rich.progress
 import typer
 
 from vkcompute import _files
+from vkcompute.errors import ArgumentError
 
 Devices = Annotated[
     list[str] | None,
@@ -52,6 +55,13 @@ def progress() -> Iterator[Callable[[str, int, int], None]]:
 def check_outputs(*paths: Path | None) -> None:
     for path in filter(None, paths):
         _files.check_writable(path)
+
+
+def check_distinct(*paths: Path | None) -> None:
+    """Inputs come first."""
+    for first, second in itertools.combinations(filter(None, paths), 2):
+        if os.path.realpath(first) == os.path.realpath(second):
+            raise ArgumentError(f"{second}: is named twice, and would be overwritten; give another name")
 
 
 def write_text(path: Path, text: str) -> None:

@@ -1,0 +1,165 @@
+import json
+
+import numpy as np
+import pytest
+import tifffile
+from numpy.testing import assert_allclose, assert_array_equal
+
+import vkcompute as vkc
+
+RNG = np.random.default_rng(0)
+POINTS = RNG.random((250, 3)) * (1000, 600, 50) + (665_000, 5_648_000, 0)
+VALUES = np.sin(POINTS[:, :2] / 90).sum(axis=1) + RNG.normal(size=250) / 3
+MODEL = vkc.geo.Variogram("spherical", 0.59, 874, 0.04)
+
+
+@pytest.fixture(autouse=True)
+def files(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    np.savetxt("in.csv", np.column_stack([POINTS, VALUES]), delimiter=",", header="x,y,depth,v", comments="")
+    MODEL.save("model.json")
+
+
+@pytest.fixture
+def run(command, tmp_path):
+    """Gives the JSON report, the output and the errors."""
+
+    def interpolate(*arguments):
+        status, *printed = command("interpolate", *arguments, "--json", "a.json")
+        assert status == 0, printed
+        return json.loads((tmp_path / "a.json").read_text()), *printed
+
+    return interpolate
+
+
+def table(path="out.csv"):
+    return np.genfromtxt(path, delimiter=",", names=True)
+
+
+def test_meuse_with_nothing_but_a_cell(run, data):
+    report, output, errors = run(data / "geo/meuse/meuse.csv", "out.tif", "--value", "zinc", "--cell", 40)
+    estimate, variance = tifffile.imread("out.tif")
+    assert estimate.shape == (99, 70) and 50 < estimate.min() < estimate.max() < 1900 and variance.min() >= 0
+    assert "model: " in output and "neighbourhood: all samples" in output and "warning" not in errors
+    assert (report["format"], report["samples"], report["grid"]["cell"]) == (1, 155, [40, 40])
+
+
+@pytest.mark.parametrize(
+    ("column", "options"),
+    [
+        ("ok", ()),
+        ("ok_r400_min4_max16", ("--radius", 400, "--min-neighbors", 4, "--neighbors", 16)),
+        ("uk_lin_n24", ("--drift", "linear", "--neighbors", 24)),
+        ("sk", ("--mean", 5.9)),
+    ],
+)
+def test_meuse_gives_gstats_answers(run, data, column, options):
+    folder = data / "geo/meuse"
+    given = ("--value", "zinc", "--log", "--model", "model.json", "--targets", folder / "meuse_grid.csv")
+    report, *_ = run(folder / "meuse.csv", "out.csv", *given, *options, "--cross-validate")
+    expected = table(folder / "gstat_kriging_a.csv")
+    assert_allclose(table()["ln_zinc"], expected[f"{column}_pred"], atol=1e-4)
+    assert_allclose(table()["ln_zinc_variance"], expected[f"{column}_var"], atol=1e-4)
+    assert report["empty"] == 205 * ("r400" in column)
+    assert (report["cross_validation"]["rmse"] == pytest.approx(0.389171, abs=1e-4)) == (column == "ok")
+
+
+def test_a_crs_is_kept_only_if_it_can_be_true(run, data):
+    quick = ("out.tif", "--method", "idw", "--neighbors", 4)
+    report, _, errors = run(data / "geo/shapefile/baltimore.geojson", *quick, "--value", "PRICE")
+    with tifffile.TiffFile("out.tif") as file:
+        assert report["crs"] is None and "GeographicTypeGeoKey" not in (file.geotiff_metadata or {})
+    assert "claims EPSG:4326" in errors
+    run(data / "geo/shapefile/vautm17n_points.shp", *quick)
+    with tifffile.TiffFile("out.tif") as file:
+        assert file.geotiff_metadata["ProjectedCSTypeGeoKey"] == 32617
+
+
+def test_the_cell_and_the_neighbourhood_are_chosen(run):
+    report, output, _ = run("in.csv", "out.png", "--value", "v", "--crs", 32632, "--method", "idw")
+    assert (report["grid"]["cell"], report["neighbors"], report["crs"]) == ([2, 2], 24, "EPSG:32632")
+    assert "the nearest 24" in output
+
+
+@pytest.mark.parametrize(("method", "options"), [("idw", {"power": 3}), ("adaptive-idw", {})])
+def test_inverse_distance_within_bounds(run, method, options):
+    flags = ("--method", method, "--neighbors", 8, *(("--power", 3) if options else ()))
+    run("in.csv", "out.csv", "--value", "v", *flags, "--cell", "100,50", "--bounds", "665010,5648000,665400,5648100")
+    found = table()
+    assert found["x"].tolist() == [665_060, 665_160, 665_260, 665_360] * 2 and found.dtype.names == ("x", "y", "v")
+    function = getattr(vkc.geo, method.replace("-", "_"))
+    expected = function(POINTS[:, :2], VALUES, np.column_stack([found["x"], found["y"]]), neighbors=8, **options)
+    assert_allclose(found["v"], expected, atol=1e-5)
+
+
+def test_a_block_model(run):
+    options = ("--z", "depth", "--cell", "200,200,25", "--block", "cell", "--model", "model.json")
+    report, *_ = run("in.csv", "out.gslib", *options)
+    found = np.loadtxt("out.gslib", skiprows=7)
+    expected = vkc.geo.krige(POINTS, VALUES, found[:, :3], MODEL, 24, block=(200, 200, 25))
+    assert_allclose(found[:, 3:].T, [expected.estimate, expected.variance], atol=1e-4)
+    assert report["grid"]["shape"] == [5, 3, 2]
+
+
+def test_an_external_drift_is_taken_out_before_the_fit(run):
+    rows = np.column_stack([POINTS, VALUES + 10 * POINTS[:, 2]])
+    np.savetxt("in.csv", rows, delimiter=",", header="x,y,depth,v", comments="")
+    np.savetxt("at.csv", [[30, 5_648_300, 665_500], [np.nan, 5_648_300, 665_400]], header="depth y x", comments="")
+    run("in.csv", "out.csv", "--value", "v", "--targets", "at.csv", "--external", "depth", "--model", "spherical")
+    assert_allclose(table()["v"], [300, np.nan], atol=3)
+    assert table()["v_variance"][0] < 1
+
+
+def test_thinning_keeps_the_ground(run):
+    ground = np.mgrid[500.5:510, 500.5:510].reshape(2, -1).T
+    np.savetxt("scan.xyz", np.vstack([np.c_[ground + 0.25, np.full(100, 9)], np.c_[ground, np.full(100, 2)]]))
+    report, *_ = run("scan.xyz", "out.csv", "--thin", 1, "--method", "idw", "--cell", 2)
+    assert report["thinned_samples"] == 100
+    assert_allclose(table()["value"], 2, rtol=1e-6)
+
+
+def test_each_warning_is_one_line_once(run):
+    with open("in.csv", "a") as file:
+        file.write(f"{POINTS[0, 0]},{POINTS[0, 1]},0,1\n665001,5648001,0,-1\n665002,5648002,0,\n")
+    report, _, errors = run("in.csv", "out.csv", "--value", "v", "--cell", 100, "--missing", -1, "--cross-validate")
+    lines = [line for line in errors.splitlines() if "warning" in line]
+    assert_array_equal(lines, [f"vkcompute: warning: {note}" for note in report["warnings"]])
+    assert len(lines) == 2 and "dropped 2 of 253" in lines[0] and "merged" in lines[1]
+
+
+def test_degrees_need_consent(run, command):
+    np.savetxt("in.csv", np.c_[POINTS[:, :2] % 1000 / 500 + (5.5, 51), VALUES], header="lon lat v", comments="")
+    status, _, errors = command("interpolate", "in.csv", "out.csv")
+    assert status == 2 and "project the samples" in errors and "--planar" in errors
+    assert run("in.csv", "out.csv", "--planar", "--cell", 0.5, "--model", "model.json")[0]["warnings"] == []
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ("out.asc", "expected one of .tif"),
+        ("no/out.csv", "does not exist"),
+        ("in.csv", "named twice"),
+        ("out.tif --z depth", "two axes"),
+        ("out.csv --cell 0.0001", "has room for"),
+        ("out.csv --cell 1e-300", "has room for"),
+        ("out.csv --cell 1,2,3", "each of the 2 axes"),
+        ("out.csv --bounds 0,9,5,1", "XMIN,YMIN,XMAX,YMAX"),
+        ("out.csv --neighbors 65", "1 to 64, or all"),
+        ("out.csv --model sperical", "nearest: spherical"),
+        ("out.csv --model none.json", "no such file"),
+        ("out.csv --power 3", "goes with --method idw"),
+        ("out.csv --method idw --mean 0", "goes with --method kriging"),
+        ("out.csv --mean 1 --drift linear", "cannot go with --mean"),
+        ("out.csv --external depth", "needs --targets"),
+        ("out.csv --targets in.csv --cell 5", "is for a grid"),
+        ("out.csv --crs Amersfoort", "no known CRS"),
+        ("out.csv --crs 4326", "coordinates of in.csv are not"),
+        ("out.csv --model model.json --drift quadratic --neighbors 3", "in.csv: the drift has 6 terms"),
+        ("out.csv --radius nan", "--radius"),
+    ],
+)
+def test_bad_usage_gets_one_line_and_no_file(command, tmp_path, arguments, cause):
+    status, output, errors = command("interpolate", "in.csv", *arguments.split(), "--value", "v")
+    assert (status, output) == (2, "") and cause in errors.splitlines()[-1]
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["in.csv", "model.json"]

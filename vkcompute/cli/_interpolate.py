@@ -1,0 +1,307 @@
+"""`vkcompute interpolate`."""
+
+import itertools
+import math
+import os
+import re
+import warnings
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import numpy as np
+import typer
+
+from vkcompute import _text
+from vkcompute._arguments import option, positive_number
+from vkcompute.cli._shared import Json, OneDevice, check_distinct, check_outputs
+from vkcompute.cli._survey import Log, Missing, Planar, Source, Subset, Survey, Value, X, Y, Z
+from vkcompute.errors import ArgumentError
+
+if TYPE_CHECKING:
+    from vkcompute.geo import Grid, Samples, Variogram
+
+_METHODS = ("kriging", "idw", "adaptive-idw")
+_MOST_GLOBAL = 200
+_NEIGHBORS, _MOST_NEIGHBORS = 24, 64
+_BYTES_A_CELL = 64  # its centre, its results, and their copies on the way to a file
+
+
+def command(
+    source: Source,
+    target: Annotated[Path, typer.Argument(metavar="OUT", help="Ends in .tif, .csv, .gslib, .vtk or .png.")],
+    value: Value = None,
+    x: X = None,
+    y: Y = None,
+    z: Z = None,
+    missing: Missing = None,
+    log: Log = False,
+    planar: Planar = False,
+    crs: Annotated[str | None, typer.Option(metavar="CODE", help="Of the samples, such as EPSG:28992.")] = None,
+    thin: Annotated[float | None, typer.Option(metavar="SIZE", help="Keep the lowest sample of each square.")] = None,
+    cell: Annotated[str | None, typer.Option(metavar="SIZE", help="As 40 or 10,10,2. Default: by the data.")] = None,
+    bounds: Annotated[
+        str | None,
+        typer.Option(metavar="BOX", help="XMIN,YMIN,XMAX,YMAX, or six numbers in 3D. Default: the samples'."),
+    ] = None,
+    targets: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Points to estimate, in place of a grid.")
+    ] = None,
+    method: Annotated[str, typer.Option(metavar="M", help="kriging, idw or adaptive-idw.")] = "kriging",
+    neighbors: Annotated[
+        str | None, typer.Option(metavar="N", help="1 to 64, or all. Default: all of up to 200 samples, else 24.")
+    ] = None,
+    radius: Annotated[float | None, typer.Option(metavar="R", help="Use no sample that is further away.")] = None,
+    min_neighbors: Annotated[
+        int, typer.Option(metavar="N", min=1, max=_MOST_NEIGHBORS, help="Leave empty what has fewer.")
+    ] = 1,
+    model: Annotated[
+        str | None, typer.Option(metavar="KIND|FILE", help="A kind to fit, or a saved model. Default: the best fit.")
+    ] = None,
+    subset: Subset = None,
+    drift: Annotated[str | None, typer.Option(metavar="D", help="linear or quadratic: universal kriging.")] = None,
+    external: Annotated[str | None, typer.Option(metavar="COLUMN", help="A drift, in SAMPLES and --targets.")] = None,
+    mean: Annotated[float | None, typer.Option(metavar="M", help="The known mean: simple kriging.")] = None,
+    block: Annotated[
+        str | None, typer.Option(metavar="SIZE", help="Estimate the means of blocks: as for --cell, or 'cell'.")
+    ] = None,
+    cross_validate: Annotated[bool, typer.Option("--cross-validate", help="Also report leave-one-out errors.")] = False,
+    power: Annotated[float | None, typer.Option(metavar="P", help="Of the distance, for idw. Default: 2.")] = None,
+    device: OneDevice = None,
+    json: Json = None,
+) -> None:
+    """Estimate values between samples, on a grid or at given points.
+
+    Kriging fits a variogram unless it is given one, and writes the variance too.
+
+    \b
+    Examples:
+      vkcompute interpolate meuse.csv zinc.tif --value zinc --cell 40
+      vkcompute interpolate holes.csv blocks.vtk --value au --z elev --cell 10,10,5 --block cell
+      vkcompute interpolate scan.xyz ground.tif --thin 1 --method idw
+    """
+    from vkcompute import geo
+    from vkcompute.geo import _formats
+
+    option(method, _METHODS, "--method")
+    if drift is not None:
+        option(drift, ("linear", "quadratic"), "--drift")
+    if method != "kriging":
+        of_kriging = {"model": model, "subset": subset, "drift": drift, "external": external, "mean": mean}
+        _refuse("goes with --method kriging", **of_kriging, block=block, cross_validate=cross_validate or None)
+    if method != "idw":
+        _refuse("goes with --method idw", power=power)
+    if mean is not None:
+        _refuse("cannot go with --mean, which states that there is no drift", drift=drift, external=external)
+    if targets:
+        _refuse("is for a grid, and --targets takes its place", cell=cell, bounds=bounds)
+        _refuse("needs a size, since --targets have no cell", block=block if block == "cell" else None)
+    else:
+        _refuse("needs --targets, a file that gives the drift where to estimate", external=external)
+    for name, number in (("--radius", radius), ("--thin", thin), ("--power", power)):
+        if number is not None:
+            positive_number(number, name)
+    axes = 2 if z is None else 3
+    sizes, box = _sizes(cell, axes, "--cell"), _box(bounds, axes)
+    blocks = None if block == "cell" else _sizes(block, axes, "--block")
+    _count(neighbors, 0, radius, min_neighbors)
+    _formats.writer_of(target, axes, on_grid=not targets)
+    check_outputs(json)
+    saved = None if model is None or model in geo.Variogram.KINDS else _model_file(model)
+    for each in (source, targets, saved):
+        check_distinct(each, target, json)
+    known = geo.Variogram.load(saved) if saved else None
+    if crs is not None:
+        crs = _formats.crs.parse(crs, "--crs").to_string()
+
+    survey = Survey(source, device, planar)
+    with survey.running():
+        samples = survey.read(value, log, crs, x=x, y=y, z=z, missing=missing, external=external)
+        if thin:
+            samples = _thinned(survey, thin)
+        places = _formats.read_targets(targets, samples, external, missing) if targets else None
+        where = places.points if places else _grid(samples.points, sizes, box)
+        count = _count(neighbors, len(samples.values), radius, min_neighbors)
+        search = {"neighbors": count, "radius": radius, "min_neighbors": min_neighbors}
+        data = samples.points, samples.values
+        shared: dict[str, Any] = {**search, "device": survey.device}
+        if method == "kriging":
+            variogram = known or _fitted(survey, model, subset, drift)
+            shared |= {"drift": drift, "mean": mean}
+            blocks = where.cell if block == "cell" and isinstance(where, geo.Grid) else blocks
+            drifts = (samples.external, places.external) if places and external else None
+            made = geo.krige(*data, where, variogram, external=drifts, block=blocks, progress=survey.step, **shared)
+            arrays = {samples.name: made.estimate, f"{samples.name}_variance": made.variance}
+            words = _kriging_in_words(drift, external, mean, blocks)
+            survey.lines.append(f"model: {variogram}")
+            survey.fields |= {"model": variogram.to_dict(), "drift": drift, "external": external, "mean": mean}
+            survey.fields["block"] = blocks
+        elif method == "idw":
+            arrays = {samples.name: geo.idw(*data, where, power or 2, progress=survey.step, **shared)}
+            words, survey.fields["power"] = f"inverse distance to the power {power or 2:g}", power or 2
+        else:
+            arrays = {samples.name: geo.adaptive_idw(*data, where, progress=survey.step, **shared)}
+            words = "adaptive inverse distance"
+        survey.lines += [f"method: {words}", f"neighbourhood: {_search_in_words(count, radius, min_neighbors)}"]
+        if cross_validate:
+            survey.step("cross-validating", 0, 1)
+            _report_errors(survey, geo.cross_validate(*data, variogram, external=samples.external, **shared))
+        survey.step(f"writing {target.name}", 0, 1)
+        title = f"{samples.name} by {words}"
+        _formats.write_layers(target, _formats.Layers(where, arrays, samples.crs, title, samples.points))
+    survey.notes += places.notes if places else ()
+    survey.fields |= {"output": str(target), "crs": samples.crs, "method": method, **search}
+    _report_output(survey, target, where, arrays[samples.name])
+    survey.report(json)
+
+
+def _refuse(why: str, **given: Any) -> None:
+    for name, value in given.items():
+        if value is not None:
+            raise ArgumentError(f"--{name.replace('_', '-')}: {why}")
+
+
+def _numbers(text: str) -> list[float]:
+    """Empty if one is not a finite number."""
+    try:
+        numbers = [float(part) for part in re.split("[,x×]", text)]
+    except ValueError:
+        return []
+    return numbers if all(map(math.isfinite, numbers)) else []
+
+
+def _sizes(text: str | None, axes: int, what: str) -> tuple[float, ...] | None:
+    if text is None:
+        return None
+    sizes = _numbers(text)
+    if len(sizes) not in (1, axes) or min(sizes) <= 0:
+        raise ArgumentError(f"{what}: expected a size above 0, or one for each of the {axes} axes, got {text!r}")
+    return tuple(sizes * (axes // len(sizes)))
+
+
+def _box(text: str | None, axes: int) -> np.ndarray | None:
+    """The lowest and the highest corner."""
+    if text is None:
+        return None
+    numbers = _numbers(text)
+    if len(numbers) != 2 * axes or any(low >= high for low, high in zip(numbers, numbers[axes:], strict=False)):
+        form = ",".join(f"{axis}{end}" for end in ("MIN", "MAX") for axis in "XYZ"[:axes])
+        raise ArgumentError(f"--bounds: expected {form}, each minimum below its maximum, got {text!r}")
+    return np.reshape(numbers, (2, axes))
+
+
+def _count(neighbors: str | None, samples: int, radius: float | None, least: int) -> int | None:
+    """How many neighbours to use, or None for all."""
+    if neighbors is None:
+        return None if samples <= _MOST_GLOBAL and radius is None and least == 1 else max(_NEIGHBORS, least)
+    if neighbors == "all":
+        return None
+    if neighbors not in map(str, range(least, _MOST_NEIGHBORS + 1)):
+        raise ArgumentError(f"--neighbors: expected {least} to {_MOST_NEIGHBORS}, or all, got {neighbors!r}")
+    return int(neighbors)
+
+
+def _model_file(model: str) -> Path:
+    from vkcompute.geo import Variogram
+
+    if model.isalpha() and not os.path.exists(model):
+        raise ArgumentError(f"--model: {model!r} is no file and no kind; {_text.choices(model, Variogram.KINDS)}")
+    return Path(model)
+
+
+def _thinned(survey: Survey, size: float) -> "Samples":
+    """In 2D the value is the height."""
+    from vkcompute.geo import thin
+
+    samples = survey.samples
+    survey.keep(thin(np.column_stack([samples.points, samples.values])[:, :3], size, device=survey.device))
+    count = survey.fields["thinned_samples"] = len(survey.samples.values)
+    survey.lines.append(f"thinned: to {count:,} samples, the lowest in each square of {size:g}")
+    return survey.samples
+
+
+def _grid(points: np.ndarray, sizes: tuple[float, ...] | None, box: np.ndarray | None) -> "Grid":
+    from vkcompute.geo import Grid
+
+    low, high = (points.min(axis=0), points.max(axis=0)) if box is None else box
+    cell = np.array(sizes or (_round_cell(high - low, len(points)),) * len(low))
+    with np.errstate(over="ignore"):
+        counts = np.maximum(1, np.ceil((high - low) / cell - 1e-9))
+        cells = counts.prod()
+    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if hasattr(os, "sysconf") else 16 << 30
+    if cells > (most := min(memory // _BYTES_A_CELL, 2**31 - 1)):
+        raise ArgumentError(
+            f"--cell: {_by(cell)} makes {_by(counts)} cells, and this machine has room for {most:,}; "
+            "give a larger --cell or smaller --bounds"
+        )
+    if box is None:
+        return Grid.covering(points, tuple(cell.tolist()))
+    return Grid(tuple((low + cell / 2).tolist()), tuple(cell.tolist()), tuple(map(int, counts)))
+
+
+def _round_cell(spans: np.ndarray, samples: int) -> float:
+    """1, 2 or 5 times a power of ten: fine enough for a picture, and for dense samples near their spacing."""
+    longest = float(spans.max())
+    if not longest:
+        raise ArgumentError("--cell: is needed, since all the samples lie at one place")
+    spacing = math.sqrt(spans[0] * spans[1] / samples) or longest
+    size = longest / 50 if len(spans) == 3 else min(longest / 200, max(spacing, longest / 2000))
+    digits, _, exponent = f"{size:e}".partition("e")
+    return float(f"{max(step for step in (1, 2, 5) if step <= float(digits))}e{exponent}")
+
+
+def _fitted(survey: Survey, kind: str | None, subset: int | None, drift: str | None) -> "Variogram":
+    """With a drift, the model is that of the residuals from its least-squares fit."""
+    from vkcompute.geo import DataWarning, fit_variogram
+
+    samples = survey.samples
+    terms = list((samples.points - samples.points.mean(axis=0)).T) if drift else []
+    if drift == "quadratic":
+        terms += [first * second for first, second in itertools.combinations_with_replacement(terms, 2)]
+    if samples.external is not None:
+        terms.append(samples.external)
+    values = samples.values
+    if terms:
+        design = np.column_stack([(term - term.mean()) / (term.std() or 1) for term in terms])
+        values = values - design @ np.linalg.lstsq(design, values - values.mean(), rcond=None)[0]
+    with warnings.catch_warnings(action="ignore", category=DataWarning):  # kriging gives them, for all the samples
+        (empirical,) = survey.variograms(values, subset, [None])
+    return fit_variogram(empirical, kind)
+
+
+def _by(numbers: Any) -> str:
+    return " x ".join(f"{number:.10g}" for number in numbers)
+
+
+def _kriging_in_words(drift: str | None, external: str | None, mean: float | None, block: Any) -> str:
+    drifts = " and ".join(filter(None, (drift and f"a {drift} drift", external and f"the drift {external}")))
+    words = f"universal kriging with {drifts}" if drifts else "ordinary kriging"
+    words = words if mean is None else f"simple kriging with the mean {mean:g}"
+    return words + (f", of blocks of {_by(block)}" if block else "")
+
+
+def _search_in_words(count: int | None, radius: float | None, least: int) -> str:
+    words = "all samples" if count is None else f"the nearest {count}"
+    return words + (f" within {radius:g}" if radius else "") + (f", at least {least}" if least > 1 else "")
+
+
+def _report_errors(survey: Survey, found: Any) -> None:
+    errors = found.residual[np.isfinite(found.residual)]
+    rmse, bias = (float(found.rmse), float(errors.mean())) if len(errors) else (None, None)
+    survey.fields["cross_validation"] = {"samples": len(errors), "rmse": rmse, "mean_residual": bias}
+    words = f"RMSE {rmse:g}, mean residual {bias:g}, of {len(errors):,} samples" if len(errors) else "all are empty"
+    survey.lines.append(f"cross-validation: {words}")
+
+
+def _report_output(survey: Survey, target: Path, where: "Grid | np.ndarray", estimate: np.ndarray) -> None:
+    empty = int(np.isnan(estimate).sum())
+    if isinstance(where, np.ndarray):
+        words, grid = f"{len(where):,} points", None
+    else:
+        words = f"{_by(where.shape)} cells of {_by(where.cell)}"
+        grid = {name: np.asarray(getattr(where, name)).tolist() for name in ("origin", "cell", "shape")}
+    if empty < estimate.size:
+        words += f", {np.nanmin(estimate):g} to {np.nanmax(estimate):g}"
+    else:
+        survey.notes.append("every estimate is empty; check --radius, --min-neighbors and where the targets lie")
+    survey.lines.append(f"{target}: {words}" + (f", {empty:,} empty" if empty else ""))
+    survey.fields |= {"grid": grid, "targets": estimate.size, "empty": empty}

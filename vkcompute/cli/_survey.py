@@ -1,0 +1,128 @@
+"""What `variogram` and `interpolate` share: the samples and their options, warnings, and the report."""
+
+import contextlib
+import dataclasses
+import re
+import sys
+import time
+import warnings
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import numpy as np
+import typer
+
+from vkcompute.cli._shared import progress, write_json
+from vkcompute.errors import ArgumentError
+from vkcompute.runtime import registry
+
+if TYPE_CHECKING:
+    from vkcompute.geo import EmpiricalVariogram, Samples
+
+Source = Annotated[Path, typer.Argument(metavar="SAMPLES", help="CSV, XYZ, GSLIB, Shapefile or GeoJSON.")]
+Value = Annotated[str | None, typer.Option("--value", metavar="COLUMN", help="What was measured: a name or a number.")]
+X = Annotated[str | None, typer.Option("--x", metavar="COLUMN", help="Default: x, easting or the like.")]
+Y = Annotated[str | None, typer.Option("--y", metavar="COLUMN", help="Default: y, northing or the like.")]
+Z = Annotated[str | None, typer.Option("--z", metavar="COLUMN", help="The third axis. Default: the data is 2D.")]
+Missing = Annotated[float | None, typer.Option("--missing", metavar="CODE", help="Marks no data, such as -999.")]
+Log = Annotated[bool, typer.Option("--log", help="Work on the natural logarithm of the values.")]
+Planar = Annotated[bool, typer.Option("--planar", help="Take longitude and latitude for lengths all the same.")]
+Subset = Annotated[
+    int | None,
+    typer.Option("--subset", metavar="N", min=2, help="The most samples for a variogram. Default: by the device."),
+]
+
+_FUNCTION = re.compile(r"^(\w+_variogram|krige|cross_validate|(adaptive_)?idw|thin): ")  # how their messages start
+_SUBSET_ON_GPU, _SUBSET_ON_CPU = 150_000, 10_000
+
+
+class Survey:
+    """One run on one file of samples."""
+
+    samples: "Samples"
+
+    def __init__(self, source: Path, device: str | None, planar: bool) -> None:
+        self.source, self.device, self.planar = source, registry.device(device), planar
+        self.notes: list[str] = []
+        self.lines: list[str] = []
+        self.fields: dict[str, Any] = {"format": 1, "input": str(source), "device": self.device.id}
+        self._start = time.perf_counter()
+
+    @contextlib.contextmanager
+    def running(self) -> Iterator[None]:
+        """Shows progress, and keeps warnings for the report."""
+        from vkcompute.geo import DataWarning
+
+        with warnings.catch_warnings(record=True) as caught, progress() as self.step:
+            warnings.simplefilter("always", DataWarning)
+            try:
+                yield
+            except ArgumentError as error:
+                raise ArgumentError(_FUNCTION.sub(lambda _: f"{self.source}: ", str(error))) from None
+        for text in (" ".join(str(each.message).split()) for each in caught):
+            if not ("longitude" in text and (self.planar or self.samples.crs)):  # a guess, where more is known
+                self.notes.append(text)
+
+    def read(self, value: str | None, log: bool, crs: str | None = None, **columns: Any) -> "Samples":
+        """The samples that are whole. `crs` takes the place of the file's."""
+        from vkcompute.geo import _formats
+
+        self.step(f"reading {self.source.name}", 0, 1)
+        samples = _formats.read_samples(self.source, value, **columns)
+        if crs:
+            samples = dataclasses.replace(samples, crs=crs, in_degrees=_formats.crs.is_geographic(crs, "--crs"))
+            if samples.in_degrees and not _formats.crs.could_be_degrees(samples.points):
+                raise ArgumentError(f"--crs: {crs:.40} is in degrees, and the coordinates of {self.source} are not")
+        if samples.in_degrees and not self.planar:
+            raise ArgumentError(
+                f"{self.source}: has longitude and latitude, which are not lengths; project the samples first "
+                "(to UTM, say), or give --planar to go on in degrees"
+            )
+        self.samples, rows = samples, len(samples.values)
+        self.notes += samples.notes
+        whole = np.isfinite(samples.points).all(axis=1) & np.isfinite(samples.values)
+        self.keep(whole if samples.external is None else whole & np.isfinite(samples.external))
+        if not (count := len(self.samples.values)):
+            raise ArgumentError(f"{self.source}: no row has both coordinates and a value of {samples.name}")
+        if count < rows:
+            self.notes.append(f"dropped {rows - count:,} of {rows:,} samples for a missing coordinate or value")
+        if log:
+            self._take_logarithm()
+        name, values, axes = self.samples.name, self.samples.values, ", ".join(samples.axes)
+        self.lines.append(f"{self.source}: {count:,} samples of {name} at {axes}, {values.min():g} to {values.max():g}")
+        self.fields |= {"value": samples.name, "log": log, "samples": count, "dropped_samples": rows - count}
+        return self.samples
+
+    def keep(self, chosen: np.ndarray) -> None:
+        old = self.samples
+        external = None if old.external is None else old.external[chosen]
+        self.samples = dataclasses.replace(old, points=old.points[chosen], values=old.values[chosen], external=external)
+
+    def _take_logarithm(self) -> None:
+        name, values = self.samples.name, self.samples.values
+        if count := np.count_nonzero(values <= 0):
+            raise ArgumentError(f"{self.source}: --log needs values above 0, and {count:,} of {name} are not")
+        self.samples = dataclasses.replace(self.samples, values=np.log(values), name=f"ln_{name}")
+
+    def variograms(
+        self, values: np.ndarray, subset: int | None, azimuths: list[float | None], **options: Any
+    ) -> list["EmpiricalVariogram"]:
+        """One for each azimuth, of a seeded subset where all pairs would take too long."""
+        from vkcompute.geo import empirical_variogram
+
+        points, most = self.samples.points, subset or (_SUBSET_ON_GPU if self.device.is_gpu else _SUBSET_ON_CPU)
+        if len(values) > most:
+            self.lines.append(f"variogram: of a random {most:,} of the samples; --subset sets how many")
+            chosen = np.sort(np.random.default_rng(0).choice(len(values), most, replace=False))
+            points, values = points[chosen], values[chosen]
+        self.fields["variogram_samples"] = len(values)
+        options |= {"progress": self.step, "device": self.device}
+        return [empirical_variogram(points, values, azimuth=azimuth, **options) for azimuth in azimuths]
+
+    def report(self, json: Path | None) -> None:
+        notes, seconds = list(dict.fromkeys(self.notes)), time.perf_counter() - self._start
+        write_json(json, self.fields | {"total_ms": 1000 * seconds, "warnings": notes})
+        print(*self.lines, f"time: {seconds:.2f} s on {self.device.id}", sep="\n", flush=True)
+        for note in notes:
+            print(f"vkcompute: warning: {note}", file=sys.stderr)
