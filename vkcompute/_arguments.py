@@ -1,12 +1,16 @@
 """Checks of the plain arguments that algorithms take."""
 
+import math
 import operator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from vkcompute import _text
 from vkcompute.errors import ArgumentError, ArgumentTypeError
+
+Progress = Callable[[str, int, int], None]  # what starts now, how much is done, and of how much
 
 
 def whole_number(value: Any, least: int, most: int, what: str) -> int:
@@ -43,3 +47,17 @@ def option(name: Any, known: tuple[str, ...], what: str) -> int:
     if not isinstance(name, str) or name not in known:
         raise ArgumentError(f"{what}: got {name!r:.80}; {_text.choices(str(name), known)}")
     return known.index(name)
+
+
+def limit(value: Any, what: str) -> float:
+    """A distance above 0, for which None is infinity."""
+    return (
+        math.inf if value is None or (isinstance(value, float) and value == math.inf) else positive_number(value, what)
+    )
+
+
+def reporter(progress: Any, what: str) -> Progress:
+    """What to tell of progress, which may be nobody."""
+    if progress is not None and not callable(progress):
+        raise ArgumentTypeError(f"{what}: progress: expected a function of (label, done, total), got {progress!r:.80}")
+    return progress or (lambda *_: None)

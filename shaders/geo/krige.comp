@@ -42,14 +42,14 @@ layout(push_constant) uniform Arguments {
 
 #include "variogram.glsl"
 
-const float ROUNDING = 2.4e-7, LEAST_PIVOT = 2e-5;
+const float ROUNDING = 3e-7, LEAST_PIVOT = 2e-5;
 
 // For each row that is a site: its way from the nearest sample, and the variogram across that.
 shared vec4 sites[256];
 shared vec2 borders[256];  // its entries in the target's column and in the values'
 shared int indices[256];   // a sample's index, or -1
 shared float columns[2][256 + WIDTH];
-shared vec2 solutions[256];
+shared vec4 solutions[256];  // its weight, the dual weight, and the size of its entries; and whether it is a sample's
 
 // A term of the drift at a sample or the target, less that at the nearest sample.
 float term(uint number, uint slot, bool is_target, uint target, int nearest) {
@@ -120,13 +120,22 @@ void main() {
     }
 
     bool is_sound = (own < others ? pivot : -pivot) > LEAST_PIVOT * size;
-    solutions[slot] = is_sound ? vec2(row[0], row[1]) / pivot * sqrt(size) : vec2(1e15);
+    solutions[slot] = is_sound ? vec4(row[0] / pivot, row[1] / pivot, size, own < others) : vec4(1e9, 1e9, 1.0, 1.0);
     barrier();
     if (!is_target || slot / rows >= teams || number >= count) return;
-    vec2 squares = vec2(size, 0.0);
-    for (uint i = 0u; i < unknowns; i++) squares += solutions[base + i] * solutions[base + i];
+    // An entry is off by about a rounding of the larger of its two diagonal entries, as it is a difference of such
+    // numbers, or in a drift's row of their geometric mean. That acts through a weight and a dual weight.
+    vec2 plain = vec2(1.0, 0.0), by_root = vec2(size, 0.0), by_size = vec2(size * size, 0.0);
+    for (uint i = 0u; i < unknowns; i++) {
+        vec4 solution = solutions[base + i];
+        vec2 squares = solution.xy * solution.xy;
+        plain += squares * solution.w;
+        by_root += squares * solution.z;
+        by_size += squares * solution.w * solution.z * solution.z;
+    }
     float estimate = first_value - gamma * inverse_sill * first_value - row[1], variance = max(row[0], 0.0);
-    bool is_trusted = ROUNDING * sqrt(squares.x) * sqrt(squares.y) < tolerance && ROUNDING * squares.x < 1e-3 * variance + 1e-5 * size + 1e-30;
+    float error = ROUNDING * (sqrt(by_root.x) * sqrt(by_root.y) + dot(sqrt(plain), sqrt(by_size.yx)));
+    bool is_trusted = error < tolerance && ROUNDING * by_root.x < 1e-3 * variance + 1e-5 * size + 1e-30;
     int verdict = is_trusted && abs(estimate) < 1e30 ? ESTIMATED : DOUBTFUL;
     if (block_points == 1u && u == vec3(0.0) && external_count == 0u) {
         verdict = nearest;

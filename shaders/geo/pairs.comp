@@ -40,15 +40,21 @@ void main() {
         tile[lane][1] = vec4(loaded.remainder, 0.0);
         barrier();
         uint earlier = own < count ? min(own - min(start, own), 128u) : 0u;
-        for (uint j = 0u; j < earlier; j++) {
-            vec4 other = tile[j][0];
-            vec3 d = way(site, Site(other.xyz, tile[j][1].xyz));
-            float distance = length(d), widths = distance * per_bin, whole = floor(widths * SLACK), bin = whole - float(first_bin);
-            if (bin >= 0.0 && bin < 16.0 && abs(dot(d, direction)) >= least_cosine * SLACK * distance) {
-                uint at = 3u * uint(bin);
-                bins[at][lane] += 1.0;
-                bins[at + 1u][lane] += widths - whole;  // from the bin's lower edge, in widths
-                bins[at + 2u][lane] += (other.w - value) * (other.w - value);
+        for (uint batch = 0u; batch < earlier; batch += 8u) {
+            vec3 pairs[8];  // the bin or -1, the distance from its lower edge in widths, and the square
+            [[unroll]] for (uint j = 0u; j < 8u; j++) {
+                vec4 other = tile[batch + j][0];
+                vec3 d = way(site, Site(other.xyz, tile[batch + j][1].xyz));
+                float distance = length(d), widths = distance * per_bin, whole = floor(widths * SLACK);
+                bool counts = batch + j < earlier && abs(dot(d, direction)) >= least_cosine * SLACK * distance;
+                pairs[j] = vec3(counts ? whole - float(first_bin) : -1.0, widths - whole, (other.w - value) * (other.w - value));
+            }
+            [[unroll]] for (uint j = 0u; j < 8u; j++) {
+                if (pairs[j].x >= 0.0 && pairs[j].x < 16.0) {
+                    uint at = 3u * uint(pairs[j].x);
+                    vec3 sum = vec3(bins[at][lane], bins[at + 1u][lane], bins[at + 2u][lane]) + vec3(1.0, pairs[j].yz);
+                    [[unroll]] for (uint i = 0u; i < 3u; i++) bins[at + i][lane] = sum[i];
+                }
             }
         }
     }

@@ -1,8 +1,9 @@
-// The two products that finish one panel of a tall matrix. First the earlier panels times `factor`, which is L, are
-// taken from it. Then, with `is_scaling`, it is multiplied by `factor`, which is tall_invert's block.
+// The two products that finish a panel of a tall matrix. First, earlier panels times `factor`, which is L, are taken
+// from it. Then, with `is_scaling`, it is multiplied by `factor`, which is tall_invert's block. Both read `depth` columns
+// from `first_column` on.
 //
 // A group has a tile of 128 by 64, and an invocation 8 by 4 of that. The next slices are loaded while the last are
-// multiplied. Launch 256 invocations a tile.
+// multiplied. Launch (256 invocations a tile, panels). With `is_lower`, tiles above the diagonal are left alone.
 
 layout(local_size_x = 256) in;
 
@@ -10,15 +11,19 @@ layout(local_size_x = 256) in;
 
 layout(binding = 0) buffer Tall { REAL tall[]; };
 layout(binding = 1) readonly buffer Factor { REAL factor[]; };
-layout(push_constant) uniform Arguments { uint stride, first_tile, panel, factor_stride, factor_start, is_scaling; };
+layout(push_constant) uniform Arguments {
+    uint stride, first_panel, first_column, depth;
+    uint factor_stride, factor_start;  // the latter for the first panel
+    uint is_scaling, is_lower;
+};
 
 shared REAL lefts[8 * 128], rights[8 * 64];
 
 void main() {
-    uint lane = gl_LocalInvocationIndex, top = (first_tile + gl_WorkGroupID.x) * 128u;
-    uint depth = is_scaling != 0u ? 64u : 64u * panel;
-    uint left_at = ((is_scaling != 0u ? 64u * panel : 0u) + lane / 128u) * stride + top + lane % 128u;
-    uint right_at = factor_start + lane / 64u * factor_stride + lane % 64u;
+    uint lane = gl_LocalInvocationIndex, top = gl_WorkGroupID.x * 128u, panel = first_panel + gl_WorkGroupID.y;
+    if (is_lower != 0u && top + 128u <= 64u * panel) return;
+    uint left_at = (first_column + lane / 128u) * stride + top + lane % 128u;
+    uint right_at = factor_start + 64u * gl_WorkGroupID.y + lane / 64u * factor_stride + lane % 64u;
     REAL sums[8][4], next[6];
     [[unroll]] for (uint i = 0u; i < 32u; i++) sums[i / 4u][i % 4u] = 0.0;
     [[unroll]] for (uint i = 0u; i < 4u; i++) next[i] = tall[left_at + 2u * i * stride];

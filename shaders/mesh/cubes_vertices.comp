@@ -29,7 +29,10 @@ layout(push_constant) uniform Arguments {
 shared uvec4 own_edges[256];
 
 // Infinities become large numbers, and all are scaled so that no difference or sum of them overflows.
-float tamed(float value) { return clamp(value, -LARGEST, LARGEST) * (side / 16.0); }
+float tamed(float value) {
+    precise float scaled = clamp(value, -LARGEST, LARGEST) * (side / 16.0);
+    return scaled;
+}
 
 float load(uint point) { return unpack(volume[point / IN_A_WORD], point % IN_A_WORD); }
 

@@ -14,7 +14,10 @@ layout(binding = 3) writeonly buffer Target { float target[]; };
 layout(push_constant) uniform Arguments { uint count; };
 
 // Exact for integers, and safe from overflow for floats.
-float above_least(uint word) { return FORMAT == 0u ? 0.125 * unpack(word, 0u) - 0.125 * unpack(least, 0u) : float(word - least); }
+float above_least(uint word) {
+    precise float difference = 0.125 * unpack(word, 0u) - 0.125 * unpack(least, 0u);
+    return FORMAT == 0u ? difference : float(word - least);
+}
 
 void main() {
     uint i = gl_GlobalInvocationID.x;

@@ -24,8 +24,15 @@ void main() {
     }
     barrier();
     uint start = ends[gl_WorkGroupID.x] - total, left = gl_WorkGroupID.y * 64u, width = min(row_words - left, 64u);
-    for (uint i = lane; i < total * width; i += 256u) {
-        uint row = width == 1u ? i : i / width, column = left + i - row * width;
-        target[(start + row) * row_words + column] = source[kept[row] * row_words + column];
+    for (uint first = lane; first < total * width; first += 8u * 256u) {
+        uint words[8], places[8];
+        [[unroll]] for (uint j = 0u; j < 8u; j++) {
+            uint i = min(first + 256u * j, total * width - 1u), row = width == 1u ? i : i / width, column = left + i - row * width;
+            words[j] = source[kept[row] * row_words + column];
+            places[j] = (start + row) * row_words + column;
+        }
+        [[unroll]] for (uint j = 0u; j < 8u; j++) {
+            if (first + 256u * j < total * width) target[places[j]] = words[j];
+        }
     }
 }

@@ -54,6 +54,11 @@ def test_a_ball_round_one_point(device):
     np.testing.assert_allclose(np.linalg.norm(surface.vertices - [1, 2, 3], axis=1), 4, atol=0.01)
 
 
+def test_bounds_leave_room_for_a_band_wider_than_the_cloud():
+    field = mesh.distance_field([[0, 0, 0], [1, 0, 0]], 32, 2)
+    assert _reference.measures(mesh.marching_cubes(field, 1.5, inside="below")).is_closed
+
+
 def test_a_recording_needs_bounds(device):
     points = device.array(cloud().astype("f4"))
     with device.record() as steps:
@@ -90,6 +95,7 @@ def test_normalize(device, values, expected):
         (lambda: mesh.voxelize(cloud(), 8.5), "expected an int"),
         (lambda: mesh.voxelize(cloud(), 8, bounds=[[1] * 3, [0] * 3]), "a low corner and then"),
         (lambda: mesh.distance_field(cloud(), 8, 0), "above 0"),
+        (lambda: mesh.distance_field(cloud(), 8, np.ones(3)), "max_distance: expected a finite number"),
         (lambda: mesh.normalize([0, np.inf]), "infinite"),
         (lambda: mesh.marching_cubes(mesh.voxelize(cloud(), 8), 0.5, spacing=2), "its own spacing"),
     ],

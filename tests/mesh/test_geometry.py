@@ -45,6 +45,16 @@ def test_far_coordinates_keep_their_precision(device):
     )
 
 
+def test_float32_that_is_moved_far_becomes_float64(device):
+    matrix = np.eye(4)
+    matrix[:3, 3] = 5e5, 5e6, 100
+    moved = mesh.transform(VERTICES, matrix, device=device)
+    np.testing.assert_allclose(moved - matrix[:3, 3], VERTICES, atol=1e-6)
+    matrix[3, 0] = 1e-9
+    expected = (moved + matrix[:3, 3]) / (1 + 1e-9 * moved[:, :1])
+    np.testing.assert_allclose(mesh.transform(moved, matrix, device=device), expected, atol=1e-5, rtol=0)
+
+
 def test_a_projection(device):
     matrix = np.array([[1, 0, 0, 0], [0, 1, 0, 0], [0, 0, 0, 1], [0, 0, 1, 3]])
     moved = mesh.transform(VERTICES, matrix, device=device)

@@ -74,7 +74,7 @@ def test_samples_that_equal_the_level(device, dtype):
 
 def test_a_ct_scan_is_closed_at_a_level_that_many_voxels_have(device, data):
     volume = vkc.mesh.read_volume(data / "volumes/CT_pitch.nii.gz")
-    found = measures(marching_cubes(volume.values, 150, affine=volume.affine, closed=True, device=device))
+    found = measures(marching_cubes(volume, 150, closed=True, device=device))
     assert found.is_closed and found.smallest_area > 1e-8
     voxel = abs(np.linalg.det(volume.affine))
     assert (volume.values > 150).sum() * voxel * 0.9 < found.volume < (volume.values >= 150).sum() * voxel * 1.1
@@ -154,11 +154,17 @@ def test_a_recorded_call_flags_overflow(device, reopened):
             marching_cubes(volume, 0)
     for _ in range(2):
         steps.run()
-        assert (buffers.count.numpy(), buffers.overflow.numpy()) == (len(expected.faces), 0)
+        assert (buffers.triangle_count.numpy(), buffers.overflow.numpy()) == (len(expected.faces), 0)
         assert_same(buffers.mesh(), expected)
+    volume[...] = ball(radius=4)
+    steps.run()
+    assert (buffers.faces.numpy()[len(buffers.mesh().faces) :] == -1).all()
     volume[...] = ball(radius=9)
     steps.run()
-    assert (buffers.count.numpy(), buffers.overflow.numpy()) == (len(marching_cubes(ball(radius=9), 0).faces), 1)
+    assert (buffers.triangle_count.numpy(), buffers.overflow.numpy()) == (
+        len(marching_cubes(ball(radius=9), 0).faces),
+        1,
+    )
     with pytest.raises(vkc.ArgumentError, match="leave room for"):
         buffers.mesh()
     assert marching_cubes(volume, 0, max_triangles=3333, max_vertices=10).overflow.numpy() == 1
@@ -208,6 +214,7 @@ def test_closed_caps_the_border(one_device, volume):
         ({"affine": np.eye(4), "spacing": 2}, "one or the others"),
         ({"inside": "under"}, "above, below"),
         ({"max_triangles": -1}, "max_triangles: expected 0 to"),
+        ({"progress": True}, "progress: expected a function"),
         ({"max_vertices": 1}, "goes with max_triangles"),
     ],
 )

@@ -89,6 +89,27 @@ def test_two_objects_are_kept_and_debris_is_not():
     assert found[:3] == (True, 2, 4) and found.volume == pytest.approx(1.125 * BALL, rel=0.02)
 
 
+def test_a_far_clump_costs_no_resolution():
+    alone = mesh.reconstruct(mesh.Cloud(sphere(), None), 32)
+    assert np.array_equal(
+        mesh.reconstruct(np.vstack([sphere(), sphere(30) * 0.01 + [50, 0, 0]]), 32).faces, alone.faces
+    )
+
+
+@pytest.mark.parametrize(("rings", "each"), [(30, 600), (16, 600), (40, 1200)])
+def test_a_scan_in_lines(rings, each):
+    polar, turn = np.meshgrid((np.arange(rings) + 0.5) * np.pi / rings, np.arange(each) * 2 * np.pi / each)
+    points = np.stack([np.sin(polar) * np.cos(turn), np.sin(polar) * np.sin(turn), np.cos(polar)], axis=-1)
+    assert_ball(mesh.reconstruct(points.reshape(-1, 3), 48))
+
+
+def test_float32_far_from_the_origin(one_device):
+    points = (sphere() * 20 + [5e4, 5e4, 0]).astype("f4")
+    assert measures(mesh.reconstruct(points, 48)).smallest_area > 0
+    with pytest.raises(vkc.ArgumentError, match="too far from the origin"):
+        mesh.reconstruct(one_device.array(points), 48)
+
+
 def test_scans_of_no_closed_object():
     rng = np.random.default_rng(0)
     x, y = rng.uniform(-1, 1, (2, 3000))

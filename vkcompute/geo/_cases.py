@@ -84,7 +84,7 @@ class Kriging(_Interpolating):
     def bind(self, device: Device, *arrays: Array) -> Step:
         samples = SampleSet(self.inputs[0], self.inputs[1], None, None, device, "krige")
         solver = LocalKriging(samples, self._system, Neighborhood(self.neighbors, 1, math.inf))
-        units = {"value_scale": samples.deviations[0], "value_shift": samples.means[0]}
+        units = {"value_scale": samples.deviations[0], "value_shift": samples.means[0], "variance_scale": solver.unit}
 
         def step() -> Array:
             twins(tree := Tree(samples.sites(arrays[0]), 2))
@@ -140,8 +140,10 @@ class BlockKriging(_Interpolating):
         super().__init__(size, seed, 3)
 
     def bind(self, device: Device, *arrays: Array) -> Step:
-        options = {"block": (300, 200, 50), "block_points": 2, "device": device}
-        return functools.partial(geo.krige, *self.inputs, self._model, 37, "quadratic", **options)  # type: ignore[arg-type]
+        points, values, targets = self.inputs
+        return lambda: geo.krige(
+            points, values, targets, self._model, 37, "quadratic", block=(300, 200, 50), block_points=2, device=device
+        )
 
     def reference(self, rows: slice = slice(None)) -> np.ndarray:
         (points, values, targets), system = (
@@ -248,13 +250,13 @@ class Thinning(Problem):
 
 def _case(name: str, problem: Any, *sizes: Size, timed: tuple[Size, Size] | None = None, **options: Any) -> Case:
     """`timed` is the size for a GPU, and that for anything else."""
-    usual = {"tolerance": 1e-4, "reason": "what is promised for a model with a nugget"}
+    usual: dict[str, Any] = {"tolerance": 1e-4, "reason": "what is promised for a model with a nugget"}
     sized = timed and TimedSizes(gpu=timed[0], cpu=timed[1], quick=timed[1])
     return Case(name=f"geo/{name}", problem=problem, sizes=sizes, timed=sized, **usual | options)
 
 
 _MILLION = (999_894, 1_000_000), (4000, 4000)
-_SUMS = {"tolerance": 1e-5, "reason": "float32 sums of a few hundred terms at a time"}
+_SUMS: dict[str, Any] = {"tolerance": 1e-5, "reason": "float32 sums of a few hundred terms at a time"}
 
 CASES = (
     _case("krige-1m", functools.partial(Kriging, 12, None, has_peers=True), (12, 1), (1500, 701), timed=_MILLION),

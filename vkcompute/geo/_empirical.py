@@ -5,10 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from vkcompute._arguments import option, positive_number, real_numbers, whole_number
+from vkcompute._arguments import Progress, option, positive_number, real_numbers, reporter, whole_number
 from vkcompute.errors import ArgumentError, ArgumentTypeError
 from vkcompute.geo._samples import SampleSet, warn
-from vkcompute.geo._targets import Progress
 from vkcompute.geo._types import EmpiricalVariogram
 from vkcompute.geo._variogram import Variogram, rotation, shape_of
 from vkcompute.runtime.registry import DeviceLike
@@ -18,6 +17,7 @@ _GROUP, _RUN, _BINS_A_LAUNCH, _MOST_BINS = 128, 1024, 16, 256
 _PAIRS_A_LAUNCH, _PAIRS_ON_A_CPU = 1 << 32, 1 << 27
 _CUTOFF = 0.33333  # of the diagonal, as in gstat
 _USUAL_KINDS = ("spherical", "exponential", "gaussian")
+_GAUSSIAN_HANDICAP = 1.5  # on its misfit, since its estimates overshoot the samples more than the others' do
 _LEAST_STRUCTURE = 0.05  # of the variogram's height: the rise across the bins below which a fit is all nugget
 _SMOOTH_NUGGET = 1e-3  # of the partial sill, which a fitted Gaussian or hole model has at least
 
@@ -55,9 +55,8 @@ def empirical_variogram(
     )
     used = np.flatnonzero(pairs)
     if not len(used):
-        raise ArgumentError(
-            f"{what}: no pair of samples lies within the cutoff of {width * bins:g}{' in that direction' * (azimuth is not None)}"
-        )
+        along = "" if azimuth is None else " in that direction"
+        raise ArgumentError(f"{what}: no pair of samples lies within the cutoff of {width * bins:g}{along}")
     gamma = squares[used] / pairs[used] / 2 * samples.deviations[0] ** 2
     return EmpiricalVariogram(
         (used + past_edges[used] / pairs[used]) * width, gamma, pairs[used].astype(np.int64), azimuth, dip
@@ -69,8 +68,7 @@ def _sums(samples: SampleSet, bins: int, progress: Progress | None, **constants:
     totals = np.zeros((-(-bins // _BINS_A_LAUNCH), _BINS_A_LAUNCH, 3))
     step = max((_PAIRS_A_LAUNCH if device.is_gpu else _PAIRS_ON_A_CPU) // count // _GROUP, 1) * _GROUP
     for first in range(0, count, step):
-        if progress:
-            progress(f"pairing on {device.id}", first * first // 2, count * count // 2)
+        reporter(progress, "empirical_variogram")(f"pairing on {device.id}", first * first // 2, count * count // 2)
         groups, runs = -(-min(step, count - first) // _GROUP), -(-min(first + step, count) // _RUN)
         sums = device.empty((groups * runs, _BINS_A_LAUNCH, 3), np.float32)
         for number, total in enumerate(totals):
@@ -103,10 +101,10 @@ def fit_variogram(empirical: EmpiricalVariogram, kind: str | None = None, *, nug
     if not gamma.any():
         raise ArgumentError("fit_variogram: the values are all the same, so they have no variogram")
     fits = [_fitted(each, h, gamma, np.sqrt(pairs) / h, nugget) for each in ([kind] if kind else _USUAL_KINDS)]
-    model = min(fits, key=lambda fit: fit[0])[1]
+    model = min(fits, key=lambda fit: fit[0] * (_GAUSSIAN_HANDICAP if fit[1].kind == "gaussian" else 1))[1]
     if np.ptp(model(h)) < _LEAST_STRUCTURE * model(h).max():
         warn(
-            "the fit is all nugget: near samples are no more alike than far ones, so kriging will give about their mean. "
+            "the fit is all nugget: near samples are no more alike than far ones, so kriging will give their mean. "
             "Try a shorter cutoff, the logarithm of skewed values, or leaving out extreme ones"
         )
     return model
@@ -124,7 +122,7 @@ def _fitted(
     )
 
     def arguments(x: float) -> dict[str, Any]:
-        return {"power": {"range": 1, "exponent": x}, "linear": {"range": 1}}.get(kind, {"range": math.exp(x)})
+        return {"range": 1, "exponent": x} if kind == "power" else {"range": 1 if kind == "linear" else math.exp(x)}
 
     def sills(x: float) -> tuple[np.ndarray, float]:
         form = arguments(x)

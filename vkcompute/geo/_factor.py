@@ -5,6 +5,7 @@ A row g becomes y = L⁻¹g. Kriging needs only y's square and its products with
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 
 import numpy as np
 
@@ -16,6 +17,7 @@ from vkcompute.runtime.shipped import kernel, largest_binding
 _TILE, _PANEL, _GROUP = 128, 64, 256
 _SAMPLES, _TARGETS, _IDENTITY = range(3)  # what tall_fill.glsl's rows are
 _PANELS_A_SUBMISSION = 4
+_MANY_ROWS = 1 << 13
 _HOST_ENTRIES = 1 << 21
 
 
@@ -35,9 +37,21 @@ class Factor(ABC):
             self.offsets += system.model._gamma(samples.points - samples.centre) / self.unit
         self.target_offset = float(self.offsets.mean())
 
-    @abstractmethod
     def fix(self, vectors: np.ndarray) -> None:
         """Take the vectors, as columns."""
+        self.vectors = self.solved(vectors)
+
+    @abstractmethod
+    def solved(self, columns: np.ndarray) -> np.ndarray:
+        """L⁻¹ times a few columns, in float64."""
+
+    @abstractmethod
+    def weighing(self, vector: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+        """What gives y's product with one vector for targets at some places, in float64 and with no solve for each."""
+
+    @abstractmethod
+    def narrowed(self) -> tuple[Array, Array]:
+        """L as a tall matrix of float32 on the device, and its blocks' inverses as tall_invert.comp gives them."""
 
     @abstractmethod
     def dots(self, rows: np.ndarray | Array) -> np.ndarray:
@@ -62,20 +76,33 @@ class HostFactor(Factor):
         if failure:
             np.fill_diagonal(self.lower, np.nan)
 
-    def solved(self, columns: np.ndarray) -> np.ndarray:
+    def solved(self, columns: np.ndarray, trans: str = "N") -> np.ndarray:
         from scipy.linalg import solve_triangular
 
-        return solve_triangular(self.lower, columns, lower=True, check_finite=False)
+        return solve_triangular(self.lower, columns, trans, lower=True, check_finite=False)
 
-    def fix(self, vectors: np.ndarray) -> None:
-        self.vectors = self.solved(vectors)
+    def narrowed(self) -> tuple[Array, Array]:
+        count, device = len(self.lower), self._samples.device
+        upper = np.eye(_padded(count, _PANEL), _padded(count, _TILE), dtype=np.float32)
+        upper[:count, :count] = self.lower.T
+        blocks = [upper[at : at + _PANEL, at : at + _PANEL] for at in range(0, len(upper), _PANEL)]
+        inverses = np.linalg.inv(np.nan_to_num(blocks, nan=1).astype(np.float64))
+        return device.array(upper), device.array(inverses.astype(np.float32))
+
+    def _covariances(self, places: np.ndarray | Array) -> np.ndarray:
+        gammas = self._system.to_target(np.asarray(places, np.float64) - self._samples.points[:, None])
+        return self.offsets[:, None] + self.target_offset - gammas / self.unit
+
+    def weighing(self, vector: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+        duals = self.solved(vector, "T")
+        return lambda places: duals @ self._covariances(places)
 
     def dots(self, rows: np.ndarray | Array) -> np.ndarray:
-        if rows.ndim == 1:
-            columns = np.equal.outer(np.arange(len(self.lower)), np.asarray(rows)).astype(np.float64)
-        else:
-            gammas = self._system.to_target(np.asarray(rows, np.float64) - self._samples.points[:, None])
-            columns = self.offsets[:, None] + self.target_offset - gammas / self.unit
+        columns = (
+            np.equal.outer(np.arange(len(self.lower)), np.asarray(rows)) * 1.0
+            if rows.ndim == 1
+            else self._covariances(rows)
+        )
         y = self.solved(columns)
         return np.vstack([self.vectors.T @ y, (y * y).sum(axis=0)])
 
@@ -85,17 +112,17 @@ def _padded(count: int, step: int) -> int:
 
 
 class DeviceFactor(Factor):
-    """In float64 throughout or, given a factor from the host, with that rounded to float32."""
+    """In float64 throughout or, given another factor, with that rounded to float32."""
 
     @staticmethod
     def fits(samples: SampleSet, itemsize: int) -> bool:
         room = min(largest_binding(samples.device), samples.device.limits.memory_bytes // 2)
         return _padded(len(samples), _TILE) ** 2 * itemsize <= room
 
-    def __init__(self, samples: SampleSet, system: System, host: HostFactor | None = None) -> None:
+    def __init__(self, samples: SampleSet, system: System, exact: Factor | None = None) -> None:
         super().__init__(samples, system)
-        device, self._host, self._dtype = samples.device, host, np.dtype(np.float32 if host else np.float64)
-        self.rounding = float(np.finfo(self._dtype).epsneg)
+        device, self._exact, self._dtype = samples.device, exact, np.dtype("f4" if exact else "f8")
+        self.rounding = 2.0**-24 if exact else HostFactor.rounding
         self._columns, self._stride = _padded(len(samples), _PANEL), _padded(len(samples), _TILE)
         room = min(largest_binding(device), device.limits.memory_bytes // 4, 1 << (31 if device.is_gpu else 24))
         self.most_rows = max(room // (self._columns * self._dtype.itemsize) // _TILE, 1) * _TILE
@@ -106,14 +133,8 @@ class DeviceFactor(Factor):
         self._offsets, self._model = (
             device.array(np.asarray(each, self._dtype)) for each in (offsets, system.packed(samples.scale, self.unit))
         )
-        if host:
-            upper = np.eye(self._columns, self._stride, dtype=np.float32)
-            upper[: len(samples), : len(samples)] = host.lower.T
-            blocks = [upper[at : at + _PANEL, at : at + _PANEL] for at in range(0, self._columns, _PANEL)]
-            self._lower, self._inverses = (
-                device.array(upper),
-                device.array(np.linalg.inv(np.nan_to_num(blocks, nan=1).astype(np.float64)).astype(np.float32)),
-            )
+        if exact:
+            self._lower, self._inverses = exact.narrowed()
         else:
             self._lower = self._filled(_SAMPLES, samples.tree.points, len(samples))
             self._inverses = device.empty((self._columns, _PANEL), np.float64)
@@ -140,50 +161,66 @@ class DeviceFactor(Factor):
         return tall
 
     def _solve(self, tall: Array) -> None:
-        """In place, panel by panel. The samples' own matrix becomes its factor, below the diagonal."""
-        device, stride, is_factoring = tall.device, tall.shape[1], tall is self._lower
-        for panel in range(self._columns // _PANEL):
-            first = panel * _PANEL // _TILE if is_factoring else 0
-            invocations, where = (
-                (stride // _TILE - first) * _GROUP,
-                {"stride": stride, "first_tile": first, "panel": panel},
-            )
-            if panel:
-                earlier = self._lower[: panel * _PANEL]
-                self._panel(
-                    invocations,
-                    tall,
-                    earlier,
-                    factor_stride=self._stride,
-                    factor_start=panel * _PANEL,
-                    is_scaling=0,
-                    **where,
-                )
+        """In place. The samples' own matrix becomes its factor. Of many rows, each panel gathers all earlier ones, and
+        so is written only twice. Else each is taken from all later ones at once, which keeps the device busy."""
+        panels, is_factoring = self._columns // _PANEL, tall is self._lower
+        gathers = tall.shape[1] >= _MANY_ROWS and not is_factoring
+        for panel in range(panels):
+            if gathers:
+                self._subtract(tall, range(panel), range(panel, panel + 1))
             if is_factoring:
-                kernel(device, "geo/tall_invert")(_TILE, tall, self._inverses, stride=stride, panel=panel)
-            self._panel(
-                invocations,
-                tall,
-                self._inverses,
-                factor_stride=_PANEL,
-                factor_start=panel * _PANEL**2,
-                is_scaling=1,
-                **where,
-            )
-            if panel % _PANELS_A_SUBMISSION == _PANELS_A_SUBMISSION - 1:
-                device._pause()
+                kernel(tall.device, "geo/tall_invert")(_TILE, tall, self._inverses, stride=self._stride, panel=panel)
+            self._scale(tall, panel)
+            if not gathers:
+                self._subtract(tall, range(panel, panel + 1), range(panel + 1, panels))
+
+    def _subtract(self, tall: Array, earlier: range, later: range) -> None:
+        if earlier and later:
+            factor = self._lower[earlier.start * _PANEL : earlier.stop * _PANEL]
+            self._multiply(tall, factor, earlier, later, later.start * _PANEL, is_scaling=0)
+
+    def _scale(self, tall: Array, panel: int) -> None:
+        own = range(panel, panel + 1)
+        self._multiply(tall, self._inverses, own, own, panel * _PANEL**2, is_scaling=1)
+        if panel % _PANELS_A_SUBMISSION == 0:
+            tall.device._pause()
+
+    def _multiply(self, tall: Array, factor: Array, read: range, written: range, start: int, is_scaling: int) -> None:
+        self._panel(
+            (tall.shape[1] // _TILE * _GROUP, len(written)),
+            tall,
+            factor,
+            stride=tall.shape[1],
+            first_panel=written.start,
+            first_column=read.start * _PANEL,
+            depth=len(read) * _PANEL,
+            factor_stride=factor.shape[-1],
+            factor_start=start,
+            is_scaling=is_scaling,
+            is_lower=int(tall is self._lower),
+        )
+
+    def solved(self, columns: np.ndarray) -> np.ndarray:
+        if self._exact:
+            return self._exact.solved(columns)
+        self._solve(tall := self._uploaded(columns, _TILE))
+        return tall.numpy()[: len(columns), : columns.shape[1]]
+
+    def narrowed(self) -> tuple[Array, Array]:
+        device = self._samples.device
+        lower, inverses = (device.empty(each.shape, np.float32) for each in (self._lower, self._inverses))
+        for source, target in ((self._lower, lower), (self._inverses, inverses)):
+            kernel(device, "geo/narrow")(source.size, source, target, count=source.size)
+        return lower, inverses
 
     def fix(self, vectors: np.ndarray) -> None:
-        (count, width), device = vectors.shape, self._samples.device
-        padded = np.zeros((self._columns, _TILE), self._dtype)
-        if self._host:
-            padded[:count, :width] = self.vectors = self._host.solved(vectors)
-        else:
-            padded[:count, :width] = vectors
-            self._solve(tall := device.array(padded))
-            padded = tall.numpy()
-            self.vectors = padded[:count, :width]
-        self._vectors = device.array(padded[:, : _padded(width, 4)])
+        super().fix(vectors)
+        self._vectors = self._uploaded(self.vectors, _padded(vectors.shape[1], 4))
+
+    def _uploaded(self, columns: np.ndarray, width: int) -> Array:
+        padded = np.zeros((self._columns, width), self._dtype)
+        padded[: len(columns), : columns.shape[1]] = columns
+        return self._samples.device.array(padded)
 
     def dots(self, rows: np.ndarray | Array) -> np.ndarray:
         if rows.ndim == 1:
@@ -191,9 +228,22 @@ class DeviceFactor(Factor):
         else:
             tall = self._filled(_TARGETS, self._samples.sites(rows), len(rows))
         self._solve(tall)
-        stride, quads = tall.shape[1], self._vectors.shape[1] // 4
+        return self._products(tall, self._vectors)[[*range(self.vectors.shape[1]), -1], : len(rows)].astype(np.float64)
+
+    def weighing(self, vector: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+        if self._exact:
+            return self._exact.weighing(vector)
+        samples, rest = self._samples, self._uploaded(vector[:, None], 1)
+        result, run = samples.device.empty(rest.shape, np.float64), kernel(samples.device, "geo/tall_back")
+        for panel in reversed(range(self._columns // _PANEL)):
+            run((panel + 1) * _PANEL, self._lower, self._inverses, rest, result, stride=self._stride, panel=panel)
+        duals = self._uploaded(result.numpy(), 4)
+        return lambda places: self._products(self._filled(_TARGETS, samples.sites(places), len(places)), duals)[
+            0, : len(places)
+        ]
+
+    def _products(self, tall: Array, vectors: Array) -> np.ndarray:
+        stride, quads = tall.shape[1], vectors.shape[1] // 4
         dots = tall.device.empty((4 * quads + 1, stride), self._dtype)
-        self._dots(
-            (stride, quads), tall, self._vectors, dots, stride=stride, panels=self._columns // _PANEL, quads=quads
-        )
-        return dots.numpy()[[*range(self.vectors.shape[1]), -1], : len(rows)].astype(np.float64)
+        self._dots((stride, quads), tall, vectors, dots, stride=stride, panels=self._columns // _PANEL, quads=quads)
+        return dots.numpy()

@@ -1,17 +1,20 @@
 """Kriging from all samples."""
 
 import functools
+from collections.abc import Callable
 
 import numpy as np
 
+from vkcompute._arguments import Progress
 from vkcompute.geo._factor import DeviceFactor, Factor, HostFactor
-from vkcompute.geo._samples import SampleSet
+from vkcompute.geo._samples import NO_DATA, SampleSet
 from vkcompute.geo._system import System
-from vkcompute.geo._targets import Progress, Targets
+from vkcompute.geo._targets import Targets
 from vkcompute.runtime.array import Array
 
 _PROBES = 6  # random vectors, whose products with a solution tell its length
-_GROWTH = 8  # of rounding, beyond one step of the matrix's largest entry
+_LONGEST_WEIGHTS = 20  # of a target whose variance float32 could give
+_LARGE_JOB = 2e11  # the samples squared, times the targets
 
 
 class _Solver:
@@ -38,7 +41,9 @@ class _Solver:
         self._coefficients = self._inverse @ drifts.T @ values[:, 0]
         self._probed_drifts = probes.T @ drifts
         duals = probes.T @ values[:, 0] - self._probed_drifts @ self._coefficients
-        self._step = _GROWTH * factor.rounding * 2 * factor.offsets.max() if is_sound else np.nan
+        growth = 4 + 0.6 * len(samples) ** (1 / 3)  # of rounding in a solve: about twice the most that was measured
+        self._residuals = values[:, 0] - drifts @ self._coefficients
+        self._step = growth * factor.rounding * 2 * factor.offsets.max() if is_sound else np.nan
         self._dual_length = np.sqrt(np.mean(duals**2)) + np.abs(self._coefficients).sum()
 
     def _terms(self, places: np.ndarray, externals: np.ndarray, is_target: bool) -> np.ndarray:
@@ -46,20 +51,28 @@ class _Solver:
         return self._system.terms(places - self._centre, scaled, self._size, is_target)
 
     def _parts(self, dots: np.ndarray, terms: np.ndarray | float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """For each row: its product with the dual weights, its square less the drift's part, and its weights' length."""
+        """Each row's product with the dual weights, its square less the drift's part, and its weights' length."""
         unmet = terms - dots[1 : -1 - _PROBES]
         multipliers = self._inverse @ unmet
         lengths = np.sqrt(np.mean((dots[-1 - _PROBES : -1] + self._probed_drifts @ multipliers) ** 2, axis=0))
         return dots[0] + self._coefficients @ unmet, dots[-1] - (unmet * multipliers).sum(axis=0), lengths
 
     def _judged(self, estimate: np.ndarray, variance: np.ndarray, lengths: np.ndarray) -> np.ndarray:
-        """In the samples' units, and NaN where rounding may matter."""
+        """In the samples' units. The estimate is NaN where rounding may matter, and both if it may to the variance."""
         error = self._step * (1 + lengths)
-        is_trusted = (error * self._dual_length < self._system.tolerance) & (
-            error * (1 + lengths) < 1e-3 * np.abs(variance) + 2e-5
-        )
+        is_sound = error * (1 + lengths) < 1e-3 * np.abs(variance) + 2e-5
         results = self._mean + estimate * self._samples.deviations[0], np.maximum(variance, 0) * self.factor.unit
-        return np.where(is_trusted, results, np.nan)
+        return np.where([is_sound & (error * self._dual_length < self._system.tolerance), is_sound], results, np.nan)
+
+    @functools.cached_property
+    def _weigh(self) -> Callable[[np.ndarray], np.ndarray]:
+        return self.factor.weighing(self._residuals)
+
+    def estimates(self, places: np.ndarray, externals: np.ndarray) -> np.ndarray:
+        """By the dual weights, which costs a target as many steps as there are samples, and not their square."""
+        found = self._weigh(places) + self._terms(places, externals, True) @ self._coefficients
+        is_trusted = _LONGEST_WEIGHTS * self._step * self._dual_length < self._system.tolerance
+        return self._mean + found * (self._samples.deviations[0] if is_trusted else np.nan)
 
     def at(self, places: np.ndarray | Array, externals: np.ndarray) -> np.ndarray:
         estimate, explained, lengths = self._parts(
@@ -76,47 +89,46 @@ class _Solver:
 
 
 class GlobalKriging:
-    """The device factors if it has float64, and else solves with the host's factor. If that does not fit, the host does."""
+    """The factor is in float64: the device's if it has that and the room, and else the host's. Rounded to float32 it
+    serves a device without float64, and large jobs, since most GPUs are far slower in float64. Whatever float32 leaves
+    in doubt goes through the exact factor."""
 
     def __init__(self, samples: SampleSet, system: System, leaves_out: bool = False) -> None:
         self._samples, self._system, self._leaves_out = samples, system, leaves_out
 
-    @functools.cached_property
-    def _on_host(self) -> HostFactor:
-        return HostFactor(self._samples, self._system)
-
-    def _factor(self) -> Factor:
-        if "float64" in self._samples.device.features and DeviceFactor.fits(self._samples, 8):
-            return DeviceFactor(self._samples, self._system)
-        return (
-            DeviceFactor(self._samples, self._system, self._on_host)
-            if DeviceFactor.fits(self._samples, 4)
-            else self._on_host
-        )
-
     @np.errstate(all="ignore")
     def run(self, targets: Targets, externals: np.ndarray, progress: Progress | None) -> tuple[int, int]:
-        """As `LocalKriging.run`."""
-        samples, again, singular = self._samples, 0, 0
-        solver = _Solver(samples, self._system, self._factor())
-        exact = functools.cache(lambda: _Solver(samples, self._system, self._on_host))
+        """As `LocalKriging.run`. What the device solves again in float64 is not counted."""
+        samples, system, again, singular = self._samples, self._system, 0, 0
+        has_float64 = "float64" in samples.device.features and DeviceFactor.fits(samples, 8)
+        exact = first = _Solver(samples, system, (DeviceFactor if has_float64 else HostFactor)(samples, system))
+        is_large = len(samples) ** 2 * targets.count > _LARGE_JOB and not self._leaves_out
+        if is_large if has_float64 else DeviceFactor.fits(samples, 4):
+            first = _Solver(samples, system, DeviceFactor(samples, system, exact.factor))
 
         def solve(solver: _Solver, rows: np.ndarray, places: np.ndarray | Array) -> np.ndarray:
             return solver.left_out(rows) if self._leaves_out else solver.at(places, externals[rows])
 
-        for piece in targets.pieces(0, progress, solver.factor.most_rows):
-            places = targets.places(piece)
-            results = solve(solver, np.arange(piece.start, piece.stop), places)
-            doubtful = np.flatnonzero(
-                np.isnan(results[0]) & np.isfinite(np.column_stack([np.asarray(places), externals[piece]])).all(axis=1)
-            )
-            if len(doubtful) and solver.factor.rounding > HostFactor.rounding:
-                for start in range(0, len(doubtful), step := self._on_host.most_rows):
-                    rows = doubtful[start : start + step]
-                    results[:, rows] = solve(exact(), piece.start + rows, np.asarray(places)[rows])
-            again, singular = again + len(doubtful), singular + int(np.isnan(results[0, doubtful]).sum())
-            if not self._leaves_out and not self._system.externals and len(self._system.offsets) == 1:
+        for piece in targets.pieces(0, progress, first.factor.most_rows):
+            results = solve(first, np.arange(piece.start, piece.stop), places := targets.places(piece))
+            is_known = (np.abs(np.column_stack([np.asarray(places), externals[piece]])) < NO_DATA).all(axis=1)
+            results[:, ~is_known] = np.nan
+            if first is not exact and not self._leaves_out:
+                for rows in _batches(np.isnan(results[0]) & ~np.isnan(results[1]), exact.factor.most_rows):
+                    results[0, rows] = exact.estimates(np.asarray(places)[rows], externals[piece][rows])
+            doubtful = np.isnan(results[0]) & is_known
+            for rows in _batches(doubtful & (first is not exact), exact.factor.most_rows):
+                results[:, rows] = solve(exact, piece.start + rows, np.asarray(places)[rows])
+            results[1, np.isnan(results[0])] = np.nan
+            if not self._leaves_out and not system.externals and len(system.offsets) == 1:
                 hits = samples.tree.nearest(samples.sites(places), 1, 0)[1].numpy()[:, 0]
                 results[0, hits >= 0], results[1, hits >= 0] = samples.columns[hits[hits >= 0], 0], 0
+            empty = int(np.isnan(results[0, doubtful]).sum())
+            again, singular = again + (empty if has_float64 else int(doubtful.sum())), singular + empty
             targets.amend(piece, slice(None), *results)
         return again, singular
+
+
+def _batches(flags: np.ndarray, most: int) -> list[np.ndarray]:
+    rows = np.flatnonzero(flags)
+    return [rows[start : start + most] for start in range(0, len(rows), most)]

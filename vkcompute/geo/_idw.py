@@ -5,14 +5,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from vkcompute._arguments import positive_number, real_numbers, whole_number
+from vkcompute._arguments import Progress, positive_number, real_numbers, whole_number
 from vkcompute.errors import ArgumentError
 from vkcompute.geo._samples import SampleSet
-from vkcompute.geo._targets import Neighborhood, Progress, Targets
+from vkcompute.geo._targets import Neighborhood, Targets
 from vkcompute.primitives._tree import Tree
 from vkcompute.runtime.array import Array
 from vkcompute.runtime.registry import DeviceLike
-from vkcompute.runtime.shipped import filled, kernel
+from vkcompute.runtime.shipped import fill, kernel
 
 _MOST_NEIGHBORS = 256
 _RUN = 1 << 14  # samples a launch
@@ -135,7 +135,7 @@ def launch(
         powers = device.empty(count, np.float32)
         kernel(device, "geo/idw_powers")(count, distances, powers, **power._asdict(), **shape)
     else:
-        powers = filled(device, (count,), power)
+        powers = fill(device.empty(count), power)
     sums = device.zeros((0 if near.most else count, 2), np.float32)
     for first in range(0, 0 if near.most else len(values), _RUN):
         run = kernel(

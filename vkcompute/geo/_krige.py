@@ -4,12 +4,13 @@ from typing import Any
 
 import numpy as np
 
+from vkcompute._arguments import Progress
 from vkcompute.errors import ArgumentError
 from vkcompute.geo._global import GlobalKriging
 from vkcompute.geo._local import LocalKriging
 from vkcompute.geo._samples import NO_DATA, SampleSet, columns_of, warn
 from vkcompute.geo._system import System
-from vkcompute.geo._targets import Neighborhood, Progress, Targets
+from vkcompute.geo._targets import Neighborhood, Targets
 from vkcompute.geo._types import CrossValidation, Estimates
 from vkcompute.geo._variogram import Variogram
 from vkcompute.runtime.registry import DeviceLike
@@ -127,5 +128,6 @@ def _solve(
         notes += [f"{singular:,} are singular and were left empty"] if singular else []
         advice = "more neighbours, a simpler drift or a larger nugget" if terms > 1 else "a larger nugget"
         warn(
-            f"{doubted:,} of {targets.count:,} kriging systems were ill-conditioned: {' and '.join(notes)}; {advice} would avoid that"
+            f"{doubted:,} of {targets.count:,} kriging systems were ill-conditioned: {' and '.join(notes)}; "
+            f"{advice} would avoid that"
         )

@@ -2,10 +2,11 @@
 
 import numpy as np
 
+from vkcompute._arguments import Progress
 from vkcompute.geo import _reference
 from vkcompute.geo._samples import SampleSet
 from vkcompute.geo._system import System
-from vkcompute.geo._targets import Neighborhood, Progress, Targets
+from vkcompute.geo._targets import Neighborhood, Targets
 from vkcompute.primitives._tree import Tree
 from vkcompute.runtime.array import Array
 from vkcompute.runtime.shipped import kernel
@@ -27,6 +28,7 @@ class LocalKriging:
             samples.means[0] = system.mean
         self._values, unit = samples.scaled(samples.columns), system.unit(samples.scale)
         self._model = samples.device.array(system.packed(samples.scale, unit).astype(np.float32))
+        self.unit = unit  # of the variogram
         self._constants = {
             "block_squares": np.resize(((system.offsets * samples.scale) ** 2).mean(axis=0), 3),
             "axes": samples.axes,
@@ -41,7 +43,6 @@ class LocalKriging:
             "within_block": system.within_block / unit,
             "inverse_sill": 0.0 if system.mean is None else 1.0,
             "tolerance": system.tolerance,
-            "variance_scale": unit,
         }
 
     def launch(self, tree: Tree, sites: Array, externals: Array, units: dict[str, float]) -> tuple[Array, Array, Array]:
@@ -61,12 +62,13 @@ class LocalKriging:
     def run(self, targets: Targets, externals: np.ndarray, progress: Progress | None) -> tuple[int, int]:
         """Fill the targets' results, and give how many were solved again and how many of those were singular."""
         samples, again, singular = self._samples, 0, 0
+        units = targets.units | {"variance_scale": self.unit if targets.stays else 1}
         for piece in targets.pieces(4 * (self._k + 1), progress, _WORK_AT_ONCE // self._rows**3):
             places = targets.places(piece)
             results, status, neighbors = self.launch(
-                samples.tree, samples.sites(places), samples.scaled(externals[piece], 1), targets.units
+                samples.tree, samples.sites(places), samples.scaled(externals[piece], 1), units
             )
-            doubtful = targets.store(piece, results, status)
+            doubtful = targets.store(piece, results, status, self.unit)
             doubtful = doubtful[np.isfinite(externals[piece][doubtful]).all(axis=1)]
             if len(doubtful):
                 where = (

@@ -103,7 +103,9 @@ class SampleSet:
         return located(self.device.array(points), self.centre, self._exponent)
 
     def _drop(self, missing: Any, what: str) -> int:
-        codes = [] if missing is None else real_numbers(np.ravel(missing), (np.size(missing),), f"{what}: missing")
+        codes = (
+            np.zeros(0) if missing is None else real_numbers(np.ravel(missing), (np.size(missing),), f"{what}: missing")
+        )
         is_whole = len(self) and all(
             each.min() > -NO_DATA and each.max() < NO_DATA for each in (self.points, self.columns)
         )
@@ -145,10 +147,10 @@ class SampleSet:
         """Places within the bounds of degrees, and further from the origin than they are from each other."""
         probed = self.points[:: len(self) // _PROBED + 1, :2]
         low, high = np.abs(probed).min(axis=0), np.abs(probed).max(axis=0)
-        if (high <= (180, 90)).all() and low.max() > np.ptp(probed, axis=0).max() > 0 and (probed % 0.5).any():
+        if (high <= (180, 90)).all() and low.max() > max(np.ptp(probed, axis=0).max(), 1) and (probed % 0.5).any():
             warn(
-                "the coordinates look like longitude and latitude, but distances are taken on a plane and in their unit: "
-                "project them first, to UTM for example. If they are lengths, nothing is wrong"
+                "the coordinates look like longitude and latitude, but distances are taken on a plane and in "
+                "their unit: project them first, to UTM for example. If they are lengths, nothing is wrong"
             )
 
 

@@ -1,6 +1,6 @@
 """What a kriging system is made of, apart from its samples: the variogram, the mean or drift, and the support."""
 
-import itertools
+import functools
 import math
 from dataclasses import dataclass
 from typing import Any
@@ -43,7 +43,7 @@ class System:
         offsets = np.zeros((1, axes))
         if block is not None:
             count = whole_number(block_points, 2, _MOST_BLOCK_POINTS, f"{what}: block_points")
-            shares = list(itertools.product((np.arange(count) + 0.5) / count - 0.5, repeat=axes))
+            shares = (np.indices((count,) * axes).reshape(axes, -1).T + 0.5) / count - 0.5
             offsets = shares * sizes_of(block, axes, f"{what}: block")
         is_smooth = all(each.kind in ("gaussian", "hole") or not each.partial_sill for each in model.structures)
         if is_smooth and model.nugget < _LEAST_SMOOTH_NUGGET * model.sill:
@@ -66,9 +66,8 @@ class System:
     def to_target(self, lags: np.ndarray) -> np.ndarray:
         if len(self.offsets) == 1:
             return self.model._gamma(lags)
-        return self.model.nugget + sum(self.model._structured(lags + offset) for offset in self.offsets) / len(
-            self.offsets
-        )
+        total = functools.reduce(np.add, (self.model._structured(lags + offset) for offset in self.offsets))
+        return self.model.nugget + total / len(self.offsets)
 
     def terms(self, places: np.ndarray, externals: np.ndarray, unit: Any, is_target: bool) -> np.ndarray:
         """The drift's terms along the last axis, with the constant, for places from some centre and over some unit."""

@@ -1,19 +1,18 @@
 """The places to estimate, taken piece by piece, and the results that they gather."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from vkcompute._arguments import positive_number, whole_number
+from vkcompute._arguments import Progress, limit, reporter, whole_number
 from vkcompute.errors import ArgumentError, ArgumentTypeError
 from vkcompute.geo._samples import SampleSet, placed
 from vkcompute.geo._types import Grid
 from vkcompute.runtime.array import Array
 from vkcompute.runtime.shipped import largest_binding
 
-Progress = Callable[[str, int, int], None]  # what starts now, how much is done, and of how much
 ESTIMATED, EMPTY, DOUBTFUL = -1, -2, -3  # as in shaders/geo/sites.glsl
 _MOST_AT_ONCE, _MOST_ON_A_CPU = 1 << 20, 1 << 15
 
@@ -24,10 +23,10 @@ class Neighborhood(NamedTuple):
     radius: float
 
     @classmethod
-    def of(cls, neighbors: Any, fewest: Any, radius: Any, limit: int, what: str) -> "Neighborhood":
-        most = None if neighbors is None else whole_number(neighbors, 1, limit, f"{what}: neighbors")
-        reach = math.inf if radius in (None, math.inf) else positive_number(radius, f"{what}: radius")
-        return cls(most, whole_number(fewest, 1, most or limit, f"{what}: min_neighbors"), reach)
+    def of(cls, neighbors: Any, fewest: Any, radius: Any, largest: int, what: str) -> "Neighborhood":
+        most = None if neighbors is None else whole_number(neighbors, 1, largest, f"{what}: neighbors")
+        reach = limit(radius, f"{what}: radius")
+        return cls(most, whole_number(fewest, 1, most or largest, f"{what}: min_neighbors"), reach)
 
 
 class Targets:
@@ -46,33 +45,31 @@ class Targets:
                 f"{what}: targets: expected float32 or float64 on a device, got {self._places.dtype}"
             )
         self.shape, self.count = shape[:-1], math.prod(shape[:-1])
-        self._stays = samples.is_on_device or isinstance(self._places, Array)
+        self.stays = samples.is_on_device or isinstance(self._places, Array)
         if not isinstance(self._places, Grid):
             self._places = self._places.reshape(self.count, samples.axes)
         self._results = [
-            samples.device.empty(self.count, np.float32) if self._stays else np.empty(self.count)
-            for _ in range(results)
+            samples.device.empty(self.count, np.float32) if self.stays else np.empty(self.count) for _ in range(results)
         ]
 
     @property
     def units(self) -> dict[str, float]:
-        """For the shaders. On the host, the mean is put back in float64."""
-        return {"value_scale": self._samples.deviations[0], "value_shift": self._samples.means[0] * self._stays}
+        """For the shaders. On the host, the units are put back in float64."""
+        means, deviations = (self._samples.means, self._samples.deviations) if self.stays else ([0], [1])
+        return {"value_scale": deviations[0], "value_shift": means[0]}
 
     def pieces(self, row_bytes: int, progress: Progress | None, most: int = _MOST_AT_ONCE) -> Iterator[slice]:
         device = self._samples.device
         room = min(largest_binding(device), device.limits.memory_bytes // 8) // max(row_bytes, 24)
         step = max(min(room, most, _MOST_AT_ONCE if device.is_gpu else _MOST_ON_A_CPU), 1)
         for start in range(0, self.count, step):
-            if progress:
-                progress(f"{self._what} on {device.id}", start, self.count)
-                device.synchronize()
+            reporter(progress, self._what)(f"{self._what} on {device.id}", start, self.count)
             yield slice(start, min(start + step, self.count))
 
     def places(self, piece: slice) -> np.ndarray | Array:
         return self._places._centres(piece) if isinstance(self._places, Grid) else self._places[piece]
 
-    def store(self, piece: slice, results: Array, status: Array) -> np.ndarray:
+    def store(self, piece: slice, results: Array, status: Array, variance_unit: float = 1) -> np.ndarray:
         """Keep what a shader made, and give the places in the piece that it doubted."""
         verdicts = status.numpy()
         special = np.flatnonzero(verdicts != ESTIMATED)
@@ -80,10 +77,10 @@ class Targets:
             if isinstance(whole, Array):
                 whole[piece] = results[number]
             else:
-                np.add(
-                    results[number].numpy(), 0 if number else self._samples.means[0], out=whole[piece], dtype=np.float64
-                )
-        if not self._stays:
+                unit = variance_unit if number else self._samples.deviations[0]
+                np.multiply(results[number].numpy(), unit, out=whole[piece], dtype=np.float64)
+        if not self.stays:
+            self._results[0][piece] += self._samples.means[0]
             hits = special[verdicts[special] >= 0]
             self._results[0][piece][hits] = self._samples.columns[verdicts[hits], 0]
         return special[verdicts[special] == DOUBTFUL]

@@ -25,7 +25,7 @@ class Estimates(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class CrossValidation:
-    """Each sample, estimated from the others. A sample that was dropped has NaN, and merged ones share their figures."""
+    """Each sample, estimated from the others. One that was dropped has NaN, and merged ones share their figures."""
 
     estimate: np.ndarray
     variance: np.ndarray

@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from vkcompute import _text
-from vkcompute._arguments import positive_number, real_numbers, whole_number
+from vkcompute._arguments import limit, real_numbers, whole_number
 from vkcompute.errors import ArgumentError, ArgumentTypeError
+from vkcompute.mesh._formats import Cloud
 from vkcompute.mesh._points import Points, check_rows, in_pieces, shift
 from vkcompute.mesh._slab import FORMATS
 from vkcompute.mesh._types import Grid
@@ -20,11 +21,11 @@ from vkcompute.runtime.array import Array
 from vkcompute.runtime.device import Device
 from vkcompute.runtime.placement import as_given, place
 from vkcompute.runtime.registry import DeviceLike
-from vkcompute.runtime.shipped import filled, kernel, largest_binding
+from vkcompute.runtime.shipped import fill, kernel, largest_binding
 
 MOST_RESOLUTION = 1 << 14
 _SPARE_CELLS = 2  # at each side of automatic bounds, beyond their padding
-_PADDING = 0.05  # of the points' longest side
+_PADDING, _MOST_PADDING = 0.05, 10  # times the points' longest side
 _WIDEST_WINDOW = 64  # samples, which bounds the loops of distance_band.comp
 _SEARCH_COST = 100  # of one sample's search of the tree, in samples of a window
 _WORK_A_LAUNCH = 1 << 30  # in the same unit
@@ -65,7 +66,7 @@ def voxelize(points: Any, resolution: Any = 256, *, bounds: Any = None, device: 
     `resolution` is the cells along every axis, or along each. They fill `bounds`, a low and a high corner; points
     outside those are left out. Without bounds the cells are cubes, and cover the points with room to spare.
     """
-    data, chosen = place(points, device, "voxelize: points")
+    data, chosen = place(points.points if isinstance(points, Cloud) else points, device, "voxelize: points")
     cloud, layout, dropped = _laid_out(data, chosen, resolution, bounds, 0, "voxelize")
     return layout.grid(as_given(count_cells(cloud, layout), data), dropped)
 
@@ -82,10 +83,8 @@ def distance_field(
 
     The grid is as in `voxelize`, and automatic bounds leave room for `max_distance`. A narrow band is quickest.
     """
-    data, chosen = place(points, device, "distance_field: points")
-    reach = (
-        math.inf if max_distance in (None, math.inf) else positive_number(max_distance, "distance_field: max_distance")
-    )
+    data, chosen = place(points.points if isinstance(points, Cloud) else points, device, "distance_field: points")
+    reach = limit(max_distance, "distance_field: max_distance")
     cloud, layout, dropped = _laid_out(data, chosen, resolution, bounds, reach, "distance_field")
     return layout.grid(as_given(measure_distances(cloud, layout, reach), data), dropped)
 
@@ -144,7 +143,7 @@ def _laid_out(
     if dropped == len(data):
         raise ArgumentError(f"{what}: points: none of {len(data):,} is finite, so they have no bounds")
     longest = (box[1] - box[0]).max() or (reach if 0 < reach < math.inf else 1.0)
-    padding = max(_PADDING * longest, min(reach, longest) if reach < math.inf else 0)
+    padding = max(_PADDING * longest, min(reach, _MOST_PADDING * longest) if reach < math.inf else 0)
     return cloud, Layout.round(box, shape, padding), dropped
 
 
@@ -177,7 +176,7 @@ def measure_distances(cloud: Points, layout: Layout, reach: float) -> Array:
     device, unit = cloud.offsets.device, layout.spacing.min()
     points = cloud.moved(shift(-layout.origin, 1 / unit), layout.origin)
     with np.errstate(over="ignore"):
-        field = filled(device, layout.shape, reach)
+        field = fill(device.empty(layout.shape), reach)
     window = np.floor(2 * reach / layout.spacing) + 1
     constants = {"spacing": layout.spacing / unit, "unit": unit}
     if window.max() <= _WIDEST_WINDOW and len(points) * window.prod() <= _SEARCH_COST * field.size:

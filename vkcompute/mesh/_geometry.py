@@ -15,6 +15,8 @@ from vkcompute.runtime.placement import as_given, beside, place
 from vkcompute.runtime.registry import DeviceLike
 from vkcompute.runtime.shipped import check_binding, kernel
 
+_FAR = 64  # times their own size, past which float32 is too coarse for moved points
+
 
 def vertex_normals(vertices: Any, faces: Any, *, weight: str = "area", device: DeviceLike = None) -> Any:
     """Unit normals as float32: the mean of each vertex's triangles, weighted by their "area" or their "angle" there.
@@ -38,7 +40,8 @@ def vertex_normals(vertices: Any, faces: Any, *, weight: str = "area", device: D
 def transform(points: Any, matrix: Any, *, device: DeviceLike = None) -> Any:
     """Points of shape (N, 3), or a `Mesh`, moved by a 4×4 matrix that acts on columns `(x, y, z, 1)`.
 
-    A mesh's normals turn with it, and a mirror rewinds its faces, so both still point outwards. Float64 stays float64.
+    A mesh's normals turn with it, and a mirror rewinds its faces, so both still point outwards. On the host the
+    result is float64 if the points are, or if they are moved far from the origin.
     """
     whole, mesh = real_numbers(matrix, (4, 4), "transform: matrix"), points if isinstance(points, Mesh) else None
     data, chosen = place(mesh.vertices if mesh else points, device, "transform: points")
@@ -52,9 +55,12 @@ def transform(points: Any, matrix: Any, *, device: DeviceLike = None) -> Any:
         )
     near = np.zeros(3) if isinstance(data, Array) else middle_of(data)
     image = whole @ [*near, 1]
-    centre = image[:3] / image[3] if is_wide(data) and not whole[3, :3].any() else np.zeros(3)
+    is_centred = isinstance(data, np.ndarray) and abs(image[3]) > 0.5 * np.abs(whole[3] * [*near, 1]).sum()
+    centre = image[:3] / image[3] if is_centred else np.zeros(3)
     moved = as_given(Points.of(data, chosen).moved(shift(-centre) @ whole, near), data)
-    moved = moved + centre if is_wide(data) else moved
+    if isinstance(moved, np.ndarray):
+        is_far = np.abs(centre).max() > _FAR * np.fmax.reduce(np.abs(moved), axis=None, initial=0) > 0
+        moved = (moved + centre).astype(np.float64 if is_far or is_wide(data) else np.float32, copy=False)
     if not mesh:
         return moved
 

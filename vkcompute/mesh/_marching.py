@@ -2,14 +2,14 @@
 
 import dataclasses
 import math
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from vkcompute._arguments import option, real_numbers, whole_number
+from vkcompute._arguments import Progress, option, real_numbers, reporter, whole_number
 from vkcompute.errors import ArgumentError, ArgumentTypeError
 from vkcompute.mesh import _table
+from vkcompute.mesh._formats import Volume
 from vkcompute.mesh._frame import Frame
 from vkcompute.mesh._slab import FORMATS, MOST_POINTS, TALLY_WORDS, Slab, Surface
 from vkcompute.mesh._types import Grid, Mesh, MeshBuffers
@@ -18,9 +18,7 @@ from vkcompute.runtime.array import Array
 from vkcompute.runtime.device import Device
 from vkcompute.runtime.placement import as_given, place
 from vkcompute.runtime.registry import DeviceLike
-from vkcompute.runtime.shipped import check_binding, largest_binding
-
-Progress = Callable[[str, int, int], None]  # what starts now, how much is done, and of how much
+from vkcompute.runtime.shipped import check_binding, fill, largest_binding
 
 _WHAT = "marching_cubes"
 _HALO = 2  # planes
@@ -45,18 +43,21 @@ def marching_cubes(
 ) -> Any:
     """The `Mesh` of the surface on which a volume equals `level`.
 
-    `volume[i, j, k]` lies at `origin + (i, j, k) * spacing`, or where a 4×4 `affine` puts it; a `Grid` brings its own.
-    Inside is where the volume is above the level, or with `inside="below"` below it. `closed` caps the surface where
-    it meets the border. Cells with a NaN are skipped and counted.
+    `volume[i, j, k]` lies at `origin + (i, j, k) * spacing`, or where a 4×4 `affine` puts it. A `Grid` or `Volume` has
+    its own frame. Inside is where the volume is above the level, or with `inside="below"` below it. `closed` caps the
+    surface where it meets the border. Cells with a NaN are skipped and counted.
 
     With `max_triangles`, a volume on a device gives `MeshBuffers` and nothing is read back, so the call can be
     recorded. `max_vertices` is then three for each triangle, the most there can be, unless it is given.
     """
     frame = Frame.of(spacing, origin, affine, _WHAT)
-    if isinstance(volume, Grid):
+    if isinstance(volume, Grid | Volume):
         if not np.array_equal(frame.matrix, np.eye(3)) or frame.origin.any():
-            raise ArgumentError(f"{_WHAT}: a Grid has its own spacing and origin; to give others, pass its .values")
-        volume, frame = volume.values, Frame.of(volume.spacing, volume.origin, None, _WHAT)
+            raise ArgumentError(f"{_WHAT}: the volume has its own spacing and origin; to give others, pass its .values")
+        where: tuple[Any, Any, Any] = (
+            (volume.spacing, volume.origin, None) if isinstance(volume, Grid) else (1, 0, volume.affine)
+        )
+        volume, frame = volume.values, Frame.of(*where, _WHAT)
     data, chosen = place(volume, device, f"{_WHAT}: volume")
     _check(data)
     level = float(real_numbers(level, (), f"{_WHAT}: level"))
@@ -142,7 +143,7 @@ class _Cubes:
         device: Device,
         progress: Progress | None,
     ) -> None:
-        self._data, self._level, self._device, self._progress = data, level, device, progress
+        self._data, self._level, self._device, self._progress = data, level, device, reporter(progress, _WHAT)
         if (planes := _planes_at_once(data, device)) <= 2 * _HALO:
             raise ArgumentError(
                 f"{_WHAT}: volume: {device.id} cannot take {2 * _HALO + 1} planes of shape {data.shape[1:]} at once"
@@ -159,6 +160,7 @@ class _Cubes:
     def into_buffers(self, most: tuple[int, int]) -> MeshBuffers:
         check_binding(self._device, _ROW_BYTES * max(most), f"{_WHAT}: max_triangles and max_vertices")
         tally, outputs = self._device.zeros(TALLY_WORDS, np.uint32), self._outputs(*most)
+        fill(outputs[1], -1)
         for core in self._cores:
             self._slab(core, tally, most).emit(*outputs)
         return MeshBuffers(*outputs, tally[:4])
@@ -192,8 +194,7 @@ class _Cubes:
         return empty((vertices, 3), np.float32), empty((triangles, 3), np.int32), empty((vertices, 3), np.float32)
 
     def _slab(self, core: range, tally: Array, most: tuple[int, int]) -> Slab:
-        if self._progress:
-            self._progress(f"marching on {self._device.id}", core.start, len(self._data))
+        self._progress(f"marching on {self._device.id}", core.start, len(self._data))
         if core.start:
             self._device._pause()
         reach = range(max(core.start - 1, 0), min(core.stop + _HALO, len(self._data)))

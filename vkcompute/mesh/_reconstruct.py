@@ -7,14 +7,15 @@ from typing import Any
 import numpy as np
 
 from vkcompute import _text
-from vkcompute._arguments import option, positive_number, whole_number
+from vkcompute._arguments import Progress, option, positive_number, reporter, whole_number
 from vkcompute.errors import ArgumentError
 from vkcompute.mesh import _poisson
 from vkcompute.mesh._fields import MOST_RESOLUTION, Layout, measure_distances
+from vkcompute.mesh._formats import Cloud
 from vkcompute.mesh._frame import Frame
-from vkcompute.mesh._marching import Progress, marching_cubes
+from vkcompute.mesh._marching import marching_cubes
 from vkcompute.mesh._points import Points, check_rows, is_wide, middle_of
-from vkcompute.mesh._scan import NEIGHBORS, Scan, cleaned, orient
+from vkcompute.mesh._scan import NEIGHBORS, Scan, cleaned, orient, without_strays
 from vkcompute.mesh._types import Mesh, OpenScanWarning
 from vkcompute.primitives._fft import quick_length
 from vkcompute.primitives._tree import LEAF, POINT_BYTES
@@ -53,6 +54,8 @@ def reconstruct(
     The methods "density" and "distance" wrap the points in a shell instead, which suits open sheets too. Its `level` is
     a share of the usual density at the points (0.25 by default), or a distance (by default enough to close their gaps).
     """
+    if isinstance(points, Cloud):
+        points, normals = points.points, points.normals if normals is None else normals
     data, chosen = place(points, device, "reconstruct: points")
     check_rows(data, "reconstruct: points")
     resolution = check_resolution(resolution, method, chosen)
@@ -66,10 +69,11 @@ def reconstruct(
             raise ArgumentError(
                 f"reconstruct: normals: expected one for each of {len(data):,} points, got {len(normals):,}"
             )
-    step = progress or (lambda *_: None)
+    step = reporter(progress, "reconstruct")
 
     step("cleaning the points", 0, 3)
     scan, centre, unit, dropped = _prepared(np.asarray(data), normals, resolution, chosen)
+    scan = without_strays(scan) if method == "poisson" else scan
     box = np.array([[axis.min(), axis.max()] for axis in scan.host.T], np.float64).T
     step(f"making the field on {chosen.id}", 1, 3)
     if method == "poisson":
@@ -98,10 +102,15 @@ def reconstruct(
             numbers = np.cumsum(kept, dtype=np.int32) - np.int32(1)
             vertices, faces, outwards = vertices[kept], numbers[faces[kept[faces[:, 0]]]], outwards[kept]
     vertices = vertices * np.float64(unit) + centre
+    frame = Frame(np.diag(layout.spacing * unit), layout.origin * unit + centre)
     if isinstance(data, Array):
+        if frame.is_far(layout.shape):
+            raise ArgumentError(
+                "reconstruct: points: they are too far from the origin for vertices of float32; "
+                "centre them, or give them as a NumPy array"
+            )
         on_device = [chosen.array(host) for host in (vertices.astype(np.float32), faces, outwards)]
         return Mesh(on_device[0], on_device[1], on_device[2], dropped_points=dropped)
-    frame = Frame(np.diag(layout.spacing * unit), layout.origin * unit + centre)
     is_narrow = not is_wide(data) and not frame.is_far(layout.shape, 0)
     return Mesh(vertices.astype(np.float32) if is_narrow else vertices, faces, outwards, dropped_points=dropped)
 

@@ -15,7 +15,9 @@ from vkcompute.runtime.shipped import kernel
 NEIGHBORS = 20  # of a patch, the point itself included
 _THINNING, _AVERAGED = 3, 6  # one point is kept of so many, as the mean of so many
 _ROUGH = 0.4  # a patch's thickness over its width, past which noise hides its plane
-_FEWEST_THINNED = 6000
+_NARROW = 0.2  # a patch's width over its radius, below which it has no plane; a disc has a half
+_FEWEST_THINNED, _FEWEST_ON_LINES = 6000, 900
+_CORE, _GAP = 0.02, 0.2  # the share of points at each end that is not the core; and a gap, over the core's size
 _SPARSE, _ISOLATED = 2.5, 12  # times the median radius of a patch
 _VIEWS, _LARGEST_PICTURE = 64, 256
 _GLIMPSE = 0.15  # of a free view. Less may be through a hole, or a gap between discs, and so of the wrong side.
@@ -50,7 +52,15 @@ class Scan:
         radius, noise, rough = (float(np.median(each)) for each in (radii, thickness, roughness))
         is_off_plane = offset > np.maximum(0.5 * radii, 4 * noise)
         is_adrift = (radii > _SPARSE * radius) & (roughness > _ROUGH / 2)
-        return Fit(patches, radii, radius, noise, rough, is_off_plane | is_adrift | (radii > _ISOLATED * radius))
+        return Fit(
+            patches,
+            radii,
+            radius,
+            noise,
+            rough,
+            bool(np.quantile(width / radii, 0.25) < _NARROW),
+            is_off_plane | is_adrift | (radii > _ISOLATED * radius),
+        )
 
     def keeping(self, keep: np.ndarray) -> "Scan":
         if keep.all():
@@ -77,6 +87,7 @@ class Fit(NamedTuple):
     radius: float  # this and the next two are medians
     noise: float
     roughness: float
+    is_stringy: bool  # many patches are pieces of one line of the scan
     is_outlier: np.ndarray
 
 
@@ -98,12 +109,24 @@ def _check_count(count: int) -> None:
 def cleaned(points: Array, given: Array | None, most: int) -> Scan:
     """At most `most` points, with no outliers, and far enough apart for their planes to show through the noise."""
     scan = Scan(points, given).distinct()
-    while len(scan) > most:
+    while len(scan) > most or (scan.fit.is_stringy and len(scan) >= _FEWEST_ON_LINES):
         scan = scan.thinned()
     scan = scan.keeping(~scan.fit.is_outlier)
     while scan.fit.roughness > _ROUGH and len(scan) >= _FEWEST_THINNED:
         scan = scan.thinned()
     return scan.keeping(~scan.fit.is_outlier)  # those that other outliers shielded
+
+
+def without_strays(scan: Scan) -> Scan:
+    """A clump far from the rest is no outlier to its own points, and would stretch the grid over empty space."""
+    ordered, first = np.sort(scan.host.T), int(_CORE * len(scan))
+    widest = max(_GAP * (ordered[:, -1 - first] - ordered[:, first]).max(), 3 * scan.fit.radius)
+    keep = np.ones(len(scan), bool)
+    for along, values in zip(scan.host.T, ordered, strict=True):
+        gaps = np.flatnonzero(np.diff(values) > widest) + 1
+        low, high = gaps[gaps <= first].max(initial=0), gaps[gaps >= len(scan) - first].min(initial=len(scan))
+        keep &= (values[low] <= along) & (along <= values[high - 1])
+    return scan.keeping(keep)
 
 
 def orient(scan: Scan, box: np.ndarray) -> Sides:

@@ -41,7 +41,7 @@ class MeshBuffers:
         return self._tally[0]
 
     @property
-    def count(self) -> Array:
+    def triangle_count(self) -> Array:
         """The triangles of the whole surface, even where they are more than `faces` holds."""
         return self._tally[1]
 

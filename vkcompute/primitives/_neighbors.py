@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from vkcompute._arguments import positive_number, whole_number
+from vkcompute._arguments import limit, whole_number
 from vkcompute.errors import ArgumentError, ArgumentTypeError
 from vkcompute.primitives._tree import LEAF, POINT_BYTES, Tree, located
 from vkcompute.runtime.array import Array
@@ -35,7 +35,7 @@ def knn(
     samples, chosen = place(points, device, "knn: points")
     asked = samples if targets is points else beside(targets, samples, chosen, "knn: targets")
     k = whole_number(k, 1, _MOST_NEIGHBORS, "knn: k")
-    reach = np.inf if max_distance in (None, np.inf) else positive_number(max_distance, "knn: max_distance")
+    reach = limit(max_distance, "knn: max_distance")
     _check(samples, "knn: points")
     if asked is not samples:
         _check(asked, "knn: targets")

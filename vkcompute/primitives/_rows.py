@@ -17,13 +17,17 @@ _TILE, _GROUP, _COLUMNS = 4096, 256, 64
 def compact(values: Any, keep: Any, *, count: Array | None = None, device: DeviceLike = None) -> Any:
     """The rows of `values` whose flag in `keep` is not 0, in their order: NumPy's `values[keep != 0]`.
 
-    Flags are bool or integers of 8 or 32 bits. The result's length is read back, unless `count` is given: a uint32 on
+    Flags are bool or integers. The result's length is read back, unless `count` is given: a uint32 on
     the device, to which it is written instead. The result then has room for every row, and the call can be recorded.
     """
     data, chosen = place(values, device, "compact: values")
     flags = beside(keep, data, chosen, "compact: keep")
+    if isinstance(flags, np.ndarray) and flags.dtype.kind in "iu" and flags.dtype.itemsize not in (1, 4):
+        flags = flags != 0
     if flags.dtype.kind not in "biu" or flags.dtype.itemsize not in (1, 4):
-        raise ArgumentTypeError(f"compact: keep: expected bool or integers of 8 or 32 bits, got {flags.dtype}")
+        raise ArgumentTypeError(
+            f"compact: keep: expected bool or integers, on a device of 8 or 32 bits, got {flags.dtype}"
+        )
     if flags.ndim != 1 or flags.shape != data.shape[:1]:
         raise ArgumentError(f"compact: keep: expected a flag for each row of {data.shape}, got shape {flags.shape}")
     if count is not None and not (

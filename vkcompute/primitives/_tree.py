@@ -19,7 +19,7 @@ _TARGETS_A_LAUNCH = 1 << 20
 
 
 def located(points: Array, centre: np.ndarray, exponent: int = 0) -> Array:
-    """`(points - centre) * 2**exponent` with remainders, for float32 or float64 and a centre that float32 then holds."""
+    """`(points - centre) * 2**exponent` with remainders, for either float, and a centre that float32 then holds."""
     count, axes = points.shape
     result = points.device.empty((count, 2 * axes), np.float32)
     constants = {"centre": np.resize(np.ldexp(centre, exponent), 3), "is_double": int(points.dtype == np.float64)}

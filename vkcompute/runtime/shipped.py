@@ -29,8 +29,9 @@ def check_binding(device: Device, nbytes: int, what: str) -> None:
         )
 
 
-def filled(device: Device, shape: tuple[int, ...], value: float) -> Array:
-    """An array of float32 that is not empty. In a recording, it is filled at this point of every run."""
-    array = device.empty(shape, np.float32)
-    device._stream.submit(Fill(array._region, int(np.float32(value).view(np.uint32))), [array._store.owner])
+def fill(array: Array, value: float) -> Array:
+    """Set all of an array of 32 bits. In a recording, that happens at this point of every run."""
+    if array.nbytes:
+        word = int(np.array(value, array.dtype).view(np.uint32))
+        array.device._stream.submit(Fill(array._region, word), [array._store.owner])
     return array

@@ -1,0 +1,221 @@
+"""What kriging makes of hard and untidy input."""
+
+import warnings
+
+import numpy as np
+import pytest
+from scipy.spatial import KDTree
+
+import vkcompute as vkc
+from vkcompute import geo
+from vkcompute.geo import DataWarning, Variogram, _global, _reference
+from vkcompute.geo._system import System
+
+pytestmark = pytest.mark.filterwarnings("error::vkcompute.geo.DataWarning")
+MODEL = Variogram("spherical", 1, 300, 0.1)
+UTM = np.array([512_000.0, 4_180_000.0, 300.0])
+
+
+def survey(count=200, targets=100, axes=2, seed=0):
+    rng = np.random.default_rng(seed)
+    points = rng.random((count, axes)) * 1000
+    values = np.sin(points[:, 0] / 90) + np.cos(points[:, 1] / 70) + rng.normal(0, 0.3, count)
+    return points + UTM[:axes], values, rng.random((targets, axes)) * 1000 + UTM[:axes]
+
+
+def exact(points, values, targets, model, k, drift=None, mean=None, block=None):
+    with warnings.catch_warnings(action="ignore"):
+        system = System.of(model, mean, drift, 0, block, 2, points.shape[1], "test")
+    near = KDTree(points).query(targets, range(1, k + 1))[1]
+    return _reference.krige_near(system, points, values[:, None], targets, targets[:, :0], near)
+
+
+def assert_within(found, expected, values, share=1e-4):
+    np.testing.assert_allclose(found[0], expected[0], atol=share * values.std(), rtol=0)
+    np.testing.assert_allclose(found[1], expected[1], atol=share * values.var(), rtol=2e-3)
+
+
+@pytest.mark.parametrize("kind", Variogram.KINDS)
+@pytest.mark.parametrize("neighbors", [12, None])
+def test_each_model(either_precision, kind, neighbors):
+    given, model = (
+        survey(40),
+        Variogram(kind, 1, 300, 0.1, exponent=1.3 if kind == "power" else None, angles=20, ratios=0.6),
+    )
+    assert_within(
+        geo.krige(*given, model, neighbors, device=either_precision), exact(*given, model, neighbors or 40), given[1]
+    )
+
+
+@pytest.mark.parametrize(
+    ("k", "axes", "options"),
+    [
+        (1, 2, {}),
+        (1, 2, {"mean": 0.3}),
+        (12, 2, {"mean": 0.3, "block": 50}),
+        (18, 2, {"drift": "quadratic"}),
+        (64, 3, {"drift": "quadratic", "block": 80}),
+    ],
+)
+def test_neighbourhoods_and_all_samples_agree_with_the_textbook(device, k, axes, options):
+    points, values, targets = survey(axes=axes)
+    assert_within(
+        geo.krige(points, values, targets, MODEL, k, block_points=2, device=device, **options),
+        exact(points, values, targets, MODEL, k, **options),
+        values,
+    )
+    found = geo.krige(points[:k], values[:k], targets, MODEL, block_points=2, device=device, **options)
+    assert_within(found, exact(points[:k], values[:k], targets, MODEL, k, **options), values)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_nothing_doubtful_passes(either_precision, seed):
+    """Close pairs, smooth models and little nugget: each estimate is right or, with a warning, left empty."""
+    rng, (points, values, targets) = np.random.default_rng(seed), survey(60, 200, seed=seed)
+    points[:20] = points[20:40] + rng.normal(size=(20, 2)) * 10.0 ** rng.uniform(-4, 1)
+    kind, nugget = ["spherical", "gaussian", "power", "exponential"][seed % 4], [0, 1e-5, 1e-3][seed % 3]
+    model, drift = (
+        Variogram(kind, 1, 10 ** rng.uniform(2, 3.5), nugget, exponent=1.8 if kind == "power" else None),
+        rng.choice([None, "linear"]),
+    )
+    distances = KDTree(points).query(targets, [12, 13])[0]
+    targets = targets[distances[:, 1] > distances[:, 0] * 1.000001]  # or float32 takes them for a tie
+    for neighbors in (12, None):
+        with warnings.catch_warnings(record=True, action="always") as caught:
+            found = geo.krige(points, values, targets, model, neighbors, drift, device=either_precision)
+        expected = exact(points, values, targets, model, neighbors or 60, drift)
+        solved = np.isfinite(found.estimate) & np.isfinite(expected[0])
+        assert_within(
+            [each[solved] for each in found], [each[solved] for each in expected], values, 1e-4 if nugget else 1e-3
+        )
+        assert not (found.variance < 0).any() and (
+            solved.all() or any("left empty" in str(each.message) for each in caught)
+        )
+
+
+def test_a_large_global_job_goes_through_float32(device, monkeypatch):
+    given = survey(300)
+    expected = geo.krige(*given, MODEL, drift="linear", device=device)
+    monkeypatch.setattr(_global, "_LARGE_JOB", 0)
+    found = geo.krige(*given, MODEL, drift="linear", device=device)
+    assert_within(found, expected, given[1])
+    assert not np.array_equal(found.estimate, expected.estimate)
+    for nugget in (1e-3, 1e-5):  # too hard for float32's estimates, and then for its variances too
+        smooth = Variogram("gaussian", 1, 200) + Variogram("spherical", nugget, 1)
+        assert_within(geo.krige(*given, smooth, device=device), exact(*given, smooth, 300), given[1], 3e-5)
+
+
+def test_many_targets_at_once(either_precision):
+    given = survey(130, 9000)
+    found = geo.krige(*given, MODEL, device=either_precision)
+    assert_within(found, _reference.krige_all(System.of(MODEL, None, None, 0, None, 2, 2, "test"), *given), given[1])
+
+
+def test_small_devices(device, reopened):
+    given, small = survey(300, 3000), reopened(device, binding_bytes=1 << 16)
+    for neighbors in (12, None):
+        assert_within(
+            geo.krige(*given, MODEL, neighbors, device=small),
+            geo.krige(*given, MODEL, neighbors, device=device),
+            given[1],
+        )
+
+
+@pytest.mark.parametrize("neighbors", [12, None])
+def test_exact_at_the_samples_and_empty_at_nan(device, neighbors):
+    points, values, _ = survey()
+    estimate, variance = geo.krige(points, values, np.vstack([points, [np.nan, 0]]), MODEL, neighbors, device=device)
+    assert np.array_equal(estimate, [*values, np.nan], equal_nan=True) and np.array_equal(
+        variance, [0] * 200 + [np.nan], equal_nan=True
+    )
+
+
+def test_missing_values_and_repeats_are_counted_in_one_warning(device):
+    points, values, targets = survey()
+    untidy = (
+        np.vstack([points, points[:2], targets[:4], [np.nan, 0]]),
+        np.array([*values, *values[:2] + 2, np.nan, 1e31, -999, None, 5]),
+    )
+    with pytest.warns(DataWarning, match="5 of 207 samples had a missing value.*2 samples lay on others") as caught:
+        found = geo.krige(*untidy, targets, MODEL, 12, missing=-999, device=device)
+    assert len(caught) == 1 and caught[0].filename == __file__
+    values[:2] += 1
+    assert_within(found, geo.krige(points, values, targets, MODEL, 12, device=device), values, 1e-6)
+    with pytest.warns(DataWarning):
+        left_out = geo.cross_validate(*untidy, MODEL, 12, missing=-999, device=device)
+    assert np.isnan(left_out.estimate[202:]).all() and np.array_equal(left_out.estimate[200:202], left_out.estimate[:2])
+
+
+@pytest.mark.parametrize("neighbors", [12, None])
+def test_samples_on_a_line_cannot_bear_a_drift(either_precision, neighbors):
+    line = UTM[:2] + np.linspace(0, 1000, 30)[:, None] * [0.6, 0.8]
+    with pytest.warns(DataWarning, match="100 are singular and were left empty"):
+        found = geo.krige(line, np.arange(30), survey()[2], MODEL, neighbors, "linear", device=either_precision)
+    assert np.isnan(found).all()
+
+
+@pytest.mark.parametrize("neighbors", [39, None])
+@pytest.mark.parametrize("options", [{}, {"mean": 0.2}, {"drift": "linear", "external": np.cos(np.arange(40))}])
+def test_cross_validation_leaves_each_out(either_precision, neighbors, options):
+    points, values, _ = survey(40)
+    found = geo.cross_validate(points, values, MODEL, neighbors, device=either_precision, **options)
+    if "external" in options:
+        options = options | {"external": (options["external"][1:], options["external"][:1])}
+    assert_within(
+        (found.estimate[:1], found.variance[:1]),
+        geo.krige(points[1:], values[1:], points[:1], MODEL, **options),
+        values,
+    )
+
+
+def test_units_change_nothing(device):
+    points, values, targets = survey()
+    expected = geo.krige(points, values, targets, MODEL, 12, "linear", device=device)
+    for length, size in ((1e-12, 1e-20), (1e9, 1e20)):
+        model = Variogram("spherical", size**2, 300 * length, 0.1 * size**2)
+        found = geo.krige(points * length, (values + 1e4) * size, targets * length, model, 12, "linear", device=device)
+        assert_within((found.estimate / size - 1e4, found.variance / size**2), expected, values)
+
+
+@pytest.mark.parametrize("neighbors", [12, None])
+def test_results_stay_on_the_device(device, neighbors):
+    points, values, targets = survey()
+    found = geo.krige(points, values, device.array(targets.reshape(10, 10, 2)), MODEL, neighbors)
+    assert all(isinstance(each, vkc.Array) and (each.shape, each.dtype) == ((10, 10), "f4") for each in found)
+    assert_within(
+        [each.numpy().ravel() for each in found], exact(points, values, targets, MODEL, neighbors or 200), values
+    )
+
+
+def test_advice():
+    points, values, targets = survey(20)
+    with pytest.warns(DataWarning, match="Gaussian model without a nugget .* add a nugget"):
+        geo.krige(points, values, targets, Variogram("gaussian", 1, 100), 4)
+    with pytest.warns(DataWarning, match="longitude and latitude.*project them"):
+        geo.idw((points - UTM[:2]) / 1000 + [5.7, 50.9], values, [[6, 51]])
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        ({"points": np.ones(200)}, r"shape \(N, 2\) or \(N, 3\)"),
+        ({"values": np.ones(3)}, "one for each of 200"),
+        ({"values": ["a"] * 200}, "expected real numbers"),
+        ({"values": np.full(200, np.nan)}, "none of the 200 samples"),
+        ({"targets": np.ones((5, 3))}, "expected 2 coordinates each"),
+        ({"model": "spherical"}, "expected a Variogram"),
+        ({"model": Variogram("linear", 1), "mean": 0}, "a model with a sill"),
+        ({"neighbors": 65}, "neighbors: expected 1 to 64"),
+        ({"neighbors": 2, "drift": "linear"}, "3 terms"),
+        ({"neighbors": 4, "min_neighbors": 5}, "min_neighbors: expected 1 to 4"),
+        ({"radius": 100}, "a radius needs neighbors"),
+        ({"drift": "cubic"}, "linear, quadratic"),
+        ({"external": np.ones(200)}, "expected a pair"),
+        ({"external": (np.ones(200), np.ones(7))}, r"expected shape \(100,\)"),
+        ({"block": (1, -1)}, "sizes above 0"),
+        (dict(zip(("points", "values"), survey(20_001), strict=False)), "at most 20,000.*give neighbors"),
+    ],
+)
+def test_bad_calls(arguments, words):
+    with pytest.raises(vkc.Error, match=words):
+        geo.krige(**dict(zip(("points", "values", "targets"), survey(), strict=True)) | {"model": MODEL} | arguments)
