@@ -11,15 +11,28 @@ from typing import BinaryIO
 
 import numpy as np
 
-from vkcompute.errors import FileError, FormatError, MissingFileError
+from vkcompute.errors import ArgumentError, ArgumentTypeError, FileError, FormatError, MissingFileError
 
 PathLike = str | os.PathLike[str]
 
 
+def path_of(given: object) -> Path:
+    """Refuses what cannot name a file, such as a number, which `open` would take for a descriptor and then close."""
+    try:
+        name = os.fsdecode(given)  # type: ignore[arg-type]
+    except TypeError:
+        raise ArgumentTypeError(f"path: expected a str or a Path, got {given!r:.80}") from None
+    with contextlib.suppress(UnicodeError):
+        if name and b"\0" not in os.fsencode(name):
+            return Path(name)
+    raise ArgumentError(f"path: expected a file's name, got {name!r:.80}")
+
+
 @contextlib.contextmanager
 def reading(path: PathLike) -> Iterator[BinaryIO]:
+    source = path_of(path)
     try:
-        with open(path, "rb") as file:
+        with open(source, "rb") as file:
             yield file
     except FileNotFoundError:
         raise MissingFileError(f"{path}: no such file") from None
@@ -58,24 +71,25 @@ def read_array(path: PathLike, mapped: bool = False) -> np.ndarray:
 
 def check_writable(path: PathLike) -> None:
     """Refuse, before any work is done, a path that `replacing` could not write."""
-    target = Path(path)
-    if target.is_dir():
+    target = path_of(path)
+    if os.path.isdir(target):
         raise FileError(f"{path}: is a folder, expected a file name")
-    if not target.parent.is_dir():
+    if not os.path.isdir(target.parent):
         raise FileError(f"{path}: cannot be written: the folder {target.parent} does not exist")
 
 
 @contextlib.contextmanager
 def replacing(path: PathLike) -> Iterator[Path]:
     """Yield a scratch path, which takes the place of `path` if the block ends without an error."""
-    if Path(path).is_char_device() or Path(path).is_fifo():  # such as /dev/stdout, which must not be replaced
-        yield Path(path)
-        return
-    target = Path(path).resolve()
-    scratch = target.with_name(f".{secrets.token_hex(8)}{target.suffix}")
+    given = path_of(path)
+    target = Path(os.path.realpath(given))
+    scratch = target.parent / f".{secrets.token_hex(8)}{target.suffix}"
     try:
+        if given.is_char_device() or given.is_fifo():  # such as /dev/stdout, which must not be replaced
+            yield given
+            return
         yield scratch
-        if target.exists():
+        with contextlib.suppress(FileNotFoundError):
             shutil.copymode(target, scratch)
         scratch.replace(target)
     except OSError as error:

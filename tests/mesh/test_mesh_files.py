@@ -137,3 +137,31 @@ def test_only_glb_needs_the_extra(tmp_path, monkeypatch):
         write_mesh(tmp_path / f"a{ending}", mesh)
     with pytest.raises(vkc.UnavailableError, match=r"vkcompute\[mesh\]"):
         write_mesh(tmp_path / "a.glb", mesh)
+
+
+@pytest.mark.parametrize(
+    ("call", "ending"),
+    [
+        (read_points, ".ply"),
+        (vkc.mesh.read_volume, ".npy"),
+        (lambda path: write_mesh(path, mesh_of(np.eye(3), [[0, 1, 2]])), ".ply"),
+        (vkc.geo.read_samples, ".csv"),
+        (vkc.geo.Variogram.load, ".json"),
+        (vkc.geo.Variogram("linear", 1).save, ".json"),
+    ],
+)
+def test_what_names_no_file_raises_the_packages_errors(tmp_path, monkeypatch, call, ending):
+    monkeypatch.chdir(tmp_path)
+    with open("held", "w+") as held:
+        for path in (None, held.fileno(), 2.5, ["a"], held):
+            with pytest.raises(vkc.ArgumentTypeError, match="expected a str or a Path"):
+                call(path)
+        assert held.read() == ""
+    for path in ("", f"a\0{ending}", f"\ud800{ending}"):
+        with pytest.raises(vkc.ArgumentError, match="expected a file's name"):
+            call(path)
+    (tmp_path / f"loop{ending}").symlink_to(f"loop{ending}")
+    for path in ("a" * 5000 + ending, f"loop{ending}", f"held/a{ending}"):
+        with pytest.raises(vkc.FileError):
+            call(path)
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["held", f"loop{ending}"]

@@ -1,5 +1,6 @@
 """Files of point clouds, volumes and meshes. docs/mesh-files.md lists the forms."""
 
+import os
 from collections.abc import Callable
 from pathlib import Path
 
@@ -33,7 +34,7 @@ _WRITERS = {".obj": obj.write, ".ply": ply.write, ".stl": stl.write, ".glb": glb
 
 def read_points(path: _files.PathLike) -> Cloud:
     """The points of a PLY, OBJ or .npy file, or of a table such as XYZ, CSV or PTS. Non-finite points are kept."""
-    path = Path(path)
+    path = _files.path_of(path)
     cloud = reader_of(path, _CLOUDS, "read points from")(path)
     if not len(cloud.points):
         raise FormatError(f"{path}: has no points")
@@ -42,14 +43,14 @@ def read_points(path: _files.PathLike) -> Cloud:
 
 def read_volume(path: _files.PathLike) -> Volume:
     """The volume in a NIfTI, NRRD, TIFF or .npy file, or in a folder of TIFF slices."""
-    path = Path(path)
-    read = tiff.read_folder if path.is_dir() else reader_of(path, _VOLUMES, "read a volume from")
+    path = _files.path_of(path)
+    read = tiff.read_folder if os.path.isdir(path) else reader_of(path, _VOLUMES, "read a volume from")
     return checked(read(path), path)
 
 
 def write_mesh(path: _files.PathLike, mesh: Mesh) -> None:
     """Write an OBJ, PLY, STL or GLB file, by the ending of its name. It appears whole or not at all."""
-    write, surface = writer_of(Path(path)), Surface.of(mesh)
+    write, surface = writer_of(_files.path_of(path)), Surface.of(mesh)
     with _files.replacing(path) as scratch, scratch.open("wb") as file:
         write(surface, file)
 

@@ -36,7 +36,10 @@ class Surface(NamedTuple):
 
 
 def _triples(given: object, name: str, kinds: str) -> np.ndarray:
-    array = np.asarray(given)
+    try:
+        array = np.asarray(given)
+    except ValueError:
+        raise ArgumentError(f"write_mesh: {name}: expected (N, 3) numbers, got rows of several lengths") from None
     if array.shape[1:] != (3,) or array.dtype.kind not in kinds:
         expected = "numbers" if "f" in kinds else "integers"
         raise ArgumentError(f"write_mesh: {name}: expected (N, 3) {expected}, got {array.shape} of {array.dtype}")
