@@ -206,3 +206,16 @@ def test_a_missing_extra_gives_the_install_line(read, monkeypatch):
 def test_importing_loads_no_library_of_a_format():
     code = "import sys, vkcompute.geo._formats; print({'matplotlib', 'rasterio', 'pyogrio'} & {*sys.modules})"
     assert python(code).strip() == "set()"
+
+
+def test_point_numbers_are_no_coordinate_and_no_value(read, tmp_path):
+    text = "".join(f"{number},{y},{x},{z},TREE\n" for number, (x, y, z) in zip((101, 102, 110), ROWS, strict=True))
+    with pytest.raises(vkc.FormatError, match="points' numbers"):
+        read(text)
+    with pytest.raises(vkc.ArgumentError, match="one of the columns 1, 4"):
+        read(text, x=3, y=2)
+    samples = read("P,N,E,Z,D\n" + text, "Z")
+    assert rows_of(read(text, 4, x=3, y=2)) == rows_of(samples) == ROWS
+    (tmp_path / "t.csv").write_text("101,1.5,2.5\n105,3.5,4.5\n")
+    with pytest.raises(vkc.FormatError, match="points' numbers"):
+        read_targets(tmp_path / "t.csv", samples)

@@ -273,3 +273,38 @@ def test_importing_loads_no_library_of_a_format():
         "import sys, vkcompute.mesh._formats; print({'trimesh', 'nibabel', 'nrrd', 'tifffile', 'PIL'} & {*sys.modules})"
     )
     assert python(code).strip() == "set()"
+
+
+@pytest.mark.parametrize("ids", ["101 102 105", "105 7 102", "9 5 1", "101.0 102.0 105.0", "101 NA 105"])
+def test_point_numbers_need_a_header(read, ids):
+    text = "".join(f"{number},{y},{x},{z},TREE\n" for number, (x, y, z) in zip(ids.split(), POINTS, strict=True))
+    with pytest.raises(vkc.FormatError, match=r"points' numbers; name the columns.*id,northing,easting,z,note"):
+        read(text)
+    assert read("id,northing,easting,z,note\n" + text).points.tolist() == POINTS
+
+
+def test_point_numbers_beside_whole_coordinates(read):
+    with pytest.raises(vkc.FormatError, match="points' numbers"):
+        read("101 50 20 3\n102 40 25 3\n110 45 22 4\n")
+
+
+@pytest.mark.parametrize("points", [[[5, 1, 2], [9, 4, 4], [2, 8, 1]], [[0, 0.5, 1], [0, 1.5, 2], [10, 0.5, 3]]])
+def test_whole_coordinates_are_not_point_numbers(read, points):
+    assert read("".join(f"{x} {y} {z} 77\n" for x, y, z in points)).points.tolist() == points
+
+
+@pytest.mark.parametrize(
+    ("head", "kind"),
+    [
+        ("ncols 3\nnrows 9\nxllcorner 0\nyllcorner 0\ncellsize 1\nNODATA_value -9999\n", "ESRI"),
+        (" NROWS\t9\r\n NCOLS\t3\r\nXLLCENTER 0\r\nYLLCENTER 0\r\nCELLSIZE 1\r\n", "ESRI"),
+        ("north: 9\nsouth: 0\neast: 3\nwest: 0\nrows: 9\ncols: 3\n", "GRASS"),
+        ("DSAA\n3 9\n0 2\n0 8\n1 4\n", "Surfer"),
+    ],
+)
+@pytest.mark.parametrize("reader", [read_points, vkc.geo.read_samples])
+@pytest.mark.parametrize("name", ["a.asc", "a.txt"])
+def test_a_raster_is_refused_by_name(tmp_path, head, kind, reader, name):
+    (tmp_path / name).write_text(head + "1.5 2.5 3.5\n" * 9)
+    with pytest.raises(vkc.FormatError, match=f"{kind} ASCII grid.*gdal_translate"):
+        reader(tmp_path / name)

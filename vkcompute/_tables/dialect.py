@@ -1,7 +1,9 @@
 """Working out from its first lines how a table of points is written. What could be read in two ways is refused."""
 
 import collections
+import contextlib
 import itertools
+import math
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -21,6 +23,11 @@ _LONGEST_LINE = 1 << 14
 _DELIMITERS = (";", ",", "|", "\t", None)
 _VALUE = re.compile(rf"(?i:[-+−]?(?:(?:\d+(?:[.,]\d+)*\.?|[.,]\d+)(?:e[-+]?\d+)?|nan|inf(?:inity)?))|{MISSING}")
 _COMMENT = re.compile(rf"\s*{COMMENT}+\s*(?:\w+:\s)?")
+_RASTERS = {  # what some lines at the top of each start with
+    "an ESRI ASCII grid": (r"ncols[ \t,;]+\d", r"nrows[ \t,;]+\d"),
+    "a GRASS ASCII grid": (r"north:", r"rows:", r"cols:"),
+    "a Surfer ASCII grid": (r"DSAA\s*$",),
+}
 _NAME_THEM = "name the columns in a first line, such as"
 
 
@@ -69,10 +76,11 @@ class Top:
         where, shown = f"{self.path}, line {body[0].line}", f"{body[0].text.strip()!r:.80}"
         if len(numeric) < least:
             raise FormatError(f"{where}: expected at least {least} numbers, got {shown}")
-        first = [int(cell) for row in body if re.fullmatch("[0-9]{1,18}", cell := row.cells[numeric[0]])]
-        counts = len(first) == len(body) > 2 and first == list(range(first[0], first[0] + len(first)))
-        if len(numeric) > least and counts:
-            raise FormatError(f"{where}: the first column may be x or the points' numbers; {_NAME_THEM} id x y z")
+        if len(numeric) > least and _may_number_points(body, *numeric[:2]):
+            raise FormatError(
+                f"{where}: the first column of numbers may be x or the points' numbers; {_NAME_THEM} "
+                "x,y,z,… or id,x,y,z,… or, for a surveyor's PNEZD, id,northing,easting,z,note"
+            )
         if self.delimiter == "," and len(numeric) >= 6 and not any(re.search('[."]', row.text) for row in body):
             raise FormatError(
                 f"{where}: the commas in {shown} may part columns or decimals; "
@@ -91,6 +99,7 @@ def top_of(text: str, path: Path, expected: str, least: int, is_header: Callable
     """A point has at least `least` columns, which `expected` puts in words. `is_header` knows their names."""
     lines = (pair for block in rows.blocks(text) for pair in zip(*block, strict=True) if pair[1].strip())
     sample = list(itertools.islice(lines, _SAMPLE_LINES))
+    _refuse_rasters("\n".join(line for _, line in sample[:12]), path)
     splits = {delimiter: [_row(*pair, delimiter) for pair in sample] for delimiter in _DELIMITERS}
     delimiter = max(splits, key=lambda each: _usual_width(splits[each])[1])
     table, (width, _) = splits[delimiter], _usual_width(splits[delimiter])
@@ -107,6 +116,33 @@ def top_of(text: str, path: Path, expected: str, least: int, is_header: Callable
 def hash_in_text(delimiter: str) -> str:
     """The pattern of a # that is part of a field, as in "Well #3", and starts no comment."""
     return rf"#(?! )(?=.*{re.escape(delimiter)})"
+
+
+def _refuse_rasters(head: str, path: Path) -> None:
+    for kind, starts in _RASTERS.items():
+        if all(re.search(rf"^[ \t]*{start}", head, re.IGNORECASE | re.MULTILINE) for start in starts):
+            raise FormatError(
+                f"{path}: is {kind}, and not a table of points; "
+                "convert it to x, y and z first, as with `gdal_translate -of XYZ`"
+            )
+
+
+def _may_number_points(body: list[Row], first: int, second: int) -> bool:
+    """Whole numbers that seldom repeat, and that either run one way or stand beside a column with fractions."""
+    numbers, beside = _finite(body, first), _finite(body, second)
+    if not all(number.is_integer() for number in numbers) or 4 * len(set(numbers)) <= 3 * len(numbers):
+        return False
+    rises = sum(after > before for before, after in itertools.pairwise(numbers))
+    in_order = len(numbers) > 2 and 10 * min(rises, len(numbers) - 1 - rises) < len(numbers) - 1
+    return in_order or not all(number.is_integer() for number in beside)
+
+
+def _finite(body: list[Row], at: int) -> list[float]:
+    numbers = []
+    for row in body:
+        with contextlib.suppress(ValueError):
+            numbers.append(float(row.cells[at].replace(",", ".").replace("−", "-")))
+    return list(filter(math.isfinite, numbers))
 
 
 def _row(line: int, text: str, delimiter: str | None) -> Row:

@@ -16,7 +16,7 @@ from vkcompute.geo._formats.source import Column, Source
 
 __all__ = ["Layers", "Samples", "read_samples", "read_targets", "write_layers", "writer_of"]
 
-_TABLES = (".csv", ".tsv", ".txt", ".xyz", ".dat", ".gslib", ".out")
+_TABLES = (".csv", ".tsv", ".txt", ".xyz", ".asc", ".dat", ".gslib", ".out")
 _READERS: dict[str, Callable[[Path], Source]] = {
     **dict.fromkeys((*_TABLES, *(f"{ending}.gz" for ending in _TABLES[:4])), table.read),
     **dict.fromkeys((".shp", ".geojson", ".json"), vector.read),
@@ -46,7 +46,7 @@ def read_samples(
     1E31 and the code `missing` become NaN. `external` is one more column to read, for an external drift.
     """
     code = None if missing is None or missing != missing else float(real_numbers(missing, (), "read_samples: missing"))
-    return samples_of(_source(Path(path)), value, (x, y, z), external, code)
+    return samples_of(_source(_files.path_of(path)), value, (x, y, z), external, code)
 
 
 def read_targets(path: Path, like: Samples, external: Column = None, missing: float | None = None) -> Samples:
@@ -59,7 +59,7 @@ def read_targets(path: Path, like: Samples, external: Column = None, missing: fl
 
 def write_layers(path: _files.PathLike, layers: Layers) -> None:
     """Write estimates in the format that the name's ending gives. The file appears whole or not at all."""
-    write = writer_of(Path(path), len(layers.axes), on_grid=not isinstance(layers.where, np.ndarray))
+    write = writer_of(_files.path_of(path), len(layers.axes), on_grid=not isinstance(layers.where, np.ndarray))
     with _files.replacing(path) as scratch:
         write(layers, scratch)
 

@@ -40,7 +40,7 @@ def targets_of(source: Source, like: Samples, external: Column, code: float | No
     found = [source.matches(name) for name in like.axes]
     if source.is_named and all(len(each) == 1 for each in found):
         return _read(source, [at for (at,) in found], None, external, code)
-    places = source.plane(None, None)
+    places = source.plane(None, None, len(like.axes))
     if len(like.axes) == 3:
         rest = [at for at in source.numeric if at not in places]
         heights = [at for at in rest if not source.is_named or columns.names_an_axis(source.names[at].split(".")[-1])]
@@ -54,6 +54,8 @@ def _only_value(source: Source, axes: list[int]) -> int:
         raise FormatError(f"{source.path}: has no column of numbers beside the coordinates, only {source.listed()}")
     if len(rest) > 1 and source.is_named and not (".xyz" in source.path.name.lower() and rest[0] == len(axes)):
         raise ArgumentError(f"{source.path}: value: name one of the columns {source.listed(rest)}")
+    if len(rest) > 1 and rest[0] < min(axes):  # such as the points' numbers
+        raise ArgumentError(f"{source.path}: value: give the number of one of the columns {source.listed(rest)}")
     return rest[0]
 
 

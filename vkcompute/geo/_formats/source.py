@@ -33,7 +33,7 @@ class Source:
     names: Sequence[str]
     numeric: Sequence[int]
     read: Callable[[list[int]], np.ndarray]
-    implied: Callable[[], Sequence[int]] | None = None  # x, y and what follows, where names do not give them
+    implied: Callable[[int], Sequence[int]] | None = None  # x, y and what follows, by place, if so many are needed
     is_named: bool = True
     has_geometry: bool = False
     crs: str | None = None
@@ -58,12 +58,12 @@ class Source:
             raise ArgumentError(f"{self.path}: {role}: no column {column!r}; {known}")
         return found[0]
 
-    def plane(self, x: Column, y: Column) -> list[int]:
-        """The places of x and y. One that is not given is found by its name, or by its place."""
+    def plane(self, x: Column, y: Column, needed: int = 3) -> list[int]:
+        """The places of x and y. One that is not given is found by its name, or as one of `needed` by its place."""
         usual: Sequence[int] = ()
         if x is None or y is None:
             usual = () if self.has_geometry else find_plane(self.names)
-            usual = usual or (self.implied() if self.implied else ())
+            usual = usual or (self.implied(needed) if self.implied else ())
             if not usual:
                 raise ArgumentError(f"{self.path}: cannot tell the coordinates; name x and y among {self.listed()}")
         return [usual[at] if given is None else self.place(given, "xy"[at]) for at, given in enumerate((x, y))]

@@ -30,7 +30,7 @@ def read(path: Path) -> Source:
         names or [str(at + 1) for at in range(top.width)],
         numeric,
         lambda wanted: body.read(text, top.dialect(wanted), path),
-        (lambda: top.unnamed(3 if len(numeric) > 2 else 2)) if by_place else None,
+        (lambda needed: top.unnamed(min(needed, max(len(numeric), 2)))) if by_place else None,
         is_named=bool(names),
     )
 

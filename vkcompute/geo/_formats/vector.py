@@ -32,7 +32,7 @@ def read(path: Path) -> Source:
         names,
         [at for at, column in enumerate(every) if column.dtype.kind in "iuf"],
         lambda wanted: np.column_stack([_numbers(every[at], f"{path}: {names[at]}") for at in wanted]),
-        lambda: range(len(fields), len(every)),
+        lambda _: range(len(fields), len(every)),
         has_geometry=True,
         crs=about["crs"],
     )
