@@ -1,4 +1,5 @@
 import gzip
+import re
 import sys
 
 import nibabel
@@ -225,3 +226,58 @@ def test_a_missing_extra_gives_the_install_line(tmp_path, monkeypatch, name, mod
     monkeypatch.setitem(sys.modules, module, None)
     with pytest.raises(vkc.UnavailableError, match=r'pip install "vkcompute\[mesh\]"'):
         read_volume(path)
+
+
+def slices(folder, form, numbers):
+    for number, page in zip(numbers.split(), VALUES, strict=False):
+        tifffile.imwrite(folder / f"{form.format(number)}.tif", page)
+    return folder
+
+
+@pytest.mark.parametrize(
+    ("form", "numbers"),
+    [
+        ("s_z{}_c1", "000 001 002 003 004"),
+        ("z_{}", "0 0.25 0.5 0.75 1"),
+        ("z_{}", "0.05 0.1 0.15 0.2 0.25"),
+        ("z_{}mm", "0,33 0,67 1 1,33 1,67"),
+        ("z{}", "-1 -0.5 0 +0.5 +1"),
+        ("z_{}", "-12 -11 -10 -9 -8"),
+        ("{}", "-50 -40 -30 -20 -10"),
+        ("slice-{}", "8 9 10 11 12"),
+        ("2024-01-{}", "8 9 10 11 12"),
+        ("scan2.{}", "8 9 10 11 12"),
+        ("1.2.840.{}", "8 9 10 11 12"),
+        ("s{}", "1_z9.5 2_z9 3_z8.5 4_z8 5_z7.5"),
+        ("{}", "a b c d e"),
+    ],
+)
+def test_slices_go_by_their_numbers_and_leave_no_gap(tmp_path, form, numbers):
+    check(slices(tmp_path, form, numbers), VALUES.T, np.eye(4))
+    if numbers[0] != "a":
+        before, lost, after = (f"{form.format(number)}.tif" for number in numbers.split()[2:])
+        (tmp_path / lost).unlink()
+        refused(tmp_path, re.escape(f"between {before} and {after}"))
+
+
+@pytest.mark.parametrize(
+    ("names", "cause"),
+    [("z0_c1 z0_c2 z1_c1 z1_c2", "no one number"), ("1 01 2", "no one number"), ("s1 s2 s3 preview", "differ in more")],
+)
+def test_a_folder_that_holds_more_than_one_stack(tmp_path, names, cause):
+    refused(slices(tmp_path, "{}", names), cause)
+
+
+@pytest.mark.parametrize(
+    ("fields", "spacing", "origin"),
+    [
+        ("spacings: 2 1 4\naxis mins: 10 nan -30", [2, 1, 4], [11, 0, -28]),
+        ("spacings: 2 1 4\naxismins: 10 20 30\ncenters: node cell ???", [2, 1, 4], [10, 20.5, 32]),
+        ("axis mins: 0 0 7\naxis maxs: 8 3 0\ncenterings: node cell cell", [2, 0.5, -1], [0, 0.25, 6.5]),
+        ("spacings: 2 2 2\naxis maxs: 8 12 nan\ncenters: node cell cell", [2, 2, 2], [0, 1, 0]),
+    ],
+)
+def test_nrrd_is_placed_by_the_ends_of_its_axes(tmp_path, fields, spacing, origin):
+    header = f"NRRD0004\ntype: short\ndimension: 3\nsizes: 5 6 7\nendian: little\nencoding: raw\n{fields}\n\n"
+    (tmp_path / "a.nrrd").write_bytes(header.encode() + VALUES.astype("<i2").tobytes("F"))
+    check(tmp_path / "a.nrrd", VALUES, np.vstack([np.c_[np.diag(spacing), origin], [0, 0, 0, 1]]))

@@ -1,6 +1,7 @@
 """Reading NRRD, with its header attached or detached, through pynrrd."""
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -22,9 +23,25 @@ def read(path: Path) -> Volume:
         axes = [axis for axis, size in enumerate(values.shape) if size > 1 or values.ndim <= 3]
         check_shape(tuple(values.shape[axis] for axis in axes), path)
         affine = np.eye(4)
+        spacings, first = _along_axes(header, axes)
+        affine[:3, :3] = np.diag(spacings)
         if "space directions" in header:
             affine[:3, :3] = np.transpose([header["space directions"][axis][:3] for axis in axes])
-        elif "spacings" in header:
-            affine[:3, :3] = np.diag(np.nan_to_num(header["spacings"][axes], nan=1))
-        affine[:3, 3] = header.get("space origin", np.zeros(3))[:3]
+        affine[:3, 3] = header.get("space origin", first)[:3]
         return Volume(values.reshape([values.shape[axis] for axis in axes]), affine)
+
+
+def _along_axes(header: dict[str, Any], axes: list[int]) -> tuple[np.ndarray, np.ndarray]:
+    """The spacings and the first sample's place. An axis ends at a node's sample, and half a step past a cell's."""
+    unknown = np.full(header["dimension"], np.nan)
+    spacings, low, high = (
+        header.get(name, header.get(name.replace(" ", ""), unknown))[axes]
+        for name in ("spacings", "axis mins", "axis maxs")
+    )
+    centers = header.get("centerings") or header.get("centers", "").split() or ["cell"] * len(unknown)
+    margin = np.array([0 if centers[axis].lower() == "node" else 0.5 for axis in axes])
+    steps = header["sizes"][axes] - 1 + 2 * margin
+    spacings = np.where(np.isnan(spacings), (high - low) / steps, spacings)
+    spacings[np.isnan(spacings)] = 1
+    first = np.where(np.isnan(low), high - steps * spacings, low) + margin * spacings
+    return spacings, np.where(np.isnan(first), 0, first)

@@ -1,7 +1,5 @@
 """Reading a stack of TIFF slices. x runs across, y down the rows and z through the pages, which is right-handed."""
 
-import itertools
-import re
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
@@ -10,6 +8,7 @@ import numpy as np
 
 from vkcompute._formats import decoding, require
 from vkcompute.errors import FormatError, UnavailableError
+from vkcompute.mesh._formats.slices import in_order
 from vkcompute.mesh._formats.volume import Volume, scaled
 
 ENDINGS = (".tif", ".tiff")
@@ -45,19 +44,10 @@ def read_folder(folder: Path) -> Volume:
 
 
 def _slices(folder: Path) -> list[Path]:
-    """In natural order: 9 comes before 10."""
     paths = [path for path in folder.glob("[!.]*") if path.suffix.lower() in ENDINGS]
     if not paths:
         raise FormatError(f"{folder}: has no slices; expected files that end in {' or '.join(ENDINGS)}")
-    paths.sort(key=lambda path: re.sub("[0-9]+", lambda digits: digits[0].zfill(30), path.name.lower()))
-    numbers = [int(re.findall("[0-9]+", "0 " + path.stem)[-1]) for path in paths]
-    steps = [after - before for before, after in itertools.pairwise(numbers)]
-    if 2 * steps.count(1) > len(steps) > steps.count(1):
-        at = next(at for at, step in enumerate(steps) if step != 1)
-        raise FormatError(
-            f"{folder}: a slice is missing or out of place between {paths[at].name} and {paths[at + 1].name}"
-        )
-    return paths
+    return in_order(paths, folder)
 
 
 def _read(path: Path) -> tuple[np.ndarray, list[float]]:
