@@ -11,7 +11,7 @@ import typer
 from typer.core import TyperCommand
 
 from vkcompute import image
-from vkcompute.cli._shared import progress
+from vkcompute.cli._shared import OneDevice, progress
 from vkcompute.errors import ArgumentError
 from vkcompute.image import _taps, _taps_file
 from vkcompute.image._alpha import Filter, apply
@@ -49,7 +49,7 @@ def command(
         str,
         typer.Option("--mode", metavar="MODE", help="Past the edges: reflect, mirror, nearest, wrap or constant (0)."),
     ] = "reflect",
-    device: Annotated[str | None, typer.Option(metavar="ID", help="A device or an API. Default: the best.")] = None,
+    device: OneDevice = None,
 ) -> None:
     """Filter an image. Filters are applied in the order given.
 

@@ -1,9 +1,7 @@
 """What `isosurface` and `reconstruct` share: checks before the work, its measurement, and the report."""
 
 import contextlib
-import itertools
 import math
-import os
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -14,7 +12,7 @@ import numpy as np
 import typer
 
 from vkcompute import _text
-from vkcompute.cli._shared import check_outputs, progress, write_json
+from vkcompute.cli._shared import check_distinct, check_outputs, progress, write_json
 from vkcompute.errors import ArgumentError
 from vkcompute.runtime import registry
 
@@ -44,9 +42,7 @@ class Job:
 
         writer_of(target)
         check_outputs(json)
-        for first, second in itertools.combinations(filter(None, (source, target, json)), 2):
-            if os.path.realpath(first) == os.path.realpath(second):
-                raise ArgumentError(f"{second}: is named twice, and would be overwritten; give another name")
+        check_distinct(source, target, json)
         self.source, self.target, self.json, self.device = source, target, json, registry.device(device)
         self.seconds: dict[str, float] = {}
         self.notes: list[str] = []
