@@ -60,8 +60,38 @@ def test_meuse_gives_gstats_answers(run, data, column, options):
     expected = table(folder / "gstat_kriging_a.csv")
     assert_allclose(table()["ln_zinc"], expected[f"{column}_pred"], atol=1e-4)
     assert_allclose(table()["ln_zinc_variance"], expected[f"{column}_var"], atol=1e-4)
-    assert report["empty"] == 205 * ("r400" in column)
+    assert report["empty"] == 205 * ("r400" in column) and not any("semivariance" in x for x in report["warnings"])
     assert (report["cross_validation"]["rmse"] == pytest.approx(0.389171, abs=1e-4)) == (column == "ok")
+
+
+def test_an_external_drift_gives_gstats_answer(run, data):
+    folder = data / "geo/meuse"
+    for name, kept in (("meuse.csv", ("x", "y", "zinc")), ("meuse_grid.csv", ("x", "y"))):
+        rows = table(folder / name)
+        columns = np.column_stack([*(rows[each] for each in kept), np.sqrt(rows["dist"])])
+        np.savetxt(name, columns, header=" ".join([*kept, "root"]), comments="")
+    given = ("--value", "zinc", "--log", "--model", "model.json", "--targets", "meuse_grid.csv")
+    report, *_ = run("meuse.csv", "out.csv", *given, "--external", "root")
+    expected = table(folder / "gstat_kriging_a.csv")
+    assert_allclose(table()["ln_zinc"], expected["ked_pred"], atol=1e-4)
+    assert_allclose(table()["ln_zinc_variance"], expected["ked_var"], atol=1e-4)
+    assert (report["external"], report["warnings"]) == ("root", [])
+
+
+@pytest.mark.parametrize("fitted", ["zinc", "zinc --log", "copper"])
+def test_a_saved_model_of_another_scale_gets_a_warning(run, command, data, fitted):
+    meuse = data / "geo/meuse/meuse.csv"
+    assert command("variogram", meuse, "--value", *fitted.split(), "--save", "saved.json")[0] == 0
+    for used in ("zinc", "zinc --log", "copper"):
+        report, _, errors = run(meuse, "out.csv", "--value", *used.split(), "--model", "saved.json", "--cell", 1000)
+        assert len(report["warnings"]) == errors.count("saved.json: its semivariance") == (used != fitted)
+
+
+def test_a_saved_model_may_be_that_of_the_residuals(run):
+    np.savetxt("in.csv", np.c_[POINTS[:, :2], VALUES + POINTS[:, 0]], header="x y v", comments="")
+    given = ("in.csv", "out.csv", "--model", "model.json", "--cell", 500)
+    assert run(*given, "--drift", "linear")[0]["warnings"] == []
+    assert "wrong unit" in run(*given)[2]
 
 
 def test_a_crs_is_kept_only_if_it_can_be_true(run, data):
@@ -131,7 +161,8 @@ def test_degrees_need_consent(run, command):
     np.savetxt("in.csv", np.c_[POINTS[:, :2] % 1000 / 500 + (5.5, 51), VALUES], header="lon lat v", comments="")
     status, _, errors = command("interpolate", "in.csv", "out.csv")
     assert status == 2 and "project the samples" in errors and "--planar" in errors
-    assert run("in.csv", "out.csv", "--planar", "--cell", 0.5, "--model", "model.json")[0]["warnings"] == []
+    vkc.geo.Variogram("spherical", 1, 0.5, 0.1).save("degrees.json")
+    assert run("in.csv", "out.csv", "--planar", "--cell", 0.5, "--model", "degrees.json")[0]["warnings"] == []
 
 
 @pytest.mark.parametrize(

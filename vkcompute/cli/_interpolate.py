@@ -5,6 +5,7 @@ import math
 import os
 import re
 import warnings
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -23,6 +24,8 @@ if TYPE_CHECKING:
 _METHODS = ("kriging", "idw", "adaptive-idw")
 _MOST_GLOBAL = 200
 _NEIGHBORS, _MOST_NEIGHBORS = 24, 64
+_PAIRS = 200_000
+_FAR, _FAR_FOR_FEW, _FEW_SAMPLES = 5, 50, 30  # ratios of semivariances; that of few samples is rough
 _BYTES_A_CELL = 64  # its centre, its results, and their copies on the way to a file
 
 
@@ -126,6 +129,8 @@ def command(
         shared: dict[str, Any] = {**search, "device": survey.device}
         if method == "kriging":
             variogram = known or _fitted(survey, model, subset, drift)
+            if known:
+                survey.notes += [f"{saved}: {doubt}" for doubt in _doubts_of_scale(known, samples, drift)]
             shared |= {"drift": drift, "mean": mean}
             blocks = where.cell if block == "cell" and isinstance(where, geo.Grid) else blocks
             drifts = (samples.external, places.external) if places and external else None
@@ -250,10 +255,16 @@ def _round_cell(spans: np.ndarray, samples: int) -> float:
 
 
 def _fitted(survey: Survey, kind: str | None, subset: int | None, drift: str | None) -> "Variogram":
-    """With a drift, the model is that of the residuals from its least-squares fit."""
+    """With a drift, the model is that of the residuals."""
     from vkcompute.geo import DataWarning, fit_variogram
 
-    samples = survey.samples
+    with warnings.catch_warnings(action="ignore", category=DataWarning):  # kriging gives them, for all the samples
+        (empirical,) = survey.variograms(_residuals(survey.samples, drift), subset, [None])
+    return fit_variogram(empirical, kind)
+
+
+def _residuals(samples: "Samples", drift: str | None) -> np.ndarray:
+    """The values less the least-squares fit of their drift, if they have one."""
     terms = list((samples.points - samples.points.mean(axis=0)).T) if drift else []
     if drift == "quadratic":
         terms += [first * second for first, second in itertools.combinations_with_replacement(terms, 2)]
@@ -263,9 +274,30 @@ def _fitted(survey: Survey, kind: str | None, subset: int | None, drift: str | N
     if terms:
         design = np.column_stack([(term - term.mean()) / (term.std() or 1) for term in terms])
         values = values - design @ np.linalg.lstsq(design, values - values.mean(), rcond=None)[0]
-    with warnings.catch_warnings(action="ignore", category=DataWarning):  # kriging gives them, for all the samples
-        (empirical,) = survey.variograms(values, subset, [None])
-    return fit_variogram(empirical, kind)
+    return values
+
+
+def _doubts_of_scale(model: "Variogram", samples: "Samples", drift: str | None) -> Iterator[str]:
+    """Compares semivariances over the nearest tenth of random pairs. The model may be the values' or the residuals'."""
+    count = len(samples.values)
+    pairs = np.random.default_rng(0).integers(count, size=(2, _PAIRS))
+    lags = samples.points[pairs[0]] - samples.points[pairs[1]]
+    distances = np.linalg.norm(lags, axis=1)
+    if not distances.any():
+        return
+    share = min(1, max(0.1, 200 / count**2))  # a hundred distinct pairs or more, where there are so many
+    near = (distances > 0) & (distances <= np.quantile(distances[distances > 0], share))
+    first, second = pairs[:, near]
+    stated = float(model._gamma(lags[near]).mean())
+    found = [
+        float(np.mean((each[first] - each[second]) ** 2)) / 2 for each in (samples.values, _residuals(samples, drift))
+    ]
+    factor = _FAR if count >= _FEW_SAMPLES else _FAR_FOR_FEW
+    if found[0] and not min(found) / factor <= stated <= max(found) * factor:
+        yield (
+            f"its semivariance between near samples is {stated:.3g}, and that of {samples.name} is {found[0]:.3g}, "
+            "so the variances may be in the wrong unit; check that it was fitted with the same --value and --log"
+        )
 
 
 def _by(numbers: Any) -> str:
