@@ -157,6 +157,91 @@ def test_each_warning_is_one_line_once(run):
     assert len(lines) == 2 and "dropped 2 of 253" in lines[0] and "merged" in lines[1]
 
 
+def save(path, rows, header="x y v"):
+    np.savetxt(path, rows, header=header, comments="")
+
+
+@pytest.mark.parametrize(
+    "points",
+    [*(np.mgrid[:n, :n].reshape(2, -1).T * 10 for n in (3, 4, 5)), [[0, 0], [90, 10], [20, 70], [100, 100], [55, 40]]],
+)
+def test_a_small_survey_needs_no_options(run, points):
+    values = np.dot(points, (1, 0.3))
+    save("in.csv", np.c_[points, values])
+    assert "widened" in run("in.csv", "out.csv", "--targets", "in.csv")[1]
+    assert_allclose(table()["v"], values, atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("rows", "options", "cause"),
+    [
+        ([[0, 0, 1]], ("--cell", 1), "only one place"),
+        ([[0, 0, 1], [100, 0, 2], [0, 100, 3]], (), "fill 2. `interpolate --method idw` needs none; or make one"),
+        (np.c_[POINTS[:, :2], np.full(250, 0.1)], (), "all the same"),
+        (np.c_[POINTS[:, :2], POINTS[:, 0] - 665_000], ("--drift", "linear"), "fits the values exactly"),
+    ],
+)
+def test_where_there_is_no_variogram_idw_is_named(run, command, rows, options, cause):
+    save("in.csv", rows)
+    status, _, errors = command("interpolate", "in.csv", "out.csv", *options)
+    assert status == 2 and cause in errors and "--method idw" in errors
+    assert run("in.csv", "out.csv", "--method", "idw", "--cell", 50)[0]["empty"] == 0
+
+
+def test_targets_are_in_the_samples_unit(run, command):
+    save("degrees.csv", [[5.5, 51, 1], [6, 52, 3]], "lon lat v")
+    save("unnamed.csv", [[5.5, 51, 1], [6, 52, 3]])
+    given = ("out.csv", "--value", "v", "--method", "idw", "--targets")
+    for samples, targets, cause in (
+        ("in.csv", "degrees.csv", "degrees.csv: has longitude and latitude"),
+        ("in.csv", "degrees.csv --planar", "degrees.csv: has longitude and latitude"),
+        ("unnamed.csv", "degrees.csv", "or give --planar"),
+        ("degrees.csv", "in.csv --planar", "in.csv: is not in degrees"),
+    ):
+        status, _, errors = command("interpolate", samples, *given, *targets.split())
+        assert status == 2 and cause in errors
+    run("unnamed.csv", *given, "degrees.csv", "--planar")
+    assert_allclose(table()["v"], [1, 3])
+
+
+def test_far_targets_get_a_warning(run):
+    save("in.csv", [[0, 0, 1], [30, 40, 2]])
+    save("far.csv", [[130, 20, 0], [np.nan, 0, 0], [-500, 0, 0]])
+    save("mixed.csv", [[130, 20, 0], [70, 0, 0]])
+    given = ("in.csv", "out.csv", "--method", "idw")
+    assert "far.csv: every target is 100 or more" in run(*given, "--targets", "far.csv")[2]
+    assert "--bounds: every target is 60 or more" in run(*given, "--bounds", "0,100,50,200", "--cell", 50)[2]
+    assert run(*given, "--targets", "mixed.csv")[0]["warnings"] == []
+    assert run(*given, "--cell", 1000)[0]["warnings"] == []
+
+
+def test_a_mean_outside_the_values_gets_a_warning(run):
+    save("in.csv", np.c_[POINTS[:, :2], np.exp(6 + VALUES)])
+    given = ("in.csv", "out.csv", "--log", "--cell", 500, "--mean")
+    (note,) = run(*given, 470)[0]["warnings"]
+    assert "470 is outside the range of ln_v" in note and f"{6 + VALUES.mean():g}" in note
+    assert run(*given, 6)[0]["warnings"] == []
+
+
+@pytest.mark.parametrize(
+    ("options", "advice"),
+    [
+        ("--drift linear", "determine the drift; take more --neighbors, or all, or leave out --drift"),
+        ("--drift linear --radius 1", "in reach; check --radius"),
+        ("--min-neighbors 64", "in reach; check --min-neighbors"),
+        ("--missing 10", "no target has all its coordinates"),
+    ],
+)
+def test_an_empty_result_names_its_cause(run, options, advice):
+    holes = [(x, y, z / 4 + 0.1) for x, y in ((0, 0), (100, 0), (0, 100)) for z in range(20)]
+    save("in.csv", np.c_[holes, VALUES[:60]], "x y z v")
+    save("at.csv", [[10, 10, 2]], "x y z")
+    near = () if "min-" in options else ("--neighbors", 8)
+    report, *_ = run("in.csv", "out.csv", "--z", "z", "--targets", "at.csv", *near, *options.split())
+    (note,) = (each for each in report["warnings"] if each.startswith("every estimate is empty"))
+    assert note.endswith(advice)
+
+
 def test_degrees_need_consent(run, command):
     np.savetxt("in.csv", np.c_[POINTS[:, :2] % 1000 / 500 + (5.5, 51), VALUES], header="lon lat v", comments="")
     status, _, errors = command("interpolate", "in.csv", "out.csv")
@@ -179,6 +264,7 @@ def test_degrees_need_consent(run, command):
         ("out.csv --neighbors 65", "1 to 64, or all"),
         ("out.csv --model sperical", "nearest: spherical"),
         ("out.csv --model none.json", "no such file"),
+        ("out.csv --model model.json --subset 50", "--subset: is for fitting"),
         ("out.csv --power 3", "goes with --method idw"),
         ("out.csv --method idw --mean 0", "goes with --method kriging"),
         ("out.csv --mean 1 --drift linear", "cannot go with --mean"),

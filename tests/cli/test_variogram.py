@@ -48,6 +48,28 @@ def test_directions_a_held_nugget_and_a_plot(fit, samples, tmp_path):
     assert "azimuth 90" in (tmp_path / "a.svg").read_text()
 
 
+def test_a_direction_without_pairs_leaves_the_rest(fit, tmp_path):
+    np.savetxt(tmp_path / "in.csv", [(0, y, 2 * y) for y in range(6)], header="x y v", comments="")
+    report, output, errors = fit(tmp_path / "in.csv", "--azimuth", 90, "--azimuth", 0, "--plot", tmp_path / "a.png")
+    east, north = (each["bins"] for each in report["directions"])
+    assert east == [] and north == report["bins"] and "widened to 3.333" in output
+    assert_allclose([each["gamma"] for each in north], [2, 8, 18], rtol=1e-5)
+    assert "no pair of samples lies along azimuth 90" in errors and len(report["warnings"]) == 1
+
+
+def test_dips_follow_the_holes(fit, tmp_path):
+    rows = [(0, 0, -at, at) for at in range(9)] + [(100 + at, 0, -at, 3 * at) for at in range(9)]
+    np.savetxt(tmp_path / "in.csv", rows, header="x y z v", comments="")
+    given = (tmp_path / "in.csv", "--z", "z", "--cutoff", 3.5)
+    report, output, _ = fit(*given, "--dip", -90)
+    (down,) = report["directions"]
+    assert_allclose([each["gamma"] for each in down["bins"]], [0.5, 2, 4.5], rtol=1e-5)
+    assert down["dip"] == -90 and "azimuth 0, dip -90, within 22.5" in output
+    along, across = fit(*given, "--azimuth", 90, "--dip", -45, "--dip", 45)[0]["directions"]
+    assert_allclose([each["gamma"] for each in along["bins"]], [4.5, 18], rtol=1e-5)
+    assert across["bins"] == []
+
+
 def test_a_subset_is_seeded_and_announced(fit, samples):
     (first, output, _), (second, *_) = (fit(samples, "--subset", 100) for _ in range(2))
     assert first["bins"] == second["bins"] and sum(each["pairs"] for each in first["bins"]) < 5000
@@ -61,6 +83,13 @@ def test_a_subset_is_seeded_and_announced(fit, samples):
         (("--model", "sperical"), "nearest: spherical"),
         (("--log",), "--log needs values above 0"),
         (("--cutoff", "0"), "--cutoff"),
+        (("--cutoff", "0.001"), "within --cutoff 0.001 fill 0"),
+        (("--tolerance", "10"), "goes with --azimuth or --dip"),
+        (("--azimuth", "nan"), "--azimuth: expected a finite"),
+        (("--dip", "-90"), "needs --z"),
+        (("--z", "3", "--dip", "-91"), "expected -90 to 90"),
+        (("--z", "3", "--dip", "-60"), "needs --azimuth"),
+        (("--z", "3", *("--dip", "5") * 3, *("--azimuth", "0") * 2), "each of the 2 azimuths"),
         (("--plot", "a.doc"), "expected one of .png"),
         (("--save", "no/a.json"), "does not exist"),
         (("--save", "in.csv"), "named twice"),

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import vkcompute as vkc
 from vkcompute._tables import rows
-from vkcompute.geo._formats import Layers, read_samples, write_layers
+from vkcompute.geo._formats import Layers, plots, read_samples, write_layers
 
 
 def layers_of(shape=(4, 3), name="zinc", **more):
@@ -72,6 +72,16 @@ def test_a_map_is_north_up_and_takes_no_name_for_mathematics(tmp_path):
     pixels = np.asarray(PIL.Image.open(tmp_path / "a.png").convert("RGB"), int)
     low, high = (np.median(np.argwhere(abs(pixels - rgb).sum(2) < 4), 0) for rgb in ((68, 1, 84), (253, 231, 37)))
     assert high[0] < low[0] - 100 and high[1] > low[1] + 100
+
+
+@pytest.mark.parametrize("where", [vkc.geo.Grid((0, 0), 1, (2, 2)), np.eye(4, 2)])
+@pytest.mark.parametrize(("value", "labels"), [(0, ["0"]), (-2.5, ["-2.5"]), (np.nan, [])])
+def test_a_colour_bar_makes_up_no_range(tmp_path, monkeypatch, where, value, labels):
+    figures = []
+    monkeypatch.setattr("matplotlib.figure.Figure.savefig", lambda figure, *_, **__: figures.append(figure))
+    array = np.full(4 if isinstance(where, np.ndarray) else (2, 2), value, float)
+    plots.write_map(Layers(where, {"v": array}), tmp_path / "a.png")
+    assert [label.get_text() for label in figures[0].axes[-1].get_yticklabels()] == labels
 
 
 def test_names_stay_text(tmp_path):

@@ -77,11 +77,23 @@ def test_data_is_3d_only_when_z_is_named(read):
 
 def test_what_is_missing_is_nan_and_never_zero(read):
     marks = ["", "NA", "NaN", "#N/A", "1E31", "-1e+30", "inf", "-999", "0"]
-    text = "x,y,v\n" + "".join(f"-999,{at},{mark}\n" for at, mark in enumerate(marks))
+    text = "x,y,v\n" + "".join(f"-998,{at},{mark}\n" for at, mark in enumerate(marks))
     samples = read(text, missing=-999)
     assert_array_equal(samples.values, [np.nan] * 8 + [0])
-    assert (samples.points[:, 0] == -999).all() and not samples.notes
+    assert (samples.points[:, 0] == -998).all() and not samples.notes
     assert "v is -999 in 1 of its rows" in read(text).notes[0]
+
+
+def test_the_missing_code_holds_for_coordinates(read, tmp_path):
+    text = "lon,lat,z,v\n5,51,1,1\n-9999,-9999,2,2\n6,52,-9999,3\n"
+    samples = read(text, z="z", missing=-9999)
+    expected = [[5, 51, 1], [np.nan, np.nan, 2], [6, 52, np.nan]]
+    assert_array_equal(samples.points, expected)
+    assert_array_equal(read_targets(tmp_path / "a.csv", samples, missing=-9999).points, expected)
+    assert samples.in_degrees and not samples.notes
+    assert "lon is -9999 in 1 of its rows" in read(text, "v").notes[0]
+    (note,) = read("x,y,v\n0,5,1\n1,6,2\n2,7,0\n", missing=0).notes
+    assert "x is 0 in 1 of its rows" in note and "could be a true coordinate" in note
 
 
 def test_a_long_packed_table_keeps_every_digit(read):

@@ -26,6 +26,7 @@ _MOST_GLOBAL = 200
 _NEIGHBORS, _MOST_NEIGHBORS = 24, 64
 _PAIRS = 200_000
 _FAR, _FAR_FOR_FEW, _FEW_SAMPLES = 5, 50, 30  # ratios of semivariances; that of few samples is rough
+_ROUNDING = 1e-12  # of the values' range: residuals that are no more than that
 _BYTES_A_CELL = 64  # its centre, its results, and their copies on the way to a file
 
 
@@ -110,6 +111,8 @@ def command(
     _formats.writer_of(target, axes, on_grid=not targets)
     check_outputs(json)
     saved = None if model is None or model in geo.Variogram.KINDS else _model_file(model)
+    if saved:
+        _refuse("is for fitting a variogram, and a saved --model takes its place", subset=subset)
     for each in (source, targets, saved):
         check_distinct(each, target, json)
     known = geo.Variogram.load(saved) if saved else None
@@ -122,7 +125,10 @@ def command(
         if thin:
             samples = _thinned(survey, thin)
         places = _formats.read_targets(targets, samples, external, missing) if targets else None
+        if targets and places:
+            _check_units(targets, places, survey)
         where = places.points if places else _grid(samples.points, sizes, box)
+        survey.notes += _doubts_of_place(where, samples.points, f"--targets {targets}" if targets else "--bounds")
         count = _count(neighbors, len(samples.values), radius, min_neighbors)
         search = {"neighbors": count, "radius": radius, "min_neighbors": min_neighbors}
         data = samples.points, samples.values
@@ -131,6 +137,7 @@ def command(
             variogram = known or _fitted(survey, model, subset, drift)
             if known:
                 survey.notes += [f"{saved}: {doubt}" for doubt in _doubts_of_scale(known, samples, drift)]
+            survey.notes += _doubts_of_mean(mean, samples, log)
             shared |= {"drift": drift, "mean": mean}
             blocks = where.cell if block == "cell" and isinstance(where, geo.Grid) else blocks
             drifts = (samples.external, places.external) if places and external else None
@@ -147,6 +154,9 @@ def command(
             arrays = {samples.name: geo.adaptive_idw(*data, where, progress=survey.step, **shared)}
             words = "adaptive inverse distance"
         survey.lines += [f"method: {words}", f"neighbourhood: {_search_in_words(count, radius, min_neighbors)}"]
+        if np.isnan(arrays[samples.name]).all():
+            cause = _why_empty(survey, where, places, drift, radius, min_neighbors)
+            survey.notes.append(f"every estimate is empty, since {cause}")
         if cross_validate:
             survey.step("cross-validating", 0, 1)
             _report_errors(survey, geo.cross_validate(*data, variogram, external=samples.external, **shared))
@@ -243,6 +253,76 @@ def _grid(points: np.ndarray, sizes: tuple[float, ...] | None, box: np.ndarray |
     return Grid(tuple((low + cell / 2).tolist()), tuple(cell.tolist()), tuple(map(int, counts)))
 
 
+def _check_units(path: Path, places: "Samples", survey: Survey) -> None:
+    """With --planar, samples that could be degrees are taken to match targets that are."""
+    from vkcompute.geo._formats.crs import could_be_degrees
+
+    samples = survey.samples
+    if places.in_degrees and not samples.in_degrees:
+        could_match = could_be_degrees(samples.points)
+        if not (could_match and survey.planar):
+            raise ArgumentError(
+                f"{path}: has longitude and latitude, and {survey.source} does not; project the targets as the "
+                "samples are" + (", or give --planar if both are in one unit" if could_match else "")
+            )
+    if samples.in_degrees and not could_be_degrees(places.points):
+        raise ArgumentError(
+            f"{path}: is not in degrees, and {survey.source} is; project the samples as the targets are"
+        )
+
+
+def _doubts_of_place(where: "Grid | np.ndarray", points: np.ndarray, what: str) -> Iterator[str]:
+    """Of targets that are all further from the samples' bounding box than its diagonal."""
+    if isinstance(where, np.ndarray):
+        starts = ends = where[np.isfinite(where).all(axis=1)]
+    else:
+        starts = np.array([where.origin]) - np.divide(where.cell, 2)
+        ends = starts + np.multiply(where.shape, where.cell)
+    low, high = points.min(axis=0), points.max(axis=0)
+    gaps = np.linalg.norm(np.maximum(0, np.maximum(low - ends, starts - high)), axis=1)
+    if len(gaps) and gaps.min() > np.linalg.norm(high - low) > 0:
+        box = ",".join(f"{number:.10g}" for number in (*low, *high))
+        yield (
+            f"{what}: every target is {gaps.min():.6g} or more from the samples, whose bounds are {box}, "
+            "so the estimates say little; check the CRS, the unit and the order of the axes"
+        )
+
+
+def _doubts_of_mean(mean: float | None, samples: "Samples", log: bool) -> Iterator[str]:
+    low, high = samples.values.min(), samples.values.max()
+    if mean is not None and not low <= mean <= high:
+        hint = f"; with --log it is the mean of the logarithms, which is {samples.values.mean():g} for the samples"
+        yield f"--mean: {mean:g} is outside the range of {samples.name}, {low:g} to {high:g}" + (hint if log else "")
+
+
+def _why_empty(
+    survey: Survey,
+    where: "Grid | np.ndarray",
+    places: "Samples | None",
+    drift: str | None,
+    radius: float | None,
+    least: int,
+) -> str:
+    """The cause where no target has an estimate, and the options that bear on it."""
+    from vkcompute.geo import idw
+
+    samples = survey.samples
+    if places and not np.isfinite(places.points).all(axis=1).any():
+        return "no target has all its coordinates"
+    if places and places.external is not None and np.isnan(places.external).all():
+        return "no target has a value of the --external drift"
+    if radius or least > 1:
+        search: dict[str, Any] = {"neighbors": least, "radius": radius, "min_neighbors": least}
+        if np.isnan(idw(samples.points, samples.values, where, **search, device=survey.device)).all():
+            flags = " and ".join(["--radius"] * bool(radius) + ["--min-neighbors"] * (least > 1))
+            return f"no target has enough samples in reach; check {flags}"
+    if drift or samples.external is not None:
+        more = "more --neighbors within a larger --radius" if radius else "more --neighbors, or all"
+        flag = "--drift" if drift else "--external"
+        return f"the neighbours do not determine the drift; take {more}, or leave out {flag}"
+    return "the kriging systems are singular; give a --model with a nugget"
+
+
 def _round_cell(spans: np.ndarray, samples: int) -> float:
     """1, 2 or 5 times a power of ten: fine enough for a picture, and for dense samples near their spacing."""
     longest = float(spans.max())
@@ -258,8 +338,12 @@ def _fitted(survey: Survey, kind: str | None, subset: int | None, drift: str | N
     """With a drift, the model is that of the residuals."""
     from vkcompute.geo import DataWarning, fit_variogram
 
+    values, residuals = survey.samples.values, _residuals(survey.samples, drift)
+    if np.ptp(residuals) < _ROUNDING * np.ptp(values):
+        raise survey.no_variogram("the drift fits the values exactly", "or leave the drift out")
+    advice = "or make one for --model with `variogram --cutoff D --save FILE`"
     with warnings.catch_warnings(action="ignore", category=DataWarning):  # kriging gives them, for all the samples
-        (empirical,) = survey.variograms(_residuals(survey.samples, drift), subset, [None])
+        (empirical,) = survey.variograms(residuals, subset, advice)
     return fit_variogram(empirical, kind)
 
 
@@ -333,7 +417,5 @@ def _report_output(survey: Survey, target: Path, where: "Grid | np.ndarray", est
         grid = {name: np.asarray(getattr(where, name)).tolist() for name in ("origin", "cell", "shape")}
     if empty < estimate.size:
         words += f", {np.nanmin(estimate):g} to {np.nanmax(estimate):g}"
-    else:
-        survey.notes.append("every estimate is empty; check --radius, --min-neighbors and where the targets lie")
     survey.lines.append(f"{target}: {words}" + (f", {empty:,} empty" if empty else ""))
     survey.fields |= {"grid": grid, "targets": estimate.size, "empty": empty}

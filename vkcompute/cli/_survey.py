@@ -2,11 +2,12 @@
 
 import contextlib
 import dataclasses
+import math
 import re
 import sys
 import time
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -35,6 +36,8 @@ Subset = Annotated[
 
 _FUNCTION = re.compile(r"^(\w+_variogram|krige|cross_validate|(adaptive_)?idw|thin): ")  # how their messages start
 _SUBSET_ON_GPU, _SUBSET_ON_CPU = 150_000, 10_000
+_FEWEST_BINS = 3  # that a model can be fitted to
+_WIDER_CUTOFFS = (0.66666, 1.001)  # of the diagonal
 
 
 class Survey:
@@ -106,19 +109,48 @@ class Survey:
         self.samples = dataclasses.replace(self.samples, values=np.log(values), name=f"ln_{name}")
 
     def variograms(
-        self, values: np.ndarray, subset: int | None, azimuths: list[float | None], **options: Any
+        self,
+        values: np.ndarray,
+        subset: int | None,
+        advice: str,
+        directions: Sequence[tuple[float, float]] = (),
+        cutoff: float | None = None,
+        **options: Any,
     ) -> list["EmpiricalVariogram"]:
-        """One for each azimuth, of a seeded subset where all pairs would take too long."""
-        from vkcompute.geo import empirical_variogram
+        """One of all directions that can be fitted, and one for each azimuth and dip, which may have no bins.
 
+        They are of a seeded subset where all pairs would take too long. The default cutoff is widened as needed.
+        `advice` ends the refusal where the pairs fill too few bins.
+        """
         points, most = self.samples.points, subset or (_SUBSET_ON_GPU if self.device.is_gpu else _SUBSET_ON_CPU)
+        if not np.ptp(points, axis=0).any():
+            raise self.no_variogram("there are samples at only one place")
+        if not np.ptp(self.samples.values):
+            raise self.no_variogram(f"the values of {self.samples.name} are all the same")
         if len(values) > most:
             self.lines.append(f"variogram: of a random {most:,} of the samples; --subset sets how many")
             chosen = np.sort(np.random.default_rng(0).choice(len(values), most, replace=False))
             points, values = points[chosen], values[chosen]
         self.fields["variogram_samples"] = len(values)
         options |= {"progress": self.step, "device": self.device}
-        return [empirical_variogram(points, values, azimuth=azimuth, **options) for azimuth in azimuths]
+        diagonal = math.hypot(*np.ptp(points, axis=0))
+        for reach in [cutoff] if cutoff else [None, *(share * diagonal for share in _WIDER_CUTOFFS)]:
+            whole = _measured(points, values, cutoff=reach, **options)
+            if len(whole.pairs) >= _FEWEST_BINS and whole.gamma.any():
+                break
+        else:
+            pairs = f"the {len(values):,} samples' pairs" + (f" within --cutoff {cutoff:g}" if cutoff else "")
+            if len(whole.pairs) >= _FEWEST_BINS:
+                raise self.no_variogram(f"{pairs} do not differ in value")
+            raise self.no_variogram(f"a fit needs {_FEWEST_BINS} bins, and {pairs} fill {len(whole.pairs)}", advice)
+        if reach != cutoff:
+            self.lines.append(f"variogram: the cutoff is widened to {reach:.4g}, since the usual one gives no fit")
+        along = [_measured(points, values, azimuth, dip, cutoff=reach, **options) for azimuth, dip in directions]
+        return [whole, *along]
+
+    def no_variogram(self, why: str, advice: str = "") -> ArgumentError:
+        ways = "; ".join(filter(None, ("`interpolate --method idw` needs none", advice)))
+        return ArgumentError(f"{self.source}: has no variogram, since {why}. {ways}")
 
     def report(self, json: Path | None) -> None:
         notes, seconds = list(dict.fromkeys(self.notes)), time.perf_counter() - self._start
@@ -126,3 +158,17 @@ class Survey:
         print(*self.lines, f"time: {seconds:.2f} s on {self.device.id}", sep="\n", flush=True)
         for note in notes:
             print(f"vkcompute: warning: {note}", file=sys.stderr)
+
+
+def _measured(
+    points: np.ndarray, values: np.ndarray, azimuth: float | None = None, dip: float = 0, **options: Any
+) -> "EmpiricalVariogram":
+    """Without bins where there are no pairs."""
+    from vkcompute.geo import EmpiricalVariogram, empirical_variogram
+
+    try:
+        return empirical_variogram(points, values, azimuth=azimuth, dip=dip, **options)
+    except ArgumentError as error:
+        if "no pair of samples" not in str(error):
+            raise
+    return EmpiricalVariogram(np.empty(0), np.empty(0), np.empty(0, np.int64), azimuth, dip)

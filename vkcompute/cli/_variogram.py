@@ -5,12 +5,15 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from vkcompute._arguments import option, positive_number
+from vkcompute._arguments import option, positive_number, real_numbers
 from vkcompute.cli._shared import Json, OneDevice, check_distinct, check_outputs
 from vkcompute.cli._survey import Log, Missing, Planar, Source, Subset, Survey, Value, X, Y, Z
+from vkcompute.errors import ArgumentError
 
 if TYPE_CHECKING:
     from vkcompute.geo import EmpiricalVariogram
+
+_TOLERANCE = 22.5
 
 
 def command(
@@ -31,14 +34,20 @@ def command(
         ),
     ] = None,
     nugget: Annotated[float | None, typer.Option(metavar="N", min=0, help="Hold the nugget. Default: fit it.")] = None,
-    bins: Annotated[int, typer.Option(metavar="N", min=1, help="Classes of distance.")] = 15,
+    bins: Annotated[int, typer.Option(metavar="N", min=3, help="Classes of distance.")] = 15,
     cutoff: Annotated[
         float | None, typer.Option(metavar="D", help="The longest distance. Default: a third of the diagonal.")
     ] = None,
     azimuth: Annotated[
         list[float] | None, typer.Option(metavar="A", help="Also this direction, clockwise from north. Repeatable.")
     ] = None,
-    tolerance: Annotated[float, typer.Option(metavar="T", help="Degrees to each side of an azimuth.")] = 22.5,
+    dip: Annotated[
+        list[float] | None,
+        typer.Option(metavar="D", help="Of the directions, in 3D: -90 is straight down. One, or one for each azimuth."),
+    ] = None,
+    tolerance: Annotated[
+        float | None, typer.Option(metavar="T", help="Degrees to each side of a direction. Default: 22.5.")
+    ] = None,
     subset: Subset = None,
     save: Annotated[Path | None, typer.Option(metavar="FILE", help="Save the model, for interpolate --model.")] = None,
     plot: Annotated[Path | None, typer.Option(metavar="FILE", help="Draw it, in .png, .svg or .pdf.")] = None,
@@ -51,6 +60,7 @@ def command(
     Examples:
       vkcompute variogram meuse.csv --value zinc --log --save zinc.json --plot zinc.png
       vkcompute variogram walker.dat --value V --azimuth 0 --azimuth 90
+      vkcompute variogram holes.csv --value au --z elev --dip -90 --cutoff 30
     """
     from vkcompute import geo
     from vkcompute.geo._formats import plots
@@ -59,6 +69,10 @@ def command(
         option(model, geo.Variogram.KINDS, "--model")
     if cutoff is not None:
         positive_number(cutoff, "--cutoff")
+    directions = _directions(azimuth or [], dip or [], in_3d=z is not None)
+    if tolerance is not None and not directions:
+        raise ArgumentError("--tolerance: goes with --azimuth or --dip")
+    tolerance = _TOLERANCE if tolerance is None else positive_number(tolerance, "--tolerance")
     if plot:
         plots.kind_of(plot)
     check_outputs(save, plot, json)
@@ -66,19 +80,41 @@ def command(
     survey = Survey(source, device, planar)
     with survey.running():
         samples = survey.read(value, log, x=x, y=y, z=z, missing=missing)
-        azimuths = [None, *(azimuth or ())]
-        found = survey.variograms(samples.values, subset, azimuths, bins=bins, cutoff=cutoff, tolerance=tolerance)
+        advice = "another --cutoff or more --bins may give one"
+        found = survey.variograms(samples.values, subset, advice, directions, cutoff, bins=bins, tolerance=tolerance)
         fitted = geo.fit_variogram(found[0], model, nugget=nugget)
         if plot:
             plots.write_variogram(plot, found, fitted, samples.name)
         if save:
             fitted.save(save)
     for each in found:
-        survey.lines += _table(each, tolerance)
+        name = plots.direction_of(each) + ("" if each.azimuth is None else f", within {tolerance:g} degrees")
+        survey.lines += ["", name, *_table(each)]
+        if not len(each.pairs):
+            survey.notes.append(f"no pair of samples lies along {name}; try a larger --tolerance or --cutoff")
     survey.lines += ["", f"model: {fitted}"]
-    directions = [{"azimuth": each.azimuth, "bins": _bins(each)} for each in found[1:]]
-    survey.fields |= {"model": fitted.to_dict(), "bins": _bins(found[0]), "directions": directions}
+    along = [{"azimuth": each.azimuth, "dip": each.dip, "bins": _bins(each)} for each in found[1:]]
+    survey.fields |= {"model": fitted.to_dict(), "bins": _bins(found[0]), "directions": along}
     survey.report(json)
+
+
+def _directions(azimuths: list[float], dips: list[float], in_3d: bool) -> list[tuple[float, float]]:
+    """A single azimuth or dip goes with each of the others."""
+    if dips and not in_3d:
+        raise ArgumentError("--dip: needs --z, the column of the third axis")
+    for azimuth in azimuths:
+        real_numbers(azimuth, (), "--azimuth")
+    for dip in dips:
+        if not -90 <= dip <= 90:
+            raise ArgumentError(f"--dip: expected -90 to 90 degrees, got {dip:g}")
+        if not azimuths and abs(dip) != 90:
+            raise ArgumentError("--dip: needs --azimuth too, unless it is vertical")
+    if not (count := max(len(azimuths), len(dips))):
+        return []
+    azimuths, dips = (each if len(each) > 1 else (each or [0.0]) * count for each in (azimuths, dips))
+    if len(azimuths) != len(dips):
+        raise ArgumentError(f"--dip: expected one, or one for each of the {len(azimuths)} azimuths, got {len(dips)}")
+    return list(zip(azimuths, dips, strict=True))
 
 
 def _bins(found: "EmpiricalVariogram") -> list[dict[str, Any]]:
@@ -88,10 +124,10 @@ def _bins(found: "EmpiricalVariogram") -> list[dict[str, Any]]:
     ]
 
 
-def _table(found: "EmpiricalVariogram", tolerance: float) -> list[str]:
+def _table(found: "EmpiricalVariogram") -> list[str]:
+    if not len(found.pairs):
+        return ["no pairs"]
     return [
-        "",
-        "all directions" if found.azimuth is None else f"azimuth {found.azimuth:g}, within {tolerance:g} degrees",
         f"{'distance':>12} {'gamma':>12} {'pairs':>14}",
         *("{distance:12.6g} {gamma:12.6g} {pairs:14,}".format(**each) for each in _bins(found)),
     ]

@@ -43,7 +43,7 @@ def read_samples(
     """The samples in a table, a GSLIB file, a Shapefile or GeoJSON. A column is a name, or a number from 1.
 
     `value` may be left out where the file offers no choice. The points are 3D only if `z` is given. Empty cells, NA,
-    1E31 and the code `missing` become NaN. `external` is one more column to read, for an external drift.
+    1E31 and the code `missing` become NaN, in coordinates too. `external` is one more column, for an external drift.
     """
     code = None if missing is None or missing != missing else float(real_numbers(missing, (), "read_samples: missing"))
     return samples_of(_source(_files.path_of(path)), value, (x, y, z), external, code)

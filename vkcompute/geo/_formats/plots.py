@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 _KINDS = {".png": "png", ".svg": "svg", ".pdf": "pdf"}
 _MOST_MARKS = 1000
 _MOST_PIXELS = 2000
+_EMPTY = "0.88"  # a grey
 
 
 def write_map(layers: Layers, path: Path) -> None:
@@ -34,8 +35,8 @@ def write_map(layers: Layers, path: Path) -> None:
     with _figure(path, "png", ((width + 2) * across, (height + 0.6) * down + 0.6), layers.title) as figure:
         panels = figure.subplots(down, across, squeeze=False).flat
         for panel, (name, array), colours in zip(panels, layers.arrays.items(), ("viridis", "magma"), strict=False):
-            figure.colorbar(_paint(panel, layers, array, colours), ax=panel, label=one_line(name))
-            panel.set(xlabel="x", ylabel="y", aspect="equal", facecolor="0.88")
+            _colour_bar(panel, _paint(panel, layers, array, colours), one_line(name))
+            panel.set(xlabel="x", ylabel="y", aspect="equal", facecolor=_EMPTY)
             panel.ticklabel_format(style="plain", useOffset=False)
             panel.locator_params(axis="x", nbins=4)
             if layers.samples is not None and len(layers.samples) <= _MOST_MARKS:
@@ -59,10 +60,31 @@ def write_variogram(path: Path, bins: Sequence["EmpiricalVariogram"], model: "Va
         sizes = 12 + 60 * whole.pairs / whole.pairs.max()
         panel.scatter(whole.distance, whole.gamma, sizes, "0.35", label="all directions (area by pairs)", zorder=3)
         for each in directions:
-            panel.plot(each.distance, each.gamma, ".--", linewidth=0.8, label=f"azimuth {each.azimuth:g}°")
+            panel.plot(each.distance, each.gamma, ".--", linewidth=0.8, label=direction_of(each))
         panel.set(xlabel="distance", ylabel="semivariance", xlim=(0, None), ylim=(0, None))
         panel.grid(color="0.92")
         panel.legend()
+
+
+def direction_of(bins: "EmpiricalVariogram") -> str:
+    if bins.azimuth is None:
+        return "all directions"
+    return f"azimuth {bins.azimuth:g}" + (f", dip {bins.dip:g}" if bins.dip else "")
+
+
+def _colour_bar(panel: Any, painted: Any, label: str) -> None:
+    """A layer of one value has only that on its bar, and an empty one nothing: any range would be made up."""
+    from matplotlib.colors import ListedColormap
+
+    values = np.ma.masked_invalid(painted.get_array()).compressed()
+    if len(values) and np.ptp(values):
+        panel.figure.colorbar(painted, ax=panel, label=label)
+        return
+    only = float(values[0]) if len(values) else 0.0
+    painted.set_clim(only, only + (abs(only) or 1))
+    painted.set_cmap(ListedColormap([painted.cmap(0.5) if len(values) else _EMPTY]))
+    bar = panel.figure.colorbar(painted, ax=panel, label=label)
+    bar.set_ticks([only] if len(values) else [], labels=[f"{only:g}"] if len(values) else [])
 
 
 def _paint(panel: Any, layers: Layers, array: np.ndarray, colours: str) -> Any:

@@ -80,7 +80,14 @@ def _read(source: Source, axes: list[int], value: int | None, external: Column, 
             notes.append(f"{path}: {source.names[at]} is {count}; if that marks no data, give it as the missing code")
         return values
 
-    points, system = np.column_stack([read[at] for at in axes]), source.crs
+    points, system = np.column_stack([measured(at) for at in axes]), source.crs
+    for at, kept in zip(axes, points.T, strict=True):
+        low, high = np.fmin.reduce(kept), np.fmax.reduce(kept)
+        if code is not None and 2 * low - high <= code <= 2 * high - low and (marked := np.sum(read[at] == code)):
+            notes.append(
+                f"{path}: {source.names[at]} is {code:g} in {marked:,} of its rows; that is the missing code, "
+                "so they have no place, though it could be a true coordinate"
+            )
     in_degrees = crs.is_geographic(system, path) if system else all(map(is_angle, names[:2]))
     if in_degrees and not crs.could_be_degrees(points):
         if system:
