@@ -30,7 +30,8 @@ REAL power_of(REAL x, REAL exponent) {
     REAL m = x * intBitsToFloat((127 - twos) << 23), s = (m - 1.0) / (m + 1.0), sum = 0.0;
     [[unroll]] for (int n = TERMS - 3; n >= 0; n--) sum = sum * s * s + REAL(2) / (2 * n + 1);
     REAL whole = floor(exponent * twos), rest = fma(exponent, REAL(twos), -whole);
-    return intBitsToFloat((clamp(int(whole), -126, 127) + 127) << 23) * (1.0 + exp_less_1(rest * LN2 + exponent * s * sum));
+    return intBitsToFloat((clamp(int(whole), -126, 127) + 127) << 23)
+        * (1.0 + exp_less_1(rest * LN2 + exponent * s * sum));
 }
 
 // 1 - sin(x) / x, for x within a quarter turn of 0.

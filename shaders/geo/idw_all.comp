@@ -5,8 +5,8 @@
 // Adds a run of the samples to each target's sums of weighted values and of weights.
 //
 // The samples pass through shared memory in tiles, and an invocation has four targets, as the parts of vectors. Other
-// powers than 2 are taken relative to the nearest sample, so that none overflows. Tiles and runs are summed apart, which
-// keeps a million small weights from being rounded away. Launch an invocation for each 4 targets.
+// powers than 2 are taken relative to the nearest sample, so that none overflows. Tiles and runs are summed apart,
+// which keeps a million small weights from being rounded away. Launch an invocation for each 4 targets.
 
 layout(local_size_x = 128) in;
 
@@ -61,7 +61,8 @@ void main() {
                 }
                 vec4 weight = inversesqrt(square);
                 if (IS_PLAIN) weight *= weight;
-                else weight = mix(vec4(0.0), exp2(exponent * log2(nearest * weight * weight)), lessThanEqual(square, vec4(radius * radius)));
+                else weight = mix(vec4(0.0), exp2(exponent * log2(nearest * weight * weight)),
+                    lessThanEqual(square, vec4(radius * radius)));
                 tile_weighted += weight * place.w;
                 tile_weights += weight;
             }

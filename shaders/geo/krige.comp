@@ -55,25 +55,30 @@ shared vec4 solutions[256];  // its weight, the dual weight, and the size of its
 float term(uint number, uint slot, bool is_target, uint target, int nearest) {
     if (number >= polynomials) {
         uint which = number - polynomials, stride = 1u + external_count;
-        float own = is_target ? externals[target * external_count + which] : values[uint(max(indices[slot], 0)) * stride + 1u + which];
+        float own = is_target ? externals[target * external_count + which]
+            : values[uint(max(indices[slot], 0)) * stride + 1u + which];
         return own - values[uint(nearest) * stride + 1u + which];
     }
     vec3 u = sites[slot].xyz;
     if (number < axes) return u[number];
-    if (number < 2u * axes) return u[number - axes] * u[number - axes] + (is_target ? block_squares[number - axes] : 0.0);
+    if (number < 2u * axes) {
+        return u[number - axes] * u[number - axes] + (is_target ? block_squares[number - axes] : 0.0);
+    }
     return (u * u.yzx)[number - 2u * axes];
 }
 
 void main() {
     uint others = k - 1u, unknowns = others + polynomials + external_count, rows = unknowns + 2u, teams = 256u / rows;
     uint slot = gl_LocalInvocationIndex, own = slot % rows, base = slot - own;
-    uint number = gl_WorkGroupID.x * teams + slot / rows, target = min(number, count - 1u), list = target * (skipped + k) + skipped;
+    uint number = gl_WorkGroupID.x * teams + slot / rows, target = min(number, count - 1u);
+    uint list = target * (skipped + k) + skipped;
     bool is_target = own == unknowns;
     int nearest = max(neighbors[list], 0), index = own < others ? neighbors[list + 1u + own] : -1;
     bool is_site = index >= 0 || is_target;
 
     Site origin = SITE(samples, uint(nearest)), at = SITE(samples, uint(max(index, 0))), aim = SITE(targets, target);
-    float first_value = values[uint(nearest) * (1u + external_count)], gamma = 0.0, gamma_to_target = 0.0, increment = 0.0;
+    float first_value = values[uint(nearest) * (1u + external_count)], gamma = 0.0, gamma_to_target = 0.0;
+    float increment = 0.0;
     vec3 u = is_site ? way(origin, is_target ? aim : at) : vec3(0.0);
     if (is_site) gamma_to_target = to_target(is_target ? u : way(at, aim), nugget);
     if (index >= 0) {
@@ -101,7 +106,9 @@ void main() {
         } else if (is_site || is_their_site) {
             uint site = is_site ? slot : theirs, other = is_site ? column : own;
             if (other == unknowns + 1u) entry = borders[site].y;
-            else if (other >= others) entry = term(other - others, site, is_site ? is_target : is_their_target, target, nearest);
+            else if (other >= others) {
+                entry = term(other - others, site, is_site ? is_target : is_their_target, target, nearest);
+            }
         }
         [[unroll]] for (uint j = WIDTH - 1u; j > 0u; j--) row[j] = row[j - 1u];
         row[0] = entry;

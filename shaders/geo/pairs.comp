@@ -4,9 +4,9 @@
 
 // Sums for an empirical variogram: the pairs in each of 16 bins, their distances, and their squared differences.
 //
-// A group pairs 128 samples with up to 1024 earlier ones. Each invocation has bins of its own in shared memory, so there
-// are no atomics and no float sum is long; the groups' sums are added in float64 on the host. A bin includes its upper
-// edge. Launch (samples, runs of 1024 samples).
+// A group pairs 128 samples with up to 1024 earlier ones. Each invocation has bins of its own in shared memory, so
+// there are no atomics and no float sum is long; the groups' sums are added in float64 on the host. A bin includes its
+// upper edge. Launch (samples, runs of 1024 samples).
 
 layout(local_size_x = 128) in;
 
@@ -47,7 +47,8 @@ void main() {
                 vec3 d = way(site, Site(other.xyz, tile[batch + j][1].xyz));
                 float distance = length(d), widths = distance * per_bin, whole = floor(widths * SLACK);
                 bool counts = batch + j < earlier && abs(dot(d, direction)) >= least_cosine * SLACK * distance;
-                pairs[j] = vec3(counts ? whole - float(first_bin) : -1.0, widths - whole, (other.w - value) * (other.w - value));
+                pairs[j] = vec3(counts ? whole - float(first_bin) : -1.0, widths - whole,
+                    (other.w - value) * (other.w - value));
             }
             [[unroll]] for (uint j = 0u; j < 8u; j++) {
                 if (pairs[j].x >= 0.0 && pairs[j].x < 16.0) {

@@ -1,6 +1,6 @@
 // The two products that finish a panel of a tall matrix. First, earlier panels times `factor`, which is L, are taken
-// from it. Then, with `is_scaling`, it is multiplied by `factor`, which is tall_invert's block. Both read `depth` columns
-// from `first_column` on.
+// from it. Then, with `is_scaling`, it is multiplied by `factor`, which is tall_invert's block. Both read `depth`
+// columns from `first_column` on.
 //
 // A group has a tile of 128 by 64, and an invocation 8 by 4 of that. The next slices are loaded while the last are
 // multiplied. Launch (256 invocations a tile, panels). With `is_lower`, tiles above the diagonal are left alone.

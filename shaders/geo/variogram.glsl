@@ -7,7 +7,8 @@ REAL structured(REAL3 d) {
     REAL sum = 0.0;
     [[dont_unroll]] for (uint at = 0u; at < 4u * structures; at += 4u) {
         REAL4 form = model[at + 3u];
-        REAL h = length(REAL3(dot(model[at].xyz, d), dot(model[at + 1u].xyz, d), dot(model[at + 2u].xyz, d))), value = h;
+        REAL h = length(REAL3(dot(model[at].xyz, d), dot(model[at + 1u].xyz, d), dot(model[at + 2u].xyz, d)));
+        REAL value = h;
         int kind = int(form.x);  // 0 spherical, 1 exponential, 2 Gaussian, 3 power, 4 linear, 5 hole
         if (kind == 0) value = h < 1.0 ? h * (1.5 - 0.5 * h * h) : 1.0;
         else if (kind < 3) value = -exp_less_1(-3.0 * h * (kind == 2 ? h : 1.0));

@@ -8,7 +8,8 @@ uint steps_to(uint corner) { return ((corner >> 2) * rows + (corner >> 1 & 1u)) 
 // The 32 bits from any point on. Those outside the slab are arbitrary.
 uint bits_at(int point, bool of_nan) {
     int words = int((points + 31u) / 32u), plane = of_nan ? words : 0;
-    uint low = signs[plane + clamp(point >> 5, 0, words - 1)], high = signs[plane + clamp((point >> 5) + 1, 0, words - 1)];
+    uint low = signs[plane + clamp(point >> 5, 0, words - 1)];
+    uint high = signs[plane + clamp((point >> 5) + 1, 0, words - 1)];
     return low >> (point & 31) | (high << 1) << (31 - (point & 31));
 }
 

@@ -8,7 +8,8 @@
 #define SHAPE uint rows, columns, points  /* the sizes of axes 1 and 2, and of the whole slab */
 
 // What `tally` holds. The counts run on from slab to slab.
-const uint VERTICES = 0u, TRIANGLES = 1u, OVERFLOW = 2u, SKIPPED = 3u, FIRST_VERTEX = 4u, FIRST_TRIANGLE = 5u, HAS_NAN = 6u;
+const uint VERTICES = 0u, TRIANGLES = 1u, OVERFLOW = 2u, SKIPPED = 3u, FIRST_VERTEX = 4u, FIRST_TRIANGLE = 5u;
+const uint HAS_NAN = 6u;
 
 // For each word `edges` holds, in x, y and z, the points whose edge along that axis has a vertex. In w it holds the
 // vertices (low half) and triangles (high half) of the group's earlier words.

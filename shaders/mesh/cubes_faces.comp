@@ -42,7 +42,9 @@ void make_triangle(uint number, uint place) {
     [[unroll]] for (uint i = 0u; i < 8u; i++) word += befores[word + (128u >> i)] <= number ? 128u >> i : 0u;
     uvec3 counts = uvec3(own_counts[0][word], own_counts[1][word], own_counts[2][word]);
     uint rank = number - befores[word];
-    [[unroll]] for (uint i = 0u; i < 5u; i++) bit += total_of(counts & (1u << bit + (16u >> i)) - 1u) <= rank ? 16u >> i : 0u;
+    [[unroll]] for (uint i = 0u; i < 5u; i++) {
+        bit += total_of(counts & (1u << bit + (16u >> i)) - 1u) <= rank ? 16u >> i : 0u;
+    }
     rank -= total_of(counts & (1u << bit) - 1u);
     [[unroll]] for (uint corner = 0u; corner < 8u; corner++) corners[corner] = own_corners[corner][word];
 
@@ -63,7 +65,8 @@ void main() {
     if (befores[lane + 1u] > befores[lane]) {
         int point = int(gl_GlobalInvocationID.x * 32u);
         uvec3 more = continuing(point);
-        uint corners[8], cells = load_corners(uint(point), corners) & more.x & more.y & more.z & ~bits_below(int(first) - point);
+        uint corners[8];
+        uint cells = load_corners(uint(point), corners) & more.x & more.y & more.z & ~bits_below(int(first) - point);
         if (tally[HAS_NAN] != 0u) cells &= clear_of_nan(point);
         uvec3 counts = count_triangles(corners, cells);  // those past the slab's end come last, and are never asked for
         [[unroll]] for (uint i = 0u; i < 8u; i++) own_corners[i][lane] = corners[i];

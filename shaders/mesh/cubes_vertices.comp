@@ -16,8 +16,9 @@ layout(local_size_x = 256) in;
 layout(binding = 1) readonly buffer Edges { uvec4 edges[]; };
 layout(binding = 2) readonly buffer Ends { uint ends[]; };
 layout(binding = 3) readonly buffer Tally { uint tally[]; };
-// From the volume's indices to the world: the columns of a matrix and a shift, and then those of a matrix for gradients.
-// The columns' w is how near a vertex may come to a point along that axis, which keeps every triangle's area above 0.
+// From the volume's indices to the world: the columns of a matrix and a shift, and then those of a matrix for
+// gradients. The columns' w is how near a vertex may come to a point along that axis, which keeps every triangle's area
+// above 0.
 layout(binding = 4) readonly buffer Frame { vec4 frame[7]; };
 layout(binding = 5) writeonly buffer Vertices { float vertices[]; };
 layout(binding = 6) writeonly buffer Normals { float normals[]; };
@@ -45,21 +46,26 @@ vec3 gradient(uint point, uvec3 at, float here) {
         float low = load(at[axis] > 0u ? point - strides[axis] : point);
         float high = load(has_next[axis] ? point + strides[axis] : point);
         bool has_low = at[axis] > 0u && !is_missing(low), has_high = has_next[axis] && !is_missing(high);
-        result[axis] = ((has_high ? tamed(high) : here) - (has_low ? tamed(low) : here)) * (has_low && has_high ? 0.5 : 1.0);
+        result[axis] = ((has_high ? tamed(high) : here) - (has_low ? tamed(low) : here))
+            * (has_low && has_high ? 0.5 : 1.0);
     }
     return result;
 }
 
 void make_vertex(uint number, uint place) {
     uint word = 0u, bit = 0u;
-    [[unroll]] for (uint i = 0u; i < 8u; i++) word += (own_edges[word + (128u >> i)].w & 0xffffu) <= number ? 128u >> i : 0u;
+    [[unroll]] for (uint i = 0u; i < 8u; i++) {
+        word += (own_edges[word + (128u >> i)].w & 0xffffu) <= number ? 128u >> i : 0u;
+    }
     uvec4 found = own_edges[word];
     [[unroll]] for (uint i = 0u; i < 5u; i++) bit += vertices_below(found, bit + (16u >> i)) <= number ? 16u >> i : 0u;
     uvec3 crossed = found.xyz >> bit & 1u;
     uint rank = number - vertices_below(found, bit);
-    uvec3 along = uvec3(rank < crossed.x, rank >= crossed.x && rank < crossed.x + crossed.y, rank >= crossed.x + crossed.y);
+    uvec3 along = uvec3(rank < crossed.x, rank >= crossed.x && rank < crossed.x + crossed.y,
+        rank >= crossed.x + crossed.y);
 
-    uint point = (gl_WorkGroupID.x * 256u + word) * 32u + bit, other = point + (along.x * rows + along.y) * columns + along.z;
+    uint point = (gl_WorkGroupID.x * 256u + word) * 32u + bit;
+    uint other = point + (along.x * rows + along.y) * columns + along.z;
     uvec3 at = uvec3(point / columns / rows, point / columns % rows, point % columns);
     float here = tamed(load(point)), there = tamed(load(other));
     float margin = dot(vec3(along), vec3(frame[0].w, frame[1].w, frame[2].w));

@@ -37,7 +37,9 @@ void main() {
     for (int x = low.x; x < high.x; x++) {
         for (int y = low.y; y < high.y; y++) {
             vec3 d = vec3(x + first_plane, y, z) * spacing - p;
-            if (dot(d, d) < reach * reach) atomicMin(field[(x * shape.y + y) * shape.z + z], floatBitsToUint(length(d) * unit));
+            if (dot(d, d) < reach * reach) {
+                atomicMin(field[(x * shape.y + y) * shape.z + z], floatBitsToUint(length(d) * unit));
+            }
         }
     }
 }

@@ -14,7 +14,8 @@ void main() {
     if (point >= count) return;
     Disc disc = disc_of(point, view);
     vec2 reach = disc.radius * sqrt(max(1.0 - disc.normal.xy * disc.normal.xy, 0.0));
-    ivec2 own = pixel_of(disc.centre.xy), low = pixel_of(disc.centre.xy - reach), high = pixel_of(disc.centre.xy + reach);
+    ivec2 own = pixel_of(disc.centre.xy), low = pixel_of(disc.centre.xy - reach);
+    ivec2 high = pixel_of(disc.centre.xy + reach);
     for (int y = low.y; y <= high.y; y++) {
         for (int x = low.x; x <= high.x; x++) {
             vec3 d = towards(disc, ivec2(x, y));

@@ -20,7 +20,8 @@ layout(push_constant) uniform Arguments { uint count, k; };
 // One of Jacobi's rotations, which zeroes an entry of a symmetric matrix, and gathers its eigenvectors in `axes`.
 void rotate(inout mat3 m, inout mat3 axes, const int p, const int q) {
     float gap = m[q][q] - m[p][p], twice = 2.0 * m[p][q];
-    float t = (gap < 0.0 ? -twice : twice) / (abs(gap) + length(vec2(gap, twice)) + 1e-18), c = inversesqrt(1.0 + t * t);
+    float t = (gap < 0.0 ? -twice : twice) / (abs(gap) + length(vec2(gap, twice)) + 1e-18);
+    float c = inversesqrt(1.0 + t * t);
     mat3 turn = mat3(1.0);
     turn[p][p] = turn[q][q] = c;
     turn[q][p] = t * c;

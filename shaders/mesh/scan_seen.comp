@@ -2,8 +2,8 @@
 #extension GL_GOOGLE_include_directive : require
 #extension GL_EXT_control_flow_attributes : require
 
-// How well each point is seen from the side of its normal, and from the other. With nothing in the way, each is about 1.
-// Launch an invocation a point.
+// How well each point is seen from the side of its normal, and from the other. With nothing in the way, each is about
+// 1. Launch an invocation a point.
 
 #include "views.glsl"
 
@@ -19,7 +19,9 @@ void main() {
         ivec2 pixel = pixel_of(disc.centre.xy);
         float behind = from_ordered(depths[place_of(view, pixel)]) - disc.centre.z - towards(disc, pixel).z;
         float hidden = behind / (tolerance + 0.5 * disc.radius);
-        if (abs(disc.normal.z) > GRAZING) sum += max(vec2(disc.normal.z, -disc.normal.z), 0.0) * max(1.0 - hidden * hidden, 0.0);
+        if (abs(disc.normal.z) > GRAZING) {
+            sum += max(vec2(disc.normal.z, -disc.normal.z), 0.0) * max(1.0 - hidden * hidden, 0.0);
+        }
     }
     seen[point] = sum * 4.0 / float(view_count);
 }

@@ -22,7 +22,8 @@ bool load_face(uint number, out uvec3 face, out vec3 normal, out vec3 weights) {
     vec3 a = ROW(vec3, vertices, safe.x), b = ROW(vec3, vertices, safe.y), c = ROW(vec3, vertices, safe.z);
     normal = cross(b - a, c - a);
     weights = vec3(1.0);
-    bool counts = number < face_count && safe == face && a != b && b != c && c != a && is_finite(normal) && normal != vec3(0.0);
+    bool counts = number < face_count && safe == face && a != b && b != c && c != a && is_finite(normal)
+        && normal != vec3(0.0);
     if (BY_ANGLE && counts) {
         vec3 unit = direction(normal, vec3(0.0));
         weights = atan(vec3(dot(unit, normal)), vec3(dot(b - a, c - a), dot(c - b, a - b), dot(a - c, b - c)));

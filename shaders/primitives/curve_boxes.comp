@@ -25,7 +25,9 @@ void main() {
                 else atomicMax(records[record_of(run) + i], bound);
             }
         }
-        if (place + 1u == count || run_of(min(place + 1u, count - 1u)) != run) records[record_of(run) + 6u] = place + 1u - run;
+        if (place + 1u == count || run_of(min(place + 1u, count - 1u)) != run) {
+            records[record_of(run) + 6u] = place + 1u - run;
+        }
     }
     barrier();
     if (lane < 6u && joined[lane] != 0u) atomicMax(records[record_of(leading) + lane], joined[lane]);

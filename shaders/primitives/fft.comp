@@ -5,9 +5,9 @@
 // One pass of Stockham's Fourier transform along one axis of complex numbers laid out as (outer, length, inner).
 //
 // An invocation twiddles and transforms RADIX points in its registers. The passes' radices multiply to `length`, and
-// `done` is the product of the earlier ones. The result comes out in order. Twiddles come from a table, since a device's
-// sine is good only to 11 bits. The inverse is the transform between two conjugations, which `before` and `after` make.
-// Launch an invocation for each RADIX points.
+// `done` is the product of the earlier ones. The result comes out in order. Twiddles come from a table, since a
+// device's sine is good only to 11 bits. The inverse is the transform between two conjugations, which `before` and
+// `after` make. Launch an invocation for each RADIX points.
 
 layout(local_size_x = 128) in;
 

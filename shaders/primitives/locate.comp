@@ -35,13 +35,14 @@ void main() {
         int power = int(high >> 20 & 0x7ffu) - 1023 + exponent;
         vec3 digits = vec3((high & 0xfffffu | 0x100000u) << 3 | low >> 29, low >> 5 & 0xffffffu, low & 31u);
         parts = digits * vec3(power_of_two(power - 23), power_of_two(power - 47), power_of_two(power - 52));
-        parts = power > 126 || (high >> 20 & 0x7ffu) == 0x7ffu ? vec3(uintBitsToFloat(0x7fc00000u)) : int(high) < 0 ? -parts : parts;
+        parts = power > 126 || (high >> 20 & 0x7ffu) == 0x7ffu ? vec3(uintBitsToFloat(0x7fc00000u))
+            : int(high) < 0 ? -parts : parts;
     } else {
         parts = vec3(uintBitsToFloat(source[i]) * power_of_two(exponent), 0.0, 0.0);
     }
     vec2 near = two_sum(parts.x, -centre[axis]), nearer = two_sum(near.x, parts.y);
     precise float rest = near.y + nearer.y + parts.z;
     vec2 whole = two_sum(nearer.x, rest);
-    points[2u * i - axis] = whole.x;
+    points[2u * i - axis] = abs(whole.x) < 4e18 ? whole.x : uintBitsToFloat(0x7fc00000u);  // or its square overflows
     points[2u * i - axis + axes] = whole.y;
 }

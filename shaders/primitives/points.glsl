@@ -7,5 +7,6 @@
 layout(binding = 0) readonly buffer Points { float points[]; };
 
 vec3 coordinates(uint at, uint axes) {
-    return vec3(points[at], axes > 1u ? points[at + min(1u, axes - 1u)] : 0.0, axes > 2u ? points[at + axes - 1u] : 0.0);
+    return vec3(points[at], axes > 1u ? points[at + min(1u, axes - 1u)] : 0.0,
+        axes > 2u ? points[at + axes - 1u] : 0.0);
 }

@@ -1,4 +1,5 @@
-// Walks the tree of tree.glsl from a target outwards: the nearer child first, and no box that cannot hold a better point.
+// Walks the tree of tree.glsl from a target outwards: the nearer child first, and no box that cannot hold a better
+// point.
 //
 // Points are ranked by the bits of their squared distance, and then by index. The arithmetic is exact to the last bit,
 // so every device finds the same ones. The includer declares `sorted`, `remainders`, `boxes`, WIDE (whether there are

@@ -34,7 +34,9 @@ void split(uint bit) {
     }
     barrier();
     // Counters as [digit % 8][invocation], with digit / 8 choosing the half of the word.
-    [[unroll]] for (uint i = 0u; i < 8u; i++) tile[padded(striped(i))] = (low >> 4u * i & 15u) | (high >> 4u * i & 15u) << 16;
+    [[unroll]] for (uint i = 0u; i < 8u; i++) {
+        tile[padded(striped(i))] = (low >> 4u * i & 15u) | (high >> 4u * i & 15u) << 16;
+    }
     barrier();
     uint before[8], sum = 0u, total;
     [[unroll]] for (uint i = 0u; i < 8u; i++) {
@@ -82,6 +84,8 @@ void main() {
     [[unroll]] for (uint i = 0u; i < EACH; i++) tile[striped(i)] = carrying == 1u ? own[i] : first + striped(i);
     barrier();
     [[unroll]] for (uint i = 0u; i < EACH; i++) {
-        if (striped(i) < size && carrying != 0u) sorted_values[scan_rows[tags[i] >> 12] + striped(i)] = tile[tags[i] & 4095u];
+        if (striped(i) < size && carrying != 0u) {
+            sorted_values[scan_rows[tags[i] >> 12] + striped(i)] = tile[tags[i] & 4095u];
+        }
     }
 }

@@ -35,7 +35,9 @@ void main() {
         if (i * LEAF < count) {
             [[unroll]] for (uint j = 0u; j < LEAF; j++) {
                 uvec4 point = sorted[i * LEAF + j];
-                if (point.w != NONE) box = joined(box, Box(uintBitsToFloat(point.xyz), uintBitsToFloat(point.xyz), point.w));
+                if (point.w != NONE) {
+                    box = joined(box, Box(uintBitsToFloat(point.xyz), uintBitsToFloat(point.xyz), point.w));
+                }
             }
         }
         store(node, box);

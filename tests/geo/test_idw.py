@@ -46,7 +46,7 @@ def test_the_adaptive_power(device, ratio, power):
 
 
 def test_a_grid_is_indexed_by_x_and_then_y():
-    grid = geo.Grid.covering([[12, 3], [38, 20], [np.nan, 0]], 10)
+    grid = geo.Grid.covering([[12, 3], [38, 20], [np.nan, 0], [1e31, 0]], 10)
     assert grid == geo.Grid((15, 5), 10, (3, 2)) and grid.points()[2, 1].tolist() == [35, 15]
     assert geo.idw([[15, 5], [35, 15]], [1, 2], grid, neighbors=1).tolist() == [[1, 1], [1, 2], [2, 2]]
     assert geo.idw(POINTS, VALUES, np.zeros((0, 2))).shape == (0,)

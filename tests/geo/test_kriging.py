@@ -187,12 +187,54 @@ def test_results_stay_on_the_device(device, neighbors):
     )
 
 
-def test_advice():
+@pytest.mark.parametrize("neighbors", [32, None])
+def test_a_drift_in_a_thin_seam(neighbors):
+    points, _, targets = survey(60, 20, 3)
+    points, targets = ((each - UTM) * [5, 5, 0.005] for each in (points, targets))
+    with warnings.catch_warnings(action="ignore"):
+        found = geo.krige(points, points[:, 2] ** 2 + points[:, 0] / 1000, targets, MODEL, neighbors, "quadratic")
+    np.testing.assert_allclose(found.estimate, targets[:, 2] ** 2 + targets[:, 0] / 1000, atol=1e-3)
+
+
+def test_a_drift_from_one_inclined_hole_is_called_out():
+    hole = (UTM + np.arange(40)[:, None] * np.array([0.3141, 0.2718, -0.9])).round(2)
+    with pytest.warns(DataWarning) as caught:
+        geo.krige(hole, survey(40)[1], hole[:5] + np.array([30, -20, 0]), MODEL, 24, "linear")
+    assert "far outside the samples" in str(caught[-1].message) and "drill hole" in str(caught[-1].message)
+
+
+def test_a_code_that_float32_rounded():
+    points, values, targets = survey()
+    coded, drift = (
+        np.r_[-999.9, values[1:]].astype("f4"),
+        (np.cos(points[:, 0]), np.r_[-999.9, np.zeros(99)].astype("f4")),
+    )
+    with pytest.warns(DataWarning, match="1 of 200 samples had a missing value"):
+        estimate, _ = geo.krige(
+            points, coded, np.r_[targets[:99], [[1e31, 0]]], MODEL, 12, external=drift, missing=[np.nan, -999.9]
+        )
+    assert np.flatnonzero(np.isnan(estimate)).tolist() == [0, 99] and np.nanmin(estimate) > -4
+
+
+def test_values_that_are_nearly_all_alike():
+    points, _, targets = survey(9000)
+    values = np.full(9000, 0.1)
+    assert np.isfinite(geo.krige(points[:50], values[:50], targets, MODEL, mean=0)).all()
+    values[1] = 800
+    found = geo.empirical_variogram(points, values, 1, 2000)
+    assert found.gamma == pytest.approx([values.var(ddof=1)], rel=1e-5)
+
+
+@pytest.mark.parametrize(("low", "high"), [((-10, 35), (30, 65)), ((37, -123), (38, -122)), ((240, 37), (241, 38))])
+def test_degrees(low, high):
+    with pytest.warns(DataWarning, match="longitude and latitude.*project them"):
+        geo.idw(np.random.default_rng(0).uniform(low, high, (20, 2)), np.arange(20), low)
+
+
+def test_a_gaussian_model_without_a_nugget():
     points, values, targets = survey(20)
     with pytest.warns(DataWarning, match="Gaussian model without a nugget .* add a nugget"):
         geo.krige(points, values, targets, Variogram("gaussian", 1, 100), 4)
-    with pytest.warns(DataWarning, match="longitude and latitude.*project them"):
-        geo.idw((points - UTM[:2]) / 1000 + [5.7, 50.9], values, [[6, 51]])
 
 
 @pytest.mark.parametrize(

@@ -70,11 +70,16 @@ def test_a_fit_finds_its_own_model(kind, nugget):
     assert fitted.kind == kind and fitted(h) == pytest.approx(model(h), rel=1e-5)
 
 
+def test_a_trend_is_not_taken_for_a_gaussian_model():
+    h = np.arange(1.0, 16)
+    assert geo.fit_variogram(geo.EmpiricalVariogram(h, h * h, np.full(15, 100))).kind != "gaussian"
+
+
 def test_noise_is_all_nugget():
     rng = np.random.default_rng(0)
     with pytest.warns(geo.DataWarning, match="all nugget.*Try"):
         model = geo.fit_variogram(geo.empirical_variogram(rng.random((4000, 2)), rng.normal(size=4000)))
-    assert model(0.2) == pytest.approx(1, rel=0.1)
+    assert model.nugget == pytest.approx(1, rel=0.1)
 
 
 def test_a_direction_in_3d(device):

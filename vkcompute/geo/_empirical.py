@@ -17,9 +17,8 @@ _GROUP, _RUN, _BINS_A_LAUNCH, _MOST_BINS = 128, 1024, 16, 256
 _PAIRS_A_LAUNCH, _PAIRS_ON_A_CPU = 1 << 32, 1 << 27
 _CUTOFF = 0.33333  # of the diagonal, as in gstat
 _USUAL_KINDS = ("spherical", "exponential", "gaussian")
-_GAUSSIAN_HANDICAP = 1.5  # on its misfit, since its estimates overshoot the samples more than the others' do
 _LEAST_STRUCTURE = 0.05  # of the variogram's height: the rise across the bins below which a fit is all nugget
-_SMOOTH_NUGGET = 1e-3  # of the partial sill, which a fitted Gaussian or hole model has at least
+_SMOOTH_NUGGET = 1e-3  # of its rise across the bins, which a fitted Gaussian or hole model has at least
 
 
 def empirical_variogram(
@@ -101,13 +100,22 @@ def fit_variogram(empirical: EmpiricalVariogram, kind: str | None = None, *, nug
     if not gamma.any():
         raise ArgumentError("fit_variogram: the values are all the same, so they have no variogram")
     fits = [_fitted(each, h, gamma, np.sqrt(pairs) / h, nugget) for each in ([kind] if kind else _USUAL_KINDS)]
-    model = min(fits, key=lambda fit: fit[0] * (_GAUSSIAN_HANDICAP if fit[1].kind == "gaussian" else 1))[1]
+    model = min(fits, key=lambda fit: fit[0] * _handicap(fit[1], h))[1]
     if np.ptp(model(h)) < _LEAST_STRUCTURE * model(h).max():
         warn(
             "the fit is all nugget: near samples are no more alike than far ones, so kriging will give their mean. "
             "Try a shorter cutoff, the logarithm of skewed values, or leaving out extreme ones"
         )
+        if nugget is None:
+            return Variogram(
+                kind or "spherical", 0, model.range, float(model(h).mean()), exponent=model.structures[0].exponent
+            )
     return model
+
+
+def _handicap(model: Variogram, h: np.ndarray) -> float:
+    """On a Gaussian model's misfit, since its estimates overshoot. With no sill in sight it only mimics a trend."""
+    return 1 if model.kind != "gaussian" else 1.5 if model.range <= h.max() else 1e9
 
 
 def _fitted(
@@ -124,11 +132,12 @@ def _fitted(
     def arguments(x: float) -> dict[str, Any]:
         return {"range": 1, "exponent": x} if kind == "power" else {"range": 1 if kind == "linear" else math.exp(x)}
 
-    def sills(x: float) -> tuple[np.ndarray, float]:
+    def rises(x: float) -> np.ndarray:
         form = arguments(x)
-        columns = np.column_stack(
-            [shape_of(kind, h / form["range"], form.get("exponent")) + floor, np.full(len(h), nugget is None)]
-        )
+        return shape_of(kind, h / form["range"], form.get("exponent"))
+
+    def sills(x: float) -> tuple[np.ndarray, float]:
+        columns = np.column_stack([rises(x) + floor * rises(x).max(), np.full(len(h), nugget is None)])
         return optimize.nnls(columns * roots[:, None], (gamma - (nugget or 0)) * roots)
 
     trials = (
@@ -140,4 +149,6 @@ def _fitted(
     bounds = trials[max(best - 1, 0)], trials[min(best + 1, len(trials) - 1)]
     x = optimize.minimize_scalar(lambda x: sills(x)[1], bounds=bounds, method="bounded", options={"xatol": 1e-9}).x
     (sill, free), misfit = sills(x)
-    return misfit, Variogram(kind, sill, nugget=free + floor * sill if nugget is None else nugget, **arguments(x))
+    return misfit, Variogram(
+        kind, sill, nugget=free + floor * sill * rises(x).max() if nugget is None else nugget, **arguments(x)
+    )

@@ -7,7 +7,8 @@ import numpy as np
 
 from vkcompute._arguments import Progress
 from vkcompute.geo._factor import DeviceFactor, Factor, HostFactor
-from vkcompute.geo._samples import NO_DATA, SampleSet
+from vkcompute.geo._input import NO_DATA
+from vkcompute.geo._samples import SampleSet
 from vkcompute.geo._system import System
 from vkcompute.geo._targets import Targets
 from vkcompute.runtime.array import Array
@@ -22,10 +23,8 @@ class _Solver:
 
     def __init__(self, samples: SampleSet, system: System, factor: Factor) -> None:
         self._samples, self._system, self.factor = samples, system, factor
-        self._centre, self._size = (
-            samples.points.mean(axis=0, dtype=np.float64),
-            np.ptp(samples.points, axis=0).max() or 1.0,
-        )
+        self._centre, sides = samples.points.mean(axis=0, dtype=np.float64), np.ptp(samples.points, axis=0)
+        self._size = np.maximum(sides, 1e-5 * (sides.max() or 1))  # a side that is only rounding must stay singular
         self._mean = samples.means[0] if system.mean is None else system.mean
         self._values = (samples.columns[:, 0].astype(np.float64) - self._mean) / samples.deviations[0]
         terms = self._terms(samples.points, samples.columns[:, 1:], False)

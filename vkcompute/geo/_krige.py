@@ -7,8 +7,9 @@ import numpy as np
 from vkcompute._arguments import Progress
 from vkcompute.errors import ArgumentError
 from vkcompute.geo._global import GlobalKriging
+from vkcompute.geo._input import columns_of, is_missing
 from vkcompute.geo._local import LocalKriging
-from vkcompute.geo._samples import NO_DATA, SampleSet, columns_of, warn
+from vkcompute.geo._samples import SampleSet, warn
 from vkcompute.geo._system import System
 from vkcompute.geo._targets import Neighborhood, Targets
 from vkcompute.geo._types import CrossValidation, Estimates
@@ -16,6 +17,10 @@ from vkcompute.geo._variogram import Variogram
 from vkcompute.runtime.registry import DeviceLike
 
 MOST_NEIGHBORS, MOST_GLOBAL = 64, 20_000
+_DRIFT_ADVICE = (
+    "a drift needs neighbours all round a target, and not on a line or plane as in one drill hole: "
+    "take more of them, or a simpler drift"
+)
 
 
 def krige(
@@ -55,8 +60,10 @@ def krige(
         raise ArgumentError(
             f"krige: external: the samples have {system.externals} variables, and the targets {externals.shape[1]}"
         )
-    is_missing = (np.abs(externals) >= NO_DATA) | np.isin(externals, [] if missing is None else missing)
-    _solve(samples, system, near, aims, np.where(is_missing, np.nan, externals), False, progress, "krige")
+    externals = np.where(is_missing(externals, missing, "krige"), np.nan, externals)
+    _solve(samples, system, near, aims, externals, False, progress, "krige")
+    if system.polynomials or system.externals:
+        _warn_of_runaways(np.asarray(aims.results()[0]), samples.columns[:, 0])
     return Estimates(*aims.results())
 
 
@@ -89,6 +96,17 @@ def cross_validate(
     rmse = float(np.sqrt(np.nanmean(residual**2))) if np.isfinite(residual).any() else np.nan
     as_given = [np.where(samples.groups < 0, np.nan, each[samples.groups]) for each in (estimate, variance, residual)]
     return CrossValidation(as_given[0], as_given[1], as_given[2], rmse)
+
+
+def _warn_of_runaways(estimates: np.ndarray, values: np.ndarray) -> None:
+    """A drift that its samples hardly determine is solved exactly, and still gives nonsense away from them."""
+    low, high = float(values.min()), float(values.max())
+    margin = max(high - low, 1e-3 * abs(high))
+    if count := np.count_nonzero((estimates < low - margin) | (estimates > high + margin)):
+        warn(
+            f"{count:,} of {estimates.size:,} estimates lie far outside the samples' {low:.6g} to {high:.6g}, between "
+            f"{np.nanmin(estimates):.6g} and {np.nanmax(estimates):.6g}; {_DRIFT_ADVICE}"
+        )
 
 
 def _solve(
@@ -126,8 +144,5 @@ def _solve(
     if doubted:
         notes = [f"{doubted - singular:,} were solved again in float64"] if doubted > singular else []
         notes += [f"{singular:,} are singular and were left empty"] if singular else []
-        advice = "more neighbours, a simpler drift or a larger nugget" if terms > 1 else "a larger nugget"
-        warn(
-            f"{doubted:,} of {targets.count:,} kriging systems were ill-conditioned: {' and '.join(notes)}; "
-            f"{advice} would avoid that"
-        )
+        advice = _DRIFT_ADVICE if terms > 1 else "a larger nugget would avoid that"
+        warn(f"{doubted:,} of {targets.count:,} kriging systems were ill-conditioned: {' and '.join(notes)}; {advice}")

@@ -35,10 +35,8 @@ def _solved(
     covariances = sill - system.model._gamma(places[:, :, None] - places[:, None])
     unit = _or_1(np.abs(covariances).max(axis=(1, 2)))[:, None]
     centre, drifts = places.mean(axis=1, keepdims=True), columns[:, :, 1:] - columns[:, :1, 1:]
-    size, sizes = (
-        _or_1(np.abs(places - centre).max(axis=(1, 2), keepdims=True)),
-        _or_1(np.abs(drifts).max(axis=1, keepdims=True)),
-    )
+    size, sizes = (np.abs(each).max(axis=1, keepdims=True) for each in (places - centre, drifts))
+    size, sizes = np.maximum(size, 1e-5 * _or_1(size.max(axis=2, keepdims=True))), _or_1(sizes)
     terms = system.terms(places - centre, drifts / sizes, size, False)
     at_target = system.terms(-centre, (externals[:, None] - columns[:, :1, 1:]) / sizes, size, True)[:, 0]
     matrices = np.block(

@@ -6,17 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from vkcompute._arguments import real_numbers
-from vkcompute.errors import ArgumentError, ArgumentTypeError
+from vkcompute.errors import ArgumentError
+from vkcompute.geo._input import NO_DATA, columns_of, is_missing, numbers, placed
 from vkcompute.geo._types import DataWarning
 from vkcompute.primitives._tree import LEAF, Tree, located
 from vkcompute.runtime.array import Array
-from vkcompute.runtime.placement import place
 from vkcompute.runtime.registry import DeviceLike
 from vkcompute.runtime.shipped import check_binding
 
-NO_DATA = 1e30  # GSLIB writes 1E31 for a missing value
 _PROBED = 4096  # samples, from which the units are taken
+_ALIKE = 1e-12  # a deviation over its mean that is only rounding
 _SIZE_EXPONENT = 10  # the samples span about 2 to this power, in the device's unit
 
 
@@ -26,25 +25,6 @@ def warn(message: str) -> None:
     while frame.f_back and frame.f_globals["__name__"].startswith("vkcompute."):
         level, frame = level + 1, frame.f_back
     warnings.warn(message, DataWarning, stacklevel=level)
-
-
-def numbers(data: Any, what: str) -> np.ndarray:
-    """Float32 or float64 on the host, with NaN for what is masked or None."""
-    try:
-        host = np.asarray(np.ma.filled(data.astype(np.float64), np.nan) if np.ma.isMaskedArray(data) else data)
-        if host.dtype.kind not in "biufO":
-            raise TypeError(f"dtype {host.dtype}")
-        return host if host.dtype == np.float32 else host.astype(np.float64, copy=False)
-    except (TypeError, ValueError) as error:
-        raise ArgumentTypeError(f"{what}: expected real numbers, got {error}") from None
-
-
-def placed(data: Any, device: DeviceLike, what: str) -> tuple[np.ndarray | Array, Any]:
-    return place(data if isinstance(data, Array) or _is_foreign(data) else numbers(data, what), device, what)
-
-
-def _is_foreign(data: Any) -> bool:
-    return not isinstance(data, np.ndarray) and hasattr(data, "__dlpack_device__")
 
 
 class SampleSet:
@@ -75,15 +55,16 @@ class SampleSet:
 
         dropped = self._drop(missing, what)
         self._locate()
-        merged = self._merge()
+        merged = self._merge(what)
         notes = [f"{dropped:,} of {count:,} samples had a missing value and were dropped"] if dropped else []
         notes += [f"{merged:,} samples lay on others and were merged with them, by their mean"] if merged else []
         if notes:
             warn("; ".join(notes))
         probed = self.columns[:: len(self) // _PROBED + 1].astype(np.float64)
         self.means, self.deviations = probed.mean(axis=0), probed.std(axis=0)
-        if not self.deviations.all():
-            self.deviations = np.where((spread := self.columns.std(axis=0, dtype=np.float64)) > 0, spread, 1)
+        if (self.deviations <= _ALIKE * np.abs(self.means)).any():
+            spread, size = self.columns.std(axis=0, dtype=np.float64), np.abs(self.means)
+            self.deviations = np.where(spread > _ALIKE * size, spread, np.where(size > 0, size, 1))
         self._warn_of_degrees()
 
     def __len__(self) -> int:
@@ -103,24 +84,21 @@ class SampleSet:
         return located(self.device.array(points), self.centre, self._exponent)
 
     def _drop(self, missing: Any, what: str) -> int:
-        codes = (
-            np.zeros(0) if missing is None else real_numbers(np.ravel(missing), (np.size(missing),), f"{what}: missing")
-        )
         is_whole = len(self) and all(
             each.min() > -NO_DATA and each.max() < NO_DATA for each in (self.points, self.columns)
         )
-        if is_whole and not len(codes):
+        if is_whole and missing is None:
             return 0
-        kept = (np.abs(self.points) < NO_DATA).all(axis=1) & (np.abs(self.columns) < NO_DATA).all(axis=1)
-        kept &= ~np.isin(self.columns, np.asarray(codes, self.columns.dtype)).any(axis=1)
+        gaps = is_missing(self.points, None, what), is_missing(self.columns, missing, what)
+        kept = np.logical_not(np.concatenate(gaps, axis=1).any(axis=1))
         if not kept.any():
-            raise ArgumentError(f"{what}: none of the {len(kept):,} samples has both a place and a value")
+            raise ArgumentError(f"{what}: none of the {len(self):,} samples has both a place and a value")
         self.points, self.columns, self._groups = (
             self.points[kept],
             self.columns[kept],
             np.where(kept, kept.cumsum() - 1, -1),
         )
-        return len(kept) - len(self)
+        return len(self.groups) - len(self)
 
     def _locate(self) -> None:
         probed = self.points[:: len(self) // _PROBED + 1].astype(np.float64)
@@ -131,11 +109,13 @@ class SampleSet:
         self.centre = (middle * self.scale).astype(np.float32).astype(np.float64) / self.scale
         self.tree = Tree(self.sites(self.points), self.axes)
 
-    def _merge(self) -> int:
+    def _merge(self, what: str) -> int:
         firsts = twins(self.tree).numpy()[:, 0]
         is_first = firsts == np.arange(len(self), dtype=np.int32)
         if is_first.all():
             return 0
+        if (firsts < 0).any():
+            raise ArgumentError(f"{what}: points: {self.points[firsts.argmin()]} is absurdly far from the others")
         groups = (is_first.cumsum() - 1)[firsts]
         self.columns = np.column_stack([np.bincount(groups, each) / np.bincount(groups) for each in self.columns.T])
         self._groups = np.where(self.groups < 0, -1, groups[self.groups])
@@ -144,10 +124,11 @@ class SampleSet:
         return len(is_first) - len(self)
 
     def _warn_of_degrees(self) -> None:
-        """Places within the bounds of degrees, and further from the origin than they are from each other."""
+        """Places within the bounds of degrees, and on some axis further from 0 than from each other."""
         probed = self.points[:: len(self) // _PROBED + 1, :2]
         low, high = np.abs(probed).min(axis=0), np.abs(probed).max(axis=0)
-        if (high <= (180, 90)).all() and low.max() > max(np.ptp(probed, axis=0).max(), 1) and (probed % 0.5).any():
+        is_apart = (low > np.maximum(np.ptp(probed, axis=0), 1)).any()
+        if high.min() <= 90 and high.max() <= 360 and is_apart and (probed % 0.5).any():
             warn(
                 "the coordinates look like longitude and latitude, but distances are taken on a plane and in "
                 "their unit: project them first, to UTM for example. If they are lengths, nothing is wrong"
@@ -157,11 +138,3 @@ class SampleSet:
 def twins(tree: Tree) -> Array:
     """For each point, the first that lies on it."""
     return tree.nearest(tree.points, 1, 0)[1]
-
-
-def columns_of(data: Any, shape: tuple[int, ...], what: str) -> np.ndarray:
-    """One variable or several for each place of a shape, as a row for each."""
-    host = numbers(data, what)
-    if host.shape[: len(shape)] != shape or host.ndim > len(shape) + 1:
-        raise ArgumentError(f"{what}: expected shape {shape}, or that with an axis of variables, got {host.shape}")
-    return host.reshape(-1, host.shape[-1] if host.ndim > len(shape) else 1)

@@ -8,7 +8,8 @@ import numpy as np
 
 from vkcompute._arguments import Progress, limit, reporter, whole_number
 from vkcompute.errors import ArgumentError, ArgumentTypeError
-from vkcompute.geo._samples import SampleSet, placed
+from vkcompute.geo._input import placed
+from vkcompute.geo._samples import SampleSet
 from vkcompute.geo._types import Grid
 from vkcompute.runtime.array import Array
 from vkcompute.runtime.shipped import largest_binding

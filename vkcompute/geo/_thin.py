@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from vkcompute.errors import ArgumentError
-from vkcompute.geo._samples import NO_DATA, numbers, placed
+from vkcompute.geo._input import NO_DATA, numbers, placed
 from vkcompute.geo._types import sizes_of
 from vkcompute.primitives import argsort, compact, sort
 from vkcompute.primitives._rows import gather

@@ -8,6 +8,7 @@ import numpy as np
 
 from vkcompute._arguments import real_numbers, whole_number
 from vkcompute.errors import ArgumentError
+from vkcompute.geo._input import NO_DATA, numbers
 
 _MOST_CELLS = 2**31 - 1
 
@@ -53,7 +54,7 @@ class Grid:
     shape: tuple[int, ...]
 
     def __init__(self, origin: Any, cell: Any, shape: Any) -> None:
-        if np.shape(shape) not in ((2,), (3,)):
+        if not np.iterable(shape) or len(shape := tuple(shape)) not in (2, 3):
             raise ArgumentError(f"Grid: shape: expected two or three counts of cells, got {shape!r:.80}")
         counts = tuple(whole_number(count, 1, _MOST_CELLS, "Grid: shape") for count in shape)
         if math.prod(counts) > _MOST_CELLS:
@@ -65,8 +66,12 @@ class Grid:
     @classmethod
     def covering(cls, points: Any, cell: Any) -> "Grid":
         """The fewest cells that hold the finite points, with their edges at whole multiples of `cell`."""
-        places = np.asarray(points, np.float64)
-        if places.ndim != 2 or places.shape[1] not in (2, 3) or not (finite := np.isfinite(places).all(axis=1)).any():
+        places = numbers(points, "Grid.covering: points").astype(np.float64, copy=False)
+        if (
+            places.ndim != 2
+            or places.shape[1] not in (2, 3)
+            or not (finite := (np.abs(places) < NO_DATA).all(axis=1)).any()
+        ):
             raise ArgumentError(
                 f"Grid.covering: points: expected finite ones of shape (N, 2) or (N, 3), got {places.shape}"
             )

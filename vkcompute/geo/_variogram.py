@@ -16,6 +16,7 @@ from vkcompute._arguments import option, positive_number, real_numbers
 from vkcompute._files import PathLike
 from vkcompute.errors import ArgumentError, ArgumentTypeError, Error, FormatError
 from vkcompute.geo import _conventions
+from vkcompute.geo._input import numbers
 
 _FORMAT = 1
 _MOST_STRUCTURES = 8
@@ -132,11 +133,15 @@ class Variogram:
     @property
     def kind(self) -> str:
         """This and `range` are those of the structure with the longest range."""
-        return max(self.structures, key=lambda each: each.range).kind
+        return self._longest.kind
 
     @property
     def range(self) -> float:
-        return max(each.range for each in self.structures)
+        return self._longest.range
+
+    @property
+    def _longest(self) -> Structure:
+        return max(self.structures, key=lambda each: (each.partial_sill > 0, each.range))
 
     @property
     def partial_sill(self) -> float:
@@ -151,8 +156,9 @@ class Variogram:
 
     def __call__(self, distance: Any, azimuth: float | None = None, dip: float = 0) -> np.ndarray:
         """The semivariance at distances along a direction, by default the first structure's major axis."""
-        direction = rotation(*self.structures[0].angles) if azimuth is None else rotation(azimuth, dip)
-        return self._gamma(np.multiply.outer(np.asarray(distance, np.float64), direction[0]))
+        angles = self.structures[0].angles if azimuth is None else _padded([azimuth, dip], 2, 0, "Variogram: azimuth")
+        direction = rotation(*angles)
+        return self._gamma(np.multiply.outer(numbers(distance, "Variogram: distance"), direction[0]))
 
     def _gamma(self, lags: np.ndarray) -> np.ndarray:
         return self.nugget * lags.any(axis=-1) + self._structured(lags)
