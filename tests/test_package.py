@@ -52,7 +52,8 @@ def test_the_example():
 
 
 @pytest.mark.parametrize(
-    "page", ["README.md", *(f"docs/{name}.md" for name in ("engine", "filters", "checking", "meshes", "geo", "primitives"))]
+    "page",
+    ["README.md", *(f"docs/{name}.md" for name in ("engine", "filters", "checking", "meshes", "geo", "primitives"))],
 )
 def test_the_manuals_code_runs(page, monkeypatch):
     blocks = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)

@@ -84,4 +84,5 @@ class Case:
     sizes: tuple[Size, ...]  # small and awkward, for checking
     timed: TimedSizes | None = None  # None: the benchmark leaves it out
     clock: Literal["device", "wall"] = "device"  # on which its speed is stated
+    is_series: bool = False  # one of many that differ only at a GPU's sizes; with no GPU it is timed only when named
     has_reference: bool = True  # that does the same work; if not, the result is judged against the input's known shape

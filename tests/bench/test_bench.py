@@ -12,7 +12,7 @@ from support import NO_DRIVERS, ROOT, python
 import vkcompute as vkc
 from vkcompute import _engine_cases
 from vkcompute._case import Deviation
-from vkcompute.bench import _results, _tables, _timing
+from vkcompute.bench import _results, _runner, _tables, _timing
 from vkcompute.bench.peers import Entry, _scipy
 from vkcompute.cli._shared import show
 
@@ -41,6 +41,15 @@ def test_stages_ceilings_and_files(bench, device, tmp_path):
     assert (box["ceiling"], box["ceiling_share"]) == ("copy", pytest.approx(gb_s / described["copy_gb_s"]))
     with open(tmp_path / "a.csv", newline="") as file:
         assert [float(row["total_ms"]) for row in csv.DictReader(file)] == [result["total_ms"] for result in results]
+
+
+def test_a_series_is_timed_without_a_gpu_only_when_named(bench, monkeypatch):
+    timed = []
+    monkeypatch.setattr(_runner, "run", lambda found, cases, *_: timed.append({case.name for case in cases}))
+    monkeypatch.setattr(vkc.Device, "is_gpu", False)
+    bench()
+    bench("--only", "geo/universal-1m-6")
+    assert "geo/krige-1m" in timed[0] and "geo/universal-1m-6" in timed[1] - timed[0]
 
 
 def test_a_wrong_result_is_not_timed(bench, monkeypatch, one_device):
@@ -75,6 +84,14 @@ def test_the_peer_is_the_fastest_that_gives_the_right_answer(bench, monkeypatch,
         assert {peer["name"] for peer in result["peers"]} - set(timed) == {"idle"}
         assert result["peer_ms"] == timed[result["peer"]] == min(timed.values())
     assert "gives another answer" in output and "RuntimeError: no room" in output
+
+
+def test_peers_of_meshes_searches_and_kriging(bench, one_device):
+    only = "mesh/marching-cubes-512-numpy,geo/krige-1m-numpy" + ",primitives/knn-3d,primitives/fft" * (
+        not one_device.is_gpu
+    )
+    _, _, report = bench("--only", only, "--peers", "--device", one_device.id)
+    assert all(result["ok"] and result["peer_ms"] > 0 for result in report["results"])
 
 
 def test_with_no_driver_the_references_are_timed(tmp_path):

@@ -32,6 +32,8 @@ def command(
         raise ArgumentError(f"--json and --csv both name {json}")
     cases = _runner.timed_cases(only)
     devices = registry.several(device) if device else registry.devices()
+    if not only and not any(each.is_gpu for each in devices):
+        cases = [case for case in cases if not case.is_series]
     if not devices:
         show(f"vkcompute: {registry.no_device_message()}\n")
     run = Run(devices, quick or not devices)

@@ -273,6 +273,7 @@ CASES = (
             functools.partial(Kriging, k, drift),
             (count // 3000 + 50, 77),
             timed=((count,) * 2, (count // 1000 + 100,) * 2),
+            is_series=True,
         )
         for name, count in (("23k", 23_447), ("300k", 300_431), ("1m", 999_894))
         for k in (6, 12, 18)
