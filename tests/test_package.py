@@ -12,6 +12,8 @@ from support import ROOT, python
 
 import vkcompute as vkc
 
+PAGES_WITH_CODE = ("engine", "filters", "checking", "meshes", "geo", "primitives")
+
 
 def run(*arguments, **options):
     done = subprocess.run(arguments, capture_output=True, text=True, **options)
@@ -53,7 +55,7 @@ def test_the_example():
 
 @pytest.mark.parametrize(
     "page",
-    ["README.md", *(f"docs/{name}.md" for name in ("engine", "filters", "checking", "meshes", "geo", "primitives"))],
+    ["README.md", *(f"docs/{name}.md" for name in PAGES_WITH_CODE)],
 )
 def test_the_manuals_code_runs(page, monkeypatch):
     blocks = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)

@@ -87,9 +87,7 @@ def test_the_peer_is_the_fastest_that_gives_the_right_answer(bench, monkeypatch,
 
 
 def test_peers_of_meshes_searches_and_kriging(bench, one_device):
-    only = "mesh/marching-cubes-512-numpy,geo/krige-1m-numpy" + ",primitives/knn-3d,primitives/fft" * (
-        not one_device.is_gpu
-    )
+    only = "mesh/marching-cubes-512-numpy,geo/krige-1m-numpy,primitives/knn-3d,primitives/fft"
     _, _, report = bench("--only", only, "--peers", "--device", one_device.id)
     assert all(result["ok"] and result["peer_ms"] > 0 for result in report["results"])
 

@@ -30,6 +30,16 @@ def test_exact_at_a_sample(device, method, neighbors):
     assert np.array_equal(method(POINTS, VALUES, POINTS, neighbors=neighbors, device=device), VALUES)
 
 
+@pytest.mark.parametrize("method", [geo.idw, geo.adaptive_idw])
+@pytest.mark.parametrize("which", range(3))
+def test_any_input_on_a_device_chooses_it(device, method, which):
+    given = [POINTS, VALUES, TARGETS]
+    given[which] = device.array(given[which])
+    found = method(*given)
+    assert isinstance(found, np.ndarray) if which == 1 else found.device is device
+    np.testing.assert_allclose(found, method(POINTS, VALUES, TARGETS), rtol=2e-7)
+
+
 def test_more_samples_than_one_launch_takes(device):
     points = np.random.default_rng(1).random((40_000, 3))
     weights = cdist(targets := points[:5] + 0.01, points) ** -2.0

@@ -7,6 +7,7 @@ import numpy as np
 
 from vkcompute._arguments import Progress, positive_number, real_numbers, whole_number
 from vkcompute.errors import ArgumentError
+from vkcompute.geo._input import device_among
 from vkcompute.geo._samples import SampleSet
 from vkcompute.geo._targets import Neighborhood, Targets
 from vkcompute.primitives._tree import Tree
@@ -49,7 +50,12 @@ def idw(
         _powers(power, (), "idw: power"),
     )
     return _weighted(
-        SampleSet(points, values, None, missing, device, "idw"), targets, float(exponent), near, progress, "idw"
+        SampleSet(points, values, None, missing, device_among(device, points, targets), "idw"),
+        targets,
+        float(exponent),
+        near,
+        progress,
+        "idw",
     )
 
 
@@ -75,7 +81,7 @@ def adaptive_idw(
     """
     near = Neighborhood.of(neighbors, min_neighbors, radius, _MOST_NEIGHBORS, "adaptive_idw")
     powers, k = _powers(levels, (5,), "adaptive_idw: levels"), whole_number(k, 1, _MOST_NEIGHBORS, "adaptive_idw: k")
-    samples = SampleSet(points, values, None, missing, device, "adaptive_idw")
+    samples = SampleSet(points, values, None, missing, device_among(device, points, targets), "adaptive_idw")
     room = (
         math.prod(float(np.ptp(axis)) for axis in samples.points.T)
         if area is None

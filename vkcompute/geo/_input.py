@@ -44,3 +44,10 @@ def is_missing(values: np.ndarray, codes: Any, what: str) -> np.ndarray:
     listed = numbers([] if codes is None else codes, f"{what}: missing").ravel()
     with np.errstate(over="ignore"):
         return ~(np.abs(values) < NO_DATA) | np.isin(values, [*listed, *listed.astype(np.float32)])
+
+
+def device_among(device: DeviceLike, *inputs: Any) -> DeviceLike:
+    """The device that was asked for, or else that of an input which is on one."""
+    resident = (each for each in inputs if isinstance(each, Array) or _is_foreign(each))
+    places = (place(each, None, "an input") for each in resident)
+    return device if device is not None else next((home for data, home in places if isinstance(data, Array)), None)

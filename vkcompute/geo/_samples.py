@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from vkcompute.errors import ArgumentError
-from vkcompute.geo._input import NO_DATA, columns_of, is_missing, numbers, placed
+from vkcompute.geo._input import NO_DATA, columns_of, device_among, is_missing, numbers, placed
 from vkcompute.geo._types import DataWarning
 from vkcompute.primitives._tree import LEAF, Tree, located
 from vkcompute.runtime.array import Array
@@ -35,7 +35,7 @@ class SampleSet:
     """
 
     def __init__(self, points: Any, values: Any, external: Any, missing: Any, device: DeviceLike, what: str) -> None:
-        given, self.device = placed(points, device, f"{what}: points")
+        given, self.device = placed(points, device_among(device, points, values), f"{what}: points")
         self.is_on_device = isinstance(given, Array)
         self.device._stream.refuse_if_recording(f"check the samples for {what}")
         self.points = numbers(given, f"{what}: points")
