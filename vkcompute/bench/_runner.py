@@ -3,13 +3,14 @@
 import functools
 from collections.abc import Iterable
 
+from vkcompute._arguments import Progress
 from vkcompute._case import Case, Problem, Size
 from vkcompute.bench import _timing
 from vkcompute.bench._measure import measure
 from vkcompute.bench._results import REFERENCE, Ceilings, Result, Run
 from vkcompute.bench.peers import Peers
 from vkcompute.check import _catalog
-from vkcompute.check._cases import Progress, verify
+from vkcompute.check._cases import verify
 from vkcompute.errors import Error
 from vkcompute.runtime.device import Device
 

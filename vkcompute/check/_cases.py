@@ -1,11 +1,11 @@
 """Holding the library's cases against their references."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 
 import numpy as np
 
+from vkcompute._arguments import Progress
 from vkcompute._case import Case, Problem
-from vkcompute.check import _catalog
 from vkcompute.check._guards import POISONS, Guards, unwritten
 from vkcompute.check._report import Report, Result
 from vkcompute.errors import Error, UnsupportedError
@@ -13,8 +13,6 @@ from vkcompute.runtime import registry
 from vkcompute.runtime.array import Array
 from vkcompute.runtime.device import Device
 from vkcompute.runtime.registry import DeviceLike
-
-Progress = Callable[[str, int, int], None]  # what starts now, how many are done, and of how many
 
 
 def check_cases(
@@ -24,6 +22,8 @@ def check_cases(
 
     `progress(label, done, total)` is called before each.
     """
+    from vkcompute.check import _catalog  # which imports every family
+
     cases, chosen = _catalog.select(only), registry.several(devices)
     results: list[Result] = []
     for case in cases:

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from vkcompute.bench import _runner, _tables
+from vkcompute.bench import _tables
 from vkcompute.bench._results import Run
 from vkcompute.cli._shared import Devices, Json, Only, check_outputs, progress, show, write_json, write_text
 from vkcompute.errors import ArgumentError
@@ -27,6 +27,8 @@ def command(
       vkcompute bench --quick
       vkcompute bench --only image/box --device vulkan --peers --json box.json
     """
+    from vkcompute.bench import _runner  # which imports every family
+
     check_outputs(json, csv)
     if json and csv and json.resolve() == csv.resolve():
         raise ArgumentError(f"--json and --csv both name {json}")

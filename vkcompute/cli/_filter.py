@@ -11,12 +11,13 @@ import typer
 from typer.core import TyperCommand
 
 from vkcompute import image
+from vkcompute._arguments import option
 from vkcompute.cli._shared import OneDevice, progress
 from vkcompute.errors import ArgumentError
 from vkcompute.image import _taps, _taps_file
 from vkcompute.image._alpha import Filter, apply
 from vkcompute.image._formats import fitted, read, write, writer_of
-from vkcompute.image._launch import check_mode
+from vkcompute.image._launch import MODES
 from vkcompute.runtime import registry
 
 
@@ -65,7 +66,7 @@ def command(
         raise ArgumentError("--amount applies to --sharpen, which was not given")
     if len(amounts) not in (1, order.count("sharpen")):
         raise ArgumentError(f"--amount: expected one, or one for each --sharpen; got {len(amounts)}")
-    check_mode(mode, "--mode")
+    option(mode, MODES, "--mode")
     if normalize and not taps:
         raise ArgumentError("--normalize applies to --taps, which was not given")
     values: dict[str, Any] = {"box": box, "gaussian": gaussian, "taps": taps, "sharpen": amounts}

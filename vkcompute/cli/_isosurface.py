@@ -7,7 +7,8 @@ from typing import Annotated, Any
 import numpy as np
 import typer
 
-from vkcompute.cli._meshing import Job, Target, check_choice, check_level
+from vkcompute._arguments import option, real_numbers
+from vkcompute.cli._meshing import Job, Target
 from vkcompute.cli._shared import Json, OneDevice
 from vkcompute.errors import ArgumentError, FormatError
 
@@ -51,8 +52,8 @@ def command(
         options |= {"affine": volume.affine, "inside": inside, "closed": closed}
         return mesh.marching_cubes(volume.values, level, **options)
 
-    check_choice("--inside", inside, ("above", "below"))
-    check_level(level)
+    option(inside, ("above", "below"), "--inside")
+    real_numbers(level, (), "--level")
     sizes = None if spacing is None else _sizes(spacing)
     job = Job(source, target, json, device)
     volume, made = job.run(read, compute)

@@ -1,7 +1,6 @@
 """What `isosurface` and `reconstruct` share: checks before the work, its measurement, and the report."""
 
 import contextlib
-import math
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -22,16 +21,6 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 Target = Annotated[Path, typer.Argument(metavar="OUT", help="Ends in .obj, .ply, .stl or .glb.")]
-
-
-def check_choice(option: str, given: str, known: tuple[str, ...]) -> None:
-    if given not in known:
-        raise ArgumentError(f"{option}: got {given!r}; {_text.choices(given, known)}")
-
-
-def check_level(level: float | None) -> None:
-    if level is not None and not math.isfinite(level):
-        raise ArgumentError(f"--level: expected a finite number, got {level}")
 
 
 class Job:

@@ -6,7 +6,8 @@ from typing import Annotated, Any
 
 import typer
 
-from vkcompute.cli._meshing import Job, Target, check_choice, check_level
+from vkcompute._arguments import option, real_numbers
+from vkcompute.cli._meshing import Job, Target
 from vkcompute.cli._shared import Json, OneDevice
 
 
@@ -42,13 +43,12 @@ def command(
         job.notes += [" ".join(str(each.message).split()) for each in caught]
         return made
 
-    check_choice("--method", method, ("poisson", "density", "distance"))
-    check_level(level)
+    option(method, ("poisson", "density", "distance"), "--method")
+    if level is not None:
+        real_numbers(level, (), "--level")
     job = Job(source, target, json, device)
     check_resolution(resolution, method, job.device)
     cloud, made = job.run(mesh.read_points, compute)
-    if not len(made.faces):
-        job.notes.append("the mesh is empty" + ("" if level is None else f": no surface lies at --level {level:g}"))
     oriented = cloud.normals is not None and not ignore_normals
     summary = f"{len(cloud.points):,} points" + " with normals" * oriented
     if made.dropped_points:

@@ -13,7 +13,7 @@ from vkcompute import geo
 from vkcompute._case import Case, Deviation, Problem, Size, Step, TimedSizes, deviation, equality
 from vkcompute.geo import _idw, _reference
 from vkcompute.geo._local import LocalKriging
-from vkcompute.geo._samples import SampleSet, twins
+from vkcompute.geo._samples import SampleSet
 from vkcompute.geo._system import System
 from vkcompute.geo._targets import Neighborhood
 from vkcompute.primitives._tree import Tree
@@ -87,7 +87,8 @@ class Kriging(_Interpolating):
         units = {"value_scale": samples.deviations[0], "value_shift": samples.means[0], "variance_scale": solver.unit}
 
         def step() -> Array:
-            twins(tree := Tree(samples.sites(arrays[0]), 2))
+            tree = Tree(samples.sites(arrays[0]), 2)
+            tree.twins()
             return solver.launch(tree, samples.sites(arrays[2]), device.empty(0), units)[0]
 
         return step
@@ -170,7 +171,8 @@ class Weighting(_Interpolating):
         units = {"value_scale": samples.deviations[0], "value_shift": samples.means[0]}
 
         def step() -> Array:
-            twins(tree := Tree(samples.sites(arrays[0]), 2))
+            tree = Tree(samples.sites(arrays[0]), 2)
+            tree.twins()
             return _idw.launch(tree, values, samples.sites(arrays[2]), 2.0, near, units)[0]
 
         return step

@@ -54,7 +54,7 @@ class Factor(ABC):
         """L as a tall matrix of float32 on the device, and its blocks' inverses as tall_invert.comp gives them."""
 
     @abstractmethod
-    def dots(self, rows: np.ndarray | Array) -> np.ndarray:
+    def dots(self, rows: np.ndarray) -> np.ndarray:
         """A column of y's products and then its square, for targets at some places or for the rows of the identity
         that have some numbers. On a device those must follow each other."""
 
@@ -89,7 +89,7 @@ class HostFactor(Factor):
         inverses = np.linalg.inv(np.nan_to_num(blocks, nan=1).astype(np.float64))
         return device.array(upper), device.array(inverses.astype(np.float32))
 
-    def _covariances(self, places: np.ndarray | Array) -> np.ndarray:
+    def _covariances(self, places: np.ndarray) -> np.ndarray:
         gammas = self._system.to_target(np.asarray(places, np.float64) - self._samples.points[:, None])
         return self.offsets[:, None] + self.target_offset - gammas / self.unit
 
@@ -97,12 +97,8 @@ class HostFactor(Factor):
         duals = self.solved(vector, "T")
         return lambda places: duals @ self._covariances(places)
 
-    def dots(self, rows: np.ndarray | Array) -> np.ndarray:
-        columns = (
-            np.equal.outer(np.arange(len(self.lower)), np.asarray(rows)) * 1.0
-            if rows.ndim == 1
-            else self._covariances(rows)
-        )
+    def dots(self, rows: np.ndarray) -> np.ndarray:
+        columns = np.equal.outer(np.arange(len(self.lower)), rows) * 1.0 if rows.ndim == 1 else self._covariances(rows)
         y = self.solved(columns)
         return np.vstack([self.vectors.T @ y, (y * y).sum(axis=0)])
 
@@ -222,17 +218,15 @@ class DeviceFactor(Factor):
         padded[: len(columns), : columns.shape[1]] = columns
         return self._samples.device.array(padded)
 
-    def dots(self, rows: np.ndarray | Array) -> np.ndarray:
+    def dots(self, rows: np.ndarray) -> np.ndarray:
         if rows.ndim == 1:
-            tall = self._filled(_IDENTITY, self._samples.tree.points, len(rows), int(np.asarray(rows)[0]))
+            tall = self._filled(_IDENTITY, self._samples.tree.points, len(rows), int(rows[0]))
         else:
             tall = self._filled(_TARGETS, self._samples.sites(rows), len(rows))
         self._solve(tall)
         return self._products(tall, self._vectors)[[*range(self.vectors.shape[1]), -1], : len(rows)].astype(np.float64)
 
     def weighing(self, vector: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
-        if self._exact:
-            return self._exact.weighing(vector)
         samples, rest = self._samples, self._uploaded(vector[:, None], 1)
         result, run = samples.device.empty(rest.shape, np.float64), kernel(samples.device, "geo/tall_back")
         for panel in reversed(range(self._columns // _PANEL)):

@@ -7,11 +7,10 @@ import numpy as np
 
 from vkcompute._arguments import Progress
 from vkcompute.geo._factor import DeviceFactor, Factor, HostFactor
-from vkcompute.geo._input import NO_DATA
+from vkcompute.geo._input import is_missing
 from vkcompute.geo._samples import SampleSet
 from vkcompute.geo._system import System
 from vkcompute.geo._targets import Targets
-from vkcompute.runtime.array import Array
 
 _PROBES = 6  # random vectors, whose products with a solution tell its length
 _LONGEST_WEIGHTS = 20  # of a target whose variance float32 could give
@@ -73,10 +72,8 @@ class _Solver:
         is_trusted = _LONGEST_WEIGHTS * self._step * self._dual_length < self._system.tolerance
         return self._mean + found * (self._samples.deviations[0] if is_trusted else np.nan)
 
-    def at(self, places: np.ndarray | Array, externals: np.ndarray) -> np.ndarray:
-        estimate, explained, lengths = self._parts(
-            self.factor.dots(places), self._terms(np.asarray(places), externals, True).T
-        )
+    def at(self, places: np.ndarray, externals: np.ndarray) -> np.ndarray:
+        estimate, explained, lengths = self._parts(self.factor.dots(places), self._terms(places, externals, True).T)
         return self._judged(
             estimate, 2 * self.factor.target_offset - self._system.within_block / self.factor.unit - explained, lengths
         )
@@ -105,19 +102,20 @@ class GlobalKriging:
         if is_large if has_float64 else DeviceFactor.fits(samples, 4):
             first = _Solver(samples, system, DeviceFactor(samples, system, exact.factor))
 
-        def solve(solver: _Solver, rows: np.ndarray, places: np.ndarray | Array) -> np.ndarray:
+        def solve(solver: _Solver, rows: np.ndarray, places: np.ndarray) -> np.ndarray:
             return solver.left_out(rows) if self._leaves_out else solver.at(places, externals[rows])
 
         for piece in targets.pieces(0, progress, first.factor.most_rows):
-            results = solve(first, np.arange(piece.start, piece.stop), places := targets.places(piece))
-            is_known = (np.abs(np.column_stack([np.asarray(places), externals[piece]])) < NO_DATA).all(axis=1)
+            places = np.asarray(targets.places(piece))
+            results = solve(first, np.arange(piece.start, piece.stop), places)
+            is_known = ~is_missing(np.column_stack([places, externals[piece]]), None, "krige").any(axis=1)
             results[:, ~is_known] = np.nan
             if first is not exact and not self._leaves_out:
                 for rows in _batches(np.isnan(results[0]) & ~np.isnan(results[1]), exact.factor.most_rows):
-                    results[0, rows] = exact.estimates(np.asarray(places)[rows], externals[piece][rows])
+                    results[0, rows] = exact.estimates(places[rows], externals[piece][rows])
             doubtful = np.isnan(results[0]) & is_known
             for rows in _batches(doubtful & (first is not exact), exact.factor.most_rows):
-                results[:, rows] = solve(exact, piece.start + rows, np.asarray(places)[rows])
+                results[:, rows] = solve(exact, piece.start + rows, places[rows])
             results[1, np.isnan(results[0])] = np.nan
             if not self._leaves_out and not system.externals and len(system.offsets) == 1:
                 hits = samples.tree.nearest(samples.sites(places), 1, 0)[1].numpy()[:, 0]

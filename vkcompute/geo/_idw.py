@@ -7,7 +7,6 @@ import numpy as np
 
 from vkcompute._arguments import Progress, positive_number, real_numbers, whole_number
 from vkcompute.errors import ArgumentError
-from vkcompute.geo._input import device_among
 from vkcompute.geo._samples import SampleSet
 from vkcompute.geo._targets import Neighborhood, Targets
 from vkcompute.primitives._tree import Tree
@@ -45,18 +44,10 @@ def idw(
     Each target uses its nearest `neighbors`, or else all samples, within `radius`. It is NaN with fewer than
     `min_neighbors`, and on a sample it has that sample's value.
     """
-    near, exponent = (
-        Neighborhood.of(neighbors, min_neighbors, radius, _MOST_NEIGHBORS, "idw"),
-        _powers(power, (), "idw: power"),
-    )
-    return _weighted(
-        SampleSet(points, values, None, missing, device_among(device, points, targets), "idw"),
-        targets,
-        float(exponent),
-        near,
-        progress,
-        "idw",
-    )
+    near = Neighborhood.of(neighbors, min_neighbors, radius, _MOST_NEIGHBORS, "idw")
+    exponent = float(_powers(power, (), "idw: power"))
+    samples = SampleSet(points, values, None, missing, device, "idw", targets)
+    return _weighted(samples, targets, exponent, near, progress, "idw")
 
 
 def adaptive_idw(
@@ -81,7 +72,7 @@ def adaptive_idw(
     """
     near = Neighborhood.of(neighbors, min_neighbors, radius, _MOST_NEIGHBORS, "adaptive_idw")
     powers, k = _powers(levels, (5,), "adaptive_idw: levels"), whole_number(k, 1, _MOST_NEIGHBORS, "adaptive_idw: k")
-    samples = SampleSet(points, values, None, missing, device_among(device, points, targets), "adaptive_idw")
+    samples = SampleSet(points, values, None, missing, device, "adaptive_idw", targets)
     room = (
         math.prod(float(np.ptp(axis)) for axis in samples.points.T)
         if area is None
@@ -134,9 +125,8 @@ def launch(
     device, count, listed = sites.device, len(sites), _listed(power, near)
     distances, neighbors = tree.nearest(sites, listed)
     shape = {"count": count, "listed": listed}
-    radius = min(
-        near.radius * (1 + 2.0**-22), _FARTHEST
-    )  # a sample at just that distance counts, however it is rounded
+    # A sample at just that distance counts, however it is rounded.
+    radius = min(near.radius * (1 + 2.0**-22), _FARTHEST)
     if isinstance(power, Adaptation):
         powers = device.empty(count, np.float32)
         kernel(device, "geo/idw_powers")(count, distances, powers, **power._asdict(), **shape)

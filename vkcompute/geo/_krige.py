@@ -7,7 +7,7 @@ import numpy as np
 from vkcompute._arguments import Progress
 from vkcompute.errors import ArgumentError
 from vkcompute.geo._global import GlobalKriging
-from vkcompute.geo._input import columns_of, device_among, is_missing
+from vkcompute.geo._input import columns_of, is_missing
 from vkcompute.geo._local import LocalKriging
 from vkcompute.geo._samples import SampleSet, warn
 from vkcompute.geo._system import System
@@ -50,8 +50,7 @@ def krige(
     near = Neighborhood.of(neighbors, min_neighbors, radius, MOST_NEIGHBORS, "krige")
     if external is not None and not (isinstance(external, tuple | list) and len(external) == 2):
         raise ArgumentError("krige: external: expected a pair: the variables at the samples, and at the targets")
-    device = device_among(device, points, targets)
-    samples = SampleSet(points, values, external and external[0], missing, device, "krige")
+    samples = SampleSet(points, values, external and external[0], missing, device, "krige", targets)
     system = System.of(model, mean, drift, samples.columns.shape[1] - 1, block, block_points, samples.axes, "krige")
     aims = Targets(targets, samples, 2, "krige")
     externals = (

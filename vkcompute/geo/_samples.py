@@ -31,11 +31,14 @@ class SampleSet:
     """`points` and `columns` (the values, and then any external drifts) are on the host as they were given. On the
     device, a place is `(point - centre) * scale`, and a column is `(column - means) / deviations`.
 
-    `groups` has the place here of each sample that was given, or -1 for one that was dropped.
+    `groups` has the place here of each sample that was given, or -1 for one that was dropped. `targets` bear only on
+    the choice of the device.
     """
 
-    def __init__(self, points: Any, values: Any, external: Any, missing: Any, device: DeviceLike, what: str) -> None:
-        given, self.device = placed(points, device_among(device, points, values), f"{what}: points")
+    def __init__(
+        self, points: Any, values: Any, external: Any, missing: Any, device: DeviceLike, what: str, targets: Any = None
+    ) -> None:
+        given, self.device = placed(points, device_among(device, points, targets, values), f"{what}: points")
         self.is_on_device = isinstance(given, Array)
         self.device._stream.refuse_if_recording(f"check the samples for {what}")
         self.points = numbers(given, f"{what}: points")
@@ -110,7 +113,7 @@ class SampleSet:
         self.tree = Tree(self.sites(self.points), self.axes)
 
     def _merge(self, what: str) -> int:
-        firsts = twins(self.tree).numpy()[:, 0]
+        firsts = self.tree.twins().numpy()
         is_first = firsts == np.arange(len(self), dtype=np.int32)
         if is_first.all():
             return 0
@@ -133,8 +136,3 @@ class SampleSet:
                 "the coordinates look like longitude and latitude, but distances are taken on a plane and in "
                 "their unit: project them first, to UTM for example. If they are lengths, nothing is wrong"
             )
-
-
-def twins(tree: Tree) -> Array:
-    """For each point, the first that lies on it."""
-    return tree.nearest(tree.points, 1, 0)[1]

@@ -58,7 +58,7 @@ class System:
         """The drift's terms in the coordinates, without the constant."""
         return math.comb(self.offsets.shape[1] + self.degree, self.degree) - 1
 
-    @property
+    @functools.cached_property
     def within_block(self) -> float:
         """The variogram's mean. The nugget counts in full, since it averages out over a block."""
         return float(self.to_target(self.offsets).mean())

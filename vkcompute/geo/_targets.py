@@ -14,7 +14,7 @@ from vkcompute.geo._types import Grid
 from vkcompute.runtime.array import Array
 from vkcompute.runtime.shipped import largest_binding
 
-ESTIMATED, EMPTY, DOUBTFUL = -1, -2, -3  # as in shaders/geo/sites.glsl
+ESTIMATED, DOUBTFUL = -1, -3  # as in shaders/geo/sites.glsl
 _MOST_AT_ONCE, _MOST_ON_A_CPU = 1 << 20, 1 << 15
 
 

@@ -10,9 +10,10 @@ from typing import Any, Literal, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 
+from vkcompute._arguments import option
 from vkcompute.errors import ArgumentError, ArgumentTypeError
 from vkcompute.image import _passes, _taps
-from vkcompute.image._launch import Border, check_mode
+from vkcompute.image._launch import MODES, Border
 from vkcompute.image._taps import Taps
 from vkcompute.runtime import pieces
 from vkcompute.runtime.array import Array
@@ -137,7 +138,7 @@ class _Job:
             forms = "(H, W) or (H, W, C)" if images else "(N,) or (N, C)"
             raise ArgumentError(f"{what}: expected shape {forms} with 1 to 4 channels, got {shape}")
         self._shape = (1, *shape[: self.axes], *channels)[-3:]
-        check_mode(mode, f"{name}: mode")
+        option(mode, MODES, f"{name}: mode")
         cval = _taps.number(cval, f"{name}: cval")
         if dtype.kind == "u" and not (0 <= cval <= np.iinfo(dtype).max and cval == int(cval)):
             raise ArgumentError(f"{name}: cval: expected a value that {dtype} can hold, got {cval}")

@@ -4,8 +4,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from vkcompute import _text
-from vkcompute.errors import ArgumentError
 from vkcompute.runtime.array import Array
 from vkcompute.toolchain.shader import shipped
 
@@ -17,11 +15,6 @@ Pair = tuple[int, int]  # down, across
 class Border(NamedTuple):
     mode: str
     cval: float
-
-
-def check_mode(mode: str, what: str) -> None:
-    if mode not in MODES:
-        raise ArgumentError(f"{what}: got {mode!r}; {_text.choices(str(mode), MODES)}")
 
 
 def launch(

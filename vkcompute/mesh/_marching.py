@@ -12,7 +12,7 @@ from vkcompute.mesh import _table
 from vkcompute.mesh._formats import Volume
 from vkcompute.mesh._frame import Frame
 from vkcompute.mesh._slab import FORMATS, MOST_POINTS, TALLY_WORDS, Slab, Surface
-from vkcompute.mesh._types import Grid, Mesh, MeshBuffers
+from vkcompute.mesh._types import Grid, Mesh, MeshBuffers, overflow_error
 from vkcompute.runtime import pieces
 from vkcompute.runtime.array import Array
 from vkcompute.runtime.device import Device
@@ -78,10 +78,7 @@ def marching_cubes(
     is_far = frame.is_far(data.shape)
     mesh = _Cubes(data, level, side, frame.local if is_far else frame, chosen, progress).counted()
     if most and (len(mesh.vertices) > most[0] or len(mesh.faces) > most[1]):
-        raise ArgumentError(
-            f"{_WHAT}: the surface has {len(mesh.faces):,} triangles and {len(mesh.vertices):,} vertices, and "
-            f"max_triangles and max_vertices leave room for {most[1]:,} and {most[0]:,}"
-        )
+        raise overflow_error(len(mesh.vertices), len(mesh.faces), most)
     return dataclasses.replace(mesh, vertices=mesh.vertices + frame.origin) if is_far else mesh
 
 

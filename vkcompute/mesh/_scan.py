@@ -69,8 +69,7 @@ class Scan:
         return Scan(compact(self.points, flags), None if self.given is None else compact(self.given, flags))
 
     def distinct(self) -> "Scan":
-        """Of equal points, the first is the nearest to all of them."""
-        return self.keeping(self.tree.nearest(self.points, 1)[1].numpy()[:, 0] == np.arange(len(self)))
+        return self.keeping(self.tree.twins().numpy() == np.arange(len(self)))
 
     def thinned(self) -> "Scan":
         """Fewer points, evenly along the tree's curve, each the mean of some neighbours and so less noisy."""

@@ -27,6 +27,13 @@ class Mesh:
     dropped_points: int = 0  # points of the cloud that were not finite
 
 
+def overflow_error(vertices: int, triangles: int, most: tuple[int, int]) -> ArgumentError:
+    return ArgumentError(
+        f"marching_cubes: the surface has {triangles:,} triangles and {vertices:,} vertices, and "
+        f"max_triangles and max_vertices leave room for {most[1]:,} and {most[0]:,}"
+    )
+
+
 @dataclass(frozen=True, eq=False)
 class MeshBuffers:
     """A mesh at the start of arrays of a fixed capacity, with its counts still on the device as uint32 scalars."""
@@ -58,10 +65,7 @@ class MeshBuffers:
         """Views of the parts that were filled. This waits for the device, and raises if the surface did not fit."""
         vertices, triangles, overflow, skipped = self._tally.numpy().tolist()
         if overflow:
-            raise ArgumentError(
-                f"marching_cubes: the surface has {triangles:,} triangles and {vertices:,} vertices, and "
-                f"max_triangles and max_vertices leave room for {len(self.faces):,} and {len(self.vertices):,}"
-            )
+            raise overflow_error(vertices, triangles, (len(self.vertices), len(self.faces)))
         return Mesh(self.vertices[:vertices], self.faces[:triangles], self.normals[:vertices], skipped)
 
 

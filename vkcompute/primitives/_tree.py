@@ -75,6 +75,10 @@ class Tree:
         first = self.leaves // size
         return range(first, first - (-len(self.sorted) // (size * LEAF)))
 
+    def twins(self) -> Array:
+        """For each point, the first that lies on it."""
+        return self.nearest(self.points, 1, 0)[1].reshape(-1)
+
     def nearest(self, targets: Array, k: int, reach: float = np.inf) -> tuple[Array, Array]:
         """The distances and indices of the `k` nearest points within `reach` of targets, which have their columns."""
         device, (count, width) = targets.device, targets.shape
