@@ -31,7 +31,7 @@ def command(
 ) -> None:
     """Make the surface where a volume has a given value.
 
-    The file's spacing and orientation are honoured. Cells that touch NaN or infinity are skipped and counted.
+    The file's spacing and orientation are honoured. Cells that touch NaN are skipped and counted.
 
     \b
     Examples:
@@ -67,7 +67,7 @@ def command(
     shape, voxel = volume.values.shape, _spacing(volume.affine).tolist()
     summary = f"{'×'.join(map(str, shape))} voxels of {volume.values.dtype}, each {'×'.join(f'{x:.4g}' for x in voxel)}"
     if made.skipped_cells:
-        summary += f"; {made.skipped_cells:,} cells skipped for NaN or infinity"
+        summary += f"; {made.skipped_cells:,} cells skipped for NaN"
     job.report(made, summary, shape=shape, spacing=voxel, skipped_cells=made.skipped_cells, level=level)
 
 
