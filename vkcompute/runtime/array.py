@@ -13,6 +13,7 @@ from numpy.typing import DTypeLike
 
 from vkcompute.errors import ArgumentError, ArgumentTypeError, ArrayIndexError, StateError, UnsupportedError
 from vkcompute.runtime.backend import Copy, Region
+from vkcompute.runtime.pool import ANYONE, Lease
 
 if TYPE_CHECKING:
     from vkcompute.runtime.device import Device
@@ -214,7 +215,7 @@ class Array:
             return backend.to_dlpack(holder, **options)
 
     def _address(self) -> tuple[int, int]:
-        self._owner()
+        self._touch()
         with self._device._stream as backend:
             return backend.address(self._region)
 
@@ -223,6 +224,11 @@ class Array:
         if owner is None:
             raise StateError(f"{self!r} cannot be used: its memory was given up with free()")
         return owner
+
+    def _touch(self) -> None:
+        """Note that the host, or another library, may have put data here."""
+        if type(owner := self._owner()) is Lease:
+            owner.user = ANYONE
 
     def _outline(self) -> np.ndarray:
         """A NumPy array of the same shape over no memory, on which NumPy works out views. It must never be read."""
@@ -247,7 +253,7 @@ class Array:
         return aligned._part(0, (-(-self.nbytes // 4),), np.dtype(np.uint32))
 
     def _upload(self, host: np.ndarray) -> None:
-        self._owner()
+        self._touch()
         if self.nbytes:
             data = _bytes(host)
             with self._device._stream as backend:

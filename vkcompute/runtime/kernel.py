@@ -14,16 +14,14 @@ from vkcompute.runtime.array import Array
 from vkcompute.runtime.backend import Launch, Pause, Region
 from vkcompute.runtime.info import DeviceInfo
 from vkcompute.runtime.parameters import Signature, check_fit
-from vkcompute.runtime.pool import Lease
+from vkcompute.runtime.parts import MOST_INVOCATIONS, Split, Triple, plan_parts
+from vkcompute.runtime.pool import ANYONE, Lease
 from vkcompute.toolchain.packing import Packer
 from vkcompute.toolchain.shader import Shader
 
 if TYPE_CHECKING:
     from vkcompute.runtime.device import Device
 
-Triple = tuple[int, int, int]
-_MOST_INVOCATIONS = 1 << 32  # on an axis, since the ids are 32 bits wide
-_MOST_PARTS = 1 << 17
 _KEPT_UNIFORMS = 16
 
 
@@ -79,7 +77,7 @@ class Kernel:
 
     def _groups(self, invocations: Any) -> Triple:
         width, height, depth = self._group_size
-        if type(invocations) is int and 0 <= invocations <= _MOST_INVOCATIONS - width:
+        if type(invocations) is int and 0 <= invocations <= MOST_INVOCATIONS - width:
             return -(-invocations // width), 1, 1
         expected = f"{self._shader.name}: invocations: expected one to three ints"
         if isinstance(invocations, Array):
@@ -92,7 +90,7 @@ class Kernel:
             raise ArgumentError(f"{expected}, none negative, got {invocations!r:.80}")
         x, y, z, *_ = *counts, 1, 1
         groups = -(-x // width), -(-y // height), -(-z // depth)
-        if max(groups[0] * width, groups[1] * height, groups[2] * depth) > _MOST_INVOCATIONS:
+        if max(groups[0] * width, groups[1] * height, groups[2] * depth) > MOST_INVOCATIONS:
             raise ArgumentError(f"{expected}, each at most 2³² in whole groups, got {invocations!r:.80}")
         return groups
 
@@ -174,6 +172,7 @@ class Kernel:
                     del self._uploaded[next(iter(self._uploaded))]
                 lease = self._stream.allocate(len(data))
                 backend.write(lease.region, np.frombuffer(data, np.uint8))
+                lease.user = ANYONE
                 self._uploaded[data] = lease
             return self._uploaded[data]
 
@@ -182,16 +181,13 @@ class Kernel:
         return Kernel(self._device, self._shader._for_parts())
 
     def _launch_in_parts(self, groups: Triple, regions: list[Region], owners: list[object], push: bytes) -> None:
-        starts = [range(0, count, most) for count, most in zip(groups, self._most_groups, strict=True)]
-        if len(starts[0]) * len(starts[1]) * len(starts[2]) > _MOST_PARTS:
-            raise ArgumentError(f"{self._shader.name}: a launch of {groups} groups needs over {_MOST_PARTS} dispatches")
-        kernel = self._for_parts
-        for first in itertools.product(*starts):
-            x, y, z = (min(most, n - start) for most, n, start in zip(self._most_groups, groups, first, strict=True))
-            fields = np.zeros((3, 4), np.uint32)  # in the order of rewrite.LAUNCH_FIELDS
-            fields[:, :3] = first, np.multiply(first, self._group_size), np.mod(groups, _MOST_INVOCATIONS)
-            lease = kernel._uniform(fields.tobytes())
-            self._stream.submit(Launch(kernel._program, (x, y, z), (*regions, lease.region), push), [*owners, lease])
+        parts = plan_parts(self._shader, groups, self._most_groups)
+        kernel, split = self._for_parts, Split(Launch(self._program, groups, tuple(regions), push), [])
+        for part, fields in parts:
+            lease = kernel._uniform(fields)
+            launch = Launch(kernel._program, part, (*regions, lease.region), push)
+            split.parts.append(launch)
+            self._stream.submit(launch, [*owners, lease, split])
             self._stream.submit(Pause())
 
 

@@ -15,6 +15,7 @@ from vkcompute.errors import OutOfMemoryError
 from vkcompute.runtime.backend import Backend, Memory, Region
 
 ALIGNMENT = 256
+ANYONE = object()
 _SMALL = 1 << 20  # small blocks have slabs of their own, so that one of them never pins a large slab
 _SMALL_SLAB = 8 << 20
 _LARGE_SLAB = 64 << 20
@@ -40,13 +41,18 @@ class _Block:
 
 
 class Lease:
-    """The right to a region. The memory returns to the pool when the last reference to this goes."""
+    """The right to a region. The memory returns to the pool when the last reference to this goes.
 
-    __slots__ = ("_block", "_returned", "region")
+    `user` tells an export whether the content matters. It is None while nothing has touched the memory, a recording's
+    token while only runs of that recording have, and else ANYONE.
+    """
+
+    __slots__ = ("_block", "_returned", "region", "user")
 
     def __init__(self, block: _Block, nbytes: int, returned: deque[_Block]) -> None:
         self._block, self._returned = block, returned
         self.region: Region = (block.memory, block.offset, nbytes)
+        self.user: object = None
 
     def __del__(self) -> None:
         self._returned.append(self._block)  # any thread may get here, at any time, so this takes no lock

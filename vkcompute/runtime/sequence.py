@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from vkcompute.errors import StateError
 from vkcompute.runtime.backend import Mark, Pause, Replay
+from vkcompute.runtime.pool import ANYONE, Lease
 from vkcompute.runtime.stream import Recording, Stream
 
 
@@ -14,6 +15,7 @@ class Sequence:
         self._stream = stream
         self._recording: Recording | None = None
         self._prepared: Replay = None
+        self._unused: list[Lease] = []  # memory that its first run may be the first to touch
 
     def __enter__(self) -> Sequence:
         if self._recording is not None:
@@ -28,6 +30,7 @@ class Sequence:
             with self._stream as backend:
                 self._prepared = backend.prepare(recording.commands)
             self._recording = recording
+            self._unused = [owner for owner in recording.owners() if type(owner) is Lease]
 
     def __del__(self) -> None:
         if self._recording is not None:
@@ -48,6 +51,9 @@ class Sequence:
                 outer.kept.append(self._recording)
             else:
                 backend.replay(self._prepared)
+                while self._unused:
+                    lease = self._unused.pop()
+                    lease.user = self._recording.token if lease.user is None else ANYONE
 
 
 class Timer:

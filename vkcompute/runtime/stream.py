@@ -2,13 +2,13 @@
 
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from types import TracebackType
 
 from vkcompute.errors import DeviceLostError, Error, StateError
 from vkcompute.runtime.backend import Backend, Command
-from vkcompute.runtime.pool import Lease, Pool
+from vkcompute.runtime.pool import ANYONE, Lease, Pool
 
 _MOST_RETIRED = 64
 
@@ -17,6 +17,18 @@ _MOST_RETIRED = 64
 class Recording:
     commands: list[Command] = field(default_factory=list)
     kept: list[object] = field(default_factory=list)  # what owns the memory and programs in the commands
+    token: object = field(default_factory=object)  # stands for it in `Lease.user`, without keeping it alive
+
+    def owners(self) -> Iterator[object]:
+        """Each thing once that it keeps, or that a recording within it does."""
+        seen, todo = set(), [*self.kept]
+        while todo:
+            if id(owner := todo.pop()) not in seen:
+                seen.add(id(owner))
+                if isinstance(owner, Recording):
+                    todo += owner.kept
+                else:
+                    yield owner
 
 
 class Stream:
@@ -54,6 +66,9 @@ class Stream:
                 recording.kept += owners
             else:
                 backend.submit(command)
+                for owner in owners:
+                    if type(owner) is Lease:
+                        owner.user = ANYONE
 
     def allocate(self, nbytes: int) -> Lease:
         with self:

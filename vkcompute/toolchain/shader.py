@@ -7,7 +7,7 @@ import functools
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from vkcompute import _files, _text
 from vkcompute._files import PathLike
@@ -22,6 +22,15 @@ from vkcompute.toolchain.validation import validate
 _BUILT = Path(__file__).parent.parent / "spirv"
 
 
+class Source(NamedTuple):
+    """The GLSL that a shader was compiled from, and what that gave before any specialization."""
+
+    spirv: bytes
+    text: str | None  # None for one of the package's own, which is read when it is needed
+    folders: tuple[Path, ...] = ()
+    defines: tuple[tuple[str, Any], ...] = ()
+
+
 class Shader:
     """A compute shader as SPIR-V. It belongs to no device: `Device.kernel` makes it runnable on one."""
 
@@ -33,16 +42,24 @@ class Shader:
     def _read(self, spirv: bytes, name: str, trusted: bool) -> None:
         self._name = name
         self._spirv = spirv
+        self._source: Source | None = None
         with self._naming_errors():
             self._module = Module(spirv)
             if not trusted:
                 validate(self._module)
             self._interface = reflect(self._module)
 
-    def _rewritten(self, spirv: bytes) -> Shader:
+    def _rewritten(self, spirv: bytes, source: Source | None = None) -> Shader:
         """The shader that one of our own rewrites made of this one, which needs no second validation."""
         shader = Shader.__new__(Shader)
         shader._read(spirv, self._name, trusted=True)
+        shader._source = source
+        return shader
+
+    @classmethod
+    def _compiled(cls, text: str, label: str, name: str, folders: list[Path], defines: Defines | None) -> Shader:
+        shader = cls(compile_glsl(text, label, folders, defines), name)
+        shader._source = Source(shader.spirv, text, tuple(map(Path.resolve, folders)), tuple((defines or {}).items()))
         return shader
 
     @classmethod
@@ -52,7 +69,7 @@ class Shader:
         """Compile GLSL source. `#include` looks in `include_dirs`, and `name` stands for the file in messages."""
         if not isinstance(text, str):
             raise ArgumentTypeError(f"{name}: expected GLSL as a str, got {type(text).__name__}")
-        return cls(compile_glsl(text, name, _folders(include_dirs), defines), name)
+        return cls._compiled(text, name, name, _folders(include_dirs), defines)
 
     @classmethod
     def load(cls, path: PathLike, *, defines: Defines | None = None, include_dirs: Iterable[PathLike] = ()) -> Shader:
@@ -60,7 +77,7 @@ class Shader:
         path = _path(path, "the shader")
         if path.suffix.lower() != ".spv":
             text = _files.read_text(path, binary.MAX_BYTES)
-            return cls(compile_glsl(text, str(path), [path.parent, *_folders(include_dirs)], defines), path.name)
+            return cls._compiled(text, str(path), path.name, [path.parent, *_folders(include_dirs)], defines)
         if defines:
             raise ArgumentTypeError(f"{path}: defines apply to GLSL, and this is compiled SPIR-V")
         return cls(_files.read_bytes(path, binary.MAX_BYTES), path.name)
@@ -121,7 +138,7 @@ class Shader:
                     f"{self._name}: no specialization constant {name!r}; {_text.choices(name, known)}"
                 )
             values[known[name].id] = convert(value, known[name].dtype, (), f"{self._name}: {name}").item()
-        return self._rewritten(rewrite.specialize(self._module, values)) if values else self
+        return self._rewritten(rewrite.specialize(self._module, values), self._source) if values else self
 
     def _for_parts(self) -> Shader:
         """The shader that runs one part of a launch too large for the device."""
@@ -156,7 +173,9 @@ def _folders(given: Iterable[PathLike]) -> list[Path]:
 @functools.cache
 def shipped(name: str) -> Shader:
     """One of the package's own shaders, such as "image/correlate"."""
-    return Shader(_files.read_bytes(_BUILT / f"{name}.spv"), name)
+    shader = Shader(_files.read_bytes(_BUILT / f"{name}.spv"), name)
+    shader._source = Source(shader.spirv, None)
+    return shader
 
 
 def shipped_names() -> list[str]:
