@@ -32,7 +32,7 @@ from vkcompute.runtime.sequence import Sequence, Timer
 from vkcompute.toolchain.shader import Shader
 
 if TYPE_CHECKING:
-    from vkcompute import check, geo, image, mesh, primitives
+    from vkcompute import check, export, geo, image, mesh, primitives
 
 __all__ = [
     "ArgumentError",
@@ -60,6 +60,7 @@ __all__ = [
     "check",
     "device",
     "devices",
+    "export",
     "geo",
     "image",
     "mesh",

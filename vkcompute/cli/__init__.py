@@ -7,7 +7,17 @@ from typing import Annotated, NoReturn
 import typer
 
 from vkcompute._version import __version__
-from vkcompute.cli import _bench, _check, _devices, _filter, _interpolate, _isosurface, _reconstruct, _variogram
+from vkcompute.cli import (
+    _bench,
+    _check,
+    _devices,
+    _export,
+    _filter,
+    _interpolate,
+    _isosurface,
+    _reconstruct,
+    _variogram,
+)
 from vkcompute.errors import DeviceError, Error, StateError
 
 _INTERRUPTED = 130
@@ -22,6 +32,7 @@ _app = typer.Typer(
 _app.command("devices")(_devices.command)
 _app.command("bench")(_bench.command)
 _app.command("check")(_check.command)
+_app.command("export", cls=_filter.OrderedCommand)(_export.command)
 _app.command("filter", cls=_filter.OrderedCommand)(_filter.command)
 _app.command("isosurface")(_isosurface.command)
 _app.command("reconstruct")(_reconstruct.command)

@@ -1,0 +1,194 @@
+"""`vkcompute export`."""
+
+import itertools
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated, Any
+
+import numpy as np
+import typer
+from rich.table import Table
+
+from vkcompute import _text
+from vkcompute._arguments import option
+from vkcompute.cli import _values
+from vkcompute.cli._filter import _filters
+from vkcompute.cli._isosurface import _sizes
+from vkcompute.cli._shared import Json, check_outputs, show, write_json
+from vkcompute.errors import ArgumentError
+from vkcompute.image._launch import MODES
+from vkcompute.runtime import registry
+from vkcompute.runtime.array import Array, dtype_of
+from vkcompute.runtime.kernel import check_support
+from vkcompute.toolchain.shader import Shader, shipped, shipped_names
+
+Texts = list[str] | None
+
+_FILTER, _CUBES, _SHIPPED, _FILE = "the filter bundle", "the marching-cubes bundle", "a shipped shader", "a file"
+_BUNDLES = {"filter": _FILTER, "marching-cubes": _CUBES}
+_APPLIES = {
+    "constant": (_SHIPPED, _FILE),
+    **dict.fromkeys(("define", "include"), (_FILE,)),
+    **dict.fromkeys(("shape", "dtype"), (_FILTER, _CUBES)),
+    **dict.fromkeys(("box", "gaussian", "highpass", "sharpen", "taps", "amount", "normalize", "mode"), (_FILTER,)),
+    **dict.fromkeys(("level", "inside", "spacing", "max_triangles", "max_vertices"), (_CUBES,)),
+}
+
+
+def _option(metavar: str, text: str, *names: str) -> Any:
+    return typer.Option(*names, metavar=metavar, help=text)
+
+
+def command(
+    context: typer.Context,
+    name: Annotated[
+        str | None, typer.Argument(metavar="NAME", help="A shipped shader, a GLSL or .spv file, or a bundle.")
+    ] = None,
+    folder: Annotated[Path | None, typer.Argument(metavar="DIR", help="New, empty, or the same export.")] = None,
+    listing: Annotated[bool, typer.Option("--list", help="Name the shipped shaders and the bundles.")] = False,
+    target: Annotated[
+        Texts, _option("T", "glsl, spirv, header, cuda, opencl, opengl, hlsl or metal. Repeatable. Default: all.")
+    ] = None,
+    constant: Annotated[Texts, _option("NAME=VALUE", "A specialization constant.")] = None,
+    define: Annotated[Texts, _option("NAME[=VALUE]", "A GLSL macro.", "--define", "-D")] = None,
+    include: Annotated[Texts, _option("DIR", "A folder for #include.", "--include", "-I")] = None,
+    shape: Annotated[str | None, _option("SIZES", "Of a bundle's input, such as 480x640x3.")] = None,
+    dtype: Annotated[str | None, _option("TYPE", "Of that input. Default: uint8 images, float32 volumes.")] = None,
+    box: Annotated[list[int] | None, _option("N", "filter: the mean of N×N pixels.")] = None,
+    gaussian: Annotated[list[float] | None, _option("S", "filter: blur with a deviation of S pixels.")] = None,
+    highpass: Annotated[bool, typer.Option("--highpass", help="filter: keep only the fine detail.")] = False,
+    sharpen: Annotated[bool, typer.Option("--sharpen", help="filter: add the fine detail, --amount times.")] = False,
+    taps: Annotated[list[Path] | None, _option("FILE", "filter: correlate with the rows of numbers in FILE.")] = None,
+    amount: Annotated[float, _option("A", "filter: for each --sharpen.")] = 1.0,
+    normalize: Annotated[bool, typer.Option("--normalize", help="filter: scale each --taps to sum to 1.")] = False,
+    mode: Annotated[str, _option("MODE", "filter: reflect, mirror, nearest, wrap or constant.", "--mode")] = "reflect",
+    level: Annotated[float | None, _option("L", "marching-cubes: the value that the surface follows.")] = None,
+    inside: Annotated[str, _option("SIDE", "marching-cubes: above or below the level.")] = "above",
+    spacing: Annotated[str, _option("A,B,C", "marching-cubes: a voxel's size along each axis.")] = "1,1,1",
+    max_triangles: Annotated[int | None, _option("N", "marching-cubes: the room for triangles.")] = None,
+    max_vertices: Annotated[int | None, _option("N", "marching-cubes: for vertices. Default: 3 a triangle.")] = None,
+    device: Annotated[
+        str | None, _option("ID", "Export for this device's limits. Default: for any GPU.", "--device")
+    ] = None,
+    json: Json = None,
+) -> None:
+    """Write a shader, or a whole algorithm, for other programs.
+
+    A shader is written as GLSL, SPIR-V, a C header, CUDA C, OpenCL C, OpenGL's GLSL, HLSL and Metal, with a manifest.
+    The bundles, filter and marching-cubes, also hold buffers, data and dispatches, for a host to replay without Python.
+
+    \b
+    Examples:
+      vkcompute export --list
+      vkcompute export image/box box --constant CHANNELS=4
+      vkcompute export saxpy.comp saxpy --target cuda --target metal
+      vkcompute export filter blur --shape 480x640x3 --gaussian 2
+      vkcompute export marching-cubes cubes --shape 64x64x64 --level 0.5 \\
+          --max-triangles 100000
+    """
+    from vkcompute import export, mesh
+    from vkcompute.export import _portable, _shader
+
+    order = context.meta["order"]
+    check_outputs(json)
+    if listing:
+        if name or set(order) - {"listing", "json", "name", "folder"}:
+            raise ArgumentError("--list goes with nothing but --json")
+        _list(json)
+        return
+    if name is None or folder is None:
+        raise ArgumentError("give what to export and a folder, as in `vkcompute export image/box box`, or --list")
+    if json and Path(os.path.realpath(json)).is_relative_to(os.path.realpath(folder)):
+        raise ArgumentError(f"--json: {json} is within {folder}, which gets a manifest.json of its own")
+    is_file = name not in shipped_names() and (os.path.isfile(name) or bool(Path(name).suffix))
+    kind = _BUNDLES.get(name, _FILE if is_file else _SHIPPED)
+    for given in order:
+        if kind not in _APPLIES.get(given, [kind]):
+            raise ArgumentError(f"--{given.replace('_', '-')} is for {' or '.join(_APPLIES[given])}, not for {kind}")
+    targets = target and [each.strip() for text in target for each in text.split(",")]
+
+    def filtered(image: Array) -> dict[str, Array]:
+        option(mode, MODES, "--mode")
+        for flag, needed in (("amount", "sharpen"), ("normalize", "taps")):
+            if flag in order and needed not in order:
+                raise ArgumentError(f"--{flag} applies to --{needed}, which was not given")
+        values: dict[str, Any] = {"box": box, "gaussian": gaussian, "taps": taps, "sharpen": [amount]}
+        filters = list(_filters(order, {key: itertools.cycle(each or []) for key, each in values.items()}, normalize))
+        if not filters:
+            raise ArgumentError("give at least one filter: --box N, --gaussian S, --highpass, --sharpen or --taps FILE")
+        result: Any = image
+        for each in filters:
+            result = each.run(result, mode=mode)
+        return {"result": result}
+
+    def surface(volume: Array) -> dict[str, Array]:
+        if level is None or max_triangles is None:
+            raise ArgumentError("marching-cubes needs a level and a capacity, such as --level 0 --max-triangles 100000")
+        made = mesh.marching_cubes(
+            volume, level, _sizes(spacing), inside=inside, max_triangles=max_triangles, max_vertices=max_vertices
+        )
+        parts = ("vertices", "faces", "normals", "vertex_count", "triangle_count", "overflow", "skipped_cells")
+        return {part: getattr(made, part) for part in parts}
+
+    if name in _BUNDLES:
+        source, usual, algorithm = ("image", "uint8", filtered) if kind == _FILTER else ("volume", "float32", surface)
+        chosen = registry.device(device) if device else _portable.device()
+        data = chosen.empty(_shape(shape, source), _dtype(dtype or usual))
+        with chosen.record() as steps:
+            outputs = algorithm(data)
+        manifest = export.bundle(steps, folder, inputs={source: data}, outputs=outputs, targets=targets)
+    else:
+        macros = {key: value or 1 for key, _, value in (text.partition("=") for text in define or [])}
+        shader = Shader.load(name, defines=macros, include_dirs=include or []) if is_file else _shader.resolve(name)
+        constants = _values.named(constant or [], "--constant")
+        if device:
+            check_support(registry.device(device)._info, shader._specialized(constants))
+        manifest = export.shader(shader, folder, constants=constants, targets=targets)
+    write_json(json, manifest)
+    show(*_summary(manifest, folder))
+
+
+def _shape(text: str | None, what: str) -> tuple[int, ...]:
+    if text is None:
+        raise ArgumentError(
+            f"give the {what}'s shape, such as --shape {'480x640x3' if what == 'image' else '64x64x64'}"
+        )
+    sizes = _values.shape(text, "--shape")
+    if 0 in sizes:
+        raise ArgumentError(f"--shape: expected no size of 0, got {text}")
+    return sizes
+
+
+def _dtype(text: str) -> np.dtype:
+    dtype = dtype_of(text, "--dtype")
+    if dtype.shape:
+        raise ArgumentError(f"--dtype: expected a type of number, such as uint8; got {text!r}")
+    return dtype
+
+
+def _list(json: Path | None) -> None:
+    from vkcompute.export import _describe, _portable
+
+    shaders = [shipped(name) for name in shipped_names()]
+    described: list[Any] = [_describe.interface(shader) | {"needs": _describe.needs(shader)} for shader in shaders]
+    write_json(json, _describe.heading("list") | {"shaders": described, "bundles": list(_BUNDLES)})
+    table = Table("shader", "needs", "constants", box=None, pad_edge=False)
+    for each in described:
+        constants = " ".join(constant["name"] for constant in each["constants"])
+        table.add_row(each["name"], ", ".join(_portable.excess(each["needs"])), constants)
+    show(table, "", f"bundles: {', '.join(_BUNDLES)}")
+
+
+def _summary(manifest: dict[str, Any], folder: Path) -> Iterator[str]:
+    if manifest["kind"] == "bundle":
+        counts = ", ".join(f"{part}: {len(manifest[part])}" for part in ("shaders", "buffers", "steps"))
+        yield f"{folder}: {counts}, in {_text.size(manifest['needs']['memory_bytes'])} of device memory"
+        for side in ("input", "output"):
+            for name, place in manifest[f"{side}s"].items():
+                yield f"  {side:6} {name}: {'×'.join(map(str, place['shape'])) or 'one'} {place['dtype']}"
+        yield f"  written as {', '.join(manifest['targets'])}"
+    else:
+        yield f"{folder}: {manifest['name']}"
+        yield from (f"  {name:6} {target['file']}" for name, target in manifest["targets"].items())
+    yield from (f"  {name:6} refused: {reason}" for name, reason in manifest["refused"].items())

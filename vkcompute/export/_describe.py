@@ -1,0 +1,92 @@
+"""A shader's interface, and what it asks of a device, as a manifest states them."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from vkcompute._version import __version__
+from vkcompute.runtime.parameters import Signature
+from vkcompute.toolchain.reflection import Block
+from vkcompute.toolchain.shader import Shader
+
+Json = dict[str, Any]
+
+FORMAT = 1
+
+
+def heading(kind: str) -> Json:
+    return {"format": FORMAT, "kind": kind, "generator": f"vkcompute {__version__}"}
+
+
+def slot_names(shader: Shader) -> list[str]:
+    """Of the buffers, as a kernel takes them, and then of the uniform blocks."""
+    uniforms = [block.name or f"uniform_{at}" for at, block in enumerate(shader.uniforms)]
+    return [*Signature(shader).names[: len(shader.buffers)], *uniforms]
+
+
+def interface(shader: Shader) -> Json:
+    names = slot_names(shader)
+    buffers = [
+        {"name": name, "set": buffer.set, "binding": buffer.binding, "access": buffer.access}
+        | typed(buffer.dtype)
+        | {"stride": buffer._views[0].stride, "least_bytes": max(view.fixed_bytes for view in buffer._views)}
+        for name, buffer in zip(names, shader.buffers, strict=False)
+    ]
+    uniforms = [
+        {"name": name, "set": block.set, "binding": block.binding} | _block(block)
+        for name, block in zip(names[len(buffers) :], shader.uniforms, strict=True)
+    ]
+    constants = [
+        {"name": constant.name, "id": constant.id, "dtype": constant.dtype.name, "value": _number(constant.default)}
+        for constant in shader.constants
+    ]
+    return {
+        "name": shader.name,
+        "group_size": list(shader.group_size),
+        "buffers": buffers,
+        "uniforms": uniforms,
+        "push_constants": _block(shader.push_constants) if shader.push_constants else None,
+        "constants": constants,
+    }
+
+
+def needs(*shaders: Shader) -> Json:
+    """The features, and the least limits by the names of `vkc.Limits`."""
+    spirv = max(shader._module.version for shader in shaders) if shaders else (1, 0)
+    sizes = [(1, 1, 1), *(shader.group_size for shader in shaders)]
+    return {
+        "vulkan": "1.1" if spirv <= (1, 3) else "1.2" if spirv <= (1, 5) else "1.3",
+        "features": sorted({feature for shader in shaders for feature in shader.features}),
+        "group_invocations": max(map(math.prod, sizes)),
+        "group_size": [max(axis) for axis in zip(*sizes, strict=True)],
+        "shared_bytes": max((shader.shared_bytes for shader in shaders), default=0),
+        "buffers": max((len(shader.buffers) for shader in shaders), default=0),
+        "uniform_blocks": max((len(shader.uniforms) for shader in shaders), default=0),
+        "uniform_bytes": max((block.size for shader in shaders for block in shader.uniforms), default=0),
+        "push_constant_bytes": max((s.push_constants.size for s in shaders if s.push_constants), default=0),
+    }
+
+
+def typed(dtype: np.dtype) -> Json:
+    """A value as it lies in memory: a scalar or a record, and the shape of the array of those, padding included."""
+    base = dtype.base
+    if base.fields is None:
+        return {"dtype": base.name if base.isnative else base.str, "shape": list(dtype.shape)}
+    fields = [{"name": name, "offset": part[1]} | typed(part[0]) for name, part in base.fields.items()]
+    return {"dtype": {"bytes": base.itemsize, "fields": fields}, "shape": list(dtype.shape)}
+
+
+def _block(block: Block) -> Json:
+    fields = [
+        {"name": field.name or f"member_{at}", "offset": field.offset}
+        | typed(field.dtype)
+        | ({"row_major": True} if field._member.row_major else {})
+        for at, field in enumerate(block.fields)
+    ]
+    return {"bytes": block.size, "fields": fields}
+
+
+def _number(value: float) -> float | str:
+    """JSON has no infinity and no NaN."""
+    return value if math.isfinite(value) else str(value)

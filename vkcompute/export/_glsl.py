@@ -1,0 +1,123 @@
+"""A shader's own GLSL as one file: its includes written out, its defines set, its constants at their new defaults."""
+
+import math
+import re
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+
+from vkcompute import _files
+from vkcompute.errors import Error, UnsupportedError
+from vkcompute.toolchain import binary
+from vkcompute.toolchain.opcodes import Op
+from vkcompute.toolchain.reflection import Constant
+from vkcompute.toolchain.shader import Shader, Source
+
+_PACKAGE = Path(__file__).parent.parent
+_SHIPPED = _PACKAGE / "glsl" if (_PACKAGE / "glsl").is_dir() else _PACKAGE.parent / "shaders"  # a wheel, or a clone
+
+_COMMENT = re.compile(r'"[^"\n]*"|(//.*|/\*[\s\S]*?\*/)')
+_INCLUDE = r'^[ \t]*#[ \t]*include[ \t]*(?:"([^"\n]+)"|<([^>\n]+)>)'
+_SWITCH = r"^[ \t]*#[ \t]*extension[ \t]+GL_(?:GOOGLE_include_directive|ARB_shading_language_include)[ \t]*:[ \t]*\w+"
+_VERSION = r"^[ \t]*#[ \t]*version[ \t]+\d+(?:[ \t]+\w+)?"
+_SUFFIXES = {"uint32": "u", "int64": "l", "uint64": "ul", "float64": "lf"}
+
+
+def own_glsl(shader: Shader) -> str | None:
+    """None if the shader has no source, or if no edit of the source that is known here gives this shader."""
+    source = shader._source
+    if source is None:
+        return None
+    original = shader._rewritten(source.spirv)
+    if source.text is None:
+        path = _SHIPPED / f"{shader.name}.comp"
+        return _specialized(_whole(source._replace(folders=(path.parent,)), _files.read_text(path)), original, shader)
+    try:  # an include may have changed since the shader was loaded, and a macro may hide a constant
+        whole = _whole(source, source.text)
+        if _code(Shader.from_glsl(whole)) != _code(original):
+            return None
+        text = _specialized(whole, original, shader)
+        is_right = text == whole or (text is not None and _defaults(Shader.from_glsl(text)) == _defaults(shader))
+        return text if is_right else None
+    except Error:
+        return None
+
+
+def _code(shader: Shader) -> list[binary.Instruction]:
+    return [instruction for instruction in shader._module.instructions if instruction.op != Op.SourceExtension]
+
+
+def _defaults(shader: Shader) -> str:
+    return repr((shader.group_size, shader.constants))
+
+
+def _replace(pattern: str, replacement: Callable[[re.Match[str]], str], text: str) -> tuple[str, int]:
+    """As `re.subn`, but blind to comments."""
+    bare = _COMMENT.sub(lambda found: re.sub(".", " ", found[0]) if found[1] else found[0], text)
+    parts: list[str] = []
+    end = 0
+    for found in re.finditer(pattern, bare, re.MULTILINE):
+        parts += text[end : found.start()], replacement(found)
+        end = found.end()
+    return "".join([*parts, text[end:]]), len(parts) // 2
+
+
+def _whole(source: Source, text: str) -> str:
+    room = binary.MAX_BYTES
+
+    def expanded(text: str, within: tuple[Path, ...]) -> str:
+        nonlocal room
+        if (room := room - len(text)) < 0:
+            raise UnsupportedError(f"its includes come to over {binary.MAX_BYTES:,} bytes")
+
+        def included(found: re.Match[str]) -> str:
+            name, beside = found[1] or found[2], [path.parent for path in within[::-1]] if found[1] else []
+            path = next((folder / name for folder in (*beside, *source.folders) if (folder / name).is_file()), None)
+            if path is None:  # so it is in a branch that the preprocessor skips
+                return "#error an include was not found when this file was exported"
+            if path.resolve() in map(Path.resolve, within):  # so it has a guard
+                return ""
+            return expanded(_files.read_text(path, binary.MAX_BYTES, "replace"), (*within, path)).rstrip() + "\n"
+
+        text = re.sub(r"\r\n?", "\n", text.removeprefix("\ufeff"))
+        return _replace(_INCLUDE, included, _replace(_SWITCH + r"(?:\n)?", lambda _: "", text)[0])[0]
+
+    values = {name: str(value).lower() if isinstance(value, bool) else value for name, value in source.defines}
+    defines = "".join(f"\n#define {name} {value}" for name, value in values.items())
+    return _replace(_VERSION, lambda version: version[0] + defines, expanded(text, ()))[0].rstrip() + "\n"
+
+
+def _specialized(text: str, original: Shader, wanted: Shader) -> str | None:
+    for before, after in zip(original.constants, wanted.constants, strict=True):
+        if repr(before) != repr(after) and not re.fullmatch("local_size_[xyz]", after.name):
+            text, count = _set_constant(text, after)
+            if not count:
+                return None
+    for axis, old, new in zip("xyz", original.group_size, wanted.group_size, strict=True):
+        if old != new:
+            text, count = _set_group_size(text, f"local_size_{axis}", new)
+            if not count:
+                return None
+    return text
+
+
+def _set_constant(text: str, constant: Constant) -> tuple[str, int]:
+    declaration = rf"(\bconstant_id\b[^;]*?\b{re.escape(constant.name)}\s*=\s*)[^;]+"
+    return _replace(declaration, lambda found: found[1] + _literal(constant), text)
+
+
+def _set_group_size(text: str, key: str, size: int) -> tuple[str, int]:
+    text, count = _replace(rf"\b{key}\s*=[^,)]+", lambda _: f"{key} = {size}", text)
+    return (text, count) if count else _replace(rf"\b{key}_id\b", lambda found: f"{key} = {size}, {found[0]}", text)
+
+
+def _literal(constant: Constant) -> str:
+    value, dtype = constant.default, constant.dtype
+    if dtype == np.bool_:
+        return str(value).lower()
+    suffix = _SUFFIXES.get(dtype.name, "")
+    if not math.isfinite(value):
+        return f"{0.0 if math.isnan(value) else math.copysign(1, value)}{suffix} / 0.0{suffix}"
+    text = str(dtype.type(value)) + suffix
+    return text if dtype.itemsize >= 4 else f"{dtype.name}_t({text})"

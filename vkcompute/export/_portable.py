@@ -1,0 +1,94 @@
+"""What any desktop GPU offers, and a device with just that, on which calls can be recorded without a driver."""
+
+import dataclasses
+import logging
+from collections.abc import Sequence
+from typing import NoReturn
+
+import numpy as np
+
+from vkcompute.errors import StateError
+from vkcompute.export._describe import Json
+from vkcompute.runtime.backend import Backend, Command, Region
+from vkcompute.runtime.device import Device
+from vkcompute.runtime.info import DeviceInfo, Limits
+from vkcompute.toolchain.shader import Shader
+
+ALIGNMENT = 256  # of a binding's offset: the most that Vulkan lets a device ask for
+
+# Vulkan's guarantees, but for the group's size, shared memory and buffers, where every desktop GPU has more.
+LIMITS = Limits(
+    group_invocations=1024,
+    group_size=(1024, 1024, 64),
+    group_count=(65535, 65535, 65535),
+    shared_bytes=32 << 10,
+    buffers=8,
+    binding_bytes=128 << 20,
+    uniform_blocks=12,
+    uniform_bytes=16 << 10,
+    push_constant_bytes=128,
+    allocation_bytes=1 << 30,
+    memory_bytes=4 << 30,
+)
+
+
+def excess(needs: Json) -> list[str]:
+    """What of an export's needs some GPUs lack."""
+    limits = dataclasses.asdict(LIMITS)
+    over = [name for name, most in limits.items() if np.any(np.greater(needs.get(name, 0), most))]
+    return [*needs["features"], *(f"{name} of {needs[name]}" for name in over)]
+
+
+def warn(name: str, needs: Json) -> None:
+    if found := excess(needs):
+        logging.getLogger("vkcompute").warning("vkcompute: %s needs %s, which some GPUs lack", name, ", ".join(found))
+
+
+def device() -> Device:
+    """Algorithms that are recorded on it take the paths that suit any GPU, whatever this machine has."""
+    return Device(_Recorder.info, _Recorder)
+
+
+class _Memory:
+    def __init__(self, nbytes: int) -> None:
+        self.data = np.zeros(nbytes, np.uint8)  # the system gives it pages only where it is written
+
+
+class _Recorder(Backend):
+    """Keeps what is uploaded, and runs nothing."""
+
+    info = DeviceInfo(
+        id="portable",
+        name="any desktop GPU",
+        vendor="",
+        kind="discrete",
+        driver="",
+        subgroup_size=1,
+        limits=LIMITS,
+        features=frozenset(),
+    )
+    alignment = ALIGNMENT
+
+    def allocate(self, nbytes: int) -> _Memory:
+        return _Memory(nbytes)
+
+    def write(self, region: Region, data: np.ndarray) -> None:
+        region[0].data[region[1] : region[1] + region[2]] = data
+
+    def read(self, region: Region, data: np.ndarray) -> None:
+        data[:] = region[0].data[region[1] : region[1] + region[2]]
+
+    def compile(self, shader: Shader) -> object:
+        return object()
+
+    def prepare(self, commands: Sequence[Command]) -> None:
+        pass
+
+    def _refuse(self, *_: object) -> NoReturn:
+        raise StateError("the portable device only records")
+
+    def _nothing(self, *_: object) -> None:
+        pass
+
+    submit = replay = mark = elapsed_ms = _refuse  # type: ignore[assignment]
+    release = discard_program = discard_replay = synchronize = close = _nothing  # type: ignore[assignment]

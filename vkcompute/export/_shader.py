@@ -1,0 +1,55 @@
+"""Exporting one shader."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from vkcompute import _text
+from vkcompute._files import PathLike
+from vkcompute.errors import ArgumentError, ArgumentTypeError
+from vkcompute.export import _describe, _portable, _targets
+from vkcompute.export._folder import Folder
+from vkcompute.toolchain.shader import Shader, shipped, shipped_names
+
+
+def names() -> list[str]:
+    """The package's own shaders, such as "image/correlate"."""
+    return shipped_names()
+
+
+def shader(
+    shader: Shader | str,
+    folder: PathLike,
+    *,
+    constants: Mapping[str, bool | int | float] | None = None,
+    targets: Iterable[str] | None = None,
+) -> dict[str, Any]:
+    """Write a `Shader`, or one of `names()`, into a folder of its own, and return the manifest that is written with it.
+
+    `constants` sets specialization constants by name. `targets` chooses among glsl, spirv, header, cuda, opencl,
+    opengl, hlsl and metal, and one that cannot express the shader is an error. Without it, all that can are written,
+    and the manifest's "refused" gives the reason for each of the others.
+    """
+    wanted = _targets.chosen(targets, "export: targets")
+    specialized = resolve(shader)._specialized(_text.by_name(constants, "export: constants"))
+    heading = _describe.heading("shader")
+    place = Folder(folder, heading | {"name": specialized.name})
+    described, files = _targets.write(specialized, _targets.file_stem(specialized), wanted)
+    manifest = place.write(heading | described, files)
+    _portable.warn(specialized.name, manifest["needs"])
+    return manifest
+
+
+def resolve(given: Shader | str) -> Shader:
+    if isinstance(given, Shader):
+        return given
+    if not isinstance(given, str):
+        raise ArgumentTypeError(
+            f"export: expected a Shader, from Shader.load, or a shipped shader's name; got {type(given).__name__}"
+        )
+    known = shipped_names()
+    if given not in known:
+        nearest = _text.choices(given, known).partition(" (")
+        raise ArgumentError(
+            f"no shipped shader is called {given!r:.80}{''.join(nearest[1:])}; `vkcompute export --list` names them"
+        )
+    return shipped(given)

@@ -1,0 +1,107 @@
+"""The forms in which a shader is written, each with the names that a host needs to call it."""
+
+import dataclasses
+import re
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
+
+from vkcompute._arguments import option
+from vkcompute.errors import ArgumentError, ArgumentTypeError, UnavailableError, UnsupportedError
+from vkcompute.export import _cross, _describe
+from vkcompute.export._describe import Json
+from vkcompute.export._glsl import own_glsl
+from vkcompute.export._header import header
+from vkcompute.runtime import translated
+from vkcompute.toolchain import binary
+from vkcompute.toolchain.shader import Shader
+from vkcompute.toolchain.translate import CUDA, OPENCL_POCL6, Dialect, translate
+from vkcompute.toolchain.translate.values import stem
+
+Files = dict[str, bytes]
+
+# Plain OpenCL C 1.2, in the shape that even PoCL compiles rightly.
+assert OPENCL_POCL6.apart
+_OPENCL = dataclasses.replace(
+    OPENCL_POCL6, name="OpenCL C 1.2", apart=dataclasses.replace(OPENCL_POCL6.apart, name="OpenCL C 1.2")
+)
+
+
+class _Target(NamedTuple):
+    ending: str
+    write: Callable[[Shader, str], tuple[str | bytes, Json]]  # given the stem of its files
+
+
+def _spirv(shader: Shader, _: str = "") -> tuple[bytes, Json]:
+    module = shader._module
+    is_little = int.from_bytes(shader.spirv[:4], "little") == binary.MAGIC
+    data = shader.spirv if is_little else binary.encode(module.version, module.bound, module.instructions)
+    return data, {"entry": module.entry_name, "version": "{}.{}".format(*module.version)}
+
+
+def _glsl(shader: Shader, _: str) -> tuple[str, Json]:
+    own = own_glsl(shader)
+    return own or _cross.vulkan_glsl(shader), {"entry": "main", "decompiled": own is None}
+
+
+def _c(shader: Shader, dialect: Dialect) -> tuple[str, Json]:
+    if missing := shader.features - translated.features(dialect, float64=True, atomics64=True):
+        raise UnsupportedError(f"needs {', '.join(sorted(missing))}, which {dialect.name} lacks")
+    made = translate(shader, dialect)
+    kinds = ("buffer", "offset") if dialect.binds_offsets else ("buffer",)
+    roles: list[Json] = [{"kind": kind, "slot": slot} for slot in shader._interface.slots().values() for kind in kinds]
+    roles += [{"kind": "size", "slot": slot} for slot in made.measured]
+    roles += [{"kind": "push_constants", "bytes": made.push_bytes}] * bool(made.push_bytes)
+    declared = made.source.rpartition(f"\n{made.entry}(")[2].partition(") {")[0]
+    names = re.findall(r"(\w+)(?:,|$)", declared) if roles else []
+    parameters = [{"name": name} | role for name, role in zip(names, roles, strict=True)]
+    return made.source, {"entry": made.entry, "subgroup_size": dialect.subgroup_size, "parameters": parameters}
+
+
+TARGETS = {
+    "glsl": _Target(".comp", _glsl),
+    "spirv": _Target(".spv", _spirv),
+    "header": _Target(".h", lambda shader, stem: header(shader, _spirv(shader)[0], stem)),
+    "cuda": _Target(".cu", lambda shader, _: _c(shader, CUDA)),
+    "opencl": _Target(".cl", lambda shader, _: _c(shader, _OPENCL)),
+    "opengl": _Target(".glsl", lambda shader, _: _cross.opengl(shader)),
+    "hlsl": _Target(".hlsl", lambda shader, _: _cross.hlsl(shader)),
+    "metal": _Target(".metal", lambda shader, _: _cross.metal(shader)),
+}
+
+
+def chosen(targets: str | Iterable[str] | None, what: str) -> list[str] | None:
+    if targets is None:
+        return None
+    if not isinstance(targets, Iterable):
+        raise ArgumentTypeError(f"{what}: expected names such as ['spirv', 'cuda'], got {targets!r:.80}")
+    known = tuple(TARGETS)
+    numbers = {option(name, known, what) for name in ([targets] if isinstance(targets, str) else targets)}
+    if not numbers:
+        raise ArgumentError(f"{what}: expected at least one of {', '.join(known)}")
+    return [known[number] for number in sorted(numbers)]
+
+
+def file_stem(shader: Shader) -> str:
+    """Only ASCII letters, digits and underscores, so that it suits any file system and C."""
+    return stem(shader.name.removesuffix(".comp").removesuffix(".spv"), "shader")
+
+
+def write(shader: Shader, path: str, targets: list[str] | None) -> tuple[Json, Files]:
+    """A shader's description, and its files at `path` plus an ending.
+
+    A target that was asked for by name must succeed. Any other that cannot be written is listed with the reason.
+    """
+    written, refused, files = {}, {}, {}
+    for name in targets or TARGETS:
+        ending, write_target = TARGETS[name]
+        try:
+            content, known = write_target(shader, path.rpartition("/")[2])
+        except (UnsupportedError, UnavailableError) as error:
+            refused[name] = str(error).removeprefix(f"{shader.name}: ")
+            if targets:
+                raise type(error)(f"{shader.name}: cannot be exported as {name}: {refused[name]}") from None
+        else:
+            files[path + ending] = content.encode(errors="replace") if isinstance(content, str) else content
+            written[name] = {"file": path + ending} | known
+    made = {"needs": _describe.needs(shader), "targets": written, "refused": refused}
+    return _describe.interface(shader) | made, files
