@@ -1,13 +1,15 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: bench test lint shaders drivers tools
+.PHONY: bench test kompute lint shaders drivers tools
 
 bench: drivers .venv/installed
 	$(BIN)/python -m vkcompute.bench $(ARGS)
 
-test: tools .venv/installed-dev
+test: tools .venv/installed-dev kompute
 	$(BIN)/python -m pytest -n auto --maxprocesses 8 --dist loadfile $(ARGS)
+
+kompute: .venv/installed-kompute
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
@@ -29,3 +31,9 @@ drivers tools:
 .venv/installed-dev: .venv/installed
 	$(BIN)/pip install --quiet --editable ".[dev]"
 	touch $@
+
+# Only the Kompute example and peer need it, so outside CI the tests go on without it.
+.venv/installed-kompute: scripts/build-kompute.sh scripts/kompute.cmake | tools .venv/installed
+	sh scripts/build-kompute.sh $(BIN)/python .venv/wheels \
+		&& $(BIN)/pip install --quiet --no-deps --force-reinstall .venv/wheels/kp-*.whl && touch $@ \
+		|| { echo "Kompute could not be built, so its tests cannot run." >&2; [ -z "$$CI" ]; }

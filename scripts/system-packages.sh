@@ -9,9 +9,14 @@ arch="python vulkan-icd-loader vulkan-swrast pocl"
 brew="python vulkan-loader molten-vk"
 if [ "$1" = tools ]; then
     debian="$debian git glslang-tools spirv-tools vulkan-validationlayers oclgrind xvfb xdotool"
+    # To export shaders, and to build the example hosts and Kompute.
+    debian="$debian spirv-cross make cmake gcc g++ python3-dev libvulkan-dev libfmt-dev libjansson-dev"
+    debian="$debian libegl-dev libgl-dev libopengl-dev libegl-mesa0 libgl1-mesa-dri"
     fedora="$fedora glslang spirv-tools vulkan-validation-layers"
+    fedora="$fedora cmake gcc-c++ python3-devel vulkan-loader-devel fmt-devel jansson-devel libglvnd-devel"
     arch="$arch glslang spirv-tools vulkan-validation-layers"
-    brew="$brew glslang spirv-tools vulkan-validationlayers"
+    arch="$arch spirv-cross cmake gcc vulkan-headers fmt jansson libglvnd mesa"
+    brew="$brew glslang spirv-tools vulkan-validationlayers spirv-cross"
 fi
 
 if ! command -v apt-get >/dev/null; then

@@ -20,6 +20,7 @@ from vkcompute.runtime.device import Device
 
 _ON_CUDA, _ON_HOST = ("_npp", "_cub", "_cupy", "_torch"), ("_scipy", "_opencv", "_skimage")
 _ON_THE_WALL = ("_scipy", "_skimage")  # from NumPy to NumPy, a library on the host is a peer of a GPU too
+_ON_VULKAN = ("_kompute",)  # their `entries` also take the device's name
 
 
 class Entry(NamedTuple):
@@ -35,29 +36,42 @@ class Peers:
 
     def __init__(self, versions: dict[str, str]) -> None:
         self._versions = versions
-        self._known: dict[tuple[str, tuple[int, ...], int | None], list[PeerResult]] = {}
+        self._known: dict[tuple[str, tuple[int, ...], int | str | None], list[PeerResult]] = {}
 
     def beside(self, case: Case, problem: Problem, device: Device, effort: _timing.Effort) -> list[PeerResult]:
-        card = _cuda_number(device) if device.is_gpu else None
-        if device.is_gpu and card is None:
-            return []
-        key = (case.name, problem.inputs[0].shape, card)
-        if key not in self._known:
-            self._known[key] = list(self._time_all(case, problem, card, effort))
-        return self._known[key]
+        def timed(where: int | str | None, names: tuple[str, ...], place: "_Host", *more: str) -> list[PeerResult]:
+            key = (case.name, problem.inputs[0].shape, where)
+            if key not in self._known:
+                with place.current():
+                    self._known[key] = list(self._time_all(case, problem, names, place, effort, more))
+            return self._known[key]
 
-    def _time_all(self, case: Case, problem: Problem, card: int | None, effort: _timing.Effort) -> Iterator[PeerResult]:
-        place = _Host() if card is None else _Card(card)
-        with place.current():
-            names = _ON_HOST if card is None else (*_ON_CUDA, *(_ON_THE_WALL if case.clock == "wall" else ()))
-            for module in self._installed(names):
-                name = next(iter(module.VERSIONS))
-                try:
-                    for entry in module.entries(problem):
-                        name = entry.name
-                        yield _checked_timing(case, problem, entry, place, effort)
-                except Exception as error:  # another library's, of any type; it is reported beside the result
-                    yield PeerResult(name, None, f"{type(error).__name__}: {error}")
+        found = []
+        if not device.is_gpu:
+            found += timed(None, _ON_HOST, _Host())
+        elif (card := _cuda_number(device)) is not None:
+            found += timed(card, (*_ON_CUDA, *(_ON_THE_WALL if case.clock == "wall" else ())), _Card(card))
+        if case.name.startswith("engine/") and _same_model(device, "vulkan"):
+            found += timed(device.name, _ON_VULKAN, _Host(), device.name)
+        return found
+
+    def _time_all(
+        self,
+        case: Case,
+        problem: Problem,
+        names: tuple[str, ...],
+        place: "_Host",
+        effort: _timing.Effort,
+        more: tuple[str, ...],
+    ) -> Iterator[PeerResult]:
+        for module in self._installed(names):
+            name = next(iter(module.VERSIONS))
+            try:
+                for entry in module.entries(problem, *more):
+                    name = entry.name
+                    yield _checked_timing(case, problem, entry, place, effort)
+            except Exception as error:  # another library's, of any type; it is reported beside the result
+                yield PeerResult(name, None, f"{type(error).__name__}: {error}")
 
     def _installed(self, names: tuple[str, ...]) -> Iterator[ModuleType]:
         for name in names:
@@ -70,13 +84,18 @@ class Peers:
             yield module
 
 
-def _cuda_number(device: Device) -> int | None:
-    """CUDA's number for this card, or for one of the same model."""
+def _same_model(device: Device, api: str) -> Device | None:
+    """This card as an API lists it, or one of the same model."""
     try:
-        cards = [device] if device.api == "cuda" else registry.matching("cuda")
+        cards = [device] if device.api == api else registry.matching(api)
     except UnavailableError:
         return None
-    return next((int(card.id.partition(":")[2]) for card in cards if card.name == device.name), None)
+    return next((card for card in cards if card.name == device.name), None)
+
+
+def _cuda_number(device: Device) -> int | None:
+    card = _same_model(device, "cuda")
+    return int(card.id.partition(":")[2]) if card else None
 
 
 class _Host:
