@@ -11,8 +11,9 @@ import pytest
 from support import ROOT, python
 
 import vkcompute as vkc
+from vkcompute.toolchain.shader import shipped
 
-PAGES_WITH_CODE = ("engine", "filters", "checking", "meshes", "geo", "primitives")
+PAGES_WITH_CODE = ("engine", "filters", "checking", "meshes", "geo", "primitives", "embedding")
 
 
 def run(*arguments, **options):
@@ -21,7 +22,7 @@ def run(*arguments, **options):
     return done.stdout
 
 
-def test_a_wheel_runs_the_benchmark_with_no_compiler(tmp_path):
+def test_a_wheel_runs_the_benchmark_and_exports_with_no_compiler(tmp_path):
     (tmp_path / "ld").symlink_to(shutil.which("ld"))  # PoCL links with it
     bare = os.environ | {"PATH": str(tmp_path), "PYTHONPATH": str(tmp_path / "site")}
     run(sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path, cwd=ROOT, env=bare)
@@ -33,6 +34,8 @@ def test_a_wheel_runs_the_benchmark_with_no_compiler(tmp_path):
     assert [result["ok"] for result in json.loads((tmp_path / "a.json").read_text())["results"]] == [True] * len(
         vkc.devices()
     )
+    run(sys.executable, "-m", "vkcompute", "export", "image/box", "box", cwd=tmp_path, env=bare)
+    assert vkc.Shader.load(tmp_path / "box/image_box.comp").constants == shipped("image/box").constants
 
 
 def test_the_plugin_runs_a_test_on_each_device():

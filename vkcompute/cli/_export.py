@@ -1,12 +1,12 @@
 """`vkcompute export`."""
 
 import itertools
+import math
 import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any
 
-import numpy as np
 import typer
 from rich.table import Table
 
@@ -20,6 +20,7 @@ from vkcompute.errors import ArgumentError
 from vkcompute.image._launch import MODES
 from vkcompute.runtime import registry
 from vkcompute.runtime.array import Array, dtype_of
+from vkcompute.runtime.device import Device
 from vkcompute.runtime.kernel import check_support
 from vkcompute.toolchain.shader import Shader, shipped, shipped_names
 
@@ -134,7 +135,7 @@ def command(
     if name in _BUNDLES:
         source, usual, algorithm = ("image", "uint8", filtered) if kind == _FILTER else ("volume", "float32", surface)
         chosen = registry.device(device) if device else _portable.device()
-        data = chosen.empty(_shape(shape, source), _dtype(dtype or usual))
+        data = _input(chosen, shape, dtype or usual, source)
         with chosen.record() as steps:
             outputs = algorithm(data)
         manifest = export.bundle(steps, folder, inputs={source: data}, outputs=outputs, targets=targets)
@@ -149,22 +150,16 @@ def command(
     show(*_summary(manifest, folder))
 
 
-def _shape(text: str | None, what: str) -> tuple[int, ...]:
-    if text is None:
-        raise ArgumentError(
-            f"give the {what}'s shape, such as --shape {'480x640x3' if what == 'image' else '64x64x64'}"
-        )
-    sizes = _values.shape(text, "--shape")
-    if 0 in sizes:
-        raise ArgumentError(f"--shape: expected no size of 0, got {text}")
-    return sizes
-
-
-def _dtype(text: str) -> np.dtype:
-    dtype = dtype_of(text, "--dtype")
-    if dtype.shape:
-        raise ArgumentError(f"--dtype: expected a type of number, such as uint8; got {text!r}")
-    return dtype
+def _input(device: Device, shape: str | None, dtype: str, what: str) -> Array:
+    if shape is None:
+        example = "480x640x3" if what == "image" else "64x64x64"
+        raise ArgumentError(f"give the {what}'s shape, such as --shape {example}")
+    sizes, element, most = _values.shape(shape, "--shape"), dtype_of(dtype, "--dtype"), device.limits.allocation_bytes
+    if 0 in sizes or len(sizes) > 3:
+        raise ArgumentError(f"--shape: expected at most three axes, and no size of 0; got {shape}")
+    if (nbytes := math.prod(sizes) * element.itemsize) > most:
+        raise ArgumentError(f"--shape: {shape} takes {_text.size(nbytes)}, and a buffer holds up to {_text.size(most)}")
+    return device.empty(sizes, element)
 
 
 def _list(json: Path | None) -> None:
