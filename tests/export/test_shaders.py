@@ -54,6 +54,7 @@ def test_a_shipped_shader_is_exported_or_refused_with_the_reason(name, tmp_path)
     assert not targets["glsl"]["decompiled"] and described(alone(tmp_path)) == described(shader)
     assert validation_errors(file_of(tmp_path, "spirv").read_bytes()) == ""
     assert_is_c(file_of(tmp_path, "header"))
+    assert f".entry {targets['cuda']['entry']}(" in ptx_of(file_of(tmp_path, "cuda").read_text())
     used = [buffer.access != "none" for buffer in shader.buffers]
     for target in targets.keys() & {"opengl", "hlsl", "metal"}:
         assert all(slot["name"] for slot, is_used in zip(targets[target]["slots"], used, strict=False) if is_used)
@@ -188,6 +189,7 @@ def test_names_stay_text(tmp_path):
     ("name", "target", "reason"),
     [
         ("wide", "metal", "needs float64"),
+        ("wide", "hlsl", "a function on doubles"),
         ("narrow", "hlsl", "int8"),
         ("subgroup_clusters", "opencl", "subgroup_clustered"),
         ("subgroup_clusters", "opengl", "SPIRV-Cross: .*subgroup"),

@@ -38,6 +38,8 @@ def opengl(shader: Shader) -> tuple[str, Json]:
 def hlsl(shader: Shader) -> tuple[str, Json]:
     if lacking := sorted(feature for feature in shader.features if re.search("[a-z]8$|_atomic", feature)):
         raise UnsupportedError(f"needs {', '.join(lacking)}, which HLSL's shader model 6.2 lacks")
+    if _hlsl.rounds_doubles(shader._module):
+        raise UnsupportedError("calls a function on doubles, such as sqrt, that HLSL has only for floats")
     model = "62" if shader.features - {"scalar_layout"} else "50"
     options = ["--hlsl", "--shader-model", model, "--hlsl-force-storage-buffer-as-uav"]
     options += ["--hlsl-enable-16bit-types"] * (model == "62")

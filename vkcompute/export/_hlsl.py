@@ -2,6 +2,12 @@
 
 import re
 
+from vkcompute.toolchain.module import Module
+from vkcompute.toolchain.opcodes import Op
+from vkcompute.toolchain.types import Scalar, scalars_of
+
+_ON_DOUBLES = {4, 37, 40, 43, 50}  # of GLSL.std.450: abs, min, max, clamp and fma
+
 # GLSL's functions that it calls and does not define. $U and $I stand for uint and int, or for vectors of them.
 _WIDE = {
     "umulExtended": """\
@@ -33,6 +39,12 @@ $U usubBorrow($U a, $U b, out $U borrow)
     return a - b;
 }""",
 }
+
+
+def rounds_doubles(module: Module) -> bool:
+    """Whether a double goes through a function that HLSL would work out in float, with no error."""
+    calls = (words for op, words in module.instructions if op == Op.ExtInst and words[3] not in _ON_DOUBLES)
+    return any(Scalar("float", 64) in scalars_of(module.types[words[0]]) for words in calls)
 
 
 def mended(text: str, counts_binding: int) -> tuple[str, bool]:
