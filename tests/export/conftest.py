@@ -11,8 +11,8 @@ from toolchain.translate.tools import missing
 import vkcompute as vkc
 
 
-@pytest.fixture(autouse=True)
-def tools():
+@pytest.fixture
+def spirv_cross():
     shutil.which("spirv-cross") or missing("spirv-cross")
 
 
@@ -40,6 +40,8 @@ def pytest_generate_tests(metafunc):
 def replay(request, tmp_path):
     """`replay(folder, **inputs)` gives a bundle's outputs from its files alone, through each host in turn."""
     api, _, number = request.param.partition(":")
+    if api == "opengl_host":
+        request.getfixturevalue("spirv_cross")
     if number:
         run = functools.partial(by_opencl if api == "opencl" else by_cuda, vkc.device(request.param))
     else:

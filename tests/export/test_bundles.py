@@ -64,7 +64,7 @@ def test_a_bundle_of_format_1_still_replays(replay):
     assert_replays_every_kind_of_step(replay, FORMAT_1)
 
 
-def test_format_1_keeps_its_fields(tmp_path):
+def test_format_1_keeps_its_fields(spirv_cross, tmp_path):
     def assert_kept(old, new):
         if isinstance(old, dict):
             for key in old.keys() - {"generator", "files"}:

@@ -3,6 +3,7 @@
 import importlib.util
 import json
 import os
+import shutil
 import subprocess
 import sys
 
@@ -20,7 +21,7 @@ IMAGE = np.random.default_rng(1).integers(256, size=(37, 51, 3), dtype=np.uint8)
 
 def exported(factory, *arguments):
     folder = factory.mktemp("bundle")
-    targets = ["--target", "spirv,opengl,opencl,cuda"]
+    targets = ["--target", "spirv,opencl,cuda" + ",opengl" * bool(shutil.which("spirv-cross"))]
     assert cli.main(["export", arguments[0], str(folder), *arguments[1:], *targets]) == 0
     return folder
 

@@ -15,6 +15,8 @@ import vkcompute as vkc
 from vkcompute.export import _cross, _describe, _hlsl
 from vkcompute.toolchain.shader import shipped
 
+pytestmark = pytest.mark.usefixtures("spirv_cross")
+
 TARGETS = ["glsl", "spirv", "header", "cuda", "opencl", "opengl", "hlsl", "metal"]
 Y = "layout(binding = 0) buffer Y { float y[]; };"
 
