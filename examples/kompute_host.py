@@ -31,8 +31,8 @@ def run(folder: Path, image: np.ndarray, device: int = 0) -> np.ndarray:
     contents[source["buffer"]][source["offset"] :][: source["bytes"]] = np.frombuffer(image.tobytes(), np.uint8)
     manager = kp.Manager(device)
     tensors = [manager.tensor_t(content.view(np.uint32)) for content in contents]
-    sequence = manager.sequence()
-    sequence.eval(kp.OpTensorSyncDevice(tensors))
+    # A sequence each: kp puts no barrier between two shaders, and its command buffers may be recorded only once.
+    manager.sequence().eval(kp.OpTensorSyncDevice(tensors))
     for step in steps:
         algorithm = manager.algorithm(
             [tensors[span["buffer"]] for span in step["bindings"]],
@@ -41,8 +41,8 @@ def run(folder: Path, image: np.ndarray, device: int = 0) -> np.ndarray:
             np.empty(0, np.uint32),  # kp reads the push constants as this dtype; the shader's constants are already set
             np.array(step["push_constants"], np.uint32),
         )
-        sequence.eval(kp.OpAlgoDispatch(algorithm))  # each alone, since kp puts no barrier between two shaders' writes
-    sequence.eval(kp.OpTensorSyncLocal([tensors[result["buffer"]]]))
+        manager.sequence().eval(kp.OpAlgoDispatch(algorithm))
+    manager.sequence().eval(kp.OpTensorSyncLocal([tensors[result["buffer"]]]))
     data = tensors[result["buffer"]].data().tobytes()[result["offset"] :][: result["bytes"]]
     return np.frombuffer(data, result["dtype"]).reshape(result["shape"])
 
