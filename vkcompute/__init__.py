@@ -32,7 +32,7 @@ from vkcompute.runtime.sequence import Sequence, Timer
 from vkcompute.toolchain.shader import Shader
 
 if TYPE_CHECKING:
-    from vkcompute import check, geo, image, mesh, primitives
+    from vkcompute import check, geo, image, mesh, primitives, render
 
 __all__ = [
     "ArgumentError",
@@ -64,6 +64,7 @@ __all__ = [
     "image",
     "mesh",
     "primitives",
+    "render",
 ]
 
 

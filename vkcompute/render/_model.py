@@ -1,0 +1,161 @@
+"""What things are made of: triangles and materials."""
+
+from dataclasses import KW_ONLY, dataclass
+from typing import Any
+
+import numpy as np
+
+from vkcompute._files import PathLike
+from vkcompute.errors import ArgumentError, ArgumentTypeError
+from vkcompute.render._fields import (
+    LARGEST,
+    Check,
+    Checked,
+    Triple,
+    albedo,
+    between,
+    checked,
+    frozen,
+    instance_of,
+    list_of,
+    optional,
+    radiance,
+)
+from vkcompute.runtime.array import Array, host_array
+
+_LARGEST_TEXTURE = 16384
+
+
+def _srgb_bytes(values: np.ndarray, what: str) -> np.ndarray:
+    """Of unsigned integers of any width, or floats from 0 to 1."""
+    if values.dtype.kind not in "ufb":
+        raise ArgumentTypeError(f"{what}: expected uint8, uint16 or floats from 0 to 1, got {values.dtype}")
+    if values.dtype.kind == "f" and not ((values >= 0) & (values <= 1)).all():
+        raise ArgumentError(f"{what}: expected floats from 0 to 1, got {values.min():g} to {values.max():g}")
+    if values.dtype != np.uint8:
+        values = np.rint(values * np.float32(255 / (np.iinfo(values.dtype).max if values.dtype.kind == "u" else 1)))
+    return frozen(values, np.uint8)
+
+
+def _texture(value: Any, what: str) -> np.ndarray:
+    pixels = host_array(value, what)
+    if pixels.ndim not in (2, 3) or not 0 < np.atleast_3d(pixels).shape[2] <= 4 or not pixels.size:
+        raise ArgumentError(f"{what}: expected an image of shape (H, W) or (H, W, 1 to 4), got {pixels.shape}")
+    if max(pixels.shape) > _LARGEST_TEXTURE:
+        raise ArgumentError(f"{what}: expected at most {_LARGEST_TEXTURE:,} pixels a side, got {pixels.shape}")
+    pixels = np.atleast_3d(pixels)
+    return _srgb_bytes(pixels[..., :3] if pixels.shape[2] > 2 else pixels[..., [0, 0, 0]], what)
+
+
+@dataclass(eq=False)
+class Material(Checked):
+    """Colours are linear, and a texture is sRGB. What is neither passed on nor mirrored is scattered."""
+
+    color: Triple = checked(albedo, (0.8, 0.8, 0.8))
+    _: KW_ONLY
+    texture: Any = checked(optional(_texture), None, repr=False)  # multiplies the colour; its bottom row is v = 0
+    specular: float = checked(between(0), 0.0)  # the strength of highlights
+    shininess: float = checked(between(1, 10_000), 50.0)  # Blinn's exponent
+    reflectance: float = checked(between(0, 1), 0.0)  # the share that is a mirror, of what is not glass
+    transparency: float = checked(between(0, 1), 0.0)  # the share that is glass
+    ior: float = checked(between(0.1, 10), 1.5)  # of the inside, over that of the outside
+    emission: Triple = checked(radiance, (0.0, 0.0, 0.0))  # which lights nothing else
+
+
+def _rows(columns: int, kinds: str, on_device: tuple[str, ...] = ()) -> Check:
+    def check(value: Any, what: str) -> np.ndarray | Array:
+        data = value if isinstance(value, Array) and on_device else host_array(value, what)
+        if isinstance(data, np.ndarray) and data.shape in ((0,), (0, columns)):
+            return frozen(data.reshape(0, columns), np.float32 if "f" in kinds else np.int32)
+        if data.ndim != 2 or data.shape[1] != columns:
+            raise ArgumentError(f"{what}: expected shape (N, {columns}), got {data.shape}")
+        if isinstance(data, Array):
+            if data.dtype.name not in on_device:
+                raise ArgumentTypeError(f"{what}: expected {' or '.join(on_device)} on a device, got {data.dtype}")
+            return data[...]  # a new object, so that setting an array again counts as a change
+        if data.dtype.kind not in kinds:
+            raise ArgumentTypeError(f"{what}: expected {'numbers' if 'f' in kinds else 'integers'}, got {data.dtype}")
+        return frozen(data, np.float64 if "f" in kinds and data.dtype != np.float32 else data.dtype.newbyteorder("="))
+
+    return check
+
+
+def vertex_rows(value: Any, what: str) -> np.ndarray | Array:
+    data = _rows(3, "iuf", ("float32",))(value, what)
+    if isinstance(data, np.ndarray) and (largest := np.abs(data).max(initial=0, where=np.isfinite(data))) > LARGEST:
+        raise ArgumentError(f"{what}: expected coordinates within ±{LARGEST:g}, got {largest:g}")
+    return data
+
+
+face_rows = _rows(3, "iu", ("int32", "uint32"))
+
+
+def check_indices(indices: np.ndarray | Array, count: int, what: str) -> None:
+    """On a device they are not read back: a triangle with an index out of range is left out."""
+    if isinstance(indices, np.ndarray) and indices.size and not 0 <= indices.min() <= indices.max() < count:
+        raise ArgumentError(f"{what}: expected indices from 0 to {count - 1}, got {indices.min()} to {indices.max()}")
+
+
+def _colors(value: Any, what: str) -> np.ndarray:
+    colors = host_array(value, what)
+    if colors.ndim != 2 or colors.shape[1] not in (3, 4):
+        raise ArgumentError(f"{what}: expected shape (N, 3) or (N, 4), got {colors.shape}")
+    return _srgb_bytes(colors[:, :3], what)
+
+
+def _choices(value: Any, what: str) -> np.ndarray:
+    numbers = host_array(value, what)
+    if numbers.ndim != 1 or (numbers.size and numbers.dtype.kind not in "iu"):
+        raise ArgumentError(f"{what}: expected an integer for each face, got {numbers.dtype} of shape {numbers.shape}")
+    return frozen(numbers, np.int64)
+
+
+@dataclass(eq=False, repr=False)
+class Model(Checked):
+    """Triangles, anticlockwise seen from outside, which any number of objects may share. Set `vertices` to deform it.
+
+    Host arrays are copied. Vertices, faces and normals may instead be on the device that renders them.
+    """
+
+    vertices: Any = checked(vertex_rows)
+    faces: Any = checked(face_rows)
+    _: KW_ONLY
+    normals: Any = checked(optional(_rows(3, "iuf", ("float32",))), None)
+    uvs: Any = checked(optional(_rows(2, "iuf")), None)
+    colors: Any = checked(optional(_colors), None)  # sRGB for each vertex, which multiplies the material's
+    materials: list[Material] = checked(list_of(instance_of(Material)), ())
+    face_materials: Any = checked(optional(_choices), None)  # indices into `materials`; without them, the first
+    smooth: bool = checked(instance_of(bool), True)  # without `normals`: work them out, keeping creases sharp
+
+    def __post_init__(self) -> None:
+        self._check_counts()
+        self._check_indices()
+
+    def __repr__(self) -> str:
+        return f"<Model of {len(self.faces):,} triangles>"
+
+    @staticmethod
+    def load(path: PathLike) -> "Model":
+        """All of an FBX, OBJ, glTF, PLY or STL file, with its nodes in their places and +y up."""
+        from vkcompute.render._formats import read_model
+
+        return read_model(path)
+
+    @staticmethod
+    def shape(name: str) -> "Model":
+        """A built-in shape, such as "sphere", "box" or "plane", that reaches from -1 to 1."""
+        from vkcompute.render._shapes import shape
+
+        return shape(name)
+
+    def _check_counts(self) -> None:
+        """Fields are set one at a time, so a renderer asks again before it uses them."""
+        for name, per in (*((name, "vertices") for name in ("normals", "uvs", "colors")), ("face_materials", "faces")):
+            rows, count = getattr(self, name), len(getattr(self, per))
+            if rows is not None and len(rows) != count:
+                raise ArgumentError(f"Model: {name}: expected one for each of {count:,} {per}, got {len(rows):,}")
+
+    def _check_indices(self) -> None:
+        check_indices(self.faces, len(self.vertices), "Model: faces")
+        if self.face_materials is not None:
+            check_indices(self.face_materials, max(len(self.materials), 1), "Model: face_materials")

@@ -1,0 +1,209 @@
+"""A scene: objects, a camera and lights. Any of their values may be set between frames."""
+
+import itertools
+import math
+from dataclasses import KW_ONLY, dataclass
+from typing import Any
+
+import numpy as np
+
+from vkcompute._arguments import real_numbers, whole_number
+from vkcompute._files import PathLike
+from vkcompute.errors import ArgumentError
+from vkcompute.mesh import Mesh
+from vkcompute.render._fields import (
+    Checked,
+    Triple,
+    between,
+    checked,
+    frozen,
+    heading,
+    instance_of,
+    list_of,
+    optional,
+    radiance,
+    triple,
+)
+from vkcompute.render._keyframes import Keyframes, keyframes_of, value_at
+from vkcompute.render._model import Material, Model
+
+MOST_BOUNCES, MOST_LIGHTS = 16, 64
+_FOV = between(0.01, 179)
+_FRAMED_FROM = np.array([0.45, 0.35, 1.0]) / math.hypot(0.45, 0.35, 1.0)
+
+
+@dataclass(eq=False)
+class Camera(Checked):
+    position: Triple = checked(triple)
+    target: Triple = checked(triple, (0.0, 0.0, 0.0))
+    _: KW_ONLY
+    up: Triple = checked(heading, (0.0, 1.0, 0.0))
+    fov: float = checked(_FOV, 40.0)  # degrees from the image's top to its bottom
+    keyframes: Keyframes = checked(keyframes_of(position=triple, target=triple, up=heading, fov=_FOV), ())
+
+    def __post_init__(self) -> None:
+        self._axes(0.0)
+
+    def _axes(self, time: float) -> np.ndarray:
+        """Unit rows: to the right, upwards and ahead. Looking along `up`, the image's top is towards -z, or else +y."""
+        position, target, up = (np.array(value_at(self, name, time)) for name in ("position", "target", "up"))
+        if not (distance := math.hypot(*(target - position))):
+            raise ArgumentError(f"Camera: position and target are both {tuple(target.tolist())}; set them apart")
+        ahead = (target - position) / distance
+        rights = (np.cross(ahead, top) for top in (up / (math.hypot(*up) or 1), (0, 0, -1), (0, 1, 0)))
+        right = next(right / size for right in rights if (size := math.hypot(*right)) > 1e-9)
+        return np.array([right, np.cross(right, ahead), ahead])
+
+
+@dataclass(eq=False)
+class Light(Checked):
+    """A point at `position`, or a sun whose light travels along `direction`. An intensity of 1 shows white as white."""
+
+    position: Triple | None = checked(optional(triple), None)
+    _: KW_ONLY
+    direction: Triple | None = checked(optional(heading), None)
+    color: Triple = checked(radiance, (1.0, 1.0, 1.0))
+    intensity: float = checked(between(0), 1.0)
+    falloff: float | None = checked(optional(between(1e-12)), None)  # a point's distance of `intensity`, under 1 / r²
+    keyframes: Keyframes = checked(
+        keyframes_of(position=triple, direction=heading, color=radiance, intensity=between(0)), ()
+    )
+
+    def __post_init__(self) -> None:
+        self._place(0.0)
+
+    def _place(self, time: float) -> tuple[np.ndarray, bool]:
+        """Its position or direction, and whether that is a position."""
+        position, direction = value_at(self, "position", time), value_at(self, "direction", time)
+        if (position is None) == (direction is None):
+            got = "neither" if position is None else "both"
+            raise ArgumentError(f"Light: expected either a position or a direction, got {got}")
+        return np.array(direction if position is None else position), position is not None
+
+
+def _model(value: Any, what: str) -> Model:
+    if isinstance(value, Mesh):
+        return Model(value.vertices, value.faces, normals=value.normals)
+    return instance_of(Model)(value, what)
+
+
+def _affine(value: Any, what: str) -> np.ndarray:
+    matrix = real_numbers(value, (4, 4), what)
+    if matrix[3].tolist() != [0, 0, 0, 1]:
+        raise ArgumentError(f"{what}: expected the last row to be 0 0 0 1, got {matrix[3].tolist()}")
+    return frozen(matrix)
+
+
+@dataclass(eq=False)
+class Object(Checked):
+    """A model in its place: through `matrix`, then scaled, turned about x, y and z in that order, and moved."""
+
+    model: Model = checked(_model)  # or a `vkc.mesh.Mesh`
+    material: Material | None = checked(optional(instance_of(Material)), None)  # in the place of the model's own
+    _: KW_ONLY
+    name: str = checked(instance_of(str), "")
+    translate: Triple = checked(triple, (0.0, 0.0, 0.0))
+    rotate: Triple = checked(triple, (0.0, 0.0, 0.0))  # degrees
+    scale: Triple | float = checked(triple, (1.0, 1.0, 1.0))
+    matrix: Any = checked(optional(_affine), None)
+    keyframes: Keyframes = checked(keyframes_of(translate=triple, rotate=triple, scale=triple), ())
+
+
+def matrices(objects: list[Object], time: float) -> np.ndarray:
+    """From each model's coordinates to the scene's."""
+    names = ("translate", "rotate", "scale")
+    values = np.array([[value_at(part, name, time) for name in names] for part in objects]).reshape(-1, 3, 3)
+    result = np.tile(np.eye(4), (len(objects), 1, 1))
+    result[:, range(3), range(3)] = values[:, 2]
+    cosines, sines = (turn(np.radians(values[:, 1, :, None])) for turn in (np.cos, np.sin))
+    for axis in range(3):
+        first, second, cosine, sine = (
+            result[:, (axis + 1) % 3],
+            result[:, (axis + 2) % 3],
+            cosines[:, axis],
+            sines[:, axis],
+        )
+        first[...], second[...] = cosine * first - sine * second, sine * first + cosine * second
+    result[:, :3, 3] = values[:, 0]
+    for matrix, part in zip(result, objects, strict=True):
+        if part.matrix is not None:
+            matrix[...] = matrix @ part.matrix
+    return result
+
+
+def _object(value: Any, what: str) -> Object:
+    return Object(value) if isinstance(value, Model | Mesh) else instance_of(Object)(value, what)
+
+
+def _lights(value: Any, what: str) -> list[Light]:
+    if len(lights := list_of(instance_of(Light))(value, what)) > MOST_LIGHTS:
+        raise ArgumentError(f"{what}: expected at most {MOST_LIGHTS}, got {len(lights):,}")
+    return lights
+
+
+@dataclass(eq=False, init=False)
+class Scene(Checked):
+    """Without a camera, one frames all the objects. Without lights, two suns stand behind the camera."""
+
+    objects: list[Object] = checked(list_of(_object))  # a bare Model or Mesh stands for an Object of it
+    camera: Camera = checked(instance_of(Camera))
+    lights: list[Light] = checked(_lights)
+    background: Triple = checked(radiance)
+    sky: Triple | None = checked(optional(radiance))  # towards +y, into which the background fades from the horizon
+    ambient: Triple = checked(radiance)
+    depth: int = checked(lambda value, what: whole_number(value, 0, MOST_BOUNCES, what))  # bounces of a ray
+
+    def __init__(
+        self,
+        objects: Any = (),
+        camera: Camera | None = None,
+        lights: Any = None,
+        *,
+        background: Any = (0.02, 0.025, 0.035),
+        sky: Any = None,
+        ambient: Any = 0.1,
+        depth: int = 6,
+    ) -> None:
+        self.objects, self.background, self.sky, self.ambient, self.depth = objects, background, sky, ambient, depth
+        self.camera = self._framing() if camera is None else camera
+        right, up, ahead = self.camera._axes(0.0)
+        key, fill = ahead + 0.6 * right - 0.9 * up, ahead - 0.9 * right - 0.1 * up
+        self.lights = (
+            [Light(direction=key, intensity=0.8), Light(direction=fill, intensity=0.3)] if lights is None else lights
+        )
+
+    @staticmethod
+    def load(path: PathLike) -> "Scene":
+        """A scene file, or a model's file, which is then framed and lit."""
+        from vkcompute.render._formats import read_scene
+
+        return read_scene(path)
+
+    @property
+    def duration(self) -> float:
+        """The time of the last keyframe."""
+        parts: list[Any] = [self.camera, *self.lights, *self.objects]
+        return max((part.keyframes[-1]["time"] for part in parts if part.keyframes), default=0.0)
+
+    def _corners(self, time: float = 0.0) -> np.ndarray:
+        """Of the box round each object's model, in the scene."""
+        boxes = {}
+        for model in dict.fromkeys(part.model for part in self.objects):
+            points, faces = np.asarray(model.vertices), np.asarray(model.faces).reshape(-1)
+            is_used = np.zeros(len(points), bool)
+            is_used[faces[(faces >= 0) & (faces < len(points))]] = True
+            points = points[is_used & np.isfinite(points).all(axis=1)]
+            ends = zip(points.min(axis=0), points.max(axis=0), strict=True) if len(points) else [[]]
+            boxes[model] = np.array(list(itertools.product(*ends, [1.0]))).reshape(-1, 4)
+        placed = zip(self.objects, matrices(self.objects, time), strict=True)
+        return np.concatenate([np.empty((0, 3)), *(boxes[part.model] @ matrix[:3].T for part, matrix in placed)])
+
+    def _framing(self) -> Camera:
+        """As near as shows every corner in a square image."""
+        corners = self._corners()
+        middle = (corners.min(axis=0) + corners.max(axis=0)) / 2 if len(corners) else np.zeros(3)
+        camera = Camera(_FRAMED_FROM)
+        x, y, z = camera._axes(0.0) @ (corners - middle).T
+        distance = (1.05 * np.maximum(abs(x), abs(y)) / math.tan(math.radians(camera.fov) / 2) - z).max(initial=0)
+        camera.position, camera.target = middle + (distance or 1) * _FRAMED_FROM, middle
+        return camera
