@@ -1,0 +1,216 @@
+"""Scene files. Their keys are the fields of the scene's classes, which also check the values."""
+
+import contextlib
+import dataclasses
+import os
+from collections.abc import Callable, Collection, Iterator
+from pathlib import Path
+from typing import Any
+
+from vkcompute import _text
+from vkcompute._arguments import whole_number
+from vkcompute.errors import ArgumentError, ArgumentTypeError, Error
+from vkcompute.render._fields import albedo
+from vkcompute.render._formats import libconfig, textures
+from vkcompute.render._formats.libconfig import Setting
+from vkcompute.render._model import Material, Model
+from vkcompute.render._scene import Camera, Light, Object, Scene
+from vkcompute.render._shapes import SHAPES
+
+VERSION, MOST_SQUARES = 1, 256
+
+_Reader = Callable[[Setting], Any]
+
+
+def read(path: Path, read_model: Callable[[Path], Model]) -> Scene:
+    top = libconfig.read(path)
+    if version := top.value.get("version"):
+        with _blaming(version):
+            if whole_number(_plain(version), 1, 2**31, "") > VERSION:
+                raise ArgumentError(f"is {version.value}, and this vkcompute reads up to {VERSION}; upgrade it")
+    settings = _group(top, ["version", *Scene.__dataclass_fields__, "materials"])
+    settings.pop("version", None)
+    library = _Library(read_model)
+    if materials := settings.pop("materials", None):
+        library.named = {name: library.material(each) for name, each in _group(materials).items()}
+    return _built(
+        Scene,
+        top,
+        settings,
+        camera=_camera,
+        lights=lambda lights: [_part(Light, each) for each in _list(lights)],
+        objects=lambda objects: [library.object(each) for each in _list(objects)],
+    )
+
+
+@contextlib.contextmanager
+def _blaming(setting: Setting) -> Iterator[None]:
+    """Puts the file, line and key before the message of a check that was given no name, or of a file's reader."""
+    try:
+        yield
+    except (ArgumentError, ArgumentTypeError) as error:
+        raise setting.error(str(error).removeprefix("[0]").removeprefix(": ")) from None
+    except Error as error:
+        if str(error).startswith(f"{setting.path}, line "):
+            raise
+        raise type(error)(f"{setting}: {error}") from None
+
+
+def _described(setting: Setting) -> str:
+    return {dict: "a group", list: "a list"}.get(type(setting.value)) or f"{setting.value!r:.80}"
+
+
+def _group(setting: Setting, known: Collection[str] | None = None) -> dict[str, Setting]:
+    if not isinstance(setting.value, dict):
+        raise setting.error(f"expected a group, {{ key = value; ... }}, got {_described(setting)}")
+    for name, each in setting.value.items():
+        if known is not None and name not in known:
+            raise each.error(f"unknown key; {_text.choices(name, known)}")
+    return dict(setting.value)
+
+
+def _list(setting: Setting) -> list[Setting]:
+    if not isinstance(setting.value, list):
+        raise setting.error(f"expected a list, ( {{ ... }}, {{ ... }} ), got {_described(setting)}")
+    return setting.value
+
+
+def _plain(setting: Setting) -> Any:
+    if isinstance(setting.value, dict | bool):
+        raise setting.error(f"expected numbers or a string, got {_described(setting)}")
+    return [_plain(each) for each in setting.value] if isinstance(setting.value, list) else setting.value
+
+
+def _one_of(setting: Setting, known: Collection[str], kind: str) -> str:
+    if not isinstance(setting.value, str):
+        raise setting.error(f"expected the name of a {kind} in double quotes, got {_described(setting)}")
+    if setting.value not in known:
+        raise setting.error(f"unknown {kind} {setting.value!r:.80}; {_text.choices(setting.value, known)}")
+    return setting.value
+
+
+def _check(kind: Any, name: str, value: Any, setting: Setting) -> None:
+    with _blaming(setting):
+        kind.__dataclass_fields__[name].metadata["check"](value, "")
+
+
+def _built(kind: Any, whole: Setting, settings: dict[str, Setting], **readers: _Reader) -> Any:
+    values = {name: readers.get(name, _plain)(setting) for name, setting in settings.items()}
+    try:
+        return kind(**values)
+    except (ArgumentError, ArgumentTypeError) as error:
+        for name, value in values.items():
+            _check(kind, name, value, settings[name])
+        raise whole.error(str(error).removeprefix(f"{kind.__name__}: ")) from None
+
+
+def _part(kind: Any, setting: Setting) -> Any:
+    settings = _group(setting, kind.__dataclass_fields__)
+    if kind is Camera and "position" not in settings:
+        raise setting.error("lacks the key 'position'")
+    return _built(kind, setting, settings, keyframes=lambda keys: _keyframes(kind, keys))
+
+
+def _camera(setting: Setting) -> Camera:
+    camera = _part(Camera, setting)
+    for key in camera.keyframes:
+        try:
+            camera._axes(key["time"])
+        except ArgumentError as error:
+            raise setting.error(f"at the time {key['time']:g}: {str(error).removeprefix('Camera: ')}") from None
+    return camera
+
+
+def _keyframes(kind: Any, setting: Setting) -> list[dict[str, Any]]:
+    keys = []
+    for key in _list(setting):
+        settings = _group(key)
+        values = {name: _plain(each) for name, each in settings.items()}
+        for name, each in settings.items():
+            _check(kind, "keyframes", [{"time": 0, name: values[name]}], dataclasses.replace(each, key=key.key))
+        if "time" not in values:
+            raise key.error("lacks the key 'time'")
+        keys.append(values)
+    return keys
+
+
+def _checker(setting: Setting) -> Any:
+    settings = _group(setting, ("checker", "squares"))
+    if "checker" not in settings:
+        raise setting.error("lacks the key 'checker'")
+    pair, squares = settings["checker"], settings.get("squares", dataclasses.replace(setting, value=8))
+    if not isinstance(pair.value, list) or len(pair.value) != 2:
+        raise pair.error("expected two colours, such as ([1, 1, 1], [0.1, 0.1, 0.1])")
+    with _blaming(pair):
+        first, second = (albedo(color, "") for color in _plain(pair))
+    with _blaming(squares):
+        counts = _plain(squares) if isinstance(squares.value, list) else [_plain(squares)] * 2
+        if len(counts) != 2:
+            raise ArgumentError(f"expected one count, or two, got {len(counts)}")
+        across, up = (whole_number(count, 1, MOST_SQUARES, "") for count in counts)
+    return textures.checker(first, second, across, up)
+
+
+class _Library:
+    """What objects share: each model, shape and material is made once."""
+
+    def __init__(self, read_model: Callable[[Path], Model]) -> None:
+        self.read_model = read_model
+        self.named: dict[str, Material] = {}
+        self.materials: dict[Any, Material] = {}
+        self.models: dict[str, Model] = {}
+
+    def object(self, setting: Setting) -> Object:
+        settings = _group(setting, ["shape", *Object.__dataclass_fields__])
+        if ("shape" in settings) == ("model" in settings):
+            raise setting.error(
+                f"expected either a model or a shape, got {'both' if 'shape' in settings else 'neither'}"
+            )
+        read_model = self._shape if "shape" in settings else self._model
+        settings["model"] = settings.pop("shape", None) or settings["model"]
+        return _built(
+            Object,
+            setting,
+            settings,
+            model=read_model,
+            material=self._chosen,
+            keyframes=lambda keys: _keyframes(Object, keys),
+        )
+
+    def material(self, setting: Setting) -> Material:
+        settings = _group(setting, Material.__dataclass_fields__)
+        if (content := _content(setting)) not in self.materials:
+            self.materials[content] = _built(Material, setting, settings, texture=_texture)
+        return self.materials[content]
+
+    def _chosen(self, setting: Setting) -> Material:
+        is_inline = isinstance(setting.value, dict)
+        return self.material(setting) if is_inline else self.named[_one_of(setting, self.named, "material")]
+
+    def _shape(self, setting: Setting) -> Model:
+        if (name := _one_of(setting, SHAPES, "shape")) not in self.models:
+            self.models[name] = SHAPES[name]()
+        return self.models[name]
+
+    def _model(self, setting: Setting) -> Model:
+        if (real := os.path.realpath(path := setting.file())) not in self.models:
+            with _blaming(setting):
+                self.models[real] = self.read_model(path)
+        return self.models[real]
+
+
+def _content(setting: Setting) -> Any:
+    """Equal for settings that mean the same."""
+    if isinstance(setting.value, dict):
+        return frozenset((name, _content(each)) for name, each in setting.value.items())
+    return (
+        tuple(map(_content, setting.value)) if isinstance(setting.value, list) else (repr(setting.value), setting.path)
+    )
+
+
+def _texture(setting: Setting) -> Any:
+    if isinstance(setting.value, dict):
+        return _checker(setting)
+    path = setting.file()
+    with _blaming(setting):
+        return textures.photo(path)
