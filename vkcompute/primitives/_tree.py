@@ -47,6 +47,15 @@ def curve_order(points: Array, axes: int, rounds: int) -> Array:
     return order
 
 
+def join_boxes(boxes: Array) -> None:
+    """Fill in a pyramid of boxes from its bottom row. Box i, of two rows, is round boxes 2i and 2i + 1."""
+    join, nodes = kernel(boxes.device, "primitives/tree_boxes"), len(boxes) // 4
+    unread = boxes.device.empty((0, 4), np.uint32)
+    while levels := min(3, nodes.bit_length() - 1):
+        nodes >>= levels
+        join(nodes, unread, boxes, count=0, nodes=nodes, levels=levels)
+
+
 class Tree:
     """`points` is float32 with `axes` columns, or with twice as many: each point, and then its remainder."""
 
@@ -61,11 +70,9 @@ class Tree:
         lay_out = kernel(device, "primitives/tree_points")
         lay_out(places, points, self.order, self.sorted, self._remainders, count=count, axes=axes, width=width)
         self.boxes = device.empty((4 * self.leaves, 4), np.uint32)
-        join, nodes = kernel(device, "primitives/tree_boxes"), self.leaves
-        join(nodes, self.sorted, self.boxes, count=count, nodes=nodes, levels=0)
-        while levels := min(3, nodes.bit_length() - 1):
-            nodes >>= levels
-            join(nodes, self.sorted, self.boxes, count=count, nodes=nodes, levels=levels)
+        join = kernel(device, "primitives/tree_boxes")
+        join(self.leaves, self.sorted, self.boxes, count=count, nodes=self.leaves, levels=0)
+        join_boxes(self.boxes)
 
     def branches(self, k: int = 1) -> range:
         """The nodes from which a search is launched in turn."""

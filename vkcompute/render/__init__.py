@@ -1,6 +1,22 @@
 """Ray tracing: pictures of moving scenes, and the ray query alone."""
 
+from vkcompute.render._intersect import Hierarchy, Hits, intersect
 from vkcompute.render._model import Material, Model
+from vkcompute.render._renderer import Layers, Pick, Renderer, render
 from vkcompute.render._scene import Camera, Light, Object, Scene
 
-__all__ = ["Camera", "Light", "Material", "Model", "Object", "Scene"]
+__all__ = [
+    "Camera",
+    "Hierarchy",
+    "Hits",
+    "Layers",
+    "Light",
+    "Material",
+    "Model",
+    "Object",
+    "Pick",
+    "Renderer",
+    "Scene",
+    "intersect",
+    "render",
+]

@@ -150,6 +150,7 @@ class Model(Checked):
 
     def _check_counts(self) -> None:
         """Fields are set one at a time, so a renderer asks again before it uses them."""
+        list_of(instance_of(Material))(self.materials, "Model: materials")
         for name, per in (*((name, "vertices") for name in ("normals", "uvs", "colors")), ("face_materials", "faces")):
             rows, count = getattr(self, name), len(getattr(self, per))
             if rows is not None and len(rows) != count:

@@ -185,6 +185,11 @@ class Scene(Checked):
         parts: list[Any] = [self.camera, *self.lights, *self.objects]
         return max((part.keyframes[-1]["time"] for part in parts if part.keyframes), default=0.0)
 
+    def _check_lists(self) -> None:
+        """They may have been added to since they were set. They stay the same lists."""
+        self.objects[:] = list_of(_object)(self.objects, "Scene: objects")
+        _lights(self.lights, "Scene: lights")
+
     def _corners(self, time: float = 0.0) -> np.ndarray:
         """Of the box round each object's model, in the scene."""
         boxes = {}

@@ -1,0 +1,131 @@
+// Finding what a ray hits. With INSTANCES defined, the root's tree is over instances, each with a tree of its own.
+//
+// No ray slips between triangles. After Woop, Benthin and Wald (2013), corners are sheared so that the ray is an axis,
+// and two triangles then work out the very same number for the edge that they share. Boxes are tested with room for
+// all rounding, so none hides a triangle that would have been hit.
+
+#include "../common/floats.glsl"
+#include "hierarchy.glsl"
+
+layout(binding = 0) readonly buffer Nodes { uvec4 nodes[]; };
+layout(binding = 1) readonly buffer Triangles { uvec4 triangles[]; };
+
+// The stack holds at most one link for each level, and build_spans bounds the levels, so it cannot overflow.
+#ifdef INSTANCES
+#include "records.glsl"
+const uint STACK = 248u;
+#else
+const uint STACK = 124u;
+#endif
+const uint LEAVE = NONE - 1u;  // on the stack: the instance ends here
+const float FAR = 1e37, SLACK = 1.0 / 1048576.0;
+
+struct Hit {
+    float distance;  // in lengths of the ray's direction
+    uint place;      // of the triangle, or NONE
+    uint face, instance;
+    vec2 weights;  // of the second and third corners
+};
+
+Hit nothing_within(float distance) { return Hit(distance, NONE, NONE, NONE, vec2(0.0)); }
+
+// The planes of a box are met at `corner * inverse + start`.
+struct Slabs { vec3 inverse, low_start, high_start; };
+
+Slabs slabs_of(vec3 origin, vec3 ray) {
+    vec3 size = abs(ray);
+    vec3 inverse = 1.0 / max(size, 1e-18 * max(max(size.x, size.y), size.z)), room = 0.5 * SLACK * abs(origin);
+    inverse = mix(inverse, -inverse, lessThan(ray, vec3(0.0)));
+    return Slabs(inverse, -(origin + room) * inverse, -(origin - room) * inverse);
+}
+
+bool meets(Slabs slabs, uvec4 low, uvec4 high, float near, float far, out float entry) {
+    vec3 a = uintBitsToFloat(low.xyz) * slabs.inverse + slabs.low_start;
+    vec3 b = uintBitsToFloat(high.xyz) * slabs.inverse + slabs.high_start;
+    vec3 entries = min(a, b), exits = max(a, b);
+    entry = max(max(entries.x, entries.y), max(entries.z, near));
+    return entry <= min(min(exits.x, exits.y), min(exits.z, far)) * (1.0 + 2.0 * SLACK);
+}
+
+// A point's dot products with these, from the origin, are where it lies beside the ray and how far along.
+struct Shear { vec3 origin, x, y, along; };
+
+Shear shear_of(vec3 origin, vec3 ray) {
+    vec3 size = abs(ray);
+    bool is_x = size.x >= max(size.y, size.z), is_y = !is_x && size.y >= size.z;
+    vec3 slopes = -ray / (is_x ? ray.x : is_y ? ray.y : ray.z);
+    vec3 x = is_x ? vec3(slopes.y, 1.0, 0.0) : is_y ? vec3(1.0, slopes.x, 0.0) : vec3(1.0, 0.0, slopes.x);
+    vec3 y = is_x ? vec3(slopes.z, 0.0, 1.0) : is_y ? vec3(0.0, slopes.z, 1.0) : vec3(0.0, 1.0, slopes.y);
+    return Shear(origin, x, y, ray / dot(ray, ray));
+}
+
+void test_triangle(Shear ray, uint place, uint instance, float near, inout Hit hit) {
+    uvec4 first = triangles[3u * place];
+    precise vec3 a = uintBitsToFloat(first.xyz) - ray.origin;
+    precise vec3 b = uintBitsToFloat(triangles[3u * place + 1u].xyz) - ray.origin;
+    precise vec3 c = uintBitsToFloat(triangles[3u * place + 2u].xyz) - ray.origin;
+    vec3 xs = vec3(a.x, b.x, c.x), ys = vec3(a.y, b.y, c.y), zs = vec3(a.z, b.z, c.z);
+    precise vec3 x = fma(xs, ray.x.xxx, fma(ys, ray.x.yyy, zs * ray.x.z));
+    precise vec3 y = fma(xs, ray.y.xxx, fma(ys, ray.y.yyy, zs * ray.y.z));
+    precise vec3 edges = x.yzx * y.zxy - y.yzx * x.zxy;  // rounding can make one 0, but never give it the wrong sign
+    float least = min(min(edges.x, edges.y), edges.z), most = max(max(edges.x, edges.y), edges.z);
+    if ((least >= 0.0) != (most <= 0.0)) {
+        vec3 weights = edges / (edges.x + edges.y + edges.z);
+        float distance = dot(weights.x * a + weights.y * b + weights.z * c, ray.along);
+        // A triangle seen edge-on has edges of 0 all along its line, also beyond its ends.
+        vec2 lows = vec2(min(min(x.x, x.y), x.z), min(min(y.x, y.y), y.z));
+        vec2 highs = vec2(max(max(x.x, x.y), x.z), max(max(y.x, y.y), y.z));
+        bool is_within = max(lows.x, lows.y) <= 0.0 && min(highs.x, highs.y) >= 0.0;
+        bool is_earlier = instance < hit.instance || (instance == hit.instance && first.w < hit.face);
+        if (is_within && distance >= near && (distance < hit.distance || (distance == hit.distance && is_earlier))) {
+            hit = Hit(distance, place, first.w, instance, weights.yz);
+        }
+    }
+}
+
+// Improves on `hit`. For a shadow, any hit on an instance without glass will do. False if the driver ended the search
+// early, as lavapipe 22.3 does after 65,535 turns of an invocation's loops.
+bool trace(uint root, vec3 origin, vec3 ray, float near, bool is_shadow, inout Hit hit) {
+    uint stack[STACK], height = 1u, link = root, instance = 0u;
+    stack[0] = NONE;
+    bool any_will_do = false;
+    Slabs slabs = slabs_of(origin, ray);
+    Shear shear = shear_of(origin, ray);
+    while (link != NONE) {
+        while (link < LEAF) {
+            uvec4 left = nodes[4u * link], left_high = nodes[4u * link + 1u];
+            uvec4 right = nodes[4u * link + 2u], right_high = nodes[4u * link + 3u];
+            float to_left, to_right;
+            bool meets_left = meets(slabs, left, left_high, near, hit.distance, to_left);
+            bool meets_right = meets(slabs, right, right_high, near, hit.distance, to_right);
+            bool goes_left = meets_left && (!meets_right || to_left <= to_right);
+            link = goes_left ? left.w : right.w;
+            if (meets_left && meets_right) stack[height++] = goes_left ? right.w : left.w;
+            if (!meets_left && !meets_right) link = stack[--height];
+        }
+        if (link < INSTANCE) {
+            test_triangle(shear, link % COUNT_STEP, instance, near, hit);
+            if (any_will_do && hit.place != NONE && hit.instance == instance) link = NONE;
+            else if (link >= LEAF + COUNT_STEP) link -= COUNT_STEP - 1u;
+            else link = stack[--height];
+        }
+#ifdef INSTANCES
+        else if (link == LEAVE) {
+            slabs = slabs_of(origin, ray);
+            link = stack[--height];
+        } else if (link != NONE) {
+            instance = link - INSTANCE;
+            uint row = instance_row(instance);
+            mat3 turn = rows_at(row + TO_MODEL);
+            vec3 own_origin = (origin - place_at(row)) * turn, own_ray = ray * turn;
+            slabs = slabs_of(own_origin, own_ray), shear = shear_of(own_origin, own_ray);
+            uvec4 tree = records[row + TREE];
+            any_will_do = is_shadow && tree.y != 0u;
+            if (height > 1u) stack[height++] = LEAVE;
+            link = tree.x;
+            if (link == NONE) link = stack[--height];
+        }
+#endif
+    }
+    return link == NONE;
+}

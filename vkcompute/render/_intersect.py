@@ -1,0 +1,159 @@
+"""The ray query: the nearest triangle of a mesh along each ray."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from vkcompute._arguments import limit
+from vkcompute.errors import ArgumentError, ArgumentTypeError
+from vkcompute.mesh._points import Points
+from vkcompute.render._fields import between
+from vkcompute.render._model import check_indices, face_rows, vertex_rows
+from vkcompute.render._tree import Forest, Tree, cuts_loops
+from vkcompute.runtime import pieces
+from vkcompute.runtime.array import Array
+from vkcompute.runtime.device import Device
+from vkcompute.runtime.placement import place
+from vkcompute.runtime.registry import DeviceLike
+from vkcompute.runtime.shipped import kernel
+
+_RAYS_A_LAUNCH = 1 << 22
+_FAR = 1e37
+_SAFE_FACES = 2048  # that eight rays in step can all open within lavapipe's limit on loops
+
+
+@dataclass(frozen=True, eq=False)
+class Hits:
+    """What each ray met first. The arrays are on the device if the rays were."""
+
+    distance: Any  # float32, in the mesh's units; inf on a miss
+    face: Any  # int32; -1 on a miss
+    barycentric: Any  # two float32: the weights of the face's second and third vertices
+
+
+class Hierarchy:
+    """A mesh's tree of boxes, built once on the device for any number of queries."""
+
+    def __init__(self, vertices: Any, faces: Any, *, device: DeviceLike = None) -> None:
+        data, self._device = place(vertices, device, "Hierarchy: vertices")
+        indices = face_rows(place(faces, self._device, "Hierarchy: faces")[0], "Hierarchy: faces")
+        self._forest = Forest(self._device, [len(indices)], "Hierarchy")
+        self._points = Points.of(vertex_rows(data, "Hierarchy: vertices"), self._device)
+        check_indices(indices, len(data), "Hierarchy: faces")
+        self._faces = self._device.array(indices if isinstance(indices, Array) else indices.astype(np.int32))
+        self._tree = Tree(self._points.offsets, self._faces)
+        self._tree.fit(self._points.offsets, self._forest, 0)
+
+    @property
+    def device(self) -> Device:
+        return self._device
+
+    def update(self, vertices: Any) -> None:
+        """Move the vertices and keep the tree's shape. Answers stay exact, but come slower the more the mesh changes."""
+        data = vertex_rows(place(vertices, self._device, "update: vertices")[0], "update: vertices")
+        if data.shape != self._points.offsets.shape:
+            raise ArgumentError(f"update: vertices: expected shape {self._points.offsets.shape}, got {data.shape}")
+        self._points = Points.of(data, self._device)
+        self._tree.fit(self._points.offsets, self._forest, 0)
+
+    def intersect(self, origins: Any, directions: Any, *, near: float = 0.0, far: float | None = None) -> Hits:
+        """See `vkc.render.intersect`."""
+        reach = {"near": between(0, _FAR)(near, "intersect: near"), "far": min(limit(far, "intersect: far"), _FAR)}
+        rays = self._rays(origins, "origins"), self._rays(directions, "directions")
+        shape = _common_shape(*rays)
+        stays = any(isinstance(part, Array) for part in rays)
+        starts, headings = self._centred(rays[0]), _narrowed(rays[1])
+        columns = shape[-1] if len(shape) > 1 and 8 <= min(shape[-2:]) <= shape[-1] <= _RAYS_A_LAUNCH // 16 else 8
+        count, empty = math.prod(shape), self._device.empty if stays else np.empty
+        plan = pieces.plan([count], [0], count, _RAYS_A_LAUNCH)
+        results: list[Any] = [] if stays and len(plan) == 1 else _outputs(empty, count)
+        flat = [part.reshape(-1, 3) if part.size == 3 else _spread(part, shape) for part in (starts, headings)]
+        for piece in plan:
+            parts = [self._device.array(part) if len(part) == 1 else piece.read(part, self._device) for part in flat]
+            found = self._search(parts, piece.shape[0], columns, reach)
+            for whole, part in zip(results, found, strict=False):
+                piece.write(whole, part)
+            results = results or found
+            if len(plan) > 1:
+                self._device._pause()
+        return Hits(*(array.reshape((*shape, *array.shape[1:])) for array in results))
+
+    def _rays(self, given: Any, name: str) -> np.ndarray | Array:
+        data, _ = place(given, self._device, f"intersect: {name}")
+        if data.shape[-1:] != (3,):
+            raise ArgumentError(f"intersect: {name}: expected shape (..., 3), got {data.shape}")
+        if data.dtype != np.float32 if isinstance(data, Array) else data.dtype.kind not in "iuf":
+            raise ArgumentTypeError(f"intersect: {name}: expected numbers, on a device as float32, got {data.dtype}")
+        return data
+
+    def _centred(self, origins: np.ndarray | Array) -> np.ndarray | Array:
+        centre = self._points.centre
+        if isinstance(origins, np.ndarray):
+            return _narrowed(origins - centre if centre.any() else origins)
+        if not centre.any():
+            return origins
+        return Points(origins.reshape(-1, 3), -centre).moved(np.eye(4), np.zeros(3)).reshape(origins.shape)
+
+    def _search(self, rays: list[Array], count: int, columns: int, reach: dict[str, float]) -> list[Array]:
+        device, found = self._device, _outputs(self._device.empty, count)
+        tiles = -(-columns // 8) * -(-count // (8 * columns))
+        steps = {"origin_step": int(len(rays[0]) > 1), "direction_step": int(len(rays[1]) > 1)}
+        outputs = found[0].view(np.uint32), found[1].view(np.uint32), found[2]
+
+        def search(forest: Forest, first_face: int) -> None:
+            constants = {"count": count, "columns": columns, "first_face": first_face, **steps, **reach}
+            kernel(device, "render/intersect")(64 * tiles, forest.nodes, forest.triangles, *rays, *outputs, **constants)
+
+        search(self._forest, 0)
+        if cuts_loops(device) and not device._stream.recording() and np.isnan(found[0].numpy()).any():
+            for first in range(0, len(self._faces), _SAFE_FACES):
+                faces, vertices = self._faces[first : first + _SAFE_FACES], self._points.offsets
+                Tree(vertices, faces).fit(vertices, part := Forest(device, [len(faces)], "intersect"), 0)
+                search(part, first)
+        return found
+
+
+def _outputs(empty: Any, count: int) -> list[Any]:
+    return [empty(count, np.float32), empty(count, np.int32), empty((count, 2), np.float32)]
+
+
+def _common_shape(origins: np.ndarray | Array, directions: np.ndarray | Array) -> tuple[int, ...]:
+    got = f"got shapes {origins.shape} and {directions.shape}"
+    try:
+        shape = np.broadcast_shapes(origins.shape, directions.shape)
+    except ValueError:
+        raise ArgumentError(f"intersect: expected as many origins as directions, or one for all, {got}") from None
+    if any(isinstance(part, Array) and part.size not in (3, math.prod(shape)) for part in (origins, directions)):
+        raise ArgumentError(f"intersect: on a device, expected a row for each ray or one for all, {got}")
+    return shape[:-1]
+
+
+def _narrowed(rays: np.ndarray | Array) -> np.ndarray | Array:
+    with np.errstate(over="ignore"):
+        return rays if isinstance(rays, Array) else rays.astype(np.float32, copy=False)
+
+
+def _spread(rays: np.ndarray | Array, shape: tuple[int, ...]) -> np.ndarray | Array:
+    return (rays if isinstance(rays, Array) else np.broadcast_to(rays, (*shape, 3))).reshape(math.prod(shape), 3)
+
+
+def intersect(
+    vertices: Any,
+    faces: Any,
+    origins: Any,
+    directions: Any,
+    *,
+    near: float = 0.0,
+    far: float | None = None,
+    device: DeviceLike = None,
+) -> Hits:
+    """The nearest triangle along each ray, from either side, at a distance from `near` to `far`.
+
+    Origins and directions have shape (..., 3) and broadcast, and a direction may have any length. Of faces at the
+    same distance, the first is given. A ray with no direction, or that is not finite, misses.
+    """
+    given = (vertices, faces, origins, directions)
+    chosen = next((part.device for part in given if isinstance(part, Array)), None) if device is None else device
+    return Hierarchy(vertices, faces, device=chosen).intersect(origins, directions, near=near, far=far)

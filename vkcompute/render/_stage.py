@@ -1,0 +1,174 @@
+"""A scene's models and textures on a device, kept up to date with the least work."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+
+from vkcompute.errors import ArgumentError
+from vkcompute.mesh import vertex_normals
+from vkcompute.mesh._points import Points
+from vkcompute.render._model import Model
+from vkcompute.render._tree import Forest, Tree
+from vkcompute.runtime.array import Array
+from vkcompute.runtime.device import Device
+from vkcompute.runtime.sequence import Sequence
+from vkcompute.runtime.shipped import check_binding, kernel
+
+NONE = 0xFFFFFFFF
+FLAT, SMOOTH, CREASED = range(3)
+
+
+class _Routine:
+    """Launches that may be needed for every frame. From their second time on they are replayed."""
+
+    def __init__(self, device: Device) -> None:
+        self._device, self._has_run = device, False
+        self._recorded: Sequence | None = None
+
+    def run(self, launches: Callable[[], None]) -> None:
+        if not self._has_run:
+            launches()
+            self._has_run = True
+            return
+        if self._recorded is None:
+            with self._device.record() as recorded:
+                launches()
+            self._recorded = recorded
+        self._recorded.run()
+
+
+def _same(first: Iterable[Any], second: Iterable[Any]) -> bool:
+    return [*map(id, first)] == [*map(id, second)]
+
+
+def _shading(model: Model) -> int:
+    return SMOOTH if model.normals is not None else CREASED if model.smooth else FLAT
+
+
+def _fixed(model: Model) -> tuple[Any, ...]:
+    """What stays the same while a model is deformed."""
+    return model, model.faces, model.uvs, model.colors, model.face_materials, _shading(model)
+
+
+def _words(colors: np.ndarray) -> np.ndarray:
+    padded = np.zeros((*colors.shape[:-1], 4), np.uint8)
+    padded[..., :3] = colors
+    return padded.view(np.uint32).reshape(-1)
+
+
+def _attributes(model: Model) -> np.ndarray:
+    rows = np.zeros((0 if model.uvs is None and model.colors is None else len(model.vertices), 4), np.uint32)
+    if model.uvs is not None:
+        rows[:, :2] = np.nan_to_num(model.uvs, posinf=0, neginf=0).clip(-1e30, 1e30).astype(np.float32).view(np.uint32)
+    rows[:, 2] = NONE if model.colors is None else _words(model.colors)
+    return rows
+
+
+def _resident(data: np.ndarray | Array, device: Device, dtype: type) -> np.ndarray | Array:
+    """Ready to be copied into an array of this dtype on the device."""
+    if isinstance(data, np.ndarray):
+        return data.astype(dtype, copy=False)
+    if data.device is not device:
+        raise ArgumentError(f"Model: expected arrays on {device.id} or on the host, got one on {data.device.id}")
+    return data.view(dtype)
+
+
+class Part:
+    """One model's share of the stage. Its vertices there are relative to `centre`."""
+
+    def __init__(self, model: Model, device: Device, root: int, firsts: list[int]) -> None:
+        model._check_indices()
+        self.fixed, self.shading, self.root = _fixed(model), _shading(model), root
+        self.first_face, self.first_normal, self.first_attribute = firsts
+        self.material_count = 1 if model.face_materials is None else int(model.face_materials.max(initial=0)) + 1
+        self.centre = np.zeros(3)
+        self.vertices = device.empty(model.vertices.shape, np.float32)
+        self.faces = device.array(_resident(model.faces, device, np.uint32))
+        self.materials = None if model.face_materials is None else device.array(model.face_materials.astype(np.uint32))
+        self.seen: tuple[Any, Any] = None, None  # the vertices and normals
+        self.build = _Routine(device)
+
+
+class Stage:
+    """The buffers that the shaders trace, for these models and a number of instances of them."""
+
+    def __init__(self, device: Device, models: list[Model], instances: int) -> None:
+        self._device, self.capacity = device, instances
+        self.forest = Forest(device, [*(len(model.faces) for model in models), instances], "the scene")
+        attributes = [_attributes(model) for model in models]
+        counts = [(len(m.faces), len(m.vertices), len(rows)) for m, rows in zip(models, attributes, strict=True)]
+        *firsts, (faces, vertices, _) = np.cumsum([(0, 0, 0), *counts], axis=0).tolist()
+        check_binding(device, 16 * vertices, f"the scene: {vertices:,} vertices")
+        self.faces, self.normals = device.empty((faces, 3), np.uint32), device.empty((vertices, 3), np.float32)
+        self.attributes = device.array(np.concatenate([np.empty((0, 4), np.uint32), *attributes]))
+        self.parts: dict[Model, Part] = {}
+        for model, root, own in zip(models, self.forest.firsts, firsts, strict=False):
+            part = self.parts[model] = Part(model, device, root, own)
+            self.faces[part.first_face : part.first_face + len(part.faces)] = part.faces
+        self._spans = device.array((2 * np.arange(instances)[:, None] + [0, 1, 1]).astype(np.uint32))
+        self.records, self._build_top = device.empty((0, 4), np.uint32), _Routine(device)
+
+    @property
+    def root(self) -> int:
+        return self.forest.firsts[-1]
+
+    def holds(self, models: list[Model], instances: int) -> bool:
+        return instances <= self.capacity and all(
+            (part := self.parts.get(model))
+            and _same(part.fixed, _fixed(model))
+            and len(model.vertices) == len(part.vertices)
+            for model in models
+        )
+
+    def update(self, model: Model) -> None:
+        """Build the model's tree, if it has none or its vertices were set."""
+        part, device = self.parts[model], self._device
+        normals = self.normals[part.first_normal : part.first_normal + len(part.vertices)]
+
+        def build() -> None:
+            Tree(part.vertices, part.faces).fit(part.vertices, self.forest, part.root, part.materials)
+            if part.shading == CREASED:
+                normals[...] = vertex_normals(part.vertices, part.faces, weight="angle")
+
+        if model.normals is not part.seen[1]:
+            normals[...] = _resident(model.normals, device, np.float32)
+        if model.vertices is not part.seen[0]:
+            points = Points.of(model.vertices, device)
+            part.vertices[...], part.centre = _resident(points.offsets, device, np.float32), points.centre
+            part.build.run(build)
+        part.seen = model.vertices, model.normals
+
+    def arrange(self, records: np.ndarray) -> None:
+        """Take a frame's records, and build the tree over its instances."""
+        device = self._device
+
+        def build() -> None:
+            corners = device.empty((2 * self.capacity, 3), np.float32)
+            boxes = kernel(device, "render/instance_boxes")
+            boxes(self.capacity, self.forest.nodes, corners.view(np.uint32), self.records, count=self.capacity)
+            Tree(corners, self._spans).fit(corners, self.forest, self.root, leaf=0)
+
+        if records.shape != self.records.shape:
+            check_binding(device, records.nbytes, "the scene's objects and materials")
+            self.records, self._build_top = device.empty(records.shape, np.uint32), _Routine(device)
+        self.records[...] = records
+        self._build_top.run(build)
+
+
+class Textures:
+    """Images in one buffer."""
+
+    def __init__(self, device: Device, images: list[np.ndarray]) -> None:
+        self._images = list({id(image): image for image in images}.values())
+        *firsts, count = np.cumsum([0, *(image.size // 3 for image in self._images)]).tolist()
+        check_binding(device, 4 * count, "the scene's textures")
+        self._firsts = dict(zip(map(id, self._images), firsts, strict=True))
+        self.texels = device.array(np.concatenate([np.empty(0, np.uint32), *map(_words, self._images)]))
+
+    def holds(self, images: list[np.ndarray]) -> bool:
+        return all(id(image) in self._firsts for image in images)
+
+    def place(self, image: np.ndarray | None) -> tuple[int, int, int]:
+        """Its first texel, width and height."""
+        return (0, 0, 0) if image is None else (self._firsts[id(image)], image.shape[1], image.shape[0])

@@ -1,0 +1,70 @@
+"""Building trees of boxes on the device. shaders/render/hierarchy.glsl describes them."""
+
+import numpy as np
+
+from vkcompute.primitives._rows import gather
+from vkcompute.primitives._sort import sort_pairs
+from vkcompute.primitives._tree import join_boxes
+from vkcompute.runtime.array import Array
+from vkcompute.runtime.device import Device
+from vkcompute.runtime.shipped import check_binding, kernel
+
+LEAF = 2
+_FEW = 2048  # keys, which one launch sorts sooner than the radix sort
+
+
+def _row(count: int) -> int:
+    """The boxes at the bottom of the pyramid over so many triangles."""
+    return 1 << (count - 1).bit_length()
+
+
+class Forest:
+    """The memory of several trees, each over so many faces. `firsts` has each one's first place, which is its root."""
+
+    def __init__(self, device: Device, faces: list[int], what: str) -> None:
+        counts = [max(count, 1) for count in faces]
+        check_binding(device, 64 * max(sum(counts), _row(max(counts))), f"{what}: {sum(faces):,} triangles")
+        self.firsts: list[int] = np.cumsum([0, *counts[:-1]]).tolist()
+        self.nodes = device.empty((sum(counts), 4, 4), np.uint32)
+        self.triangles = device.empty((sum(counts), 3, 4), np.uint32)
+
+
+class Tree:
+    """A tree's shape, which suits these vertices. `fit` gives it boxes, and again for any others."""
+
+    def __init__(self, vertices: Array, faces: Array) -> None:
+        device, count = vertices.device, max(len(faces), 1)
+        self._faces = faces.view(np.uint32)
+        self._counts = {"count": count, "face_count": len(faces), "vertex_count": len(vertices)}
+        box = device.zeros(7, np.uint32)
+        kernel(device, "mesh/bounds")(-(-len(vertices) // 8), vertices, box, count=len(vertices))
+        high, middle, low = keys = [device.empty(count, np.uint32) for _ in range(3)]
+        kernel(device, "render/build_keys")(count, vertices, self._faces, box, *keys, **self._counts)
+        if count <= _FEW:
+            order = device.empty(count, np.uint32)
+            kernel(device, "render/build_ranks")(count, *keys, order, count=count)
+        else:
+            order = sort_pairs(low, None)[1].view(np.uint32)
+            for words in (middle, high):
+                order = sort_pairs(gather(words, order), order)[1]
+        self._order, self._spans = order, device.empty((count, 2), np.uint32)
+        kernel(device, "render/build_spans")(count, *(gather(words, order) for words in keys), self._spans, count=count)
+
+    def fit(
+        self, vertices: Array, forest: Forest, first: int, materials: Array | None = None, leaf: int = LEAF
+    ) -> None:
+        """Write the triangles and nodes. With a `leaf` of 0, the triangles stand for instances."""
+        device, count = vertices.device, self._counts["count"]
+        materials = device.empty(0, np.uint32) if materials is None else materials
+        place = {"first": first, "row": (row := _row(count))}
+        pyramid = device.empty((4 * row, 4), np.uint32)
+        buffers = vertices, self._faces, self._order, materials, forest.triangles, pyramid
+        kernel(device, "render/fit_triangles")(row, *buffers, material_count=len(materials), **self._counts, **place)
+        join_boxes(pyramid)
+        fit_nodes = kernel(device, "render/fit_nodes")
+        fit_nodes(2 * count, self._spans, pyramid, self._order, forest.nodes, count=count, leaf_size=leaf, **place)
+
+
+def cuts_loops(device: Device) -> bool:
+    """Whether it may be lavapipe 22.3, which ends an invocation's loops after 65,535 turns."""
+    return device.api == "vulkan" and not device.is_gpu
