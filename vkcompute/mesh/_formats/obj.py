@@ -24,11 +24,11 @@ def read(path: Path) -> Cloud:
         lines = np.array(list(map(str.lstrip, block)), object)
         counts = []
         for keyword, parts in vectors.items():
-            found = _starting(lines, keyword)
+            found = starting(lines, keyword)
             counts.append(sum(map(len, parts)) + np.cumsum(found))
             parts.append(_VECTOR.read(numbers[found], lines[found].tolist(), path))
         if has_normals:
-            faces = _starting(lines, "f")
+            faces = starting(lines, "f")
             corners.append(_corners(lines[faces].tolist(), np.column_stack(counts)[faces], path))
     if not sum(map(len, vectors["v"])):
         raise FormatError(f"{path}: has no points; expected lines such as 'v 1.0 2.0 3.0'")
@@ -36,7 +36,7 @@ def read(path: Path) -> Cloud:
     return cloud_of(points, _owned(normals, len(points), np.vstack(corners), path))
 
 
-def _starting(lines: np.ndarray, keyword: str) -> np.ndarray:
+def starting(lines: np.ndarray, keyword: str) -> np.ndarray:
     return np.isin(lines.astype(f"U{len(keyword) + 1}"), [keyword, f"{keyword} ", f"{keyword}\t"])
 
 

@@ -40,18 +40,28 @@ class Element:
         return FormatError(f"{path}: cut short: it ends before the {self.count:,} {self.name!r} rows of its header")
 
 
-def read(path: Path) -> Cloud:
+def opened(path: Path) -> tuple[list[str], str, list[Element], memoryview]:
+    """The header's lines, the byte order (empty for text), the elements, and what follows the header."""
     data = _files.read_bytes(path).removeprefix(b"\xef\xbb\xbf")
     if data[:3].lower() != b"ply":
         raise FormatError(f"{path}: not a PLY file, which starts with 'ply'")
     if not (end := re.search(rb"[\r\n][ \t]*end_header[ \t]*(\r?\n|\r|$)", data)):
         raise FormatError(f"{path}: cut short: its header has no 'end_header'")
     header = [line.decode("latin-1") for line in data[: end.end()].splitlines()]
-    order, elements = _header(header, path)
+    return header, *_header(header, path), memoryview(data)[end.end() :]
+
+
+def vertex_of(elements: list[Element], path: Path) -> tuple[Element, list[int]]:
+    """Also the places, among its scalars, of the coordinates and of any normal."""
     vertex = next((each for each in elements if each.name.lower() == "vertex"), None)
     if vertex is None or not (wanted := columns.find([each.name for each in vertex.scalars])):
         raise FormatError(f"{path}: has no 'vertex' element with the properties x, y and z")
-    body = memoryview(data)[end.end() :]
+    return vertex, wanted
+
+
+def read(path: Path) -> Cloud:
+    header, order, elements, body = opened(path)
+    vertex, wanted = vertex_of(elements, path)
     if order:
         table = _binary(body, order, elements, vertex, wanted, path)
     else:
@@ -118,7 +128,7 @@ def _binary(
         if element.count * sum(struct.calcsize(order + (x.length or x.type)) for x in element.properties) > len(body):
             raise element.cut_short(path)
         try:
-            records, size = _even(body, order, element) or _ragged(body, order, element)
+            records, size = even(body, order, element) or _ragged(body, order, element)
         except (struct.error, ValueError):
             raise element.cut_short(path) from None
         if element is vertex:
@@ -132,7 +142,7 @@ def _length(body: memoryview, at: int, order: str, each: Property) -> int:
     return struct.unpack_from(order + each.length.upper(), body, at)[0]
 
 
-def _even(body: memoryview, order: str, element: Element) -> tuple[np.ndarray, int] | None:
+def even(body: memoryview, order: str, element: Element) -> tuple[np.ndarray, int] | None:
     """The scalars of all rows and the bytes that they take, if each list is as long as in the first row."""
     fields: dict[str, tuple[str, int]] = {}
     lengths: dict[str, int] = {}

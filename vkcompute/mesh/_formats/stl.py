@@ -8,7 +8,7 @@ import numpy as np
 from vkcompute._tables import rows
 from vkcompute.mesh._formats.surface import Surface, fits_float32, unit
 
-_RECORD = np.dtype([("normal", "<f4", 3), ("corners", "<f4", (3, 3)), ("attribute", "<u2")])
+RECORD = np.dtype([("normal", "<f4", 3), ("corners", "<f4", (3, 3)), ("attribute", "<u2")])
 _FACET = b"facet normal %.6f %.6f %.6f\nouter loop\n%b%b%bendloop\nendfacet\n"
 
 
@@ -20,7 +20,7 @@ def write(surface: Surface, file: BinaryIO) -> None:
         corners = vertices[faces[part]].astype(np.float64)
         normals = unit(np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0]))
         if is_binary:
-            file.write(np.rec.fromarrays([normals, corners, np.zeros(len(corners))], _RECORD).tobytes())
+            file.write(np.rec.fromarrays([normals, corners, np.zeros(len(corners))], RECORD).tobytes())
         else:
             used, places = np.unique(faces[part], return_inverse=True)  # finding a double's digits is the slow part
             lines = np.array(rows.filled(b"vertex %r %r %r\n", vertices[used]).splitlines(keepends=True), object)

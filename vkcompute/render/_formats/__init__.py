@@ -1,10 +1,54 @@
 """Files of scenes and models. docs/scene-files.md lists the forms."""
 
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
 from vkcompute import _files
-from vkcompute.render._formats import scene
+from vkcompute._formats import reader_of
+from vkcompute.errors import ArgumentError, ArgumentTypeError, FormatError
+from vkcompute.render._formats import fbx, framing, gltf, obj, ply, scene, stl
+from vkcompute.render._formats.textures import Companions
 from vkcompute.render._model import Model
 from vkcompute.render._scene import Scene
 
+MOST_BYTES = 4 << 30
+
+_MODELS: dict[str, Callable[[Path, Companions], Model]] = {
+    ".fbx": fbx.read,
+    ".obj": obj.read,
+    ".gltf": gltf.read,
+    ".glb": gltf.read,
+    ".ply": ply.read,
+    ".stl": stl.read,
+}
+_CLOUDS = (".xyz", ".pts", ".xyzn", ".xyzrgb", ".csv")
+
+
+def read_model(path: _files.PathLike) -> Model:
+    path = _files.path_of(path)
+    read, companions = _reader(path, _MODELS, "read a model from"), Companions(path)
+    if path.stat().st_size > MOST_BYTES:
+        raise FormatError(f"{path}: larger than the limit of {MOST_BYTES:,} bytes")
+    try:
+        with np.errstate(all="ignore"):  # the renderer leaves out a triangle that is not finite
+            model = read(path, companions)
+    except (ArgumentError, ArgumentTypeError) as error:
+        raise FormatError(f"{path}: {str(error).removeprefix('Model: ')}") from None
+    companions.warn()
+    return model
+
 
 def read_scene(path: _files.PathLike) -> Scene:
-    return scene.read(_files.path_of(path), Model.load)
+    path = _files.path_of(path)
+    if _reader(path, {".cfg": None, **_MODELS}, "read a scene from") is None:
+        return scene.read(path, read_model)
+    return framing.framed(read_model(path))
+
+
+def _reader(path: Path, readers: dict[str, Any], job: str) -> Any:
+    if path.suffix.lower() in _CLOUDS and path.is_file():
+        raise FormatError(f"{path}: a table has no faces; `vkcompute reconstruct` makes a surface of a point cloud")
+    return reader_of(path, readers, job)

@@ -1,0 +1,177 @@
+"""The scene of a glTF 2 file, in the pose that its nodes give."""
+
+import functools
+import urllib.parse
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from vkcompute._formats import decoding
+from vkcompute.errors import FormatError
+from vkcompute.render._formats import geometry, polygons
+from vkcompute.render._formats.gltf_data import Document, inline
+from vkcompute.render._formats.materials import material
+from vkcompute.render._formats.textures import Companions, srgb
+from vkcompute.render._model import Material, Model
+
+_Json = dict[str, Any]
+_TRIANGLES, _STRIP, _FAN = 4, 5, 6
+
+
+def read(path: Path, companions: Companions) -> Model:
+    with decoding(path, "a glTF file"):
+        try:
+            return _Reader(Document(path), companions).model()
+        except KeyError as error:
+            raise ValueError(f"it lacks {error}") from None
+
+
+def _matrix(node: _Json) -> np.ndarray:
+    if "matrix" in node:
+        return np.array(node["matrix"], float).reshape(4, 4).T
+    matrix = np.eye(4)
+    matrix[:3, :3] = Rotation.from_quat(node.get("rotation", (0, 0, 0, 1))).as_matrix() * node.get("scale", 1)
+    matrix[:3, 3] = node.get("translation", 0)
+    return matrix
+
+
+def _extension(part: _Json, name: str) -> _Json:
+    return part.get("extensions", {}).get(name, {})
+
+
+def _base(given: _Json) -> tuple[list[float], _Json]:
+    """A material's colour with its alpha, and the use of its texture."""
+    if old := _extension(given, "KHR_materials_pbrSpecularGlossiness"):
+        return old.get("diffuseFactor", [1] * 4), old.get("diffuseTexture", {})
+    usual = given.get("pbrMetallicRoughness", {})
+    return usual.get("baseColorFactor", [1] * 4), usual.get("baseColorTexture", {})
+
+
+class _Reader:
+    def __init__(self, document: Document, companions: Companions) -> None:
+        self.document, self.companions = document, companions
+        self.material, self.mesh = functools.cache(self._material), functools.cache(self._mesh)
+        self.places: dict[int, np.ndarray] = {}
+
+    def model(self) -> Model:
+        document = self.document
+        nodes = document.json.get("nodes", [])
+        children = {child for node in nodes for child in node.get("children", ())}
+        roots = [at for at in range(len(nodes)) if at not in children]
+        if document.json.get("scenes"):
+            roots = document.item("scenes", document.json.get("scene", 0)).get("nodes", [])
+        waiting = [(root, np.eye(4)) for root in reversed(roots)]
+        while waiting:
+            index, parent = waiting.pop()
+            node = document.item("nodes", index)
+            if index in self.places:
+                raise FormatError(f"{document.path}: nodes[{index}] has two parents, or lies within itself")
+            self.places[index] = parent @ _matrix(node)
+            waiting += [(child, self.places[index]) for child in reversed(node.get("children", ()))]
+        parts: list[tuple[Model, np.ndarray]] = []
+        triangles = 0
+        for index in (index for index in self.places if "mesh" in nodes[index]):
+            node = nodes[index]
+            models = self.mesh(node["mesh"], tuple(node.get("weights", ())), node.get("skin"))
+            copies = _extension(node, "EXT_mesh_gpu_instancing").get("attributes", {})
+            columns = {name.lower(): document.array(accessor) for name, accessor in copies.items()}
+            count = min(map(len, columns.values()), default=1)
+            geometry.check_size(triangles := triangles + count * sum(max(len(each.faces), 100) for each in models))
+            for at in range(count):
+                copy = _matrix({name: column[at].tolist() for name, column in columns.items()})
+                parts += [(each, np.eye(4) if "skin" in node else self.places[index] @ copy) for each in models]
+        return geometry.baked(parts)
+
+    def _mesh(self, index: int, weights: tuple[float, ...], skin: int | None) -> list[Model]:
+        mesh = self.document.item("meshes", index)
+        drawn = (each for each in mesh["primitives"] if "POSITION" in each["attributes"])
+        return [self._primitive(each, weights or mesh.get("weights", ()), skin) for each in drawn]
+
+    def _primitive(self, given: _Json, weights: tuple[float, ...], skin: int | None) -> Model:
+        array, attributes = self.document.array, given["attributes"]
+        vectors = {name: array(attributes[name]) for name in ("POSITION", "NORMAL") if name in attributes}
+        for weight, target in zip(weights, given.get("targets", ()), strict=False):
+            for name in vectors.keys() & target.keys() if weight else ():
+                vectors[name] = vectors[name] + weight * array(target[name])
+        if skin is not None and "JOINTS_0" in attributes:
+            moves = self._skin(skin, attributes)
+            vectors = {
+                name: np.einsum("nij,nj->ni", moves[:, :3, :3], rows) + moves[:, :3, 3] * (name == "POSITION")
+                for name, rows in vectors.items()
+            }
+        points = vectors["POSITION"]
+        corners = array(given["indices"])[:, 0].astype(np.int64) if "indices" in given else np.arange(len(points))
+        if (mode := given.get("mode", _TRIANGLES)) == _STRIP:
+            corners = polygons.strip(corners)
+        elif mode == _FAN:
+            corners = np.column_stack(np.broadcast_arrays(corners[:1], corners[1:-1], corners[2:]))
+        elif mode != _TRIANGLES:
+            corners = corners[:0]
+        colors = srgb(array(attributes["COLOR_0"])) if "COLOR_0" in attributes else None
+        return Model(
+            points,
+            corners.reshape(-1, 3),
+            normals=vectors.get("NORMAL"),
+            uvs=self._uvs(given),
+            colors=colors,
+            materials=[self.material(given.get("material"), colors is not None)],
+        )
+
+    def _skin(self, index: int, attributes: _Json) -> np.ndarray:
+        """Each vertex's matrix."""
+        array, skin = self.document.array, self.document.item("skins", index)
+        joints = np.array([self.places[joint] for joint in skin["joints"]])
+        if "inverseBindMatrices" in skin:
+            joints = joints @ array(skin["inverseBindMatrices"])[: len(joints)].reshape(-1, 4, 4).swapaxes(1, 2)
+        sets = [name.removeprefix("JOINTS") for name in attributes if name.startswith("JOINTS_")]
+        chosen, weights = (np.hstack([array(attributes[name + x]) for x in sets]) for name in ("JOINTS", "WEIGHTS"))
+        return sum(
+            (joints[each] * share[:, None, None] for each, share in zip(chosen.T, weights.T, strict=True)), np.zeros(1)
+        )
+
+    def _uvs(self, given: _Json) -> np.ndarray | None:
+        use = _base(self.document.item("materials", given["material"]))[1] if "material" in given else {}
+        change = _extension(use, "KHR_texture_transform")
+        name = f"TEXCOORD_{change.get('texCoord', use.get('texCoord', 0))}"
+        if name not in given["attributes"]:
+            return None
+        u, v = (self.document.array(given["attributes"][name]) * change.get("scale", 1.0)).T
+        moved = (u + 1j * v) * np.exp(-1j * change.get("rotation", 0)) + complex(*change.get("offset", ()))
+        return np.column_stack([moved.real, 1 - moved.imag])
+
+    def _texture(self, use: _Json) -> np.ndarray | None:
+        if not use:
+            return None
+        texture = self.document.item("textures", use["index"])
+        index = _extension(texture, "EXT_texture_webp").get("source", texture.get("source"))
+        if index is None:
+            self.companions.note(f"textures[{use['index']}] has no image in PNG, JPEG or WebP")
+            return None
+        image = self.document.item("images", index)
+        data = inline(image["uri"]) if "uri" in image else bytes(self.document.view(image["bufferView"]))
+        return self.companions.texture(urllib.parse.unquote(image["uri"]) if data is None else f"images[{index}]", data)
+
+    def _material(self, index: int | None, has_colors: bool) -> Material:
+        if index is None:
+            return material(1 if has_colors else 0.8)
+        given = self.document.item("materials", index)
+        (*color, alpha), use = _base(given)
+        usual = given.get("pbrMetallicRoughness", {})
+        roughness, metal = usual.get("roughnessFactor", 1), usual.get("metallicFactor", 1)
+        if (varied := self._texture(usual.get("metallicRoughnessTexture", {}))) is not None and varied.ndim == 3:
+            roughness, metal = varied[::4, ::4, 1:].mean(axis=(0, 1)) / 255 * (roughness, metal)
+        passed = _extension(given, "KHR_materials_transmission").get("transmissionFactor", 0)
+        cover = alpha if given.get("alphaMode") == "BLEND" else 1
+        strength = _extension(given, "KHR_materials_emissive_strength").get("emissiveStrength", 1)
+        return material(
+            color,
+            self._texture(use),
+            specular=(1 - roughness) ** 2,
+            shininess=2 / max(roughness, 0.2) ** 4 - 2,
+            reflectance=metal * (1 - roughness) ** 2,
+            transparency=1 - cover * (1 - passed),
+            ior=_extension(given, "KHR_materials_ior").get("ior", 1 if cover < 1 and not passed else 1.5),
+            emission=0 if "emissiveTexture" in given else np.multiply(given.get("emissiveFactor", 0), strength),
+        )

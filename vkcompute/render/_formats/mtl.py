@@ -1,0 +1,85 @@
+"""The material libraries of OBJ files."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from vkcompute import _files
+from vkcompute.errors import FormatError
+from vkcompute.render._formats.materials import material
+from vkcompute.render._formats.textures import Companions
+from vkcompute.render._model import Material
+
+MOST_BYTES = 64 << 20
+
+Definition = dict[str, Any]  # by keyword in lower case, and the library's "folder"
+
+_COLORS, _NUMBERS = ("kd", "ks", "ke", "tf"), ("ns", "ni", "d", "tr", "illum", "pm", "pr")
+_OPTION = re.compile(r"-(?:([ost]|mm)((?:\s+[-+]?[.0-9][-+.0-9eE]*){1,3})|[a-z]+\s+\S+)\s+")
+
+
+def statement(line: str) -> tuple[str, str]:
+    """A keyword and what follows it. A # starts a comment, but for one within a name, as in "Material #25"."""
+    keyword, rest, *_ = *line.split(maxsplit=1), "", ""
+    return keyword.lower(), re.sub(r"\s#(?![0-9]).*", "", rest).strip().strip('"')
+
+
+def read(path: Path) -> dict[str, Definition]:
+    found: dict[str, Definition] = {}
+    current: Definition = {}
+    for number, line in enumerate(_files.read_text(path, MOST_BYTES, "surrogateescape").splitlines(), 1):
+        keyword, rest = statement(line)
+        words = rest.partition("#")[0].removeprefix("-halo").removeprefix("xyz").split()
+        try:
+            if keyword == "newmtl":
+                current = found[rest] = {"folder": path.parent}
+            elif keyword in _COLORS and words[:1] != ["spectral"]:
+                current[keyword] = np.broadcast_to(np.asarray_chkfinite(words[:3], float), 3)
+            elif keyword in _NUMBERS:
+                current[keyword] = np.asarray_chkfinite(words[:1], float).item()
+            elif keyword.startswith("map_") and rest:
+                current[keyword] = _map(rest)
+        except ValueError:
+            expected = "three numbers" if keyword in _COLORS else "numbers"
+            raise FormatError(
+                f"{path}, line {number}: expected {expected} with a decimal point, got {line.strip()!r:.80}"
+            ) from None
+    return found
+
+
+def _map(text: str) -> tuple[str, np.ndarray, np.ndarray]:
+    """The file's name, and the scale and offset of its coordinates."""
+    vectors = {"s": np.ones(2), "o": np.zeros(2)}
+    while option := _OPTION.match(text):
+        if option[1] in vectors:
+            numbers = np.asarray_chkfinite(option[2].split()[:2], float)
+            vectors[option[1]][: len(numbers)] = numbers
+        text = text[option.end() :]
+    return text.strip('"'), vectors["s"], vectors["o"]
+
+
+def converted(given: Definition, companions: Companions, default: float) -> Material:
+    texture = companions.texture(given["map_kd"][0], folder=given["folder"]) if "map_kd" in given else None
+    color = given.get("kd", np.full(3, default if texture is None else 1))
+    specular, model = given.get("ks", np.zeros(3)).clip(0, 1), given.get("illum", 2)
+    transparency, reflectance = 1 - given.get("d", 1 - given.get("tr", 0)), 0.0
+    if is_glass := model in (6, 7):
+        transparency = transparency or 1
+        color = given.get("tf", 1) if transparency == 1 else color
+    elif "pm" in given:
+        reflectance = given["pm"] * (1 - min(max(given.get("pr", 0), 0), 1)) ** 2
+    elif model in (3, 5, 8) and specular.any():
+        color = color.clip(0, 1) + specular
+        color, reflectance = color / max(color.max(), 1), specular.max() / color.max()
+    return material(
+        color,
+        texture,
+        specular=specular.max() if model >= 2 else 0,
+        shininess=given.get("ns") or 50,
+        reflectance=reflectance,
+        transparency=transparency,
+        ior=given.get("ni") or (1 if transparency and not is_glass else 1.5),
+        emission=0 if "map_ke" in given else given.get("ke", 0),
+    )

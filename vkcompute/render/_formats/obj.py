@@ -1,0 +1,168 @@
+"""Wavefront OBJ, read a block of lines at a time, so that no Python code runs for each vertex or face."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+
+from vkcompute import _files
+from vkcompute._tables import rows
+from vkcompute.errors import FileError, FormatError
+from vkcompute.mesh._formats.obj import starting
+from vkcompute.render._formats import geometry, mtl, polygons, words
+from vkcompute.render._formats.textures import Companions, find
+from vkcompute.render._model import Model
+
+_VECTORS = {"v": "vertex", "vt": "texture coordinate", "vn": "normal"}
+_NO_MATERIAL = (None, "", "(null)", "None", "default")
+_CONTINUED = re.compile(r"^[ \t]*[vf](?:[^#\n]*\\\r?\n)++.*", re.MULTILINE)
+
+
+def read(path: Path, companions: Companions) -> Model:
+    contents = _Contents(path)
+    for numbers, block in rows.blocks(_text(path)):
+        contents.add(numbers, np.array(list(map(str.lstrip, block)), object))
+    vertices, uvs, normals = map(np.vstack, contents.vectors.values())
+    if not sum(map(len, contents.sizes)):
+        raise geometry.NoFacesError(len(vertices))
+    corners, sizes, lines = map(np.concatenate, (contents.corners, contents.sizes, contents.face_lines))
+    for column, table, name in zip(corners.T, (vertices, uvs, normals), _VECTORS.values(), strict=True):
+        if (is_bad := (column >= len(table)) | (column < (0 if name == "vertex" else -1))).any():
+            line = lines.repeat(sizes)[is_bad.argmax()]
+            raise FormatError(f"{path}, line {line}: the face refers to a {name} that is not among the {len(table):,}")
+    triangles, owners = polygons.triangulate(vertices[:, :3], corners[:, 0], sizes)
+    point, uv, normal = (column[triangles.reshape(-1)] for column in corners.T)
+
+    names, chosen = contents.materials(lines[owners])
+    definitions = _definitions(names, contents.libraries, path, companions)
+    values = {}
+    if (normal >= 0).any() and normals.any():
+        values["normals"] = normals, normal
+    if (uv >= 0).any():
+        values["uvs"] = _mapped(np.vstack([uvs, (0, 0)]), uv % (len(uvs) + 1), chosen.repeat(3), definitions)
+    if (has_color := ~np.isnan(vertices[:, 3:4])).any():
+        values["colors"] = np.where(has_color, geometry.color_bytes(vertices[:, 3:]), np.uint8(255)), point
+    materials = [mtl.converted(each, companions, 1 if "colors" in values else 0.8) for each in definitions]
+    return geometry.assembled(vertices[:, :3], point.reshape(-1, 3), values, materials, chosen if materials else None)
+
+
+def _text(path: Path) -> str:
+    text = _files.read_text(path, errors="surrogateescape")  # names and comments come in any encoding
+    if "\0" in text[:1000].rstrip("\0"):
+        raise FormatError(f"{path}: not UTF-8 text; save it as UTF-8")
+    if "\\\n" in text or "\\\r\n" in text:  # the lines that follow keep their numbers
+        text = _CONTINUED.sub(
+            lambda found: " ".join(found[0].replace("\\", " ").split()) + "\n" * found[0].count("\n"), text
+        )
+    return text
+
+
+class _Contents:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.vectors = {"v": [np.empty((0, 6))], "vt": [np.empty((0, 2))], "vn": [np.empty((0, 3))]}
+        self.corners: list[np.ndarray] = []  # indices from 0 of a vertex, a uv and a normal, with -1 for none
+        self.sizes: list[np.ndarray] = []
+        self.face_lines: list[np.ndarray] = []
+        self.uses: dict[int, str | None] = {0: None}  # the material's name from a line on
+        self.libraries: list[str] = []
+
+    def add(self, numbers: np.ndarray, lines: np.ndarray) -> None:
+        starts, counts = lines.astype("U7"), []
+        for keyword, parts in self.vectors.items():
+            found = starting(starts, keyword)
+            counts.append(sum(map(len, parts)) + np.cumsum(found))
+            if found.any():
+                parts.append(self._vectors(numbers[found], lines[found], keyword))
+        if (found := starting(starts, "f")).any():
+            self._faces(numbers[found], lines[found], np.column_stack(counts)[found])
+        self.libraries += [mtl.statement(line)[1] for line in lines[starting(starts, "mtllib")]]
+        found = starting(starts, "usemtl")
+        self.uses |= {at: mtl.statement(line)[1] for at, line in zip(numbers[found], lines[found], strict=True)}
+
+    def _vectors(self, numbers: np.ndarray, lines: np.ndarray, keyword: str) -> np.ndarray:
+        """A vertex may be followed by its colour, which is otherwise NaN, and a uv may lack its v."""
+        width, usual = self.vectors[keyword][0].shape[1], 2 if keyword == "vt" else 3
+        table = np.full((len(lines), width), np.nan if keyword == "v" else 0.0)
+        try:
+            table[:, :usual] = rows.Layout(range(1, usual + 1), usual + 1).parse(lines.tolist())
+        except ValueError:
+            given = np.array([len(line.partition("#")[0].split()) - 1 for line in lines])
+            counts = np.where(given >= width, width, 1 if keyword == "vt" else 3)
+            for count in np.unique(counts):
+                ours = counts == count
+                layout = rows.Layout(range(1, count + 1))
+                table[ours, :count] = layout.read(numbers[ours], lines[ours].tolist(), self.path)
+        return table
+
+    def _faces(self, numbers: np.ndarray, lines: np.ndarray, counts: np.ndarray) -> None:
+        """`counts` of each kind of vector come before each face."""
+        try:
+            corners, sizes = _corners("\n".join(lines))
+        except ValueError:
+            if len(lines) == 1:
+                raise FormatError(
+                    f"{self.path}, line {numbers[0]}: expected a face's corners, such as 1, 1/2, 1/2/3 or 1//3, "
+                    f"got {lines[0]!r:.80}"
+                ) from None
+            for half in (slice(len(lines) // 2), slice(len(lines) // 2, None)):
+                self._faces(numbers[half], lines[half], counts[half])
+            return
+        if (is_relative := corners < 0).any():
+            counted = corners + counts.repeat(sizes, axis=0) + 1
+            corners = np.where(is_relative, np.where(counted > 0, counted, -1), corners)
+        self.corners.append(corners - 1)
+        self.sizes.append(sizes)
+        self.face_lines.append(numbers)
+
+    def materials(self, lines: np.ndarray) -> tuple[list[str | None], np.ndarray]:
+        """The names in use on these lines, and each line's."""
+        names = {name: at for at, name in enumerate(dict.fromkeys(self.uses.values()))}
+        chosen = np.array([names[name] for name in self.uses.values()])[np.searchsorted(list(self.uses), lines) - 1]
+        is_used = np.bincount(chosen, minlength=len(names)) > 0
+        return [name for name, at in names.items() if is_used[at]], (np.cumsum(is_used) - 1)[chosen]
+
+
+def _corners(faces: str) -> tuple[np.ndarray, np.ndarray]:
+    """The three numbers of each corner, with 0 for none, and the count of corners on each line."""
+    data = (re.sub("#.*", "", faces) + "\n").encode("ascii").replace(b"\nf", b"\n ")[1:].replace(b"//", b"/0/")
+    text = np.frombuffer(data, np.uint8)
+    spaced = data.replace(b"/", b" ")
+    firsts = words.starts(spaced)
+    opens = text[firsts - 1] != ord("/")
+    starts, corner = np.flatnonzero(opens), np.cumsum(opens) - 1
+    if not len(starts) or not opens[0] or (fields := np.arange(len(firsts)) - starts[corner]).max() > 2:
+        raise ValueError
+    corners = np.zeros((len(starts), 3), np.int64)
+    corners[corner, fields] = words.numbers(spaced, np.int64)
+    return corners, np.diff(np.searchsorted(firsts[starts], np.flatnonzero(text == ord("\n"))), prepend=0)
+
+
+def _definitions(
+    names: list[str | None], libraries: list[str], path: Path, companions: Companions
+) -> list[mtl.Definition]:
+    if names == [None] or not libraries:
+        return []
+    known: dict[str, mtl.Definition] = {}
+    for library in dict.fromkeys(re.split(r"(?i)(?<=\.mtl)\s+|\n", "\n".join(libraries))):  # a name may hold spaces
+        try:
+            known = mtl.read(find(path.parent, library)) | known
+        except FileError as error:
+            companions.note(error)
+    if not companions.faults:
+        for name in (name for name in names if name not in known and name not in _NO_MATERIAL):
+            companions.note(f"no material {name!r:.80} in {', '.join(libraries):.200}")
+    return [known.get(name or "", {}) for name in names]
+
+
+def _mapped(
+    uvs: np.ndarray, index: np.ndarray, owners: np.ndarray, definitions: list[mtl.Definition]
+) -> tuple[np.ndarray, np.ndarray]:
+    """Corners whose material scales or shifts its texture get coordinates of their own."""
+    for at, definition in enumerate(definitions):
+        _, scale, offset = definition.get("map_kd", ("", 1, 0))
+        if np.any(scale != 1) or np.any(offset):
+            used, places = np.unique(index[owners == at], return_inverse=True)
+            index[owners == at] = len(uvs) + places
+            uvs = np.vstack([uvs, uvs[used] * scale + offset])
+    return uvs, index
