@@ -3,7 +3,7 @@
 import numpy as np
 
 from vkcompute.render._model import Model
-from vkcompute.render._scene import Camera, Object, Scene
+from vkcompute.render._scene import Camera, Light, Object, Scene
 
 _ONE_SIDED = 0.1  # of the area
 
@@ -12,6 +12,7 @@ def framed(model: Model) -> Scene:
     """An open model, such as a room without its front or a relief, is seen from the side that its faces look to.
 
     That side is along the sum of their areas as vectors, which is zero for a closed model. Up and down do not count.
+    Suns would leave most of a room in shadow, so it gets a lamp at its opening and another by the camera.
     """
     with np.errstate(all="ignore"):
         a, b, c = model.vertices[model.faces.T].astype(np.float64)
@@ -19,7 +20,14 @@ def framed(model: Model) -> Scene:
     side = areas.sum(axis=0) * (1, 0, 1)
     if np.linalg.norm(side) <= _ONE_SIDED * np.linalg.norm(areas, axis=1).sum():
         return Scene([model])
+    side /= np.linalg.norm(side)
     turn = np.eye(4)  # from the side's view to the usual one, in which a scene frames its objects
-    turn[:3, :3] = Scene().camera._axes(0.0).T @ Camera(side / np.linalg.norm(side))._axes(0.0)
+    turn[:3, :3] = Scene().camera._axes(0.0).T @ Camera(side)._axes(0.0)
     usual = Scene([Object(model, matrix=turn)]).camera
-    return Scene([model], Camera(usual.position @ turn[:3, :3], usual.target @ turn[:3, :3]))
+    eye, middle = np.array([usual.position, usual.target]) @ turn[:3, :3]
+    right, up, ahead = (camera := Camera(eye, middle))._axes(0.0) * np.linalg.norm(eye - middle)
+    lamps = [
+        Light(middle + 0.12 * right + 0.18 * up - 0.3 * ahead, intensity=0.6),
+        Light(eye - 0.1 * right, intensity=0.1),
+    ]
+    return Scene([model], camera, lamps)

@@ -160,7 +160,7 @@ class _Reader:
         (*color, alpha), use = _base(given)
         usual = given.get("pbrMetallicRoughness", {})
         roughness, metal = usual.get("roughnessFactor", 1), usual.get("metallicFactor", 1)
-        if (varied := self._texture(usual.get("metallicRoughnessTexture", {}))) is not None and varied.ndim == 3:
+        if (varied := self._texture(usual.get("metallicRoughnessTexture", {}))) is not None:
             roughness, metal = varied[::4, ::4, 1:].mean(axis=(0, 1)) / 255 * (roughness, metal)
         passed = _extension(given, "KHR_materials_transmission").get("transmissionFactor", 0)
         cover = alpha if given.get("alphaMode") == "BLEND" else 1

@@ -28,7 +28,7 @@ class Document:
         self.path = path
         self._buffers: dict[int, memoryview] = {}
         data = memoryview(_files.read_bytes(path))
-        self._chunks = self._chunks_of(data) if data[:4] == b"glTF" else {b"JSON": data}
+        self._chunks = self._chunks_of(data) if bytes(data[:4]) == b"glTF" else {b"JSON": data}
         self.json = json.loads(bytes(self._chunks[b"JSON"]).rstrip(b"\0"))
         self._check_version(str(self.json["asset"]["version"]).partition(".")[0])
         for name in self.json.get("extensionsRequired", ()):
@@ -44,10 +44,13 @@ class Document:
         self._check_version(version)
         if size > len(data):
             raise FormatError(f"{self.path}: cut short: it has {len(data):,} of its {size:,} bytes")
-        chunks, rest = {}, data[12:size]
-        while len(rest) >= 8 and len(chunks) < 2:
+        chunks: dict[bytes, memoryview] = {}
+        rest = data[12:size]
+        for _ in range(2):  # the JSON, then any buffer
+            if len(rest) < 8:
+                break
             length, kind = struct.unpack_from("<I4s", rest)
-            chunks[kind], rest = rest[8 : 8 + length], rest[8 + length :] if length else rest[:0]
+            chunks[kind], rest = rest[8 : 8 + length], rest[8 + length :]
         return chunks
 
     def item(self, kind: str, index: Any) -> Any:

@@ -49,7 +49,7 @@ def read(path: Path, companions: Companions) -> Model:
         palette, chosen = geometry.welded(_bytes(colors).astype(np.uint32))
         values["colors"] = palette.astype(np.uint8), chosen[owners].repeat(3)
     if isinstance(listed := face.get("texcoord"), tuple) and listed[1].size:
-        values["uvs"] = _corner_uvs(*listed, sizes, triangles, path)
+        values["uvs"] = _corner_uvs(listed[0], listed[1], sizes, triangles, path)
     elif (uvs := _columns(tables["vertex"], _UVS)) is not None:
         values["uvs"] = uvs, point
 

@@ -2,15 +2,18 @@
 
 import contextlib
 import dataclasses
+import functools
 import os
 from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from vkcompute import _text
 from vkcompute._arguments import whole_number
 from vkcompute.errors import ArgumentError, ArgumentTypeError, Error
-from vkcompute.render._fields import albedo
+from vkcompute.render._fields import Triple, albedo
 from vkcompute.render._formats import libconfig, textures
 from vkcompute.render._formats.libconfig import Setting
 from vkcompute.render._model import Material, Model
@@ -57,7 +60,8 @@ def _blaming(setting: Setting) -> Iterator[None]:
 
 
 def _described(setting: Setting) -> str:
-    return {dict: "a group", list: "a list"}.get(type(setting.value)) or f"{setting.value!r:.80}"
+    value = setting.value
+    return "a group" if isinstance(value, dict) else "a list" if isinstance(value, list) else f"{value!r:.80}"
 
 
 def _group(setting: Setting, known: Collection[str] | None = None) -> dict[str, Setting]:
@@ -134,7 +138,7 @@ def _keyframes(kind: Any, setting: Setting) -> list[dict[str, Any]]:
     return keys
 
 
-def _checker(setting: Setting) -> Any:
+def _checker(setting: Setting) -> tuple[Triple, Triple, int, int]:
     settings = _group(setting, ("checker", "squares"))
     if "checker" not in settings:
         raise setting.error("lacks the key 'checker'")
@@ -148,16 +152,16 @@ def _checker(setting: Setting) -> Any:
         if len(counts) != 2:
             raise ArgumentError(f"expected one count, or two, got {len(counts)}")
         across, up = (whole_number(count, 1, MOST_SQUARES, "") for count in counts)
-    return textures.checker(first, second, across, up)
+    return first, second, across, up
 
 
 class _Library:
-    """What objects share: each model, shape and material is made once."""
+    """What objects share: each model, shape and texture is made once."""
 
     def __init__(self, read_model: Callable[[Path], Model]) -> None:
         self.read_model = read_model
         self.named: dict[str, Material] = {}
-        self.materials: dict[Any, Material] = {}
+        self.checker, self.photo = functools.cache(textures.checker), functools.cache(textures.photo)
         self.models: dict[str, Model] = {}
 
     def object(self, setting: Setting) -> Object:
@@ -167,8 +171,8 @@ class _Library:
                 f"expected either a model or a shape, got {'both' if 'shape' in settings else 'neither'}"
             )
         read_model = self._shape if "shape" in settings else self._model
-        settings["model"] = settings.pop("shape", None) or settings["model"]
-        return _built(
+        settings["model"] = settings.pop("shape" if "shape" in settings else "model")
+        made = _built(
             Object,
             setting,
             settings,
@@ -176,12 +180,21 @@ class _Library:
             material=self._chosen,
             keyframes=lambda keys: _keyframes(Object, keys),
         )
+        if made.material and made.material.texture is not None and made.model.uvs is None:
+            raise settings["material"].error("has a texture, and the model has no coordinates to place it")
+        return made
 
     def material(self, setting: Setting) -> Material:
         settings = _group(setting, Material.__dataclass_fields__)
-        if (content := _content(setting)) not in self.materials:
-            self.materials[content] = _built(Material, setting, settings, texture=_texture)
-        return self.materials[content]
+        texture = settings.pop("texture", None)
+        return textures.textured(_built(Material, setting, settings), self._texture(texture) if texture else None)
+
+    def _texture(self, setting: Setting) -> np.ndarray:
+        if isinstance(setting.value, dict):
+            return self.checker(*_checker(setting))
+        path = setting.file()
+        with _blaming(setting):
+            return self.photo(path)
 
     def _chosen(self, setting: Setting) -> Material:
         is_inline = isinstance(setting.value, dict)
@@ -197,20 +210,3 @@ class _Library:
             with _blaming(setting):
                 self.models[real] = self.read_model(path)
         return self.models[real]
-
-
-def _content(setting: Setting) -> Any:
-    """Equal for settings that mean the same."""
-    if isinstance(setting.value, dict):
-        return frozenset((name, _content(each)) for name, each in setting.value.items())
-    return (
-        tuple(map(_content, setting.value)) if isinstance(setting.value, list) else (repr(setting.value), setting.path)
-    )
-
-
-def _texture(setting: Setting) -> Any:
-    if isinstance(setting.value, dict):
-        return _checker(setting)
-    path = setting.file()
-    with _blaming(setting):
-        return textures.photo(path)

@@ -13,7 +13,7 @@ from vkcompute import _files
 from vkcompute._formats import decoding
 from vkcompute.errors import Error, FormatError, MissingFileError
 from vkcompute.render._fields import Triple
-from vkcompute.render._model import _LARGEST_TEXTURE
+from vkcompute.render._model import _LARGEST_TEXTURE, Material
 
 _FORMATS = ("PNG", "JPEG", "WEBP", "TIFF", "BMP", "GIF", "PPM", "DDS", "TGA")
 
@@ -29,7 +29,7 @@ def checker(first: Triple, second: Triple, across: int, up: int) -> np.ndarray:
     """The first colour is at u = v = 0. A square has enough pixels for its edges to stay sharp when filtered."""
     squares = srgb(np.array([first, second]))[np.add.outer(np.arange(up)[::-1], np.arange(across)) % 2]
     height, width = np.clip([2048 // up, 2048 // across], 16, 128)
-    return squares.repeat(height, axis=0).repeat(width, axis=1)
+    return Material(texture=squares.repeat(height, axis=0).repeat(width, axis=1)).texture
 
 
 def decoded(data: bytes, name: Path, upright: bool = False) -> np.ndarray:
@@ -44,7 +44,14 @@ def decoded(data: bytes, name: Path, upright: bool = False) -> np.ndarray:
             raise FormatError(f"{name}: has {image.width:,}×{image.height:,} pixels, over {_LARGEST_TEXTURE:,} a side")
         if upright:
             ImageOps.exif_transpose(image, in_place=True)
-        return np.asarray(image).astype(np.uint16) if image.mode.startswith("I") else np.asarray(image.convert("RGB"))
+        pixels = np.asarray(image).astype(np.uint16) if image.mode.startswith("I") else np.asarray(image.convert("RGB"))
+    return Material(texture=pixels).texture
+
+
+def textured(material: Material, texture: np.ndarray | None) -> Material:
+    """Gives it a texture of this module without a copy, so that an atlas is held once by all that use it."""
+    object.__setattr__(material, "texture", texture)
+    return material
 
 
 def photo(path: Path) -> np.ndarray:
