@@ -99,6 +99,21 @@ def test_a_texture_beside_the_file(load, write, png, pixels):
     assert (load("a.fbx", "\ufeff" + as_text(document(None))).materials[0].texture == pixels).all()
 
 
+@pytest.mark.parametrize("form", [as_text, as_binary])
+def test_a_spline_is_passed_over_and_a_loose_edge_refused(load, png, form):
+    nodes = document(png)
+    objects, links = nodes[2][2], nodes[3][2]
+    objects.append(
+        ("Geometry", [6, "Geometry::b", "Line"], fields(Points=np.arange(6.0), PointsIndex=np.int32([0, -2])))
+    )
+    objects.append(("Model", [7, "Model::b", "Line"], [properties(Lcl_Scaling=(1.0, 1.0, 1.0))]))
+    links += [("C", ("OO", 7, 0), []), ("C", ("OO", 6, 7), [])]
+    assert len(load("a.fbx", form(nodes)).faces) == 1
+    objects[0][2][1:] = fields(PolygonVertexIndex=np.int32([0, -2, 0, 1, -3]))
+    with pytest.raises(vkc.UnsupportedError, match="without loose edges"):
+        load("a.fbx", form(nodes))
+
+
 def test_damage_and_a_crash_are_errors(load, write, monkeypatch):
     with pytest.raises(vkc.FormatError, match="states no version"):
         load("a.fbx", "hello")

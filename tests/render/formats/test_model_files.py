@@ -142,6 +142,13 @@ def test_ply_with_values_on_its_faces(load, write, png, pixels, form):
         load("a.ply", ply(form, header, rows)[:-6])
 
 
+@pytest.mark.parametrize("bad", ["1,5", "x", "1\xa0"])
+def test_ply_names_a_bad_line(load, bad):
+    header = f"element vertex 3;{XYZ};element face 1;property list uchar int vertex_indices"
+    with pytest.raises(vkc.FormatError, match="line 11: expected numbers"):
+        load("a.ply", ply("ascii", header, [("", 0, 0, 0), ("", bad, 0, 0), ("", 0, 1, 0), ("", 3, 0, 1, 2)]))
+
+
 def test_ply_with_strips(load, areas):
     header = f"element vertex 5;{XYZ};element tristrips 1;property list int int vertex_indices"
     rows = [*(("3f", *point) for point in HOUSE), ("9i", 8, 0, 1, 3, 2, -1, 3, 2, 4)]

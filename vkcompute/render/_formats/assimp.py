@@ -22,9 +22,8 @@ def _node(node: Any) -> tuple[Any, ...]:
 
 def main(source: str, target: str) -> None:
     assimp = importlib.import_module("assimp_py")
-    steps = ("Triangulate", "SortByPType", "JoinIdenticalVertices")
     try:
-        scene = assimp.import_file(source, sum(getattr(assimp, f"Process_{step}") for step in steps))
+        scene = assimp.import_file(source, assimp.Process_Triangulate | assimp.Process_JoinIdenticalVertices)
     except Exception as error:
         sys.exit(str(error).rpartition("': ")[2])
     Path(target).write_bytes(pickle.dumps(([*map(_mesh, scene.meshes)], _node(scene.root_node), scene.materials)))

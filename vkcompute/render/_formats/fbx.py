@@ -50,10 +50,17 @@ def _check_version(data: bytes, path: Path) -> None:
         raise UnsupportedError(f"{path}: is FBX version {version}; export it as FBX 2011 (7100) or later")
 
 
+def _prepared(data: bytes) -> bytes:
+    """Assimp's binding refuses a whole file for one spline, so those get a class that Assimp passes over."""
+    if data.startswith(_MAGIC):
+        return data.replace(b"GeometryS\4\0\0\0Line", b"GeometryS\4\0\0\0None")
+    return re.sub(r'(Geometry:.*)"Line"', r'\1"None"', data.decode("utf-8-sig", "replace") + "\n").encode()
+
+
 def _imported(data: bytes, path: Path) -> Any:
     with tempfile.TemporaryDirectory() as folder:
         source, target = Path(folder, "model.fbx"), Path(folder, "model.pickle")
-        source.write_bytes(data if data.startswith(_MAGIC) else data.decode("utf-8-sig", "replace").encode() + b"\n")
+        source.write_bytes(_prepared(data))
         command = [sys.executable, "-P", assimp.__file__, str(source), str(target)]
         try:
             done = subprocess.run(command, capture_output=True, timeout=_SECONDS + _SECONDS_PER_BYTE * len(data))
@@ -61,6 +68,8 @@ def _imported(data: bytes, path: Path) -> Any:
             raise FormatError(f"{path}: damaged: its reader did not end in {error.timeout:.0f} s") from None
         if done.returncode:
             cause = done.stderr.decode(errors="replace").strip().rpartition("\n")[2] or "its reader crashed"
+            if "triangulated" in cause:
+                raise UnsupportedError(f"{path}: has faces of fewer than three corners; export it without loose edges")
             raise FormatError(f"{path}: not an FBX file, or damaged or cut short: {cause:.200}")
         return pickle.loads(target.read_bytes())
 

@@ -1,5 +1,7 @@
 """PLY meshes, with colours and texture coordinates on their vertices or on their faces."""
 
+import bisect
+import functools
 import itertools
 import struct
 from collections.abc import Callable, Iterator
@@ -143,6 +145,14 @@ def _starts(body: memoryview, order: str, element: Element) -> np.ndarray:
     return np.array(starts, np.int64)
 
 
+def _is_bad(lines: list[str], last: int) -> bool:
+    try:
+        words.numbers(" ".join(lines[: last + 1]).encode("latin-1"))
+    except ValueError:
+        return True
+    return False
+
+
 def _text(body: memoryview, line: int, elements: list[Element], path: Path) -> Iterator[_Table]:
     parts, widths = [np.empty(0)], [np.empty(0, np.int64)]
     for numbers, block in rows.blocks(str(body, "latin-1").rstrip("\0\x1a"), line):
@@ -150,9 +160,10 @@ def _text(body: memoryview, line: int, elements: list[Element], path: Path) -> I
         try:
             parts.append(words.numbers(text))
         except ValueError:
-            for number, row in zip(numbers, block, strict=True):
-                rows.Layout(range(len(row.split()) or 1)).read(np.array([number]), [row], path)
-            raise
+            at = bisect.bisect(range(len(block)), False, key=functools.partial(_is_bad, block))
+            raise FormatError(
+                f"{path}, line {numbers[at]}: expected numbers with a decimal point, got {block[at]!r:.80}"
+            ) from None
         ends = np.flatnonzero(np.frombuffer(text, np.uint8) == ord("\n"))
         widths.append(np.diff(np.searchsorted(words.starts(text), ends), prepend=0))
     flat, counts = np.concatenate(parts), np.concatenate(widths)
