@@ -16,8 +16,11 @@ layout(binding = 2) readonly buffer Order { uint order[]; };
 layout(binding = 3) writeonly buffer Nodes { uvec4 nodes[]; };
 layout(push_constant) uniform Arguments {
     uint count, first, row;
-    uint leaf_size;  // the most triangles in a leaf, up to 4; or 0 where each stands for an instance
+    uint is_top;  // then each triangle stands for an instance
 };
+
+// A ray's tests round both boxes and corners, and must never find a hit in a box that they miss.
+const float MARGIN = 1.0 / 2097152.0;
 
 vec3 low = vec3(LARGEST), high = vec3(-LARGEST);
 
@@ -31,17 +34,18 @@ void main() {
     if (i >= max(count - 1u, 1u)) return;
     uvec2 span = spans[i];
     uint start = min(i, span.x), end = max(i, span.x) + 1u;
-    if (i != 0u && end - start <= leaf_size) return;  // its parent links to its triangles
     if (side == 0u) end = span.y + 1u; else start = span.y + 1u;
     for (uvec2 run = uvec2(start, end) + row; run.x < run.y; run = (run + uvec2(1u, 0u)) / 2u) {
         if (run.x % 2u == 1u) join(run.x);
         if (run.y % 2u == 1u) join(run.y - 1u);
     }
-    uint size = max(end - start, 1u), link = first + span.y + side;
-    start = min(start, count - 1u);
-    if (size <= leaf_size) link = LEAF + (size - 1u) * COUNT_STEP + first + start;
-    else if (size == 1u) link = INSTANCE + order[start];
-    if (low.x > high.x) high = low;  // nothing is in it: a point that is out of reach
-    nodes[4u * (first + i) + 2u * side] = uvec4(floatBitsToUint(low), link);
-    nodes[4u * (first + i) + 2u * side + 1u] = uvec4(floatBitsToUint(high), 0u);
+    uint link = first + span.y + side, place = min(start, count - 1u);  // a lone triangle's root has an empty side
+    if (end <= start + 1u) link = is_top != 0u ? INSTANCE + order[place] : LEAF + first + place;
+    vec3 middle = 0.5 * (low + high), reach = vec3(-LARGEST);
+    if (low.x <= high.x) {
+        reach = 0.5 * (high - low);
+        reach += MARGIN * (abs(middle) + 4.0 * max(max(reach.x, reach.y), reach.z));
+    }
+    nodes[4u * (first + i) + 2u * side] = uvec4(floatBitsToUint(middle), link);
+    nodes[4u * (first + i) + 2u * side + 1u] = uvec4(floatBitsToUint(reach), 0u);
 }

@@ -15,9 +15,6 @@ layout(binding = 4) writeonly buffer Triangles { uvec4 triangles[]; };
 layout(binding = 5) writeonly buffer Pyramid { uvec4 pyramid[]; };
 layout(push_constant) uniform Arguments { uint count, face_count, vertex_count, material_count, first, row; };
 
-// Of a triangle's size. A ray's test rounds the corners, and must never find a hit outside the box.
-const float MARGIN = 1.0 / 1048576.0;
-
 void main() {
     uint i = gl_GlobalInvocationID.x;
     if (i >= row) return;
@@ -28,8 +25,6 @@ void main() {
         vec3 a, b, c;
         if (load_corners(face, face_count, vertex_count, a, b, c)) {
             low = min(min(a, b), c), high = max(max(a, b), c);
-            float margin = MARGIN * max(max(high.x - low.x, high.y - low.y), high.z - low.z);
-            low -= margin, high += margin;
         } else {
             a = b = c = vec3(0.0);  // which no ray hits
         }

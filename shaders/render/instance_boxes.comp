@@ -25,9 +25,9 @@ void main() {
     vec3 low = vec3(LARGEST), high = vec3(-LARGEST);
     [[unroll]] for (uint side = 0u; side < 4u; side += 2u) {
         if (root != NONE) {
-            vec3 corner = uintBitsToFloat(nodes[4u * root + side].xyz);
-            low = min(low, corner);
-            if (corner.x < LARGEST) high = max(high, uintBitsToFloat(nodes[4u * root + side + 1u].xyz));
+            vec3 middle = uintBitsToFloat(nodes[4u * root + side].xyz);
+            vec3 reach = uintBitsToFloat(nodes[4u * root + side + 1u].xyz);
+            low = min(low, middle - reach), high = max(high, middle + reach);
         }
     }
     uvec3 first = uvec3(INFINITE_BITS), second = first;

@@ -9,9 +9,12 @@ const uint PLACES = 7u;  // the top tree's root, the first light's row, the coun
 // An instance's rows. Three of the matrix from the scene to the model, each ending in the model's place in the scene;
 // three of the way back; and two of integers.
 const uint TO_MODEL = 0u, TO_SCENE = 3u;
-const uint TREE = 6u;  // its root or NONE; whether it has no glass; its first face; and its first normal
+const uint TREE = 6u;  // its root or NONE; which materials are glass; its first face; and its first normal
 const uint LOOK = 7u;  // its first material's row; the rows to the next; its first attribute or NONE; and its shading
 const uint FLAT = 0u, SMOOTH = 1u, CREASED = 2u;
+
+// Materials from the 32nd on share a bit.
+bool may_be_glass(uint glasses, uint material) { return (glasses >> min(material, 31u) & 1u) != 0u; }
 
 uint instance_row(uint number) { return 8u + 8u * number; }
 

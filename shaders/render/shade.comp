@@ -6,29 +6,33 @@
 //
 // A hit does not trace its shadows, reflection and refraction itself. It lists them, each with the light that it would
 // bring, and one loop traces all: so invocations stay in step whatever kind of ray each has, and hold little meanwhile.
+//
+// A tile of glass takes fifty times as long as a plain one, and a GPU would idle while the last few end. So with two
+// layers of groups, the first takes the tiles that the previous launch marked as slow, and the second the rest.
 
 #include "surface.glsl"
 
-layout(constant_id = 0) const uint PENDING = 16u;  // rays that can wait: at least the lights plus the depth plus 1
+layout(constant_id = 1) const uint PENDING = 16u;  // rays that can wait: at least the lights plus the depth plus 1
 
 layout(binding = 5) readonly buffer Attributes { uvec4 attributes[]; };  // of a vertex: u, v and its colour
 layout(binding = 6) readonly buffer Texels { uint texels[]; };
-layout(binding = 7) buffer Sums { float sums[]; };  // RGB, and then a float that is set if a search was cut short
+layout(binding = 7) buffer Sums { float sums[]; };  // RGB; a flag for a search cut short; two marks a tile
 layout(push_constant) uniform Arguments {
     uvec2 size;
     vec2 corner;    // the sample of the first pixel, from the image's middle
     float ceiling;  // of a sample, so that a highlight does not spoil the smoothing of an edge
     uint is_first;
+    uint turn;  // 2 or more, and one higher in each launch on these sums
 };
 
-const float FAINT = 1.0 / 4096.0;  // a ray that would bring less is not traced
-const int MOST_PANES = 32;         // of glass, behind which a shadow is black
+const float FAINT = 1.0 / 1024.0;  // a ray that would bring less is not traced
+const uint SLOW = 5u;              // rays of a pixel, not counting shadows
 
 struct Ray {
     vec3 origin;
     float far;
     vec3 heading;
-    int bounces;  // that it may still make; for a shadow, -1 less the panes that it has crossed
+    int bounces;  // that it may still make; -1 for a shadow
     vec3 weight;
 };
 
@@ -95,12 +99,13 @@ float fresnel(float cosine, float ratio, out float beyond) {
 // Smooth normals can send a ray to the wrong side of the face; it is mirrored back.
 vec3 kept_beside(vec3 heading, vec3 side) { return heading - 2.0 * min(dot(heading, side), 0.0) * side; }
 
-void add_bounces(Ray ray, Surface s, Material m, vec3 above, vec3 below) {
+void add_bounces(Ray ray, Surface s, Material m, vec3 above) {
     vec3 normal = dot(s.normal, ray.heading) < 0.0 ? s.normal : s.face_normal;
     float cosine = -dot(normal, ray.heading), ratio = s.is_entering ? 1.0 / m.ior : m.ior, beyond;
     float mirrored = fresnel(cosine, ratio, beyond);
     vec3 through = kept_beside(ratio * ray.heading + (ratio * cosine - beyond) * normal, -s.face_normal);
     vec3 back = kept_beside(ray.heading + 2.0 * cosine * normal, s.face_normal);
+    vec3 below = s.point - s.clearance * s.face_normal;
     add(below, through, FAR, ray.bounces - 1, ray.weight * m.color * (m.transparency * (1.0 - mirrored)));
     vec3 share = m.transparency * mirrored + (1.0 - m.transparency) * m.reflectance * m.color;
     add(above, back, FAR, ray.bounces - 1, ray.weight * share);
@@ -126,7 +131,13 @@ void add_shadows(Ray ray, Surface s, Material m, vec3 diffuse, vec3 origin) {
 void main() {
     uvec2 pixel = gl_GlobalInvocationID.xy;
     if (pixel.x >= size.x || pixel.y >= size.y) return;
+    uint flag = 3u * size.x * size.y, marks = flag + 1u + 2u * (pixel.y / 8u * ((size.x + 7u) / 8u) + pixel.x / 8u);
+    if (gl_NumWorkGroups.z > 1u) {
+        bool was_slow = sums[marks + (turn - 1u) % 2u] == float(turn - 1u);
+        if (was_slow != (gl_WorkGroupID.z == 0u)) return;
+    }
     uvec4 places = records[PLACES];
+    uint bounces = 0u;
     vec3 color = vec3(0.0);
     bool is_whole = true;
     add(record(EYE).xyz, camera_ray(corner + vec2(pixel)), FAR, int(places.w), vec3(1.0));
@@ -134,31 +145,35 @@ void main() {
         Ray ray = pending[--waiting];
         bool is_shadow = ray.bounces < 0;
         Hit hit = nothing_within(ray.far);
+        bounces += uint(!is_shadow);
+        pane_count = 0u;
         is_whole = trace(places.x, ray.origin, ray.heading, 0.0, is_shadow, hit) && is_whole;
-        if (hit.place == NONE) {
-            vec3 sky = mix(record(BACKGROUND).rgb, record(SKY).rgb, sqrt(clamp(ray.heading.y, 0.0, 1.0)));
-            color += is_shadow ? ray.weight : ray.weight * sky;
-        } else if (!is_shadow || (records[instance_row(hit.instance) + TREE].y == 0u && ray.bounces >= -MOST_PANES)) {
+        bool is_away = hit.place == NONE;
+        for (uint left = is_shadow ? (is_away ? pane_count : 0u) : uint(!is_away); left > 0u; left--) {
+            if (is_shadow) hit = panes[left - 1u];
             Surface s = surface_at(hit, ray.heading);
             Material m = material_at(hit, s);
-            // Stepping back along the ray too keeps a point in a corner clear of the other wall.
-            vec3 above = s.point + s.clearance * (s.face_normal - 2.0 * ray.heading);
-            vec3 below = s.point - s.clearance * s.face_normal;
             if (is_shadow) {  // which goes straight on, and loses what glass of this index mirrors from outside
                 float beyond, mirrored = fresnel(abs(dot(s.normal, ray.heading)), min(m.ior, 1.0 / m.ior), beyond);
-                vec3 passed = ray.weight * m.color * (m.transparency * (1.0 - mirrored));
-                add(below, ray.heading, ray.far - hit.distance, ray.bounces - 1, passed);
+                ray.weight *= m.color * (m.transparency * (1.0 - mirrored));
             } else {
+                // Stepping back along the ray too keeps a point in a corner clear of the other wall.
+                vec3 above = s.point + s.clearance * (s.face_normal - 2.0 * ray.heading);
                 vec3 diffuse = m.color * ((1.0 - m.transparency) * (1.0 - m.reflectance));
                 color += ray.weight * (m.emission + diffuse * record(AMBIENT).rgb);
-                if (ray.bounces > 0 && m.transparency + m.reflectance > 0.0) add_bounces(ray, s, m, above, below);
+                if (ray.bounces > 0 && m.transparency + m.reflectance > 0.0) add_bounces(ray, s, m, above);
                 add_shadows(ray, s, m, diffuse, above + s.bulge);
             }
+        }
+        if (is_away) {
+            vec3 sky = mix(record(BACKGROUND).rgb, record(SKY).rgb, sqrt(clamp(ray.heading.y, 0.0, 1.0)));
+            color += is_shadow ? ray.weight : ray.weight * sky;
         }
     }
     uint at = pixel.y * size.x + pixel.x;
     color = min(color, ceiling);
     if (is_first == 0u) color += ROW(vec3, sums, at);
     SET_ROW(sums, at, color);
-    if (!is_whole || waiting != 0u) sums[3u * size.x * size.y] = 1.0;
+    if (!is_whole || waiting != 0u) sums[flag] = 1.0;
+    if (bounces >= SLOW) sums[marks + turn % 2u] = float(turn);
 }

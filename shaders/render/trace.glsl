@@ -17,8 +17,11 @@ const uint STACK = 248u;
 #else
 const uint STACK = 124u;
 #endif
+// Nodes that an invocation may visit before the others get to test their triangles.
+layout(constant_id = 0) const uint STRIDE = 3u;
+
 const uint LEAVE = NONE - 1u;  // on the stack: the instance ends here
-const float FAR = 1e37, SLACK = 1.0 / 1048576.0;
+const float FAR = 1e37, SLACK = 1.0 + 1.0 / 524288.0;
 
 struct Hit {
     float distance;  // in lengths of the ray's direction
@@ -29,22 +32,21 @@ struct Hit {
 
 Hit nothing_within(float distance) { return Hit(distance, NONE, NONE, NONE, vec2(0.0)); }
 
-// The planes of a box are met at `corner * inverse + start`.
-struct Slabs { vec3 inverse, low_start, high_start; };
+// The plane through a point is met at `point * inverse + start`.
+struct Slabs { vec3 inverse, start; };
 
 Slabs slabs_of(vec3 origin, vec3 ray) {
-    vec3 size = abs(ray);
-    vec3 inverse = 1.0 / max(size, 1e-18 * max(max(size.x, size.y), size.z)), room = 0.5 * SLACK * abs(origin);
+    vec3 size = abs(ray), inverse = 1.0 / max(size, 1e-18 * max(max(size.x, size.y), size.z));
     inverse = mix(inverse, -inverse, lessThan(ray, vec3(0.0)));
-    return Slabs(inverse, -(origin + room) * inverse, -(origin - room) * inverse);
+    return Slabs(inverse, -origin * inverse);
 }
 
-bool meets(Slabs slabs, uvec4 low, uvec4 high, float near, float far, out float entry) {
-    vec3 a = uintBitsToFloat(low.xyz) * slabs.inverse + slabs.low_start;
-    vec3 b = uintBitsToFloat(high.xyz) * slabs.inverse + slabs.high_start;
-    vec3 entries = min(a, b), exits = max(a, b);
+// From a box's middle and half sides, which takes half the comparisons that its corners would.
+bool meets(Slabs slabs, uvec4 middle, uvec4 reach, float near, float far, out float entry) {
+    vec3 halfway = uintBitsToFloat(middle.xyz) * slabs.inverse + slabs.start, sides = uintBitsToFloat(reach.xyz);
+    vec3 entries = fma(-sides, abs(slabs.inverse), halfway), exits = fma(sides, abs(slabs.inverse), halfway);
     entry = max(max(entries.x, entries.y), max(entries.z, near));
-    return entry <= min(min(exits.x, exits.y), min(exits.z, far)) * (1.0 + 2.0 * SLACK);
+    return entry <= min(min(exits.x, exits.y), min(exits.z, far)) * SLACK;
 }
 
 // A point's dot products with these, from the origin, are where it lies beside the ray and how far along.
@@ -59,10 +61,30 @@ Shear shear_of(vec3 origin, vec3 ray) {
     return Shear(origin, x, y, ray / dot(ray, ray));
 }
 
-void test_triangle(Shear ray, uint place, uint instance, float near, inout Hit hit) {
-    uvec4 first = triangles[3u * place];
+#ifdef INSTANCES
+// The glass that a shadow's ray has crossed, in no order. Behind more, the shadow is black.
+const uint MOST_PANES = 32u;
+Hit panes[MOST_PANES];
+uint pane_count;
+
+// False if the shadow is black. A ray through an edge hits both its triangles, which is one crossing.
+bool add_pane(Hit hit) {
+    bool is_new = true;
+    for (uint i = 0u; i < pane_count; i++) {
+        float most = max(hit.distance, panes[i].distance), least = min(hit.distance, panes[i].distance);
+        is_new = is_new && (panes[i].instance != hit.instance || most > least * SLACK);
+    }
+    if (is_new && pane_count == MOST_PANES) return false;
+    if (is_new) panes[pane_count++] = hit;
+    return true;
+}
+#endif
+
+// Improves on `hit`. For a shadow, it lists glass instead, and gives true at anything else.
+bool test_triangle(Shear ray, uint place, uint instance, float near, bool is_shadow, inout Hit hit) {
+    uvec4 first = triangles[3u * place], second = triangles[3u * place + 1u];
     precise vec3 a = uintBitsToFloat(first.xyz) - ray.origin;
-    precise vec3 b = uintBitsToFloat(triangles[3u * place + 1u].xyz) - ray.origin;
+    precise vec3 b = uintBitsToFloat(second.xyz) - ray.origin;
     precise vec3 c = uintBitsToFloat(triangles[3u * place + 2u].xyz) - ray.origin;
     vec3 xs = vec3(a.x, b.x, c.x), ys = vec3(a.y, b.y, c.y), zs = vec3(a.z, b.z, c.z);
     precise vec3 x = fma(xs, ray.x.xxx, fma(ys, ray.x.yyy, zs * ray.x.z));
@@ -78,51 +100,56 @@ void test_triangle(Shear ray, uint place, uint instance, float near, inout Hit h
         bool is_within = max(lows.x, lows.y) <= 0.0 && min(highs.x, highs.y) >= 0.0;
         bool is_earlier = instance < hit.instance || (instance == hit.instance && first.w < hit.face);
         if (is_within && distance >= near && (distance < hit.distance || (distance == hit.distance && is_earlier))) {
-            hit = Hit(distance, place, first.w, instance, weights.yz);
+            Hit found = Hit(distance, place, first.w, instance, weights.yz);
+#ifdef INSTANCES
+            if (is_shadow && may_be_glass(records[instance_row(instance) + TREE].y, second.w)) {
+                if (add_pane(found)) return false;
+            }
+#endif
+            hit = found;
+            return is_shadow;
         }
     }
+    return false;
 }
 
-// Improves on `hit`. For a shadow, any hit on an instance without glass will do. False if the driver ended the search
-// early, as lavapipe 22.3 does after 65,535 turns of an invocation's loops.
+// False if the driver ended the search early, as lavapipe 22.3 does after 65,535 turns of an invocation's loops.
 bool trace(uint root, vec3 origin, vec3 ray, float near, bool is_shadow, inout Hit hit) {
     uint stack[STACK], height = 1u, link = root, instance = 0u;
     stack[0] = NONE;
-    bool any_will_do = false;
     Slabs slabs = slabs_of(origin, ray);
+#ifdef INSTANCES
+    Shear shear = Shear(origin, ray, ray, ray);  // each instance sets its own
+#else
     Shear shear = shear_of(origin, ray);
+#endif
     while (link != NONE) {
-        while (link < LEAF) {
-            uvec4 left = nodes[4u * link], left_high = nodes[4u * link + 1u];
-            uvec4 right = nodes[4u * link + 2u], right_high = nodes[4u * link + 3u];
+        for (uint step = 0u; step < STRIDE && link < LEAF; step++) {
+            uvec4 left = nodes[4u * link], left_reach = nodes[4u * link + 1u];
+            uvec4 right = nodes[4u * link + 2u], right_reach = nodes[4u * link + 3u];
             float to_left, to_right;
-            bool meets_left = meets(slabs, left, left_high, near, hit.distance, to_left);
-            bool meets_right = meets(slabs, right, right_high, near, hit.distance, to_right);
+            bool meets_left = meets(slabs, left, left_reach, near, hit.distance, to_left);
+            bool meets_right = meets(slabs, right, right_reach, near, hit.distance, to_right);
             bool goes_left = meets_left && (!meets_right || to_left <= to_right);
             link = goes_left ? left.w : right.w;
             if (meets_left && meets_right) stack[height++] = goes_left ? right.w : left.w;
             if (!meets_left && !meets_right) link = stack[--height];
         }
-        if (link < INSTANCE) {
-            test_triangle(shear, link % COUNT_STEP, instance, near, hit);
-            if (any_will_do && hit.place != NONE && hit.instance == instance) link = NONE;
-            else if (link >= LEAF + COUNT_STEP) link -= COUNT_STEP - 1u;
-            else link = stack[--height];
+        if (link - LEAF < INSTANCE - LEAF) {
+            link = test_triangle(shear, link - LEAF, instance, near, is_shadow, hit) ? NONE : stack[--height];
         }
 #ifdef INSTANCES
         else if (link == LEAVE) {
             slabs = slabs_of(origin, ray);
             link = stack[--height];
-        } else if (link != NONE) {
+        } else if (link >= INSTANCE && link != NONE) {
             instance = link - INSTANCE;
             uint row = instance_row(instance);
             mat3 turn = rows_at(row + TO_MODEL);
             vec3 own_origin = (origin - place_at(row)) * turn, own_ray = ray * turn;
             slabs = slabs_of(own_origin, own_ray), shear = shear_of(own_origin, own_ray);
-            uvec4 tree = records[row + TREE];
-            any_will_do = is_shadow && tree.y != 0u;
             if (height > 1u) stack[height++] = LEAVE;
-            link = tree.x;
+            link = records[row + TREE].x;
             if (link == NONE) link = stack[--height];
         }
 #endif

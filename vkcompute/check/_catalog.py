@@ -9,8 +9,10 @@ from vkcompute.geo import _cases as geo_cases
 from vkcompute.image import _cases as image_cases
 from vkcompute.mesh import _cases as mesh_cases
 from vkcompute.primitives import _cases as primitive_cases
+from vkcompute.render import _cases as render_cases
 
-CASES = (*_engine_cases.CASES, *image_cases.CASES, *primitive_cases.CASES, *mesh_cases.CASES, *geo_cases.CASES)
+_FAMILIES = _engine_cases, image_cases, primitive_cases, mesh_cases, geo_cases, render_cases
+CASES: tuple[Case, ...] = tuple(case for family in _FAMILIES for case in family.CASES)
 
 
 def select(only: str | Iterable[str] | None, among: Iterable[Case] = CASES, kind: str = "case") -> list[Case]:

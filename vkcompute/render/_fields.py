@@ -13,6 +13,7 @@ from vkcompute.errors import ArgumentError, ArgumentTypeError
 
 Check = Callable[[Any, str], Any]  # from a value and its name to the value that is kept
 Triple = tuple[float, float, float]
+Vector = Any  # given as three numbers in any form or one for all, and kept as a Triple
 
 LARGEST = 1e12  # of any coordinate, so that float32 holds the products of a ray's test
 

@@ -11,13 +11,12 @@ from vkcompute.errors import ArgumentError, ArgumentTypeError
 from vkcompute.mesh._points import Points
 from vkcompute.render._fields import between
 from vkcompute.render._model import check_indices, face_rows, vertex_rows
-from vkcompute.render._tree import Forest, Tree, cuts_loops
+from vkcompute.render._tree import Forest, Tree, cuts_loops, tracer
 from vkcompute.runtime import pieces
 from vkcompute.runtime.array import Array
 from vkcompute.runtime.device import Device
 from vkcompute.runtime.placement import place
 from vkcompute.runtime.registry import DeviceLike
-from vkcompute.runtime.shipped import kernel
 
 _RAYS_A_LAUNCH = 1 << 22
 _FAR = 1e37
@@ -51,7 +50,7 @@ class Hierarchy:
         return self._device
 
     def update(self, vertices: Any) -> None:
-        """Move the vertices and keep the tree's shape. Answers stay exact, but come slower the more the mesh changes."""
+        """Move the vertices and keep the tree's shape. Answers stay exact, but slow down as the mesh changes."""
         data = vertex_rows(place(vertices, self._device, "update: vertices")[0], "update: vertices")
         if data.shape != self._points.offsets.shape:
             raise ArgumentError(f"update: vertices: expected shape {self._points.offsets.shape}, got {data.shape}")
@@ -104,7 +103,7 @@ class Hierarchy:
 
         def search(forest: Forest, first_face: int) -> None:
             constants = {"count": count, "columns": columns, "first_face": first_face, **steps, **reach}
-            kernel(device, "render/intersect")(64 * tiles, forest.nodes, forest.triangles, *rays, *outputs, **constants)
+            tracer(device, "intersect")(64 * tiles, forest.nodes, forest.triangles, *rays, *outputs, **constants)
 
         search(self._forest, 0)
         if cuts_loops(device) and not device._stream.recording() and np.isnan(found[0].numpy()).any():

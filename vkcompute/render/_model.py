@@ -11,7 +11,7 @@ from vkcompute.render._fields import (
     LARGEST,
     Check,
     Checked,
-    Triple,
+    Vector,
     albedo,
     between,
     checked,
@@ -51,7 +51,7 @@ def _texture(value: Any, what: str) -> np.ndarray:
 class Material(Checked):
     """Colours are linear, and a texture is sRGB. What is neither passed on nor mirrored is scattered."""
 
-    color: Triple = checked(albedo, (0.8, 0.8, 0.8))
+    color: Vector = checked(albedo, (0.8, 0.8, 0.8))
     _: KW_ONLY
     texture: Any = checked(optional(_texture), None, repr=False)  # multiplies the colour; its bottom row is v = 0
     specular: float = checked(between(0), 0.0)  # the strength of highlights
@@ -59,7 +59,7 @@ class Material(Checked):
     reflectance: float = checked(between(0, 1), 0.0)  # the share that is a mirror, of what is not glass
     transparency: float = checked(between(0, 1), 0.0)  # the share that is glass
     ior: float = checked(between(0.1, 10), 1.5)  # of the inside, over that of the outside
-    emission: Triple = checked(radiance, (0.0, 0.0, 0.0))  # which lights nothing else
+    emission: Vector = checked(radiance, (0.0, 0.0, 0.0))  # which lights nothing else
 
 
 def _rows(columns: int, kinds: str, on_device: tuple[str, ...] = ()) -> Check:
@@ -72,7 +72,9 @@ def _rows(columns: int, kinds: str, on_device: tuple[str, ...] = ()) -> Check:
         if isinstance(data, Array):
             if data.dtype.name not in on_device:
                 raise ArgumentTypeError(f"{what}: expected {' or '.join(on_device)} on a device, got {data.dtype}")
-            return data[...]  # a new object, so that setting an array again counts as a change
+            return data._part(
+                0, data.shape, data.dtype
+            )  # a new object, so that setting an array again counts as a change
         if data.dtype.kind not in kinds:
             raise ArgumentTypeError(f"{what}: expected {'numbers' if 'f' in kinds else 'integers'}, got {data.dtype}")
         return frozen(data, np.float64 if "f" in kinds and data.dtype != np.float32 else data.dtype.newbyteorder("="))

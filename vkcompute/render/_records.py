@@ -81,7 +81,7 @@ def _instances(
     words[count:, 6, 0] = NONE
     if not count:
         return
-    is_opaque = {own: not any(material.transparency for material in own) for own in rows}
+    glasses = {own: sum({1 << min(at, 31) for at, m in enumerate(own) if m.transparency}) for own in rows}
     numbers = []
     for given, part, own in zip(scene.objects, parts, palettes, strict=True):
         model = given.model
@@ -92,7 +92,7 @@ def _instances(
                 f"{given.name or model}: a material has a texture, and the model has no uvs to place it"
             )
         attribute = NONE if model.uvs is None and model.colors is None else part.first_attribute
-        tree = part.root, is_opaque[own], part.first_face, part.first_normal
+        tree = part.root, NONE if given.material and glasses[own] else glasses[own], part.first_face, part.first_normal
         numbers.append((tree, (rows[own], 0 if given.material else _MATERIAL, attribute, part.shading)))
     words[:count, 6:] = numbers
 

@@ -8,21 +8,20 @@ import numpy as np
 
 from vkcompute._arguments import Progress, real_numbers, reporter, whole_number
 from vkcompute.errors import ArgumentError, ArgumentTypeError, UnsupportedError
+from vkcompute.render._canvas import Canvas, sample_offsets
 from vkcompute.render._fields import instance_of
 from vkcompute.render._keyframes import value_at
 from vkcompute.render._records import palette, pixel_steps, records
 from vkcompute.render._scene import MOST_BOUNCES, Scene
 from vkcompute.render._stage import Stage, Textures
-from vkcompute.render._tree import cuts_loops
+from vkcompute.render._tree import cuts_loops, tracer
 from vkcompute.runtime import pieces, registry
 from vkcompute.runtime.array import Array
 from vkcompute.runtime.device import Device
 from vkcompute.runtime.registry import DeviceLike
-from vkcompute.runtime.shipped import fill, kernel
 
 LARGEST_SIDE, MOST_SAMPLES = 16384, 1024
 _PIXELS_A_LAUNCH = {True: 1 << 21, False: 1 << 17}  # by whether on a GPU, so that no launch is long
-_UNLIMITED = 3e38
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,15 +41,6 @@ class Pick:
     point: tuple[float, float, float]
 
 
-def sample_offsets(samples: int) -> np.ndarray:
-    """From a pixel's middle: the rank-1 lattice whose points lie farthest apart. No two share a row or a column."""
-    steps = np.array([step for step in range(1, samples + 1) if math.gcd(step, samples) == 1])
-    x = np.arange(samples)
-    y = steps[:, None] * x % samples
-    gaps = np.minimum(x, samples - x) ** 2 + np.minimum(y, samples - y) ** 2
-    return (np.column_stack([x, y[gaps[:, 1:].min(axis=1, initial=samples**2).argmax()]]) + 0.5) / samples - 0.5
-
-
 class Renderer:
     """Keeps a scene on a device. Each frame shows the scene as it is then, and only what changed is built again."""
 
@@ -62,6 +52,7 @@ class Renderer:
         own = next((rows.device for rows in arrays if isinstance(rows, Array)), None)
         self._device = registry.one_device(own if device is None else device)
         self._stage: Stage | None = None
+        self._canvas: Canvas | None = None
         self._textures = Textures(self._device, [])
 
     @property
@@ -90,24 +81,20 @@ class Renderer:
         depth = self._scene.depth if depth is None else whole_number(depth, 0, MOST_BOUNCES, "render: depth")
         image, report = self._image(out, (height, width, 3), linear), reporter(progress, "render")
         stage, device = self._prepare(time, height, depth), self._device
-        shade = kernel(device, "render/shade", PENDING=-(-(len(self._scene.lights) + depth + 1) // 16) * 16)
+        shade = tracer(device, "shade", PENDING=-(-(len(self._scene.lights) + depth + 1) // 16) * 16)
         buffers = *self._buffers(stage), stage.attributes, self._textures.texels
         plan = self._bands(width, height)
         for done, piece in enumerate(plan):
-            size, count = piece.shape[::-1], 3 * math.prod(piece.shape)
-            sums, band = device.empty(count + 1, np.float32), device.empty((*piece.shape, 3), image.dtype)
-            fill(sums[count:], 0)
+            if self._canvas is None or self._canvas.form != (piece.shape, image.dtype):
+                self._canvas = Canvas(device, piece.shape, image.dtype)
             for number, corner in enumerate(_corner(piece) + offsets):
                 report("tracing", done * len(offsets) + number, len(plan) * len(offsets))
-                ceiling = _UNLIMITED if linear else 1.0
-                shade(size, *buffers, sums, size=size, corner=corner, ceiling=ceiling, is_first=int(not number))
-                if len(offsets) > 1:
+                if number or done:
                     (device.synchronize if progress else device._pause)()
-            resolve, words = kernel(device, "render/resolve"), band._words()
-            resolve(len(words), sums, words, count=count, samples=len(offsets), is_linear=int(bool(linear)))
-            self._check_whole(cuts_loops(device) and sums[count].numpy())
+                self._canvas.add(shade, buffers, corner, not number)
+            band = self._canvas.mean(len(offsets))
+            self._check_whole(cuts_loops(device) and self._canvas.was_cut())
             piece.write(image, band)
-            device._pause()
         return image
 
     def layers(self, width: int = 1280, height: int = 720, *, time: float = 0.0) -> Layers:
@@ -164,7 +151,7 @@ class Renderer:
         depths, normals = device.empty(shape, np.float32), device.empty((*shape, 3), np.float32)
         numbers = device.empty((2, *shape), np.int32)
         outputs = depths.view(np.uint32), normals, numbers.view(np.uint32)
-        kernel(device, "render/layers")(size, *self._buffers(stage), *outputs, size=size, corner=corner)
+        tracer(device, "layers")(size, *self._buffers(stage), *outputs, size=size, corner=corner)
         return [depths, normals, numbers[0], numbers[1]]
 
     def _image(self, out: Any, shape: tuple[int, ...], linear: bool) -> np.ndarray | Array:

@@ -71,7 +71,7 @@ def _resident(data: np.ndarray | Array, device: Device, dtype: type) -> np.ndarr
         return data.astype(dtype, copy=False)
     if data.device is not device:
         raise ArgumentError(f"Model: expected arrays on {device.id} or on the host, got one on {data.device.id}")
-    return data.view(dtype)
+    return data._part(0, data.shape, np.dtype(dtype))
 
 
 class Part:
@@ -124,18 +124,20 @@ class Stage:
     def update(self, model: Model) -> None:
         """Build the model's tree, if it has none or its vertices were set."""
         part, device = self.parts[model], self._device
-        normals = self.normals[part.first_normal : part.first_normal + len(part.vertices)]
+
+        def set_normals(normals: np.ndarray | Array) -> None:
+            self.normals[part.first_normal : part.first_normal + len(normals)] = normals
 
         def build() -> None:
             Tree(part.vertices, part.faces).fit(part.vertices, self.forest, part.root, part.materials)
             if part.shading == CREASED:
-                normals[...] = vertex_normals(part.vertices, part.faces, weight="angle")
+                set_normals(vertex_normals(part.vertices, part.faces, weight="angle"))
 
         if model.normals is not part.seen[1]:
-            normals[...] = _resident(model.normals, device, np.float32)
+            set_normals(_resident(model.normals, device, np.float32))
         if model.vertices is not part.seen[0]:
-            points = Points.of(model.vertices, device)
-            part.vertices[...], part.centre = _resident(points.offsets, device, np.float32), points.centre
+            offsets, part.centre = Points.of(model.vertices, device)
+            part.vertices._copy_from(device.array(_resident(offsets, device, np.float32)))
             part.build.run(build)
         part.seen = model.vertices, model.normals
 
@@ -147,12 +149,12 @@ class Stage:
             corners = device.empty((2 * self.capacity, 3), np.float32)
             boxes = kernel(device, "render/instance_boxes")
             boxes(self.capacity, self.forest.nodes, corners.view(np.uint32), self.records, count=self.capacity)
-            Tree(corners, self._spans).fit(corners, self.forest, self.root, leaf=0)
+            Tree(corners, self._spans).fit(corners, self.forest, self.root, is_top=True)
 
         if records.shape != self.records.shape:
             check_binding(device, records.nbytes, "the scene's objects and materials")
             self.records, self._build_top = device.empty(records.shape, np.uint32), _Routine(device)
-        self.records[...] = records
+        self.records._upload(records)
         self._build_top.run(build)
 
 

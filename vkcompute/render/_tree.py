@@ -7,9 +7,9 @@ from vkcompute.primitives._sort import sort_pairs
 from vkcompute.primitives._tree import join_boxes
 from vkcompute.runtime.array import Array
 from vkcompute.runtime.device import Device
+from vkcompute.runtime.kernel import Kernel
 from vkcompute.runtime.shipped import check_binding, kernel
 
-LEAF = 2
 _FEW = 2048  # keys, which one launch sorts sooner than the radix sort
 
 
@@ -51,9 +51,9 @@ class Tree:
         kernel(device, "render/build_spans")(count, *(gather(words, order) for words in keys), self._spans, count=count)
 
     def fit(
-        self, vertices: Array, forest: Forest, first: int, materials: Array | None = None, leaf: int = LEAF
+        self, vertices: Array, forest: Forest, first: int, materials: Array | None = None, is_top: bool = False
     ) -> None:
-        """Write the triangles and nodes. With a `leaf` of 0, the triangles stand for instances."""
+        """Write the triangles and nodes. In the top tree, the triangles stand for instances."""
         device, count = vertices.device, self._counts["count"]
         materials = device.empty(0, np.uint32) if materials is None else materials
         place = {"first": first, "row": (row := _row(count))}
@@ -62,7 +62,13 @@ class Tree:
         kernel(device, "render/fit_triangles")(row, *buffers, material_count=len(materials), **self._counts, **place)
         join_boxes(pyramid)
         fit_nodes = kernel(device, "render/fit_nodes")
-        fit_nodes(2 * count, self._spans, pyramid, self._order, forest.nodes, count=count, leaf_size=leaf, **place)
+        fit_nodes(2 * count, self._spans, pyramid, self._order, forest.nodes, count=count, is_top=int(is_top), **place)
+
+
+def tracer(device: Device, name: str, **constants: int) -> Kernel:
+    """A kernel that traces rays. A CPU driver pays for each branch whether or not a ray takes it, so there rays go on
+    through nodes until all have reached a leaf."""
+    return kernel(device, f"render/{name}", STRIDE=3 if device.is_gpu else 1 << 30, **constants)
 
 
 def cuts_loops(device: Device) -> bool:

@@ -1,0 +1,51 @@
+"""Adding up the samples of pixels."""
+
+import functools
+import math
+
+import numpy as np
+
+from vkcompute.runtime.array import Array
+from vkcompute.runtime.device import Device
+from vkcompute.runtime.kernel import Kernel
+from vkcompute.runtime.shipped import fill, kernel
+
+_UNLIMITED = 3e38
+
+
+@functools.cache
+def sample_offsets(samples: int) -> np.ndarray:
+    """From a pixel's middle: the rank-1 lattice whose points lie farthest apart. No two share a row or a column."""
+    steps = np.array([step for step in range(1, samples + 1) if math.gcd(step, samples) == 1])
+    x = np.arange(samples)
+    y = steps[:, None] * x % samples
+    gaps = np.minimum(x, samples - x) ** 2 + np.minimum(y, samples - y) ** 2
+    return (np.column_stack([x, y[gaps[:, 1:].min(axis=1, initial=samples**2).argmax()]]) + 0.5) / samples - 0.5
+
+
+class Canvas:
+    """The sums of a band's samples, as shade.comp keeps them."""
+
+    def __init__(self, device: Device, shape: tuple[int, ...], dtype: np.dtype) -> None:
+        self.form, self._size, self._count = (shape, dtype), shape[::-1], 3 * math.prod(shape)
+        self._is_linear, self._turn = dtype == np.float32, 0
+        self._sums = device.zeros(self._count + 1 + 2 * math.prod(-(-side // 8) for side in shape), np.float32)
+        self._words = device.empty(-(-self._count * dtype.itemsize // 4), np.uint32)
+        self._band = self._words._part(0, (*shape, 3), dtype)
+
+    def add(self, shade: Kernel, buffers: tuple[Array, ...], corner: np.ndarray, is_first: bool) -> None:
+        self._turn = (self._turn + 1) % (1 << 20)
+        sample = {"corner": corner, "ceiling": _UNLIMITED if self._is_linear else 1.0, "is_first": int(is_first)}
+        layers = 2 if shade.device.is_gpu else 1
+        shade((*self._size, layers), *buffers, self._sums, size=self._size, turn=self._turn + 2, **sample)
+
+    def mean(self, samples: int) -> Array:
+        resolve, form = kernel(self._sums.device, "render/resolve"), {"is_linear": int(self._is_linear)}
+        resolve(len(self._words), self._sums, self._words, count=self._count, samples=samples, **form)
+        return self._band
+
+    def was_cut(self) -> bool:
+        flag = self._sums[self._count]
+        found = bool(flag.numpy())
+        fill(flag, 0)
+        return found

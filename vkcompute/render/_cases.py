@@ -1,0 +1,185 @@
+"""The ray tracer's cases. A size is an image's height and width, and a count of triangles or objects."""
+
+import dataclasses
+import functools
+import itertools
+from abc import abstractmethod
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from vkcompute._case import Case, Deviation, Problem, Size, Step, TimedSizes, deviation
+from vkcompute.render import Hierarchy, Hits, Object, Renderer, Scene, _reference, _samples
+from vkcompute.runtime.array import Array
+from vkcompute.runtime.device import Device
+from vkcompute.runtime.shipped import kernel
+
+_JUDGED_PAIRS = 1 << 26  # of a pixel and a triangle; beyond, a random choice of pixels is judged
+_FEWEST_JUDGED = 128
+_NUDGES = 1e-5 * np.array([(0, 0), (1, 0.6), (-0.6, 1), (-0.7, -1)])  # of the image's height
+
+
+class _View(Problem):
+    """A scene through its camera. Pixels on an edge, where the reference itself changes if the ray is nudged by a
+    hundred roundings, are not judged; they must be under a quarter."""
+
+    steadiness: float
+
+    def __init__(self, scene: Scene, size: Size, seed: int) -> None:
+        self.scene, self._shape = scene, size[:2]
+        count, triangles = size[0] * size[1], sum(len(part.model.faces) for part in scene.objects)
+        judged = min(count, max(_JUDGED_PAIRS // triangles // 16, _FEWEST_JUDGED))
+        self._judged = np.unravel_index(np.random.default_rng(seed).choice(count, judged, replace=False), self._shape)
+
+    @abstractmethod
+    def _seen(self, pixels: np.ndarray) -> np.ndarray:
+        """A row for each."""
+
+    def reference(self) -> np.ndarray:
+        """For each nudge, at the pixels that are judged."""
+        pixels = np.column_stack(self._judged[::-1]) + self._shape[0] * _NUDGES[:, None]
+        return self._seen(pixels.reshape(-1, 2)).reshape(*pixels.shape[:2], -1)
+
+    @functools.cached_property
+    def _expected(self) -> tuple[np.ndarray, np.ndarray]:
+        found = self.reference()
+        return found[0], np.ptp(found, axis=0).max(axis=1) <= self.steadiness
+
+    def _compared(self, image: np.ndarray) -> Deviation:
+        expected, is_steady = self._expected
+        if image.shape[:2] != self._shape or is_steady.mean() < 0.75:
+            return Deviation(np.inf, f"the whole: shape {image.shape}, with {is_steady.mean():.0%} of it steady")
+        return deviation(image[self._judged].reshape(expected.shape)[is_steady], expected[is_steady])
+
+
+class Primary(_View):
+    """The camera's rays through a tree that is built already. A miss counts as a distance of 0."""
+
+    steadiness = 0.05
+
+    def __init__(self, size: Size, seed: int) -> None:
+        super().__init__(_samples.garden(size[2], seed), size, seed)
+        model = self.scene.objects[0].model
+        self.inputs = self.all_rays(), self.eye, model.vertices, model.faces
+        self.nbytes = 28 * size[0] * size[1]
+
+    @property
+    def eye(self) -> np.ndarray:
+        return np.array(self.scene.camera.position, np.float32)
+
+    def all_rays(self) -> np.ndarray:
+        return self._rays(np.indices(self._shape)[::-1].transpose(1, 2, 0))
+
+    def _rays(self, pixels: np.ndarray) -> np.ndarray:
+        return _reference.camera_rays(self.scene, self._shape[1], self._shape[0], pixels).astype(np.float32, order="C")
+
+    def bind(self, device: Device, *arrays: Array) -> Step:
+        return functools.partial(Hierarchy(*arrays[2:]).intersect, arrays[1], arrays[0])
+
+    def outputs(self, made: Hits) -> tuple[Any, ...]:
+        return made.distance, made.face
+
+    def _seen(self, pixels: np.ndarray) -> np.ndarray:
+        model = self.scene.objects[0].model
+        distances = _reference.Soup(model.vertices[model.faces]).nearest(self.eye, self._rays(pixels))[0]
+        return np.nan_to_num(distances, posinf=0)
+
+    def judge(self, result: tuple[np.ndarray, ...]) -> Deviation:
+        """Besides, every ray's end must lie on the face that is named."""
+        (distances, faces), model = result, self.scene.objects[0].model
+        is_hit = faces >= 0
+        corners = model.vertices[model.faces[faces[is_hit]]]
+        ends = self.eye + distances[is_hit, None] * self._rays(np.argwhere(is_hit)[:, ::-1])
+        beyond = np.abs(ends - ends.clip(corners.min(axis=1), corners.max(axis=1))).max(initial=0)
+        return max(
+            self._compared(np.nan_to_num(distances, posinf=0)), Deviation(beyond, "the box of a face that is hit")
+        )
+
+
+class Building(Primary):
+    """All of a tree from vertices and faces, judged by what rays find in it."""
+
+    def __init__(self, size: Size, seed: int) -> None:
+        super().__init__(size, seed)
+        self.inputs = self.inputs[:1:-1]
+        self.nbytes = sum(array.nbytes for array in self.inputs) + 112 * len(self.inputs[0])
+
+    def bind(self, device: Device, *arrays: Array) -> Step:
+        return functools.partial(Hierarchy, *arrays[::-1])
+
+    def outputs(self, made: Any) -> tuple[Any, ...]:
+        return super().outputs(made.intersect(self.eye, self.all_rays()))
+
+
+class Picture(_View):
+    """A frame of a scene that is on the device already, read back into an image that is kept, as a window does."""
+
+    steadiness = 2.0
+
+    def __init__(self, scene: Callable[[int, int], Scene], size: Size, seed: int) -> None:
+        super().__init__(scene(size[2], seed), size, seed)
+        self.inputs = (np.zeros((*size[:2], 3), np.uint8),)
+        self.nbytes = self.inputs[0].nbytes
+
+    def bind(self, device: Device, *arrays: Array) -> Step:
+        return functools.partial(
+            Renderer(self.scene, device=device).frame, *self._shape[::-1], out=self.inputs[0].copy()
+        )
+
+    def _seen(self, pixels: np.ndarray) -> np.ndarray:
+        return _reference.to_srgb(_reference.Tracer(self.scene).pixels(self._shape[1], self._shape[0], pixels))
+
+    def judge(self, result: np.ndarray) -> Deviation:
+        return self._compared(result)
+
+
+class Dynamic(Picture):
+    """Each frame moves every vertex on the device, builds the tree and the normals anew, traces and reads back."""
+
+    def __init__(self, size: Size, seed: int) -> None:
+        super().__init__(_samples.garden, size, seed)
+        model = self.scene.objects[0].model
+        self._rest = model.vertices
+        turn = 2 * (self._rest[:, [1, 2, 0]].astype(np.float64) / 4 % 1) - 1
+        model.vertices = (self._rest + 0.4 * turn * (1 - np.abs(turn))).astype(np.float32)
+        self.inputs += (self._rest,)
+        self.nbytes += 3 * self._rest.nbytes + 124 * len(model.faces)
+
+    def bind(self, device: Device, *arrays: Array) -> Step:
+        rest, moved, frames = arrays[1], device.empty(self._rest.shape), itertools.count()
+        model, image = dataclasses.replace(self.scene.objects[0].model), self.inputs[0].copy()
+        renderer = Renderer(dataclasses.replace(self.scene, objects=[Object(model)]), device=device)
+
+        def step() -> np.ndarray:
+            kernel(device, "render/sway")(len(rest), rest, moved, count=len(rest), phase=next(frames) / 120 % 1)
+            model.vertices = moved
+            return renderer.frame(*self._shape[::-1], out=image)
+
+        return step
+
+
+_GARDEN = TimedSizes(gpu=(1080, 1920, 1_000_000), cpu=(180, 320, 20_000), quick=(45, 80, 5000))
+_DISTANCE = "float32's rounding of distances near 15, which a slope of up to 300 to 1 multiplies"
+_LEVELS = "half a level of sRGB from rounding, and float32's errors as curved glass and mirrors magnify them"
+_PICTURE: dict[str, Any] = {"tolerance": 1.5, "reason": _LEVELS, "clock": "wall", "has_reference": False}
+_QUERY: dict[str, Any] = {"tolerance": 3e-4, "reason": _DISTANCE, "timed": _GARDEN, "has_reference": False}
+
+CASES = (
+    Case(name="render/primary", problem=Primary, sizes=((1, 1, 10), (9, 17, 1500), (33, 63, 5000)), **_QUERY),
+    Case(name="render/build", problem=Building, sizes=((7, 9, 900), (31, 40, 9000)), **_QUERY),
+    Case(name="render/dynamic", problem=Dynamic, sizes=((19, 33, 3000),), timed=_GARDEN, **_PICTURE),
+    Case(
+        name="render/cornell",
+        problem=functools.partial(Picture, lambda *_: _samples.room()),
+        sizes=((21, 31, 0),),
+        timed=TimedSizes(gpu=(1080, 1920, 0), cpu=(240, 320, 0), quick=(60, 80, 0)),
+        **_PICTURE,
+    ),
+    Case(
+        name="render/medley",
+        problem=functools.partial(Picture, _samples.medley),
+        sizes=((5, 3, 0), (30, 41, 13)),
+        **_PICTURE,
+    ),
+)

@@ -1,0 +1,230 @@
+"""The judge: every ray against every triangle, in float64, with no tree and no instances."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from vkcompute.mesh import _reference as mesh_reference
+from vkcompute.mesh._reference import unit
+from vkcompute.render._keyframes import value_at
+from vkcompute.render._model import Material
+from vkcompute.render._records import palette, pixel_steps
+from vkcompute.render._scene import Object, Scene, matrices
+
+_PAIRS = 1 << 22  # of a ray and a triangle, at a time
+_FAINT, _MOST_PANES, _CREASE = 1 / 1024, 32, 0.866
+
+
+def _dot(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    return (a * b).sum(axis=-1, keepdims=True)
+
+
+class Soup:
+    """Triangles, of shape (M, 3, 3)."""
+
+    def __init__(self, corners: np.ndarray) -> None:
+        self.corners = corners.astype(np.float64)
+        centres = self.corners.mean(axis=1)
+        self._middle = np.median(centres, axis=0) if len(centres) else np.zeros(3)
+        radii = ((self.corners - centres[:, None]) ** 2).sum(axis=2).max(axis=1)
+        self._centres = centres - self._middle
+        self._excess = (1 - 1e-9) * (self._centres**2).sum(axis=1) - 1.001 * radii
+
+    def nearest(self, origins: np.ndarray, rays: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Distances, faces and weights, by Möller and Trumbore's test of each triangle whose sphere the line meets."""
+        rays = unit(rays.astype(np.float64))
+        origins = np.broadcast_to(origins, rays.shape).astype(np.float64)
+        distances, faces, weights = np.full(len(rays), np.inf), np.full(len(rays), -1), np.zeros((len(rays), 2))
+        for start in range(0, len(rays), step := max(_PAIRS // max(len(self.corners), 1), 1)):
+            d, o = rays[start : start + step], origins[start : start + step] - self._middle
+            o = o - _dot(o, d) * d
+            ray, face = np.nonzero(self._excess - (d @ self._centres.T) ** 2 - 2 * o @ self._centres.T <= -_dot(o, o))
+            ray += start
+            a, b, c = self.corners[face].swapaxes(0, 1)
+            p, q = np.cross(rays[ray], c - a), np.cross(origins[ray] - a, b - a)
+            with np.errstate(all="ignore"):
+                u, v, t = (
+                    np.hstack([_dot(origins[ray] - a, p), _dot(rays[ray], q), _dot(c - a, q)]) / _dot(b - a, p)
+                ).T
+                hits = np.flatnonzero((u >= -1e-12) & (v >= -1e-12) & (u + v <= 1 + 1e-12) & (t >= 0))
+            hits = hits[np.lexsort((face[hits], t[hits]))]
+            hits = hits[np.unique(ray[hits], return_index=True)[1]]
+            distances[ray[hits]], faces[ray[hits]], weights[ray[hits]] = t[hits], face[hits], np.c_[u[hits], v[hits]]
+        return distances, faces, weights
+
+
+def camera_rays(scene: Scene, width: int, height: int, pixels: np.ndarray, time: float = 0.0) -> np.ndarray:
+    """For pixels (x, y), whose middles are whole numbers."""
+    ahead, right, down = pixel_steps(scene, time, height)
+    return unit(ahead + (pixels[..., :1] + 0.5 - width / 2) * right + (pixels[..., 1:] + 0.5 - height / 2) * down)
+
+
+def from_srgb(values: np.ndarray) -> np.ndarray:
+    return np.where(values <= 10, values / 255 / 12.92, ((values / 255 + 0.055) / 1.055) ** 2.4)
+
+
+def to_srgb(values: np.ndarray) -> np.ndarray:
+    values = values.clip(0, 1)
+    return 255 * np.where(values <= 0.0031308, 12.92 * values, 1.055 * values ** (1 / 2.4) - 0.055)
+
+
+def _sampled(texture: np.ndarray, uvs: np.ndarray) -> np.ndarray:
+    from scipy import ndimage
+
+    places = (1 - uvs[:, 1]) * texture.shape[0] - 0.5, uvs[:, 0] * texture.shape[1] - 0.5
+    planes = from_srgb(texture).transpose(2, 0, 1)
+    return np.column_stack([ndimage.map_coordinates(plane, places, order=1, mode="grid-wrap") for plane in planes])
+
+
+def fresnel(cosine: np.ndarray, ratio: np.ndarray | float) -> np.ndarray:
+    """By the angles themselves."""
+    a = np.arccos(cosine.clip(0, 1)).clip(1e-6)
+    b = np.arcsin((ratio * np.sin(a)).clip(0, 1))
+    share = 0.5 * ((np.sin(a - b) / np.sin(a + b)) ** 2 + (np.tan(a - b) / np.tan(a + b)) ** 2)
+    return np.where(ratio * np.sin(a) >= 1, 1.0, share)
+
+
+class _Patch(NamedTuple):
+    """Rays that hit one material of one object. Normals are on the rays' side."""
+
+    rays: np.ndarray  # their indices
+    material: Material
+    color: np.ndarray
+    point: np.ndarray
+    bulge: np.ndarray
+    face_normal: np.ndarray
+    normal: np.ndarray
+    is_entering: np.ndarray
+
+
+class Tracer:
+    def __init__(self, scene: Scene, time: float = 0.0) -> None:
+        self._scene, self._time, self._matrices = scene, time, matrices(scene.objects, time)
+        models = {
+            part.model: (np.asarray(part.model.vertices, np.float64), np.asarray(part.model.faces))
+            for part in scene.objects
+        }
+        self._meshes = {
+            model: (
+                *mesh,
+                mesh_reference.vertex_normals(*mesh, "angle")
+                if model.normals is None
+                else np.asarray(model.normals, np.float64),
+            )
+            for model, mesh in models.items()
+        }
+        placed = zip((models[part.model] for part in scene.objects), self._matrices, strict=True)
+        corners = [(vertices @ matrix[:3, :3].T + matrix[:3, 3])[faces] for (vertices, faces), matrix in placed]
+        self._firsts = np.cumsum([0, *map(len, corners)])
+        self._soup = Soup(np.concatenate([np.empty((0, 3, 3)), *corners]))
+        self._step = 1e-12 * np.abs(self._soup.corners).max(initial=0)
+        self.traced = 0
+
+    def pixels(self, width: int, height: int, pixels: np.ndarray) -> np.ndarray:
+        """Their linear colours."""
+        rays = camera_rays(self._scene, width, height, pixels, self._time)
+        eye = np.broadcast_to(value_at(self._scene.camera, "position", self._time), rays.shape)
+        return self._gathered(eye, rays, np.ones(rays.shape), self._scene.depth)
+
+    def _hits(
+        self, origins: np.ndarray, rays: np.ndarray, weights: np.ndarray, far: np.ndarray | float = np.inf
+    ) -> tuple[np.ndarray, list[_Patch]]:
+        """The indices of the rays that get away, and where the others end. Faint rays are in neither."""
+        live = np.flatnonzero(weights.max(axis=1) >= _FAINT)
+        self.traced += len(live)
+        distances, faces, shares = self._soup.nearest(origins[live], rays[live])
+        is_hit = distances < np.broadcast_to(far, len(rays))[live]
+        numbers, patches = np.where(is_hit, np.searchsorted(self._firsts, faces, "right") - 1, -1), []
+        for number in np.unique(numbers[is_hit]):
+            part, mine = self._scene.objects[number], np.flatnonzero(numbers == number)
+            own = faces[mine] - self._firsts[number]
+            choices = 0 * own if part.material or part.model.face_materials is None else part.model.face_materials[own]
+            for choice in np.unique(choices):
+                at = mine[choices == choice]
+                place = part, self._matrices[number], own[choices == choice], shares[at]
+                patches.append(self._patch(live[at], rays[live[at]], palette(part)[choice], *place))
+        return live[~is_hit], patches
+
+    def _patch(
+        self,
+        indices: np.ndarray,
+        rays: np.ndarray,
+        material: Material,
+        part: Object,
+        matrix: np.ndarray,
+        faces: np.ndarray,
+        shares: np.ndarray,
+    ) -> _Patch:
+        model, turn, (vertices, triangles, normals) = part.model, matrix[:3, :3], self._meshes[part.model]
+        corners, weights = triangles[faces], np.c_[1 - shares.sum(axis=1), shares][..., None]
+        a, b, c = (points := vertices[corners]).swapaxes(0, 1)
+        point, flat, normals = (
+            (weights * points).sum(axis=1),
+            unit(np.cross(b - a, c - a))[:, None],
+            unit(normals[corners]),
+        )
+        if model.normals is None:
+            normals = np.where(model.smooth & (_dot(normals, flat) >= _CREASE), normals, flat)
+        face_normal = unit(flat[:, 0] @ np.linalg.inv(turn))
+        side = np.where(is_entering := _dot(face_normal, rays) < 0, 1, -1)
+        normals = normals * np.where(_dot(normals, flat) < 0, -1, 1) * side[:, None]
+        bulge = -0.5 * (weights * _dot(point[:, None] - points, normals).clip(None, 0) * normals).sum(axis=1)
+        color = np.tile(material.color, (len(rays), 1))
+        if model.colors is not None:
+            color *= (weights * from_srgb(model.colors[corners])).sum(axis=1)
+        if material.texture is not None:
+            color *= _sampled(material.texture, (weights * model.uvs[corners]).sum(axis=1))
+        normal, point = unit((weights * normals).sum(axis=1) @ np.linalg.inv(turn)), point @ turn.T + matrix[:3, 3]
+        return _Patch(indices, material, color, point, bulge @ turn.T, side * face_normal, normal, is_entering)
+
+    def _gathered(self, origins: np.ndarray, rays: np.ndarray, weights: np.ndarray, bounces: int) -> np.ndarray:
+        scene, result = self._scene, np.zeros(rays.shape)
+        away, patches = self._hits(origins, rays, weights)
+        up = np.sqrt(rays[away, 1:2].clip(0, 1))
+        result[away] = weights[away] * ((1 - up) * scene.background + up * (scene.sky or scene.background))
+        for p in patches:
+            m, d, weight = p.material, rays[p.rays], weights[p.rays]
+            diffuse = p.color * (1 - m.transparency) * (1 - m.reflectance)
+            result[p.rays] = weight * (m.emission + diffuse * scene.ambient) + self._lit(p, d, weight, diffuse)
+            if bounces:
+                n = np.where(_dot(p.normal, d) < 0, p.normal, p.face_normal)
+                ratio, cosine = np.where(p.is_entering, 1 / m.ior, m.ior), -_dot(n, d)
+                mirrored, sideways = fresnel(cosine, ratio), ratio * (d + cosine * n)
+                through = sideways - np.sqrt((1 - _dot(sideways, sideways)).clip(0)) * n
+                back = m.transparency * mirrored + (1 - m.transparency) * m.reflectance * p.color
+                ways = (
+                    (d + 2 * cosine * n, p.face_normal, back),
+                    (through, -p.face_normal, p.color * m.transparency * (1 - mirrored)),
+                )
+                for way, side, share in ways:
+                    kept = way - 2 * _dot(way, side).clip(None, 0) * side
+                    result[p.rays] += self._gathered(p.point + self._step * side, kept, weight * share, bounces - 1)
+        return result
+
+    def _lit(self, p: _Patch, rays: np.ndarray, weights: np.ndarray, diffuse: np.ndarray) -> np.ndarray:
+        result, start = np.zeros(rays.shape), p.point + p.bulge + self._step * (p.face_normal - rays)
+        for light in self._scene.lights:
+            place, is_point = light._place(self._time)
+            way = place - start if is_point else np.broadcast_to(-place, start.shape)
+            far = np.linalg.norm(way, axis=1) if is_point else np.full(len(way), np.inf)
+            power = np.multiply(value_at(light, "color", self._time), value_at(light, "intensity", self._time))
+            power = power * (light.falloff / far[:, None]) ** 2 if is_point and light.falloff else power
+            facing = _dot(way := unit(way), p.normal)
+            gloss = p.material.specular * _dot(unit(way - rays), p.normal).clip(0) ** p.material.shininess
+            result += self._passed(start, way, weights * power * (diffuse * facing + gloss) * (facing > 0), far, 0)
+        return result
+
+    def _passed(
+        self, origins: np.ndarray, rays: np.ndarray, weights: np.ndarray, far: np.ndarray, panes: int
+    ) -> np.ndarray:
+        result = np.zeros(rays.shape)
+        away, patches = self._hits(origins, rays, np.sign(weights) if panes else weights, far)
+        result[away] = weights[away]
+        for p in patches if panes < _MOST_PANES else ():
+            d, ior = rays[p.rays], p.material.ior
+            share = p.color * p.material.transparency * (1 - fresnel(np.abs(_dot(p.normal, d)), min(ior, 1 / ior)))
+            rest = far[p.rays] - np.linalg.norm(p.point - origins[p.rays], axis=1)
+            result[p.rays] = self._passed(
+                p.point - self._step * p.face_normal, d, weights[p.rays] * share, rest, panes + 1
+            )
+        return result
