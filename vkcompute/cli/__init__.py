@@ -7,7 +7,18 @@ from typing import Annotated, NoReturn
 import typer
 
 from vkcompute._version import __version__
-from vkcompute.cli import _bench, _check, _devices, _filter, _interpolate, _isosurface, _reconstruct, _variogram
+from vkcompute.cli import (
+    _bench,
+    _check,
+    _devices,
+    _filter,
+    _interpolate,
+    _isosurface,
+    _reconstruct,
+    _render,
+    _variogram,
+    _view,
+)
 from vkcompute.errors import DeviceError, Error, StateError
 
 _INTERRUPTED = 130
@@ -27,6 +38,8 @@ _app.command("isosurface")(_isosurface.command)
 _app.command("reconstruct")(_reconstruct.command)
 _app.command("variogram")(_variogram.command)
 _app.command("interpolate")(_interpolate.command)
+_app.command("render")(_render.command)
+_app.command("view")(_view.command)
 
 
 def _show_version(asked: bool) -> None:

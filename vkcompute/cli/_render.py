@@ -1,0 +1,248 @@
+"""`vkcompute render`, and what `view` shares with it."""
+
+import collections
+import contextlib
+import functools
+import os
+import sys
+import time
+import warnings
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import numpy as np
+import typer
+
+from vkcompute import _text
+from vkcompute._arguments import real_numbers, whole_number
+from vkcompute.cli._shared import Json, OneDevice, progress, write_json
+from vkcompute.errors import ArgumentError
+from vkcompute.runtime import registry
+
+if TYPE_CHECKING:
+    from vkcompute.render import Renderer, Scene
+    from vkcompute.render._viewer.outputs import Output
+
+Source = Annotated[Path, typer.Argument(metavar="SCENE", help="A .cfg scene, or a model: FBX, OBJ, glTF, PLY or STL.")]
+Width = Annotated[int | None, typer.Option(metavar="W", help="In pixels. Default: 1280, or 16:9 with --height.")]
+Height = Annotated[int | None, typer.Option(metavar="H", help="In pixels. Default: 16:9 with the width.")]
+Depth = Annotated[int | None, typer.Option(metavar="N", help="Bounces of a ray. Default: the scene's.")]
+
+SAMPLES = 8
+_MOST_FRAMES, _TURN_SECONDS = 100_000, 4.0
+_REDRAW = 0.1  # seconds between drawings of the bar
+_PICTURE_BYTES, _LAYERS_BYTES, _FRAME_BYTES = 12, 64, 8  # on the host for each pixel, with the writers' copies
+
+_watchers: list[set[str]] = []  # each collects the files that are opened
+
+
+def command(
+    source: Source,
+    target: Annotated[Path, typer.Argument(metavar="OUT", help="PNG, JPEG, TIFF, WebP, BMP, PPM or .npy.")],
+    width: Width = None,
+    height: Height = None,
+    samples: Annotated[int, typer.Option(metavar="N", help="Rays a pixel, which smooth the edges.")] = SAMPLES,
+    depth: Depth = None,
+    moment: Annotated[
+        float | None, typer.Option("--time", metavar="T", help="The second of the scene to show. Default: 0.")
+    ] = None,
+    frames: Annotated[
+        int | None, typer.Option(metavar="N", help="Write a loop: PNG, GIF, WebP, or files such as a-%04d.png.")
+    ] = None,
+    fps: Annotated[
+        float | None, typer.Option(metavar="R", help="Frames a second of the loop. Default: the scene's own pace.")
+    ] = None,
+    depth_image: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write each pixel's depth.")] = None,
+    normal_image: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write each pixel's normal.")] = None,
+    id_image: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write each pixel's object.")] = None,
+    device: OneDevice = None,
+    json: Json = None,
+) -> None:
+    """Ray-trace a picture or an animation of a scene.
+
+    --frames spans the scene's keyframes; without any, the camera goes once round its target. Depths, normals and
+    objects are exact in .npy or TIFF, and made visible in the other formats.
+
+    \b
+    Examples:
+      vkcompute render room.cfg room.png --width 1920 --samples 16
+      vkcompute render model.fbx turntable.webp --width 640 --frames 100
+      vkcompute render room.cfg room.png --depth-image depth.npy --id-image objects.png
+    """
+    from vkcompute.render._viewer.outputs import Output, rehearse
+
+    size = checked_size(width, height, samples, depth)
+    start = float(real_numbers(moment or 0, (), "--time"))
+    if frames is not None:
+        whole_number(frames, 1, _MOST_FRAMES, "--frames")
+        if moment is not None:
+            raise ArgumentError("--time chooses one picture, and --frames spans the whole scene; give one of them")
+    named = {"color": target, "depth": depth_image, "normal": normal_image, "object_id": id_image}
+    outputs = {name: Output(path, size, frames, 1 if name == "depth" else 3) for name, path in named.items() if path}
+    animations = [output for output in outputs.values() if output.is_animation]
+    if fps is not None and not animations:
+        raise ArgumentError("--fps applies to an animation in one file, with --frames")
+    _check_memory(size, len(outputs) > 1, (frames or 0) * len(animations))
+    if json:
+        rehearse(json)
+    written = [*(path for output in outputs.values() for path in output.paths), *filter(None, [json])]
+    _check_apart(written, {os.path.realpath(source)})
+
+    seconds = dict.fromkeys(("read", "compute", "write"), 0.0)
+    with _timing(seconds, "read"), _watching() as inputs:
+        renderer, notes = opened(source, depth, device)
+    _check_apart(written, inputs)
+    scene, is_turntable = renderer.scene, bool(frames) and not renderer.scene.duration
+    times = [scene.duration * number / frames for number in range(frames)] if frames else [start]
+    rate = _rate(scene, frames, fps, animations) if frames else None
+    _trace(renderer, size, samples, times, is_turntable, outputs, seconds)
+    with progress() as step, _timing(seconds, "write"):
+        for done, output in enumerate(animations):
+            step(f"writing {output.path.name}", done, len(animations))
+            output.finish(rate or 0)
+
+    triangles, total = sum(len(part.model.faces) for part in scene.objects), sum(seconds.values())
+    report = {"format": 1, "input": str(source), "output": str(target), "device": renderer.device.id}
+    report |= {"width": size[0], "height": size[1], "samples": samples, "depth": scene.depth}
+    report |= {"frames": len(times), "times": times, "fps": rate, "turntable": is_turntable}
+    report |= {"objects": [part.name for part in scene.objects], "triangles": triangles, "warnings": notes}
+    write_json(json, report | {f"{stage}_ms": 1000 * spent for stage, spent in (seconds | {"total": total}).items()})
+    loop = f", {_count(len(times), 'frame')}{' of a turntable' * is_turntable} at {rate:.4g} a second" if frames else ""
+    print(f"{source}: {_count(len(scene.objects), 'object')}, {_count(triangles, 'triangle')}")
+    print(f"{target}: {size[0]}×{size[1]}, {_count(samples, 'sample')} a pixel{loop}")
+    stages = ", ".join(f"{stage} {spent:.2f} s" for stage, spent in seconds.items())
+    print(f"time: {total:.2f} s on {renderer.device.id} ({stages})")
+
+
+def checked_size(width: int | None, height: int | None, samples: int, depth: int | None) -> tuple[int, int]:
+    """The picture's width and height. The other options are checked too."""
+    from vkcompute.render._renderer import LARGEST_SIDE, MOST_SAMPLES
+    from vkcompute.render._scene import MOST_BOUNCES
+
+    whole_number(samples, 1, MOST_SAMPLES, "--samples")
+    whole_number(depth or 0, 0, MOST_BOUNCES, "--depth")
+    if height is not None:
+        whole_number(height, 1, LARGEST_SIDE, "--height")
+    if width is None:
+        width = min(round((height or 720) * 16 / 9), LARGEST_SIDE)
+    return whole_number(width, 1, LARGEST_SIDE, "--width"), height or round(width * 9 / 16)
+
+
+def opened(source: Path, depth: int | None, device: str | None) -> tuple["Renderer", list[str]]:
+    """A renderer of the file's scene, and the warnings about the file, which have been printed."""
+    from vkcompute.render import Renderer, Scene
+
+    chosen = registry.device(device)
+    with progress() as step, warnings.catch_warnings(record=True, action="always", category=UserWarning) as caught:
+        step(f"reading {source.name}", 0, 1)
+        scene = Scene.load(source)
+    notes = [" ".join(str(each.message).split()) for each in caught]
+    for note in notes:
+        print(f"vkcompute: warning: {note}", file=sys.stderr)
+    if depth is not None:
+        scene.depth = depth
+    return Renderer(scene, device=chosen), notes
+
+
+def _trace(
+    renderer: "Renderer",
+    size: tuple[int, int],
+    samples: int,
+    times: list[float],
+    is_turntable: bool,
+    outputs: dict[str, "Output"],
+    seconds: dict[str, float],
+) -> None:
+    from vkcompute.render._viewer.orbit import Orbit
+    from vkcompute.render._viewer.pictures import viewable
+
+    orbit, image, drawn = Orbit(renderer.scene), np.empty((*size[::-1], 3), np.uint8), -_REDRAW
+
+    def report(number: int, _: str, done: int, total: int) -> None:
+        nonlocal drawn
+        if time.perf_counter() >= drawn + _REDRAW:
+            what = f"frame {number + 1:,} of {len(times):,}" if len(times) > 1 else "tracing"
+            step(f"{what} on {renderer.device.id}", number * total + done, len(times) * total)
+            drawn = time.perf_counter()
+
+    with progress() as step:
+        step(f"building on {renderer.device.id}", 0, 1)
+        for number, moment in enumerate(times):
+            with _timing(seconds, "compute"):
+                if is_turntable and number:
+                    orbit.turn(-360 / len(times), 0)
+                renderer.frame(
+                    *size, time=moment, samples=samples, out=image, progress=functools.partial(report, number)
+                )
+                layers: Any = renderer.layers(*size, time=moment) if len(outputs) > 1 else None
+            with _timing(seconds, "write"):
+                for name, output in outputs.items():
+                    if name == "color":
+                        output.add(number, image)
+                    else:
+                        output.add(number, getattr(layers, name) if output.is_exact else viewable(layers, name))
+
+
+def _rate(scene: "Scene", frames: int, fps: float | None, animations: list["Output"]) -> float:
+    from vkcompute.render._viewer.outputs import SLOWEST
+
+    if fps is None:
+        fps = frames / max(scene.duration or _TURN_SECONDS, 1e-9)
+        for output in animations:
+            fps = min(max(fps, SLOWEST), output.fastest)
+    for output in animations:
+        output.check_rate(frames, fps)
+    return fps
+
+
+def _check_memory(size: tuple[int, int], has_layers: bool, held_frames: int) -> None:
+    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if hasattr(os, "sysconf") else 16 << 30
+    needed = size[0] * size[1] * (_PICTURE_BYTES + _LAYERS_BYTES * has_layers + _FRAME_BYTES * held_frames)
+    if needed > memory:
+        raise ArgumentError(
+            f"{_count(held_frames or 1, 'frame')} of {size[0]}×{size[1]} would take {_text.size(needed)} of memory, "
+            f"and there is {_text.size(memory)}; ask for less"
+            + ", or for a file a frame, with a name such as a-%04d.png"
+            * bool(held_frames)
+        )
+
+
+def _check_apart(written: list[Path], inputs: set[str]) -> None:
+    reals = [os.path.realpath(path) for path in written]
+    counts = collections.Counter(reals)
+    for path, real in zip(written, reals, strict=True):
+        if real in inputs or counts[real] > 1:
+            cause = "is one of the scene's own files" if real in inputs else "is named twice"
+            raise ArgumentError(f"{path}: {cause}, and would be overwritten; give another name")
+
+
+@contextlib.contextmanager
+def _watching() -> Iterator[set[str]]:
+    """The files that the block opens. A scene's textures and includes are inputs too, whichever reader finds them."""
+    _listen()
+    _watchers.append(set())
+    try:
+        yield _watchers[-1]
+    finally:
+        _watchers.pop()
+
+
+@functools.cache
+def _listen() -> None:
+    def note(event: str, arguments: tuple[Any, ...]) -> None:
+        if _watchers and event == "open" and not isinstance(arguments[0], int):
+            _watchers[-1].add(os.path.realpath(os.fsdecode(arguments[0])))
+
+    sys.addaudithook(note)
+
+
+@contextlib.contextmanager
+def _timing(seconds: dict[str, float], stage: str) -> Iterator[None]:
+    start = time.perf_counter()
+    yield
+    seconds[stage] += time.perf_counter() - start
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
