@@ -8,7 +8,7 @@ import numpy as np
 import typer
 
 from vkcompute._arguments import option, real_numbers
-from vkcompute.cli._meshing import Job, Target
+from vkcompute.cli._meshing import Job, Preview, Target
 from vkcompute.cli._shared import Json, OneDevice
 from vkcompute.errors import ArgumentError, FormatError
 
@@ -26,6 +26,7 @@ def command(
     spacing: Annotated[
         str | None, typer.Option(metavar="A,B,C", help="A voxel's size along each axis. Default: the file's.")
     ] = None,
+    preview: Preview = None,
     device: OneDevice = None,
     json: Json = None,
 ) -> None:
@@ -35,7 +36,7 @@ def command(
 
     \b
     Examples:
-      vkcompute isosurface head.nii.gz skull.stl --level 300 --closed
+      vkcompute isosurface head.nii.gz skull.stl --level 300 --closed --preview skull.png
       vkcompute isosurface slices/ cell.glb --level 80 --spacing 0.2,0.2,1
     """
     from vkcompute import mesh
@@ -55,7 +56,7 @@ def command(
     option(inside, ("above", "below"), "--inside")
     real_numbers(level, (), "--level")
     sizes = None if spacing is None else _sizes(spacing)
-    job = Job(source, target, json, device)
+    job = Job(source, target, json, preview, device)
     volume, made = job.run(read, compute)
     if closed or not len(made.faces):
         low, high = _range(volume.values)
@@ -69,6 +70,7 @@ def command(
     if made.skipped_cells:
         summary += f"; {made.skipped_cells:,} cells skipped for NaN"
     job.report(made, summary, shape=shape, spacing=voxel, skipped_cells=made.skipped_cells, level=level)
+    job.draw(made, is_z_up=True)
 
 
 def _sizes(text: str) -> list[float]:

@@ -1,4 +1,4 @@
-"""What `isosurface` and `reconstruct` share: checks before the work, its measurement, and the report."""
+"""What `isosurface` and `reconstruct` share: checks before the work, its measurement, the report and the preview."""
 
 import contextlib
 import sys
@@ -12,7 +12,7 @@ import typer
 
 from vkcompute import _text
 from vkcompute.cli._shared import check_distinct, check_outputs, progress, write_json
-from vkcompute.errors import ArgumentError
+from vkcompute.errors import ArgumentError, Error
 from vkcompute.runtime import registry
 
 if TYPE_CHECKING:
@@ -21,18 +21,22 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 Target = Annotated[Path, typer.Argument(metavar="OUT", help="Ends in .obj, .ply, .stl or .glb.")]
+Preview = Annotated[Path | None, typer.Option(metavar="OUT.png", help="Also write a picture of the mesh.")]
 
 
 class Job:
     """The way from one file to a mesh in another. Outputs that cannot be written are refused at once."""
 
-    def __init__(self, source: Path, target: Path, json: Path | None, device: str | None) -> None:
+    def __init__(self, source: Path, target: Path, json: Path | None, preview: Path | None, device: str | None) -> None:
         from vkcompute.mesh._formats import writer_of
 
         writer_of(target)
-        check_outputs(json)
-        check_distinct(source, target, json)
+        check_outputs(json, preview)
+        if preview and preview.suffix.lower() != ".png":
+            raise ArgumentError(f"--preview: expected a name that ends in .png, got {preview}")
+        check_distinct(source, target, json, preview)
         self.source, self.target, self.json, self.device = source, target, json, registry.device(device)
+        self.preview = preview
         self.seconds: dict[str, float] = {}
         self.notes: list[str] = []
 
@@ -89,6 +93,24 @@ class Job:
         print(f"peak memory: {_text.size(on_device)} on {self.device.id}{host}", flush=True)
         for note in self.notes:
             print(f"vkcompute: warning: {note}", file=sys.stderr)
+
+    def draw(self, mesh: "Mesh", is_z_up: bool) -> None:
+        """The preview, if one was asked for. It comes last, so that it can cost neither the mesh nor the report."""
+        if not self.preview:
+            return
+        from vkcompute.image._formats import write
+        from vkcompute.image._formats.picture import Picture
+        from vkcompute.render._viewer.pictures import preview
+
+        try:
+            with progress() as step:
+                step(f"drawing {self.preview.name}", 0, 1)
+                write(Picture(preview(mesh, is_z_up, step, self.device), "rgb"), self.preview)
+        except (Error, MemoryError) as error:
+            cause = str(error) or "out of memory"
+            print(f"vkcompute: {self.target} is written, but its preview failed: {cause}", file=sys.stderr)
+            raise typer.Exit(1) from None
+        print(f"preview: {self.preview}")
 
 
 def _peak_resident() -> int | None:

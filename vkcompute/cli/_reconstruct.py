@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from vkcompute._arguments import option, real_numbers
-from vkcompute.cli._meshing import Job, Target
+from vkcompute.cli._meshing import Job, Preview, Target
 from vkcompute.cli._shared import Json, OneDevice
 
 
@@ -20,6 +20,7 @@ def command(
         float | None, typer.Option(metavar="L", help="Of the method's field. Default: found from the points.")
     ] = None,
     ignore_normals: Annotated[bool, typer.Option("--ignore-normals", help="Do not trust the file's normals.")] = False,
+    preview: Preview = None,
     device: OneDevice = None,
     json: Json = None,
 ) -> None:
@@ -29,7 +30,7 @@ def command(
 
     \b
     Examples:
-      vkcompute reconstruct scan.ply model.stl
+      vkcompute reconstruct scan.ply model.stl --preview model.png
       vkcompute reconstruct survey.csv rock.glb --resolution 128
     """
     from vkcompute import mesh
@@ -46,7 +47,7 @@ def command(
     option(method, ("poisson", "density", "distance"), "--method")
     if level is not None:
         real_numbers(level, (), "--level")
-    job = Job(source, target, json, device)
+    job = Job(source, target, json, preview, device)
     check_resolution(resolution, method, job.device)
     cloud, made = job.run(mesh.read_points, compute)
     oriented = cloud.normals is not None and not ignore_normals
@@ -63,3 +64,4 @@ def command(
         resolution=resolution,
         level=level,
     )
+    job.draw(made, is_z_up=False)
