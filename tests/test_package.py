@@ -12,7 +12,7 @@ from support import ROOT, python
 
 import vkcompute as vkc
 
-PAGES_WITH_CODE = ("engine", "filters", "checking", "meshes", "geo", "primitives")
+PAGES_WITH_CODE = ("engine", "filters", "checking", "meshes", "geo", "primitives", "render")
 
 
 def run(*arguments, **options):

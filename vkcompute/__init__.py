@@ -29,6 +29,7 @@ from vkcompute.runtime.info import Limits
 from vkcompute.runtime.kernel import Kernel
 from vkcompute.runtime.registry import device, devices
 from vkcompute.runtime.sequence import Sequence, Timer
+from vkcompute.runtime.team import Team
 from vkcompute.toolchain.shader import Shader
 
 if TYPE_CHECKING:
@@ -53,6 +54,7 @@ __all__ = [
     "Shader",
     "ShaderError",
     "StateError",
+    "Team",
     "Timer",
     "UnavailableError",
     "UnsupportedError",

@@ -2,6 +2,7 @@
 
 import math
 import operator
+import os
 from collections.abc import Callable
 from typing import Any
 
@@ -54,6 +55,14 @@ def limit(value: Any, what: str) -> float:
     return (
         math.inf if value is None or (isinstance(value, float) and value == math.inf) else positive_number(value, what)
     )
+
+
+def check_memory(nbytes: int, what: str, remedy: str) -> None:
+    """Refuse what the host cannot hold, which it might otherwise grant, and kill the process for using."""
+    if hasattr(os, "sysconf") and nbytes > (most := os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")):
+        raise ArgumentError(
+            f"{what} would take {_text.size(nbytes)}, and this machine has {_text.size(most)}; {remedy}"
+        )
 
 
 def reporter(progress: Any, what: str) -> Progress:

@@ -14,7 +14,7 @@ from vkcompute.errors import ArgumentError, Error, FormatError, MissingFileError
 T = TypeVar("T")
 
 _EXTRAS = {"nibabel": "mesh", "nrrd": "mesh", "trimesh": "mesh", "pyogrio": "geo", "rasterio": "geo"}
-_EXTRAS |= dict.fromkeys(("assimp_py", "libconf", "pygame"), "render")
+_EXTRAS |= {"assimp_py": "render", "pygame": "render", "dask": "dask", "distributed": "dask"}
 
 
 def reader_of(path: Path, readers: Mapping[str, T], job: str) -> T:

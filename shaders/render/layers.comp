@@ -6,7 +6,7 @@
 
 #include "surface.glsl"
 
-layout(binding = 5) writeonly buffer Depths { uint depths[]; };  // floats: infinite on a miss, NaN if the search was cut
+layout(binding = 5) writeonly buffer Depths { uint depths[]; };  // floats: infinite on a miss, NaN if cut short
 layout(binding = 6) writeonly buffer Facings { float facings[]; };
 layout(binding = 7) writeonly buffer Numbers { uint numbers[]; };  // an image of instances, and then one of faces
 layout(push_constant) uniform Arguments {

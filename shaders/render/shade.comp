@@ -40,7 +40,8 @@ Ray pending[PENDING];
 uint waiting = 0u;
 
 void add(vec3 origin, vec3 heading, float far, int bounces, vec3 weight) {
-    if (max(max(weight.r, weight.g), weight.b) >= FAINT) pending[waiting++] = Ray(origin, far, heading, bounces, weight);
+    if (max(max(weight.r, weight.g), weight.b) < FAINT) return;
+    pending[waiting++] = Ray(origin, far, heading, bounces, weight);
 }
 
 vec3 from_srgb(uint word) {

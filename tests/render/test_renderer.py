@@ -211,7 +211,7 @@ def test_a_search_that_the_driver_cuts_short_is_an_error(device):
 def test_bands_and_outputs(one_device, monkeypatch):
     scene = _samples.medley(5, 1)
     whole, layers = render(scene, 33, 21, samples=3), Renderer(scene).layers(33, 21)
-    monkeypatch.setattr("vkcompute.render._renderer._PIXELS_A_LAUNCH", {True: 170, False: 170})
+    monkeypatch.setattr("vkcompute.render._painter._PIXELS_A_LAUNCH", {True: 170, False: 170})
     renderer, steps = Renderer(scene), []
     for out in (one_device.empty((21, 33, 3), "uint8"), np.zeros((33, 21, 3), np.uint8).swapaxes(0, 1)):
         assert renderer.frame(33, 21, samples=3, out=out, progress=lambda *step: steps.append(step)) is out

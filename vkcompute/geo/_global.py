@@ -1,6 +1,7 @@
 """Kriging from all samples."""
 
 import functools
+import math
 from collections.abc import Callable
 
 import numpy as np
@@ -92,15 +93,26 @@ class GlobalKriging:
     def __init__(self, samples: SampleSet, system: System, leaves_out: bool = False) -> None:
         self._samples, self._system, self._leaves_out = samples, system, leaves_out
 
+    @functools.cached_property
+    def _has_float64(self) -> bool:
+        return "float64" in self._samples.device.features and DeviceFactor.fits(self._samples, 8)
+
+    @functools.cached_property
+    def _exact(self) -> _Solver:
+        parts = self._samples, self._system
+        return _Solver(*parts, (DeviceFactor if self._has_float64 else HostFactor)(*parts))
+
+    @functools.cached_property
+    def _rounded(self) -> _Solver:
+        return _Solver(self._samples, self._system, DeviceFactor(self._samples, self._system, self._exact.factor))
+
     @np.errstate(all="ignore")
     def run(self, targets: Targets, externals: np.ndarray, progress: Progress | None) -> tuple[int, int]:
         """As `LocalKriging.run`. What the device solves again in float64 is not counted."""
         samples, system, again, singular = self._samples, self._system, 0, 0
-        has_float64 = "float64" in samples.device.features and DeviceFactor.fits(samples, 8)
-        exact = first = _Solver(samples, system, (DeviceFactor if has_float64 else HostFactor)(samples, system))
-        is_large = len(samples) ** 2 * targets.count > _LARGE_JOB and not self._leaves_out
-        if is_large if has_float64 else DeviceFactor.fits(samples, 4):
-            first = _Solver(samples, system, DeviceFactor(samples, system, exact.factor))
+        has_float64, exact = self._has_float64, self._exact
+        is_large = len(samples) ** 2 * math.prod(targets.shape) > _LARGE_JOB and not self._leaves_out
+        first = self._rounded if (is_large if has_float64 else DeviceFactor.fits(samples, 4)) else exact
 
         def solve(solver: _Solver, rows: np.ndarray, places: np.ndarray) -> np.ndarray:
             return solver.left_out(rows) if self._leaves_out else solver.at(places, externals[rows])

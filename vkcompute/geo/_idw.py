@@ -1,12 +1,16 @@
 """Inverse distance weighting."""
 
+import functools
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from vkcompute._arguments import Progress, positive_number, real_numbers, whole_number
 from vkcompute.errors import ArgumentError
+from vkcompute.geo._job import Job, Method, Solver
+from vkcompute.geo._lazy import evaluate
 from vkcompute.geo._samples import SampleSet
 from vkcompute.geo._targets import Neighborhood, Targets
 from vkcompute.primitives._tree import Tree
@@ -14,7 +18,7 @@ from vkcompute.runtime.array import Array
 from vkcompute.runtime.registry import DeviceLike
 from vkcompute.runtime.shipped import fill, kernel
 
-_MOST_NEIGHBORS = 256
+MOST_NEIGHBORS = 256
 _RUN = 1 << 14  # samples a launch
 _FARTHEST = 1e17  # in the device's unit: nearer than idw_all.comp's padding
 _PAIRS_ON_A_CPU = 1 << 28  # between two reports of progress
@@ -36,18 +40,18 @@ def idw(
     radius: float | None = None,
     min_neighbors: int = 1,
     missing: Any = None,
+    chunks: Any = None,
     progress: Progress | None = None,
     device: DeviceLike = None,
 ) -> Any:
     """The mean of the values, weighted by distance to the minus `power`, at targets or on a `Grid`.
 
     Each target uses its nearest `neighbors`, or else all samples, within `radius`. It is NaN with fewer than
-    `min_neighbors`, and on a sample it has that sample's value.
+    `min_neighbors`, and on a sample it has that sample's value. `chunks` is as for `krige`.
     """
-    near = Neighborhood.of(neighbors, min_neighbors, radius, _MOST_NEIGHBORS, "idw")
-    exponent = float(_powers(power, (), "idw: power"))
-    samples = SampleSet(points, values, None, missing, device, "idw", targets)
-    return _weighted(samples, targets, exponent, near, progress, "idw")
+    near = Neighborhood.of(neighbors, min_neighbors, radius, MOST_NEIGHBORS, "idw")
+    job = Job(Weighting(near, power), points, values, None, missing, device)
+    return evaluate(job, targets, None, chunks, progress)[0]
 
 
 def adaptive_idw(
@@ -62,6 +66,7 @@ def adaptive_idw(
     radius: float | None = None,
     min_neighbors: int = 1,
     missing: Any = None,
+    chunks: Any = None,
     progress: Progress | None = None,
     device: DeviceLike = None,
 ) -> Any:
@@ -70,20 +75,34 @@ def adaptive_idw(
     That is judged by the mean distance of a target's `k` nearest samples, over the distance to the nearest that is
     expected of as many random points in `area`: by default their bounding box, and in 3D a volume.
     """
-    near = Neighborhood.of(neighbors, min_neighbors, radius, _MOST_NEIGHBORS, "adaptive_idw")
-    powers, k = _powers(levels, (5,), "adaptive_idw: levels"), whole_number(k, 1, _MOST_NEIGHBORS, "adaptive_idw: k")
-    samples = SampleSet(points, values, None, missing, device, "adaptive_idw", targets)
-    room = (
-        math.prod(float(np.ptp(axis)) for axis in samples.points.T)
-        if area is None
-        else positive_number(area, "adaptive_idw: area")
-    )
-    if not room:
-        raise ArgumentError("adaptive_idw: the samples' bounding box is flat, so they have no density; give area")
-    adaptation = Adaptation(
-        powers, min(k, len(samples)), expected_distance(len(samples), room, samples.axes) * samples.scale
-    )
-    return _weighted(samples, targets, adaptation, near, progress, "adaptive_idw")
+    near = Neighborhood.of(neighbors, min_neighbors, radius, MOST_NEIGHBORS, "adaptive_idw")
+    job = Job(AdaptiveWeighting(near, levels, k, area), points, values, None, missing, device)
+    return evaluate(job, targets, None, chunks, progress)[0]
+
+
+class Weighting(Method):
+    name, results = "idw", 1
+
+    def __init__(self, near: Neighborhood, power: float) -> None:
+        self._near, self._power = near, float(_powers(power, (), "idw: power"))
+
+    def solvers(self, samples: SampleSet) -> Callable[[SampleSet], Solver]:
+        return functools.partial(_solver, self._power, self._near)
+
+
+class AdaptiveWeighting(Method):
+    name, results = "adaptive_idw", 1
+
+    def __init__(self, near: Neighborhood, levels: Any, k: int, area: float | None) -> None:
+        self._near, self._levels = near, _powers(levels, (5,), "adaptive_idw: levels")
+        self._k = whole_number(k, 1, MOST_NEIGHBORS, "adaptive_idw: k")
+        self._area = None if area is None else positive_number(area, "adaptive_idw: area")
+
+    def solvers(self, samples: SampleSet) -> Callable[[SampleSet], Solver]:
+        if not (room := self._area or math.prod(float(np.ptp(axis)) for axis in samples.points.T)):
+            raise ArgumentError("adaptive_idw: the samples' bounding box is flat, so they have no density; give area")
+        expected = expected_distance(len(samples), room, samples.axes) * samples.scale
+        return functools.partial(_solver, Adaptation(self._levels, min(self._k, len(samples)), expected), self._near)
 
 
 def expected_distance(count: int, room: float, axes: int) -> float:
@@ -101,17 +120,17 @@ def _powers(given: Any, shape: tuple[int, ...], what: str) -> np.ndarray:
     return powers
 
 
-def _weighted(
-    samples: SampleSet, given: Any, power: float | Adaptation, near: Neighborhood, progress: Progress | None, what: str
-) -> Any:
-    targets, values = Targets(given, samples, 1, what), samples.scaled(samples.columns)
-    near = near._replace(radius=near.radius * samples.scale)
-    most = targets.count if near.most or samples.device.is_gpu else max(_PAIRS_ON_A_CPU // len(samples), 2048)
-    for piece in targets.pieces(4 * _listed(power, near), progress, most):
-        targets.store(
-            piece, *launch(samples.tree, values, samples.sites(targets.places(piece)), power, near, targets.units)
-        )
-    return targets.results()[0]
+def _solver(power: float | Adaptation, near: Neighborhood, samples: SampleSet) -> Solver:
+    values, near = samples.scaled(samples.columns), near._replace(radius=near.radius * samples.scale)
+
+    def solve(targets: Targets, externals: np.ndarray, progress: Progress | None) -> tuple[int, int]:
+        most = targets.count if near.most or samples.device.is_gpu else max(_PAIRS_ON_A_CPU // len(samples), 2048)
+        for piece in targets.pieces(4 * _listed(power, near), progress, most):
+            sites = samples.sites(targets.places(piece))
+            targets.store(piece, *launch(samples.tree, values, sites, power, near, targets.units))
+        return 0, 0
+
+    return solve
 
 
 def _listed(power: float | Adaptation, near: Neighborhood) -> int:

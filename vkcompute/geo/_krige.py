@@ -1,5 +1,7 @@
 """Kriging, and its cross-validation."""
 
+import functools
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -7,9 +9,10 @@ import numpy as np
 from vkcompute._arguments import Progress
 from vkcompute.errors import ArgumentError
 from vkcompute.geo._global import GlobalKriging
-from vkcompute.geo._input import columns_of, is_missing
+from vkcompute.geo._job import Doubts, Job, Method, Solver
+from vkcompute.geo._lazy import evaluate
 from vkcompute.geo._local import LocalKriging
-from vkcompute.geo._samples import SampleSet, warn
+from vkcompute.geo._samples import SampleSet
 from vkcompute.geo._system import System
 from vkcompute.geo._targets import Neighborhood, Targets
 from vkcompute.geo._types import CrossValidation, Estimates
@@ -17,10 +20,6 @@ from vkcompute.geo._variogram import Variogram
 from vkcompute.runtime.registry import DeviceLike
 
 MOST_NEIGHBORS, MOST_GLOBAL = 64, 20_000
-_DRIFT_ADVICE = (
-    "a drift needs neighbours all round a target, and not on a line or plane as in one drill hole: "
-    "take more of them, or a simpler drift"
-)
 
 
 def krige(
@@ -38,6 +37,7 @@ def krige(
     block: Any = None,
     block_points: int = 4,
     missing: Any = None,
+    chunks: Any = None,
     progress: Progress | None = None,
     device: DeviceLike = None,
 ) -> Estimates:
@@ -46,25 +46,16 @@ def krige(
     It is ordinary kriging; simple with a known `mean`; universal with a "linear" or "quadratic" `drift`, or with
     `external=(at_samples, at_targets)`. Each target uses its nearest `neighbors` within `radius`, or else all samples,
     and is left empty (NaN) with fewer than `min_neighbors`. With `block`, a size, it is the mean over such a block.
+
+    With `chunks`, or targets that are a Dask array, the results are Dask arrays.
     """
     near = Neighborhood.of(neighbors, min_neighbors, radius, MOST_NEIGHBORS, "krige")
     if external is not None and not (isinstance(external, tuple | list) and len(external) == 2):
         raise ArgumentError("krige: external: expected a pair: the variables at the samples, and at the targets")
-    samples = SampleSet(points, values, external and external[0], missing, device, "krige", targets)
-    system = System.of(model, mean, drift, samples.columns.shape[1] - 1, block, block_points, samples.axes, "krige")
-    aims = Targets(targets, samples, 2, "krige")
-    externals = (
-        np.empty((aims.count, 0)) if external is None else columns_of(external[1], aims.shape, "krige: external")
-    )
-    if externals.shape[1] != system.externals:
-        raise ArgumentError(
-            f"krige: external: the samples have {system.externals} variables, and the targets {externals.shape[1]}"
-        )
-    externals = np.where(is_missing(externals, missing, "krige"), np.nan, externals)
-    _solve(samples, system, near, aims, externals, False, progress, "krige")
-    if system.polynomials or system.externals:
-        _warn_of_runaways(np.asarray(aims.results()[0]), samples.columns[:, 0])
-    return Estimates(*aims.results())
+    at_samples, at_targets = external or (None, None)
+    method = Kriging("krige", model, near, drift, mean, at_samples is not None, block, block_points)
+    job = Job(method, points, values, at_samples, missing, device)
+    return Estimates(*evaluate(job, targets, at_targets, chunks, progress))
 
 
 def cross_validate(
@@ -88,9 +79,10 @@ def cross_validate(
     if len(samples) < 2:
         raise ArgumentError("cross_validate: needs at least 2 distinct samples, got 1")
     samples.is_on_device = False
-    system = System.of(model, mean, drift, samples.columns.shape[1] - 1, None, None, samples.axes, "cross_validate")
+    method = Kriging("cross_validate", model, near, drift, mean, external is not None, leaves_out=True)
     aims = Targets(samples.points, samples, 2, "cross_validate")
-    _solve(samples, system, near, aims, samples.columns[:, 1:], True, progress, "cross_validate")
+    counts = method.solvers(samples)(samples)(aims, samples.columns[:, 1:], progress)
+    Doubts(aims.count, *counts, has_drift=method.has_drift).warn()
     estimate, variance = aims.results()
     residual = samples.columns[:, 0] - estimate
     rmse = float(np.sqrt(np.nanmean(residual**2))) if np.isfinite(residual).any() else np.nan
@@ -98,51 +90,44 @@ def cross_validate(
     return CrossValidation(as_given[0], as_given[1], as_given[2], rmse)
 
 
-def _warn_of_runaways(estimates: np.ndarray, values: np.ndarray) -> None:
-    """A drift that its samples hardly determine is solved exactly, and still gives nonsense away from them."""
-    low, high = float(values.min()), float(values.max())
-    margin = max(high - low, 1e-3 * abs(high))
-    if count := np.count_nonzero((estimates < low - margin) | (estimates > high + margin)):
-        warn(
-            f"{count:,} of {estimates.size:,} estimates lie far outside the samples' {low:.6g} to {high:.6g}, between "
-            f"{np.nanmin(estimates):.6g} and {np.nanmax(estimates):.6g}; {_DRIFT_ADVICE}"
-        )
+class Kriging(Method):
+    results = 2
 
+    def __init__(
+        self,
+        name: str,
+        model: Variogram,
+        near: Neighborhood,
+        drift: str | None,
+        mean: float | None,
+        has_external: bool,
+        block: Any = None,
+        block_points: int = 4,
+        leaves_out: bool = False,
+    ) -> None:
+        self.name, self.has_drift, self.is_slow_to_start = name, has_external or drift is not None, near.most is None
+        self._near, self._leaves_out = near, leaves_out
+        self._system = functools.partial(System.of, model, mean, drift, block=block, block_points=block_points)
 
-def _solve(
-    samples: SampleSet,
-    system: System,
-    near: Neighborhood,
-    targets: Targets,
-    externals: np.ndarray,
-    leaves_out: bool,
-    progress: Progress | None,
-    what: str,
-) -> None:
-    usable, terms = len(samples) - leaves_out, 1 + system.polynomials + system.externals
-    if near.most is None and (near.radius < np.inf or near.fewest > usable):
-        if usable > MOST_NEIGHBORS:
+    def solvers(self, samples: SampleSet) -> Callable[[SampleSet], Solver]:
+        what, near, leaves_out = self.name, self._near, self._leaves_out
+        system = self._system(samples.columns.shape[1] - 1, axes=samples.axes, what=what)
+        usable, terms = len(samples) - leaves_out, 1 + system.polynomials + system.externals
+        if near.most is None and (near.radius < np.inf or near.fewest > usable):
+            if usable > MOST_NEIGHBORS:
+                raise ArgumentError(
+                    f"{what}: a radius needs neighbors too: the most samples to take within it, up to {MOST_NEIGHBORS}"
+                )
+            near = near._replace(most=MOST_NEIGHBORS)
+        if near.most is None and len(samples) > MOST_GLOBAL:
             raise ArgumentError(
-                f"{what}: a radius needs neighbors too: the most samples to take within it, up to {MOST_NEIGHBORS}"
+                f"{what}: kriging from all samples takes at most {MOST_GLOBAL:,}, got {len(samples):,}; "
+                "give neighbors, such as 24, or thin them"
             )
-        near = near._replace(most=MOST_NEIGHBORS)
-    if near.most is None and len(samples) > MOST_GLOBAL:
-        raise ArgumentError(
-            f"{what}: kriging from all samples takes at most {MOST_GLOBAL:,}, got {len(samples):,}; "
-            "give neighbors, such as 24, or thin them"
-        )
-    if (count := min(near.most or usable, usable)) < terms:
-        raise ArgumentError(
-            f"{what}: the drift has {terms} terms, and so needs at least as many neighbours; got {count}"
-        )
-    solver = (
-        GlobalKriging(samples, system, leaves_out)
-        if near.most is None
-        else LocalKriging(samples, system, near, int(leaves_out))
-    )
-    doubted, singular = solver.run(targets, externals, progress)
-    if doubted:
-        notes = [f"{doubted - singular:,} were solved again in float64"] if doubted > singular else []
-        notes += [f"{singular:,} are singular and were left empty"] if singular else []
-        advice = _DRIFT_ADVICE if terms > 1 else "a larger nugget would avoid that"
-        warn(f"{doubted:,} of {targets.count:,} kriging systems were ill-conditioned: {' and '.join(notes)}; {advice}")
+        if (count := min(near.most or usable, usable)) < terms:
+            raise ArgumentError(
+                f"{what}: the drift has {terms} terms, and so needs at least as many neighbours; got {count}"
+            )
+        if near.most is None:
+            return lambda own: GlobalKriging(own, system, leaves_out).run
+        return lambda own: LocalKriging(own, system, near, int(leaves_out)).run

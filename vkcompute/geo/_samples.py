@@ -1,5 +1,6 @@
 """Samples made ready for a device: complete, distinct, and in units that suit float32."""
 
+import copy
 import sys
 import warnings
 from typing import Any
@@ -11,6 +12,7 @@ from vkcompute.geo._input import NO_DATA, columns_of, device_among, is_missing, 
 from vkcompute.geo._types import DataWarning
 from vkcompute.primitives._tree import LEAF, Tree, located
 from vkcompute.runtime.array import Array
+from vkcompute.runtime.device import Device
 from vkcompute.runtime.registry import DeviceLike
 from vkcompute.runtime.shipped import check_binding
 
@@ -39,6 +41,8 @@ class SampleSet:
         self, points: Any, values: Any, external: Any, missing: Any, device: DeviceLike, what: str, targets: Any = None
     ) -> None:
         given, self.device = placed(points, device_among(device, points, targets, values), f"{what}: points")
+        if isinstance(targets, Array) and not isinstance(given, Array):
+            self.device = placed(targets, device, f"{what}: targets")[1]
         self.is_on_device = isinstance(given, Array)
         self.device._stream.refuse_if_recording(f"check the samples for {what}")
         self.points = numbers(given, f"{what}: points")
@@ -76,6 +80,15 @@ class SampleSet:
     @property
     def groups(self) -> np.ndarray:
         return np.arange(len(self)) if self._groups is None else self._groups
+
+    def on(self, device: Device) -> "SampleSet":
+        """The same samples, with a tree on that device."""
+        if device is self.device:
+            return self
+        other = copy.copy(self)
+        other.device = device
+        other.tree = Tree(other.sites(self.points), self.axes)
+        return other
 
     def scaled(self, columns: np.ndarray, first: int = 0) -> Array:
         """Columns from the `first` on, in the device's units."""

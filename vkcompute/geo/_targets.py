@@ -1,12 +1,13 @@
 """The places to estimate, taken piece by piece, and the results that they gather."""
 
+import copy
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from vkcompute._arguments import Progress, limit, reporter, whole_number
+from vkcompute._arguments import Progress, check_memory, limit, reporter, whole_number
 from vkcompute.errors import ArgumentError, ArgumentTypeError
 from vkcompute.geo._input import placed
 from vkcompute.geo._samples import SampleSet
@@ -34,7 +35,7 @@ class Targets:
     """Results are float64 on the host or, if the samples' points or the targets are on the device, float32 there."""
 
     def __init__(self, given: Any, samples: SampleSet, results: int, what: str) -> None:
-        self._samples, self._what = samples, what
+        self._samples, self._what, self._first = samples, what, 0
         self._places = given if isinstance(given, Grid) else placed(given, samples.device, f"{what}: targets")[0]
         shape = (*given.shape, len(given.shape)) if isinstance(given, Grid) else self._places.shape
         if shape[-1:] != (samples.axes,):
@@ -49,9 +50,17 @@ class Targets:
         self.stays = samples.is_on_device or isinstance(self._places, Array)
         if not isinstance(self._places, Grid):
             self._places = self._places.reshape(self.count, samples.axes)
+        if not self.stays:
+            check_memory(8 * results * self.count, f"{what}: the results at {self.count:,} targets", "give chunks")
         self._results = [
             samples.device.empty(self.count, np.float32) if self.stays else np.empty(self.count) for _ in range(results)
         ]
+
+    def part(self, samples: SampleSet, rows: range, results: Sequence[np.ndarray]) -> "Targets":
+        """Some of those on the host, for the samples on another device."""
+        part = copy.copy(self)
+        part._samples, part._first, part.count, part._results = samples, rows.start, len(rows), list(results)
+        return part
 
     @property
     def units(self) -> dict[str, float]:
@@ -68,6 +77,7 @@ class Targets:
             yield slice(start, min(start + step, self.count))
 
     def places(self, piece: slice) -> np.ndarray | Array:
+        piece = slice(self._first + piece.start, self._first + piece.stop)
         return self._places._centres(piece) if isinstance(self._places, Grid) else self._places[piece]
 
     def store(self, piece: slice, results: Array, status: Array, variance_unit: float = 1) -> np.ndarray:

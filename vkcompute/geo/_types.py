@@ -83,13 +83,23 @@ class Grid:
 
     def points(self) -> np.ndarray:
         """The centres, of shape `(*shape, axes)`."""
-        return self._centres(slice(0, math.prod(self.shape))).reshape(*self.shape, -1)
+        return self._points(list(map(range, self.shape)))
+
+    def _points(self, box: list[range]) -> np.ndarray:
+        points = np.empty((*map(len, box), len(box)))
+        for axis, indices in enumerate(np.ix_(*(np.arange(span.start, span.stop) for span in box))):
+            points[..., axis] = self.origin[axis] + indices * self.cell[axis]
+        return points
 
     def _centres(self, cells: slice) -> np.ndarray:
-        indices = np.unravel_index(np.arange(cells.start, cells.stop), self.shape)
-        return np.column_stack(
-            [first + at * size for first, at, size in zip(self.origin, indices, self.cell, strict=True)]
-        )
+        """Of a run of cells in C order."""
+        row = math.prod(self.shape[1:])
+        if row > cells.stop - cells.start:
+            indices = np.unravel_index(np.arange(cells.start, cells.stop), self.shape)
+            return self.origin + np.column_stack(indices) * self.cell
+        rows = range(cells.start // row, -(-cells.stop // row))
+        whole = self._points([rows, *map(range, self.shape[1:])]).reshape(-1, len(self.shape))
+        return whole[cells.start - rows.start * row : cells.stop - rows.start * row]
 
 
 def sizes_of(size: Any, axes: int, what: str) -> np.ndarray:

@@ -2,9 +2,10 @@
 
 An image is (H, W) or (H, W, C) with 1 to 4 channels, and a signal is (N,), of uint8, uint16 or float32. The result has
 the input's shape and dtype, integers being rounded and saturated. `mode` and `cval` say what lies past the edges, as in
-`scipy.ndimage`.
+`scipy.ndimage`. A Dask array gives a Dask array.
 """
 
+import functools
 from typing import Any, Literal, TypeVar
 
 import numpy as np
@@ -12,12 +13,12 @@ from numpy.typing import ArrayLike
 
 from vkcompute._arguments import option
 from vkcompute.errors import ArgumentError, ArgumentTypeError
-from vkcompute.image import _passes, _taps
+from vkcompute.image import _taps
 from vkcompute.image._launch import MODES, Border
+from vkcompute.image._run import Filter
 from vkcompute.image._taps import Taps
-from vkcompute.runtime import pieces
+from vkcompute.runtime import lazy
 from vkcompute.runtime.array import Array
-from vkcompute.runtime.device import Device
 from vkcompute.runtime.placement import place
 from vkcompute.runtime.registry import DeviceLike
 
@@ -25,8 +26,6 @@ Image = TypeVar("Image", np.ndarray, Array)
 Mode = Literal["reflect", "constant", "nearest", "mirror", "wrap"]
 
 _DTYPES = (np.uint8, np.uint16, np.float32)
-_MOST_ELEMENTS = 1 << 28  # in a piece: indices are 32 bits wide
-_MOST_PRODUCTS = 1 << 36  # in a submission: a fraction of a second on the slowest GPU, so that no watchdog bites
 
 
 def correlate(
@@ -126,7 +125,12 @@ class _Job:
     ) -> None:
         what = f"{name}: {'image' if images else 'signal'}"
         self._name = name
-        self._data, self._device = place(data, device, what)
+        self._given, self._device = device, None
+        if lazy.is_lazy(data):
+            lazy.check_chunks(data, what)
+            self._data = data.astype(data.dtype.newbyteorder("="))
+        else:
+            self._data, self._device = place(data, device, what)
         shape, dtype = self._data.shape, self._data.dtype
         if dtype not in _DTYPES:
             raise ArgumentTypeError(
@@ -155,33 +159,24 @@ class _Job:
         return given, (down, across)
 
     def apply(self, taps: Taps) -> Any:
-        data, device = self._data.reshape(self._shape), self._device
-        on_host = isinstance(data, np.ndarray)
-        if on_host and device._stream.recording():
-            raise ArgumentTypeError(f"{self._name}: a recording takes arrays on the device; upload with device.array()")
-        method = _passes.choose(device, taps, data.dtype, data.shape, self._name)
-        parts = _plan(device, data, taps, method, self._border)
-
-        def run(piece: pieces.Piece) -> Array:
-            corner = (piece.inset[0] - taps.anchor[0], piece.inset[1] - taps.anchor[1])
-            return method.run(piece.read(data, device), piece.shape, corner, self._border)
-
-        if len(parts) == 1 and not on_host:
-            return run(parts[0]).reshape(self._data.shape)
-        result = (np.empty if on_host else device.empty)(data.shape, data.dtype)
-        for piece in parts:
-            piece.write(result, run(piece))
-            device._pause()
-        return result.reshape(self._data.shape)
+        if self._device is None:
+            return _lazily(
+                self._data, self.axes, Filter(self._name, taps, self._border), lazy.device_names(self._given)
+            )
+        run, data = Filter(self._name, taps, self._border), self._data.reshape(self._shape)
+        return (run.on_device(data) if isinstance(data, Array) else run(data, self._given)).reshape(self._data.shape)
 
 
-def _plan(
-    device: Device, data: np.ndarray | Array, taps: Taps, method: _passes.Method, border: Border
-) -> list[pieces.Piece]:
-    height, width, channels = data.shape
-    # The same halo on both sides, so that what a border reflects is in the piece too.
-    halo = [max(anchor, size - 1 - anchor) for anchor, size in zip(taps.anchor, taps.shape, strict=True)]
-    room = min(device.limits.binding_bytes // 4 * 4, device.limits.allocation_bytes, device.limits.memory_bytes // 8)
-    most = min(room // (4 if method.through_floats else data.dtype.itemsize), _MOST_ELEMENTS) // channels
-    most_core = _MOST_PRODUCTS // (method.products * channels)
-    return pieces.plan((height, width), halo, most, most_core, periodic=border.mode == "wrap")
+def _lazily(data: Any, axes: int, run: Filter, device: DeviceLike) -> Any:
+    """Each chunk with its neighbours' edges. At the image's own edges the filter's border applies, as ever."""
+    halos = dict(enumerate(run.halo[-axes:]))
+    depths = {axis: halo for axis, halo in halos.items() if halo < data.shape[axis] and data.numblocks[axis] > 1}
+    data = data.rechunk({axis: -1 for axis in range(data.ndim) if axis not in depths})
+    boundary = "periodic" if run.border.mode == "wrap" else "none"
+    chunk = functools.partial(_filter_chunk, run, axes, device)
+    return data.map_overlap(chunk, depth=depths, boundary=boundary, dtype=data.dtype, meta=data._meta, token=run.name)
+
+
+def _filter_chunk(run: Filter, axes: int, device: DeviceLike, chunk: np.ndarray) -> np.ndarray:
+    shape = (1, *chunk.shape[:axes], *(chunk.shape[axes:] or (1,)))[-3:]
+    return run(np.asarray(chunk).reshape(shape), device).reshape(chunk.shape)

@@ -43,6 +43,8 @@ def _texture(value: Any, what: str) -> np.ndarray:
         raise ArgumentError(f"{what}: expected an image of shape (H, W) or (H, W, 1 to 4), got {pixels.shape}")
     if max(pixels.shape) > _LARGEST_TEXTURE:
         raise ArgumentError(f"{what}: expected at most {_LARGEST_TEXTURE:,} pixels a side, got {pixels.shape}")
+    if pixels.shape[2:] == (3,) and pixels.dtype == np.uint8 and pixels.flags.owndata and not pixels.flags.writeable:
+        return pixels  # such as another material's, which is then held once
     pixels = np.atleast_3d(pixels)
     return _srgb_bytes(pixels[..., :3] if pixels.shape[2] > 2 else pixels[..., [0, 0, 0]], what)
 

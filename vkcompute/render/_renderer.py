@@ -1,5 +1,6 @@
 """Pictures of a scene, one frame after another."""
 
+import functools
 import math
 from dataclasses import dataclass
 from typing import Any
@@ -7,21 +8,20 @@ from typing import Any
 import numpy as np
 
 from vkcompute._arguments import Progress, real_numbers, reporter, whole_number
-from vkcompute.errors import ArgumentError, ArgumentTypeError, UnsupportedError
-from vkcompute.render._canvas import Canvas, sample_offsets
+from vkcompute.errors import ArgumentError, ArgumentTypeError
+from vkcompute.render._canvas import sample_offsets
 from vkcompute.render._fields import instance_of
 from vkcompute.render._keyframes import value_at
-from vkcompute.render._records import palette, pixel_steps, records
+from vkcompute.render._painter import Painter, corner_of
+from vkcompute.render._records import pixel_steps
 from vkcompute.render._scene import MOST_BOUNCES, Scene
-from vkcompute.render._stage import Stage, Textures
-from vkcompute.render._tree import cuts_loops, tracer
-from vkcompute.runtime import pieces, registry
+from vkcompute.runtime import dealer
 from vkcompute.runtime.array import Array
 from vkcompute.runtime.device import Device
 from vkcompute.runtime.registry import DeviceLike
+from vkcompute.runtime.team import team_of
 
 LARGEST_SIDE, MOST_SAMPLES = 16384, 1024
-_PIXELS_A_LAUNCH = {True: 1 << 21, False: 1 << 17}  # by whether on a GPU, so that no launch is long
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,10 +50,10 @@ class Renderer:
             rows for part in scene.objects for rows in (part.model.vertices, part.model.faces, part.model.normals)
         )
         own = next((rows.device for rows in arrays if isinstance(rows, Array)), None)
-        self._device = registry.one_device(own if device is None else device)
-        self._stage: Stage | None = None
-        self._canvas: Canvas | None = None
-        self._textures = Textures(self._device, [])
+        self._team = team_of(own if device is None else device)
+        self._team = self._team._only([own]) if own and own in self._team else self._team
+        self._device: Device = self._team[0]
+        self._painters = {each: Painter(each) for each in self._team}
 
     @property
     def scene(self) -> Scene:
@@ -80,32 +80,28 @@ class Renderer:
         offsets = sample_offsets(whole_number(samples, 1, MOST_SAMPLES, "render: samples"))
         depth = self._scene.depth if depth is None else whole_number(depth, 0, MOST_BOUNCES, "render: depth")
         image, report = self._image(out, (height, width, 3), linear), reporter(progress, "render")
-        stage, device = self._prepare(time, height, depth), self._device
-        shade = tracer(device, "shade", PENDING=-(-(len(self._scene.lights) + depth + 1) // 16) * 16)
-        buffers = *self._buffers(stage), stage.attributes, self._textures.texels
-        plan = self._bands(width, height)
-        for done, piece in enumerate(plan):
-            if self._canvas is None or self._canvas.form != (piece.shape, image.dtype):
-                self._canvas = Canvas(device, piece.shape, image.dtype)
-            for number, corner in enumerate(_corner(piece) + offsets):
-                report("tracing", done * len(offsets) + number, len(plan) * len(offsets))
-                if number or done:
-                    (device.synchronize if progress else device._pause)()
-                self._canvas.add(shade, buffers, corner, not number)
-            band = self._canvas.mean(len(offsets))
-            self._check_whole(cuts_loops(device) and self._canvas.was_cut())
-            piece.write(image, band)
+        time, shape = self._checked(time), (height, width)
+        if len(self._team) == 1 or isinstance(image, Array):
+            steps = functools.partial(report, "tracing") if progress else None
+            self._prepared(self._device, time, height, depth).paint(shape, offsets, steps, range(height), image)
+            self._team._done[self._device.id] += height
+            return image
+
+        def start(device: Device) -> dealer.Work:
+            return functools.partial(self._prepared(device, time, height, depth).paint, shape, offsets, None)
+
+        dealer.deal(self._team, height, start, [image], least=8, progress=lambda done: report("tracing", done, height))
         return image
 
     def layers(self, width: int = 1280, height: int = 720, *, time: float = 0.0) -> Layers:
         """The depth, normal, object and face at each pixel."""
         shape = _shape(width, height)
-        stage = self._prepare(time, shape[0], 0)
+        painter = self._prepared(self._device, self._checked(time), shape[0], 0)
         images = [np.empty(shape, np.float32), np.empty((*shape, 3), np.float32), *np.empty((2, *shape), np.int32)]
-        for piece in self._bands(*shape[::-1]):
-            for image, band in zip(images, self._look(stage, piece.shape, _corner(piece)), strict=True):
+        for piece in painter.bands(shape):
+            for image, band in zip(images, painter.look(piece.shape, corner_of(piece)), strict=True):
                 piece.write(image, band)
-        self._check_whole(np.isnan(images[0]).any())
+        painter.check_whole(np.isnan(images[0]).any())
         return Layers(*images)
 
     def pick(self, x: int, y: int, width: int = 1280, height: int = 720, *, time: float = 0.0) -> Pick | None:
@@ -113,46 +109,24 @@ class Renderer:
         height, width = _shape(width, height)
         pixel = whole_number(x, 0, width - 1, "pick: x"), whole_number(y, 0, height - 1, "pick: y")
         corner = np.add(pixel, 0.5) - (width / 2, height / 2)
-        found = self._look(self._prepare(time, height, 0), (1, 1), corner)
+        painter = self._prepared(self._device, self._checked(time), height, 0)
+        found = painter.look((1, 1), corner)
         depth, _, number, face = (array.numpy().flat[0].item() for array in found)
-        self._check_whole(math.isnan(depth))
+        painter.check_whole(math.isnan(depth))
         if number < 0:
             return None
         way = np.array([1, *corner]) @ pixel_steps(self._scene, time, height)
         return Pick(number, face, tuple((value_at(self._scene.camera, "position", time) + depth * way).tolist()))
 
-    def _prepare(self, time: float, height: int, depth: int) -> Stage:
-        scene, device, time = self._scene, self._device, float(real_numbers(time, (), "render: time"))
-        device._stream.refuse_if_recording("render")
-        scene._check_lists()
-        models = list(dict.fromkeys(part.model for part in scene.objects))
-        for model in models:
+    def _checked(self, time: float) -> float:
+        self._scene._check_lists()
+        for model in {part.model for part in self._scene.objects}:
             model._check_counts()
-        if self._stage is None or not self._stage.holds(models, len(scene.objects)):
-            self._stage = None  # its memory is free for the next
-            self._stage = Stage(device, models, 1 << max(len(scene.objects) - 1, 0).bit_length())
-        for model in models:
-            self._stage.update(model)
-        images = [m.texture for own in set(map(palette, scene.objects)) for m in own if m.texture is not None]
-        if not self._textures.holds(images):
-            self._textures = Textures(device, images)
-        self._stage.arrange(records(scene, time, height, depth, self._stage, self._textures))
-        return self._stage
+        return float(real_numbers(time, (), "render: time"))
 
-    @staticmethod
-    def _buffers(stage: Stage) -> tuple[Array, ...]:
-        return stage.forest.nodes, stage.forest.triangles, stage.records, stage.faces, stage.normals
-
-    def _bands(self, width: int, height: int) -> list[pieces.Piece]:
-        return pieces.plan((height, width), (0, 0), height * width, _PIXELS_A_LAUNCH[self._device.is_gpu])
-
-    def _look(self, stage: Stage, shape: tuple[int, ...], corner: np.ndarray) -> list[Array]:
-        device, size = self._device, shape[::-1]
-        depths, normals = device.empty(shape, np.float32), device.empty((*shape, 3), np.float32)
-        numbers = device.empty((2, *shape), np.int32)
-        outputs = depths.view(np.uint32), normals, numbers.view(np.uint32)
-        tracer(device, "layers")(size, *self._buffers(stage), *outputs, size=size, corner=corner)
-        return [depths, normals, numbers[0], numbers[1]]
+    def _prepared(self, device: Device, time: float, height: int, depth: int) -> Painter:
+        self._painters[device].prepare(self._scene, time, height, depth)
+        return self._painters[device]
 
     def _image(self, out: Any, shape: tuple[int, ...], linear: bool) -> np.ndarray | Array:
         dtype = np.dtype(np.float32 if linear else np.uint8)
@@ -168,23 +142,11 @@ class Renderer:
             )
         return out
 
-    def _check_whole(self, was_cut: Any) -> None:
-        if was_cut:
-            raise UnsupportedError(
-                f"render: {self._device.id} ended a pixel's loops after 65,535 turns, since its rays meet thousands of "
-                "overlapping triangles; use another device such as opencl, a newer Mesa, or less depth"
-            )
-
 
 def _shape(width: int, height: int) -> tuple[int, int]:
     return whole_number(height, 1, LARGEST_SIDE, "render: height"), whole_number(
         width, 1, LARGEST_SIDE, "render: width"
     )
-
-
-def _corner(piece: pieces.Piece) -> np.ndarray:
-    """The middle of its first pixel, from the image's."""
-    return np.array([axis.start + 0.5 - whole / 2 for axis, whole in zip(piece.core, piece.whole, strict=True)][::-1])
 
 
 def render(

@@ -113,6 +113,11 @@ class Stage:
     def root(self) -> int:
         return self.forest.firsts[-1]
 
+    @property
+    def buffers(self) -> tuple[Array, ...]:
+        """As surface.glsl binds them."""
+        return self.forest.nodes, self.forest.triangles, self.records, self.faces, self.normals
+
     def holds(self, models: list[Model], instances: int) -> bool:
         return instances <= self.capacity and all(
             (part := self.parts.get(model))
@@ -133,13 +138,14 @@ class Stage:
             if part.shading == CREASED:
                 set_normals(vertex_normals(part.vertices, part.faces, weight="angle"))
 
-        if model.normals is not part.seen[1]:
-            set_normals(_resident(model.normals, device, np.float32))
-        if model.vertices is not part.seen[0]:
-            offsets, part.centre = Points.of(model.vertices, device)
+        vertices, normals = model.vertices, model.normals
+        if normals is not part.seen[1]:
+            set_normals(_resident(normals, device, np.float32))
+        if vertices is not part.seen[0]:
+            offsets, part.centre = Points.of(vertices, device)
             part.vertices._copy_from(device.array(_resident(offsets, device, np.float32)))
             part.build.run(build)
-        part.seen = model.vertices, model.normals
+        part.seen = vertices, normals
 
     def arrange(self, records: np.ndarray) -> None:
         """Take a frame's records, and build the tree over its instances."""

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import mmap
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -37,6 +38,7 @@ class Piece:
 
     def read(self, data: np.ndarray | Array, device: Device) -> Array:
         """The reach of an array, from the host or the device, as an array on the device."""
+        forget_pages(data)
         runs = [list(_runs(reach, size)) for reach, size in zip(self.reach, self.whole, strict=True)]
         parts = [tuple(zip(*combination, strict=True)) for combination in itertools.product(*runs)]
         shape = (*map(len, self.reach), *data.shape[len(self.whole) :])
@@ -47,9 +49,10 @@ class Piece:
             _copy_box(gathered, target, data, source)
         return device.array(gathered)
 
-    def write(self, data: np.ndarray | Array, result: Array) -> None:
-        """Put a piece's result in its place in an array on the host or the device."""
-        box = tuple(slice(core.start, core.stop) for core in self.core)
+    def write(self, data: np.ndarray | Array, result: Array, part: Sequence[range] = ()) -> None:
+        """Put a piece's result in its place in an array on the host or the device, which may hold only a `part`."""
+        firsts = [axis.start for axis in part] or [0] * len(self.core)
+        box = tuple(slice(core.start - first, core.stop - first) for core, first in zip(self.core, firsts, strict=True))
         if isinstance(data, Array):
             _copy_box(data, box, result, tuple(slice(0, size) for size in self.shape))
         elif data[box].flags.c_contiguous:
@@ -58,15 +61,23 @@ class Piece:
             data[box] = result.numpy()
 
 
-def plan(shape: Sequence[int], halo: Sequence[int], most: int, most_core: int, periodic: bool = False) -> list[Piece]:
-    """Pieces that cover a shape once, each reading at most `most` cells and making at most `most_core`.
+def plan(
+    shape: Sequence[int],
+    halo: Sequence[int],
+    most: int,
+    most_core: int,
+    periodic: bool = False,
+    part: Sequence[range] = (),
+) -> list[Piece]:
+    """Pieces that cover a shape, or a `part` of it, once, each reading at most `most` cells.
 
-    A piece reads `halo` cells to both sides of its core. Leading axes are cut first, since those pieces are
-    contiguous, but not so thin that the halo outweighs the core while another axis could be cut instead.
+    A piece makes at most `most_core` cells, and reads `halo` more to both sides. Leading axes are cut first, since
+    those pieces are contiguous, but not so thin that the halo outweighs the core while another axis could be cut.
     """
     if 0 in shape:
         return []
-    sizes = list(shape)
+    part = part or [range(size) for size in shape]
+    sizes = list(map(len, part))
 
     def reach(axis: int, size: int) -> int:
         if size == shape[axis]:
@@ -85,18 +96,28 @@ def plan(shape: Sequence[int], halo: Sequence[int], most: int, most_core: int, p
                 sizes[axis] = (low + high + 1) // 2
                 low, high = (sizes[axis], high) if fits() else (low, sizes[axis] - 1)
             sizes[axis] = low
-    counts = [-(-whole // size) for whole, size in zip(shape, sizes, strict=True)]
+    counts = [-(-len(span) // size) for span, size in zip(part, sizes, strict=True)]
     if math.prod(itertools.starmap(reach, enumerate(sizes))) > most or math.prod(counts) > _MOST_PIECES:
         raise ArgumentError(f"shape {tuple(shape)} with a halo of {tuple(halo)} cannot be cut into pieces of {most:,}")
 
-    def along(whole: int, count: int, width: int) -> Iterator[tuple[range, range]]:
-        for start, stop in itertools.pairwise(whole * part // count for part in range(count + 1)):
-            wraps = periodic and count > 1
+    def along(whole: int, span: range, count: int, width: int) -> Iterator[tuple[range, range]]:
+        for start, stop in itertools.pairwise(span.start + len(span) * at // count for at in range(count + 1)):
+            wraps = periodic and stop - start < whole
             first, end = start - width, stop + width
             yield range(start, stop), range(first, end) if wraps else range(max(first, 0), min(end, whole))
 
-    axes = [list(along(*axis)) for axis in zip(shape, counts, halo, strict=True)]
+    axes = [list(along(*axis)) for axis in zip(shape, part, counts, halo, strict=True)]
     return [Piece(tuple(shape), *zip(*combination, strict=True)) for combination in itertools.product(*axes)]
+
+
+def forget_pages(data: object) -> None:
+    """If it is a map of a file, give back the memory that reading it has taken. The system would count all of that
+    as this process's. A private map keeps its pages, since it may have changed them."""
+    while isinstance(data, np.ndarray):
+        is_shared = isinstance(data, np.memmap) and data.mode != "c"
+        if is_shared and isinstance(data.base, mmap.mmap) and hasattr(mmap, "MADV_DONTNEED"):
+            data.base.madvise(mmap.MADV_DONTNEED)
+        data = data.base
 
 
 def _runs(reach: range, size: int) -> Iterator[tuple[slice, slice]]:

@@ -9,23 +9,28 @@ from vkcompute.runtime import registry
 from vkcompute.runtime.array import Array, host_array
 from vkcompute.runtime.device import Device
 from vkcompute.runtime.registry import DeviceLike
+from vkcompute.runtime.team import team_of
 
 _DLPACK_CUDA = 2
 
 
 def place(data: Any, device: DeviceLike, what: str) -> tuple[np.ndarray | Array, Device]:
-    """An algorithm's input, as a host array in this machine's byte order or an Array, and the device to run on."""
+    """An algorithm's input, as a host array in this machine's byte order or an Array, and the device to run on:
+    the best one, if several are named."""
     if not isinstance(data, Array | np.ndarray) and hasattr(data, "__dlpack_device__"):
         kind, number = data.__dlpack_device__()
         if kind == _DLPACK_CUDA:
             data = registry.device(f"cuda:{number}").array(data)
     if isinstance(data, Array):
         data._owner()
-        if device is not None and (named := registry.one_device(device)) is not data.device:
-            raise ArgumentError(f"{what}: expected an array on {named.id} or on the host, got one on {data.device.id}")
+        if device is not None and data.device not in (team := team_of(device)):
+            named = ", ".join(each.id for each in team)
+            raise ArgumentError(f"{what}: expected an array on {named} or on the host, got one on {data.device.id}")
         return data, data.device
     host = host_array(data, what)
-    return host.astype(host.dtype.newbyteorder("="), copy=False), registry.one_device(device)
+    return host.astype(host.dtype.newbyteorder("="), copy=False), device if isinstance(device, Device) else team_of(
+        device
+    )[0]
 
 
 def as_given(result: Array, like: np.ndarray | Array) -> Any:

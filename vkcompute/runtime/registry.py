@@ -17,7 +17,6 @@ from vkcompute.errors import (
     DeviceError,
     StateError,
     UnavailableError,
-    UnsupportedError,
 )
 from vkcompute.runtime.device import Device
 from vkcompute.runtime.info import DeviceInfo
@@ -122,20 +121,16 @@ def _best(apis: Sequence[str]) -> Device:
             break  # nothing can beat it, so the other APIs' libraries need not be loaded
     if not candidates:
         raise UnavailableError(no_device_message())
-    best = min(candidates, key=lambda candidate: _RANK[candidate._info.kind])
+    best = min(candidates, key=rank)
     if not best.is_gpu and best.id not in _announced:
         _announced.add(best.id)
         logging.getLogger("vkcompute").warning("vkcompute: using %s (%s), which is not a GPU", best.id, best.name)
     return best
 
 
-def one_device(given: DeviceLike) -> Device:
-    """The device that an algorithm's `device=` names."""
-    if not isinstance(given, list | tuple):
-        return device(given)  # type: ignore[arg-type]
-    if len(given) != 1:
-        raise UnsupportedError(f"device: work cannot be shared among devices; expected one, got {len(given)}")
-    return device(given[0])
+def rank(found: Device) -> int:
+    """Lower for a better kind."""
+    return _RANK[found._info.kind]
 
 
 def several(given: DeviceLike) -> list[Device]:

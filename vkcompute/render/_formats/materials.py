@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 
-from vkcompute.render._formats.textures import textured
 from vkcompute.render._model import Material
 
 _RANGES = {"specular": (0, 1), "shininess": (1, 10_000), "emission": (0, 1e6), "ior": (1, 10)}
@@ -15,4 +14,4 @@ def material(color: Any, texture: np.ndarray | None = None, **numbers: Any) -> M
     if not np.any(color) and (texture is not None or numbers.get("transparency", 0) >= 1):
         color = 1
     clipped = {name: np.clip(value, *_RANGES.get(name, (0, 1))) for name, value in (numbers | {"color": color}).items()}
-    return textured(Material(**clipped), texture)
+    return Material(**clipped, texture=texture)

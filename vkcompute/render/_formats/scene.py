@@ -187,7 +187,9 @@ class _Library:
     def material(self, setting: Setting) -> Material:
         settings = _group(setting, Material.__dataclass_fields__)
         texture = settings.pop("texture", None)
-        return textures.textured(_built(Material, setting, settings), self._texture(texture) if texture else None)
+        material = _built(Material, setting, settings)
+        material.texture = self._texture(texture) if texture else None
+        return material
 
     def _texture(self, setting: Setting) -> np.ndarray:
         if isinstance(setting.value, dict):

@@ -48,12 +48,6 @@ def decoded(data: bytes, name: Path, upright: bool = False) -> np.ndarray:
     return Material(texture=pixels).texture
 
 
-def textured(material: Material, texture: np.ndarray | None) -> Material:
-    """Gives it a texture of this module without a copy, so that an atlas is held once by all that use it."""
-    object.__setattr__(material, "texture", texture)
-    return material
-
-
 def photo(path: Path) -> np.ndarray:
     return decoded(_files.read_bytes(path), path, upright=True)
 

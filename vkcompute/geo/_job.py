@@ -1,0 +1,165 @@
+"""An interpolation that is ready for any targets, on one device, on a team, or on a cluster's workers."""
+
+import dataclasses
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from vkcompute._arguments import Progress, reporter
+from vkcompute.errors import ArgumentError
+from vkcompute.geo._input import columns_of, device_among, is_missing
+from vkcompute.geo._samples import SampleSet, warn
+from vkcompute.geo._targets import Targets
+from vkcompute.runtime import dealer, lazy
+from vkcompute.runtime.device import Device
+from vkcompute.runtime.registry import DeviceLike
+from vkcompute.runtime.team import team_of
+
+# Fills the targets' results, given their external variables. It tells how many systems were doubted, and how many of
+# those were singular.
+Solver = Callable[[Targets, np.ndarray, Progress | None], tuple[int, int]]
+
+_FEWEST_TARGETS = 256  # in a piece
+_DRIFT_ADVICE = (
+    "a drift needs neighbours all round a target, and not on a line or plane as in one drill hole: "
+    "take more of them, or a simpler drift"
+)
+
+
+@dataclasses.dataclass(frozen=True)
+class Doubts:
+    """What a user should hear of some estimates. Those of several pieces add up."""
+
+    targets: int = 0
+    doubted: int = 0
+    singular: int = 0
+    # A drift that its samples hardly determine is solved exactly, and still gives nonsense away from them.
+    runaways: int = 0
+    ends: tuple[float, ...] = ()  # the least and the greatest estimate
+    sampled: tuple[float, ...] = ()  # those of the samples
+    has_drift: bool = False
+
+    def __add__(self, other: "Doubts") -> "Doubts":
+        counts = np.add(dataclasses.astuple(self)[:4], dataclasses.astuple(other)[:4]).tolist()
+        ends = self.ends + other.ends
+        return Doubts(
+            counts[0],
+            counts[1],
+            counts[2],
+            counts[3],
+            ends and (min(ends), max(ends)),
+            self.sampled or other.sampled,
+            self.has_drift or other.has_drift,
+        )
+
+    def warn(self) -> None:
+        if self.doubted:
+            again = self.doubted - self.singular
+            notes = [f"{again:,} were solved again in float64"] if again else []
+            notes += [f"{self.singular:,} are singular and were left empty"] if self.singular else []
+            advice = _DRIFT_ADVICE if self.has_drift else "a larger nugget would avoid that"
+            counted = f"{self.doubted:,} of {self.targets:,} kriging systems"
+            warn(f"{counted} were ill-conditioned: {' and '.join(notes)}; {advice}")
+        if self.runaways:
+            warn(
+                f"{self.runaways:,} of {self.targets:,} estimates lie far outside the samples' {self.sampled[0]:.6g} "
+                f"to {self.sampled[1]:.6g}, between {self.ends[0]:.6g} and {self.ends[1]:.6g}; {_DRIFT_ADVICE}"
+            )
+
+
+class Method(ABC):
+    """A way to interpolate, with its arguments."""
+
+    name: str
+    results: int  # for each target
+    has_drift = False
+    is_slow_to_start = False  # then a CPU beside a GPU would not be ready before the end
+
+    @abstractmethod
+    def solvers(self, samples: SampleSet) -> Callable[[SampleSet], Solver]:
+        """Checks the arguments against the samples, and gives what makes a solver from those on any device."""
+
+
+class Job:
+    """The samples are checked and put on a device at first use, once in each process that the job is sent to."""
+
+    def __init__(
+        self, method: Method, points: Any, values: Any, external: Any, missing: Any, device: DeviceLike
+    ) -> None:
+        self.method, self._given, self._missing, self._device = method, (points, values, external), missing, device
+        self._lock = threading.Lock()
+        self._samples: SampleSet | None = None
+        self._ready: dict[Device, tuple[SampleSet, Solver]] = {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        given = (None if part is None else np.asanyarray(part) for part in self._given)
+        return Job, (self.method, *given, self._missing, lazy.device_names(self._device))
+
+    def samples(self, targets: Any = None) -> SampleSet:
+        """On the first device. Targets that are on a device choose that one."""
+        with self._lock:
+            if self._samples is None:
+                points, values, external = self._given
+                self._team = team_of(device_among(self._device, points, targets, values))
+                samples = SampleSet(points, values, external, self._missing, self._team, self.method.name, targets)
+                self._solver_for, self._samples = self.method.solvers(samples), samples
+            return self._samples
+
+    def at(self, given: Any, external: Any = None, progress: Progress | None = None) -> tuple[list[Any], Doubts]:
+        """The method's results at targets."""
+        what, samples = self.method.name, self.samples(given)
+        targets = Targets(given, samples, self.method.results, what)
+        externals = self._externals(external, targets, samples.columns.shape[1] - 1)
+        team = self._team._leaders() if self.method.is_slow_to_start else self._team
+        if len(team) == 1 or targets.stays:
+            counts = [self._on(samples.device)[1](targets, externals, progress)]
+            team._done[samples.device.id] += targets.count
+        else:
+
+            def start(device: Device) -> dealer.Work:
+                own, solve = self._on(device)
+                return lambda rows, *parts: solve(
+                    targets.part(own, rows, parts), externals[rows.start : rows.stop], None
+                )
+
+            counts, report = [(0, 0)], reporter(progress, what)
+            dealer.deal(
+                team,
+                targets.count,
+                start,
+                [whole.reshape(-1) for whole in targets.results()],
+                least=_FEWEST_TARGETS,
+                keep=lambda _, counted: counts.append(counted),
+                progress=lambda done: report(f"{what} on {len(team)} devices", done, targets.count),
+            )
+        doubted, singular = np.sum(counts, axis=0).tolist()
+        doubts = Doubts(targets.count, doubted, singular)
+        if self.method.has_drift:
+            doubts += _runaways(np.asarray(targets.results()[0]), samples.columns[:, 0])
+        return targets.results(), doubts
+
+    def _on(self, device: Device) -> tuple[SampleSet, Solver]:
+        if device not in self._ready:
+            own = self.samples().on(device)
+            self._ready[device] = own, self._solver_for(own)
+        return self._ready[device]
+
+    def _externals(self, given: Any, targets: Targets, variables: int) -> np.ndarray:
+        what = self.method.name
+        found = np.empty((targets.count, 0)) if given is None else columns_of(given, targets.shape, f"{what}: external")
+        if found.shape[1] != variables:
+            raise ArgumentError(
+                f"{what}: external: the samples have {variables} variables, and the targets {found.shape[1]}"
+            )
+        return np.where(is_missing(found, self._missing, what), np.nan, found) if variables else found
+
+
+def _runaways(estimates: np.ndarray, values: np.ndarray) -> Doubts:
+    low, high = float(values.min()), float(values.max())
+    margin = max(high - low, 1e-3 * abs(high))
+    ends = [float(end.reduce(estimates, axis=None, initial=np.nan)) for end in (np.fmin, np.fmax)]
+    count = int(np.count_nonzero((estimates < low - margin) | (estimates > high + margin)))
+    return Doubts(runaways=count, ends=() if np.isnan(ends[0]) else tuple(ends), sampled=(low, high), has_drift=True)

@@ -1,0 +1,59 @@
+"""Interpolating now, or as Dask arrays whose chunks are made when they are asked for."""
+
+import uuid
+from typing import Any
+
+import numpy as np
+
+from vkcompute._arguments import Progress
+from vkcompute._formats import require
+from vkcompute.errors import ArgumentError
+from vkcompute.geo._job import Job
+from vkcompute.geo._types import Grid
+from vkcompute.runtime.lazy import check_chunks, is_lazy
+
+_AUTOMATIC_BYTES = 32 << 20  # of one result in a chunk
+
+
+def evaluate(job: Job, targets: Any, external: Any, chunks: Any, progress: Progress | None) -> list[Any]:
+    if chunks is None and not is_lazy(targets):
+        results, doubts = job.at(targets, external, progress)
+        doubts.warn()
+        return results
+
+    what = job.method.name
+    da, dask = require("dask.array", what), require("dask", what)
+    if is_lazy(targets):
+        check_chunks(targets, f"{what}: targets")
+    elif not isinstance(targets, Grid):
+        targets = da.from_array(np.asarray(targets), chunks=-1, name=False)
+    shape = targets.shape if isinstance(targets, Grid) else targets.shape[:-1]
+    try:
+        wanted = targets.chunks[:-1] if chunks is None else chunks
+        sizes = da.core.normalize_chunks(wanted, shape, limit=_AUTOMATIC_BYTES, dtype=np.float64)
+        places = None if isinstance(targets, Grid) else targets.rechunk((*sizes, -1))
+    except (TypeError, ValueError, ArithmeticError) as error:
+        raise ArgumentError(f"{what}: chunks: {chunks!r:.80} does not suit the shape {shape}: {error}") from None
+    if external is not None:
+        external = da.asarray(external)
+        if external.shape[: len(shape)] != shape or external.ndim > len(shape) + 1:
+            raise ArgumentError(
+                f"{what}: external: expected shape {shape}, or that with an axis of variables, got {external.shape}"
+            )
+        external = (external if external.ndim > len(shape) else external[..., None]).rechunk((*sizes, -1))
+
+    # A key of its own in the graph: a worker fetches it once, and keeps it ready on its device for all its chunks.
+    name = f"{what}-{uuid.uuid4().hex}"
+    shared = dask.delayed(job, name=f"samples-{name}", traverse=False)
+    grid = targets if isinstance(targets, Grid) else None
+    form = {"chunks": (*sizes, (job.method.results,)), "meta": np.empty((0,) * (len(shape) + 1)), "dtype": np.float64}
+    stacked = da.map_blocks(_chunk, shared, grid, places, external, name=name, **form)
+    return [stacked[..., number] for number in range(job.method.results)]
+
+
+def _chunk(job: Job, grid: Grid | None, places: Any, external: Any, block_info: Any = None) -> np.ndarray:
+    if grid:
+        places = grid._points([range(*ends) for ends in block_info[None]["array-location"][:-1]])
+    results, doubts = job.at(places, external)
+    doubts.warn()
+    return np.stack(results, axis=-1)

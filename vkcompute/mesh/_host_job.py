@@ -1,0 +1,139 @@
+"""Marching cubes over a volume on the host: on one device, on a team, or on a cluster's workers.
+
+The surface comes in parts, each under the number of its first plane, and in no order. Put in order, a part's faces
+number its own vertices from 0, and go on into those of the next.
+"""
+
+import dataclasses
+import functools
+import math
+import uuid
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from vkcompute._arguments import Progress
+from vkcompute._formats import require
+from vkcompute.mesh._cubes import HALO, Cubes, check_count, check_volume, planes_at_once, reach_of
+from vkcompute.mesh._frame import Frame
+from vkcompute.mesh._planes import Planes
+from vkcompute.mesh._types import Mesh
+from vkcompute.runtime import dealer, lazy, pieces
+from vkcompute.runtime.array import host_array
+from vkcompute.runtime.device import Device
+from vkcompute.runtime.registry import DeviceLike
+from vkcompute.runtime.team import team_of
+
+Keep = Callable[[int, Mesh], None]
+
+_WHAT = "marching_cubes"
+_SENT_BYTES = 64 << 20  # of a slab for a worker
+_LARGE = 256 << 20  # bytes of a volume, past which it is cut the way that it lies in memory
+
+
+@dataclasses.dataclass(frozen=True)
+class HostJob:
+    planes: Planes
+    level: float
+    side: float  # 1 if inside is above the level, else -1
+    frame: Frame
+
+    @classmethod
+    def of(cls, data: Any, level: float, side: float, frame: Frame, closed: bool) -> "HostJob":
+        if is_lazy := lazy.is_lazy(data):
+            lazy.check_chunks(data, f"{_WHAT}: volume")
+        else:
+            data = host_array(data, f"{_WHAT}: volume")
+        check_volume(data)
+        if not is_lazy and data.nbytes > _LARGE:
+            order = np.argsort(-np.abs(data.strides), kind="stable")
+            data, frame = data.transpose(order), Frame(frame.matrix[:, order], frame.origin)
+        if closed:
+            moved = Frame(frame.matrix, frame.origin - frame.matrix.sum(axis=1))
+            return cls(Planes.closed(data, level, side), level, side, moved)
+        return cls(Planes(data, data.shape), level, side, frame)
+
+    @property
+    def is_far(self) -> bool:
+        """Whether the vertices are float64."""
+        return self.frame.is_far(self.planes.shape)
+
+    def run(self, device: DeviceLike, keep: Keep, progress: Progress) -> None:
+        team, job = team_of(device), self
+        if planes_at_once(self.planes, team[0]) <= 2 * HALO:  # then it is cut across its longest axis
+            order = np.argsort(self.planes.shape)[::-1].tolist()
+            turned = Frame(self.frame.matrix[:, order], self.frame.origin)
+            job = HostJob(self.planes.transpose(order), self.level, self.side, turned)
+        team = team._only([team[0], *(each for each in team if planes_at_once(job.planes, each) > 2 * HALO)])
+        count = len(job.planes)
+        if len(team) == 1:
+            for first, part in job._parts(team[0], range(count), progress):
+                keep(first, part)
+            team._done[team[0].id] += count
+            return
+
+        def keep_all(_: range, parts: list[tuple[int, Mesh]]) -> None:
+            for first, part in parts:
+                keep(first, part)
+
+        dealer.deal(
+            team,
+            count,
+            lambda own: lambda rows: list(job._parts(own, rows, lambda *_: None)),
+            least=HALO,
+            keep=keep_all,
+            progress=lambda done: progress(f"marching on {len(team)} devices", done, count),
+        )
+
+    def slabs(self, most_planes: int | None = None) -> Iterator[tuple[range, Any]]:
+        """For workers: some planes, and the samples that they need."""
+        count, plane_bytes = len(self.planes), math.prod(self.planes.shape[1:]) * self.planes.dtype.itemsize
+        most = min(most_planes or count, max(_SENT_BYTES // plane_bytes, 4 * HALO))
+        for piece in pieces.plan([count], [0], most, most):
+            reach = reach_of(piece.core[0], count)
+            yield piece.core[0], self.planes[reach.start : reach.stop]
+
+    def remote(self, device: DeviceLike) -> Callable[[range, np.ndarray], list[tuple[int, Mesh]]]:
+        """What a worker calls with one of `slabs`. It holds none of the volume."""
+        hollow = dataclasses.replace(self, planes=Planes(None, self.planes.shape))
+        return functools.partial(hollow._slab_parts, lazy.device_names(device))
+
+    def run_lazily(self, device: DeviceLike, keep: Keep) -> None:
+        dask = require("dask", _WHAT)
+        march = dask.delayed(self.remote(device), name=f"{_WHAT}-{uuid.uuid4().hex}", traverse=False)
+        slabs = self.slabs(max(*self.planes.data.chunks[0], HALO))
+        for parts in dask.compute(*(march(core, samples) for core, samples in slabs)):
+            while parts:
+                keep(*parts.pop())
+
+    def _slab_parts(self, device: DeviceLike, core: range, samples: np.ndarray) -> list[tuple[int, Mesh]]:
+        window = Planes(np.asarray(samples), self.planes.shape, reach_of(core, len(self.planes)).start)
+        return list(dataclasses.replace(self, planes=window)._parts(team_of(device)[0], core, lambda *_: None))
+
+    def _parts(self, device: Device, rows: range, progress: Progress) -> Iterator[tuple[int, Mesh]]:
+        cubes = Cubes(
+            self.planes, self.level, self.side, self.frame.local if self.is_far else self.frame, device, progress
+        )
+        for first, made in cubes.parts(rows):
+            vertices = made.vertices.numpy() + self.frame.origin if self.is_far else made.vertices.numpy()
+            part = Mesh(vertices, made.faces.numpy(), made.normals.numpy(), made.skipped_cells)
+            del made  # so that the next slab has its memory
+            yield first, part
+
+
+def renumbered(parts: list[Mesh]) -> Mesh:
+    """One mesh of parts that are in order. The list is emptied on the way, so that the mesh is never held twice."""
+    if len(parts) == 1:
+        return parts[0]
+    vertices, faces = (sum(len(getattr(part, name)) for part in parts) for name in ("vertices", "faces"))
+    check_count(vertices)
+    arrays = np.empty((vertices, 3), parts[0].vertices.dtype), np.empty((faces, 3), np.int32)
+    whole = Mesh(*arrays, np.empty((vertices, 3), np.float32), sum(part.skipped_cells for part in parts))
+    while parts:
+        part = parts.pop()
+        own, vertices = slice(vertices - len(part.vertices), vertices), vertices - len(part.vertices)
+        whole.vertices[own], whole.normals[own] = part.vertices, part.normals
+        np.add(part.faces, vertices, out=whole.faces[faces - len(part.faces) : faces])
+        faces -= len(part.faces)
+    return whole

@@ -1,0 +1,181 @@
+"""Sharing a run of rows among a team. Each device has a thread, and takes the next rows when it is free.
+
+A device's pace sizes its pieces, which shrink towards the end so that all finish together. The leaders, which are of
+the team's best kind, write straight into the result. A slower kind can take seconds just to compile its shaders, so it
+joins only when enough is left, and works on a copy: a leader with nothing else to do takes its piece over, and the
+call does not wait for it.
+"""
+
+import math
+import threading
+import time
+import weakref
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import numpy as np
+
+from vkcompute.errors import DeviceError, Error, OutOfMemoryError, StateError, UnsupportedError
+from vkcompute.runtime.device import Device
+from vkcompute.runtime.team import Team
+
+Work = Callable[..., Any]  # from a range of rows, and those rows of each output, to anything else that they give
+
+_FIRST_SHARE = 1 / 16  # of a leader's even share, for the piece that shows its pace
+_FIRST_SLOW_SHARE = 1 / 512  # of the whole
+_SHORTEST, _LONGEST = 0.05, 1.0  # seconds for a piece: enough to pay for starting it, and soon over after Ctrl-C
+_WORTH_JOINING = 0.25  # seconds that the leaders have left
+
+_threads: weakref.WeakKeyDictionary[Device, ThreadPoolExecutor] = weakref.WeakKeyDictionary()
+
+
+def deal(
+    team: Team,
+    count: int,
+    start: Callable[[Device], Work],
+    outputs: Sequence[np.ndarray] = (),
+    *,
+    least: int = 1,
+    keep: Callable[[range, Any], None] = lambda *_: None,
+    progress: Callable[[int], None] = lambda _: None,
+) -> None:
+    """Have `count` rows made, at least `least` at a time. `start` readies a device. `keep` is given what each piece
+    gave, in no order, and `progress` the rows that are done, both in the calling thread."""
+    for device in team:
+        device._stream.refuse_if_recording("share work among devices")
+    dealing = _Dealing(team, count, start, outputs, least)
+    try:
+        for device in team:
+            _threads.setdefault(device, ThreadPoolExecutor(1, f"vkcompute-{device.id}")).submit(dealing.serve, device)
+        done = 0
+        while done < count:
+            progress(done)
+            device, rows, value = dealing.result()
+            keep(rows, value)
+            done += len(rows)
+            team._done[device.id] += len(rows)
+    except Exception:
+        dealing.stop(wait=True)
+        raise
+    finally:
+        dealing.stop(wait=False)
+
+
+class _Dealing:
+    def __init__(
+        self, team: Team, count: int, start: Callable[[Device], Work], outputs: Sequence[np.ndarray], least: int
+    ) -> None:
+        self._count, self._start, self._outputs, self._least = count, start, outputs, least
+        self._leaders = set(team._leaders())
+        self._changed = threading.Condition()
+        self._next = 0
+        self._paces: dict[Device, float] = {}  # rows a second
+        self._doubled: dict[Device, int] = {}  # the most rows for its next piece
+        self._open: dict[Device, range] = {}  # slower devices' pieces, which a leader may take over
+        self._writing: set[Device] = set()
+        self._results: list[tuple[Device, range, Any]] = []
+        self._failure: BaseException | None = None
+        self._is_over = False
+        self._firsts = {device: self._cut(count * _FIRST_SHARE / len(self._leaders)) for device in team._leaders()}
+
+    def result(self) -> tuple[Device, range, Any]:
+        with self._changed:
+            self._changed.wait_for(lambda: self._results or self._failure)
+            if self._failure:
+                raise self._failure
+            self._changed.notify_all()
+            return self._results.pop(0)
+
+    def stop(self, wait: bool) -> None:
+        with self._changed:
+            self._is_over = True
+            self._changed.notify_all()
+            self._changed.wait_for(lambda: not (wait and self._writing))
+
+    def serve(self, device: Device) -> None:
+        try:
+            work = None
+            while rows := self._take(device):
+                work = work or self._start(device)
+                self._make(device, work, rows)
+        except BaseException as error:
+            with self._changed:
+                self._failure = self._failure or _blamed(error, device)
+                self._is_over = True
+        finally:
+            with self._changed:
+                self._writing.discard(device)
+                self._changed.notify_all()
+
+    def _make(self, device: Device, work: Work, rows: range) -> None:
+        began, places = time.perf_counter(), [whole[rows.start : rows.stop] for whole in self._outputs]
+        parts = places if device in self._leaders else [np.empty_like(place) for place in places]
+        value = work(rows, *parts)
+        if device not in self._leaders:
+            with self._changed:
+                if self._is_over or not self._open.pop(device, None):
+                    return
+                self._writing.add(device)
+            for place, part in zip(places, parts, strict=True):
+                place[...] = part
+        with self._changed:
+            self._paces[device] = len(rows) / max(time.perf_counter() - began, 1e-9)
+            self._doubled[device] = (8 if device in self._leaders else 4) * len(rows)
+            self._writing.discard(device)
+            self._results.append((device, rows, value))
+            self._changed.notify_all()
+
+    def _take(self, device: Device) -> range:
+        """Waits until there is a piece for this device, or it is clear that none will come."""
+        with self._changed:
+            while not self._is_over:
+                if len(self._results) <= 2 * len(self._leaders):  # or else `keep` is behind, and results would pile up
+                    rows = self._for_leader(device) if device in self._leaders else self._for_helper(device)
+                    if rows or self._next == self._count:
+                        return rows
+                self._changed.wait()
+            return range(0)
+
+    def _for_leader(self, device: Device) -> range:
+        rows = self._firsts.pop(device, None) or self._cut(self._suited(device))
+        if not rows and self._open:
+            rows = self._open.popitem()[1]
+        self._writing |= {device} if rows else set()
+        return rows
+
+    def _for_helper(self, device: Device) -> range:
+        pace = sum(self._paces.get(leader, 0) for leader in self._leaders)
+        if not pace or (device not in self._paces and (self._count - self._next) / pace < _WORTH_JOINING):
+            return range(0)
+        if rows := self._cut(self._suited(device) if device in self._paces else self._count * _FIRST_SLOW_SHARE):
+            self._open[device] = rows
+        return rows
+
+    def _suited(self, device: Device) -> float:
+        """Half its share of what is left, or nothing if the others would be through before it."""
+        pace, left = self._paces.get(device, 0), self._count - self._next
+        if not pace:
+            return self._least
+        total = sum(self._paces.values()) + pace * len(self._leaders - self._paces.keys())
+        if pace < max(self._paces.values()) and self._least / pace > left / (total - pace):
+            return 0
+        share = left * pace / total
+        return min(max(share / 2, min(share, pace * _SHORTEST)), pace * _LONGEST, self._doubled[device])
+
+    def _cut(self, size: float) -> range:
+        first = self._next
+        self._next = min(first + (max(math.ceil(size), self._least) if size else 0), self._count)
+        return range(first, self._next)
+
+
+def _blamed(error: BaseException, device: Device) -> BaseException:
+    """With the device's name, unless the fault is the input's."""
+    if isinstance(error, DeviceError | OutOfMemoryError | StateError | UnsupportedError):
+        named: BaseException = error if device.id in str(error) else type(error)(f"{device.id}: {error}")
+    elif isinstance(error, Error | MemoryError | Warning):
+        return error
+    else:
+        named = DeviceError(f"{device.id}: failed with {type(error).__name__}: {error}")
+    named.__cause__ = error if named is not error else error.__cause__
+    return named

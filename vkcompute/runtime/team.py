@@ -1,0 +1,69 @@
+"""The devices that an algorithm's `device=` names."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from vkcompute.errors import ArgumentError, UnavailableError
+from vkcompute.runtime import registry
+from vkcompute.runtime.device import Device
+
+
+class Team(Sequence[Device]):
+    """Devices that share work: given as a list, as ids with commas between, or as "all". The best kind comes first.
+
+    Any of those forms serves as `device=`. A Team does too, and then tells each device's share of the work.
+    """
+
+    def __init__(self, devices: registry.DeviceLike = "all") -> None:
+        names: Any = devices.split(",") if isinstance(devices, str) else devices
+        found: list[Device] = []
+        for name in names if isinstance(names, Sequence) else [names]:
+            found += each_card() if isinstance(name, str) and name.strip().lower() == "all" else [registry.device(name)]
+        if not found:
+            raise ArgumentError("device: expected at least one, got an empty list")
+        self._devices = sorted(dict.fromkeys(found), key=registry.rank)
+        self._done: Counter[str] = Counter()
+
+    def __getitem__(self, index: Any) -> Any:
+        return self._devices[index]
+
+    def __len__(self) -> int:
+        return len(self._devices)
+
+    def __iter__(self) -> Iterator[Device]:
+        return iter(self._devices)
+
+    def __repr__(self) -> str:
+        return f"<Team {', '.join(device.id for device in self)}>"
+
+    @property
+    def shares(self) -> dict[str, float]:
+        """By id, the part that each device did of the rows, planes or targets that the team was given so far."""
+        return {device.id: self._done[device.id] / (self._done.total() or 1) for device in self}
+
+    def _only(self, devices: Sequence[Device]) -> "Team":
+        """Some of the devices, whose work still counts here."""
+        part = Team(devices)
+        part._done = self._done
+        return part
+
+    def _leaders(self) -> "Team":
+        return self._only([device for device in self if registry.rank(device) == registry.rank(self[0])])
+
+
+def team_of(given: registry.DeviceLike) -> Team:
+    return given if isinstance(given, Team) else Team(given)
+
+
+def each_card() -> list[Device]:
+    """Each processor once. APIs name a card differently, so a vendor's GPUs all come from the one API that lists the
+    most of them. All drivers on the CPU share its cores, and count as one."""
+    lists: dict[tuple[str, str], list[Device]] = {}
+    for found in registry.devices():
+        own = lists.setdefault(("" if found._info.kind == "cpu" else found.vendor, found.api), [])
+        own += [found] if found._info.kind != "cpu" or not own else []
+    if not lists:
+        raise UnavailableError(registry.no_device_message())
+    makers = dict.fromkeys(maker for maker, _ in lists)
+    return [found for maker in makers for found in max((own for key, own in lists.items() if key[0] == maker), key=len)]
