@@ -33,7 +33,7 @@ from vkcompute.runtime.team import Team
 from vkcompute.toolchain.shader import Shader
 
 if TYPE_CHECKING:
-    from vkcompute import check, geo, image, mesh, primitives, render
+    from vkcompute import check, cluster, geo, image, mesh, primitives, render
 
 __all__ = [
     "ArgumentError",
@@ -60,6 +60,7 @@ __all__ = [
     "UnsupportedError",
     "__version__",
     "check",
+    "cluster",
     "device",
     "devices",
     "geo",
