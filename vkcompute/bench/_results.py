@@ -65,6 +65,19 @@ class Result:
         )
 
 
+@dataclass(kw_only=True)
+class Trial:
+    """Of scaling."""
+
+    name: str
+    device: str
+    ok: bool | None = True  # None if it could not run here
+    base_ms: float | None = None  # of a tenth of the input, of the GPU alone, or of one worker
+    ms: float | None = None
+    host_bytes: int | None = None
+    detail: str = ""
+
+
 @dataclass
 class Ceilings:
     copy_gb_s: float | None = None  # bytes read plus bytes written
@@ -78,10 +91,11 @@ class Run:
     ceilings: dict[str, Ceilings] = field(default_factory=lambda: defaultdict(Ceilings))  # by device
     peer_versions: dict[str, str] = field(default_factory=dict)
     results: list[Result] = field(default_factory=list)
+    scaling: list[Trial] = field(default_factory=list)
 
     @property
     def ok(self) -> bool:
-        return all(result.ok for result in self.results)
+        return all(result.ok for result in self.results) and all(trial.ok is not False for trial in self.scaling)
 
     def to_dict(self) -> dict[str, Any]:
         machine = {
@@ -94,7 +108,8 @@ class Run:
         }
         date = datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds")
         results = [result.to_dict() for result in self.results]
-        return {"format": FORMAT, "date": date, "quick": self.quick, "machine": machine, "results": results}
+        trials = {"scaling": list(map(dataclasses.asdict, self.scaling))} if self.scaling else {}
+        return {"format": FORMAT, "date": date, "quick": self.quick, "machine": machine, "results": results, **trials}
 
     def to_csv(self) -> str:
         columns = [part.name for part in dataclasses.fields(Result) if part.name != "peers"]

@@ -5,6 +5,7 @@ from statistics import geometric_mean
 
 from rich.table import Table
 
+from vkcompute import _text
 from vkcompute.bench._results import REFERENCE, Result, Run
 from vkcompute.runtime.device import Device
 
@@ -29,6 +30,17 @@ def report(run: Run, with_peers: bool) -> Iterator[Table | str]:
         yield "* is the case's own clock: the device's, or else the wall's for one call."
         if run.quick:
             yield "Quick sizes show that all works. They are too small to show a GPU's speed."
+
+
+def scaling(run: Run) -> Iterator[Table | str]:
+    table = _table("trial", "device", "check", ">base ms", ">ms", ">ratio", ">host memory", "work")
+    for trial in run.scaling:
+        ratio = f"{trial.ms / trial.base_ms:.2f}" if trial.ms and trial.base_ms else ""
+        verdict = {True: "ok", False: "FAILED", None: "not run"}[trial.ok]
+        memory = _text.size(trial.host_bytes) if trial.host_bytes else ""
+        table.add_row(trial.name, trial.device, verdict, _ms(trial.base_ms), _ms(trial.ms), ratio, memory, trial.detail)
+    yield table
+    yield "The base is a tenth of the input for growth, the GPU alone for a team, and one worker for two."
 
 
 def _table(*headings: str) -> Table:

@@ -1,7 +1,7 @@
 """`vkcompute bench`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, NoReturn
 
 import typer
 
@@ -17,6 +17,9 @@ def command(
     only: Only = None,
     device: Devices = None,
     peers: Annotated[bool, typer.Option("--peers", help="Also time the other libraries that are installed.")] = False,
+    scaling: Annotated[
+        bool, typer.Option("--scaling", help="Instead, time large inputs, two devices and workers, from one device.")
+    ] = False,
     json: Json = None,
     csv: Annotated[Path | None, typer.Option("--csv", metavar="FILE", help="Also write the results as CSV.")] = None,
 ) -> None:
@@ -26,12 +29,17 @@ def command(
     Examples:
       vkcompute bench --quick
       vkcompute bench --only image/box --device vulkan --peers --json box.json
+      vkcompute bench --scaling --only growth
     """
     from vkcompute.bench import _runner  # which imports every family
 
     check_outputs(json, csv)
     if json and csv and json.resolve() == csv.resolve():
         raise ArgumentError(f"--json and --csv both name {json}")
+    if scaling:
+        if peers or csv or len(device or ()) > 1:
+            raise ArgumentError("--scaling takes one --device, and neither --peers nor --csv")
+        _scaling(Run([registry.device(device[0] if device else None)], quick), only, json)
     cases = _runner.timed_cases(only)
     devices = registry.several(device) if device else registry.devices()
     if not only and not any(each.is_gpu for each in devices):
@@ -50,4 +58,17 @@ def command(
             write_text(csv, run.to_csv())
     finally:  # so that neither Ctrl-C nor a full disk loses what was measured
         show(*_tables.report(run, peers))
+    raise typer.Exit(not run.ok)
+
+
+def _scaling(run: Run, only: list[str] | None, json: Path | None) -> NoReturn:
+    from vkcompute.bench import _scaling as trials
+
+    names = trials.select(only)
+    try:
+        with progress() as step:
+            trials.run(run, names, step)
+        write_json(json, run.to_dict())
+    finally:
+        show(*_tables.scaling(run))
     raise typer.Exit(not run.ok)

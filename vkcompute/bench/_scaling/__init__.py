@@ -1,0 +1,34 @@
+"""How the families scale: with the input, with a second device, with workers, and past the host's memory."""
+
+from collections.abc import Iterable
+
+from vkcompute import _text
+from vkcompute._arguments import Progress
+from vkcompute.bench._results import Run, Trial
+from vkcompute.bench._scaling import _disk, _sharing
+from vkcompute.errors import ArgumentError, Error, UnavailableError
+
+TRIALS = _disk.TRIALS | _sharing.TRIALS  # in this order, since Linux counts our peak of memory as a child's too
+
+
+def select(only: Iterable[str] | None) -> list[str]:
+    prefixes = tuple(prefix.strip().lower() for text in only or () for prefix in text.split(",") if prefix.strip())
+    for prefix in prefixes:
+        if not any(name.startswith(prefix) for name in TRIALS):
+            raise ArgumentError(f"no trial of scaling starts with {prefix!r}; {_text.choices(prefix, TRIALS)}")
+    return [name for name in TRIALS if not prefixes or name.startswith(prefixes)]
+
+
+def run(found: Run, names: list[str], progress: Progress) -> None:
+    """On the run's first device. Only a GPU gets the full sizes."""
+    device = found.devices[0]
+    scale = 1 / 4096 if found.quick else 1.0 if device.is_gpu else 1 / 128
+    for done, name in enumerate(names):
+        progress(name, done, len(names))
+        trial = Trial(name=name, device=device.id)
+        try:
+            TRIALS[name](trial, device, scale)
+        except Error as error:
+            trial.ok, trial.detail = None if isinstance(error, UnavailableError) else False, str(error)
+        found.scaling.append(trial)
+        device.trim()
