@@ -1,6 +1,7 @@
 """The `vkcompute` command. It exits with 0 for success, 1 for a failed check or run, and 2 for bad usage or input."""
 
 import os
+import signal
 import sys
 from typing import Annotated, NoReturn
 
@@ -21,7 +22,7 @@ from vkcompute.cli import (
 )
 from vkcompute.errors import DeviceError, Error, StateError
 
-_INTERRUPTED = 130
+_INTERRUPTED, _TERMINATED = 130, 143
 
 _app = typer.Typer(
     add_completion=False,
@@ -66,10 +67,18 @@ def main(arguments: list[str] | None = None) -> int:
     return 0
 
 
+def _terminate(*_: object) -> NoReturn:
+    raise SystemExit(_TERMINATED)
+
+
 def run(arguments: list[str] | None = None) -> NoReturn:
-    """Be the process. After Ctrl-C no device is closed, since that would wait for a shader that may never end."""
+    """Be the process. After Ctrl-C no device is closed, since that would wait for a shader that may never end.
+
+    SIGTERM takes the same way out, on which scratch files are removed.
+    """
+    signal.signal(signal.SIGTERM, _terminate)
     status = main(arguments)
-    if status == _INTERRUPTED:
+    if status in (_INTERRUPTED, _TERMINATED):
         sys.stdout.flush()
         os._exit(status)
     sys.exit(status)
