@@ -1,9 +1,11 @@
 """Reading and writing files with the package's errors, and writing them whole or not at all."""
 
 import contextlib
+import contextvars
 import os
 import secrets
 import shutil
+import tempfile
 import tokenize
 from collections.abc import Iterator
 from pathlib import Path
@@ -11,9 +13,12 @@ from typing import BinaryIO
 
 import numpy as np
 
+from vkcompute import _text
 from vkcompute.errors import ArgumentError, ArgumentTypeError, FileError, FormatError, MissingFileError
 
 PathLike = str | os.PathLike[str]
+
+_read: contextvars.ContextVar[set[str] | None] = contextvars.ContextVar("read", default=None)
 
 
 def path_of(given: object) -> Path:
@@ -33,11 +38,24 @@ def reading(path: PathLike) -> Iterator[BinaryIO]:
     source = path_of(path)
     try:
         with open(source, "rb") as file:
+            if (paths := _read.get()) is not None:
+                paths.add(os.path.realpath(source))
             yield file
     except FileNotFoundError:
         raise MissingFileError(f"{path}: no such file") from None
     except OSError as error:
         raise FileError(f"{path}: cannot be read: {error.strerror}") from None
+
+
+@contextlib.contextmanager
+def noting_reads() -> Iterator[set[str]]:
+    """The real paths of the files that the block reads."""
+    paths: set[str] = set()
+    token = _read.set(paths)
+    try:
+        yield paths
+    finally:
+        _read.reset(token)
 
 
 def read_bytes(path: PathLike, limit: int | None = None) -> bytes:
@@ -58,7 +76,7 @@ def read_text(path: PathLike, limit: int | None = None, errors: str = "strict") 
 
 
 def read_array(path: PathLike, mapped: bool = False) -> np.ndarray:
-    """The content of a .npy file, in this machine's byte order. A mapped one is read-only, and read as it is used."""
+    """The content of a .npy file, in this machine's byte order. A mapped one keeps its own, and is read-only."""
     with reading(path) as file:
         try:
             array = (
@@ -66,7 +84,7 @@ def read_array(path: PathLike, mapped: bool = False) -> np.ndarray:
             )
         except (ValueError, MemoryError, OverflowError, SyntaxError, tokenize.TokenError) as error:
             raise FormatError(f"{path}: not a whole .npy file of numbers: {error}") from None
-    return array.astype(array.dtype.newbyteorder("="), copy=False)
+    return array if mapped else array.astype(array.dtype.newbyteorder("="), copy=False)
 
 
 def check_writable(path: PathLike) -> None:
@@ -78,6 +96,47 @@ def check_writable(path: PathLike) -> None:
         raise FileError(f"{path}: cannot be written: the folder {target.parent} does not exist")
 
 
+def check_room(path: PathLike, nbytes: int) -> None:
+    """Refuse a file of at least `nbytes` that its disk cannot hold. An older one stays until the new one is whole."""
+    with writing(path):
+        free = shutil.disk_usage(folder).free if (folder := _folder_of(path)) else nbytes
+    if nbytes > free:
+        raise FileError(f"{path}: would take {_text.size(nbytes)}, and its disk has {_text.size(free)} free")
+
+
+def spool_for(path: PathLike) -> BinaryIO:
+    """A file for what is on its way to `path`: on the same disk, and without a name, so that it cannot be left."""
+    return tempfile.TemporaryFile(dir=_folder_of(path))
+
+
+@contextlib.contextmanager
+def in_any_order(path: Path) -> Iterator[BinaryIO]:
+    """A new file to seek in and read back, even if it is a pipe."""
+    with path.open("w+b") if _folder_of(path) else spool_for(path) as file:
+        yield file
+        if not _folder_of(path):
+            file.seek(0)
+            with path.open("wb") as pipe:
+                shutil.copyfileobj(file, pipe)
+
+
+def _folder_of(path: PathLike) -> Path | None:
+    """None for what is on no disk, such as /dev/stdout."""
+    given = path_of(path)
+    return None if given.is_char_device() or given.is_fifo() else Path(os.path.realpath(given)).parent
+
+
+@contextlib.contextmanager
+def writing(path: PathLike) -> Iterator[None]:
+    """Takes the system's errors for failures to write `path`."""
+    try:
+        yield
+    except FileError:
+        raise
+    except OSError as error:
+        raise FileError(f"{path}: cannot be written: {error.strerror or error}") from None
+
+
 @contextlib.contextmanager
 def replacing(path: PathLike) -> Iterator[Path]:
     """Yield a scratch path, which takes the place of `path` if the block ends without an error."""
@@ -85,15 +144,14 @@ def replacing(path: PathLike) -> Iterator[Path]:
     target = Path(os.path.realpath(given))
     scratch = target.parent / f".{secrets.token_hex(8)}{target.suffix}"
     try:
-        if given.is_char_device() or given.is_fifo():  # such as /dev/stdout, which must not be replaced
-            yield given
-            return
-        yield scratch
-        with contextlib.suppress(FileNotFoundError):
-            shutil.copymode(target, scratch)
-        scratch.replace(target)
-    except OSError as error:
-        raise FileError(f"{path}: cannot be written: {error.strerror or error}") from None
+        with writing(path):
+            if not _folder_of(given):  # which must not be replaced
+                yield given
+                return
+            yield scratch
+            with contextlib.suppress(FileNotFoundError):
+                shutil.copymode(target, scratch)
+            scratch.replace(target)
     finally:
         with contextlib.suppress(OSError):
             scratch.unlink()

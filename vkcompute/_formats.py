@@ -13,7 +13,7 @@ from vkcompute.errors import ArgumentError, Error, FormatError, MissingFileError
 
 T = TypeVar("T")
 
-_EXTRAS = {"nibabel": "mesh", "nrrd": "mesh", "trimesh": "mesh", "pyogrio": "geo", "rasterio": "geo"}
+_EXTRAS = {"nibabel": "mesh", "nrrd": "mesh", "pyogrio": "geo", "rasterio": "geo"}
 _EXTRAS |= {"assimp_py": "render", "pygame": "render", "dask": "dask", "distributed": "dask"}
 
 

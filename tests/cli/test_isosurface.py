@@ -131,7 +131,7 @@ def test_a_failed_run_exits_with_1(command, tmp_path, monkeypatch):
         raise vkc.DeviceLostError("the device was lost")
 
     np.save(tmp_path / "a.npy", BALL)
-    monkeypatch.setattr(vkc.mesh, "marching_cubes", fail)
+    monkeypatch.setattr("vkcompute.mesh._cubes.Slab", fail)
     status, _, errors = command("isosurface", tmp_path / "a.npy", tmp_path / "a.ply", "--level", 0)
     assert status == 1 and errors.endswith("vkcompute: the device was lost\n")
     assert not (tmp_path / "a.ply").exists()

@@ -130,13 +130,13 @@ def test_a_failed_write_leaves_the_old_file(tmp_path, monkeypatch):
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
 
 
-def test_only_glb_needs_the_extra(tmp_path, monkeypatch):
+def test_no_format_needs_an_extra(tmp_path, monkeypatch):
     mesh = ball()
     monkeypatch.setitem(sys.modules, "trimesh", None)
-    for ending in (".obj", ".ply", ".stl"):
+    for ending in ENDINGS:
         write_mesh(tmp_path / f"a{ending}", mesh)
-    with pytest.raises(vkc.UnavailableError, match=r"vkcompute\[mesh\]"):
-        write_mesh(tmp_path / "a.glb", mesh)
+    position = gltf(tmp_path / "a.glb")["accessors"][1]
+    assert (position["min"], position["max"]) == (mesh.vertices.min(0).tolist(), mesh.vertices.max(0).tolist())
 
 
 @pytest.mark.parametrize(

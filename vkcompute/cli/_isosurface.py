@@ -1,16 +1,24 @@
 """`vkcompute isosurface`."""
 
+import dataclasses
 import math
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import numpy as np
 import typer
 
-from vkcompute._arguments import option, real_numbers
+from vkcompute._arguments import Progress, option, real_numbers
+from vkcompute.cli._crew import Crew, Scheduler, SharingDevices, hired
 from vkcompute.cli._meshing import Job, Preview, Target
-from vkcompute.cli._shared import Json, OneDevice
+from vkcompute.cli._shared import Json
 from vkcompute.errors import ArgumentError, FormatError
+
+if TYPE_CHECKING:
+    from vkcompute.mesh._host_job import HostJob, Keep
+    from vkcompute.mesh._planes import Planes
+
+_SLABS_A_WORKER, _FEWEST_PLANES = 4, 4
 
 
 def command(
@@ -27,7 +35,8 @@ def command(
         str | None, typer.Option(metavar="A,B,C", help="A voxel's size along each axis. Default: the file's.")
     ] = None,
     preview: Preview = None,
-    device: OneDevice = None,
+    device: SharingDevices = None,
+    scheduler: Scheduler = None,
     json: Json = None,
 ) -> None:
     """Make the surface where a volume has a given value.
@@ -38,39 +47,61 @@ def command(
     Examples:
       vkcompute isosurface head.nii.gz skull.stl --level 300 --closed --preview skull.png
       vkcompute isosurface slices/ cell.glb --level 80 --spacing 0.2,0.2,1
+      vkcompute isosurface rock.npy pores.ply --level 90 --device all
     """
-    from vkcompute import mesh
+    from vkcompute.mesh._formats import stored_volume
+    from vkcompute.mesh._formats.spool import Spool
+    from vkcompute.mesh._formats.surface import Surface
+    from vkcompute.mesh._formats.volume import Stored
+    from vkcompute.mesh._frame import Frame
+    from vkcompute.mesh._host_job import HostJob
 
-    def read(path: Path) -> mesh.Volume:
-        volume = mesh.read_volume(path)
-        if not any(np.isfinite(plane).any() for plane in _planes(volume.values)):
+    def read(path: Path) -> Stored:
+        volume = stored_volume(path)
+        if not any(np.isfinite(block).any() for block in volume.planes.scan()):
             raise FormatError(f"{path}: has no values but NaN or infinity")
-        if sizes:
-            return mesh.Volume(volume.values, volume.affine * [*sizes / _spacing(volume.affine), 1])
-        return volume
+        return volume._replace(affine=volume.affine * [*sizes / _spacing(volume.affine), 1]) if sizes else volume
 
-    def compute(volume: mesh.Volume, **options: Any) -> mesh.Mesh:
-        options |= {"affine": volume.affine, "inside": inside, "closed": closed}
-        return mesh.marching_cubes(volume.values, level, **options)
+    def compute(volume: Stored, step: Progress) -> Surface:
+        frame = Frame.of(1, 0, volume.affine, "marching_cubes")
+        marching = HostJob.of(volume.values, level, side, frame, closed, volume.scaling)
+        with spool.filling() as keep:
+            _march(dataclasses.replace(marching, is_frugal=True), crew, keep, step)
+        return spool.surface()
 
-    option(inside, ("above", "below"), "--inside")
+    side = (1.0, -1.0)[option(inside, ("above", "below"), "--inside")]
     real_numbers(level, (), "--level")
     sizes = None if spacing is None else _sizes(spacing)
-    job = Job(source, target, json, preview, device)
-    volume, made = job.run(read, compute)
-    if closed or not len(made.faces):
-        low, high = _range(volume.values)
-        data = f"the data runs from {low!s} to {high!s}" if low < high else f"every value is {low!s}"
-        if not len(made.faces):
-            job.notes.append(f"the mesh is empty: no surface lies at --level {level:.15g}; {data}")
-        elif not float(low) <= level <= float(high):
-            job.notes.append(f"the mesh is only the volume's border: no surface lies at --level {level:.15g}; {data}")
-    shape, voxel = volume.values.shape, _spacing(volume.affine).tolist()
-    summary = f"{'×'.join(map(str, shape))} voxels of {volume.values.dtype}, each {'×'.join(f'{x:.4g}' for x in voxel)}"
-    if made.skipped_cells:
-        summary += f"; {made.skipped_cells:,} cells skipped for NaN"
-    job.report(made, summary, shape=shape, spacing=voxel, skipped_cells=made.skipped_cells, level=level)
-    job.draw(made, is_z_up=True)
+    job, spool = Job(source, target, json, preview), Spool(target)
+    with hired(device, scheduler) as crew:
+        volume, made = job.run(crew, read, compute)
+        if closed or not made.triangles:
+            low, high = _range(volume.planes, level if made.triangles else math.nan)
+            data = f"the data runs from {low!s} to {high!s}" if low < high else f"every value is {low!s}"
+            if not made.triangles or not float(low) <= level <= float(high):
+                what = "only the volume's border" if made.triangles else "empty"
+                job.notes.append(f"the mesh is {what}: no surface lies at --level {level:.15g}; {data}")
+        shape, voxel, skipped = volume.values.shape, _spacing(volume.affine).tolist(), spool.skipped_cells
+        summary = f"{'×'.join(map(str, shape))} voxels of {volume.planes.dtype}"
+        summary += f", each {'×'.join(f'{x:.4g}' for x in voxel)}" + f"; {skipped:,} cells skipped for NaN" * (
+            skipped > 0
+        )
+        job.report(made, summary, shape=shape, spacing=voxel, skipped_cells=skipped, level=level, **crew.fields)
+        job.draw(made, is_z_up=True)
+
+
+def _march(marching: "HostJob", crew: Crew, keep: "Keep", step: Progress) -> None:
+    if not crew.scheduler:
+        marching.run(crew.device, keep, step)
+        return
+    count = len(marching.planes)
+    slabs = marching.slabs(max(count // (_SLABS_A_WORKER * len(crew)), _FEWEST_PLANES))
+    tasks = ((len(core), (core, np.asarray(samples))) for core, samples in slabs)
+    for parts in crew.map(
+        marching.remote(crew.device), tasks, lambda done: step(f"marching on {crew.name}", done, count)
+    ):
+        while parts:
+            keep(*parts.pop())
 
 
 def _sizes(text: str) -> list[float]:
@@ -87,13 +118,14 @@ def _spacing(affine: np.ndarray) -> np.ndarray:
     return np.linalg.norm(affine[:3, :3], axis=0)
 
 
-def _planes(values: np.ndarray) -> np.ndarray:
-    """The axes in the order of memory, so that a mapped file is read once, and a plane at a time."""
-    return values.transpose(np.argsort(np.abs(values.strides))[::-1])
-
-
-def _range(values: np.ndarray) -> tuple[Any, Any]:
-    """Of the finite values."""
-    finite = (plane[np.isfinite(plane)] for plane in _planes(values))
-    ends = np.array([(each.min(), each.max()) for each in finite if each.size], "u1" if values.dtype == bool else None)
-    return ends.min(), ends.max()
+def _range(planes: "Planes", level: float) -> tuple[Any, Any]:
+    """Of the finite values, or of the first of them that have the level between them."""
+    ends: list[Any] = []
+    for block in planes.scan():
+        finite = block[np.isfinite(block)] if block.dtype.kind == "f" else block
+        if finite.size:
+            ends += finite.min(), finite.max()
+            ends = [min(ends), max(ends)]
+            if float(ends[0]) <= level <= float(ends[1]):
+                break
+    return tuple(np.array(ends, "u1" if planes.dtype == bool else None))

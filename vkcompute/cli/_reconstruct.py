@@ -6,9 +6,11 @@ from typing import Annotated, Any
 
 import typer
 
-from vkcompute._arguments import option, real_numbers
+from vkcompute._arguments import Progress, option, real_numbers
+from vkcompute.cli._crew import Crew
 from vkcompute.cli._meshing import Job, Preview, Target
 from vkcompute.cli._shared import Json, OneDevice
+from vkcompute.runtime.team import Team
 
 
 def command(
@@ -34,31 +36,35 @@ def command(
       vkcompute reconstruct survey.csv rock.glb --resolution 128
     """
     from vkcompute import mesh
+    from vkcompute.mesh._formats.surface import Surface
     from vkcompute.mesh._reconstruct import check_resolution
 
-    def compute(cloud: mesh.Cloud, **where: Any) -> mesh.Mesh:
+    def compute(cloud: mesh.Cloud, step: Progress) -> Surface:
+        nonlocal dropped
+        where: dict[str, Any] = {"progress": step, "device": chosen}
         normals = None if ignore_normals else cloud.normals
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always", mesh.OpenScanWarning)
             made = mesh.reconstruct(cloud.points, resolution, normals=normals, method=method, level=level, **where)
         job.notes += [" ".join(str(each.message).split()) for each in caught]
-        return made
+        dropped = made.dropped_points
+        return Surface.of(made)
 
     option(method, ("poisson", "density", "distance"), "--method")
     if level is not None:
         real_numbers(level, (), "--level")
-    job = Job(source, target, json, preview, device)
-    check_resolution(resolution, method, job.device)
-    cloud, made = job.run(mesh.read_points, compute)
+    job, chosen, dropped = Job(source, target, json, preview), Team(device)[0], 0
+    check_resolution(resolution, method, chosen)
+    cloud, made = job.run(Crew(chosen), mesh.read_points, compute)
     oriented = cloud.normals is not None and not ignore_normals
     summary = f"{len(cloud.points):,} points" + " with normals" * oriented
-    if made.dropped_points:
-        summary += f"; {made.dropped_points:,} dropped for NaN or infinity"
+    if dropped:
+        summary += f"; {dropped:,} dropped for NaN or infinity"
     job.report(
         made,
         summary,
         points=len(cloud.points),
-        dropped_points=made.dropped_points,
+        dropped_points=dropped,
         normals=oriented,
         method=method,
         resolution=resolution,

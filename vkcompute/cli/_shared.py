@@ -20,7 +20,10 @@ Devices = Annotated[
     list[str] | None,
     typer.Option("--device", metavar="ID", help="A device such as vulkan:0, or an API. Repeatable. Default: all."),
 ]
-OneDevice = Annotated[str | None, typer.Option("--device", metavar="ID", help="A device or an API. Default: the best.")]
+OneDevice = Annotated[
+    str | None,
+    typer.Option("--device", metavar="ID", help="A device or an API; of several, the best. Default: the best."),
+]
 Only = Annotated[
     list[str] | None, typer.Option("--only", metavar="PREFIX", help="Only the cases whose names start so. Repeatable.")
 ]
@@ -50,6 +53,15 @@ def progress() -> Iterator[Callable[[str, int, int], None]]:
     ) as bar:
         task = bar.add_task("", total=None)
         yield lambda label, done, total: bar.update(task, description=label, completed=done, total=total, refresh=True)
+
+
+def peak_resident() -> int | None:
+    """Of this process, in bytes."""
+    if sys.platform == "win32":
+        return None
+    import resource
+
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
 
 
 def check_outputs(*paths: Path | None) -> None:

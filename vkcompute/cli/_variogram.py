@@ -6,9 +6,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from vkcompute._arguments import option, positive_number, real_numbers
+from vkcompute.cli._crew import Crew
 from vkcompute.cli._shared import Json, OneDevice, check_distinct, check_outputs
 from vkcompute.cli._survey import Log, Missing, Planar, Source, Subset, Survey, Value, X, Y, Z
 from vkcompute.errors import ArgumentError
+from vkcompute.runtime.team import Team
 
 if TYPE_CHECKING:
     from vkcompute.geo import EmpiricalVariogram
@@ -77,7 +79,7 @@ def command(
         plots.kind_of(plot)
     check_outputs(save, plot, json)
     check_distinct(source, save, plot, json)
-    survey = Survey(source, device, planar)
+    survey = Survey(source, Crew(Team(device)[0]), planar)
     with survey.running():
         samples = survey.read(value, log, x=x, y=y, z=z, missing=missing)
         advice = "another --cutoff or more --bins may give one"

@@ -19,6 +19,7 @@ from vkcompute.runtime.registry import DeviceLike
 from vkcompute.runtime.shipped import fill, kernel
 
 MOST_NEIGHBORS = 256
+_LEVELS, _K = (0.5, 1, 2, 3, 4), 10
 _RUN = 1 << 14  # samples a launch
 _FARTHEST = 1e17  # in the device's unit: nearer than idw_all.comp's padding
 _PAIRS_ON_A_CPU = 1 << 28  # between two reports of progress
@@ -58,10 +59,10 @@ def adaptive_idw(
     points: Any,
     values: Any,
     targets: Any,
-    levels: Any = (0.5, 1, 2, 3, 4),
+    levels: Any = _LEVELS,
     neighbors: int | None = None,
     *,
-    k: int = 10,
+    k: int = _K,
     area: float | None = None,
     radius: float | None = None,
     min_neighbors: int = 1,
@@ -93,7 +94,7 @@ class Weighting(Method):
 class AdaptiveWeighting(Method):
     name, results = "adaptive_idw", 1
 
-    def __init__(self, near: Neighborhood, levels: Any, k: int, area: float | None) -> None:
+    def __init__(self, near: Neighborhood, levels: Any = _LEVELS, k: int = _K, area: float | None = None) -> None:
         self._near, self._levels = near, _powers(levels, (5,), "adaptive_idw: levels")
         self._k = whole_number(k, 1, MOST_NEIGHBORS, "adaptive_idw: k")
         self._area = None if area is None else positive_number(area, "adaptive_idw: area")

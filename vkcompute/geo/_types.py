@@ -10,7 +10,7 @@ from vkcompute._arguments import real_numbers, whole_number
 from vkcompute.errors import ArgumentError
 from vkcompute.geo._input import NO_DATA, numbers
 
-_MOST_CELLS = 2**31 - 1
+MOST_CELLS = 2**31 - 1
 
 
 class DataWarning(UserWarning):
@@ -56,9 +56,9 @@ class Grid:
     def __init__(self, origin: Any, cell: Any, shape: Any) -> None:
         if not np.iterable(shape) or len(shape := tuple(shape)) not in (2, 3):
             raise ArgumentError(f"Grid: shape: expected two or three counts of cells, got {shape!r:.80}")
-        counts = tuple(whole_number(count, 1, _MOST_CELLS, "Grid: shape") for count in shape)
-        if math.prod(counts) > _MOST_CELLS:
-            raise ArgumentError(f"Grid: shape: {counts} is over {_MOST_CELLS:,} cells; take larger ones")
+        counts = tuple(whole_number(count, 1, MOST_CELLS, "Grid: shape") for count in shape)
+        if math.prod(counts) > MOST_CELLS:
+            raise ArgumentError(f"Grid: shape: {counts} is over {MOST_CELLS:,} cells; take larger ones")
         object.__setattr__(self, "origin", tuple(real_numbers(origin, (len(counts),), "Grid: origin").tolist()))
         object.__setattr__(self, "cell", tuple(sizes_of(cell, len(counts), "Grid: cell").tolist()))
         object.__setattr__(self, "shape", counts)
@@ -77,7 +77,7 @@ class Grid:
             )
         sizes = sizes_of(cell, places.shape[1], "Grid.covering: cell")
         low, high = np.floor(places[finite].min(axis=0) / sizes), np.ceil(places[finite].max(axis=0) / sizes)
-        if not (counts := np.maximum(high - low, 1)).prod() <= _MOST_CELLS:
+        if not (counts := np.maximum(high - low, 1)).prod() <= MOST_CELLS:
             raise ArgumentError(f"Grid.covering: cell: {cell} gives {counts.prod():.3g} cells; take larger ones")
         return cls((low + 0.5) * sizes, sizes, counts.astype(int))
 
@@ -85,10 +85,10 @@ class Grid:
         """The centres, of shape `(*shape, axes)`."""
         return self._points(list(map(range, self.shape)))
 
-    def _points(self, box: list[range]) -> np.ndarray:
-        points = np.empty((*map(len, box), len(box)))
+    def _points(self, box: list[range], x_last: bool = False) -> np.ndarray:
+        points = np.empty((*map(len, box[::-1] if x_last else box), len(box)))
         for axis, indices in enumerate(np.ix_(*(np.arange(span.start, span.stop) for span in box))):
-            points[..., axis] = self.origin[axis] + indices * self.cell[axis]
+            points[..., axis] = self.origin[axis] + (indices.T if x_last else indices) * self.cell[axis]
         return points
 
     def _centres(self, cells: slice) -> np.ndarray:

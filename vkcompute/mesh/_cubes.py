@@ -72,7 +72,7 @@ class Cubes:
             raise ArgumentError(
                 f"{_WHAT}: volume: {device.id} cannot take {2 * HALO + 1} planes of shape {data.shape[1:]} at once"
             )
-        self._planes = planes
+        self._planes, self._most_rows = planes, MOST_ROWS
         self._surface = Surface(
             min(max(level, -_LARGEST), _LARGEST) if _is_native(data) else 0.0,
             side,
@@ -80,6 +80,10 @@ class Cubes:
             device.array(frame.packed(data.shape, _WHAT)),
             device.array(_table.packed()),
         )
+
+    def limit(self, planes: int, rows: int) -> None:
+        """To so many planes in a slab, and triangles or vertices in a part of more than one plane."""
+        self._planes, self._most_rows = min(self._planes, planes), rows
 
     def into_buffers(self, most: tuple[int, int]) -> MeshBuffers:
         check_binding(self._device, ROW_BYTES * max(most), f"{_WHAT}: max_triangles and max_vertices")
@@ -100,8 +104,9 @@ class Cubes:
             core, tally = todo.pop(), device.zeros(TALLY_WORDS, np.uint32)
             slab = self._slab(core, tally, (room, room))
             vertices, triangles, overflow, skipped = tally.numpy()[:4].tolist()
-            if overflow and len(core) > 1:
-                todo += core[len(core) // 2 :], core[: len(core) // 2]
+            if (overflow or max(vertices, triangles) > self._most_rows) and len(core) > 1:
+                count = min(max(2, -(-max(vertices, triangles) // self._most_rows)), len(core))
+                todo += [core[len(core) * at // count : len(core) * (at + 1) // count] for at in reversed(range(count))]
             else:
                 check_count(earlier + vertices)
                 check_binding(device, ROW_BYTES * max(vertices, triangles), f"{_WHAT}: the surface in one plane")

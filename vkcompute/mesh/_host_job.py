@@ -17,7 +17,7 @@ from vkcompute._arguments import Progress
 from vkcompute._formats import require
 from vkcompute.mesh._cubes import HALO, Cubes, check_count, check_volume, planes_at_once, reach_of
 from vkcompute.mesh._frame import Frame
-from vkcompute.mesh._planes import Planes
+from vkcompute.mesh._planes import UNSCALED, Planes
 from vkcompute.mesh._types import Mesh
 from vkcompute.runtime import dealer, lazy, pieces
 from vkcompute.runtime.array import host_array
@@ -29,6 +29,7 @@ Keep = Callable[[int, Mesh], None]
 
 _WHAT = "marching_cubes"
 _SENT_BYTES = 64 << 20  # of a slab for a worker
+_FRUGAL_BYTES, _FRUGAL_ROWS = 256 << 20, 1 << 24  # of a slab, and the triangles or vertices of its part
 _LARGE = 256 << 20  # bytes of a volume, past which it is cut the way that it lies in memory
 
 
@@ -38,9 +39,12 @@ class HostJob:
     level: float
     side: float  # 1 if inside is above the level, else -1
     frame: Frame
+    is_frugal: bool = False  # with the host's memory, since the parts are not gathered there
 
     @classmethod
-    def of(cls, data: Any, level: float, side: float, frame: Frame, closed: bool) -> "HostJob":
+    def of(
+        cls, data: Any, level: float, side: float, frame: Frame, closed: bool, scaling: tuple[float, float] = UNSCALED
+    ) -> "HostJob":
         if is_lazy := lazy.is_lazy(data):
             lazy.check_chunks(data, f"{_WHAT}: volume")
         else:
@@ -49,10 +53,11 @@ class HostJob:
         if not is_lazy and data.nbytes > _LARGE:
             order = np.argsort(-np.abs(data.strides), kind="stable")
             data, frame = data.transpose(order), Frame(frame.matrix[:, order], frame.origin)
+        planes = Planes(data, data.shape, scaling=scaling)
         if closed:
             moved = Frame(frame.matrix, frame.origin - frame.matrix.sum(axis=1))
-            return cls(Planes.closed(data, level, side), level, side, moved)
-        return cls(Planes(data, data.shape), level, side, frame)
+            return cls(planes.closed(level, side), level, side, moved)
+        return cls(planes, level, side, frame)
 
     @property
     def is_far(self) -> bool:
@@ -64,7 +69,7 @@ class HostJob:
         if planes_at_once(self.planes, team[0]) <= 2 * HALO:  # then it is cut across its longest axis
             order = np.argsort(self.planes.shape)[::-1].tolist()
             turned = Frame(self.frame.matrix[:, order], self.frame.origin)
-            job = HostJob(self.planes.transpose(order), self.level, self.side, turned)
+            job = dataclasses.replace(self, planes=self.planes.transpose(order), frame=turned)
         team = team._only([team[0], *(each for each in team if planes_at_once(job.planes, each) > 2 * HALO)])
         count = len(job.planes)
         if len(team) == 1:
@@ -82,14 +87,15 @@ class HostJob:
             count,
             lambda own: lambda rows: list(job._parts(own, rows, lambda *_: None)),
             least=HALO,
+            most=job._planes_in(_FRUGAL_BYTES) if job.is_frugal else count,
             keep=keep_all,
             progress=lambda done: progress(f"marching on {len(team)} devices", done, count),
         )
 
     def slabs(self, most_planes: int | None = None) -> Iterator[tuple[range, Any]]:
         """For workers: some planes, and the samples that they need."""
-        count, plane_bytes = len(self.planes), math.prod(self.planes.shape[1:]) * self.planes.dtype.itemsize
-        most = min(most_planes or count, max(_SENT_BYTES // plane_bytes, 4 * HALO))
+        count = len(self.planes)
+        most = min(most_planes or count, self._planes_in(_SENT_BYTES))
         for piece in pieces.plan([count], [0], most, most):
             reach = reach_of(piece.core[0], count)
             yield piece.core[0], self.planes[reach.start : reach.stop]
@@ -107,6 +113,9 @@ class HostJob:
             while parts:
                 keep(*parts.pop())
 
+    def _planes_in(self, nbytes: int) -> int:
+        return max(nbytes // (math.prod(self.planes.shape[1:]) * self.planes.dtype.itemsize), 4 * HALO)
+
     def _slab_parts(self, device: DeviceLike, core: range, samples: np.ndarray) -> list[tuple[int, Mesh]]:
         window = Planes(np.asarray(samples), self.planes.shape, reach_of(core, len(self.planes)).start)
         return list(dataclasses.replace(self, planes=window)._parts(team_of(device)[0], core, lambda *_: None))
@@ -115,6 +124,8 @@ class HostJob:
         cubes = Cubes(
             self.planes, self.level, self.side, self.frame.local if self.is_far else self.frame, device, progress
         )
+        if self.is_frugal:
+            cubes.limit(self._planes_in(_FRUGAL_BYTES), _FRUGAL_ROWS)
         for first, made in cubes.parts(rows):
             vertices = made.vertices.numpy() + self.frame.origin if self.is_far else made.vertices.numpy()
             part = Mesh(vertices, made.faces.numpy(), made.normals.numpy(), made.skipped_cells)

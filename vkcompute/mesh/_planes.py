@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -9,48 +10,73 @@ import numpy as np
 from vkcompute.runtime import pieces
 from vkcompute.runtime.lazy import is_lazy
 
-_SCANNED = 1 << 26  # samples at a time
+UNSCALED = (1.0, 0.0)
+_SCANNED = 1 << 24  # samples at a time
 
 
 @dataclasses.dataclass(frozen=True)
 class Planes:
     """`data` holds the planes from `first` on of a volume of `shape`. With a `border`, the volume is `data` within a
-    layer of that value. It may be a map of a file, or a Dask array."""
+    layer of that value. It may be a map of a file, or a Dask array. `scaling` is a slope and an intercept."""
 
     data: Any
     shape: tuple[int, ...]
     first: int = 0
     border: np.generic | None = None
+    scaling: tuple[float, float] = UNSCALED
 
-    @classmethod
-    def closed(cls, data: Any, level: float, side: float) -> "Planes":
+    def closed(self, level: float, side: float) -> "Planes":
         """Within a layer of samples that are outside: its own outermost value, if that is."""
-        outer, step = np.fmin if side > 0 else np.fmax, _SCANNED // math.prod(data.shape[1:]) + 1
-        if is_lazy(data):
-            each = data.map_blocks(
-                lambda block: outer.reduce(block, axis=None, keepdims=True), chunks=(1, 1, 1)
-            ).compute()
+        outer, each = np.fmin if side > 0 else np.fmax, []
+        if is_lazy(self.data):
+            ends = self.data.map_blocks(lambda block: outer.reduce(block, axis=None, keepdims=True), chunks=(1, 1, 1))
+            each = ends.compute()
         else:
-            each = [outer.reduce(cls(data, data.shape)[at : at + step], axis=None) for at in range(0, len(data), step)]
+            last = getattr(np.iinfo(self.dtype), "min" if side > 0 else "max") if self.dtype.kind in "iu" else None
+            for block in self.scan():
+                each.append(outer.reduce(block, axis=None))
+                if each[-1] == last:
+                    break
         border = outer.reduce(each, axis=None)
         if not side * float(border) < side * level:
-            border = np.result_type(data.dtype, np.float32).type(level - side * max(abs(level), 1))
-        return cls(data, tuple(size + 2 for size in data.shape), 0, border)
+            border = np.result_type(self.dtype, np.float32).type(level - side * max(abs(level), 1))
+        return dataclasses.replace(self, shape=tuple(size + 2 for size in self.shape), border=border)
 
     @property
     def dtype(self) -> np.dtype:
-        return (self.data if self.border is None else self.border).dtype.newbyteorder("=")
+        return self._real if self.border is None else self.border.dtype
+
+    @property
+    def _real(self) -> np.dtype:
+        """Of the data in its real units: float32 if it is scaled, unless that cannot hold the stored type."""
+        stored = self.data.dtype.newbyteorder("=")
+        return stored if self.scaling == UNSCALED else np.result_type(stored, np.float32)
 
     def __len__(self) -> int:
         return self.shape[0]
 
     def __getitem__(self, planes: slice) -> Any:
-        pieces.forget_pages(self.data)
         if self.border is None:
-            return self.data[planes.start - self.first : planes.stop - self.first].astype(self.dtype, copy=False)
-        inner = self.data[max(planes.start - 1, 0) : planes.stop - 1].astype(self.dtype, copy=False)
+            return self._read(planes.start - self.first, planes.stop - self.first)
+        inner = self._read(max(planes.start - 1, 0), planes.stop - 1).astype(self.dtype, copy=False)
         ends = int(planes.start == 0), int(planes.stop == len(self))
         return np.pad(inner, (ends, (1, 1), (1, 1)), constant_values=self.border)
 
+    def scan(self) -> Iterator[np.ndarray]:
+        """All the data in blocks, in the order of memory, so that a mapped file is read once."""
+        turned = self.transpose(np.argsort(-np.abs(self.data.strides), kind="stable").tolist())
+        step = _SCANNED // math.prod(turned.data.shape[1:]) + 1
+        return (turned._read(at, at + step) for at in range(0, len(turned.data), step))
+
     def transpose(self, order: list[int]) -> "Planes":
-        return Planes(self.data.transpose(order), tuple(self.shape[axis] for axis in order), 0, self.border)
+        shape = tuple(self.shape[axis] for axis in order)
+        return dataclasses.replace(self, data=self.data.transpose(order), shape=shape)
+
+    def _read(self, start: int, stop: int) -> Any:
+        pieces.forget_pages(self.data)
+        if self.scaling == UNSCALED:
+            return self.data[start:stop].astype(self._real, copy=False)
+        values = np.array(self.data[start:stop], self._real)
+        values *= self.scaling[0]
+        values += self.scaling[1]
+        return values

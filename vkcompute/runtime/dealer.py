@@ -37,14 +37,15 @@ def deal(
     outputs: Sequence[np.ndarray] = (),
     *,
     least: int = 1,
+    most: int | None = None,
     keep: Callable[[range, Any], None] = lambda *_: None,
     progress: Callable[[int], None] = lambda _: None,
 ) -> None:
-    """Have `count` rows made, at least `least` at a time. `start` readies a device. `keep` is given what each piece
+    """Have `count` rows made, `least` to `most` at a time. `start` readies a device. `keep` is given what each piece
     gave, in no order, and `progress` the rows that are done, both in the calling thread."""
     for device in team:
         device._stream.refuse_if_recording("share work among devices")
-    dealing = _Dealing(team, count, start, outputs, least)
+    dealing = _Dealing(team, count, start, outputs, (least, most or count))
     try:
         for device in team:
             _threads.setdefault(device, ThreadPoolExecutor(1, f"vkcompute-{device.id}")).submit(dealing.serve, device)
@@ -64,9 +65,14 @@ def deal(
 
 class _Dealing:
     def __init__(
-        self, team: Team, count: int, start: Callable[[Device], Work], outputs: Sequence[np.ndarray], least: int
+        self,
+        team: Team,
+        count: int,
+        start: Callable[[Device], Work],
+        outputs: Sequence[np.ndarray],
+        sizes: tuple[int, int],
     ) -> None:
-        self._count, self._start, self._outputs, self._least = count, start, outputs, least
+        self._count, self._start, self._outputs, (self._least, self._most) = count, start, outputs, sizes
         self._leaders = set(team._leaders())
         self._changed = threading.Condition()
         self._next = 0
@@ -165,7 +171,7 @@ class _Dealing:
 
     def _cut(self, size: float) -> range:
         first = self._next
-        self._next = min(first + (max(math.ceil(size), self._least) if size else 0), self._count)
+        self._next = min(first + (max(min(math.ceil(size), self._most), self._least) if size else 0), self._count)
         return range(first, self._next)
 
 

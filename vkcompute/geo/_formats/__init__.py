@@ -1,7 +1,9 @@
 """Files of samples and of estimates. docs/geo-files.md lists the forms."""
 
-from collections.abc import Callable
+import contextlib
+from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,23 +12,32 @@ from vkcompute._arguments import real_numbers
 from vkcompute._formats import by_ending, reader_of, require
 from vkcompute.errors import ArgumentError, FormatError
 from vkcompute.geo._formats import crs, geotiff, plots, table, text, vector, vtk
-from vkcompute.geo._formats.layers import Layers
+from vkcompute.geo._formats.layers import Box, Layers, Put, runs
 from vkcompute.geo._formats.samples import Samples, samples_of, targets_of
 from vkcompute.geo._formats.source import Column, Source
 
-__all__ = ["Layers", "Samples", "read_samples", "read_targets", "write_layers", "writer_of"]
+__all__ = ["Layers", "Samples", "boxes", "read_samples", "read_targets", "write_layers", "writer_of", "writing"]
+
+
+class Writer(NamedTuple):
+    open: Callable[[Layers, Path], contextlib.AbstractContextManager[Put]]
+    size: Callable[[Layers], int] = lambda _: 0  # the file's least, in bytes
+    boxes: Callable[[tuple[int, ...], int], list[Box]] = runs
+
 
 _TABLES = (".csv", ".tsv", ".txt", ".xyz", ".asc", ".dat", ".gslib", ".out")
 _READERS: dict[str, Callable[[Path], Source]] = {
     **dict.fromkeys((*_TABLES, *(f"{ending}.gz" for ending in _TABLES[:4])), table.read),
     **dict.fromkeys((".shp", ".geojson", ".json"), vector.read),
 }
-_WRITERS: dict[str, Callable[[Layers, Path], None]] = {
-    **dict.fromkeys((".tif", ".tiff"), geotiff.write),
-    ".csv": text.write_csv,
-    **dict.fromkeys((".gslib", ".dat", ".out"), text.write_gslib),
-    ".vtk": vtk.write,
-    ".png": plots.write_map,
+_GEOTIFF = Writer(geotiff.writing, geotiff.size, geotiff.boxes)
+_VTK, _MAP = Writer(vtk.writing, vtk.size), Writer(plots.writing_map)
+_WRITERS = {
+    **dict.fromkeys((".tif", ".tiff"), _GEOTIFF),
+    ".csv": Writer(text.writing_csv, text.size),
+    **dict.fromkeys((".gslib", ".dat", ".out"), Writer(text.writing_gslib, text.size)),
+    ".vtk": _VTK,
+    ".png": _MAP,
 }
 
 
@@ -59,20 +70,33 @@ def read_targets(path: Path, like: Samples, external: Column = None, missing: fl
 
 def write_layers(path: _files.PathLike, layers: Layers) -> None:
     """Write estimates in the format that the name's ending gives. The file appears whole or not at all."""
-    write = writer_of(_files.path_of(path), len(layers.axes), on_grid=not isinstance(layers.where, np.ndarray))
-    with _files.replacing(path) as scratch:
-        write(layers, scratch)
+    with writing(_files.path_of(path), layers) as put:
+        put(tuple(map(range, layers.shape)), [array.T for array in layers.arrays.values()])
 
 
-def writer_of(path: Path, axes: int, on_grid: bool) -> Callable[[Layers, Path], None]:
+def boxes(path: Path, layers: Layers, most: int) -> list[Box]:
+    """Those that `writing` takes, in its order: of at most so many estimates, or else one tile."""
+    return by_ending(path, _WRITERS, "write estimates to").boxes(layers.shape, most)
+
+
+@contextlib.contextmanager
+def writing(path: Path, layers: Layers) -> Iterator[Put]:
+    """Takes the values of `layers` box by box. The file appears when the block ends without an error."""
+    writer = writer_of(path, len(layers.axes), on_grid=not isinstance(layers.where, np.ndarray))
+    _files.check_room(path, writer.size(layers))
+    with _files.replacing(path) as scratch, writer.open(layers, scratch) as put:
+        yield put
+
+
+def writer_of(path: Path, axes: int, on_grid: bool) -> Writer:
     """Also refuses, before any work is done, a file that could not be written."""
     _files.check_writable(path)
     write = by_ending(path, _WRITERS, "write estimates to")
-    if axes == 3 and write in (geotiff.write, plots.write_map):
+    if axes == 3 and write in (_GEOTIFF, _MAP):
         raise ArgumentError(f"{path}: holds two axes, and the estimates have three; write .vtk, .csv or .gslib")
-    if not on_grid and write in (geotiff.write, vtk.write):
+    if not on_grid and write in (_GEOTIFF, _VTK):
         raise ArgumentError(f"{path}: holds a grid, and the targets are points; write .csv or .gslib")
-    if write is geotiff.write:
+    if write is _GEOTIFF:
         require("rasterio", path)
     return write
 

@@ -1,15 +1,18 @@
 """Estimates as the writers take them."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from vkcompute._tables import rows
+from vkcompute.runtime import pieces
 
 if TYPE_CHECKING:
     from vkcompute.geo import Grid
+
+Box = tuple[range, ...]  # of the points, or of a grid's cells with the axes as files have them: z, y, x
+Put = Callable[[Box, Sequence[np.ndarray]], None]  # takes each layer's values in a box
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,6 +24,18 @@ class Layers:
     crs: str | None = None
     title: str = ""
     samples: np.ndarray | None = None  # their points, for a map to mark
+
+    @staticmethod
+    def empty(where: "Grid | np.ndarray", names: Iterable[str]) -> dict[str, np.ndarray]:
+        """Arrays that take no memory, for layers whose values come a box at a time."""
+        return dict.fromkeys(
+            names, np.broadcast_to(np.nan, len(where) if isinstance(where, np.ndarray) else where.shape)
+        )
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """Along the axes of a `Box`."""
+        return (len(self.where),) if isinstance(self.where, np.ndarray) else self.where.shape[::-1]
 
     @property
     def axes(self) -> str:
@@ -36,16 +51,20 @@ class Layers:
         """The lowest corner of the grid's first cell."""
         return [float(centre - size / 2) for centre, size in zip(self.grid.origin, self.grid.cell, strict=True)]
 
-    def tables(self) -> Iterator[np.ndarray]:
-        """Rows of coordinates and values, some at a time. On a grid x runs fastest, then y, then z."""
-        flat = [array.ravel("F") for array in self.arrays.values()]
-        for part in rows.slices(len(flat[0])):
-            if isinstance(self.where, np.ndarray):
-                points = self.where[part]
-            else:
-                cells = np.unravel_index(np.arange(*part.indices(len(flat[0]))), self.where.shape, order="F")
-                points = self.where.origin + np.column_stack(cells) * self.where.cell
-            yield np.column_stack([points, *(array[part] for array in flat)])
+    def points(self, box: Box) -> np.ndarray:
+        """A row for each. On a grid x runs fastest, then y, then z."""
+        if isinstance(self.where, np.ndarray):
+            return self.where[slices(box)]
+        return self.where._points(list(box[::-1]), x_last=True).reshape(-1, len(box))
+
+
+def runs(shape: tuple[int, ...], most: int) -> list[Box]:
+    """Boxes of at most so many cells, each of which starts in C order where the one before ends."""
+    return [piece.core for piece in pieces.plan(shape, [0] * len(shape), max(most, 1), most)]
+
+
+def slices(box: Box) -> tuple[slice, ...]:
+    return tuple(slice(span.start, span.stop) for span in box)
 
 
 def one_line(text: str) -> str:

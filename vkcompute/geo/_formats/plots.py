@@ -1,6 +1,8 @@
 """Pictures: a map of estimates, and a variogram with its model."""
 
 import contextlib
+import dataclasses
+import math
 import textwrap
 import warnings
 from collections.abc import Iterator, Sequence
@@ -10,8 +12,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from vkcompute import _files
+from vkcompute._arguments import check_memory
 from vkcompute._formats import by_ending
-from vkcompute.geo._formats.layers import Layers, one_line
+from vkcompute.geo._formats.layers import Box, Layers, Put, one_line, slices
 
 if TYPE_CHECKING:
     from vkcompute.geo import EmpiricalVariogram, Variogram
@@ -20,6 +23,21 @@ _KINDS = {".png": "png", ".svg": "svg", ".pdf": "pdf"}
 _MOST_MARKS = 1000
 _MOST_PIXELS = 2000
 _EMPTY = "0.88"  # a grey
+
+
+@contextlib.contextmanager
+def writing_map(layers: Layers, path: Path) -> Iterator[Put]:
+    """A map is drawn whole, so its layers are gathered."""
+
+    def put(box: Box, arrays: Sequence[np.ndarray]) -> None:
+        for whole, array in zip(wholes.values(), arrays, strict=True):
+            whole.T[slices(box)] = array
+
+    cells = math.prod(layers.shape)
+    check_memory(8 * len(layers.arrays) * cells, f"a map of {cells:,} estimates", "write .tif, or fewer of them")
+    wholes = {name: np.empty(layers.shape).T for name in layers.arrays}
+    yield put
+    write_map(dataclasses.replace(layers, arrays=wholes), path)
 
 
 def write_map(layers: Layers, path: Path) -> None:

@@ -1,14 +1,30 @@
 """A grid of estimates in VTK's legacy binary format, as the cells of structured points."""
 
+import contextlib
+import math
 import urllib.parse
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from vkcompute.geo._formats.layers import Layers, one_line
+import numpy as np
+
+from vkcompute import _files
+from vkcompute.geo._formats.layers import Box, Layers, Put, one_line
 
 
-def write(layers: Layers, path: Path) -> None:
+def size(layers: Layers) -> int:
+    return 8 * len(layers.arrays) * math.prod(layers.shape)
+
+
+@contextlib.contextmanager
+def writing(layers: Layers, path: Path) -> Iterator[Put]:
+    def put(box: Box, arrays: Sequence[np.ndarray]) -> None:
+        for start, array in zip(starts, arrays, strict=True):
+            file.seek(start + 8 * int(np.ravel_multi_index([span.start for span in box], layers.shape)))
+            file.write(array.astype(">f8", order="C").data)
+
     grid, flat = layers.grid, 3 - len(layers.axes)
-    cells = next(iter(layers.arrays.values())).size
+    cells = math.prod(layers.shape)
     header = (
         "# vtk DataFile Version 3.0",
         one_line(layers.title).encode("ascii", "replace").decode()[:250] or "Estimates",
@@ -20,11 +36,13 @@ def write(layers: Layers, path: Path) -> None:
         f"CELL_DATA {cells}",
         f"FIELD estimates {len(layers.arrays)}\n",
     )
-    with path.open("wb") as file:
+    starts: list[int] = []
+    with _files.in_any_order(path) as file:
         file.write("\n".join(header).encode())
-        for name, array in layers.arrays.items():
-            file.write(
-                f"{urllib.parse.quote(name, safe='()[]/')} 1 {cells} double\n".encode()
-            )  # VTK undoes the quoting
-            file.write(array.T.astype(">f8", order="C").data)
+        for name in layers.arrays:
+            quoted = urllib.parse.quote(name, safe="()[]/")  # VTK undoes that
+            file.write(f"{quoted} 1 {cells} double\n".encode())
+            starts.append(file.tell())
+            file.seek(starts[-1] + 8 * cells)
             file.write(b"\n")
+        yield put

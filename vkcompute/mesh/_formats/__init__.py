@@ -3,19 +3,33 @@
 import os
 from collections.abc import Callable
 from pathlib import Path
+from typing import BinaryIO, NamedTuple
 
 import numpy as np
 
 from vkcompute import _files
-from vkcompute._formats import by_ending, reader_of, require
+from vkcompute._formats import by_ending, reader_of
 from vkcompute.errors import FormatError
 from vkcompute.mesh._formats import glb, nifti, nrrd, obj, ply, stl, table, tiff
 from vkcompute.mesh._formats.cloud import Cloud, from_array
 from vkcompute.mesh._formats.surface import Surface
-from vkcompute.mesh._formats.volume import Volume, checked
+from vkcompute.mesh._formats.volume import Stored, Volume, checked
 from vkcompute.mesh._types import Mesh
 
 __all__ = ["Cloud", "Volume", "read_points", "read_volume", "write_mesh"]
+
+
+class Writer(NamedTuple):
+    write: Callable[[Surface, BinaryIO], None]
+    least_bytes: tuple[int, int, int]  # for a vertex, its normal, and a triangle
+
+    def check(self, path: Path, vertices: int, triangles: int, has_normals: bool) -> None:
+        """Refuse so many if the format or the disk cannot hold them."""
+        nbytes = int(np.dot(self.least_bytes, np.array([vertices, vertices * has_normals, triangles], np.int64)))
+        if self.write is glb.write:
+            glb.check_size(nbytes, triangles)
+        _files.check_room(path, nbytes)
+
 
 _CLOUDS: dict[str, Callable[[Path], Cloud]] = {
     ".ply": ply.read,
@@ -23,13 +37,18 @@ _CLOUDS: dict[str, Callable[[Path], Cloud]] = {
     **dict.fromkeys((".xyz", ".csv", ".tsv", ".txt", ".pts", ".asc", ".dat", ".xyzn", ".xyzrgb"), table.read),
     ".npy": lambda path: from_array(_files.read_array(path), path),
 }
-_VOLUMES: dict[str, Callable[[Path], Volume]] = {
+_VOLUMES: dict[str, Callable[[Path, bool], Stored]] = {  # the flag asks for a map wherever one can be had
     **dict.fromkeys((".nii", ".nii.gz"), nifti.read),
     **dict.fromkeys((".nrrd", ".nhdr"), nrrd.read),
     **dict.fromkeys(tiff.ENDINGS, tiff.read),
-    ".npy": lambda path: Volume(_files.read_array(path, mapped=True), np.eye(4)),
+    ".npy": lambda path, _: Stored(_files.read_array(path, mapped=True), np.eye(4)),
 }
-_WRITERS = {".obj": obj.write, ".ply": ply.write, ".stl": stl.write, ".glb": glb.write}
+_WRITERS = {
+    ".obj": Writer(obj.write, (8, 30, 8)),
+    ".ply": Writer(ply.write, (12, 12, 13)),
+    ".stl": Writer(stl.write, (0, 0, 50)),
+    ".glb": Writer(glb.write, (12, 12, 12)),
+}
 
 
 def read_points(path: _files.PathLike) -> Cloud:
@@ -44,21 +63,29 @@ def read_points(path: _files.PathLike) -> Cloud:
 def read_volume(path: _files.PathLike) -> Volume:
     """The volume in a NIfTI, NRRD, TIFF or .npy file, or in a folder of TIFF slices."""
     path = _files.path_of(path)
-    read = tiff.read_folder if os.path.isdir(path) else reader_of(path, _VOLUMES, "read a volume from")
-    return checked(read(path), path)
+    return stored_volume(path, mapped=False).loaded(path)
+
+
+def stored_volume(path: Path, mapped: bool = True) -> Stored:
+    """As the file has it: a map of whatever is not compressed."""
+    is_folder = os.path.isdir(path)
+    found = tiff.read_folder(path) if is_folder else reader_of(path, _VOLUMES, "read a volume from")(path, mapped)
+    return checked(found, path)
 
 
 def write_mesh(path: _files.PathLike, mesh: Mesh) -> None:
     """Write an OBJ, PLY, STL or GLB file, by the ending of its name. It appears whole or not at all."""
-    write, surface = writer_of(_files.path_of(path)), Surface.of(mesh)
+    write_surface(_files.path_of(path), Surface.of(mesh))
+
+
+def write_surface(path: Path, surface: Surface) -> None:
+    writer = writer_of(path)
+    writer.check(path, surface.vertices, surface.triangles, surface.has_normals)
     with _files.replacing(path) as scratch, scratch.open("wb") as file:
-        write(surface, file)
+        writer.write(surface, file)
 
 
-def writer_of(path: Path) -> Callable[..., None]:
+def writer_of(path: Path) -> Writer:
     """Also refuses, before any work is done, a file that could not be written."""
     _files.check_writable(path)
-    write = by_ending(path, _WRITERS, "write a mesh to")
-    if write is glb.write:
-        require("trimesh", path)
-    return write
+    return by_ending(path, _WRITERS, "write a mesh to")

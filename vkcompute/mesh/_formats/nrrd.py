@@ -1,5 +1,6 @@
 """Reading NRRD, with its header attached or detached, through pynrrd."""
 
+import math
 from pathlib import Path
 from typing import Any
 
@@ -7,15 +8,22 @@ import numpy as np
 
 from vkcompute._formats import decoding, require
 from vkcompute.errors import FormatError
-from vkcompute.mesh._formats.volume import Volume, check_shape
+from vkcompute.mesh._formats.volume import Stored, check_fits, check_shape
 
 _SPATIAL = ("domain", "space", "none", "???")
 
 
-def read(path: Path) -> Volume:
+def read(path: Path, mapped: bool) -> Stored:
     nrrd = require("nrrd", path)
     with decoding(path, "an NRRD file"):
-        values, header = nrrd.read(str(path))
+        with path.open("rb") as file:
+            header = nrrd.read_header(file)
+            if (values := _map(nrrd, header, path, file.tell()) if mapped else None) is None:
+                if "sizes" in header and "type" in header:
+                    check_fits(
+                        math.prod(header["sizes"].tolist()) * nrrd.reader._determine_datatype(header).itemsize, path
+                    )
+                values = nrrd.read_data(header, file, str(path))
         kinds = header.get("kinds", ["domain"] * values.ndim)
         for kind, size in zip(kinds, values.shape, strict=True):
             if size > 1 and kind.lower() not in _SPATIAL and (values.ndim > 3 or kind.lower() not in ("list", "time")):
@@ -28,7 +36,20 @@ def read(path: Path) -> Volume:
         if "space directions" in header:
             affine[:3, :3] = np.transpose([header["space directions"][axis][:3] for axis in axes])
         affine[:3, 3] = header.get("space origin", first)[:3]
-        return Volume(values.reshape([values.shape[axis] for axis in axes]), affine)
+        return Stored(values.reshape([values.shape[axis] for axis in axes]), affine)
+
+
+def _map(nrrd: Any, header: dict[str, Any], path: Path, start: int) -> np.ndarray | None:
+    """None unless the data is raw, and as long as the header says."""
+    fields = {name.replace(" ", ""): value for name, value in header.items()}
+    if fields.get("encoding") != "raw" or fields.get("lineskip") or not {"sizes", "type"} <= fields.keys():
+        return None
+    if "datafile" in fields:
+        path, start = path.parent / fields["datafile"], 0
+    dtype, shape, skip = nrrd.reader._determine_datatype(header), fields["sizes"].tolist(), fields.get("byteskip", 0)
+    offset = path.stat().st_size - math.prod(shape) * dtype.itemsize
+    is_whole = offset >= start if skip == -1 else offset == start + skip
+    return np.memmap(path, dtype, "r", offset, tuple(shape), "F") if is_whole and min(shape) > 0 else None
 
 
 def _along_axes(header: dict[str, Any], axes: list[int]) -> tuple[np.ndarray, np.ndarray]:

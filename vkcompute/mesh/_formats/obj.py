@@ -69,14 +69,12 @@ def _owned(normals: np.ndarray, count: int, corners: np.ndarray, path: Path) -> 
 
 
 def write(surface: Surface, file: BinaryIO) -> None:
-    vertices, faces, normals = surface
-    file.write(b"# %d vertices, %d triangles\n" % (len(vertices), len(faces)))
-    digits = b" %r" if vertices.dtype == np.float64 else b" %.9g"  # enough to read back the same number
-    for part in rows.slices(len(vertices)):
-        file.write(rows.filled(b"v" + digits * 3 + b"\n", vertices[part]))
-    if normals is not None:
-        for part in rows.slices(len(normals)):
-            file.write(rows.filled(b"vn %.6f %.6f %.6f\n", normals[part]))
-    corner, times = (b" %d", 1) if normals is None else (b" %d//%d", 2)
-    for part in rows.slices(len(faces)):
-        file.write(rows.filled(b"f" + corner * 3 + b"\n", np.repeat(faces[part] + 1, times, axis=1)))
+    file.write(b"# %d vertices, %d triangles\n" % (surface.vertices, surface.triangles))
+    digits = b" %r" if surface.dtype == np.float64 else b" %.9g"  # enough to read back the same number
+    for vertices, _ in surface.points():
+        file.write(rows.filled(b"v" + digits * 3 + b"\n", vertices))
+    for _, normals in surface.points() if surface.has_normals else ():
+        file.write(rows.filled(b"vn %.6f %.6f %.6f\n", normals))
+    corner, times = (b" %d//%d", 2) if surface.has_normals else (b" %d", 1)
+    for faces in surface.faces():
+        file.write(rows.filled(b"f" + corner * 3 + b"\n", np.repeat(faces + 1, times, axis=1)))

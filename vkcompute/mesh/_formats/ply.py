@@ -17,7 +17,6 @@ from vkcompute.mesh._formats.surface import Surface
 _ORDERS = {"ascii": "", "binary_little_endian": "<", "binary_big_endian": ">"}
 _NAMES = "char uchar short ushort int uint float double int8 uint8 int16 uint16 int32 uint32 float32 float64"
 _TYPES = dict(zip(_NAMES.split(), "bBhHiIfd" * 2, strict=True)) | {"int64": "q", "uint64": "Q", "float16": "e"}
-_FACE = np.dtype([("count", "u1"), ("corners", "<i4", 3)])
 
 
 class Property(NamedTuple):
@@ -179,21 +178,26 @@ def _ragged(body: memoryview, order: str, element: Element) -> tuple[np.ndarray,
 
 
 def write(surface: Surface, file: BinaryIO) -> None:
-    vertices, faces, normals = surface
     header = [
         "ply",
         "format binary_little_endian 1.0",
-        f"element vertex {len(vertices)}",
-        *(f"property {'double' if vertices.dtype == np.float64 else 'float'} {axis}" for axis in "xyz"),
-        *(f"property float n{axis}" for axis in "xyz" if normals is not None),
-        f"element face {len(faces)}",
+        f"element vertex {surface.vertices}",
+        *(f"property {'double' if surface.dtype == np.float64 else 'float'} {axis}" for axis in "xyz"),
+        *(f"property float n{axis}" for axis in "xyz" if surface.has_normals),
+        f"element face {surface.triangles}",
         "property list uchar int vertex_indices",
         "end_header\n",
     ]
     file.write("\n".join(header).encode())
-    arrays = [vertices] if normals is None else [vertices, normals]
-    vertex = np.dtype([("", array.dtype.newbyteorder("<"), 3) for array in arrays])
-    for part in rows.slices(len(vertices)):
-        file.write(np.rec.fromarrays([array[part] for array in arrays], vertex).tobytes())
-    for part in rows.slices(len(faces)):
-        file.write(np.rec.fromarrays([np.full(len(faces[part]), 3), faces[part]], _FACE).tobytes())
+    for vertices, normals in surface.points():
+        file.write(_records(vertices, normals) if surface.has_normals else _records(vertices))
+    for faces in surface.faces():
+        file.write(_records(np.full((len(faces), 1), 3, np.uint8), faces))
+
+
+def _records(*arrays: np.ndarray) -> memoryview:
+    """Their rows side by side. NumPy copies a row that is one item several times faster than one of three."""
+    little = (np.ascontiguousarray(array, array.dtype.newbyteorder("<")) for array in arrays)
+    return (
+        np.rec.fromarrays([array.view(f"V{array[0].nbytes}")[:, 0] for array in little]).view(np.uint8, np.ndarray).data
+    )

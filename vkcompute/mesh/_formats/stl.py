@@ -6,23 +6,22 @@ from typing import BinaryIO
 import numpy as np
 
 from vkcompute._tables import rows
-from vkcompute.mesh._formats.surface import Surface, fits_float32, unit
+from vkcompute.mesh._formats.surface import Surface, unit
 
 RECORD = np.dtype([("normal", "<f4", 3), ("corners", "<f4", (3, 3)), ("attribute", "<u2")])
 _FACET = b"facet normal %.6f %.6f %.6f\nouter loop\n%b%b%bendloop\nendfacet\n"
 
 
 def write(surface: Surface, file: BinaryIO) -> None:
-    vertices, faces, _ = surface
-    is_binary = fits_float32(vertices)
-    file.write(struct.pack("<80sI", b"vkcompute", len(faces)) if is_binary else b"solid vkcompute\n")
-    for part in rows.slices(len(faces)):
-        corners = vertices[faces[part]].astype(np.float64)
+    is_binary = surface.fits_float32
+    file.write(struct.pack("<80sI", b"vkcompute", surface.triangles) if is_binary else b"solid vkcompute\n")
+    for vertices, faces in surface.facets():
+        corners = vertices.take(faces, axis=0).astype(np.float64)
         normals = unit(np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0]))
         if is_binary:
             file.write(np.rec.fromarrays([normals, corners, np.zeros(len(corners))], RECORD).tobytes())
         else:
-            used, places = np.unique(faces[part], return_inverse=True)  # finding a double's digits is the slow part
+            used, places = np.unique(faces, return_inverse=True)  # finding a double's digits is the slow part
             lines = np.array(rows.filled(b"vertex %r %r %r\n", vertices[used]).splitlines(keepends=True), object)
             file.write(rows.filled(_FACET, np.hstack([normals, lines[places.reshape(-1, 3)]])))
     if not is_binary:

@@ -1,19 +1,37 @@
 """A mesh as the writers take it."""
 
-from typing import NamedTuple, Self
+import functools
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from vkcompute._arguments import check_memory
+from vkcompute._tables import rows
 from vkcompute.errors import ArgumentError, ArgumentTypeError
 from vkcompute.mesh._types import Mesh
+from vkcompute.runtime.pieces import forget_pages
 
 _TOLERANCE = 1e-6  # of the longest side
+_BLOCKS_IN_MEMORY = 128  # after which a map's pages are given back
 
 
-class Surface(NamedTuple):
+class Part(NamedTuple):
     vertices: np.ndarray
-    faces: np.ndarray
-    normals: np.ndarray | None
+    faces: np.ndarray  # they number these vertices from 0, and go on into those of the next part
+    normals: Any  # or None
+
+
+class Surface:
+    """Parts in their order, which may be maps of a file. They are read a block at a time."""
+
+    def __init__(self, parts: Sequence[Part]) -> None:
+        self._parts = parts
+        self.vertices, self.triangles = (
+            sum(len(each.vertices) for each in parts),
+            sum(len(each.faces) for each in parts),
+        )
+        self.dtype, self.has_normals = parts[0].vertices.dtype, parts[0].normals is not None
 
     @classmethod
     def of(cls, mesh: Mesh) -> Self:
@@ -32,7 +50,59 @@ class Surface(NamedTuple):
         if not np.isfinite(vertices).all():
             raise ArgumentError("write_mesh: vertices: expected finite numbers, got NaN or infinity")
         precision = "f4" if vertices.dtype == np.float32 else "f8"
-        return cls(vertices.astype(precision, copy=False), faces.astype("i4", copy=False), normals)
+        return cls([Part(vertices.astype(precision, copy=False), faces.astype("i4", copy=False), normals)])
+
+    def points(self) -> Iterator[tuple[np.ndarray, Any]]:
+        """Vertices, and their normals or None."""
+        for part in self._parts:
+            for block in _blocks(part.vertices):
+                yield part.vertices[block], part.normals[block] if self.has_normals else None
+
+    def faces(self) -> Iterator[np.ndarray]:
+        """In the numbers of the whole."""
+        earlier = 0
+        for part in self._parts:
+            for block in _blocks(part.faces):
+                yield part.faces[block] + earlier
+            earlier += len(part.vertices)
+
+    def facets(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Faces, after the vertices that they number."""
+        for number, (vertices, faces, _) in enumerate(self._parts, 1):
+            if (borrowed := faces.max(initial=-1) + 1 - len(vertices)) > 0:
+                vertices = np.concatenate([vertices, self._parts[number].vertices[:borrowed]])
+            for block in _blocks(faces):
+                yield vertices, faces[block]
+
+    def bare(self) -> Mesh:
+        """In memory, and without normals."""
+        nbytes = 3 * self.dtype.itemsize * self.vertices + 12 * self.triangles
+        check_memory(2 * nbytes, f"a mesh of {self.triangles:,} triangles", "make a coarser one")
+        vertices = np.concatenate([part.vertices for part in self._parts])
+        return Mesh(vertices, np.concatenate([np.empty((0, 3), np.int32), *self.faces()]))
+
+    @functools.cached_property
+    def bounds(self) -> np.ndarray:
+        """The lowest and the highest corner, in float64."""
+        axes = (np.ascontiguousarray(vertices.T) for vertices, _ in self.points())
+        ends = np.array([(each.min(axis=1), each.max(axis=1)) for each in axes], np.float64)
+        return np.array([ends[:, 0].min(axis=0), ends[:, 1].max(axis=0)])
+
+    @functools.cached_property
+    def fits_float32(self) -> bool:
+        """False where the mesh lies so far from the origin, for its size, that rounding would show."""
+        if self.dtype == np.float32 or not self.vertices:
+            return True
+        with np.errstate(over="ignore"):
+            most = _TOLERANCE * np.ptp(self.bounds, axis=0).max()
+            return all(np.abs(vertices.astype(np.float32) - vertices).max() <= most for vertices, _ in self.points())
+
+
+def _blocks(array: np.ndarray) -> Iterator[slice]:
+    for number, block in enumerate(rows.slices(len(array))):
+        if not number % _BLOCKS_IN_MEMORY:
+            forget_pages(array)
+        yield block
 
 
 def _triples(given: object, name: str, kinds: str) -> np.ndarray:
@@ -44,14 +114,6 @@ def _triples(given: object, name: str, kinds: str) -> np.ndarray:
         expected = "numbers" if "f" in kinds else "integers"
         raise ArgumentError(f"write_mesh: {name}: expected (N, 3) {expected}, got {array.shape} of {array.dtype}")
     return array
-
-
-def fits_float32(vertices: np.ndarray) -> bool:
-    """False where the mesh lies so far from the origin, for its size, that rounding would show."""
-    if vertices.dtype == np.float32 or not len(vertices):
-        return True
-    with np.errstate(over="ignore"):
-        return bool(np.abs(vertices.astype(np.float32) - vertices).max() <= _TOLERANCE * np.ptp(vertices, axis=0).max())
 
 
 def unit(vectors: np.ndarray) -> np.ndarray:

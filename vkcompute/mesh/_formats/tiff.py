@@ -9,7 +9,8 @@ import numpy as np
 from vkcompute._formats import decoding, require
 from vkcompute.errors import FormatError, UnavailableError
 from vkcompute.mesh._formats.slices import in_order
-from vkcompute.mesh._formats.volume import Volume, scaled
+from vkcompute.mesh._formats.volume import Stored, check_fits
+from vkcompute.mesh._planes import UNSCALED
 
 ENDINGS = (".tif", ".tiff")
 
@@ -20,27 +21,29 @@ _SCREEN_DPI = (1, 72, 96)  # what programs write when they know no size
 _MOST_CHANNELS = 4
 
 
-def read(path: Path) -> Volume:
-    values, spacing = _read(path)
-    return Volume(values.T, np.diag([*spacing, 1]))
-
-
-def read_folder(folder: Path) -> Volume:
+def read_folder(folder: Path) -> Stored:
     paths = _slices(folder)
-    first, spacing = _read(paths[0])
+    first, affine = _slice(paths[0])
     if first.ndim == 3 and len(first) == len(paths) and ".ome." in paths[0].name.lower():  # each names them all
-        return Volume(first.T, np.diag([*spacing, 1]))
+        return Stored(first.T, affine)
     if first.ndim != 2:
         raise FormatError(f"{paths[0]}: is a stack itself; expected one slice in each file of a folder")
+    check_fits(len(paths) * first.nbytes, folder)
     values = np.empty((len(paths), *first.shape), first.dtype)
     for at, path in enumerate(paths):
-        pixels = _read(path)[0]
+        pixels = _slice(path)[0]
         if (pixels.shape, pixels.dtype) != (first.shape, first.dtype):
             raise FormatError(
                 f"{path}: is {pixels.shape} of {pixels.dtype}, and {paths[0].name} is {first.shape} of {first.dtype}"
             )
         values[at] = pixels
-    return Volume(values.T, np.diag([*spacing, 1]))
+    return Stored(values.T, affine)
+
+
+def _slice(path: Path) -> tuple[np.ndarray, np.ndarray]:
+    """The values, with the rows first, and the affine."""
+    volume = read(path, mapped=False).loaded(path)
+    return volume.values.T, volume.affine
 
 
 def _slices(folder: Path) -> list[Path]:
@@ -50,8 +53,7 @@ def _slices(folder: Path) -> list[Path]:
     return in_order(paths, folder)
 
 
-def _read(path: Path) -> tuple[np.ndarray, list[float]]:
-    """The values, with the pages first, and the spacing along x, y and z."""
+def read(path: Path, mapped: bool) -> Stored:
     tifffile = require("tifffile", path)
     with decoding(path, "a TIFF file", "tifffile"), tifffile.TiffFile(path) as tiff:
         stacks = [each for each in tiff.series if not each.keyframe.is_reduced]
@@ -62,16 +64,21 @@ def _read(path: Path) -> tuple[np.ndarray, list[float]]:
             raise FormatError(f"{path}: holds {len(stacks)} images that do not make one stack")
         if page.compression == tifffile.COMPRESSION.NONE and first.size * page.bitspersample > 8 * tiff.filehandle.size:
             raise FormatError(f"{path}: cut short: it ends before the {first.size:,} voxels of its header")
-        if page.compression in tifffile.TIFF.DECOMPRESSORS:
+        if not (is_mapped := mapped and len(stacks) == 1 and first.dataoffset is not None):
+            check_fits(len(stacks) * first.nbytes, path)
+        if is_mapped:
+            values = np.memmap(path, first.dtype.newbyteorder(tiff.byteorder), "r", first.dataoffset, first.shape)
+        elif page.compression in tifffile.TIFF.DECOMPRESSORS:
             values = np.stack([each.asarray() for each in stacks]) if len(stacks) > 1 else first.asarray()
         elif page.photometric == tifffile.PHOTOMETRIC.MINISBLACK and page.bitspersample <= 32:
             values = _through_pillow(path).astype(page.dtype).reshape(len(stacks), *first.shape)
         else:
             raise UnavailableError(f"{path}: its {page.compression.name} compression needs `pip install imagecodecs`")
         imagej = tiff.imagej_metadata or {}
-        if imagej.get("cf") == 0:  # a straight line, as for signed 16-bit values
-            values = scaled(values, float(imagej["c1"]), float(imagej["c0"]))
-        return values.squeeze(), _ome_spacing(tiff.ome_metadata or "") or _spacing(page, imagej, first.ndim > 2)
+        is_line = imagej.get("cf") == 0  # a calibration, as for signed 16-bit values
+        scaling = (float(imagej["c1"]), float(imagej["c0"])) if is_line else UNSCALED
+        spacing = _ome_spacing(tiff.ome_metadata or "") or _spacing(page, imagej, first.ndim > 2)
+        return Stored(values.squeeze().T, np.diag([*spacing, 1]), scaling)
 
 
 def _through_pillow(path: Path) -> np.ndarray:

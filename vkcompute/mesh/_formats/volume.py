@@ -3,10 +3,13 @@
 import math
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
+from vkcompute._arguments import check_memory
 from vkcompute.errors import FormatError
+from vkcompute.mesh._planes import UNSCALED, Planes
 
 
 @dataclass(frozen=True, eq=False)
@@ -15,6 +18,29 @@ class Volume:
 
     values: np.ndarray
     affine: np.ndarray
+
+
+class Stored(NamedTuple):
+    """A volume in its file's own byte order and units."""
+
+    values: np.ndarray
+    affine: np.ndarray
+    scaling: tuple[float, float] = UNSCALED  # a slope and an intercept
+
+    @property
+    def planes(self) -> Planes:
+        return Planes(self.values, self.values.shape, scaling=self.scaling)
+
+    def loaded(self, path: Path) -> Volume:
+        if self.scaling == UNSCALED and self.values.dtype.isnative:
+            return Volume(self.values, self.affine)
+        check_fits(self.values.size * self.planes.dtype.itemsize, path)
+        return Volume(self.planes[0 : len(self.values)], self.affine)
+
+
+def check_fits(nbytes: int, path: Path) -> None:
+    """For a volume that has to be read whole."""
+    check_memory(nbytes, f"{path}: its voxels", "`vkcompute isosurface` maps a file that is not compressed")
 
 
 def check_shape(shape: tuple[int, ...], path: Path) -> None:
@@ -36,20 +62,10 @@ def check_dtype(dtype: np.dtype, path: Path) -> None:
         raise FormatError(f"{path}: has {found}; expected one real number for each voxel")
 
 
-def checked(volume: Volume, path: Path) -> Volume:
+def checked(volume: Stored, path: Path) -> Stored:
     values, affine = volume.values, np.asarray(volume.affine, np.float64)
     check_shape(values.shape, path)
     check_dtype(values.dtype, path)
     if not np.isfinite(affine).all() or np.linalg.matrix_rank(affine[:3, :3]) < 3:
         raise FormatError(f"{path}: its spacing or orientation is flat or not finite: {affine[:3].tolist()}")
-    return Volume(values.reshape(values.shape[:3]).astype(values.dtype.newbyteorder("="), copy=False), affine)
-
-
-def scaled(values: np.ndarray, slope: float, intercept: float) -> np.ndarray:
-    """Stored values in their real units: as float32, unless that cannot hold the stored type."""
-    if (slope, intercept) == (1, 0):
-        return values
-    result = np.array(values, np.result_type(values.dtype, np.float32))
-    result *= slope
-    result += intercept
-    return result
+    return Stored(values.reshape(values.shape[:3]), affine, volume.scaling)

@@ -1,0 +1,99 @@
+"""Who does a command's work: this machine's devices, or with --scheduler a cluster's workers."""
+
+import contextlib
+import functools
+import logging
+from collections.abc import Callable, Iterable, Iterator
+from typing import Annotated, Any, TypeVar
+
+import typer
+
+from vkcompute._arguments import Progress
+from vkcompute._workers import Task, Workers
+from vkcompute.errors import ArgumentError
+from vkcompute.runtime.registry import DeviceLike
+from vkcompute.runtime.team import Team
+
+T = TypeVar("T")
+
+SharingDevices = Annotated[
+    str | None,
+    typer.Option("--device", metavar="IDS", help="A device, an API, several with commas, or all. Default: the best."),
+]
+Scheduler = Annotated[
+    str | None, typer.Option("--scheduler", metavar="ADDRESS", help="Work on a Dask cluster, such as tcp://host:8786.")
+]
+
+
+class Crew:
+    """This machine's devices."""
+
+    device: DeviceLike  # for the work's `device=`
+    scheduler: str | None = None
+
+    def __init__(self, device: DeviceLike) -> None:
+        self.device = team = Team(device)
+        self._members: Team | Workers = team
+        self.id, self.is_gpu = team[0].id, team[0].is_gpu  # of the best
+        self.name = self.id if len(team) == 1 else f"{len(team)} devices"
+
+    def __len__(self) -> int:
+        return len(self._members)
+
+    @property
+    def fields(self) -> dict[str, Any]:
+        """Of a report."""
+        return {"device": self.id, "scheduler": self.scheduler, "shares": self._members.shares}
+
+    def print_shares(self) -> None:
+        if len(self) > 1 or self.scheduler:
+            print("shares:", ", ".join(f"{name} {share:.0%}" for name, share in self._members.shares.items()))
+
+    def call(self, function: Callable[..., T], *arguments: Any, **options: Any) -> T:
+        """On one device, as the keyword `device`. It counts in no share."""
+        return function(*arguments, **options, device=Team(self.device)[0])
+
+    def map(self, work: Callable[..., T], tasks: Iterable[Task], step: Callable[[int], None]) -> Iterator[T]:
+        """What `work` gives for each task, in order. It may take `progress`. `step` is told the amount that is done."""
+        done = 0
+        for amount, arguments in tasks:
+            step(done)
+            yield work(*arguments, progress=_within(step, done, amount))
+            done += amount
+
+
+class _Cluster(Crew):
+    _members: Workers
+
+    def __init__(self, device: str | None, workers: Workers) -> None:
+        self.device, self.scheduler, self._members = device, workers.address, workers
+        self.id, self.is_gpu = workers.id, workers.is_gpu
+        self.name = f"{len(workers)} worker{'s' * (len(workers) > 1)} of {workers.address}"
+
+    def call(self, function: Callable[..., T], *arguments: Any, **options: Any) -> T:
+        options |= {"progress": None} if "progress" in options else {}
+        work = functools.partial(function, **options, device=self.device)
+        return next(self._members.map(work, [(0, arguments)]))[1]
+
+    def map(self, work: Callable[..., T], tasks: Iterable[Task], step: Callable[[int], None]) -> Iterator[T]:
+        step(done := 0)
+        for amount, value in self._members.map(work, tasks):
+            step(done := done + amount)
+            yield value
+
+
+@contextlib.contextmanager
+def hired(device: str | None, scheduler: str | None) -> Iterator[Crew]:
+    if scheduler is None:
+        yield Crew(device)
+        return
+    if not scheduler.strip():
+        raise ArgumentError("--scheduler: expected an address such as tcp://host:8786, got none")
+    with contextlib.ExitStack() as stack:
+        stack.callback(logging.disable, logging.root.manager.disable)
+        logging.disable()  # Dask logs with a traceback what it also raises
+        yield _Cluster(device, Workers(scheduler, device, stack))
+
+
+def _within(step: Callable[[int], None], before: int, amount: int) -> Progress:
+    return lambda _, done, total: step(before + amount * done // max(total, 1))

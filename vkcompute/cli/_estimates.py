@@ -1,0 +1,117 @@
+"""For `interpolate`: making the estimates block by block on their way to a file, and saying what came of them."""
+
+import dataclasses
+import math
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from vkcompute._overlap import behind
+from vkcompute.cli._places import by
+from vkcompute.cli._survey import Survey
+
+if TYPE_CHECKING:
+    from vkcompute.geo import Grid, Samples
+    from vkcompute.geo._formats.layers import Box, Layers
+    from vkcompute.geo._job import Doubts, Method
+
+_CELLS_A_DEVICE, _CELLS_A_WORKER = 1 << 22, 1 << 20  # in a block
+_BLOCKS_A_WORKER, _FEWEST_CELLS = 8, 256
+
+
+@dataclasses.dataclass
+class Tally:
+    count: int = 0
+    empty: int = 0
+    low: float = math.nan
+    high: float = math.nan
+
+    def add(self, estimates: np.ndarray) -> None:
+        self.count += estimates.size
+        self.empty += int(np.count_nonzero(np.isnan(estimates)))
+        self.low = float(np.fmin.reduce(estimates, axis=None, initial=self.low))
+        self.high = float(np.fmax.reduce(estimates, axis=None, initial=self.high))
+
+
+def write(survey: Survey, method: "Method", layers: "Layers", external: np.ndarray | None, target: Path) -> Tally:
+    """`external` is the drift at the targets. One block is written while the next is made."""
+    from vkcompute.geo import _formats
+    from vkcompute.geo._job import Doubts
+
+    def keep(box: "Box", arrays: list[np.ndarray]) -> None:
+        tally.add(arrays[0])
+        put(box, arrays)
+
+    tally, doubts = Tally(), Doubts()
+    boxes = _formats.boxes(target, layers, _most_cells(survey, layers))
+    with _formats.writing(target, layers) as put, behind(keep) as hand_over:
+        for box, (arrays, own) in zip(boxes, _made(survey, method, layers, boxes, external), strict=True):
+            hand_over(box, arrays)
+            doubts += own
+        survey.step(f"writing {target.name}", 0, 1)
+    doubts.warn()
+    return tally
+
+
+def _most_cells(survey: Survey, layers: "Layers") -> int:
+    if not survey.crew.scheduler:
+        return _CELLS_A_DEVICE * len(survey.crew)
+    return min(max(math.prod(layers.shape) // (_BLOCKS_A_WORKER * len(survey.crew)), _FEWEST_CELLS), _CELLS_A_WORKER)
+
+
+def _made(
+    survey: Survey, method: "Method", layers: "Layers", boxes: list["Box"], external: np.ndarray | None
+) -> Iterator[tuple[list[np.ndarray], "Doubts"]]:
+    from vkcompute.geo._blocks import Blocks
+    from vkcompute.geo._job import Job
+
+    def arguments(box: "Box") -> tuple[Any, Any]:
+        if not isinstance(where, np.ndarray):
+            return box, None
+        part = slice(box[0].start, box[0].stop)
+        return where[part], None if external is None else external[part]
+
+    samples, crew, where = survey.samples, survey.crew, layers.where
+    job = Job(method, samples.points, samples.values, None if external is None else samples.external, None, crew.device)
+    tasks = ((math.prod(map(len, box)), arguments(box)) for box in boxes)
+    work, total = Blocks(job, None if isinstance(where, np.ndarray) else where), math.prod(layers.shape)
+    return crew.map(work, tasks, lambda done: survey.step(f"{method.name} on {crew.name}", done, total))
+
+
+def why_empty(
+    survey: Survey, layers: "Layers", places: "Samples | None", drift: str | None, radius: float | None, least: int
+) -> str:
+    """The cause where no target has an estimate, and the options that bear on it."""
+    from vkcompute.geo._formats.layers import runs
+    from vkcompute.geo._idw import Weighting
+    from vkcompute.geo._targets import Neighborhood
+
+    if places and not np.isfinite(places.points).all(axis=1).any():
+        return "no target has all its coordinates"
+    if places and places.external is not None and np.isnan(places.external).all():
+        return "no target has a value of the --external drift"
+    if radius or least > 1:
+        search = Weighting(Neighborhood(least, least, radius or math.inf), 2)
+        blocks = _made(survey, search, layers, runs(layers.shape, _most_cells(survey, layers)), None)
+        if all(np.isnan(arrays[0]).all() for arrays, _ in blocks):
+            flags = " and ".join(["--radius"] * bool(radius) + ["--min-neighbors"] * (least > 1))
+            return f"no target has enough samples in reach; check {flags}"
+    if drift or survey.samples.external is not None:
+        more = "more --neighbors within a larger --radius" if radius else "more --neighbors, or all"
+        flag = "--drift" if drift else "--external"
+        return f"the neighbours do not determine the drift; take {more}, or leave out {flag}"
+    return "the kriging systems are singular; give a --model with a nugget"
+
+
+def report(survey: Survey, target: Path, where: "Grid | np.ndarray", tally: Tally) -> None:
+    if isinstance(where, np.ndarray):
+        words, grid = f"{len(where):,} points", None
+    else:
+        words = f"{by(where.shape)} cells of {by(where.cell)}"
+        grid = {name: np.asarray(getattr(where, name)).tolist() for name in ("origin", "cell", "shape")}
+    if tally.empty < tally.count:
+        words += f", {tally.low:g} to {tally.high:g}"
+    survey.lines.append(f"{target}: {words}" + (f", {tally.empty:,} empty" if tally.empty else ""))
+    survey.fields |= {"grid": grid, "targets": tally.count, "empty": tally.empty}

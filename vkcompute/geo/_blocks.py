@@ -1,0 +1,25 @@
+"""Estimates made a block at a time, in the order of their file."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from vkcompute._arguments import Progress
+from vkcompute.geo._formats.layers import Box
+from vkcompute.geo._job import Doubts, Job
+from vkcompute.geo._types import Grid
+
+
+class Blocks(NamedTuple):
+    """What all blocks share. It can be sent to a worker."""
+
+    job: Job
+    grid: Grid | None
+
+    def __call__(
+        self, where: Box | np.ndarray, external: np.ndarray | None, progress: Progress | None = None
+    ) -> tuple[list[np.ndarray], Doubts]:
+        """At points, or in a box of the grid whose axes, like the results', run z, y, x."""
+        if self.grid and not isinstance(where, np.ndarray):
+            where = self.grid._points(list(where[::-1]), x_last=True)
+        return self.job.at(where, external, progress)
