@@ -11,10 +11,7 @@ const uint PLACES = 7u;  // the top tree's root, the first light's row, the coun
 const uint TO_MODEL = 0u, TO_SCENE = 3u;
 const uint TREE = 6u;  // its root or NONE; which materials are glass; its first face; and its first normal
 const uint LOOK = 7u;  // its first material's row; the rows to the next; its first attribute or NONE; and its shading
-const uint FLAT = 0u, SMOOTH = 1u, CREASED = 2u;
-
-// Materials from the 32nd on share a bit.
-bool may_be_glass(uint glasses, uint material) { return (glasses >> min(material, 31u) & 1u) != 0u; }
+const uint FLAT = 0u, SMOOTH = 1u, CREASED = 2u;  // no normals, one for each vertex, or one for each corner
 
 uint instance_row(uint number) { return 8u + 8u * number; }
 

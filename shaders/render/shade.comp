@@ -26,6 +26,7 @@ layout(push_constant) uniform Arguments {
 };
 
 const float FAINT = 1.0 / 1024.0;  // a ray that would bring less is not traced
+const float SHORT = 0.9999;        // of the way to a lamp, which may lie on a ceiling
 const uint SLOW = 5u;              // rays of a pixel, not counting shadows
 
 struct Ray {
@@ -40,7 +41,8 @@ Ray pending[PENDING];
 uint waiting = 0u;
 
 void add(vec3 origin, vec3 heading, float far, int bounces, vec3 weight) {
-    if (max(max(weight.r, weight.g), weight.b) < FAINT) return;
+    float faint = bounces < 0 ? FAINT * min(4.0 / float(records[PLACES].z), 1.0) : FAINT;  // many dim lights add up
+    if (max(max(weight.r, weight.g), weight.b) < faint) return;
     pending[waiting++] = Ray(origin, far, heading, bounces, weight);
 }
 
@@ -124,7 +126,10 @@ void add_shadows(Ray ray, Surface s, Material m, vec3 diffuse, vec3 origin) {
         if (facing > 0.0) {
             float gloss = pow(max(dot(direction(way - ray.heading, way), s.normal), 1e-6), m.shininess);
             vec3 brought = (diffuse * facing + m.specular * gloss) * (light.w > 0.0 ? light.w / square : 1.0);
-            add(origin, way, place.w > 0.0 ? distance : FAR, -1, ray.weight * light.rgb * brought);
+            // A facet that is turned from the light, while its normals are not, would lie in its own shadow.
+            vec3 lift = dot(way, s.face_normal) <= 0.0 ? s.bulge : vec3(0.0), aim = way * distance - place.w * lift;
+            float far = place.w > 0.0 ? SHORT * length(aim) : FAR;
+            add(origin + lift, direction(aim, way), far, -1, ray.weight * light.rgb * brought);
         }
     }
 }
@@ -163,7 +168,7 @@ void main() {
                 vec3 diffuse = m.color * ((1.0 - m.transparency) * (1.0 - m.reflectance));
                 color += ray.weight * (m.emission + diffuse * record(AMBIENT).rgb);
                 if (ray.bounces > 0 && m.transparency + m.reflectance > 0.0) add_bounces(ray, s, m, above);
-                add_shadows(ray, s, m, diffuse, above + s.bulge);
+                add_shadows(ray, s, m, diffuse, above);
             }
         }
         if (is_away) {

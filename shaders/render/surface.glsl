@@ -9,7 +9,6 @@ layout(local_size_x = 8, local_size_y = 8) in;
 layout(binding = 3) readonly buffer Faces { uint faces[]; };
 layout(binding = 4) readonly buffer Normals { float normals[]; };
 
-const float CREASE = 0.866;              // the cosine of 30°, past which a worked-out normal gives way to the face's
 const float ROUNDING = 1.0 / 2097152.0;  // a few roundings of float32
 
 vec3 camera_ray(vec2 from_middle) {
@@ -48,19 +47,22 @@ Surface surface_at(Hit hit, vec3 ray) {
     s.normal = s.face_normal = normal * (side * stretch);
 
     // The errors of the point, of a ray's way back into the model and of its test, each along the normal.
-    vec3 extents = abs(to_b) + abs(to_c);
+    // A triangle that is level along an axis is tested exactly there, however large it is.
+    vec3 extents = abs(to_b) + abs(to_c), is_slanted = sign(extents);
     vec3 in_scene = abs(own_point) * sizes_of(to_scene) + abs(place);
-    vec3 in_model = abs(a) + 2.0 * max(max(extents.x, extents.y), extents.z) + in_scene * sizes_of(to_model);
-    s.clearance = ROUNDING * (dot(in_scene, abs(s.face_normal)) + dot(in_model, abs(own_normal)) * stretch);
+    vec3 in_model = abs(a) + 2.0 * max(max(extents.x, extents.y), extents.z) * is_slanted;
+    in_model += in_scene * sizes_of(to_model);
+    float error = dot(in_scene, abs(s.face_normal)) + dot(in_model, abs(own_normal)) * stretch;
+    s.clearance = ROUNDING * (error + hit.distance + length(s.point));
 
     s.bulge = vec3(0.0);
     if (shading != FLAT) {
         vec3 blend = vec3(0.0), bulge = vec3(0.0);
         [[unroll]] for (int corner = 0; corner < 3; corner++) {
-            vec3 n = ROW(vec3, normals, tree.w + s.vertices[corner]);
+            uint at = tree.w + (shading == SMOOTH ? s.vertices[corner] : 3u * hit.face + corner);
+            vec3 n = ROW(vec3, normals, at);
             n = is_finite(n) ? direction(n, own_normal) : own_normal;
-            n = dot(n, own_normal) < 0.0 && shading == SMOOTH ? -n : n;
-            n = side * (shading == CREASED && dot(n, own_normal) < CREASE ? own_normal : n);
+            n *= dot(n, own_normal) < 0.0 ? -side : side;
             vec3 from_corner = from_a - (corner == 0 ? vec3(0.0) : corner == 1 ? to_b : to_c);
             blend += s.weights[corner] * n;
             bulge -= s.weights[corner] * min(dot(from_corner, n), 0.0) * n;

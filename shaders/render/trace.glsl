@@ -21,7 +21,8 @@ const uint STACK = 124u;
 layout(constant_id = 0) const uint STRIDE = 3u;
 
 const uint LEAVE = NONE - 1u;  // on the stack: the instance ends here
-const float FAR = 1e37, SLACK = 1.0 + 1.0 / 524288.0;
+const float FAR = 1e37, SLACK = 1.0 + 1.0 / 131072.0;
+const float TIE = 1.0 / 262144.0;  // of a distance, within which two surfaces coincide
 
 struct Hit {
     float distance;  // in lengths of the ray's direction
@@ -67,12 +68,17 @@ const uint MOST_PANES = 32u;
 Hit panes[MOST_PANES];
 uint pane_count;
 
+// Materials from the 32nd on share a bit, and so may all be taken for glass.
+bool is_glass_at(uint instance, uint place) {
+    return (records[instance_row(instance) + TREE].y >> min(triangles[3u * place + 1u].w, 31u) & 1u) != 0u;
+}
+
 // False if the shadow is black. A ray through an edge hits both its triangles, which is one crossing.
 bool add_pane(Hit hit) {
     bool is_new = true;
     for (uint i = 0u; i < pane_count; i++) {
         float most = max(hit.distance, panes[i].distance), least = min(hit.distance, panes[i].distance);
-        is_new = is_new && (panes[i].instance != hit.instance || most > least * SLACK);
+        is_new = is_new && (panes[i].instance != hit.instance || most - least > TIE * most);
     }
     if (is_new && pane_count == MOST_PANES) return false;
     if (is_new) panes[pane_count++] = hit;
@@ -82,9 +88,9 @@ bool add_pane(Hit hit) {
 
 // Improves on `hit`. For a shadow, it lists glass instead, and gives true at anything else.
 bool test_triangle(Shear ray, uint place, uint instance, float near, bool is_shadow, inout Hit hit) {
-    uvec4 first = triangles[3u * place], second = triangles[3u * place + 1u];
+    uvec4 first = triangles[3u * place];
     precise vec3 a = uintBitsToFloat(first.xyz) - ray.origin;
-    precise vec3 b = uintBitsToFloat(second.xyz) - ray.origin;
+    precise vec3 b = uintBitsToFloat(triangles[3u * place + 1u].xyz) - ray.origin;
     precise vec3 c = uintBitsToFloat(triangles[3u * place + 2u].xyz) - ray.origin;
     vec3 xs = vec3(a.x, b.x, c.x), ys = vec3(a.y, b.y, c.y), zs = vec3(a.z, b.z, c.z);
     precise vec3 x = fma(xs, ray.x.xxx, fma(ys, ray.x.yyy, zs * ray.x.z));
@@ -93,16 +99,39 @@ bool test_triangle(Shear ray, uint place, uint instance, float near, bool is_sha
     float least = min(min(edges.x, edges.y), edges.z), most = max(max(edges.x, edges.y), edges.z);
     if ((least >= 0.0) != (most <= 0.0)) {
         vec3 weights = edges / (edges.x + edges.y + edges.z);
-        float distance = dot(weights.x * a + weights.y * b + weights.z * c, ray.along);
-        // A triangle seen edge-on has edges of 0 all along its line, also beyond its ends.
+        // A triangle seen edge-on, or of no area, has edges that are 0 or mere rounding all along its line. So the ray
+        // must be between its ends, and the point is moved along it to the ray.
         vec2 lows = vec2(min(min(x.x, x.y), x.z), min(min(y.x, y.y), y.z));
-        vec2 highs = vec2(max(max(x.x, x.y), x.z), max(max(y.x, y.y), y.z));
+        vec2 highs = vec2(max(max(x.x, x.y), x.z), max(max(y.x, y.y), y.z)), sides = highs - lows;
         bool is_within = max(lows.x, lows.y) <= 0.0 && min(highs.x, highs.y) >= 0.0;
-        bool is_earlier = instance < hit.instance || (instance == hit.instance && first.w < hit.face);
-        if (is_within && distance >= near && (distance < hit.distance || (distance == hit.distance && is_earlier))) {
+        vec3 places = sides.x > sides.y ? x : y;
+        float off = dot(weights, places);
+        if (abs(off) > max(sides.x, sides.y) / 65536.0) {
+            places *= sign(off);
+            float end = min(min(places.x, places.y), places.z);
+            vec3 corner = places.x == end ? vec3(1, 0, 0) : places.y == end ? vec3(0, 1, 0) : vec3(0, 0, 1);
+            weights = mix(weights, corner, abs(off) / (abs(off) - end));
+        }
+        float distance = dot(weights.x * a + weights.y * b + weights.z * c, ray.along);
+#ifdef INSTANCES
+        // A floor's distance needs no weights, whose errors grow with its size.
+        vec3 level = vec3(equal(a, b)) * vec3(equal(a, c)), reaches = ray.along * mat3(a, b, c);
+        float slope = dot(level, ray.along), exact = dot(level, a) * dot(ray.along, ray.along) / slope;
+        bool is_sound = slope != 0.0 && abs(exact - distance) <= TIE * dot(abs(reaches), vec3(1.0));
+        if (level.x + level.y + level.z == 1.0 && is_sound) distance = exact;
+#endif
+        bool is_nearer = distance < hit.distance || (distance == hit.distance && first.w < hit.face);
+#ifdef INSTANCES
+        // Where two objects coincide, what is not glass is seen, and then the later one.
+        if (hit.place != NONE && hit.instance != instance && abs(distance - hit.distance) <= TIE * distance) {
+            bool is_glass = is_glass_at(instance, place);
+            is_nearer = is_glass == is_glass_at(hit.instance, hit.place) ? instance > hit.instance : !is_glass;
+        }
+#endif
+        if (is_within && distance >= near && is_nearer) {
             Hit found = Hit(distance, place, first.w, instance, weights.yz);
 #ifdef INSTANCES
-            if (is_shadow && may_be_glass(records[instance_row(instance) + TREE].y, second.w)) {
+            if (is_shadow && is_glass_at(instance, place)) {
                 if (add_pane(found)) return false;
             }
 #endif

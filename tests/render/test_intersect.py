@@ -167,3 +167,12 @@ def test_bad_arguments(change, message):
 def test_a_mesh_past_the_limit_is_refused(one_device, reopened):
     with pytest.raises(vkc.ArgumentError, match=r"5,000 triangles: needs .* binds at most"):
         Hierarchy(*soup(5000, 0), device=reopened(one_device, binding_bytes=1 << 18))
+
+
+def test_a_triangle_of_no_area_gives_no_false_distance(device):
+    vertices = np.array([[0, 0, 0], [3, 1, 2], [1.5, 0.5, 1], [3, -1, 0], [0, 2, 2]], np.float32)
+    rng = np.random.default_rng(0)
+    origins = (rng.normal(size=(2000, 3)) + np.array([-2, -6, 6])).astype(np.float32)
+    directions = rng.uniform(0.05, 0.95, (2000, 1)) * vertices[1] - origins
+    hits = intersect(vertices, [[0, 1, 2], [0, 3, 1], [0, 1, 4]], origins, directions, device=device)
+    np.testing.assert_allclose(hits.distance, np.linalg.norm(directions, axis=1), atol=1e-4)

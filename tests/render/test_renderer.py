@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from scipy.spatial import ConvexHull
 
 import vkcompute as vkc
 from vkcompute.render import Camera, Light, Material, Model, Object, Renderer, Scene, _reference, _samples, render
@@ -241,3 +242,66 @@ def test_slow_tiles_first_gives_the_same_picture(one_device, reopened):
 def test_bad_arguments(options, message):
     with pytest.raises(vkc.Error, match=message):
         Renderer(Scene()).frame(**{"width": 2, "height": 2} | options)
+
+
+def lit(device, objects, camera, light, size=48):
+    """Which pixels of the first object are lit."""
+    renderer = Renderer(Scene(objects, camera, [light], ambient=0), device=device)
+    return renderer.frame(size, size, linear=True)[renderer.layers(size, size).object_id == 0, 0] > 0
+
+
+def test_a_lamp_may_lie_on_the_ceiling(device):
+    assert lit(device, [Object(BOX, scale=3)], Camera((0, 0, 2.9), (0, -1, 0), fov=70), Light((0, 3, 0))).all()
+
+
+@pytest.mark.parametrize("floor, target", [(1e3, 0), (1e-2, 1e7)])
+def test_a_speck_keeps_its_shadow_on_a_vast_floor_or_under_a_far_target(device, floor, target):
+    def seen(floor, target):
+        parts = [Object(PLANE, scale=floor), Object(BOX, scale=1e-3, translate=(0, 1e-3, 0))]
+        return lit(device, parts, Camera((0, 0.012, 0), (0, -target, 0)), Light(direction=(1, -1, 0.3)))
+
+    expected = seen(1e-2, 0)
+    assert (~expected).sum() > 80
+    assert (seen(floor, target) != expected).sum() < 25  # float32 places a point on that floor to a third of a pixel
+
+
+def test_no_light_gets_into_a_box_on_a_surface_with_curved_normals(device):
+    dome = Model(PLANE.vertices, PLANE.faces, normals=PLANE.vertices * 0.4 + (0, 1, 0))
+    parts = [Object(dome), Object(BOX, scale=0.04)]
+    assert not lit(device, parts, Camera((0, 0.03, 0)), Light(direction=(0.3, -1, 0))).any()
+
+
+def test_a_coarse_smooth_surface_has_no_facets_in_its_shadows_edge(device):
+    heights, turns = np.linspace(-0.99, 0.99, 100), 2.4 * np.arange(100)
+    hull = ConvexHull(np.c_[np.sqrt(1 - heights**2)[:, None] * np.c_[np.cos(turns), np.sin(turns)], heights])
+    scene = Scene([Model(hull.points, hull.simplices, normals=hull.points)], Camera((0, 0, 5)), [SUN], ambient=0)
+    renderer = Renderer(scene, device=device)
+    facing = renderer.layers(64, 64).normal[..., 1]
+    assert (renderer.frame(64, 64, linear=True)[facing > 0.03, 0] > 0).mean() > 0.99
+
+
+def test_many_dim_lights_add_up(device):
+    lights = [Light(direction=(0, -1, 0), intensity=1 / 64)] * 64
+    assert middle(device, [Object(PLANE, Material(0.06))], lights=lights) == pytest.approx(0.06, 1e-4)
+
+
+@pytest.mark.parametrize("glass_is_first", [False, True])
+def test_coincident_objects_do_not_speckle(device, glass_is_first):
+    turn, floor = {"rotate": (20, 30, 10)}, Material(0, emission=(1, 0, 0))
+    decal = Object(PLANE, Material(0, emission=(0, 1, 0)), scale=2, **turn)
+    pane = Object(PLANE, Material(0, transparency=1), scale=3, **turn)
+    parts = [pane] * glass_is_first + [Object(PLANE, floor, scale=4, **turn), decal] + [pane] * (not glass_is_first)
+    assert (render(Scene(parts, Camera((0.3, 3, 0.5), fov=30)), 48, 48, device=device) == (0, 255, 0)).all()
+
+
+def test_a_cylinder_is_round_and_a_chamfered_top_is_flat(device):
+    circle = np.exp(2j * np.pi * np.arange(32) / 32)
+    rings = [np.c_[r * circle.real, np.full(32, y), r * circle.imag] for r, y in ((1, -1), (1, 0.99), (0.98, 1))]
+    hull = ConvexHull(np.vstack(rings))
+    corners = hull.points[hull.simplices]
+    is_inward = (np.cross(*(corners[:, 1:] - corners[:, :1]).swapaxes(0, 1)) * hull.equations[:, :3]).sum(axis=1) < 0
+    can = Model(hull.points, np.where(is_inward[:, None], hull.simplices[:, ::-1], hull.simplices))
+    top = Renderer(Scene([can], Camera((0, 9, 0), fov=9)), device=device).layers(16, 16)
+    assert top.normal[..., 1].min() > np.cos(np.radians(3))
+    side = Renderer(Scene([can], Camera((0, 0, 1000), fov=0.1)), device=device).layers(32, 32)
+    np.testing.assert_allclose(side.normal[16, :, 0], np.linspace(-31, 31, 32) / 32 * np.radians(50), atol=0.01)

@@ -1,5 +1,8 @@
+import copy
+
 import numpy as np
 import pytest
+from PIL import Image
 from scipy.spatial.transform import Rotation
 
 import vkcompute as vkc
@@ -106,3 +109,13 @@ def triangle(**options):
 def test_mistakes_are_named(mistake, message):
     with pytest.raises(vkc.Error, match=message):
         mistake()
+
+
+def test_copies_appended_models_and_textures_by_name(tmp_path):
+    assert not copy.deepcopy(BOX).vertices.flags.writeable
+    (scene := Scene()).objects.append(BOX)
+    assert Renderer(scene).pick(0, 0, 1, 1).object_id == 0
+    Image.new("RGB", (3, 2), (9, 8, 7)).save(tmp_path / "a.png")
+    assert (Material(texture=tmp_path / "a.png").texture == np.full((2, 3, 3), (9, 8, 7))).all()
+    (tmp_path / "a.cfg").write_text('objects = ({shape = "sphere"; smooth = false;}, {shape = "sphere";});')
+    assert [part.model.normals is None for part in Scene.load(tmp_path / "a.cfg").objects] == [True, False]

@@ -33,6 +33,13 @@ class Checked:
             raise ArgumentTypeError(f"{kind}: has no {name!r}; {_text.choices(name, fields)}")
         object.__setattr__(self, name, fields[name].metadata["check"](value, f"{kind}: {name}"))
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Of a copy or a pickle, whose arrays have become writable."""
+        for value in state.values():
+            if isinstance(value, np.ndarray):
+                value.flags.writeable = False
+        self.__dict__.update(state)
+
 
 def optional(check: Check) -> Check:
     return lambda value, what: None if value is None else check(value, what)

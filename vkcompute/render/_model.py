@@ -1,6 +1,8 @@
 """What things are made of: triangles and materials."""
 
+import os
 from dataclasses import KW_ONLY, dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -38,6 +40,10 @@ def _srgb_bytes(values: np.ndarray, what: str) -> np.ndarray:
 
 
 def _texture(value: Any, what: str) -> np.ndarray:
+    if isinstance(value, str | os.PathLike):
+        from vkcompute.render._formats.textures import photo
+
+        return photo(Path(value))
     pixels = host_array(value, what)
     if pixels.ndim not in (2, 3) or not 0 < np.atleast_3d(pixels).shape[2] <= 4 or not pixels.size:
         raise ArgumentError(f"{what}: expected an image of shape (H, W) or (H, W, 1 to 4), got {pixels.shape}")

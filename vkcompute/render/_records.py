@@ -1,6 +1,6 @@
 """One frame's camera, instances, lights and materials, as shaders/render/records.glsl reads them.
 
-Places are relative to the camera's target, worked out in float64, so a scene far from the origin loses nothing.
+Places are worked out in float64 from the camera or its target, so a scene far from the origin loses nothing.
 """
 
 import math
@@ -38,9 +38,14 @@ def records(scene: Scene, time: float, height: int, depth: int, stage: Stage, te
     for own in dict.fromkeys(palettes):
         rows[own], count = count, count + _MATERIAL * len(own)
     words = np.zeros((count, 4), np.uint32)
-    floats, centre = words.view(np.float32), np.array(value_at(scene.camera, "target", time))
+    floats, placings = words.view(np.float32), matrices(scene.objects, time)
+    middles = np.reshape([stage.parts[part.model].centre for part in scene.objects], (-1, 3, 1))
+    placings[:, :3, 3:] += placings[:, :3, :3] @ middles
+    ends = np.array([value_at(scene.camera, name, time) for name in ("target", "position")])
+    centre = ends[np.abs(placings[:, None, :3, 3] - ends).sum(axis=(0, 2)).argmin()]  # the one nearer to the objects
+    placings[:, :3, 3] -= centre
 
-    eye = value_at(scene.camera, "position", time) - centre
+    eye = ends[1] - centre
     floats[:7, :3] = (
         eye,
         *pixel_steps(scene, time, height),
@@ -49,7 +54,7 @@ def records(scene: Scene, time: float, height: int, depth: int, stage: Stage, te
         scene.ambient,
     )
     words[7] = stage.root, first_light, len(scene.lights), depth
-    _instances(words[_HEAD:first_light].reshape(-1, _INSTANCE, 4), scene, time, centre, stage, palettes, rows)
+    _instances(words[_HEAD:first_light].reshape(-1, _INSTANCE, 4), scene, placings, stage, palettes, rows)
     for row, light in zip(range(first_light, count, _LIGHT), scene.lights, strict=False):
         floats[row : row + _LIGHT] = _light(light, time, centre)
     for own, first in rows.items():
@@ -71,8 +76,7 @@ def _light(light: Light, time: float, centre: np.ndarray) -> list[tuple[float, .
 def _instances(
     words: np.ndarray,
     scene: Scene,
-    time: float,
-    centre: np.ndarray,
+    placings: np.ndarray,
     stage: Stage,
     palettes: list[Palette],
     rows: dict[Palette, int],
@@ -96,9 +100,8 @@ def _instances(
         numbers.append((tree, (rows[own], 0 if given.material else _MATERIAL, attribute, part.shading)))
     words[:count, 6:] = numbers
 
-    whole = matrices(scene.objects, time)
-    turns, floats = whole[:, :3, :3], words[:count].view(np.float32)
-    floats[:, :3, 3] = np.einsum("nij,nj->ni", turns, [part.centre for part in parts]) + whole[:, :3, 3] - centre
+    turns, floats = placings[:, :3, :3], words[:count].view(np.float32)
+    floats[:, :3, 3] = placings[:, :3, 3]
     sizes = np.abs(turns).max(axis=(1, 2))
     is_gone = sizes < _SMALLEST
     turns[is_gone], words[:count, 6, 0][is_gone] = np.eye(3), NONE

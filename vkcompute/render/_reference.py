@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from vkcompute.mesh import _reference as mesh_reference
 from vkcompute.mesh._reference import unit
 from vkcompute.render._keyframes import value_at
 from vkcompute.render._model import Material
@@ -12,7 +11,7 @@ from vkcompute.render._records import palette, pixel_steps
 from vkcompute.render._scene import Object, Scene, matrices
 
 _PAIRS = 1 << 22  # of a ray and a triangle, at a time
-_FAINT, _MOST_PANES, _CREASE = 1 / 1024, 32, 0.866
+_FAINT, _MOST_PANES, _CREASE = 1 / 1024, 32, 0.766
 
 
 def _dot(a: np.ndarray, b: np.ndarray) -> np.ndarray:
@@ -84,6 +83,19 @@ def fresnel(cosine: np.ndarray, ratio: np.ndarray | float) -> np.ndarray:
     return np.where(ratio * np.sin(a) >= 1, 1.0, share)
 
 
+def _creased(vertices: np.ndarray, faces: np.ndarray, corners: np.ndarray, flat: np.ndarray) -> np.ndarray:
+    """At some triangles' corners: the normals round each vertex that are near its own, by their areas and angles."""
+    face, turn = np.nonzero(np.isin(faces, corners, kind="table"))
+    at, after, before = (vertices[faces[face, (turn + step) % 3]] for step in range(3))
+    areas, owners = np.cross(after - at, before - at), faces[face, turn]
+    shares = areas * np.arccos(_dot(unit(after - at), unit(before - at)).clip(-1, 1))
+    sums = np.zeros((*corners.shape, 3))
+    for row, column in np.ndindex(corners.shape):
+        around = shares[owners == corners[row, column]]
+        sums[row, column] = around[unit(around) @ flat[row, 0] >= _CREASE].sum(axis=0)
+    return unit(sums)
+
+
 class _Patch(NamedTuple):
     """Rays that hit one material of one object. Normals are on the rays' side."""
 
@@ -104,15 +116,7 @@ class Tracer:
             part.model: (np.asarray(part.model.vertices, np.float64), np.asarray(part.model.faces))
             for part in scene.objects
         }
-        self._meshes = {
-            model: (
-                *mesh,
-                mesh_reference.vertex_normals(*mesh, "angle")
-                if model.normals is None
-                else np.asarray(model.normals, np.float64),
-            )
-            for model, mesh in models.items()
-        }
+        self._meshes = models
         placed = zip((models[part.model] for part in scene.objects), self._matrices, strict=True)
         corners = [(vertices @ matrix[:3, :3].T + matrix[:3, 3])[faces] for (vertices, faces), matrix in placed]
         self._firsts = np.cumsum([0, *map(len, corners)])
@@ -155,16 +159,14 @@ class Tracer:
         faces: np.ndarray,
         shares: np.ndarray,
     ) -> _Patch:
-        model, turn, (vertices, triangles, normals) = part.model, matrix[:3, :3], self._meshes[part.model]
+        model, turn, (vertices, triangles) = part.model, matrix[:3, :3], self._meshes[part.model]
         corners, weights = triangles[faces], np.c_[1 - shares.sum(axis=1), shares][..., None]
         a, b, c = (points := vertices[corners]).swapaxes(0, 1)
-        point, flat, normals = (
-            (weights * points).sum(axis=1),
-            unit(np.cross(b - a, c - a))[:, None],
-            unit(normals[corners]),
-        )
-        if model.normals is None:
-            normals = np.where(model.smooth & (_dot(normals, flat) >= _CREASE), normals, flat)
+        point, flat = (weights * points).sum(axis=1), unit(np.cross(b - a, c - a))[:, None]
+        if model.normals is not None:
+            normals = unit(np.asarray(model.normals, np.float64)[corners])
+        else:
+            normals = _creased(vertices, triangles, corners, flat) if model.smooth else flat
         face_normal = unit(flat[:, 0] @ np.linalg.inv(turn))
         side = np.where(is_entering := _dot(face_normal, rays) < 0, 1, -1)
         normals = normals * np.where(_dot(normals, flat) < 0, -1, 1) * side[:, None]
@@ -202,7 +204,8 @@ class Tracer:
         return result
 
     def _lit(self, p: _Patch, rays: np.ndarray, weights: np.ndarray, diffuse: np.ndarray) -> np.ndarray:
-        result, start = np.zeros(rays.shape), p.point + p.bulge + self._step * (p.face_normal - rays)
+        result, start = np.zeros(rays.shape), p.point + self._step * (p.face_normal - rays)
+        boost = max(len(self._scene.lights) / 4, 1)  # over the faintest that is traced
         for light in self._scene.lights:
             place, is_point = light._place(self._time)
             way = place - start if is_point else np.broadcast_to(-place, start.shape)
@@ -211,7 +214,10 @@ class Tracer:
             power = power * (light.falloff / far[:, None]) ** 2 if is_point and light.falloff else power
             facing = _dot(way := unit(way), p.normal)
             gloss = p.material.specular * _dot(unit(way - rays), p.normal).clip(0) ** p.material.shininess
-            result += self._passed(start, way, weights * power * (diffuse * facing + gloss) * (facing > 0), far, 0)
+            brought = weights * power * (diffuse * facing + gloss) * (facing > 0) * boost
+            lifted = start + p.bulge * (_dot(way, p.face_normal) <= 0)
+            way, far = (unit(place - lifted), np.linalg.norm(place - lifted, axis=1)) if is_point else (way, far)
+            result += self._passed(lifted, way, brought, 0.9999 * far, 0) / boost
         return result
 
     def _passed(

@@ -46,6 +46,7 @@ class Renderer:
 
     def __init__(self, scene: Scene, *, device: DeviceLike = None) -> None:
         self._scene: Scene = instance_of(Scene)(scene, "Renderer: scene")
+        scene._check_lists()
         arrays = (
             rows for part in scene.objects for rows in (part.model.vertices, part.model.faces, part.model.normals)
         )

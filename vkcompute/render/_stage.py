@@ -6,10 +6,9 @@ from typing import Any
 import numpy as np
 
 from vkcompute.errors import ArgumentError
-from vkcompute.mesh import vertex_normals
 from vkcompute.mesh._points import Points
 from vkcompute.render._model import Model
-from vkcompute.render._tree import Forest, Tree
+from vkcompute.render._tree import CornerNormals, Forest, Tree
 from vkcompute.runtime.array import Array
 from vkcompute.runtime.device import Device
 from vkcompute.runtime.sequence import Sequence
@@ -44,6 +43,10 @@ def _same(first: Iterable[Any], second: Iterable[Any]) -> bool:
 
 def _shading(model: Model) -> int:
     return SMOOTH if model.normals is not None else CREASED if model.smooth else FLAT
+
+
+def _normal_count(model: Model) -> int:
+    return (0, len(model.vertices), 3 * len(model.faces))[_shading(model)]
 
 
 def _fixed(model: Model) -> tuple[Any, ...]:
@@ -86,6 +89,7 @@ class Part:
         self.vertices = device.empty(model.vertices.shape, np.float32)
         self.faces = device.array(_resident(model.faces, device, np.uint32))
         self.materials = None if model.face_materials is None else device.array(model.face_materials.astype(np.uint32))
+        self.creases = CornerNormals(self.faces) if self.shading == CREASED else None
         self.seen: tuple[Any, Any] = None, None  # the vertices and normals
         self.build = _Routine(device)
 
@@ -97,10 +101,10 @@ class Stage:
         self._device, self.capacity = device, instances
         self.forest = Forest(device, [*(len(model.faces) for model in models), instances], "the scene")
         attributes = [_attributes(model) for model in models]
-        counts = [(len(m.faces), len(m.vertices), len(rows)) for m, rows in zip(models, attributes, strict=True)]
-        *firsts, (faces, vertices, _) = np.cumsum([(0, 0, 0), *counts], axis=0).tolist()
-        check_binding(device, 16 * vertices, f"the scene: {vertices:,} vertices")
-        self.faces, self.normals = device.empty((faces, 3), np.uint32), device.empty((vertices, 3), np.float32)
+        counts = [(len(m.faces), _normal_count(m), len(rows)) for m, rows in zip(models, attributes, strict=True)]
+        *firsts, (faces, normals, vertices) = np.cumsum([(0, 0, 0), *counts], axis=0).tolist()
+        check_binding(device, max(16 * vertices, 12 * normals), "the scene's vertices")
+        self.faces, self.normals = device.empty((faces, 3), np.uint32), device.empty((normals, 3), np.float32)
         self.attributes = device.array(np.concatenate([np.empty((0, 4), np.uint32), *attributes]))
         self.parts: dict[Model, Part] = {}
         for model, root, own in zip(models, self.forest.firsts, firsts, strict=False):
@@ -130,17 +134,14 @@ class Stage:
         """Build the model's tree, if it has none or its vertices were set."""
         part, device = self.parts[model], self._device
 
-        def set_normals(normals: np.ndarray | Array) -> None:
-            self.normals[part.first_normal : part.first_normal + len(normals)] = normals
-
         def build() -> None:
             Tree(part.vertices, part.faces).fit(part.vertices, self.forest, part.root, part.materials)
-            if part.shading == CREASED:
-                set_normals(vertex_normals(part.vertices, part.faces, weight="angle"))
+            if part.creases:
+                part.creases.write(part.vertices, self.normals, part.first_normal)
 
         vertices, normals = model.vertices, model.normals
         if normals is not part.seen[1]:
-            set_normals(_resident(normals, device, np.float32))
+            self.normals[part.first_normal : part.first_normal + len(normals)] = _resident(normals, device, np.float32)
         if vertices is not part.seen[0]:
             offsets, part.centre = Points.of(vertices, device)
             part.vertices._copy_from(device.array(_resident(offsets, device, np.float32)))

@@ -1,4 +1,4 @@
-"""Building trees of boxes on the device. shaders/render/hierarchy.glsl describes them."""
+"""What is built for a mesh on the device: its tree of boxes (shaders/render/hierarchy.glsl), and its normals."""
 
 import numpy as np
 
@@ -16,6 +16,32 @@ _FEW = 2048  # keys, which one launch sorts sooner than the radix sort
 def _row(count: int) -> int:
     """The boxes at the bottom of the pyramid over so many triangles."""
     return 1 << (count - 1).bit_length()
+
+
+def _order(keys: list[Array]) -> Array:
+    """The indices that sort keys of one word or three, the highest first."""
+    device, count = keys[0].device, len(keys[0])
+    if count <= _FEW:
+        order = device.empty(count, np.uint32)
+        kernel(device, "render/build_ranks")(count, *(keys * 3)[:3], order, count=count)
+        return order
+    order = sort_pairs(keys[-1], None)[1].view(np.uint32)
+    for words in keys[-2::-1]:
+        order = sort_pairs(gather(words, order), order)[1]
+    return order
+
+
+class CornerNormals:
+    """Works out a normal for each corner of some faces, smooth but for creases."""
+
+    def __init__(self, faces: Array) -> None:
+        self._faces, self._order = faces, _order([faces.reshape(faces.size)])
+
+    def write(self, vertices: Array, normals: Array, first: int) -> None:
+        device, count = vertices.device, len(self._order)
+        shares, counts = device.empty((count, 4), np.uint32), {"face_count": count // 3, "vertex_count": len(vertices)}
+        kernel(device, "render/normals_shares")(count, vertices, self._faces, self._order, shares, **counts)
+        kernel(device, "render/normals_corners")(count, self._order, shares, normals, count=count, first=first)
 
 
 class Forest:
@@ -38,15 +64,9 @@ class Tree:
         self._counts = {"count": count, "face_count": len(faces), "vertex_count": len(vertices)}
         box = device.zeros(7, np.uint32)
         kernel(device, "mesh/bounds")(-(-len(vertices) // 8), vertices, box, count=len(vertices))
-        high, middle, low = keys = [device.empty(count, np.uint32) for _ in range(3)]
+        keys = [device.empty(count, np.uint32) for _ in range(3)]
         kernel(device, "render/build_keys")(count, vertices, self._faces, box, *keys, **self._counts)
-        if count <= _FEW:
-            order = device.empty(count, np.uint32)
-            kernel(device, "render/build_ranks")(count, *keys, order, count=count)
-        else:
-            order = sort_pairs(low, None)[1].view(np.uint32)
-            for words in (middle, high):
-                order = sort_pairs(gather(words, order), order)[1]
+        order = _order(keys)
         self._order, self._spans = order, device.empty((count, 2), np.uint32)
         kernel(device, "render/build_spans")(count, *(gather(words, order) for words in keys), self._spans, count=count)
 

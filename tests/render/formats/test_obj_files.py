@@ -99,6 +99,7 @@ def test_a_bad_line_is_named(load, line, message):
         ),
         ("Kd 2\nNs 0\nNi 0\nKs 1 1 1\nillum 1", {"color": (1, 1, 1), "specular": 0, "ior": 1.5}),
         ("d 0.25\nTr 0.25\nNi 1.33", {"transparency": 0.75, "ior": 1.33}),
+        ("Tr 1.000000\nillum 2", {"transparency": 0}),
         ("Tr 0.25", {"transparency": 0.25, "ior": 1}),
         ("illum 4\nTf 1 1 1\nKd .5 .5 .5", {"transparency": 0, "color": (0.5, 0.5, 0.5)}),
         ("illum 7\nTf .5 1 1\nKd 0 0 0", {"transparency": 1, "color": (0.5, 1, 1), "ior": 1.5}),

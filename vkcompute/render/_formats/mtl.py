@@ -65,6 +65,8 @@ def converted(given: Definition, companions: Companions, default: float) -> Mate
     color = given.get("kd", np.full(3, default if texture is None else 1))
     specular, model = given.get("ks", np.zeros(3)).clip(0, 1), given.get("illum", 2)
     transparency, reflectance = 1 - given.get("d", 1 - given.get("tr", 0)), 0.0
+    if "d" not in given and transparency == 1 and model not in (4, 6, 7, 9):  # as MeshLab writes for what is opaque
+        transparency = 0
     if is_glass := model in (6, 7):
         transparency = transparency or 1
         color = given.get("tf", 1) if transparency == 1 else color

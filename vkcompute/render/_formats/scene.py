@@ -162,16 +162,20 @@ class _Library:
         self.read_model = read_model
         self.named: dict[str, Material] = {}
         self.checker, self.photo = functools.cache(textures.checker), functools.cache(textures.photo)
+        self.flat = functools.cache(functools.partial(dataclasses.replace, normals=None, smooth=False))
         self.models: dict[str, Model] = {}
 
     def object(self, setting: Setting) -> Object:
-        settings = _group(setting, ["shape", *Object.__dataclass_fields__])
+        settings = _group(setting, ["shape", "smooth", *Object.__dataclass_fields__])
         if ("shape" in settings) == ("model" in settings):
             raise setting.error(
                 f"expected either a model or a shape, got {'both' if 'shape' in settings else 'neither'}"
             )
         read_model = self._shape if "shape" in settings else self._model
         settings["model"] = settings.pop("shape" if "shape" in settings else "model")
+        smooth = settings.pop("smooth", None)
+        if smooth and not isinstance(smooth.value, bool):
+            raise smooth.error(f"expected true or false, got {smooth.value!r:.80}")
         made = _built(
             Object,
             setting,
@@ -180,6 +184,8 @@ class _Library:
             material=self._chosen,
             keyframes=lambda keys: _keyframes(Object, keys),
         )
+        if smooth and not smooth.value:
+            made.model = self.flat(made.model)
         if made.material and made.material.texture is not None and made.model.uvs is None:
             raise settings["material"].error("has a texture, and the model has no coordinates to place it")
         return made
