@@ -29,10 +29,11 @@ from vkcompute.runtime.info import Limits
 from vkcompute.runtime.kernel import Kernel
 from vkcompute.runtime.registry import device, devices
 from vkcompute.runtime.sequence import Sequence, Timer
+from vkcompute.runtime.team import Team
 from vkcompute.toolchain.shader import Shader
 
 if TYPE_CHECKING:
-    from vkcompute import check, export, geo, image, mesh, primitives
+    from vkcompute import check, cluster, export, geo, image, mesh, primitives, render
 
 __all__ = [
     "ArgumentError",
@@ -53,11 +54,13 @@ __all__ = [
     "Shader",
     "ShaderError",
     "StateError",
+    "Team",
     "Timer",
     "UnavailableError",
     "UnsupportedError",
     "__version__",
     "check",
+    "cluster",
     "device",
     "devices",
     "export",
@@ -65,6 +68,7 @@ __all__ = [
     "image",
     "mesh",
     "primitives",
+    "render",
 ]
 
 

@@ -138,3 +138,9 @@ def test_todays_results_have_every_field_of_the_stored_ones():
     for report in stored:
         assert report["format"] == _results.FORMAT
         assert all(result["ok"] and set(result) <= set(today) for result in report["results"])
+
+
+def test_embree_gives_the_same_hits(bench, one_device):
+    pytest.importorskip("embreex")
+    status, _, report = bench("--only", "render/primary,render/build", "--device", one_device.id, "--peers")
+    assert (status, [result["peer"] for result in report["results"]]) == (0, ["Embree on the host"] * 2)

@@ -1,6 +1,7 @@
 """The `vkcompute` command. It exits with 0 for success, 1 for a failed check or run, and 2 for bad usage or input."""
 
 import os
+import signal
 import sys
 from typing import Annotated, NoReturn
 
@@ -16,11 +17,13 @@ from vkcompute.cli import (
     _interpolate,
     _isosurface,
     _reconstruct,
+    _render,
     _variogram,
+    _view,
 )
 from vkcompute.errors import DeviceError, Error, StateError
 
-_INTERRUPTED = 130
+_INTERRUPTED, _TERMINATED = 130, 143
 
 _app = typer.Typer(
     add_completion=False,
@@ -38,6 +41,8 @@ _app.command("isosurface")(_isosurface.command)
 _app.command("reconstruct")(_reconstruct.command)
 _app.command("variogram")(_variogram.command)
 _app.command("interpolate")(_interpolate.command)
+_app.command("render")(_render.command)
+_app.command("view")(_view.command)
 
 
 def _show_version(asked: bool) -> None:
@@ -64,10 +69,18 @@ def main(arguments: list[str] | None = None) -> int:
     return 0
 
 
+def _terminate(*_: object) -> NoReturn:
+    raise SystemExit(_TERMINATED)
+
+
 def run(arguments: list[str] | None = None) -> NoReturn:
-    """Be the process. After Ctrl-C no device is closed, since that would wait for a shader that may never end."""
+    """Be the process. After Ctrl-C no device is closed, since that would wait for a shader that may never end.
+
+    SIGTERM takes the same way out, on which scratch files are removed.
+    """
+    signal.signal(signal.SIGTERM, _terminate)
     status = main(arguments)
-    if status == _INTERRUPTED:
+    if status in (_INTERRUPTED, _TERMINATED):
         sys.stdout.flush()
         os._exit(status)
     sys.exit(status)

@@ -51,6 +51,8 @@ class Peers:
             found += timed(None, _ON_HOST, _Host())
         elif (card := _cuda_number(device)) is not None:
             found += timed(card, (*_ON_CUDA, *(_ON_THE_WALL if case.clock == "wall" else ())), _Card(card))
+        if case.name.startswith("render/"):  # on the host beside any device, since nothing here traces on a GPU
+            found += timed("embree", ("_embree",), _Host())
         if case.name.startswith("engine/") and _same_model(device, "vulkan"):
             found += timed(device.name, _ON_VULKAN, _Host(), device.name)
         return found

@@ -24,11 +24,11 @@ def read(path: Path) -> Cloud:
         lines = np.array(list(map(str.lstrip, block)), object)
         counts = []
         for keyword, parts in vectors.items():
-            found = _starting(lines, keyword)
+            found = starting(lines, keyword)
             counts.append(sum(map(len, parts)) + np.cumsum(found))
             parts.append(_VECTOR.read(numbers[found], lines[found].tolist(), path))
         if has_normals:
-            faces = _starting(lines, "f")
+            faces = starting(lines, "f")
             corners.append(_corners(lines[faces].tolist(), np.column_stack(counts)[faces], path))
     if not sum(map(len, vectors["v"])):
         raise FormatError(f"{path}: has no points; expected lines such as 'v 1.0 2.0 3.0'")
@@ -36,7 +36,7 @@ def read(path: Path) -> Cloud:
     return cloud_of(points, _owned(normals, len(points), np.vstack(corners), path))
 
 
-def _starting(lines: np.ndarray, keyword: str) -> np.ndarray:
+def starting(lines: np.ndarray, keyword: str) -> np.ndarray:
     return np.isin(lines.astype(f"U{len(keyword) + 1}"), [keyword, f"{keyword} ", f"{keyword}\t"])
 
 
@@ -69,14 +69,12 @@ def _owned(normals: np.ndarray, count: int, corners: np.ndarray, path: Path) -> 
 
 
 def write(surface: Surface, file: BinaryIO) -> None:
-    vertices, faces, normals = surface
-    file.write(b"# %d vertices, %d triangles\n" % (len(vertices), len(faces)))
-    digits = b" %r" if vertices.dtype == np.float64 else b" %.9g"  # enough to read back the same number
-    for part in rows.slices(len(vertices)):
-        file.write(rows.filled(b"v" + digits * 3 + b"\n", vertices[part]))
-    if normals is not None:
-        for part in rows.slices(len(normals)):
-            file.write(rows.filled(b"vn %.6f %.6f %.6f\n", normals[part]))
-    corner, times = (b" %d", 1) if normals is None else (b" %d//%d", 2)
-    for part in rows.slices(len(faces)):
-        file.write(rows.filled(b"f" + corner * 3 + b"\n", np.repeat(faces[part] + 1, times, axis=1)))
+    file.write(b"# %d vertices, %d triangles\n" % (surface.vertices, surface.triangles))
+    digits = b" %r" if surface.dtype == np.float64 else b" %.9g"  # enough to read back the same number
+    for vertices, _ in surface.points():
+        file.write(rows.filled(b"v" + digits * 3 + b"\n", vertices))
+    for _, normals in surface.points() if surface.has_normals else ():
+        file.write(rows.filled(b"vn %.6f %.6f %.6f\n", normals))
+    corner, times = (b" %d//%d", 2) if surface.has_normals else (b" %d", 1)
+    for faces in surface.faces():
+        file.write(rows.filled(b"f" + corner * 3 + b"\n", np.repeat(faces + 1, times, axis=1)))

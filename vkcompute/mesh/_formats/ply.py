@@ -17,7 +17,6 @@ from vkcompute.mesh._formats.surface import Surface
 _ORDERS = {"ascii": "", "binary_little_endian": "<", "binary_big_endian": ">"}
 _NAMES = "char uchar short ushort int uint float double int8 uint8 int16 uint16 int32 uint32 float32 float64"
 _TYPES = dict(zip(_NAMES.split(), "bBhHiIfd" * 2, strict=True)) | {"int64": "q", "uint64": "Q", "float16": "e"}
-_FACE = np.dtype([("count", "u1"), ("corners", "<i4", 3)])
 
 
 class Property(NamedTuple):
@@ -40,18 +39,28 @@ class Element:
         return FormatError(f"{path}: cut short: it ends before the {self.count:,} {self.name!r} rows of its header")
 
 
-def read(path: Path) -> Cloud:
+def opened(path: Path) -> tuple[list[str], str, list[Element], memoryview]:
+    """The header's lines, the byte order (empty for text), the elements, and what follows the header."""
     data = _files.read_bytes(path).removeprefix(b"\xef\xbb\xbf")
     if data[:3].lower() != b"ply":
         raise FormatError(f"{path}: not a PLY file, which starts with 'ply'")
     if not (end := re.search(rb"[\r\n][ \t]*end_header[ \t]*(\r?\n|\r|$)", data)):
         raise FormatError(f"{path}: cut short: its header has no 'end_header'")
     header = [line.decode("latin-1") for line in data[: end.end()].splitlines()]
-    order, elements = _header(header, path)
+    return header, *_header(header, path), memoryview(data)[end.end() :]
+
+
+def vertex_of(elements: list[Element], path: Path) -> tuple[Element, list[int]]:
+    """Also the places, among its scalars, of the coordinates and of any normal."""
     vertex = next((each for each in elements if each.name.lower() == "vertex"), None)
     if vertex is None or not (wanted := columns.find([each.name for each in vertex.scalars])):
         raise FormatError(f"{path}: has no 'vertex' element with the properties x, y and z")
-    body = memoryview(data)[end.end() :]
+    return vertex, wanted
+
+
+def read(path: Path) -> Cloud:
+    header, order, elements, body = opened(path)
+    vertex, wanted = vertex_of(elements, path)
     if order:
         table = _binary(body, order, elements, vertex, wanted, path)
     else:
@@ -118,7 +127,7 @@ def _binary(
         if element.count * sum(struct.calcsize(order + (x.length or x.type)) for x in element.properties) > len(body):
             raise element.cut_short(path)
         try:
-            records, size = _even(body, order, element) or _ragged(body, order, element)
+            records, size = even(body, order, element) or _ragged(body, order, element)
         except (struct.error, ValueError):
             raise element.cut_short(path) from None
         if element is vertex:
@@ -132,7 +141,7 @@ def _length(body: memoryview, at: int, order: str, each: Property) -> int:
     return struct.unpack_from(order + each.length.upper(), body, at)[0]
 
 
-def _even(body: memoryview, order: str, element: Element) -> tuple[np.ndarray, int] | None:
+def even(body: memoryview, order: str, element: Element) -> tuple[np.ndarray, int] | None:
     """The scalars of all rows and the bytes that they take, if each list is as long as in the first row."""
     fields: dict[str, tuple[str, int]] = {}
     lengths: dict[str, int] = {}
@@ -169,21 +178,26 @@ def _ragged(body: memoryview, order: str, element: Element) -> tuple[np.ndarray,
 
 
 def write(surface: Surface, file: BinaryIO) -> None:
-    vertices, faces, normals = surface
     header = [
         "ply",
         "format binary_little_endian 1.0",
-        f"element vertex {len(vertices)}",
-        *(f"property {'double' if vertices.dtype == np.float64 else 'float'} {axis}" for axis in "xyz"),
-        *(f"property float n{axis}" for axis in "xyz" if normals is not None),
-        f"element face {len(faces)}",
+        f"element vertex {surface.vertices}",
+        *(f"property {'double' if surface.dtype == np.float64 else 'float'} {axis}" for axis in "xyz"),
+        *(f"property float n{axis}" for axis in "xyz" if surface.has_normals),
+        f"element face {surface.triangles}",
         "property list uchar int vertex_indices",
         "end_header\n",
     ]
     file.write("\n".join(header).encode())
-    arrays = [vertices] if normals is None else [vertices, normals]
-    vertex = np.dtype([("", array.dtype.newbyteorder("<"), 3) for array in arrays])
-    for part in rows.slices(len(vertices)):
-        file.write(np.rec.fromarrays([array[part] for array in arrays], vertex).tobytes())
-    for part in rows.slices(len(faces)):
-        file.write(np.rec.fromarrays([np.full(len(faces[part]), 3), faces[part]], _FACE).tobytes())
+    for vertices, normals in surface.points():
+        file.write(_records(vertices, normals) if surface.has_normals else _records(vertices))
+    for faces in surface.faces():
+        file.write(_records(np.full((len(faces), 1), 3, np.uint8), faces))
+
+
+def _records(*arrays: np.ndarray) -> memoryview:
+    """Their rows side by side. NumPy copies a row that is one item several times faster than one of three."""
+    little = (np.ascontiguousarray(array, array.dtype.newbyteorder("<")) for array in arrays)
+    return (
+        np.rec.fromarrays([array.view(f"V{array[0].nbytes}")[:, 0] for array in little]).view(np.uint8, np.ndarray).data
+    )
