@@ -100,12 +100,13 @@ class Workers:
 
     def _result(self, sent: _Sent) -> tuple[int, Any]:
         with self._failures():
-            while not sent.future.done():
+            while True:
                 try:
-                    self._distributed.wait(sent.future, timeout=_LOOK)
+                    sent.future.exception(timeout=_LOOK)  # which waits, and fetches nothing
+                    name, value, remarks = sent.future.result(timeout=_TO_COME_BACK)
+                    break
                 except TimeoutError:
                     self._present()
-            name, value, remarks = sent.future.result()
         self._done[name] += sent.amount
         for remark in remarks:
             if str(remark) not in self._warned:

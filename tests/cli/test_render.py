@@ -177,7 +177,7 @@ def test_a_bare_model_warns_of_a_lost_texture_and_never_overwrites_its_own_files
         ("a.png --frames 2 --time 0", "give one of them"),
         ("a.jpg --frames 2", "such as a-%04d.jpg"),
         ("a.png --fps 10", "--fps applies to an animation"),
-        ("a.png --frames 100000 --width 16000", "of memory"),
+        ("a.png --frames 100000 --width 16000", "in memory would take"),
         ("a.png --device metal", "no API is called 'metal'"),
     ],
 )

@@ -2,6 +2,8 @@
 
 import functools
 import itertools
+import math
+import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any
@@ -12,13 +14,17 @@ from typer.core import TyperCommand
 
 from vkcompute import image
 from vkcompute._arguments import option
-from vkcompute.cli._shared import OneDevice, progress
+from vkcompute.cli._crew import Scheduler, SharingDevices, hired
+from vkcompute.cli._shared import Json, check_distinct, check_outputs, peak_resident, progress, write_json
 from vkcompute.errors import ArgumentError
 from vkcompute.image import _taps, _taps_file
-from vkcompute.image._alpha import Filter, apply
-from vkcompute.image._formats import fitted, read, write, writer_of
+from vkcompute.image._alpha import Filter
+from vkcompute.image._formats import fitted, read, write_strips, writer_of
 from vkcompute.image._launch import MODES
-from vkcompute.runtime import registry
+from vkcompute.image._strips import Chain, reach_of
+
+_SAMPLES_A_DEVICE, _SAMPLES_A_WORKER = 1 << 25, 1 << 23  # in a strip
+_STRIPS_A_WORKER = 4
 
 
 class OrderedCommand(TyperCommand):
@@ -50,7 +56,9 @@ def command(
         str,
         typer.Option("--mode", metavar="MODE", help="Past the edges: reflect, mirror, nearest, wrap or constant (0)."),
     ] = "reflect",
-    device: OneDevice = None,
+    device: SharingDevices = None,
+    scheduler: Scheduler = None,
+    json: Json = None,
 ) -> None:
     """Filter an image. Filters are applied in the order given.
 
@@ -60,6 +68,7 @@ def command(
     Examples:
       vkcompute filter photo.jpg soft.jpg --gaussian 3
       vkcompute filter scan.png clean.png --box 3 --sharpen --amount 0.5
+      vkcompute filter mosaic.tif soft.tif --gaussian 8 --device all
     """
     order, amounts = context.meta["order"], amount or [1.0]
     if amount and not sharpen:
@@ -73,16 +82,25 @@ def command(
     filters = list(_filters(order, {name: itertools.cycle(each or []) for name, each in values.items()}, normalize))
     if not filters:
         raise ArgumentError("give at least one filter: --box N, --gaussian S, --highpass, --sharpen or --taps FILE")
-    writer_of(target)
-    with progress() as step:
-        step(f"reading {source.name}", 0, len(filters) + 2)
-        picture = fitted(read(source), target)
-        chosen = registry.device(device)
-        for number, each in enumerate(filters, 1):
-            step(f"filtering on {chosen.id}", number, len(filters) + 2)
-            picture = apply(each, picture, mode=mode, device=chosen)
-        step(f"writing {target.name}", len(filters) + 1, len(filters) + 2)
-        write(picture, target)
+    by_rows = writer_of(target).write_strips is not None
+    check_outputs(json)
+    for each in (source, target, *(taps or ())):
+        check_distinct(each, json)
+
+    start = time.perf_counter()
+    with hired(device, scheduler) as crew, progress() as step:
+        step(f"reading {source.name}", 0, 1)
+        picture = fitted(read(source, by_rows), target)
+        chain, shape = Chain(filters, mode, picture.colours, crew.device), picture.pixels.shape
+        even = math.prod(shape) // (_STRIPS_A_WORKER * len(crew))
+        strips = chain.plan(shape, min(even, _SAMPLES_A_WORKER) if scheduler else _SAMPLES_A_DEVICE * len(crew))
+        tasks = ((strip.shape[0], (strip, reach_of(strip, picture.pixels))) for strip in strips)
+        made = crew.map(chain, tasks, lambda done: step(f"filtering on {crew.name}", done, shape[0]))
+        write_strips(picture, made, target)
+    report = {"format": 1, "input": str(source), "output": str(target), **crew.fields}
+    report |= {"shape": shape, "dtype": picture.pixels.dtype.name, "total_ms": 1000 * (time.perf_counter() - start)}
+    write_json(json, report | {"peak_host_bytes": peak_resident()})
+    crew.print_shares()
 
 
 def _filters(order: list[str], given: dict[str, Any], normalize: bool) -> Iterator[Filter]:
@@ -90,12 +108,14 @@ def _filters(order: list[str], given: dict[str, Any], normalize: bool) -> Iterat
     for name in order:
         if name == "box":
             _taps.mean(size := next(given[name]), "--box")
-            yield Filter(functools.partial(image.box, size=size), 1)
+            yield Filter(functools.partial(image.box, size=size), 1, size // 2)
         elif name == "gaussian":
             sigma, widest = next(given[name]), _taps.LONGEST // 8
             if not 0 <= sigma <= widest:
                 raise ArgumentError(f"--gaussian: expected 0 to {widest}, got {sigma}")
-            yield Filter(functools.partial(image.gaussian, sigma=sigma), 1)
+            yield Filter(
+                functools.partial(image.gaussian, sigma=sigma), 1, len(_taps.bell(sigma, 4, "--gaussian")) // 2
+            )
         elif name == "highpass":
             yield Filter.of(_taps.HIGHPASS)
         elif name == "sharpen":

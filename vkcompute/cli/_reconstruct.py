@@ -39,6 +39,8 @@ def command(
     from vkcompute.mesh._formats.surface import Surface
     from vkcompute.mesh._reconstruct import check_resolution
 
+    dropped = 0
+
     def compute(cloud: mesh.Cloud, step: Progress) -> Surface:
         nonlocal dropped
         where: dict[str, Any] = {"progress": step, "device": chosen}
@@ -53,7 +55,7 @@ def command(
     option(method, ("poisson", "density", "distance"), "--method")
     if level is not None:
         real_numbers(level, (), "--level")
-    job, chosen, dropped = Job(source, target, json, preview), Team(device)[0], 0
+    job, chosen = Job(source, target, json, preview), Team(device)[0]
     check_resolution(resolution, method, chosen)
     cloud, made = job.run(Crew(chosen), mesh.read_points, compute)
     oriented = cloud.normals is not None and not ignore_normals

@@ -1,27 +1,23 @@
 """`vkcompute render`, and what `view` shares with it."""
 
 import collections
-import contextlib
-import functools
 import os
 import sys
-import time
 import warnings
-from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
-import numpy as np
 import typer
 
-from vkcompute import _text
-from vkcompute._arguments import real_numbers, whole_number
-from vkcompute.cli._shared import Json, OneDevice, progress, write_json
+from vkcompute import _files
+from vkcompute._arguments import check_memory, real_numbers, whole_number
+from vkcompute.cli._crew import Scheduler, SharingDevices, hired
+from vkcompute.cli._shared import Json, progress, write_json
+from vkcompute.cli._tracing import Film, timing, trace
 from vkcompute.errors import ArgumentError
-from vkcompute.runtime import registry
 
 if TYPE_CHECKING:
-    from vkcompute.render import Renderer, Scene
+    from vkcompute.render import Scene
     from vkcompute.render._viewer.outputs import Output
 
 Source = Annotated[Path, typer.Argument(metavar="SCENE", help="A .cfg scene, or a model: FBX, OBJ, glTF, PLY or STL.")]
@@ -31,10 +27,7 @@ Depth = Annotated[int | None, typer.Option(metavar="N", help="Bounces of a ray. 
 
 SAMPLES = 8
 _MOST_FRAMES, _TURN_SECONDS = 100_000, 4.0
-_REDRAW = 0.1  # seconds between drawings of the bar
 _PICTURE_BYTES, _LAYERS_BYTES, _FRAME_BYTES = 12, 64, 8  # on the host for each pixel, with the writers' copies
-
-_watchers: list[set[str]] = []  # each collects the files that are opened
 
 
 def command(
@@ -56,7 +49,8 @@ def command(
     depth_image: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write each pixel's depth.")] = None,
     normal_image: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write each pixel's normal.")] = None,
     id_image: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write each pixel's object.")] = None,
-    device: OneDevice = None,
+    device: SharingDevices = None,
+    scheduler: Scheduler = None,
     json: Json = None,
 ) -> None:
     """Ray-trace a picture or an animation of a scene.
@@ -69,6 +63,7 @@ def command(
       vkcompute render room.cfg room.png --width 1920 --samples 16
       vkcompute render model.fbx turntable.webp --width 640 --frames 100
       vkcompute render room.cfg room.png --depth-image depth.npy --id-image objects.png
+      vkcompute render film.cfg film-%04d.png --frames 2000 --scheduler tcp://head:8786
     """
     from vkcompute.render._viewer.outputs import Output, rehearse
 
@@ -90,20 +85,21 @@ def command(
     _check_apart(written, {os.path.realpath(source)})
 
     seconds = dict.fromkeys(("read", "compute", "write"), 0.0)
-    with _timing(seconds, "read"), _watching() as inputs:
-        renderer, notes = opened(source, depth, device)
-    _check_apart(written, inputs)
-    scene, is_turntable = renderer.scene, bool(frames) and not renderer.scene.duration
-    times = [scene.duration * number / frames for number in range(frames)] if frames else [start]
-    rate = _rate(scene, frames, fps, animations) if frames else None
-    _trace(renderer, size, samples, times, is_turntable, outputs, seconds)
-    with progress() as step, _timing(seconds, "write"):
+    with hired(device, scheduler) as crew:
+        with timing(seconds, "read"), _files.noting_reads() as inputs:  # a scene's textures and includes too
+            scene, notes = loaded(source, depth)
+        _check_apart(written, inputs)
+        is_turntable = bool(frames) and not scene.duration
+        times = [scene.duration * number / frames for number in range(frames)] if frames else [start]
+        rate = _rate(scene, frames, fps, animations) if frames else None
+        trace(Film(scene, size, samples, times, is_turntable), crew, outputs, seconds)
+    with progress() as step, timing(seconds, "write"):
         for done, output in enumerate(animations):
             step(f"writing {output.path.name}", done, len(animations))
             output.finish(rate or 0)
 
     triangles, total = sum(len(part.model.faces) for part in scene.objects), sum(seconds.values())
-    report = {"format": 1, "input": str(source), "output": str(target), "device": renderer.device.id}
+    report = {"format": 1, "input": str(source), "output": str(target), **crew.fields}
     report |= {"width": size[0], "height": size[1], "samples": samples, "depth": scene.depth}
     report |= {"frames": len(times), "times": times, "fps": rate, "turntable": is_turntable}
     report |= {"objects": [part.name for part in scene.objects], "triangles": triangles, "warnings": notes}
@@ -112,7 +108,8 @@ def command(
     print(f"{source}: {_count(len(scene.objects), 'object')}, {_count(triangles, 'triangle')}")
     print(f"{target}: {size[0]}×{size[1]}, {_count(samples, 'sample')} a pixel{loop}")
     stages = ", ".join(f"{stage} {spent:.2f} s" for stage, spent in seconds.items())
-    print(f"time: {total:.2f} s on {renderer.device.id} ({stages})")
+    print(f"time: {total:.2f} s on {crew.name} ({stages})")
+    crew.print_shares()
 
 
 def checked_size(width: int | None, height: int | None, samples: int, depth: int | None) -> tuple[int, int]:
@@ -129,11 +126,10 @@ def checked_size(width: int | None, height: int | None, samples: int, depth: int
     return whole_number(width, 1, LARGEST_SIDE, "--width"), height or round(width * 9 / 16)
 
 
-def opened(source: Path, depth: int | None, device: str | None) -> tuple["Renderer", list[str]]:
-    """A renderer of the file's scene, and the warnings about the file, which have been printed."""
-    from vkcompute.render import Renderer, Scene
+def loaded(source: Path, depth: int | None) -> tuple["Scene", list[str]]:
+    """The file's scene, and the warnings about the file, which have been printed."""
+    from vkcompute.render import Scene
 
-    chosen = registry.device(device)
     with progress() as step, warnings.catch_warnings(record=True, action="always", category=UserWarning) as caught:
         step(f"reading {source.name}", 0, 1)
         scene = Scene.load(source)
@@ -142,46 +138,7 @@ def opened(source: Path, depth: int | None, device: str | None) -> tuple["Render
         print(f"vkcompute: warning: {note}", file=sys.stderr)
     if depth is not None:
         scene.depth = depth
-    return Renderer(scene, device=chosen), notes
-
-
-def _trace(
-    renderer: "Renderer",
-    size: tuple[int, int],
-    samples: int,
-    times: list[float],
-    is_turntable: bool,
-    outputs: dict[str, "Output"],
-    seconds: dict[str, float],
-) -> None:
-    from vkcompute.render._viewer.orbit import Orbit
-    from vkcompute.render._viewer.pictures import viewable
-
-    orbit, image, drawn = Orbit(renderer.scene), np.empty((*size[::-1], 3), np.uint8), -_REDRAW
-
-    def report(number: int, _: str, done: int, total: int) -> None:
-        nonlocal drawn
-        if time.perf_counter() >= drawn + _REDRAW:
-            what = f"frame {number + 1:,} of {len(times):,}" if len(times) > 1 else "tracing"
-            step(f"{what} on {renderer.device.id}", number * total + done, len(times) * total)
-            drawn = time.perf_counter()
-
-    with progress() as step:
-        step(f"building on {renderer.device.id}", 0, 1)
-        for number, moment in enumerate(times):
-            with _timing(seconds, "compute"):
-                if is_turntable and number:
-                    orbit.turn(-360 / len(times), 0)
-                renderer.frame(
-                    *size, time=moment, samples=samples, out=image, progress=functools.partial(report, number)
-                )
-                layers: Any = renderer.layers(*size, time=moment) if len(outputs) > 1 else None
-            with _timing(seconds, "write"):
-                for name, output in outputs.items():
-                    if name == "color":
-                        output.add(number, image)
-                    else:
-                        output.add(number, getattr(layers, name) if output.is_exact else viewable(layers, name))
+    return scene, notes
 
 
 def _rate(scene: "Scene", frames: int, fps: float | None, animations: list["Output"]) -> float:
@@ -197,15 +154,9 @@ def _rate(scene: "Scene", frames: int, fps: float | None, animations: list["Outp
 
 
 def _check_memory(size: tuple[int, int], has_layers: bool, held_frames: int) -> None:
-    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if hasattr(os, "sysconf") else 16 << 30
     needed = size[0] * size[1] * (_PICTURE_BYTES + _LAYERS_BYTES * has_layers + _FRAME_BYTES * held_frames)
-    if needed > memory:
-        raise ArgumentError(
-            f"{_count(held_frames or 1, 'frame')} of {size[0]}×{size[1]} would take {_text.size(needed)} of memory, "
-            f"and there is {_text.size(memory)}; ask for less"
-            + ", or for a file a frame, with a name such as a-%04d.png"
-            * bool(held_frames)
-        )
+    remedy = "ask for less" + ", or for a file a frame, with a name such as a-%04d.png" * bool(held_frames)
+    check_memory(needed, f"holding {_count(held_frames or 1, 'frame')} of {size[0]}×{size[1]} in memory", remedy)
 
 
 def _check_apart(written: list[Path], inputs: set[str]) -> None:
@@ -215,33 +166,6 @@ def _check_apart(written: list[Path], inputs: set[str]) -> None:
         if real in inputs or counts[real] > 1:
             cause = "is one of the scene's own files" if real in inputs else "is named twice"
             raise ArgumentError(f"{path}: {cause}, and would be overwritten; give another name")
-
-
-@contextlib.contextmanager
-def _watching() -> Iterator[set[str]]:
-    """The files that the block opens. A scene's textures and includes are inputs too, whichever reader finds them."""
-    _listen()
-    _watchers.append(set())
-    try:
-        yield _watchers[-1]
-    finally:
-        _watchers.pop()
-
-
-@functools.cache
-def _listen() -> None:
-    def note(event: str, arguments: tuple[Any, ...]) -> None:
-        if _watchers and event == "open" and not isinstance(arguments[0], int):
-            _watchers[-1].add(os.path.realpath(os.fsdecode(arguments[0])))
-
-    sys.addaudithook(note)
-
-
-@contextlib.contextmanager
-def _timing(seconds: dict[str, float], stage: str) -> Iterator[None]:
-    start = time.perf_counter()
-    yield
-    seconds[stage] += time.perf_counter() - start
 
 
 def _count(number: int, noun: str) -> str:

@@ -1,11 +1,12 @@
 """`vkcompute view`."""
 
+import signal
 from typing import Annotated
 
 import typer
 
-from vkcompute.cli._render import SAMPLES, Depth, Height, Source, Width, checked_size, opened
-from vkcompute.cli._shared import OneDevice
+from vkcompute.cli._crew import Crew, SharingDevices
+from vkcompute.cli._render import SAMPLES, Depth, Height, Source, Width, checked_size, loaded
 
 
 def command(
@@ -14,7 +15,7 @@ def command(
     height: Height = None,
     samples: Annotated[int, typer.Option(metavar="N", help="Rays a pixel once nothing moves.")] = SAMPLES,
     depth: Depth = None,
-    device: OneDevice = None,
+    device: SharingDevices = None,
 ) -> None:
     """Show a scene in a window, ray-traced as it moves.
 
@@ -27,9 +28,12 @@ def command(
       vkcompute view model.glb --width 800 --height 800
     """
     size = checked_size(width, height, samples, depth)
+    from vkcompute.render import Renderer
     from vkcompute.render._viewer.screen import display
     from vkcompute.render._viewer.window import Viewer
 
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)  # SDL then takes it for closing the window
     with display(source):
-        renderer, _ = opened(source, depth, device)
-        Viewer(renderer, source, size, samples).run()
+        crew = Crew(device)
+        Viewer(Renderer(loaded(source, depth)[0], device=crew.device), source, size, samples).run()
+    crew.print_shares()

@@ -1,6 +1,6 @@
 """Estimates made a block at a time, in the order of their file."""
 
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -10,7 +10,8 @@ from vkcompute.geo._job import Doubts, Job
 from vkcompute.geo._types import Grid
 
 
-class Blocks(NamedTuple):
+@dataclass(frozen=True)
+class Blocks:
     """What all blocks share. It can be sent to a worker."""
 
     job: Job

@@ -15,12 +15,13 @@ class Filter(NamedTuple):
     run: Callable[..., np.ndarray]
     # The sum of the taps. None for a filter that finds edges: it would make everything transparent, so alpha is kept.
     gain: float | None
+    halo: int = 0  # the rows that it reads to each side
 
     @staticmethod
     def of(taps: np.ndarray) -> "Filter":
         total = float(taps.sum())
         spreads = abs(total - 1) < 0.05 or taps.min() >= 0 < total
-        return Filter(functools.partial(correlate, taps=taps), total if spreads else None)
+        return Filter(functools.partial(correlate, taps=taps), total if spreads else None, len(taps) // 2)
 
 
 def apply(filter_: Filter, picture: Picture, **options: Any) -> Picture:

@@ -39,8 +39,8 @@ class Piece:
     def read(self, data: np.ndarray | Array, device: Device) -> Array:
         """The reach of an array, from the host or the device, as an array on the device."""
         forget_pages(data)
-        runs = [list(_runs(reach, size)) for reach, size in zip(self.reach, self.whole, strict=True)]
-        parts = [tuple(zip(*combination, strict=True)) for combination in itertools.product(*runs)]
+        axes = [list(runs(reach, size)) for reach, size in zip(self.reach, self.whole, strict=True)]
+        parts = [tuple(zip(*combination, strict=True)) for combination in itertools.product(*axes)]
         shape = (*map(len, self.reach), *data.shape[len(self.whole) :])
         if len(parts) == 1 and (isinstance(data, np.ndarray) or shape[1:] == data.shape[1:]):
             return device.array(data[parts[0][0]])
@@ -120,7 +120,7 @@ def forget_pages(data: object) -> None:
         data = data.base
 
 
-def _runs(reach: range, size: int) -> Iterator[tuple[slice, slice]]:
+def runs(reach: range, size: int) -> Iterator[tuple[slice, slice]]:
     """The unbroken runs of a reach: where each is in the whole, and where in the piece."""
     at = reach.start
     while at < reach.stop:

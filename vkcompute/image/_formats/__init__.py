@@ -3,8 +3,9 @@
 import contextlib
 import dataclasses
 import functools
+import math
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,11 +13,14 @@ import numpy as np
 from PIL import UnidentifiedImageError
 
 from vkcompute import _files, _text
+from vkcompute._arguments import check_memory
+from vkcompute._overlap import behind
 from vkcompute.errors import ArgumentError, Error, FormatError
 from vkcompute.image._formats import pillow, png, tiff
 from vkcompute.image._formats.picture import Picture, opaque
 
 _ALL = ("uint8", "uint16", "float32")
+_GATHERED_COPIES, _REMEDY = 3, "write .tif or .npy, which go strip by strip"
 
 
 class Writer(NamedTuple):
@@ -26,15 +30,24 @@ class Writer(NamedTuple):
     cmyk: bool = False
     colour: bool = True
     longest: int = 2**31 - 1  # side, in pixels
+    write_strips: Callable[[Picture, Iterable[np.ndarray], Path], None] | None = None
 
 
 def _write_array(picture: Picture, path: Path) -> None:
-    with path.open("wb") as file:
-        np.save(file, picture.pixels[..., 0] if picture.pixels.shape[2] == 1 else picture.pixels)
+    _write_array_strips(picture, [picture.pixels], path)
+
+
+def _write_array_strips(picture: Picture, strips: Iterable[np.ndarray], path: Path) -> None:
+    shape, dtype = picture.pixels.shape, picture.pixels.dtype.newbyteorder("=")
+    header = {"descr": dtype.str, "fortran_order": False, "shape": shape[:2] if shape[2] == 1 else shape}
+    with path.open("wb") as file, behind(lambda strip: file.write(np.ascontiguousarray(strip).data)) as put:
+        np.lib.format.write_array_header_1_0(file, header)
+        for strip in strips:
+            put(strip)
 
 
 _JPEG = Writer(functools.partial(pillow.write, "JPEG", quality=95, subsampling=0), cmyk=True, longest=65500)
-_TIFF = Writer(tiff.write, _ALL, alpha=True, cmyk=True)
+_TIFF = Writer(tiff.write, _ALL, alpha=True, cmyk=True, write_strips=tiff.write_strips)
 _PPM = Writer(functools.partial(pillow.write, "PPM"))
 _WRITERS = {
     ".png": Writer(png.write, ("uint8", "uint16"), alpha=True),
@@ -46,7 +59,7 @@ _WRITERS = {
     ".bmp": Writer(functools.partial(pillow.write, "BMP")),
     ".ppm": _PPM,
     ".pgm": _PPM._replace(colour=False),
-    ".npy": Writer(_write_array, _ALL, alpha=True, cmyk=True),
+    ".npy": Writer(_write_array, _ALL, alpha=True, cmyk=True, write_strips=_write_array_strips),
 }
 
 
@@ -65,15 +78,19 @@ def _decoding(name: object) -> Iterator[None]:
         raise FormatError(f"{name}: damaged or cut short: {error}") from None
 
 
-def read(path: Path) -> Picture:
-    """An image is known by its content, whatever its name."""
+def read(path: Path, by_rows: bool = False) -> Picture:
+    """An image is known by its content, whatever its name. With `by_rows`, its pixels may stay in the file, and be
+    good only for taking runs of rows."""
     if path.suffix.lower() == ".npy":
-        picture = _from_array(_files.read_array(path), path)
+        picture = _from_array(_files.read_array(path, mapped=True), path)
+        if not by_rows:
+            check_memory(_GATHERED_COPIES * picture.pixels.nbytes, f"{path}: its pixels", _REMEDY)
+            picture = dataclasses.replace(picture, pixels=np.array(picture.pixels, picture.pixels.dtype.name))
     else:
         with _files.reading(path) as file, _decoding(path):
             is_tiff = file.read(4) in tiff.MAGIC
             file.seek(0)
-            picture = (tiff if is_tiff else pillow).read(file)
+            picture = tiff.read(file, by_rows) if is_tiff else pillow.read(file)
     if picture.pixels.shape[2] > 4 or not picture.pixels.size:
         raise FormatError(f"{path}: expected some pixels of 1 to 4 channels, got shape {picture.pixels.shape}")
     return picture
@@ -132,3 +149,17 @@ def fitted(picture: Picture, path: Path) -> Picture:
 def write(picture: Picture, path: Path) -> None:
     with _files.replacing(path) as scratch:
         writer_of(path).write(picture, scratch)
+
+
+def write_strips(picture: Picture, strips: Iterable[np.ndarray], path: Path) -> None:
+    """`strips` are all the rows, in the place of the picture's own. They are gathered only if the format needs that."""
+    writer, pixels = writer_of(path), picture.pixels
+    nbytes = math.prod(pixels.shape) * pixels.dtype.itemsize
+    if path.suffix.lower() == ".npy":
+        _files.check_room(path, nbytes)
+    if writer.write_strips:
+        with _files.replacing(path) as scratch:
+            writer.write_strips(picture, strips, scratch)
+        return
+    check_memory(_GATHERED_COPIES * nbytes, f"{path}: its pixels", _REMEDY)
+    write(dataclasses.replace(picture, pixels=np.concatenate(list(strips))), path)

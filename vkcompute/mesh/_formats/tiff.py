@@ -67,7 +67,9 @@ def read(path: Path, mapped: bool) -> Stored:
         if not (is_mapped := mapped and len(stacks) == 1 and first.dataoffset is not None):
             check_fits(len(stacks) * first.nbytes, path)
         if is_mapped:
-            values = np.memmap(path, first.dtype.newbyteorder(tiff.byteorder), "r", first.dataoffset, first.shape)
+            values: np.ndarray = np.memmap(
+                path, first.dtype.newbyteorder(tiff.byteorder), "r", first.dataoffset, first.shape
+            )
         elif page.compression in tifffile.TIFF.DECOMPRESSORS:
             values = np.stack([each.asarray() for each in stacks]) if len(stacks) > 1 else first.asarray()
         elif page.photometric == tifffile.PHOTOMETRIC.MINISBLACK and page.bitspersample <= 32:

@@ -1,0 +1,106 @@
+"""For `render`: tracing its frames, here or on a cluster's workers, and handing them to their files."""
+
+import contextlib
+import copy
+import functools
+import time
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from vkcompute._arguments import Progress
+from vkcompute.cli._crew import Crew
+from vkcompute.cli._shared import progress
+from vkcompute.runtime import pieces
+from vkcompute.runtime.registry import DeviceLike
+
+if TYPE_CHECKING:
+    from vkcompute.render import Renderer, Scene
+    from vkcompute.render._viewer.orbit import Orbit
+    from vkcompute.render._viewer.outputs import Output
+
+_REDRAW = 0.1  # seconds between drawings of the bar
+_BANDS_A_WORKER, _FEWEST_ROWS = 8, 8
+
+
+class Film(NamedTuple):
+    scene: "Scene"
+    size: tuple[int, int]
+    samples: int
+    times: list[float]
+    is_turntable: bool
+
+
+def trace(film: Film, crew: Crew, outputs: dict[str, "Output"], seconds: dict[str, float]) -> None:
+    """Workers take whole frames, or bands of them where there are few."""
+    from vkcompute.render._viewer.pictures import viewable
+
+    height, count, drawn = film.size[1], len(film.times), -_REDRAW
+
+    def report(done: int) -> None:
+        nonlocal drawn
+        if time.perf_counter() >= drawn + _REDRAW:
+            what = f"frame {min(done // height + 1, count):,} of {count:,}" if count > 1 else "tracing"
+            step(f"{what} on {crew.name}", done, count * height)
+            drawn = time.perf_counter()
+
+    most = max(count * height // (_BANDS_A_WORKER * len(crew)), _FEWEST_ROWS) if crew.scheduler else height
+    bands: list[range | None] = [piece.core[0] for piece in pieces.plan([height], [0], most, most)]
+    parts = bands + [None] * (len(outputs) > 1)
+    tasks = ((len(rows or ()), (number, rows)) for number in range(count) for rows in parts)
+    made = crew.map(_Tracer(film, crew.device), tasks, report)
+    with progress() as step:
+        step(f"building on {crew.name}", 0, 1)
+        for number in range(count):
+            with timing(seconds, "compute"):
+                image = np.concatenate([next(made) for _ in bands])
+                layers: Any = next(made) if len(outputs) > 1 else None
+            with timing(seconds, "write"):
+                for name, output in outputs.items():
+                    if name == "color":
+                        output.add(number, image)
+                    else:
+                        output.add(number, getattr(layers, name) if output.is_exact else viewable(layers, name))
+
+
+@contextlib.contextmanager
+def timing(seconds: dict[str, float], stage: str) -> Iterator[None]:
+    start = time.perf_counter()
+    yield
+    seconds[stage] += time.perf_counter() - start
+
+
+class _Tracer:
+    """The scene is put on a device once in each process that this is sent to."""
+
+    def __init__(self, film: Film, device: DeviceLike) -> None:
+        self._film, self._device, self._number = film, device, 0
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Tracer, (self._film, self._device)
+
+    @functools.cached_property
+    def _stage(self) -> tuple["Renderer", "Orbit"]:
+        from vkcompute.render import Renderer
+        from vkcompute.render._viewer.orbit import Orbit
+
+        scene = copy.copy(self._film.scene)  # whose camera moves
+        return Renderer(scene, device=self._device), Orbit(scene)
+
+    def __call__(self, number: int, rows: range | None, progress: Progress | None = None) -> Any:
+        """Some rows of a frame, or else its layers."""
+        from vkcompute.render._canvas import sample_offsets
+
+        (renderer, orbit), (scene, (width, height), samples, times, is_turntable) = self._stage, self._film
+        if is_turntable and number != self._number:
+            orbit.turn(-360 / len(times) * (number - self._number), 0)
+        self._number = number
+        if rows is None:
+            return renderer.layers(width, height, time=times[number])
+        if len(rows) == height:
+            return renderer.frame(width, height, time=times[number], samples=samples, progress=progress)
+        band = np.empty((len(rows), width, 3), np.uint8)
+        painter = renderer._prepared(renderer.device, times[number], height, scene.depth)
+        painter.paint((height, width), sample_offsets(samples), None, rows, band)
+        return band
