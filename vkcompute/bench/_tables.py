@@ -6,8 +6,10 @@ from statistics import geometric_mean
 from rich.table import Table
 
 from vkcompute import _text
-from vkcompute.bench._results import REFERENCE, Result, Run
+from vkcompute.bench._results import REFERENCE, Result, Run, Trial
 from vkcompute.runtime.device import Device
+
+SCALING_NOTE = "The base is a tenth of the input for growth, the GPU alone for a team, and one worker for two."
 
 
 def report(run: Run, with_peers: bool) -> Iterator[Table | str]:
@@ -20,9 +22,9 @@ def report(run: Run, with_peers: bool) -> Iterator[Table | str]:
             yield from _peers(results)
         yield ""
     if references := [result for result in run.results if result.device == REFERENCE]:
-        table = _table("case", "shape", ">ms", ">spread")
+        table = new_table("case", "shape", ">ms", ">spread")
         for result in references:
-            table.add_row(result.case, _shape(result), _ms(result.total_ms), _percent(result.spread))
+            table.add_row(result.case, _shape(result), milliseconds(result.total_ms), percent(result.spread))
         yield from ("The float64 references, in NumPy:", table)
     yield from _apis(run)
     if run.devices:
@@ -33,17 +35,30 @@ def report(run: Run, with_peers: bool) -> Iterator[Table | str]:
 
 
 def scaling(run: Run) -> Iterator[Table | str]:
-    table = _table("trial", "device", "check", ">base ms", ">ms", ">ratio", ">host memory", "work")
-    for trial in run.scaling:
+    table = new_table("trial", "device", "check", ">base ms", ">ms", ">ratio", ">host memory", "work")
+    for row in scaling_rows(run.scaling):
+        table.add_row(*row)
+    yield from (table, SCALING_NOTE)
+
+
+def scaling_rows(trials: list[Trial]) -> Iterator[tuple[str, ...]]:
+    for trial in trials:
         ratio = f"{trial.ms / trial.base_ms:.2f}" if trial.ms and trial.base_ms else ""
         verdict = {True: "ok", False: "FAILED", None: "not run"}[trial.ok]
         memory = _text.size(trial.host_bytes) if trial.host_bytes else ""
-        table.add_row(trial.name, trial.device, verdict, _ms(trial.base_ms), _ms(trial.ms), ratio, memory, trial.detail)
-    yield table
-    yield "The base is a tenth of the input for growth, the GPU alone for a team, and one worker for two."
+        yield (
+            trial.name,
+            trial.device,
+            verdict,
+            milliseconds(trial.base_ms),
+            milliseconds(trial.ms),
+            ratio,
+            memory,
+            trial.detail,
+        )
 
 
-def _table(*headings: str) -> Table:
+def new_table(*headings: str) -> Table:
     """A heading that starts with > is of a column of numbers."""
     table = Table(box=None, pad_edge=False)
     for heading in headings:
@@ -51,11 +66,11 @@ def _table(*headings: str) -> Table:
     return table
 
 
-def _ms(ms: float | None) -> str:
+def milliseconds(ms: float | None) -> str:
     return "" if ms is None else f"{ms:.0f}" if ms >= 99.95 else f"{ms:#.3g}" if ms >= 0.001 else f"{ms:.5f}"
 
 
-def _percent(share: float | None) -> str:
+def percent(share: float | None) -> str:
     return "" if share is None else f"{share:.0%}"
 
 
@@ -73,7 +88,7 @@ def _heading(run: Run, device: Device) -> str:
 
 
 def _stages(results: list[Result]) -> Table:
-    table = _table(
+    table = new_table(
         "case", "shape", "check", ">allocate", ">upload", ">kernel ", ">download", ">total ", ">spread", ">of ceiling"
     )
     for result in results:
@@ -82,22 +97,24 @@ def _stages(results: list[Result]) -> Table:
             result.case,
             _shape(result),
             "ok" if result.ok else "FAILED",
-            _ms(result.allocate_ms),
-            _ms(result.upload_ms),
-            _ms(result.device_ms) + marks[0],
-            _ms(result.download_ms),
-            _ms(result.total_ms) + marks[1],
-            _percent(result.spread),
-            f"{_percent(result.ceiling_share)} {result.ceiling:>4}" if result.ceiling else "",
+            milliseconds(result.allocate_ms),
+            milliseconds(result.upload_ms),
+            milliseconds(result.device_ms) + marks[0],
+            milliseconds(result.download_ms),
+            milliseconds(result.total_ms) + marks[1],
+            percent(result.spread),
+            f"{percent(result.ceiling_share)} {result.ceiling:>4}" if result.ceiling else "",
         )
     return table
 
 
 def _peers(results: list[Result]) -> Iterator[Table | str]:
-    table = _table("case", ">ms", "fastest peer", ">peer ms", ">speed-up")
+    table = new_table("case", ">ms", "fastest peer", ">peer ms", ">speed-up")
     for result in results:
         if (best := result.best_peer) and best.ms and result.ms:
-            table.add_row(result.case, _ms(result.ms), best.name, _ms(best.ms), f"{best.ms / result.ms:.2f}×")
+            table.add_row(
+                result.case, milliseconds(result.ms), best.name, milliseconds(best.ms), f"{best.ms / result.ms:.2f}×"
+            )
     yield ""
     yield table if table.rows else "No peer is installed for this device and these cases; docs/benchmark.md lists them."
     for result in results:
@@ -114,7 +131,7 @@ def _apis(run: Run) -> Iterator[Table | str]:
                 times.setdefault(result.case, []).append(result.ms)
         ratios = {case: [ms / min(row) for ms in row] for case, row in times.items() if len(row) == len(ids) > 1}
         if ratios:
-            table = _table("case", *(f">{id_}" for id_ in ids))
+            table = new_table("case", *(f">{id_}" for id_ in ids))
             means = [geometric_mean(column) for column in zip(*ratios.values(), strict=True)]
             for case, row in (*ratios.items(), ("geometric mean", means)):
                 table.add_row(case, *(f"{ratio:.2f}" for ratio in row))

@@ -1,0 +1,107 @@
+"""The page and the comparison, made from stored reports."""
+
+import json
+import re
+from html.parser import HTMLParser
+
+import pytest
+from support import ROOT
+
+HOSTILE = '<script>alert("x")</script> & [red]$a$ \x1b[2J\ud800'
+
+
+def result(case, ms, **more):
+    return {"case": case, "device": "vulkan:0", "ok": True, "shape": [9], "clock": "device", "device_ms": ms} | more
+
+
+@pytest.fixture
+def stored(tmp_path):
+    def write(name, results, **more):
+        (tmp_path / name).write_text(json.dumps({"format": 1, "results": results} | more), "utf-8-sig")
+        return tmp_path / name
+
+    return write
+
+
+class Parsed(HTMLParser):
+    def __init__(self, path):
+        super().__init__()
+        self.tags, self.text = [], ""
+        self.feed(path.read_text("utf-8"))
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.append((tag, dict(attributes)))
+
+    def handle_data(self, data):
+        self.text += data + "|"
+
+
+def test_the_page_of_the_committed_results_is_whole_and_needs_nothing(command, tmp_path):
+    assert command("bench", "--from", ROOT / "bench/h100.json", "--html", tmp_path / "a.html")[0] == 0
+    page, results = Parsed(tmp_path / "a.html"), json.loads((ROOT / "bench/h100.json").read_text())["results"]
+    for heading in ("Machine", "Agreement", "Time by API", "Time by size", "Transfers", "Peers", "Published workloads"):
+        assert page.text.count(f"|{heading}|") == 2
+    assert page.text.count("✓") == len(results)
+    assert f"{results[0]['device_ms']:#.3g}" in page.text
+    links = [value for _, found in page.tags for name, value in found.items() if name.endswith(("src", "href"))]
+    assert all(link.startswith("#") for link in links)
+
+
+def test_a_run_writes_its_page(command, tmp_path, one_device):
+    command("bench", "--quick", "--only", "engine/copy", "--device", one_device.id, "--html", tmp_path / "a.html")
+    assert {one_device.name, "engine/copy"} <= set(Parsed(tmp_path / "a.html").text.split("|"))
+
+
+def test_names_stay_text(command, stored, tmp_path):
+    named = {"device": HOSTILE, "peers": [{"name": HOSTILE, "ms": 1}], "ceiling": HOSTILE, "ceiling_share": 0.5}
+    results = [result(f"image/box-{size}", size, **named) for size in (7, 15)]
+    results.append(result(HOSTILE, None, ok=False, detail=HOSTILE))
+    machine = {"system": HOSTILE, "libraries": {HOSTILE: HOSTILE}, "devices": [{"id": HOSTILE, "name": HOSTILE}]}
+    path = stored("[bold]<a>.json", results, machine=machine, date=HOSTILE, later_field=1)
+    assert command("bench", "--from", path, "--html", tmp_path / "a.html")[0] == 0
+    page, output = Parsed(tmp_path / "a.html"), command("bench", "--compare", path, path)[1]
+    assert "script" not in {tag for tag, _ in page.tags}
+    assert HOSTILE[:37] in page.text and HOSTILE[:37] in output and path.name in output
+    assert "\x1b" not in page.text + output
+
+
+def test_changes_beyond_the_spread_are_flagged(command, stored, tmp_path):
+    first = stored("a.json", [result(name, 10, spread=0.05) for name in "abcdef"])
+    later = [result("a", 10.9, spread=0.05), result("b", 11.1, spread=0.05), result("c", 9), result("d", 1, shape=[3])]
+    second = stored(
+        "b.json", [each | {"device": "cuda:0"} for each in (*later, result("e", None, ok=False), result("g", 1))]
+    )
+    status, output, _ = command("bench", "--compare", first, second, "--json", tmp_path / "c.json")
+    verdicts = [each["verdict"] for each in json.loads((tmp_path / "c.json").read_text())["changes"]]
+    assert (status, verdicts) == (
+        0,
+        ["same", "SLOWER", "faster", "other sizes", "FAILED in B", "only in A", "only in B"],
+    )
+    assert re.search(r"b +vulkan:0, cuda:0 +10.0 +11.1 +1.11 +10% +SLOWER", output)
+
+
+@pytest.mark.parametrize(
+    "text, message",
+    [
+        ("{", "Expecting property name"),
+        ("[]", "its format is None"),
+        ('{"format": 2, "results": []}', "its format is 2, and this release reads 1"),
+        ('{"format": 1, "results": [{"case": "a"}]}', "results[0] lacks"),
+        (json.dumps({"format": 1, "results": [result("a", "1")]}), "results[0]: device_ms is '1'"),
+        (json.dumps({"format": 1, "results": [result("a", float("nan"))]}), "device_ms is nan"),
+    ],
+)
+def test_what_is_not_a_report(command, tmp_path, text, message):
+    (path := tmp_path / "a.json").write_text(text)
+    status, _, errors = command("bench", "--compare", path, path)
+    assert (status, message in errors, "a.json" in errors) == (2, True, True)
+
+
+def test_a_report_is_never_overwritten(command, stored):
+    path = stored("a.json", [])
+    assert (
+        command("bench", "--from", path, "--html", path)[0]
+        == command("bench", "--compare", path, path, "--json", path)[0]
+        == 2
+    )
+    assert json.loads(path.read_text("utf-8-sig"))["format"] == 1

@@ -1,0 +1,51 @@
+"""The page's plots of time against size, as inline SVG."""
+
+import io
+import re
+from collections.abc import Iterator
+
+from vkcompute.bench._stored import Report
+
+COLORS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#777777")  # apart for the colour-blind too
+
+_SERIES = (  # a title, what the size is, and the cases' names, with the size as a group
+    ("Any taps", "taps a side", r"image/general-(\d+)"),
+    ("Box filter", "pixels a side", r"image/box-(\d+)"),
+    ("Marching cubes", "samples a side", r"mesh/marching-cubes-(\d+)"),
+    ("Points to a surface", "cells a side", r"mesh/scan-(\d+)"),
+    ("Ordinary kriging, 12 neighbours", "samples", r"geo/ordinary-\w+-12"),
+    ("Universal kriging, 12 neighbours", "samples", r"geo/universal-\w+-12"),
+)
+
+
+def by_size(report: Report) -> Iterator[tuple[str, str]]:
+    """The title and the plot of each series of which the report has two sizes. No text of the report is in a plot."""
+    import matplotlib
+    from matplotlib.figure import Figure
+    from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter, NullLocator
+
+    for title, unit, pattern in _SERIES:
+        lines: dict[str, list[tuple[float, float]]] = {device: [] for device in report.device_ids}
+        for result in report.results:
+            if (named := re.fullmatch(pattern, result.case)) and result.ms:
+                size = float(named[1]) if named.groups() else (*result.shape, 0)[0]
+                lines[result.device] += [(size, result.ms)] if size else []
+        if len(sizes := sorted({size for line in lines.values() for size, _ in line})) < 2:
+            continue
+        axes = (figure := Figure(figsize=(3.9, 2.6), layout="constrained")).subplots()
+        for number, line in enumerate(lines.values()):
+            if line:
+                axes.loglog(*zip(*sorted(line), strict=True), "o-", color=COLORS[number % len(COLORS)], markersize=4)
+        axes.set(xlabel=unit, ylabel="ms")
+        axes.set_xticks(sizes, [f"{size:,.0f}" for size in sizes], fontsize=8)
+        axes.xaxis.set_minor_locator(NullLocator())
+        axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 3, 5, 7)))
+        axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:.3g}"))
+        axes.yaxis.set_minor_formatter(NullFormatter())
+        axes.spines[["top", "right"]].set_visible(False)
+        axes.grid(axis="y", color="#e4e4e4")
+        with matplotlib.rc_context({"svg.fonttype": "none"}):
+            figure.savefig(
+                text := io.StringIO(), format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type"))
+            )
+        yield title, text.getvalue()[text.getvalue().index("<svg") :]
