@@ -85,3 +85,18 @@ def test_bad_input(command, tmp_path, monkeypatch, arguments, cause):
     monkeypatch.chdir(tmp_path)
     status, _, errors = command("export", *arguments)
     assert status == 2 and cause in errors and not list(tmp_path.iterdir())
+
+
+def test_a_file_that_is_read_is_not_written_over(command, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert command("export", SAXPY, "first", "--target", "glsl")[0] == 0
+    (tmp_path / "taps").write_text("1 2 1")
+    before = {path: path.is_file() and path.read_bytes() for path in tmp_path.rglob("*")}
+    for arguments, cause in [
+        (["first/saxpy.comp", "out", "--json", "first/saxpy.comp"], "is named twice"),
+        (["filter", "out", "--shape", "9x9", "--taps", "taps", "--json", "taps"], "is named twice"),
+        (["first/saxpy.comp", "first", "--target", "spirv"], "which is being read"),
+    ]:
+        status, _, errors = command("export", *arguments)
+        assert status == 2 and cause in errors
+        assert {path: path.is_file() and path.read_bytes() for path in tmp_path.rglob("*")} == before

@@ -15,7 +15,7 @@ from vkcompute._arguments import option
 from vkcompute.cli import _values
 from vkcompute.cli._filter import _filters
 from vkcompute.cli._isosurface import _sizes
-from vkcompute.cli._shared import Json, check_outputs, show, write_json
+from vkcompute.cli._shared import Json, check_distinct, check_outputs, show, write_json
 from vkcompute.errors import ArgumentError
 from vkcompute.image._launch import MODES
 from vkcompute.runtime import registry
@@ -100,13 +100,17 @@ def command(
         return
     if name is None or folder is None:
         raise ArgumentError("give what to export and a folder, as in `vkcompute export image/box box`, or --list")
-    if json and Path(os.path.realpath(json)).is_relative_to(os.path.realpath(folder)):
+    if json and _is_within(json, folder):
         raise ArgumentError(f"--json: {json} is within {folder}, which gets a manifest.json of its own")
     is_file = name not in shipped_names() and (os.path.isfile(name) or bool(Path(name).suffix))
     kind = _BUNDLES.get(name, _FILE if is_file else _SHIPPED)
     for given in order:
         if kind not in _APPLIES.get(given, [kind]):
             raise ArgumentError(f"--{given.replace('_', '-')} is for {' or '.join(_APPLIES[given])}, not for {kind}")
+    for path in [Path(name)] if kind == _FILE else taps or []:
+        check_distinct(path, json)
+        if path.is_file() and _is_within(path, folder):
+            raise ArgumentError(f"{folder}: holds {path}, which is being read; give a new or empty folder")
     targets = target and [each.strip() for text in target for each in text.split(",")]
 
     def filtered(image: Array) -> dict[str, Array]:
@@ -148,6 +152,10 @@ def command(
         manifest = export.shader(shader, folder, constants=constants, targets=targets)
     write_json(json, manifest)
     show(*_summary(manifest, folder))
+
+
+def _is_within(path: Path, folder: Path) -> bool:
+    return Path(os.path.realpath(path)).is_relative_to(os.path.realpath(folder))
 
 
 def _input(device: Device, shape: str | None, dtype: str, what: str) -> Array:
