@@ -145,6 +145,21 @@ def test_a_constant_that_a_macro_declares(tmp_path, one_device):
     assert result_of(alone(tmp_path), one_device) == 6
 
 
+def test_a_constant_that_shortens_an_array_moves_nothing(tmp_path):
+    blocks = "layout(constant_id = 0) const int N = 4; layout(push_constant) uniform P { float w[N]; float b; };"
+    manifest = vkc.export.shader(glsl(Y + blocks, "y[0] = w[N - 1] + b;"), tmp_path, constants={"N": 2})
+    assert manifest["push_constants"]["fields"][1]["offset"] == alone(tmp_path).push_constants.fields[1].offset == 16
+
+
+@pytest.mark.parametrize("members", ["float w[N]; float b;", "Part w[];"])
+def test_a_constant_that_makes_members_overlap_is_refused(tmp_path, members):
+    part = "layout(constant_id = 0) const int N = 4; struct Part { float values[N]; };"
+    shader = glsl(f"{Y} {part} layout(binding = 1) buffer B {{ {members} }};", "y[0] = w.length();")
+    with pytest.raises(vkc.UnsupportedError, match="w outgrows its room"):
+        vkc.export.shader(shader, tmp_path, constants={"N": 5})
+    assert not list(tmp_path.iterdir())
+
+
 def test_a_nameless_module_of_the_other_byte_order(tmp_path, one_device):
     source = f"#version 450\n{Y} layout(push_constant) uniform P {{ float a; }}; void main() {{ y[0] = a; }}"
     spirv = compiled(source, "-g0")

@@ -9,6 +9,7 @@ import numpy as np
 
 from vkcompute import _files
 from vkcompute.errors import Error, UnsupportedError
+from vkcompute.export._describe import interface
 from vkcompute.toolchain import binary
 from vkcompute.toolchain.opcodes import Op
 from vkcompute.toolchain.reflection import Constant
@@ -49,7 +50,8 @@ def _code(shader: Shader) -> list[binary.Instruction]:
 
 
 def _defaults(shader: Shader) -> str:
-    return repr((shader.group_size, shader.constants))
+    """With the layouts: a compiler moves what follows an array of a new length, and specializing SPIR-V does not."""
+    return repr(interface(shader) | {"name": ""})
 
 
 def _replace(pattern: str, replacement: Callable[[re.Match[str]], str], text: str) -> tuple[str, int]:

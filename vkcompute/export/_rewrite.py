@@ -2,6 +2,7 @@
 
 import itertools
 
+from vkcompute.export._describe import IN_BLOCKS
 from vkcompute.toolchain import binary, constants, layout, rewrite
 from vkcompute.toolchain.binary import Instruction, encode_string
 from vkcompute.toolchain.editor import Editor
@@ -17,7 +18,6 @@ _PLAIN: dict[int, Op] = {
     Op.SpecConstantFalse: Op.ConstantFalse,
     Op.SpecConstantComposite: Op.ConstantComposite,
 }
-_IN_BLOCKS = (Storage.Uniform, Storage.StorageBuffer, Storage.PushConstant)
 
 
 def by_slot(shader: Shader) -> Shader:
@@ -80,7 +80,7 @@ def without_push(module: Module, binding: int) -> bytes:
 
 def with_named_blocks(module: Module, names: list[str]) -> bytes:
     """The module with the name of its binding on each block that has no instance name, in place of a number."""
-    blocks = {variable.id for variable in module.variables.values() if variable.storage in _IN_BLOCKS}
+    blocks = {variable.id for variable in module.variables.values() if variable.storage in IN_BLOCKS}
 
     def named(op: int, words: tuple[int, ...]) -> Instruction:
         if op == Op.Name and words[0] in blocks and not module.names[words[0]]:
