@@ -191,6 +191,21 @@ def test_the_header_lays_constants_out_as_the_shader_reads_them(tmp_path):
     assert subprocess.check_output([tmp_path / "a"]) == struct.pack("6N", 16, 56, 80, 16, 56, 84) + shader.spirv
 
 
+def test_every_matrix_that_lies_by_rows_is_marked(tmp_path):
+    blocks = """struct Part { float a; mat3 m; };
+        layout(binding = 0, row_major) buffer A { mat3 rows[]; };
+        layout(binding = 1) buffer B { mat3 columns[]; };
+        layout(binding = 2) buffer C { mat3 first; layout(row_major) Part parts[]; };
+        layout(binding = 3, row_major) uniform U { Part part; };"""
+    manifest = vkc.export.shader(glsl(blocks, "rows[0] = columns[0] * first * part.m;"), tmp_path, targets=["spirv"])
+    rows, columns, mixed = manifest["buffers"]
+    first, parts = mixed["dtype"]["fields"]
+    (part,) = manifest["uniforms"][0]["fields"]
+    for by_rows in (rows, parts["dtype"]["fields"][1], part["dtype"]["fields"][1]):
+        assert by_rows["row_major"] is True
+    assert not any("row_major" in each for each in (columns, mixed, first, parts, part))
+
+
 def test_names_stay_text(tmp_path):
     spirv = glsl("layout(binding = 0) buffer Y { float abcdefghijk[]; };", "abcdefghijk[0] = 1;").spirv
     name = '../*/ "x"\n#error é'

@@ -12,7 +12,7 @@ from vkcompute.errors import UnsupportedError
 from vkcompute.runtime.parameters import Signature
 from vkcompute.toolchain import layout
 from vkcompute.toolchain.opcodes import Storage
-from vkcompute.toolchain.reflection import Block
+from vkcompute.toolchain.reflection import Block, Buffer, place_of
 from vkcompute.toolchain.shader import Shader
 from vkcompute.toolchain.types import ArrayType, Member, Struct
 
@@ -36,7 +36,7 @@ def interface(shader: Shader) -> Json:
     names = slot_names(shader)
     buffers = [
         {"name": name, "set": buffer.set, "binding": buffer.binding, "access": buffer.access}
-        | typed(buffer.dtype)
+        | _with_order(typed(buffer.dtype), _element(shader, buffer))
         | {"stride": buffer._views[0].stride, "least_bytes": max(view.fixed_bytes for view in buffer._views)}
         for name, buffer in zip(names, shader.buffers, strict=False)
     ]
@@ -110,11 +110,34 @@ def typed(dtype: np.dtype) -> Json:
     return {"dtype": {"bytes": base.itemsize, "fields": fields}, "shape": list(dtype.shape)}
 
 
+def _element(shader: Shader, buffer: Buffer) -> Member:
+    """What a buffer's dtype describes: the only member of its first block, or else all of that block."""
+    module = shader._module
+    blocks = [
+        variable.type
+        for variable in module.variables.values()
+        if variable.storage in (Storage.Uniform, Storage.StorageBuffer)
+        and isinstance(variable.type, Struct)
+        and place_of(module, variable.id) == (buffer.set, buffer.binding)
+    ]
+    block = min(blocks, key=lambda block: block.id)
+    return block.members[0] if len(block.members) == 1 else Member("", block, 0, None, False)
+
+
+def _with_order(described: Json, member: Member) -> Json:
+    """With `row_major` on each matrix that lies by rows, however deep in structs."""
+    type_ = member.type
+    while isinstance(type_, ArrayType):
+        type_ = type_.element
+    if isinstance(type_, Struct):
+        fields = [_with_order(*pair) for pair in zip(described["dtype"]["fields"], type_.members, strict=True)]
+        return described | {"dtype": described["dtype"] | {"fields": fields}}
+    return described | ({"row_major": True} if member.row_major else {})
+
+
 def _block(block: Block) -> Json:
     fields = [
-        {"name": field.name or f"member_{at}", "offset": field.offset}
-        | typed(field.dtype)
-        | ({"row_major": True} if field._member.row_major else {})
+        {"name": field.name or f"member_{at}", "offset": field.offset} | _with_order(typed(field.dtype), field._member)
         for at, field in enumerate(block.fields)
     ]
     return {"bytes": block.size, "fields": fields}
