@@ -206,6 +206,14 @@ def test_every_matrix_that_lies_by_rows_is_marked(tmp_path):
     assert not any("row_major" in each for each in (columns, mixed, first, parts, part))
 
 
+def test_names_that_start_with_a_digit_stay_apart(tmp_path):
+    for name in ("3x3", "5x5"):
+        vkc.export.shader(vkc.Shader(glsl(Y, "y[0] = 1;").spirv, f"{name}.comp"), tmp_path / name, targets=["header"])
+    program = '#include "3x3/shader_3x3.h"\n#include "5x5/shader_5x5.h"\n'
+    program += "int main(void) { return shader_3x3_spirv[0] != shader_5x5_spirv[0]; }"
+    gcc(program, "-I", tmp_path, "-fsyntax-only", "-x", "c")
+
+
 def test_names_stay_text(tmp_path):
     spirv = glsl("layout(binding = 0) buffer Y { float abcdefghijk[]; };", "abcdefghijk[0] = 1;").spirv
     name = '../*/ "x"\n#error é'

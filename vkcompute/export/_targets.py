@@ -83,7 +83,8 @@ def chosen(targets: str | Iterable[str] | None, what: str) -> list[str] | None:
 
 def file_stem(shader: Shader) -> str:
     """Only ASCII letters, digits and underscores, so that it suits any file system and C."""
-    return stem(shader.name.removesuffix(".comp").removesuffix(".spv"), "shader")
+    name = shader.name.removesuffix(".comp").removesuffix(".spv")
+    return stem(name, "") or stem(f"shader {name}", "shader")
 
 
 def write(shader: Shader, path: str, targets: list[str] | None) -> tuple[Json, Files]:
