@@ -60,6 +60,8 @@ def test_a_large_image_is_cut_to_what_any_device_binds(command, tmp_path):
         (["image/box"], "give what to export and a folder"),
         (["--list", "image/box"], "--list goes with nothing"),
         (["image/boxes", "out"], "nearest: image/box"),
+        (["box", "out"], "nearest: image/box"),
+        (["marching_cubes", "out", "--shape", "9x9x9"], "nearest: marching-cubes"),
         (["absent.comp", "out"], "absent.comp: no such file"),
         (["image/box", "out", "--target", "msl"], "expected one of glsl"),
         (["image/box", "out", "--constant", "THREADS"], "expected NAME=VALUE"),

@@ -104,6 +104,8 @@ def command(
         raise ArgumentError(f"--json: {json} is within {folder}, which gets a manifest.json of its own")
     is_file = name not in shipped_names() and (os.path.isfile(name) or bool(Path(name).suffix))
     kind = _BUNDLES.get(name, _FILE if is_file else _SHIPPED)
+    if kind == _SHIPPED:
+        _shader.resolve(name, _BUNDLES)  # a wrong name is the cause, and not the options that go with the right one
     for given in order:
         if kind not in _APPLIES.get(given, [kind]):
             raise ArgumentError(f"--{given.replace('_', '-')} is for {' or '.join(_APPLIES[given])}, not for {kind}")
@@ -145,7 +147,7 @@ def command(
         manifest = export.bundle(steps, folder, inputs={source: data}, outputs=outputs, targets=targets)
     else:
         macros = {key: value or 1 for key, _, value in (text.partition("=") for text in define or [])}
-        shader = Shader.load(name, defines=macros, include_dirs=include or []) if is_file else _shader.resolve(name)
+        shader = Shader.load(name, defines=macros, include_dirs=include or []) if is_file else shipped(name)
         constants = _values.named(constant or [], "--constant")
         if device:
             check_support(registry.device(device)._info, shader._specialized(constants))

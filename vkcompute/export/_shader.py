@@ -1,5 +1,6 @@
 """Exporting one shader."""
 
+import difflib
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -39,7 +40,8 @@ def shader(
     return manifest
 
 
-def resolve(given: Shader | str) -> Shader:
+def resolve(given: Shader | str, others: Iterable[str] = ()) -> Shader:
+    """`others` are further names that the caller takes, and that a wrong one may have meant."""
     if isinstance(given, Shader):
         return given
     if not isinstance(given, str):
@@ -48,8 +50,8 @@ def resolve(given: Shader | str) -> Shader:
         )
     known = shipped_names()
     if given not in known:
-        nearest = _text.choices(given, known).partition(" (")
-        raise ArgumentError(
-            f"no shipped shader is called {given!r:.80}{''.join(nearest[1:])}; `vkcompute export --list` names them"
-        )
+        meant = [name for name in known if name.rpartition("/")[2] == given]
+        meant = meant or difflib.get_close_matches(given.lower(), [*known, *others], n=1)
+        hint = f" (nearest: {', '.join(meant)})" if meant else ""
+        raise ArgumentError(f"no shipped shader is called {given!r:.80}{hint}; `vkcompute export --list` names them")
     return shipped(given)
