@@ -55,6 +55,19 @@ static void choose_device(const Bundle *bundle) {
     printf("%s\n", properties.deviceName);
 }
 
+/* Subgroup operations are not enabled: a device has them or not. The names are in the order of Vulkan's bits. */
+static int has_subgroup_feature(const char *name) {
+    const char *names[] = {"subgroup_basic",   "subgroup_vote",             "subgroup_arithmetic", "subgroup_ballot",
+                           "subgroup_shuffle", "subgroup_shuffle_relative", "subgroup_clustered",  "subgroup_quad"};
+    VkPhysicalDeviceSubgroupProperties subgroup = {TYPE(PHYSICAL_DEVICE_SUBGROUP_PROPERTIES)};
+    VkPhysicalDeviceProperties2 properties = {TYPE(PHYSICAL_DEVICE_PROPERTIES_2), .pNext = &subgroup};
+    vkGetPhysicalDeviceProperties2(physical, &properties);
+    for (unsigned bit = 0; bit < sizeof names / sizeof *names; bit++) {
+        if (!strcmp(name, names[bit])) return subgroup.supportedOperations >> bit & 1;
+    }
+    return 0;
+}
+
 static void open_device(const Bundle *bundle) {
     VkPhysicalDeviceFeatures features = {0};
     size_t at;
@@ -64,7 +77,7 @@ static void open_device(const Bundle *bundle) {
         if (!strcmp(name, "float64")) features.shaderFloat64 = VK_TRUE;
         else if (!strcmp(name, "int64")) features.shaderInt64 = VK_TRUE;
         else if (!strcmp(name, "int16")) features.shaderInt16 = VK_TRUE;
-        else fail("the bundle needs %s, which this host does not enable", name);
+        else if (!has_subgroup_feature(name)) fail("the bundle needs %s, which this host or device lacks", name);
     }
     VkQueueFamilyProperties families[32];
     uint32_t count = 32, family = 0;

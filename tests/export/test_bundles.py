@@ -197,6 +197,17 @@ def test_a_sort_and_a_scan(one_device, on_vulkan, tmp_path):
     np.testing.assert_array_equal(on_vulkan(tmp_path / "b", keys=other)["sums"], sums.numpy())
 
 
+def test_the_vulkan_host_takes_subgroup_operations(on_vulkan, tmp_path):
+    device = vkc.device("vulkan")
+    blocks = "#extension GL_KHR_shader_subgroup_arithmetic : require\nlayout(binding = 0) buffer Y { uint y[]; };"
+    kernel, y = device.kernel(glsl(blocks, "y[i] += subgroupMax(7u);")), device.array(numbers(64))
+    with device.record() as steps:
+        kernel(64, y)
+    vkc.export.bundle(steps, tmp_path / "b", inputs={"x": y}, outputs={"y": y}, targets=["spirv"])
+    x = numbers(64)
+    np.testing.assert_array_equal(on_vulkan(tmp_path / "b", x=x)["y"], x + 7)
+
+
 def test_what_some_gpus_lack_is_stated(one_device, tmp_path, caplog):
     if "float64" not in one_device.features:
         pytest.skip("this device has no float64")
