@@ -145,6 +145,21 @@ def test_a_constant_that_a_macro_declares(tmp_path, one_device):
     assert result_of(alone(tmp_path), one_device) == 6
 
 
+def test_a_constant_that_shortens_an_array_moves_nothing(tmp_path):
+    blocks = "layout(constant_id = 0) const int N = 4; layout(push_constant) uniform P { float w[N]; float b; };"
+    manifest = vkc.export.shader(glsl(Y + blocks, "y[0] = w[N - 1] + b;"), tmp_path, constants={"N": 2})
+    assert manifest["push_constants"]["fields"][1]["offset"] == alone(tmp_path).push_constants.fields[1].offset == 16
+
+
+@pytest.mark.parametrize("members", ["float w[N]; float b;", "Part w[];"])
+def test_a_constant_that_makes_members_overlap_is_refused(tmp_path, members):
+    part = "layout(constant_id = 0) const int N = 4; struct Part { float values[N]; };"
+    shader = glsl(f"{Y} {part} layout(binding = 1) buffer B {{ {members} }};", "y[0] = w.length();")
+    with pytest.raises(vkc.UnsupportedError, match="w outgrows its room"):
+        vkc.export.shader(shader, tmp_path, constants={"N": 5})
+    assert not list(tmp_path.iterdir())
+
+
 def test_a_nameless_module_of_the_other_byte_order(tmp_path, one_device):
     source = f"#version 450\n{Y} layout(push_constant) uniform P {{ float a; }}; void main() {{ y[0] = a; }}"
     spirv = compiled(source, "-g0")
@@ -174,6 +189,29 @@ def test_the_header_lays_constants_out_as_the_shader_reads_them(tmp_path):
     gcc(program, "-I", tmp_path / "out", "-fsyntax-only", "-x", "c++")
     gcc(program, "-I", tmp_path / "out", "-o", tmp_path / "a", "-x", "c")
     assert subprocess.check_output([tmp_path / "a"]) == struct.pack("6N", 16, 56, 80, 16, 56, 84) + shader.spirv
+
+
+def test_every_matrix_that_lies_by_rows_is_marked(tmp_path):
+    blocks = """struct Part { float a; mat3 m; };
+        layout(binding = 0, row_major) buffer A { mat3 rows[]; };
+        layout(binding = 1) buffer B { mat3 columns[]; };
+        layout(binding = 2) buffer C { mat3 first; layout(row_major) Part parts[]; };
+        layout(binding = 3, row_major) uniform U { Part part; };"""
+    manifest = vkc.export.shader(glsl(blocks, "rows[0] = columns[0] * first * part.m;"), tmp_path, targets=["spirv"])
+    rows, columns, mixed = manifest["buffers"]
+    first, parts = mixed["dtype"]["fields"]
+    (part,) = manifest["uniforms"][0]["fields"]
+    for by_rows in (rows, parts["dtype"]["fields"][1], part["dtype"]["fields"][1]):
+        assert by_rows["row_major"] is True
+    assert not any("row_major" in each for each in (columns, mixed, first, parts, part))
+
+
+def test_names_that_start_with_a_digit_stay_apart(tmp_path):
+    for name in ("3x3", "5x5"):
+        vkc.export.shader(vkc.Shader(glsl(Y, "y[0] = 1;").spirv, f"{name}.comp"), tmp_path / name, targets=["header"])
+    program = '#include "3x3/shader_3x3.h"\n#include "5x5/shader_5x5.h"\n'
+    program += "int main(void) { return shader_3x3_spirv[0] != shader_5x5_spirv[0]; }"
+    gcc(program, "-I", tmp_path, "-fsyntax-only", "-x", "c")
 
 
 def test_names_stay_text(tmp_path):

@@ -83,7 +83,8 @@ def chosen(targets: str | Iterable[str] | None, what: str) -> list[str] | None:
 
 def file_stem(shader: Shader) -> str:
     """Only ASCII letters, digits and underscores, so that it suits any file system and C."""
-    return stem(shader.name.removesuffix(".comp").removesuffix(".spv"), "shader")
+    name = shader.name.removesuffix(".comp").removesuffix(".spv")
+    return stem(name, "") or stem(f"shader {name}", "shader")
 
 
 def write(shader: Shader, path: str, targets: list[str] | None) -> tuple[Json, Files]:
@@ -91,6 +92,7 @@ def write(shader: Shader, path: str, targets: list[str] | None) -> tuple[Json, F
 
     A target that was asked for by name must succeed. Any other that cannot be written is listed with the reason.
     """
+    _describe.check_layouts(shader)
     written, refused, files = {}, {}, {}
     for name in targets or TARGETS:
         ending, write_target = TARGETS[name]
