@@ -7,6 +7,7 @@ functions and bytes, so the scheduler needs no vkcompute.
 
 import collections
 import contextlib
+import functools
 import operator
 import pickle
 import pkgutil
@@ -71,7 +72,7 @@ class Workers:
 
     def map(self, work: Callable[..., Any], tasks: Iterable[Task]) -> Iterator[tuple[int, Any]]:
         """Each task's amount, and what `work` gives for it, in order. Tasks are taken only as there is room."""
-        shared = self._submit(None, pickle.loads, pickle.dumps(_Shared(uuid.uuid4().hex, work), protocol=5))
+        shared = self._submit(None, pickle.loads, pickle.dumps(_Shared(uuid.uuid4().hex, pickle.dumps(work))))
         own: dict[str, Any] = {}
         flying: collections.deque[_Sent] = collections.deque()
         for amount, arguments in tasks:
@@ -163,15 +164,23 @@ class _Shared:
     _known: ClassVar[weakref.WeakValueDictionary[str, "_Shared"]] = weakref.WeakValueDictionary()
     _turn = threading.Lock()  # since catching warnings is not safe among threads
 
-    def __init__(self, token: str, work: Callable[..., Any]) -> None:
-        self._token, self._work = token, work
+    def __init__(self, token: str, pickled: bytes) -> None:
+        self._token, self._pickled = token, pickled
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _Shared._arrived, (self._token, self._work)
+        return _Shared._arrived, (self._token, self._pickled)
+
+    def __sizeof__(self) -> int:
+        """By which Dask judges whether a piece is worth moving to another worker."""
+        return len(self._pickled)
 
     @staticmethod
-    def _arrived(token: str, work: Callable[..., Any]) -> "_Shared":
-        return _Shared._known.setdefault(token, _Shared(token, work))
+    def _arrived(token: str, pickled: bytes) -> "_Shared":
+        return _Shared._known.setdefault(token, _Shared(token, pickled))
+
+    @functools.cached_property
+    def _work(self) -> Callable[..., Any]:
+        return pickle.loads(self._pickled)
 
     def __call__(self, packed: bytes | None = None) -> Any:
         """With a piece's arguments, the worker's name, the result and the warnings. Without, itself."""

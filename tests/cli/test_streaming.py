@@ -75,13 +75,14 @@ def test_estimates_by_blocks(run, monkeypatch, rest):
     whole = run(KRIGE.format(f"whole.{rest}"))
     monkeypatch.setattr(_estimates, "_CELLS_A_DEVICE", 25 if "targets" in rest else 200)
     cut, ending = run(KRIGE.format(f"cut.{rest}")), rest.split()[0]
-    assert Path(f"cut.{ending}").read_bytes() == Path(f"whole.{ending}").read_bytes()
+    read = tifffile.imread if ending == "tif" else lambda name: np.fromfile(name, np.uint8)
+    assert_array_equal(read(f"cut.{ending}"), read(f"whole.{ending}"))
     assert all(cut[name] == whole[name] for name in ("targets", "empty", "warnings"))
     assert cut["printed"].splitlines()[-2].replace("cut.", "whole.") == whole["printed"].splitlines()[-2]
 
 
 @pytest.mark.parametrize("is_big", [False, True])
-def test_gdal_reads_the_tiles(run, monkeypatch, is_big):
+def test_gdal_reads_the_tiles(run, monkeypatch, caplog, is_big):
     monkeypatch.setattr(geotiff, "_TILE", 32)
     monkeypatch.setattr(geotiff, "_MOST_CLASSIC", 0 if is_big else 2**32)
     monkeypatch.setattr(_estimates, "_CELLS_A_DEVICE", 2048)
@@ -95,7 +96,7 @@ def test_gdal_reads_the_tiles(run, monkeypatch, is_big):
             ("v", "v_variance"),
         )
         assert_allclose(raster.xy(raster.height - 1, 0), grid.origin)
-    assert Path("a.tif").read_bytes()[2] == (43 if is_big else 42)
+    assert Path("a.tif").read_bytes()[2] == (43 if is_big else 42) and "TIFF" not in caplog.text
 
 
 @pytest.mark.parametrize("ending", ["tif", "vtk"])

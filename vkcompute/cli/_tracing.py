@@ -77,9 +77,6 @@ class _Tracer:
     def __init__(self, film: Film, device: DeviceLike) -> None:
         self._film, self._device, self._number = film, device, 0
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _Tracer, (self._film, self._device)
-
     @functools.cached_property
     def _stage(self) -> tuple["Renderer", "Orbit"]:
         from vkcompute.render import Renderer

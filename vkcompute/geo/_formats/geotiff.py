@@ -1,14 +1,12 @@
 """A grid of estimates as a tiled GeoTIFF, north up, with a band for each layer.
 
-GDAL only logs some failures to write, such as a full disk. So it gives the tags, and the tiles are written here.
+GDAL only logs some failures to write, such as a full disk. So it only makes the header, in memory.
 """
 
 import contextlib
-import io
 import warnings
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -18,8 +16,8 @@ from vkcompute.geo._formats import crs
 from vkcompute.geo._formats.layers import Box, Layers, Put, one_line, runs
 
 _TILE, _TILE_STEP = 256, 16
+_ALIGNMENT = 4096  # of the tiles in the file
 _MOST_CLASSIC = 2**32 - 2**25  # bytes of tiles, past which it is a BigTIFF
-_TAGS = (33550, 33922, 34264, 34735, 34736, 34737, 42112, 42113)  # the place, the CRS, the bands' names, no-data
 
 
 def boxes(shape: tuple[int, ...], most: int) -> list[Box]:
@@ -42,7 +40,8 @@ def size(layers: Layers) -> int:
 def writing(layers: Layers, path: Path) -> Iterator[Put]:
     import tifffile
 
-    bands, (down, across), counts = len(layers.arrays), _tile(layers.shape), _tiles(layers.shape)
+    down, across = _tile(layers.shape)
+    offsets, tile = np.zeros((len(layers.arrays), *_tiles(layers.shape)), np.int64), np.empty((down, across), "<f8")
 
     def put(box: Box, arrays: Sequence[np.ndarray]) -> None:
         row, column = (layers.shape[0] - box[0].stop) // down, box[1].start // across
@@ -52,27 +51,18 @@ def writing(layers: Layers, path: Path) -> Iterator[Put]:
                 if part.shape != tile.shape:
                     tile.fill(np.nan)
                 tile[: len(part), : part.shape[1]] = part
-                file.seek(places[row + down_by, column + across_by])
+                places[row + down_by, column + across_by] = file.tell()
                 file.write(tile.data)
 
     with _files.in_any_order(path) as file:
-        tifffile.imwrite(
-            tifffile.FileHandle(file, "wb", name=path.name),
-            shape=(bands, *layers.shape)[bands == 1 :],
-            dtype="<f8",
-            byteorder="<",
-            bigtiff=size(layers) > _MOST_CLASSIC,
-            tile=(down, across),
-            photometric="minisblack",
-            planarconfig="separate" if bands > 1 else None,
-            extratags=_tags(layers, path),
-            metadata=None,
-            software=False,
-        )
-        file.seek(0)
-        with tifffile.TiffFile(file, name=path.name) as empty:
-            offsets, tile = np.reshape(empty.pages.first.dataoffsets, (bands, *counts)), np.empty((down, across), "<f8")
+        file.write(_header(layers, path))
+        file.write(bytes(-file.tell() % _ALIGNMENT))
         yield put
+        file.seek(0)
+        with tifffile.TiffFile(file, name=path.name) as tiff:
+            tags, kind = tiff.pages.first.tags, "Q" if tiff.is_bigtiff else "I"
+            tags["TileOffsets"].overwrite(offsets.ravel().tolist(), dtype=kind)
+            tags["TileByteCounts"].overwrite([tile.nbytes] * offsets.size, dtype=kind)
 
 
 def _tile(shape: tuple[int, ...]) -> tuple[int, ...]:
@@ -83,25 +73,28 @@ def _tiles(shape: tuple[int, ...]) -> tuple[int, ...]:
     return tuple(-(-count // side) for count, side in zip(shape, _tile(shape), strict=True))
 
 
-def _tags(layers: Layers, path: Path) -> list[Any]:
-    """Those that GDAL gives the north-west cell alone."""
-    import tifffile
-
+def _header(layers: Layers, path: Path) -> bytes:
+    """The whole file, if no tile were ever written."""
     rasterio = require("rasterio", path)
-    (across, up), (west, south) = layers.grid.cell, layers.corner
+    (height, width), (across, up), (west, south) = layers.shape, layers.grid.cell, layers.corner
     profile = {
         "driver": "GTiff",
-        "width": 1,
-        "height": 1,
+        "width": width,
+        "height": height,
         "count": len(layers.arrays),
         "dtype": "float64",
         "nodata": np.nan,
         "crs": crs.parse(layers.crs, "CRS") if layers.crs else None,
-        "transform": rasterio.Affine(across, 0, west, 0, -up, south + layers.shape[0] * up),
+        "transform": rasterio.Affine(across, 0, west, 0, -up, south + height * up),
+        "interleave": "band",
+        "endianness": "little",
+        "bigtiff": "yes" if size(layers) > _MOST_CLASSIC else "no",
+        "tiled": True,
+        "sparse_ok": True,
+        **dict(zip(("blockysize", "blockxsize"), _tile(layers.shape), strict=True)),
     }
     with warnings.catch_warnings(action="ignore"), rasterio.MemoryFile() as memory:
         with memory.open(**profile) as raster:
             for band, name in enumerate(layers.arrays, 1):
                 raster.set_band_description(band, one_line(name))
-        with tifffile.TiffFile(io.BytesIO(memory.getbuffer())) as cell:
-            return [tag.astuple() for tag in cell.pages.first.tags if tag.code in _TAGS]
+        return bytes(memory.getbuffer())

@@ -23,6 +23,7 @@ _PHOTOMETRIC = {"grey": "minisblack", "rgb": "rgb", "cmyk": "separated", "data":
 _PREMULTIPLIED, _ALPHA = 1, 2  # kinds of extra sample
 _INCH, _CENTIMETRE = 2, 3
 _LARGE = 128 << 20  # bytes of pixels, past which they are read as they are needed
+_LARGEST_SEGMENT = 64 << 20  # bytes of a strip or tile of such a file, which is decoded whole
 _STRIP_BYTES, _MOST_THREADS = 256 << 10, 16
 _MOST_CLASSIC = 2**32 - 2**26  # bytes of pixels, past which it is a BigTIFF
 
@@ -73,7 +74,8 @@ def _is_plain(page: Any) -> bool:
         and page.compression in tifffile.TIFF.DECOMPRESSORS
         and page.predictor in tifffile.TIFF.UNPREDICTORS
         and page.tags.valueof("Orientation", 1) == 1
-        and _PREMULTIPLIED not in page.extrasamples
+        and set(page.extrasamples) <= ({0, _ALPHA} if page.photometric == 1 else {_ALPHA})
+        and (tiff_rows.is_mappable(page) or math.prod(page.chunks) * page.dtype.itemsize <= _LARGEST_SEGMENT)
     )
 
 

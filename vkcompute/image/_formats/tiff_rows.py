@@ -44,7 +44,9 @@ class Rows:
         return found
 
 
+def is_mappable(page: Any) -> bool:
+    return page.is_final and page.shaped[0] == 1
+
+
 def pixels_of(path: Path, page: Any) -> Any:
-    if not page.is_final or page.shaped[0] > 1:
-        return Rows(path, page)
-    return np.atleast_3d(tifffile.memmap(path, page=0, mode="r"))
+    return np.atleast_3d(tifffile.memmap(path, page=0, mode="r")) if is_mappable(page) else Rows(path, page)
