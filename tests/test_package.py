@@ -13,7 +13,7 @@ from support import ROOT, python
 import vkcompute as vkc
 from vkcompute.toolchain.shader import shipped
 
-PAGES_WITH_CODE = ("engine", "filters", "checking", "meshes", "geo", "primitives", "render", "embedding")
+PAGES_WITH_CODE = ("engine", "filters", "checking", "meshes", "geo", "primitives", "render", "embedding", "scaling")
 
 
 def run(*arguments, **options):
