@@ -2,7 +2,6 @@
 
 import atexit
 import ctypes
-import functools
 import importlib
 import logging
 import os
@@ -19,6 +18,8 @@ from vkcompute.errors import (
     UnavailableError,
     UnsupportedError,
 )
+from vkcompute.runtime import profiles
+from vkcompute.runtime.backend import Backend
 from vkcompute.runtime.device import Device
 from vkcompute.runtime.info import DeviceInfo
 
@@ -32,7 +33,7 @@ _FORKED = (
 )
 
 _lock = threading.RLock()
-_found: dict[str, list[Device]] = {}
+_found: dict[str, list[Device]] = {}  # by API, and by "api@profile"
 _missing: dict[str, str] = {}  # why an API has no device
 _announced: set[str] = set()
 _forked = False
@@ -43,7 +44,12 @@ def _backend(api: str) -> ModuleType:
 
 
 def _unopened(info: DeviceInfo, index: int) -> Device:
-    return Device(info, functools.partial(_backend(info.api).open_device, index))
+    def open_backend() -> Backend:
+        backend = _backend(info.api).open_device(index)
+        backend.info = info  # which a profile may have restricted
+        return backend
+
+    return Device(info, open_backend)
 
 
 def _devices_of(api: str) -> list[Device]:
@@ -58,11 +64,35 @@ def _devices_of(api: str) -> list[Device]:
                 _found[api], _missing[api] = [], str(error)
             atexit.unregister(_close_all)
             atexit.register(_close_all)  # again, so that it runs before the hooks of the library just imported
-        for index, known in enumerate(_found[api]):
-            if not known._usable:
-                known.close()
-                _found[api][index] = _unopened(known._info, index)
-        return list(_found[api])
+        return _renewed(_found[api])
+
+
+def _renewed(found: list[Device]) -> list[Device]:
+    for index, known in enumerate(found):
+        if not known._usable:
+            known.close()
+            found[index] = _unopened(known._info, index)
+    return list(found)
+
+
+def _restricted(found: list[Device], suffix: str) -> list[Device]:
+    """The devices as a suffix such as "@apple" restricts them. Each is an opening of its own, with its own arrays."""
+    if not suffix:
+        return found
+    profile, twins = profiles.named(suffix[1:], "device"), []
+    with _lock:
+        for real in found:
+            key, infos = f"{real.api}@{profile.name}", [each._info for each in _devices_of(real.api)]
+            if key not in _found:
+                _found[key] = [_unopened(profile.restrict(info), index) for index, info in enumerate(infos)]
+            twins.append(_renewed(_found[key])[infos.index(real._info)])
+    return twins
+
+
+def _split(name: str) -> tuple[str, str]:
+    """A name without its profile, and the profile with its "@"."""
+    plain, at, profile = name.partition("@")
+    return plain.strip().lower(), at + profile
 
 
 def devices() -> list[Device]:
@@ -84,6 +114,9 @@ def device(name: str | Device | None = None) -> Device:
 
     Without a name it is $VKCOMPUTE_DEVICE, or else the best of all: a discrete GPU, then an integrated one, then a
     driver on the CPU. A device that was named is never swapped for another.
+
+    A profile after the name, as in "vulkan:0@apple" or "@intel", leaves the device only the features and limits that
+    it has in common with those GPUs.
     """
     if isinstance(name, Device):
         return name
@@ -96,13 +129,17 @@ def device(name: str | Device | None = None) -> Device:
             raise type(error)(f"$VKCOMPUTE_DEVICE: {error}") from None
     if not isinstance(name, str):
         raise ArgumentTypeError(f'device: expected a Device or an id such as "vulkan:0", got {name!r:.80}')
+    plain, suffix = _split(name)
+    if suffix and not plain:
+        return _restricted([_best(APIS)], suffix)[0]
     named = matching(name)
-    return named[0] if ":" in name else _best([named[0].api])
+    return named[0] if ":" in plain else _restricted([_best([named[0].api])], suffix)[0]
 
 
 def matching(name: str) -> list[Device]:
     """The one device with this id, or all those of this API."""
-    api, colon, _ = (wanted := name.strip().lower()).partition(":")
+    wanted, suffix = _split(name)
+    api, colon, _ = wanted.partition(":")
     if api not in APIS:
         raise ArgumentError(f"device: no API is called {api!r}; {_text.choices(api, APIS)}")
     found = _devices_of(api)
@@ -111,7 +148,7 @@ def matching(name: str) -> list[Device]:
     named = [candidate for candidate in found if not colon or candidate.id == wanted]
     if not named:
         raise UnavailableError(f"no device {name!r}; {api} has " + ", ".join(f"{d.id} ({d.name})" for d in found))
-    return named
+    return _restricted(named, suffix)
 
 
 def _best(apis: Sequence[str]) -> Device:
@@ -150,7 +187,8 @@ def several(given: DeviceLike) -> list[Device]:
             found.append(device(name))  # type: ignore[arg-type]
             continue
         for part in name.split(","):
-            found += devices() if part.strip().lower() == "all" else matching(part)
+            plain, suffix = _split(part)
+            found += _restricted(devices(), suffix) if plain == "all" or (suffix and not plain) else matching(part)
     if not found:
         raise UnavailableError(no_device_message()) if names else ArgumentError("devices: expected at least one")
     return list(dict.fromkeys(found))

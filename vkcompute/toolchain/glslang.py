@@ -22,8 +22,10 @@ def find_glslang() -> str | None:
     return shutil.which("glslang") or shutil.which("glslangValidator")
 
 
-def compile_glsl(text: str, name: str, include_dirs: Iterable[PathLike] = (), defines: Defines | None = None) -> bytes:
-    """SPIR-V for Vulkan 1.1, with names kept. Errors are reported as `name:line: cause`."""
+def compile_glsl(
+    text: str, name: str, include_dirs: Iterable[PathLike] = (), defines: Defines | None = None, lines: bool = False
+) -> bytes:
+    """SPIR-V for Vulkan 1.1, with names kept, and source `lines` if asked. Errors read `name:line: cause`."""
     program = find_glslang()
     if program is None:
         raise UnavailableError(
@@ -33,7 +35,7 @@ def compile_glsl(text: str, name: str, include_dirs: Iterable[PathLike] = (), de
     with tempfile.TemporaryDirectory() as folder:
         output = Path(folder, "shader.spv")
         command = [program, "--stdin", "-S", "comp", "--target-env", "vulkan1.1", "--quiet", "-o", str(output)]
-        command += [f"-I{Path(path).resolve()}" for path in include_dirs]
+        command += [f"-I{Path(path).resolve()}" for path in include_dirs] + ["-g"] * lines
         source = _with_preamble(text, name, _text.by_name(defines, f"{name}: defines")).encode(errors="replace")
         try:
             done = subprocess.run(command, input=source, capture_output=True, cwd=folder, timeout=_SECONDS)

@@ -49,11 +49,13 @@ def create(kind: str, parent: Handle, info: Any) -> Handle:
     return made[0]
 
 
-def listed(function: Callable[..., int | None], item: str, *leading: Any) -> Any:
+def listed(function: Callable[..., int | None], item: str, *leading: Any, structure_type: int = 0) -> Any:
     """The array that one of Vulkan's call-twice functions fills. It must outlive any struct taken from it."""
     count = ffi.new("uint32_t*")
     check(function(*leading, count, NULL) or 0, f"listing {item}")
     items = ffi.new(f"{item}[]", count[0])
+    for each in items if structure_type else ():
+        each.sType = structure_type
     if count[0]:
         check(function(*leading, count, items) or 0, f"listing {item}")
     return items

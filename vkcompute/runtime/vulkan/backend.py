@@ -7,7 +7,7 @@ from typing import TypeVar
 import numpy as np
 
 from vkcompute.runtime.backend import Backend, Command, Mark, Pause, Region
-from vkcompute.runtime.vulkan.api import NULL, create, lib, vk
+from vkcompute.runtime.vulkan.api import NULL, lib
 from vkcompute.runtime.vulkan.clock import Clock
 from vkcompute.runtime.vulkan.memory import Buffer
 from vkcompute.runtime.vulkan.physical import PhysicalDevice
@@ -25,13 +25,7 @@ class VulkanBackend(Backend):
         self.info = physical.info
         self.alignment = physical.alignment
         self._physical = physical
-        queue = vk.VkDeviceQueueCreateInfo(queueFamilyIndex=physical.family, queueCount=1, pQueuePriorities=[1.0])
-        info = vk.VkDeviceCreateInfo(
-            pNext=physical.features.chain,
-            pQueueCreateInfos=[queue],
-            ppEnabledExtensionNames=physical.features.extensions or None,
-        )
-        device = self._device = create("Device", physical.handle, info)
+        device = self._device = physical.open(physical.features.chain, physical.features.extensions)
         self._queue = Queue(device, physical.family)
         self._transfers = Transfers(self._queue, lambda nbytes: Buffer(device, physical, nbytes, staging=True))
         self._clock = Clock(device, physical, self._queue)

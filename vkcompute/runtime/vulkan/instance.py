@@ -16,7 +16,8 @@ _NO_DRIVER = (-3, -9)  # initialization failed, incompatible driver
 
 @ffi.callback("PFN_vkDebugUtilsMessengerCallbackEXT")  # type: ignore[untyped-decorator]
 def _log_message(severity: int, kind: int, data: Any, user: Any) -> int:
-    logging.getLogger("vkcompute.validation").error("%s", text(data.pMessage))
+    is_error = bool(severity & vk.VK_DEBUG_UTILS_MESSAGE_SEVERITY_ERROR_BIT_EXT)
+    logging.getLogger("vkcompute.validation").error("%s", text(data.pMessage), extra={"is_error": is_error})
     return 0
 
 
@@ -34,14 +35,18 @@ def _listen(instance: Handle) -> None:
     check(function(instance, ffi.addressof(info), NULL, ffi.new("VkDebugUtilsMessengerEXT*")), name)
 
 
+def has_validation_layer() -> bool:
+    installed = listed(lib.vkEnumerateInstanceLayerProperties, "VkLayerProperties")
+    return _LAYER in [text(layer.layerName) for layer in installed]
+
+
 def _create_instance() -> Handle:
     offered = listed(lib.vkEnumerateInstanceExtensionProperties, "VkExtensionProperties", NULL)
     extensions = [name for item in offered if (name := text(item.extensionName)) == _PORTABILITY]
     flags = vk.VK_INSTANCE_CREATE_ENUMERATE_PORTABILITY_BIT_KHR if extensions else 0
     layers, checks = [], None
     if os.environ.get("VKCOMPUTE_VALIDATE", "0") not in ("", "0"):
-        installed = listed(lib.vkEnumerateInstanceLayerProperties, "VkLayerProperties")
-        if _LAYER not in [text(layer.layerName) for layer in installed]:
+        if not has_validation_layer():
             raise UnavailableError(
                 "VKCOMPUTE_VALIDATE is set, and the validation layer is missing: "
                 "`sudo apt-get install vulkan-validationlayers`"
@@ -71,15 +76,22 @@ def _create_instance() -> Handle:
 
 
 @functools.cache
-def physical_devices() -> list[PhysicalDevice]:
+def compilers() -> list[PhysicalDevice]:
     """The devices with Vulkan 1.1 and a compute queue. Their instance lasts as long as the process."""
     instance = _create_instance()
-    usable: list[PhysicalDevice] = []
+    found: list[PhysicalDevice] = []
     if lib.vkEnumeratePhysicalDevices(instance, ffi.new("uint32_t*"), NULL) not in _NO_DRIVER:
         for handle in listed(lib.vkEnumeratePhysicalDevices, "VkPhysicalDevice", instance):
-            physical = PhysicalDevice(handle, len(usable))
-            if physical.usable:
-                usable.append(physical)
+            physical = PhysicalDevice(handle, sum(each.usable for each in found))
+            if physical.compiles:
+                found.append(physical)
+    return found
+
+
+@functools.cache
+def physical_devices() -> list[PhysicalDevice]:
+    """Those that can also run what they compile."""
+    usable = [physical for physical in compilers() if physical.usable]
     if not usable:
         raise UnavailableError(f"no installed driver offers a device with Vulkan 1.1. {INSTALL}")
     return usable

@@ -1,7 +1,7 @@
 """What Vulkan says of a device before it is opened."""
 
 from vkcompute.runtime.info import VENDORS, DeviceInfo, Kind, Limits
-from vkcompute.runtime.vulkan.api import NULL, Handle, ffi, lib, listed, text, vk
+from vkcompute.runtime.vulkan.api import NULL, Handle, create, ffi, lib, listed, text, vk
 from vkcompute.runtime.vulkan.features import Features
 
 API_VERSION = 1 << 22 | 3 << 12
@@ -22,8 +22,9 @@ class PhysicalDevice:
         compute = [i for i, family in enumerate(families) if family.queueFlags & vk.VK_QUEUE_COMPUTE_BIT]
         self._memory = ffi.new("VkPhysicalDeviceMemoryProperties*")
         lib.vkGetPhysicalDeviceMemoryProperties(handle, self._memory)
-        self.usable = bool(self.version >= (1, 1) and compute and self._memory.memoryTypeCount)
-        if not self.usable:
+        self.compiles = bool(self.version >= (1, 1) and compute)
+        self.usable = self.compiles and self._memory.memoryTypeCount > 0  # Mesa's stand-in for a Radeon has no memory
+        if not self.compiles:
             return
         self.family = compute[0]
         self.timestamp_bits: int = families[self.family].timestampValidBits
@@ -34,7 +35,7 @@ class PhysicalDevice:
         self._kind: Kind = _KINDS.get(properties.deviceType, "other")
 
         extensions = listed(lib.vkEnumerateDeviceExtensionProperties, "VkExtensionProperties", handle, NULL)
-        offered = {text(extension.extensionName) for extension in extensions}
+        offered = self.extensions = {text(extension.extensionName) for extension in extensions}
         driver = vk.VkPhysicalDeviceDriverProperties()
         named = self.version >= (1, 2) or "VK_KHR_driver_properties" in offered
         allocation = vk.VkPhysicalDeviceMaintenance3Properties(pNext=driver if named else None)
@@ -42,7 +43,7 @@ class PhysicalDevice:
         chain = vk.VkPhysicalDeviceProperties2(pNext=subgroup)
         lib.vkGetPhysicalDeviceProperties2(handle, ffi.addressof(chain))
         self.features = Features(handle, self.version, offered, subgroup)
-        heap = self._heap_bytes(self.device_memory_types()[0])
+        heap = self._heap_bytes(self.device_memory_types()[0]) if self.usable else 0
         self.info = DeviceInfo(
             id=f"vulkan:{index}",
             name=text(properties.deviceName),
@@ -65,6 +66,13 @@ class PhysicalDevice:
             ),
             features=frozenset(self.features.names),
         )
+
+    def open(self, features: object, extensions: list[str]) -> Handle:
+        """A logical device with one compute queue, given the first of a chain of feature structs."""
+        queue = vk.VkDeviceQueueCreateInfo(queueFamilyIndex=self.family, queueCount=1, pQueuePriorities=[1.0])
+        names = extensions or None
+        info = vk.VkDeviceCreateInfo(pNext=features, pQueueCreateInfos=[queue], ppEnabledExtensionNames=names)
+        return create("Device", self.handle, info)
 
     def memory_flags(self, type_: int) -> int:
         return self._memory.memoryTypes[type_].propertyFlags

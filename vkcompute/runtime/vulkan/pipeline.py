@@ -15,9 +15,12 @@ _DESCRIPTOR = "QQQ"  # VkDescriptorBufferInfo
 
 
 class Pipeline:
-    """A pipeline whose one descriptor set has a binding for each slot, written from `descriptors` by `template`."""
+    """A pipeline whose one descriptor set has a binding for each slot, written from `descriptors` by `template`.
 
-    def __init__(self, device: Handle, physical: PhysicalDevice, shader: Shader) -> None:
+    One with `flags` is compiled afresh, and never stored.
+    """
+
+    def __init__(self, device: Handle, physical: PhysicalDevice, shader: Shader, flags: int = 0) -> None:
         if shader._module.version > _NEWEST_SPIRV[physical.version]:
             raise UnsupportedError(
                 f"{shader.name}: its SPIR-V is newer than {physical.info.id} reads; compile it for vulkan1.1"
@@ -29,7 +32,7 @@ class Pipeline:
         self.descriptors = struct.Struct(_DESCRIPTOR * (self.buffers + self.uniforms))
         try:
             self._lay_out(shader)
-            self.handle = self._compile(physical, shader)
+            self.handle = self._compile(physical, shader, flags)
         except BaseException:
             self.destroy()
             raise
@@ -64,10 +67,10 @@ class Pipeline:
             )
             self.template = self._create("DescriptorUpdateTemplate", info)
 
-    def _compile(self, physical: PhysicalDevice, shader: Shader) -> Handle:
+    def _compile(self, physical: PhysicalDevice, shader: Shader, flags: int) -> Handle:
         spirv = rewrite.bind_by_slot(shader._module, shader._interface)
         key = physical.cache_key + spirv
-        stored = cache.load("vulkan", key) or b""
+        stored = b"" if flags else cache.load("vulkan", key) or b""
         initial = ffi.from_buffer(stored) if stored else None
         made = ffi.new("VkPipeline*")
         pipeline_cache = module = NULL
@@ -77,11 +80,11 @@ class Pipeline:
             module = create("ShaderModule", self._device, vk.VkShaderModuleCreateInfo(codeSize=len(spirv), pCode=spirv))
             # The stage is copied into the next struct by value: its name is freed with it, so it must stay alive.
             stage = vk.VkPipelineShaderStageCreateInfo(stage=_COMPUTE, module=module, pName=shader._module.entry_name)
-            info = vk.VkComputePipelineCreateInfo(stage=stage, layout=self.layout)
+            info = vk.VkComputePipelineCreateInfo(flags=flags, stage=stage, layout=self.layout)
             result = lib.vkCreateComputePipelines(self._device, pipeline_cache, 1, ffi.addressof(info), NULL, made)
             check(result, f"compiling {shader.name}")
             self._made.append(("Pipeline", made[0]))
-            if not stored:
+            if not stored and not flags:
                 cache.store("vulkan", key, self._contents(pipeline_cache))
         finally:
             lib.vkDestroyShaderModule(self._device, module, NULL)

@@ -1,0 +1,81 @@
+"""Profiles: what all of a vendor's GPUs offer, worked out from the devices in profiles.toml."""
+
+import dataclasses
+import functools
+import tomllib
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from vkcompute import _files, _text
+from vkcompute.errors import ArgumentError
+from vkcompute.runtime.info import DeviceInfo, Limits
+
+VENDORS = ("nvidia", "amd", "intel", "apple")
+MINIMUM = "minimum"  # what Vulkan guarantees
+PORTABLE = "portable"  # what the library's own algorithms can make do with
+
+_UNLIMITED = 1 << 62  # how much memory there is belongs to a card, and not to its kind
+
+
+@dataclass(frozen=True)
+class Source:
+    """One device, or one document, that a profile rests on."""
+
+    name: str
+    origin: str
+    limits: Limits
+    features: frozenset[str]
+
+
+@dataclass(frozen=True)
+class Profile:
+    name: str
+    title: str
+    subgroup_sizes: tuple[int, ...]  # any of which a shader may be given
+    sources: tuple[Source, ...]
+
+    @property
+    def limits(self) -> Limits:
+        return _least(source.limits for source in self.sources)
+
+    @property
+    def features(self) -> frozenset[str]:
+        return frozenset.intersection(*(source.features for source in self.sources))
+
+    def restrict(self, info: DeviceInfo) -> DeviceInfo:
+        """A device with only what both it and the profile offer. Its subgroups stay as they are."""
+        limits, features = _least([info.limits, self.limits]), info.features & self.features
+        return dataclasses.replace(info, id=f"{info.id}@{self.name}", limits=limits, features=features)
+
+
+def _least(several: Iterable[Limits]) -> Limits:
+    columns = zip(dataclasses.fields(Limits), zip(*map(dataclasses.astuple, several), strict=True), strict=True)
+    least: dict[str, Any] = {
+        field.name: tuple(map(min, zip(*values, strict=True))) if isinstance(values[0], tuple) else min(values)
+        for field, values in columns
+    }
+    return Limits(**least)
+
+
+@functools.cache
+def profiles() -> dict[str, Profile]:
+    data = tomllib.loads(_files.read_text(Path(__file__).with_suffix(".toml")))
+
+    def source(given: dict[str, Any]) -> Source:
+        limits: dict[str, Any] = {k: tuple(v) if isinstance(v, list) else v for k, v in given["limits"].items()}
+        features = frozenset(given.get("has", data["features"])) - set(given.get("lacks", ()))
+        whole = Limits(**limits, allocation_bytes=_UNLIMITED, memory_bytes=_UNLIMITED)
+        return Source(given["name"], given["origin"], whole, features)
+
+    return {
+        name: Profile(name, given["title"], tuple(given["subgroup_sizes"]), tuple(map(source, given["sources"])))
+        for name, given in data["profiles"].items()
+    }
+
+
+def named(name: str, what: str) -> Profile:
+    if (wanted := name.strip().lower()) not in profiles():
+        raise ArgumentError(f"{what}: no profile is called {name!r:.80}; {_text.choices(wanted, profiles())}")
+    return profiles()[wanted]
