@@ -31,8 +31,13 @@ def check_cases(
         for device in chosen:
             if progress:
                 progress(f"{case.name} on {device.id}", len(results), len(cases) * len(chosen))
-            results.append(max((verify(case, problem, device) for problem in problems), key=_severity))
+            results.append(verify_all(case, problems, device))
     return Report(tuple(results), tuple(chosen), has_reference=True)
+
+
+def verify_all(case: Case, problems: Iterable[Problem], device: Device) -> Result:
+    """The worst of a case's problems."""
+    return max((verify(case, problem, device) for problem in problems), key=_severity)
 
 
 def _severity(result: Result) -> tuple[bool, bool, float]:

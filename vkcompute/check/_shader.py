@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -21,6 +21,13 @@ from vkcompute.toolchain.bounds import bounded
 from vkcompute.toolchain.shader import Shader
 
 Outputs = dict[str, np.ndarray]
+
+
+class Fault(NamedTuple):
+    """Why a device gave no content for a buffer that is worth comparing."""
+
+    kind: Literal["unsupported", "crash", "stray-access", "unwritten", "unstable"]
+    result: Result
 
 
 def cross_check(
@@ -47,24 +54,17 @@ def cross_check(
     negative or outside an array of fixed length.
     """
     source = shader if isinstance(shader, Shader) else Shader.load(shader)
-    for name, value in (("rtol", rtol), ("atol", atol)):
-        if value is not None and not (isinstance(value, int | float | np.number) and 0 <= value < np.inf):
-            raise ArgumentError(f"{name}: expected a finite number from 0 up, got {value!r}")
-    given = _text.by_name(arguments, "arguments")
-    fixed = {each.name: given.pop(each.name) for each in source.constants if each.name in given}
-    if twice := fixed.keys() & (constants := _text.by_name(constants, "constants")):
-        raise ArgumentTypeError(f"{source.name}: got two values for {min(twice)!r}")
-    trial = _Trial(source._specialized(fixed | constants), invocations, given, partial, rtol, atol)
-    answers = {trial.output(name): value for name, value in _text.by_name(expected, "expected").items()}
-    answers = {name: trial.answer(name, value) for name, value in answers.items()}
+    source, given = specialized(source, arguments, constants)
+    trial = Trial(source, invocations, given, partial, rtol, atol)
+    answers = trial.answers(expected)
     chosen = registry.several(devices)
 
     results: dict[tuple[str, str], Result] = {}
     sound: dict[str, dict[str, np.ndarray]] = {name: {} for name in trial.contents}  # by buffer, then by device
     for device in chosen:
         for name, outcome in trial.run(device).items():
-            if isinstance(outcome, Result):
-                results[name, device.id] = outcome
+            if isinstance(outcome, Fault):
+                results[name, device.id] = outcome.result
             else:
                 sound[name][device.id] = outcome
     for name, outputs in sound.items():
@@ -73,7 +73,18 @@ def cross_check(
     return Report(ordered, tuple(chosen), has_reference=bool(answers))
 
 
-class _Trial:
+def specialized(
+    shader: Shader, arguments: Mapping[str, Any] | None, constants: Mapping[str, Any] | None
+) -> tuple[Shader, dict[str, Any]]:
+    """The shader with the specialization constants from both, and the arguments that are left."""
+    given = _text.by_name(arguments, "arguments")
+    fixed = {each.name: given.pop(each.name) for each in shader.constants if each.name in given}
+    if twice := fixed.keys() & (constants := _text.by_name(constants, "constants")):
+        raise ArgumentTypeError(f"{shader.name}: got two values for {min(twice)!r}")
+    return shader._specialized(fixed | constants), given
+
+
+class Trial:
     """One call of a shader, with its arguments checked."""
 
     def __init__(
@@ -85,18 +96,21 @@ class _Trial:
         rtol: float | None,
         atol: float | None,
     ) -> None:
+        for name, value in (("rtol", rtol), ("atol", atol)):
+            if value is not None and not (isinstance(value, int | float | np.number) and 0 <= value < np.inf):
+                raise ArgumentError(f"{name}: expected a finite number from 0 up, got {value!r}")
         self._shader, self._invocations, self._tolerances = shader, invocations, (rtol, atol)
         self._signature = Signature(shader)
         values = self._signature.bind((), arguments)
-        self._constants = values[len(shader.buffers) :]
-        self._hosts: Outputs = {}
+        self.constants = values[len(shader.buffers) :]
+        self.hosts: Outputs = {}
         self.contents: dict[str, Contents] = {}  # of the buffers that it writes
         self._poisoned = set()
         for name, buffer, value in zip(self._signature.names, shader.buffers, values, strict=False):
             what = f"{shader.name}: {name}"
             if np.isscalar(value):
                 raise ArgumentTypeError(f"{what}: is a buffer; expected an array, got {value!r:.80}")
-            host = self._hosts[name] = np.ascontiguousarray(host_array(value, what))
+            host = self.hosts[name] = np.ascontiguousarray(host_array(value, what))
             check_fit(buffer, host.shape, host.dtype, host.nbytes, what)
             if "write" in buffer.access:
                 self.contents[name] = Contents(shader, buffer, host)
@@ -109,7 +123,7 @@ class _Trial:
         self._poisoned -= set(map(self.output, [partial] if isinstance(partial, str) else partial))
         if isinstance(invocations, int | np.integer | tuple | list) and 0 in np.ravel(np.array(invocations, object)):
             raise ArgumentError(f"{shader.name}: invocations: got {invocations}, so nothing would run")
-        sizes = {(b.set, b.binding): host.nbytes for b, host in zip(shader.buffers, self._hosts.values(), strict=True)}
+        sizes = {(b.set, b.binding): host.nbytes for b, host in zip(shader.buffers, self.hosts.values(), strict=True)}
         spirv, self._sites = bounded(shader._module, sizes, GUARD_BYTES)
         self._bounded = shader._rewritten(spirv)
 
@@ -120,8 +134,12 @@ class _Trial:
             raise ArgumentError(f"{self._shader.name}: does not write {given!r}, only {', '.join(self.contents)}")
         return name
 
-    def answer(self, name: str, value: Any) -> np.ndarray:
-        what, host = f"{self._shader.name}: the answer for {name}", self._hosts[name]
+    def answers(self, expected: Mapping[str, Any] | None) -> Outputs:
+        given = {self.output(name): value for name, value in _text.by_name(expected, "expected").items()}
+        return {name: self._answer(name, value) for name, value in given.items()}
+
+    def _answer(self, name: str, value: Any) -> np.ndarray:
+        what, host = f"{self._shader.name}: the answer for {name}", self.hosts[name]
         given = host_array(value, what)
         if given.size != host.size:
             raise ArgumentError(f"{what}: expected shape {host.shape}, got {given.shape}")
@@ -129,11 +147,13 @@ class _Trial:
             raise ArgumentTypeError(f"{what}: expected dtype {host.dtype}, got {given.dtype}")
         return np.ascontiguousarray(given, host.dtype)
 
-    def run(self, device: Device) -> dict[str, np.ndarray | Result]:
+    def run(self, device: Device) -> dict[str, np.ndarray | Fault]:
         """For each written buffer, its content or, where the device went wrong by itself, the finding."""
 
-        def everywhere(status: Any, detail: str) -> dict[str, np.ndarray | Result]:
-            return {name: Result(name=name, device=device.id, status=status, detail=detail) for name in self.contents}
+        def everywhere(kind: Any, detail: str) -> dict[str, np.ndarray | Fault]:
+            status: Any = "not run" if kind == "unsupported" else "failed"
+            result = functools.partial(Result, device=device.id, status=status, detail=detail)
+            return {name: Fault(kind, result(name=name)) for name in self.contents}
 
         runs = []
         try:
@@ -142,17 +162,17 @@ class _Trial:
                 with Guards(device, poison) as guards:
                     arrays = {
                         name: device.empty(host.shape, host.dtype) if name in self._poisoned else device.array(host)
-                        for name, host in self._hosts.items()
+                        for name, host in self.hosts.items()
                     }
                     strays = device.zeros(len(self._sites), np.uint32)
-                    kernel(self._invocations, *arrays.values(), strays, *self._constants)
+                    kernel(self._invocations, *arrays.values(), strays, *self.constants)
                     if overrun := self._stray(strays.numpy()) or guards.overrun(arrays):
-                        return everywhere("failed", overrun)
+                        return everywhere("stray-access", overrun)
                     runs.append({name: arrays[name].numpy() for name in self.contents})
         except (UnsupportedError, OutOfMemoryError) as error:
-            return everywhere("not run", str(error))
+            return everywhere("unsupported", str(error))
         except DeviceError as error:
-            return everywhere("failed", str(error))
+            return everywhere("crash", str(error))
         return {name: self._settled(name, device, [run[name] for run in runs]) for name in self.contents}
 
     def _stray(self, indices: np.ndarray) -> str | None:
@@ -161,20 +181,23 @@ class _Trial:
                 return f"{name} was indexed at {index}, outside its {length} elements"
         return None
 
-    def _settled(self, name: str, device: Device, runs: list[np.ndarray]) -> np.ndarray | Result:
+    def _settled(self, name: str, device: Device, runs: list[np.ndarray]) -> np.ndarray | Fault:
         failed = functools.partial(Result, name=name, device=device.id, status="failed")
         if name in self._poisoned and (missed := self.contents[name].missed(unwritten(runs))):
-            return failed(detail=f"{missed}; if that is meant, name the buffer as partial")
-        moved = self.contents[name].compare(runs[0], runs[1], *self._tolerances)
+            return Fault("unwritten", failed(detail=f"{missed}; if that is meant, name the buffer as partial"))
+        moved = self.difference(name, runs[0], runs[1])
         if moved.excess > 1:
             cause = "it reads outside a buffer or from memory that nothing wrote, or has a race"
             detail = f"two runs differ at {moved.where}: {moved.got} and {moved.wanted}; {cause}"
-            return failed(error=moved.error, tolerance=moved.tolerance, detail=detail)
+            return Fault("unstable", failed(error=moved.error, tolerance=moved.tolerance, detail=detail))
         return runs[1]
+
+    def difference(self, name: str, got: np.ndarray, wanted: np.ndarray) -> Difference:
+        return self.contents[name].compare(got, wanted, *self._tolerances)
 
     def compare(self, name: str, outputs: Outputs, answer: np.ndarray | None) -> list[Result]:
         def against(wanted: np.ndarray) -> dict[str, Difference]:
-            return {id_: self.contents[name].compare(got, wanted, *self._tolerances) for id_, got in outputs.items()}
+            return {id_: self.difference(name, got, wanted) for id_, got in outputs.items()}
 
         def result(id_: str, found: Difference, detail: str) -> Result:
             status: Any = "passed" if found.excess <= 1 else "failed"

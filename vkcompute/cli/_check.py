@@ -5,13 +5,15 @@ from typing import Annotated
 
 import typer
 
-from vkcompute.check import _tables, check_cases, cross_check
+from vkcompute.check import _tables, check_cases, check_portability, cross_check
+from vkcompute.check._portability import _tables as _portability_tables
 from vkcompute.cli import _values
-from vkcompute.cli._shared import Devices, Json, Only, check_outputs, progress, show, write_json
+from vkcompute.cli._shared import Devices, Json, Only, check_distinct, check_outputs, progress, show, write_json
 from vkcompute.errors import ArgumentError
 from vkcompute.toolchain.shader import Shader
 
 Texts = list[str] | None
+_LIBRARY_REPORT = Path("vkcompute-portability.json")
 
 
 def command(
@@ -24,6 +26,8 @@ def command(
     atol: Annotated[float | None, typer.Option(metavar="A", help="Absolute tolerance.")] = None,
     define: Annotated[Texts, typer.Option("--define", "-D", metavar="NAME[=VALUE]", help="A GLSL macro.")] = None,
     include: Annotated[Texts, typer.Option("--include", "-I", metavar="DIR", help="A folder for #include.")] = None,
+    portability: Annotated[bool, typer.Option("--portability", help="Give a verdict for each vendor's GPUs.")] = False,
+    require: Annotated[Texts, typer.Option(metavar="PROFILE", help="Also fail outside minimum or portable.")] = None,
     only: Only = None,
     device: Devices = None,
     json: Json = None,
@@ -35,22 +39,54 @@ def command(
     A buffer is a .npy file, or KIND:DTYPE:SHAPE, where KIND is zeros, ones, arange or random. A constant is a number,
     true or false, or a list such as 1,2,3.
 
+    --portability holds it against the limits of NVIDIA, AMD, Intel, Apple and the Vulkan minimum, compiles it with
+    AMD's compiler and, given --threads, runs it at several subgroup sizes and under a race detector. Without a shader
+    it checks the library, and writes vkcompute-portability.json unless --json names another file.
+
     \b
     Examples:
       vkcompute check
       vkcompute check saxpy.comp --threads 1024 --arg x=x.npy \\
           --arg y=zeros:float32:1024 --arg a=2.0 --arg count=1024
+      vkcompute check saxpy.comp --portability
     """
+    json = json or (_LIBRARY_REPORT if portability and shader is None else None)
     check_outputs(json)
+    is_launched = any(value is not None for value in (threads, rtol, atol)) or arg or expect or partial
+    if shader is None and (is_launched or define or include):
+        raise ArgumentError("these options are for a shader, and none was given: vkcompute check SHADER ...")
+    if shader and only:
+        raise ArgumentError("--only chooses among the library's cases, and does not apply to a shader")
+    if require and not portability:
+        raise ArgumentError("--require applies to --portability, which was not given")
+    macros = {name: value or 1 for name, _, value in (text.partition("=") for text in define or [])}
+    if portability:
+        check_distinct(shader, json)
+        with progress() as step:
+            verdicts = check_portability(
+                shader,
+                None if threads is None else _values.shape(threads, "--threads"),
+                _values.named(arg or [], "--arg"),
+                expected=_values.named(expect or [], "--expect"),
+                partial=partial or [],
+                rtol=rtol,
+                atol=atol,
+                defines=macros,
+                include_dirs=include or [],
+                only=only,
+                require=require or [],
+                devices=device or None,
+                progress=step,
+            )
+        write_json(json, verdicts.to_dict())
+        show(*_portability_tables.report(verdicts))
+        if shader is None:
+            show(f"The report is in {json}. From an Intel, AMD or Apple GPU, vkcompute's maintainers would welcome it.")
+        raise typer.Exit(not verdicts.ok)
     if shader is None:
-        if any(value is not None for value in (threads, rtol, atol)) or arg or expect or partial or define or include:
-            raise ArgumentError("these options are for a shader, and none was given: vkcompute check SHADER ...")
         with progress() as step:
             report = check_cases(only, devices=device or None, progress=step)
     else:
-        if only:
-            raise ArgumentError("--only chooses among the library's cases, and does not apply to a shader")
-        macros = {name: value or 1 for name, _, value in (text.partition("=") for text in define or [])}
         loaded = Shader.load(shader, defines=macros, include_dirs=include or [])
         if threads is None:
             raise ArgumentError(f"{shader}: give the number of invocations, such as --threads 1024")

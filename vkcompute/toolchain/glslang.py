@@ -48,10 +48,15 @@ def compile_glsl(
         return output.read_bytes()
 
 
+def without_comments(text: str) -> str:
+    """The source with spaces for its comments, and all else where it was."""
+    return _COMMENT.sub(lambda comment: re.sub(".", " ", comment[0]), text)
+
+
 def _with_preamble(text: str, name: str, defines: Defines) -> str:
     """The source with #include switched on and the defines set, and its lines still numbered as in the file."""
     text = "\n".join(re.split(r"\r\n?|\n", text.removeprefix("\ufeff"))) + "\n"
-    version = _VERSION.search(_COMMENT.sub(lambda comment: re.sub(".", " ", comment[0]), text))
+    version = _VERSION.search(without_comments(text))
     if version is None:
         raise ShaderError(f"{name}:1: no #version line; start the shader with `#version 450`")
     lines = ["#extension GL_GOOGLE_include_directive : enable"]

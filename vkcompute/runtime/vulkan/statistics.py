@@ -35,7 +35,9 @@ class Compiler:
             pipeline.destroy()
 
     def _read(self, pipeline: Pipeline) -> dict[str, int | float]:
-        executables = self._list("Properties", "Properties", _PROPERTIES, vk.VkPipelineInfoKHR(pipeline=pipeline.handle))
+        executables = self._list(
+            "Properties", "Properties", _PROPERTIES, vk.VkPipelineInfoKHR(pipeline=pipeline.handle)
+        )
         found: dict[str, int | float] = {}
         for index, executable in enumerate(executables):  # Intel has one for each subgroup size that it compiled
             prefix = f"{text(executable.name)}: " if len(executables) > 1 else ""

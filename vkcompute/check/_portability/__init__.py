@@ -1,0 +1,92 @@
+"""Whether a shader, or the whole library, will survive GPUs that are not here."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from vkcompute import _files
+from vkcompute._arguments import Progress, reporter
+from vkcompute._files import PathLike
+from vkcompute.check._portability import _library, _shader, _subgroups, _verdicts
+from vkcompute.check._portability._report import PortabilityReport
+from vkcompute.check._report import describe
+from vkcompute.check._shader import specialized
+from vkcompute.errors import ArgumentError, ArgumentTypeError
+from vkcompute.runtime import profiles, registry
+from vkcompute.runtime.registry import DeviceLike
+from vkcompute.toolchain import binary
+from vkcompute.toolchain.glslang import Defines, compile_glsl
+from vkcompute.toolchain.shader import Shader, _folders
+
+__all__ = ["PortabilityReport", "check_portability"]
+
+
+def check_portability(
+    shader: Shader | PathLike | None = None,
+    invocations: int | tuple[int, ...] | None = None,
+    arguments: Mapping[str, Any] | None = None,
+    *,
+    constants: Mapping[str, bool | int | float] | None = None,
+    expected: Mapping[str, Any] | None = None,
+    partial: Iterable[str] = (),
+    rtol: float | None = None,
+    atol: float | None = None,
+    defines: Defines | None = None,
+    include_dirs: Iterable[PathLike] = (),
+    only: str | Iterable[str] | None = None,
+    require: str | Iterable[str] = (),
+    devices: DeviceLike = None,
+    progress: Progress | None = None,
+) -> PortabilityReport:
+    """Give a verdict for NVIDIA, AMD, Intel, Apple and the Vulkan minimum, with each finding's cause and remedy.
+
+    The launch is given as to `cross_check`; without one, nothing is run. Findings have source lines if `shader` is the
+    path of GLSL, which is compiled with `defines` and `include_dirs`. Without a shader, the library's own are checked,
+    through its cases or those whose names start with `only`.
+
+    Exceeding a vendor's profile is a failure, and exceeding another a warning, unless that one is named in `require`.
+    """
+    tell, required = reporter(progress, "check_portability"), {*profiles.VENDORS, *_required(require)}
+    shown = [each for name, each in profiles.profiles().items() if name in required or name == profiles.MINIMUM]
+    partial = list(partial) if np.iterable(partial) and not isinstance(partial, str) else partial
+    of_launch = expected or partial or rtol is not None or atol is not None
+    if shader is None:
+        if invocations is not None or arguments or constants or of_launch or defines or include_dirs:
+            raise ArgumentError("check_portability: these arguments are for a shader, and none was given")
+        source, chosen = None, _devices(devices)
+        evidence = _library.examine(only, shown, chosen, tell)
+    else:
+        if only:
+            raise ArgumentError("only: chooses among the library's cases, and does not apply to a shader")
+        source, given = specialized(_with_lines(shader, defines, include_dirs), arguments, constants)
+        if invocations is None and (given or of_launch):
+            raise ArgumentError(f"{source.name}: to run it, give the number of invocations too, such as --threads 1024")
+        call = None if invocations is None else _shader.Call(invocations, given, expected, partial, rtol, atol)
+        evidence = _shader.examine(source, call, shown, chosen := _devices(devices), tell)
+    settled = _verdicts.settle(evidence, shown, required, source is not None and _subgroups.uses_subgroups(source))
+    name = source.name if source else None
+    return PortabilityReport(name, *settled, tuple(evidence.results), tuple(map(describe, chosen)))
+
+
+def _devices(given: DeviceLike) -> list[Any]:
+    """A machine with none still gets the steps that need none."""
+    return registry.devices() if given is None else registry.several(given)
+
+
+def _required(given: Any) -> list[str]:
+    texts = list(given) if np.iterable(given) and not isinstance(given, str) else [given]
+    if not all(isinstance(text, str) for text in texts):
+        raise ArgumentTypeError(f'require: expected names of profiles, such as "minimum", got {given!r:.80}')
+    return [profiles.named(name, "require").name for text in texts for name in text.split(",")]
+
+
+def _with_lines(given: Shader | PathLike, defines: Defines | None, include_dirs: Iterable[PathLike]) -> Shader:
+    if isinstance(given, Shader):
+        if defines or include_dirs:
+            raise ArgumentTypeError(f"{given.name}: defines and include_dirs apply to GLSL, and this is compiled")
+        return given
+    if (path := _files.path_of(given)).suffix.lower() == ".spv":
+        return Shader.load(path, defines=defines)
+    text, folders = _files.read_text(path, binary.MAX_BYTES), [path.parent, *_folders(include_dirs)]
+    return Shader(compile_glsl(text, str(path), folders, defines, lines=True), path.name)

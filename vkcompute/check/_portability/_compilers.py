@@ -1,0 +1,107 @@
+"""Compiling with real compilers, AMD's without the card, and what they say of registers, spills and occupancy."""
+
+import dataclasses
+import functools
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from vkcompute._arguments import Progress
+from vkcompute.check._portability._children import Done, Job, Started, Stopped, run_jobs
+from vkcompute.check._portability._report import COMPILES, Evidence, Finding, Step
+from vkcompute.check._portability._runs import vendor_of
+from vkcompute.errors import DeviceError, UnavailableError, UnsupportedError
+from vkcompute.runtime import profiles, registry
+from vkcompute.runtime.device import Device
+from vkcompute.runtime.info import DeviceInfo
+from vkcompute.runtime.kernel import check_support
+from vkcompute.toolchain.shader import Shader
+
+# Mesa aborts on a name that it does not know, and it has renamed the last.
+_GENERATIONS = {"AMD GCN 4": ("polaris10",), "AMD RDNA 2": ("navi21",), "AMD RDNA 3": ("gfx1100", "navi31")}
+_NO_RADEON = (
+    "needs Mesa's Radeon driver, in a version that has RADV_FORCE_FAMILY, such as 22.3: "
+    "`sudo apt-get install libvulkan1 mesa-vulkan-drivers`"
+)
+_SPILLS = ("Spilled VGPRs", "Spill Count")  # AMD's and Intel's. A scalar register is spilled only to a vector one
+_PLAIN = {"VKCOMPUTE_VALIDATE": "0"}
+
+
+def compile_all(
+    shaders: Mapping[str, Shader], devices: Sequence[Device], evidence: Evidence, progress: Progress
+) -> None:
+    """Compile each, by its label, for three generations of AMD's GPUs and for each GPU that is here."""
+    items = list(shaders.values())
+
+    def radeon(family: str) -> Job:
+        return Job(functools.partial(_start_radeon, family), items, {**_PLAIN, "RADV_FORCE_FAMILY": family})
+
+    gpus = [device for device in devices if device.is_gpu and device.api != "opencl" and "@" not in device.id]
+    jobs = [radeon(names[0]) for names in _GENERATIONS.values()]
+    jobs += [Job(functools.partial(_start_device, device.id), items, _PLAIN) for device in gpus]
+    done = run_jobs(jobs, "compiling", progress)
+    for (name, (_, *renamed)), each in zip(_GENERATIONS.items(), done, strict=False):
+        if each.facts is None and renamed:
+            (each,) = run_jobs([radeon(renamed[0])], "compiling", progress)
+        _judge(name, "amd", shaders, each, evidence)
+    for device, each in zip(gpus, done[len(_GENERATIONS) :], strict=True):
+        _judge(f"{device.id} ({device.name})", vendor_of(device._info), shaders, each, evidence)
+
+
+def _judge(name: str, vendor: str | None, shaders: Mapping[str, Shader], done: Done, evidence: Evidence) -> None:
+    outcomes = dict(zip(shaders, done.outcomes, strict=True))
+    statistics = {label: outcome for label, outcome in outcomes.items() if isinstance(outcome, dict) and outcome}
+    detail = f"{done.facts}{'' if statistics else ', which gives no statistics'}"
+    step, missed = Step(claim=COMPILES, name=name, profile=vendor, detail=detail, statistics=statistics), []
+    for label, outcome in outcomes.items():
+        concerned = (vendor,) if vendor else tuple(profiles.profiles())
+        found = functools.partial(Finding, shader=shaders[label].name, profiles=concerned, steps=(step._title,))
+        if isinstance(outcome, UnsupportedError):  # which the profile's own step has found, with the remedy
+            missed.append(str(outcome))
+        elif isinstance(outcome, Stopped) and outcome.how == "refused":
+            missed.append(outcome.cause)
+        elif isinstance(outcome, Stopped | DeviceError):
+            cause = f"the compiler for {name} failed: {outcome.cause if isinstance(outcome, Stopped) else outcome}"
+            remedy = (
+                "check the module with spirv-val; if it is valid, simplify the shader, and tell the driver's makers"
+            )
+            evidence.findings.append(found(severity="failure", kind="compiler", cause=cause, remedy=remedy))
+        elif spilled := sum(value for key, value in outcome.items() if key.endswith(_SPILLS)):
+            cause = f"on {name} it runs out of registers, and spills {spilled:,} to memory, which is slow"
+            remedy = "keep fewer values alive at once: unroll less, shorten private arrays, or use smaller groups"
+            evidence.findings.append(found(severity="warning", kind="spills", cause=cause, remedy=remedy))
+    evidence.steps.append(step._lacking(missed, len(outcomes)))
+
+
+def _started(info: DeviceInfo, statistics: Any) -> Started:
+    def work(shader: Shader) -> Any:
+        try:
+            check_support(info, shader)
+            return {name: value for name, value in statistics(shader).items() if "hash" not in name.lower()}
+        except (UnsupportedError, DeviceError) as error:
+            return error
+
+    return info.driver, work
+
+
+def _start_radeon(family: str) -> Started:
+    try:
+        from vkcompute.runtime.vulkan import instance, statistics
+
+        (physical, *_) = [each for each in instance.compilers() if family in each.info.name.lower()]
+    except (UnavailableError, ValueError):
+        raise UnavailableError(_NO_RADEON) from None
+    info = dataclasses.replace(physical.info, id=family, driver=f"{family}, {physical.info.driver}")
+    return _started(info, statistics.Compiler(physical).statistics)
+
+
+def _start_device(id_: str) -> Started:
+    device = registry.device(id_)
+    if device.api == "vulkan":
+        from vkcompute.runtime.vulkan import instance, statistics
+
+        (physical,) = [each for each in instance.physical_devices() if each.info.id == id_]
+        return _started(device._info, statistics.Compiler(physical).statistics)
+    from vkcompute.runtime import cuda_statistics
+
+    backend: Any = device._open_backend()
+    return _started(device._info, lambda shader: cuda_statistics.statistics(backend, backend.compile(shader)))

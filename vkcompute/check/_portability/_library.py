@@ -1,0 +1,197 @@
+"""The steps for the whole library: every case, and every shader in each form that the cases give it."""
+
+import dataclasses
+import functools
+import math
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple
+
+from vkcompute._arguments import Progress
+from vkcompute._case import Case
+from vkcompute.check._cases import verify_all
+from vkcompute.check._portability import _compilers, _limits, _oclgrind, _runs
+from vkcompute.check._portability._children import Stopped, run_jobs
+from vkcompute.check._portability._report import Evidence, Finding, counted
+from vkcompute.check._report import Result
+from vkcompute.runtime import registry
+from vkcompute.runtime.backend import Launch
+from vkcompute.runtime.capture import Captured, Capturing
+from vkcompute.runtime.device import Device
+from vkcompute.runtime.profiles import PORTABLE, VENDORS, Profile, profiles
+from vkcompute.toolchain.shader import Shader, shipped, shipped_names
+
+_SIMULATED_GROUPS = 3
+_CAPTURED_BYTES = 8 << 20
+_REPORT_IT = "this is a fault of vkcompute or of the driver: send this report to vkcompute's maintainers"
+
+
+class _Checked(NamedTuple):
+    result: Result
+    shaders: dict[str, bytes]  # those that it was the first to use, by label
+
+
+def label_of(shader: Shader) -> str:
+    """A shader's name, with the values of its specialization constants."""
+    constants = ", ".join(f"{constant.name}={constant.default}" for constant in shader.constants)
+    return f"{shader.name} ({constants})" if constants else shader.name
+
+
+def examine(
+    only: str | Iterable[str] | None, shown: Sequence[Profile], devices: Sequence[Device], progress: Progress
+) -> Evidence:
+    from vkcompute.check import _catalog  # which imports every family
+
+    names, evidence = [case.name for case in _catalog.select(only)], Evidence()
+    real = [device for device in devices if "@" not in device.id]
+    floors = [_runs.target_of(registry.device(f"{device.id}@{PORTABLE}")) for device in real]
+    targets = list(dict.fromkeys([*_runs.targets(devices), *floors]))
+    runs = _runs.run_all(targets, checker, dict(zip(names, names, strict=True)), evidence, progress)
+    used: dict[str, Shader] = {}
+    has_fallen_back = False
+    for target, run in zip(targets, runs, strict=True):
+        is_floor = target.info is not None and target.info.id.endswith(f"@{PORTABLE}")
+        has_fallen_back |= _judge(run, is_floor, evidence) and is_floor
+        for label, spirv in (pair for checked in run.outcomes if checked for pair in checked.shaders.items()):
+            used[label] = used.get(label) or Shader(spirv, label.partition(" (")[0])
+
+    launches = _launches(names, targets, evidence, progress)
+    used |= {label_of(launch.shader): launch.shader for launch in launches}
+    reached = {shader.name for shader in used.values()}
+    is_whole = len(names) == len(_catalog.CASES)
+    unreached = [shipped(name) for name in shipped_names() if name not in reached and (is_whole or not used)]
+    shaders = dict(sorted((used | {label_of(shader): shader for shader in unreached}).items()))
+    _hold_to_limits(shaders.values(), shown, reached if has_fallen_back else set(), evidence)
+    for shader in unreached if used else ():
+        cause, remedy = "no case runs it, so it was only compiled", "add a case, or a size of one, that reaches it"
+        evidence.findings.append(
+            Finding(severity="warning", kind="untested", shader=shader.name, cause=cause, remedy=remedy, profiles=())
+        )
+    _compilers.compile_all(shaders, devices, evidence, progress)
+    return evidence
+
+
+def _judge(run: _runs.Run, is_floor: bool, evidence: Evidence) -> bool:
+    """Whether every case passed. At the floor, a case that is refused has no fallback, and so fails."""
+    missed, step = list(run.missed), run.step
+    results = [dataclasses.replace(checked.result, device=step.name) for checked in run.outcomes if checked]
+    for result in results:
+        if result.status == "not run" and not is_floor:
+            missed.append(f"{result.name}: {result.detail}")
+        elif result.status != "passed":
+            kind = "mismatch" if result.status == "failed" else "no-fallback"
+            error = "" if result.error is None else f"an error of {result.error:.3g}, over {result.tolerance:.3g}, "
+            cause = f"on {step.name}: {error}{result.detail}"
+            finding = Finding(
+                severity="failure", kind=kind, shader=result.name, cause=cause, remedy=_REPORT_IT, steps=(step._title,)
+            )
+            evidence.findings.append(
+                dataclasses.replace(finding, profiles=(step.profile,)) if step.profile else finding
+            )
+    evidence.results += results
+    step = dataclasses.replace(step, detail=f"{step.detail}; {counted(len(results), 'case')}")
+    evidence.steps.append(step._lacking(missed, len(run.outcomes)))
+    return sum(result.status == "passed" for result in results) == len(run.outcomes)
+
+
+def _hold_to_limits(shaders: Iterable[Shader], shown: Sequence[Profile], spared: set[str], evidence: Evidence) -> None:
+    """A shader may exceed a profile if it is `spared`: its cases passed at the floor too, where it would be refused."""
+    fast: dict[str, set[str]] = {profile.name: set() for profile in shown}
+    names, floor = set(), [profiles()[PORTABLE]]
+    for shader in shaders:
+        names.add(shader.name)
+        is_fast = next(_limits.exceeded(shader, floor), None) is not None
+        for finding in _limits.exceeded(shader, shown):
+            if is_fast and shader.name in spared:
+                for name in finding.profiles:
+                    fast[name].add(shader.name)
+            elif is_fast and set(finding.profiles) & set(VENDORS):
+                cause = f"{finding.cause}; no case that ran here shows its fallback"
+                evidence.findings.append(dataclasses.replace(finding, severity="warning", cause=cause))
+            else:
+                evidence.findings.append(finding)
+    for profile in shown:
+        detail = counted(len(names), "shader")
+        if fast[profile.name]:
+            detail += f", but for fast variants whose fallbacks ran: {', '.join(sorted(fast[profile.name]))}"
+        evidence.steps.append(_limits.step_of(profile, detail))
+
+
+def _launches(
+    names: Sequence[str], targets: Sequence[_runs.Target], evidence: Evidence, progress: Progress
+) -> list[Captured]:
+    """Simulate one launch of each form of each shader, on the data that it had in a case. Give those launches.
+
+    They are taken from a device that poses as a GPU, with float64 and without, since a GPU's forms are the ones that
+    matter. Whole cases would take Oclgrind hours.
+    """
+    present = [target for target in targets if target.info and not target.subgroup_size]
+    floor = next((target for target in present if target.info and "@" in target.info.id), None)
+    if not floor or not floor.info:
+        _oclgrind.skip(
+            "needs a device to take the cases' launches from; `vkcompute devices` says how to get one", evidence
+        )
+        return []
+    whole = _runs.target_of(registry.device(floor.info.id.partition("@")[0]))
+    jobs = [_runs.job_of(target, _capturer, names, False) for target in (whole, floor)]
+    outcomes = [outcome for done in run_jobs(jobs, "taking down launches", progress) for outcome in done.outcomes]
+    best = {label_of(each.shader): each for o in outcomes if not isinstance(o, Stopped) for each in o[0]}
+    launches = [best[label] for label in sorted(best)]
+    stopped = [outcome.cause for outcome in outcomes if isinstance(outcome, Stopped)]
+    if not launches:
+        _oclgrind.skip(stopped[0] if stopped else "these cases launch no shader", evidence)
+        return []
+    _oclgrind.simulate(launches, _SIMULATED_GROUPS, evidence, progress)
+    if stopped:
+        evidence.steps[-2:] = [
+            s._lacking(stopped, len(outcomes)) if s.status == "passed" else s for s in evidence.steps[-2:]
+        ]
+    return launches
+
+
+@functools.cache
+def _cases() -> dict[str, Case]:
+    from vkcompute.check import _catalog
+
+    return {case.name: case for case in _catalog.CASES}
+
+
+def _problems(case: Case) -> list[Any]:
+    return [case.problem(size, seed) for seed, size in enumerate(case.sizes)]
+
+
+def checker(device: Device) -> Callable[[str], _Checked]:
+    """In a child: what holds a case against its reference."""
+    told: set[str] = set()
+
+    def check(name: str) -> _Checked:
+        result = verify_all(_cases()[name], _problems(_cases()[name]), device)
+        shaders = {label_of(kernel.shader): kernel.shader.spirv for kernel in device._kernels.values()}
+        fresh = {label: spirv for label, spirv in shaders.items() if label not in told}
+        told.update(fresh)
+        return _Checked(result, fresh)
+
+    return check
+
+
+def _capturer(real: Device) -> Callable[[str], list[Captured]]:
+    """In a child: what runs a case, and gives each launch that has more groups than any before of its shader."""
+    most: dict[bytes, int] = {}
+    kept: dict[bytes, Captured] = {}
+
+    def wants(shader: Shader, launch: Launch) -> bool:
+        nbytes = sum(size for _, _, size in launch.regions)
+        return math.prod(launch.groups) > most.get(shader.spirv, 0) and nbytes <= _CAPTURED_BYTES
+
+    def keep(launch: Captured) -> None:
+        most[launch.shader.spirv], kept[launch.shader.spirv] = math.prod(launch.groups), launch
+
+    backend: Any = Capturing(real._open_backend(), wants, keep)
+    device = Device(dataclasses.replace(real._info, kind="discrete"), lambda: backend)
+
+    def capture(name: str) -> list[Captured]:
+        kept.clear()
+        for problem in _problems(_cases()[name]):
+            problem.fetch(problem.bind(device, *map(device.array, problem.inputs))())
+        return list(kept.values())
+
+    return capture

@@ -1,0 +1,159 @@
+"""Launches under Oclgrind, which finds races, stray accesses and uninitialised reads, and only logs them."""
+
+import functools
+import importlib.util
+import math
+import os
+import re
+import shutil
+import tempfile
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from vkcompute import _text
+from vkcompute._arguments import Progress
+from vkcompute.check._portability._children import Job, Started, Stopped, run_jobs
+from vkcompute.check._portability._report import RAN, Evidence, Finding, Step, counted
+from vkcompute.errors import DeviceError, UnsupportedError
+from vkcompute.runtime import oclgrind
+from vkcompute.runtime.capture import Captured
+from vkcompute.runtime.oclgrind import Origin
+
+MOST_BYTES = 32 << 20  # of a launch's buffers: the race detector keeps tens of bytes for each
+# Apart, since the second gives up on more shaders than the first, and can fill the log.
+PASSES = {
+    "Oclgrind, for races and stray accesses": "--data-races",
+    "Oclgrind, for uninitialised reads": "--uninitialized",
+}
+STRAY_REMEDY = "test the index against the length first: a launch rounds up to whole groups"
+
+_OPTIONS = ["--num-threads", "1", "--max-errors", "100000", "--local-mem-size", str(1 << 22), "--max-wgsize", "4096"]
+_LAUNCHES_A_CHILD = 6
+_MEMORIES = {"global": "a buffer", "local": "shared memory", "private": "a local array", "constant": "a constant array"}
+
+
+def skip(reason: str, evidence: Evidence) -> None:
+    evidence.steps += [Step(claim=RAN, name=name, status="not run", detail=reason) for name in PASSES]
+
+
+def missing() -> str | None:
+    if not shutil.which("oclgrind"):
+        return "needs Oclgrind: `sudo apt-get install oclgrind`"
+    return None if importlib.util.find_spec("pyopencl") else "needs pyopencl: `pip install pyopencl`"
+
+
+def simulate(launches: Sequence[Captured], most_groups: int, evidence: Evidence, progress: Progress) -> None:
+    """Run at most so many groups of each launch, in both passes."""
+    if reason := missing():
+        return skip(reason, evidence)
+    chunks = [launches[at : at + _LAUNCHES_A_CHILD] for at in range(0, len(launches), _LAUNCHES_A_CHILD)]
+    titles = [Step(claim=RAN, name=name)._title for name in PASSES]
+    jobs = [
+        Job(functools.partial(_start, title, option, most_groups), chunk, launcher=["oclgrind", option, *_OPTIONS])
+        for title, option in zip(titles, PASSES.values(), strict=True)
+        for chunk in chunks
+    ]
+    done = run_jobs(jobs, "simulating", progress)
+    groups = [math.prod(launch.groups) for launch in launches]
+    share = f"{sum(min(count, most_groups) for count in groups):,} of {counted(sum(groups), 'group')}"
+    share += f", in {len(launches)} launches" * (len(launches) > 1)
+    for index, name in enumerate(PASSES):
+        own, missed = done[index * len(chunks) : (index + 1) * len(chunks)], []
+        for launch, outcome in zip(launches, (outcome for each in own for outcome in each.outcomes), strict=True):
+            if isinstance(outcome, Stopped):
+                missed.append(f"{launch.shader.name}: {outcome.cause}")
+            else:
+                evidence.findings += outcome
+        step = Step(claim=RAN, name=name, detail=f"{own[0].facts}, a simulator; {share}")
+        evidence.steps.append(step._lacking(missed, len(launches)))
+
+
+def _start(title: str, option: str, most_groups: int) -> Started:
+    path = Path(tempfile.gettempdir(), "oclgrind.log")  # the parent removes the folder
+    os.environ["OCLGRIND_LOG"] = str(path)
+    simulator = oclgrind.Simulator()
+    log, is_full = path.open(encoding="utf-8", errors="replace"), False
+
+    def work(launch: Captured) -> list[Finding]:
+        nonlocal is_full
+        if (nbytes := sum(map(len, launch.memories))) > MOST_BYTES:
+            raise UnsupportedError(f"its buffers take {_text.size(nbytes)}; give at most {_text.size(MOST_BYTES)}")
+        origins = simulator.run(launch, most_groups)
+        text = log.read()
+        is_full |= "suppressing further errors" in text
+        findings = list(read_log(text, origins, launch.shader.name, title))
+        if option == "--uninitialized":  # the other pass tells the rest
+            if any(finding.kind == "stray-access" for finding in findings):
+                raise UnsupportedError("the stray access hides them, since what it reads counts as uninitialised")
+            findings = [finding for finding in findings if finding.kind == "uninitialised"]
+        if not findings and (fatal := re.search(r"FATAL ERROR.*\n\s*(.*)", text)):
+            raise DeviceError(f"Oclgrind gave up: {fatal[1]}")
+        if not findings and is_full:
+            raise DeviceError("Oclgrind's log filled up with harmless copies of uninitialised values")
+        return findings
+
+    return simulator.version, work
+
+
+def read_log(text: str, origins: Sequence[Origin], shader: str, title: str) -> Iterator[Finding]:
+    """One finding for each kind of message and place."""
+    seen = set()
+    for message in re.split(r"\n(?=\S)", text):
+        head = re.sub(r" (of size \d+ at|address|\(|at index).*", "", message.strip().partition("\n")[0])
+        places = [origins[int(number)] for number in re.findall(r"At line (\d+) \(column \d+\) of input", message)]
+        if (key := (head, *places)) not in seen and (said := _meaning(message.strip(), places)):
+            seen.add(key)
+            severity, kind, cause, remedy = said
+            line = next((place.line for place in places if place.line), None)
+            if places and not line:
+                cause += f", in what translates to `{places[0].code.strip():.100}`"
+            yield Finding(severity=severity, kind=kind, shader=shader, cause=cause, remedy=remedy, steps=(title,))._at(
+                line
+            )
+
+
+def _meaning(message: str, places: Sequence[Origin]) -> tuple[Any, str, str, str] | None:
+    """The severity, kind, cause and remedy of a message, or None for one that does not concern the shader."""
+    head = message.partition("\n")[0]
+    memory = next((name for space, name in _MEMORIES.items() if f" {space} memory" in head), "an array")
+    if "data race" in head:
+        return _race(message, memory, places)
+    if access := re.match(r"Invalid (read|write)", head):
+        return "failure", "stray-access", f"{access[1]}s outside {memory}", STRAY_REMEDY
+    if index := re.match(r"Index \((-?\d+)\) exceeds static array size \((\d+)\)", head):
+        return "failure", "stray-access", f"uses index {index[1]} of an array of {index[2]}", STRAY_REMEDY
+    if "divergence" in head:
+        remedy = "let every invocation reach each barrier(): put the test round the work, and do not return early"
+        return "failure", "barrier", "only some of a group's invocations reach a barrier", remedy
+    # Copying such a value, or computing with it, does no harm until the result is kept, followed or branched on.
+    if re.match(r"Uninitialized value written to global", head):
+        use = "stores in a buffer"
+    elif re.match(r"Uninitialized address|Instruction depends on an uninitialized index", head):
+        use = "uses as an index"
+    elif head.startswith("Controlflow") and re.search(r"\n\s+(br|switch) ", message):
+        use = "branches on"
+    else:
+        return None
+    cause = f"{use} a value from shared memory or a variable that nothing has written"
+    remedy = "write it first, and call barrier() after writing shared memory: it starts as whatever was there before"
+    return "warning", "uninitialised", cause, remedy
+
+
+def _race(message: str, memory: str, places: Sequence[Origin]) -> tuple[Any, str, str, str]:
+    what = "both write" if message.startswith("Write-write") else "read and write"
+    numbers = sorted({place.line.number for place in places if place.line})
+    cause = f"two invocations {what} the same place in {memory}, and nothing orders them"
+    cause += f" (lines {numbers[0]} and {numbers[1]})" if len(numbers) > 1 else ""
+    if len(set(re.findall(r"Group\([\d,]+\)", message))) < 2:
+        remedy = "call barrier() between the two accesses, even within a subgroup, or use an atomic"
+        return "failure", "race", cause, remedy
+    if places and all(re.search(r"volatile|\batom(ic)?_", place.code) for place in places):
+        remedy = "the memory is coherent, so this may be meant; make sure that either order is right"
+        return "warning", "race", cause, remedy
+    return (
+        "failure",
+        "race",
+        cause,
+        "they are in different groups, so use an atomic, a second buffer or a second launch",
+    )

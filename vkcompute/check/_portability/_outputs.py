@@ -1,0 +1,112 @@
+"""Judging what a shader wrote on each device, and telling a dependence on the subgroup's size from other faults."""
+
+import dataclasses
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from vkcompute.check._portability import _oclgrind, _subgroups
+from vkcompute.check._portability._report import Evidence, Finding, Step, listed
+from vkcompute.check._portability._runs import Run
+from vkcompute.check._shader import Fault, Outputs, Trial
+from vkcompute.runtime.profiles import VENDORS, profiles
+from vkcompute.toolchain.shader import Shader
+
+_REMEDIES = {
+    "crash": "look for a stray access or an endless loop; if there is none, the driver is at fault",
+    "stray-access": _oclgrind.STRAY_REMEDY,
+    "unwritten": "write every element, or name the buffer with --partial",
+    "unstable": "mend the race, the stray read or the uninitialised read; Oclgrind's steps give its line",
+    "mismatch": "look for undefined behaviour; for rounding alone, use `precise` or state the tolerance with --rtol",
+}
+
+
+class _Wrong(NamedTuple):
+    step: Step
+    kind: str
+    detail: str
+
+
+def judge(shader: Shader, trial: Trial, answers: Outputs, runs: Sequence[Run], note: str, evidence: Evidence) -> bool:
+    """Add the runs' steps and findings, and tell whether the results depend on the subgroup's size."""
+    ran: dict[str, Run] = {}
+    for run in runs:
+        faults = [each for each in (run.outcomes[0] or {}).values() if isinstance(each, Fault)]
+        missed = run.missed or [fault.result.detail for fault in faults if fault.kind == "unsupported"]
+        evidence.steps.append(dataclasses.replace(run.step, detail=run.step.detail + note)._lacking(missed, 1))
+        if run.outcomes[0] and not missed:
+            ran[run.step.name] = run
+    steps = [run.step for run in ran.values()]
+    by_size, depends = _subgroups.uses_subgroups(shader), False
+    for name in trial.contents:
+        outcomes = {key: run.outcomes[0][name] for key, run in ran.items()}
+        sound = {key: outcome for key, outcome in outcomes.items() if not isinstance(outcome, Fault)}
+        wrong = [_Wrong(ran[key].step, o.kind, o.result.detail) for key, o in outcomes.items() if key not in sound]
+        # Where sizes differ, a majority says nothing: the run that is nearest to most GPUs' 32 stands for the answer.
+        basis = min(sound, key=lambda key: abs(32 - (ran[key].step.subgroup_size or 0)), default="")
+        moved = {key: found for key in sound if (found := trial.difference(name, sound[key], sound[basis])).excess > 1}
+        if by_size and name not in answers:
+            told = {key: f"has {d.got} at {d.where} where {basis} has {d.wanted}" for key, d in moved.items()}
+        else:
+            told = {r.device: r.detail for r in trial.compare(name, sound, answers.get(name)) if r.status == "failed"}
+        wrong += [_Wrong(ran[key].step, "mismatch", detail) for key, detail in told.items()]
+        right = [step for step in steps if all(step is not each.step for each in wrong)]
+        follows_size = not {each.step.subgroup_size for each in wrong} & {step.subgroup_size for step in right}
+        if wrong and by_size and follows_size and (right or moved or _subgroups.assumption(shader)):
+            depends = True
+            evidence.findings += _dependence(shader, name, wrong, {step.subgroup_size for step in steps})
+        else:
+            evidence.findings += _faults(shader, name, wrong, bool(right))
+    is_proven = len({step.subgroup_size for step in steps}) > 1 and answers.keys() == trial.contents.keys()
+    if not is_proven and not any(f.kind == "subgroup-size" and len(f.profiles) > 1 for f in evidence.findings):
+        evidence.findings += suspicion(shader)
+    return depends
+
+
+def _faults(shader: Shader, buffer: str, wrong: Sequence[_Wrong], is_right_elsewhere: bool) -> Iterator[Finding]:
+    makers = {each.step.profile for each in wrong}
+    is_theirs = is_right_elsewhere and None not in makers
+    for step, kind, detail in wrong:
+        yield Finding(
+            severity="failure",
+            kind=kind,
+            shader=shader.name,
+            cause=f"on {step.name}, " + (detail if kind in ("crash", "stray-access") else f"{buffer}: {detail}"),
+            remedy=_REMEDIES[kind],
+            profiles=tuple(name for name in profiles() if name in makers or not is_theirs),
+            steps=(step._title,),
+        )
+
+
+def _dependence(shader: Shader, buffer: str, wrong: Sequence[_Wrong], tried: set[int | None]) -> Iterator[Finding]:
+    sizes = sorted({each.step.subgroup_size or 0 for each in wrong})
+    example, sign = max(wrong, key=lambda each: each.step.subgroup_size or 0), _subgroups.assumption(shader)
+    cause = f"goes wrong with subgroups of {listed(sizes)}" + (f", since it {sign.sign}" if sign else "")
+    hit = tuple(name for name, profile in profiles().items() if set(sizes) & set(profile.subgroup_sizes))
+    finding = Finding(
+        severity="failure",
+        kind="subgroup-size",
+        shader=shader.name,
+        cause=f"{cause}; on {example.step.name}, {buffer}: {example.detail}",
+        remedy=_subgroups.REMEDY,
+        profiles=hit,
+        steps=tuple(each.step._title for each in wrong),
+    )._at(sign.line if sign else _subgroups.first_operation(shader))
+    yield finding
+    untried = {name: set(profiles()[name].subgroup_sizes) - tried for name in VENDORS if name not in hit}
+    if sizes != [1] and (unknown := tuple(name for name in untried if untried[name])):
+        lacking = listed(sorted(set().union(*untried.values())), "or")
+        cause = f"depends on the subgroup's size, and nothing here has subgroups of {lacking}"
+        yield dataclasses.replace(finding, severity="warning", cause=cause, profiles=unknown, steps=())
+
+
+def suspicion(shader: Shader) -> Iterator[Finding]:
+    """What the code suggests, where no run has settled it."""
+    if sign := _subgroups.assumption(shader):
+        yield Finding(
+            severity="warning",
+            kind="subgroup-size",
+            shader=shader.name,
+            cause=f"seems to assume subgroups of {sign.size}: it {sign.sign}, and never reads gl_SubgroupSize",
+            remedy=f"{_subgroups.REMEDY}; a run with --expect settles it",
+            profiles=tuple(name for name, profile in profiles().items() if set(profile.subgroup_sizes) != {sign.size}),
+        )._at(sign.line)

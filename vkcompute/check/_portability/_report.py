@@ -1,0 +1,144 @@
+"""What a portability check found."""
+
+import dataclasses
+import platform
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from vkcompute._version import __version__
+from vkcompute.check._report import Result, finite
+from vkcompute.runtime import profiles
+from vkcompute.toolchain.lines import Line
+
+FORMAT = 1
+WITHIN, COMPILES, RAN = "within the limits of", "compiles for", "ran on"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Finding:
+    """One thing that is wrong, or may be."""
+
+    severity: Literal["failure", "warning"]
+    kind: str
+    shader: str  # or the library's case
+    cause: str
+    remedy: str
+    file: str | None = None
+    line: int | None = None
+    profiles: tuple[str, ...] = field(default_factory=lambda: tuple(profiles.profiles()))  # those that it concerns
+    steps: tuple[str, ...] = ()  # that found it
+
+    def _at(self, line: Line | None) -> "Finding":
+        return dataclasses.replace(self, file=line.file, line=line.number) if line else self
+
+
+@dataclass(frozen=True, kw_only=True)
+class Step:
+    """One piece of evidence. Its claim and its name read as a phrase, which holds if the step passed."""
+
+    claim: str
+    name: str
+    status: Literal["passed", "warning", "failed", "partly run", "not run"] = "passed"
+    detail: str = ""
+    profile: str | None = None  # whose limits, compiler or hardware this is
+    subgroup_size: int | None = None
+    statistics: dict[str, dict[str, int | float]] = field(default_factory=dict)  # by shader, then by the driver's name
+
+    @property
+    def _title(self) -> str:
+        return f"{self.claim} {self.name}"
+
+    def _lacking(self, reasons: Sequence[str], total: int) -> "Step":
+        """The step, given why each part of it that did not run did not."""
+        if not reasons:
+            return self
+        if len(reasons) >= total:
+            return dataclasses.replace(self, status="not run", detail=reasons[0])
+        return dataclasses.replace(self, status="partly run", detail=f"not {len(reasons)} of {total}: {reasons[0]}")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Verdict:
+    profile: str
+    status: Literal["passed", "warning", "failed"]
+    detail: str  # the evidence that there is
+
+
+@dataclass
+class Evidence:
+    """What the steps have gathered so far."""
+
+    steps: list[Step] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)
+    results: list[Result] = field(default_factory=list)
+
+
+@dataclass(frozen=True, repr=False)
+class PortabilityReport:
+    """It is true if nothing failed, and its text gives each finding."""
+
+    shader: str | None  # None for the whole library
+    verdicts: tuple[Verdict, ...]
+    steps: tuple[Step, ...]
+    findings: tuple[Finding, ...]
+    _results: tuple[Result, ...]
+    _devices: tuple[dict[str, Any], ...]
+
+    @property
+    def ok(self) -> bool:
+        """Whether no finding is a failure. Steps that were not run do not count against it: see `complete`."""
+        return all(finding.severity != "failure" for finding in self.findings)
+
+    @property
+    def complete(self) -> bool:
+        """Whether every step ran."""
+        return not self._missed
+
+    @property
+    def _missed(self) -> int:
+        return sum(step.status in ("not run", "partly run") for step in self.steps)
+
+    def __bool__(self) -> bool:
+        return self.ok
+
+    def __repr__(self) -> str:
+        return "\n".join([*map(told, self.findings), self._summary()])
+
+    def _summary(self) -> str:
+        failures = sum(finding.severity == "failure" for finding in self.findings)
+        counts = f"{counted(failures, 'failure')}, {counted(len(self.findings) - failures, 'warning')}"
+        missed = f" {self._missed} of {len(self.steps)} steps did not run, or not wholly." if self._missed else ""
+        return f"{'FAILED' if failures else 'Passed what was run' if missed else 'Passed'}: {counts}.{missed}"
+
+    def to_dict(self) -> dict[str, Any]:
+        """The report as `vkcompute check --portability --json` stores it."""
+        return {
+            "format": FORMAT,
+            "report": "portability",
+            "ok": self.ok,
+            "complete": self.complete,
+            "shader": self.shader,
+            "machine": {"vkcompute": __version__, "system": platform.platform(), "python": platform.python_version()},
+            "devices": list(self._devices),
+            **{key: list(map(dataclasses.asdict, getattr(self, key))) for key in ("verdicts", "steps", "findings")},
+            "results": [dataclasses.asdict(result) | {"error": finite(result.error)} for result in self._results],
+        }
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def listed(items: Iterable[object], last: str = "and") -> str:
+    *others, final = map(str, items)
+    return f"{', '.join(others)} {last} {final}" if others else final
+
+
+def told(finding: Finding) -> str:
+    """A finding as compilers give theirs, so that an editor can go to its line."""
+    place = f"{finding.file}:{finding.line}" if finding.line else finding.shader
+    rows = [f"{place}: {finding.severity}: {finding.cause}", f"remedy: {finding.remedy}"]
+    if finding.profiles:
+        rows.append("concerns: " + ", ".join(profiles.named(name, "profile").title for name in finding.profiles))
+    return "\n    ".join(rows)

@@ -1,0 +1,164 @@
+"""The devices that a check runs on, each in a child process and, through Vulkan, under the validation layer."""
+
+import dataclasses
+import functools
+import logging
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from vkcompute._arguments import Progress
+from vkcompute.check._portability._children import Job, Started, Stopped, run_jobs
+from vkcompute.check._portability._report import RAN, Evidence, Finding, Step
+from vkcompute.errors import UnavailableError
+from vkcompute.runtime import profiles, registry
+from vkcompute.runtime.device import Device
+from vkcompute.runtime.info import DeviceInfo
+
+SUBGROUP_SIZES = (4, 8, 16)
+_LAYER = Step(claim=RAN, name="Vulkan, under the validation layer")
+_NO_LAVAPIPE = "needs lavapipe: `sudo apt-get install libvulkan1 mesa-vulkan-drivers`"
+_NO_LAYER = "needs the layer: `sudo apt-get install vulkan-validationlayers`"
+
+Worker = Callable[[Device], Callable[[Any], Any]]  # given the device, what does an item on it
+
+
+@dataclass(frozen=True)
+class Target:
+    name: str
+    info: DeviceInfo | None  # None: lavapipe is not installed
+    subgroup_size: int | None = None  # to ask of lavapipe
+
+    def step(self, **said: Any) -> Step:
+        size = self.subgroup_size or (self.info.subgroup_size if self.info else None)
+        vendor = vendor_of(self.info) if self.info else None
+        return Step(claim=RAN, name=self.name, profile=vendor, subgroup_size=size, **said)
+
+
+class Run(NamedTuple):
+    step: Step
+    outcomes: list[Any]  # for each item, None if it did not end
+    missed: list[str]  # why, for each of those that was no failure
+
+
+def vendor_of(info: DeviceInfo) -> str | None:
+    """The profile of a GPU's maker."""
+    return info.vendor.lower() if info.is_gpu and info.vendor.lower() in profiles.VENDORS else None
+
+
+def is_lavapipe(device: Device) -> bool:
+    return device.api == "vulkan" and device.name.startswith("llvmpipe")
+
+
+def target_of(device: Device) -> Target:
+    return Target(f"{device.id} ({device.name})", device._info)
+
+
+def targets(devices: Sequence[Device]) -> list[Target]:
+    """lavapipe at each subgroup size, and then every other device."""
+    lavapipe = next((device._info for device in registry._devices_of("vulkan") if is_lavapipe(device)), None)
+    sized = [Target(f"lavapipe with subgroups of {size}", lavapipe, size) for size in SUBGROUP_SIZES]
+    return sized + [target_of(device) for device in devices if device._info != lavapipe]
+
+
+def skip(chosen: Sequence[Target], reason: str, evidence: Evidence) -> None:
+    evidence.steps += [target.step(status="not run", detail=reason) for target in chosen]
+    evidence.steps.append(dataclasses.replace(_LAYER, status="not run", detail=reason))
+
+
+def run_all(
+    chosen: Sequence[Target], worker: Worker, items: dict[str, Any], evidence: Evidence, progress: Progress
+) -> list[Run]:
+    """Do the items, by name, on each target. Crashes, hangs and the layer's messages go into the evidence."""
+    has_layer = _has_layer()
+    present = [target for target in chosen if target.info]
+    jobs = [job_of(target, worker, list(items.values()), has_layer) for target in present]
+    done = dict(zip(present, run_jobs(jobs, "running", progress), strict=True))
+    runs, validated = [], 0
+    for target in chosen:
+        if not target.info:
+            runs.append(Run(target.step(), [None] * len(items), [_NO_LAVAPIPE] * len(items)))
+            continue
+        runs.append(run := Run(target.step(detail=target.info.driver), [], []))
+        for name, outcome in zip(items, done[target].outcomes, strict=True):
+            if isinstance(outcome, Stopped):
+                run.outcomes.append(None)
+                _stopped(name, outcome, target.info, run, evidence)
+                continue
+            value, has_run, messages = outcome
+            run.outcomes.append(value)
+            validated += has_run and target.info.api == "vulkan"
+            evidence.findings += [_complaint(name, *message) for message in messages]
+    reason = "nothing ran through Vulkan" if has_layer else _NO_LAYER
+    layer = dataclasses.replace(_LAYER, detail="with its synchronization checks")
+    evidence.steps.append(layer if validated and has_layer else layer._lacking([reason], 1))
+    return runs
+
+
+def job_of(target: Target, worker: Worker, items: Sequence[Any], validate: bool) -> Job:
+    assert target.info
+    environment = {"VKCOMPUTE_VALIDATE": str(int(validate))}
+    if target.subgroup_size:
+        environment["LP_NATIVE_VECTOR_WIDTH"] = str(32 * target.subgroup_size)
+    return Job(functools.partial(_start, target.info.id, target.subgroup_size, worker), items, environment)
+
+
+def _has_layer() -> bool:
+    if not registry._devices_of("vulkan"):
+        return False
+    from vkcompute.runtime.vulkan import instance
+
+    return instance.has_validation_layer()
+
+
+def _stopped(name: str, stopped: Stopped, info: DeviceInfo, run: Run, evidence: Evidence) -> None:
+    """A driver on the CPU may only be slow, so there a hang is no more than a warning."""
+    is_failure = stopped.how == "crashed" or (stopped.how == "hung" and info.is_gpu)
+    if not is_failure:
+        run.missed.append(stopped.cause)
+    if stopped.how != "refused":
+        remedies = {
+            "crashed": "look for a stray access or a barrier that not all reach; without one, the driver is at fault",
+            "hung": "bound every loop, never wait for another group, and keep a launch under a watchdog's 2 s",
+        }
+        finding = Finding(
+            severity="failure" if is_failure else "warning",
+            kind="crash" if stopped.how == "crashed" else "hang",
+            shader=name,
+            cause=f"on {run.step.name}, {stopped.cause}",
+            remedy=remedies[stopped.how],
+            steps=(run.step._title,),
+        )
+        evidence.findings.append(finding)
+
+
+def _complaint(name: str, is_error: bool, message: str) -> Finding:
+    return Finding(
+        severity="failure" if is_error else "warning",
+        kind="validation",
+        shader=name,
+        cause=f"the validation layer says: {' '.join(message.split()):.600}",
+        remedy="keep to the rule that it quotes: a driver may do anything with a shader that breaks one",
+        steps=(_LAYER._title,),
+    )
+
+
+def _start(id_: str, subgroup_size: int | None, worker: Worker) -> Started:
+    messages: list[tuple[bool, str]] = []
+
+    def note(record: logging.LogRecord) -> bool:
+        messages.append((getattr(record, "is_error", True), record.getMessage()))
+        return False
+
+    logging.getLogger("vkcompute.validation").addFilter(note)
+    device = registry.device(id_)
+    if subgroup_size not in (None, device.subgroup_size):
+        raise UnavailableError(f"{device.driver} has subgroups of {device.subgroup_size}, whatever it is asked for")
+    device.synchronize()
+    do = worker(device)
+
+    def work(item: Any) -> tuple[Any, bool, list[tuple[bool, str]]]:
+        messages.clear()  # what the layer says of opening the device is not the item's doing
+        return do(item), bool(device._kernels), messages[:20]
+
+    return id_, work

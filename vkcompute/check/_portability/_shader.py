@@ -1,0 +1,100 @@
+"""The steps for one shader."""
+
+import dataclasses
+import functools
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from vkcompute._arguments import Progress, whole_number
+from vkcompute.check._portability import _compilers, _limits, _oclgrind, _outputs, _runs, _subgroups
+from vkcompute.check._portability._report import Evidence, Finding
+from vkcompute.check._shader import Trial
+from vkcompute.errors import ArgumentError
+from vkcompute.runtime.capture import Captured
+from vkcompute.runtime.device import Device
+from vkcompute.runtime.parameters import Signature
+from vkcompute.runtime.profiles import MINIMUM, Profile
+from vkcompute.toolchain import instrument
+from vkcompute.toolchain.packing import Packer
+from vkcompute.toolchain.shader import Shader
+
+_NO_LAUNCH = "give --threads, and an --arg for each buffer and constant (in Python, invocations and arguments)"
+_SIMULATED_INVOCATIONS = 8192
+
+
+@dataclasses.dataclass(frozen=True)
+class Call:
+    """A launch as the user gave it."""
+
+    invocations: Any
+    arguments: Mapping[str, Any]
+    expected: Mapping[str, Any] | None
+    partial: Iterable[str]
+    rtol: float | None
+    atol: float | None
+
+    def trial(self, shader: Shader) -> Trial:
+        return Trial(shader, self.invocations, self.arguments, self.partial, self.rtol, self.atol)
+
+
+def examine(
+    shader: Shader, call: Call | None, shown: Sequence[Profile], devices: Sequence[Device], progress: Progress
+) -> Evidence:
+    evidence, targets = Evidence(steps=list(map(_limits.step_of, shown))), _runs.targets(devices)
+    if call is None:
+        evidence.findings += _limits.exceeded(shader, shown)
+        _runs.skip(targets, _NO_LAUNCH, evidence)
+        _oclgrind.skip(_NO_LAUNCH, evidence)
+        evidence.findings += _outputs.suspicion(shader)
+    else:
+        trial = call.trial(shader)
+        answers, launch = trial.answers(call.expected), _launch(shader, trial, call.invocations)
+        sizes = {name: host.nbytes for name, host in trial.hosts.items()}
+        evidence.findings += _limits.exceeded(shader, shown, sizes, launch.groups)
+        simulated = Evidence()
+        most_groups = min(max(_SIMULATED_INVOCATIONS // math.prod(shader.group_size), 4), 512)
+        _oclgrind.simulate([launch], most_groups, simulated, progress)
+        # What leftovers in shared memory do to the results would hide whatever else is wrong with them.
+        is_cleared = bool(shader.shared_bytes) and any(found.kind == "uninitialised" for found in simulated.findings)
+        if is_cleared:
+            trial = call.trial(shader._rewritten(instrument.with_shared_cleared(shader._module)))
+        runs = _runs.run_all(targets, _worker, {shader.name: trial}, evidence, progress)
+        note = "; shared memory was cleared first" * is_cleared
+        depends = _outputs.judge(shader, trial, answers, runs, note, evidence)
+        evidence.steps += simulated.steps
+        evidence.findings += [_scoped(finding, shader, depends) for finding in simulated.findings]
+    _compilers.compile_all({shader.name: shader}, devices, evidence, progress)
+    return evidence
+
+
+def _worker(device: Device) -> Callable[[Trial], Any]:
+    return functools.partial(Trial.run, device=device)
+
+
+def _launch(shader: Shader, trial: Trial, invocations: Any) -> Captured:
+    """The launch for the simulator. Making it refuses bad constants and counts before any process is started."""
+    what = f"{shader.name}: invocations"
+    counts = list(invocations) if isinstance(invocations, tuple | list | np.ndarray) else [invocations]
+    if not 1 <= len(counts) <= 3:
+        raise ArgumentError(f"{what}: expected one to three ints, got {invocations!r:.80}")
+    sizes = zip([*counts, 1, 1], shader.group_size, strict=False)
+    x, y, z = (-(-whole_number(count, 1, (1 << 32) // size * size, what) // size) for count, size in sizes)
+    values = iter(trial.constants)
+    blocks = [Packer(block, shader.name)([next(values) for _ in block.fields]) for block in Signature(shader).blocks]
+    push = blocks.pop(0) if shader.push_constants else b""
+    memories = (*(host.tobytes() for host in trial.hosts.values()), *blocks)
+    return Captured(shader, (x, y, z), memories, tuple((at, 0, len(data)) for at, data in enumerate(memories)), push)
+
+
+def _scoped(finding: Finding, shader: Shader, depends_on_size: bool) -> Finding:
+    """Oclgrind's subgroups have one invocation, as no vendor's do: what follows from that concerns only the minimum."""
+    is_waiting = finding.kind == "race" and "different groups" not in finding.remedy
+    is_sizing = finding.kind == "stray-access" and "a buffer" not in finding.cause
+    if _subgroups.uses_subgroups(shader) and (
+        depends_on_size or is_sizing or (is_waiting and _subgroups.waits_within_subgroups(shader))
+    ):
+        return dataclasses.replace(finding, cause=f"with subgroups of 1, {finding.cause}", profiles=(MINIMUM,))
+    return finding

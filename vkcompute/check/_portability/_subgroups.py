@@ -1,0 +1,66 @@
+"""Signs, in the code alone, that a shader takes its subgroups to have some size."""
+
+from collections import defaultdict
+from typing import NamedTuple
+
+from vkcompute.toolchain.lines import Line, located
+from vkcompute.toolchain.opcodes import BuiltIn, Op
+from vkcompute.toolchain.shader import Shader
+from vkcompute.toolchain.signatures import SUBGROUP_OPS
+
+REMEDY = (
+    "take the size from gl_SubgroupSize, gl_NumSubgroups and gl_SubgroupID, which may be anything from 4 to 64, "
+    "or exchange the values through shared memory"
+)
+_IDS = {BuiltIn.LocalInvocationId, BuiltIn.LocalInvocationIndex, BuiltIn.GlobalInvocationId}
+_IDS |= {BuiltIn.SubgroupLocalInvocationId, BuiltIn.SubgroupId}
+_TAKE_A_LANE = {Op.GroupNonUniformBroadcast, *range(Op.GroupNonUniformShuffle, Op.GroupNonUniformShuffleDown + 1)}
+_PASS_ON = {Op.Load, Op.AccessChain, Op.Bitcast, Op.CompositeExtract, Op.CopyObject}
+_SIZES: dict[int, dict[int, int]] = {  # for an operation on an invocation's number, the size that each constant implies
+    **{op: {32: 32, 64: 64} for op in (Op.UDiv, Op.SDiv, Op.UMod, Op.SMod)},
+    **{op: {5: 32, 6: 64} for op in (Op.ShiftRightLogical, Op.ShiftRightArithmetic)},
+    Op.BitwiseAnd: {31: 32, 63: 64},
+    Op.IEqual: {31: 32, 63: 64},
+}
+
+
+class Assumption(NamedTuple):
+    size: int
+    sign: str
+    line: Line | None
+
+
+def uses_subgroups(shader: Shader) -> bool:
+    return any(feature.startswith("subgroup_") for feature in shader.features)
+
+
+def waits_within_subgroups(shader: Shader) -> bool:
+    module = shader._module
+    return any(op == Op.ControlBarrier and module.constants[words[0]][1] == 3 for op, words in module.instructions)
+
+
+def first_operation(shader: Shader) -> Line | None:
+    return next((line for (op, _), line in located(shader._module) if op in SUBGROUP_OPS), None)
+
+
+def assumption(shader: Shader) -> Assumption | None:
+    """The first sign in a shader that uses subgroups and never asks for their size."""
+    module = shader._module
+    builtins = {id_: module.builtin(id_) for id_ in module.variables}
+    if not uses_subgroups(shader) or {BuiltIn.SubgroupSize, BuiltIn.NumSubgroups} & set(builtins.values()):
+        return None
+    ids = {id_ for id_, builtin in builtins.items() if builtin in _IDS}  # values and variables that hold one
+    numbers = {id_: value for id_, (_, value) in module.constants.items() if type(value) is int}
+    largest = defaultdict(int, numbers)  # the largest constant that each value or variable may hold
+    for (op, words), line in located(module):
+        if op == Op.Store or op in _PASS_ON:
+            target, source = words[:2] if op == Op.Store else words[1:3]
+            largest[target] = max(largest[target], largest[source])
+            ids |= {target} if source in ids else set()
+        elif op in _TAKE_A_LANE and (lane := largest[words[4]]) >= 4:
+            return Assumption(
+                1 << lane.bit_length(), f"exchanges values with a lane numbered or offset by {lane}", line
+            )
+        elif op in _SIZES and words[2] in ids and (size := _SIZES[op].get(numbers.get(words[3], 0))):
+            return Assumption(size, f"counts invocations in runs of {size}", line)
+    return None

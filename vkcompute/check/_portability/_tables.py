@@ -1,0 +1,54 @@
+"""A portability report, for a terminal."""
+
+import dataclasses
+import re
+from collections.abc import Iterator, Sequence
+
+from rich.table import Table
+
+from vkcompute.check._portability._report import Finding, PortabilityReport, Step, told
+from vkcompute.runtime.profiles import profiles
+
+_WORDS = {"passed": "ok", "failed": "FAILED"}
+_SHOWN = re.compile(r"^(?!Pre-Sched).*(GPRs|[Rr]egister|Spill|Scratch|LDS|Memory|memory|per SIMD|Subgroup size)")
+_MOST_ALIKE = 3
+
+
+def report(found: PortabilityReport) -> Iterator[Table | str]:
+    """The steps, the compilers' figures, the findings, and last the verdicts."""
+    steps = Table("claim", "", "", "", box=None, pad_edge=False, show_header=False)
+    for before, step in zip((None, *found.steps), found.steps, strict=False):
+        claim = "" if before and before.claim == step.claim else step.claim
+        steps.add_row(claim, step.name, _WORDS.get(step.status, step.status), step.detail)
+    yield from (found.shader or "vkcompute's own shaders and cases", "", steps, "")
+    if figures := [f"{step.name}: {_figures(step)}" for step in found.steps if step.statistics]:
+        yield from (*figures, "")
+    for finding in _grouped(found.findings):
+        yield from (told(finding), "")
+    verdicts = Table("", "", "", box=None, pad_edge=False, show_header=False)
+    for verdict in found.verdicts:
+        verdicts.add_row(profiles()[verdict.profile].title, _WORDS.get(verdict.status, verdict.status), verdict.detail)
+    yield from (verdicts, "", found._summary())
+
+
+def _figures(step: Step) -> str:
+    """Registers, spills and occupancy; for several shaders, from the least to the most. The JSON has all figures."""
+    columns: dict[str, list[int | float]] = {}
+    for figures in step.statistics.values():
+        for name, value in figures.items():
+            columns.setdefault(name, []).append(value)
+    shown = {name: values for name, values in columns.items() if _SHOWN.search(name)} or columns
+    ranges = {name: " to ".join(dict.fromkeys(f"{v:,}" for v in (min(vs), max(vs)))) for name, vs in shown.items()}
+    return ", ".join(f"{name} {text}" for name, text in ranges.items())
+
+
+def _grouped(findings: Sequence[Finding]) -> Iterator[Finding]:
+    """One finding for many of the library's shaders that exceed the same limit."""
+    alike: dict[object, list[Finding]] = {}
+    for finding in findings:
+        alike.setdefault((finding.severity, finding.kind, finding.profiles, finding.remedy), []).append(finding)
+    for first, *others in alike.values():
+        if first.severity == "warning" and len({each.shader for each in others}) > _MOST_ALIKE:
+            yield dataclasses.replace(first, shader=f"{first.shader}, and likewise {len(others)} more")
+        else:
+            yield from (first, *others)

@@ -1,0 +1,73 @@
+"""From the steps' findings to a verdict for each profile."""
+
+import dataclasses
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from vkcompute.check._portability._report import COMPILES, RAN, WITHIN, Evidence, Finding, Step, Verdict, listed
+from vkcompute.runtime import profiles
+from vkcompute.runtime.profiles import Profile
+
+
+def settle(
+    evidence: Evidence, shown: Sequence[Profile], required: set[str], uses_subgroups: bool
+) -> tuple[tuple[Verdict, ...], tuple[Step, ...], tuple[Finding, ...]]:
+    """A failure that concerns no required profile becomes a warning."""
+    findings = []
+    for finding in _merged(evidence.findings):
+        concerned = tuple(profile.name for profile in shown if profile.name in finding.profiles)
+        if concerned or not finding.profiles:
+            severity = finding.severity if required.intersection(concerned) else "warning"
+            findings.append(dataclasses.replace(finding, severity=severity, profiles=concerned))
+    findings.sort(key=lambda f: (f.severity != "failure", f.profiles == (profiles.MINIMUM,), f.line is None))
+
+    steps = []
+    for step in sorted(evidence.steps, key=lambda step: (WITHIN, COMPILES, RAN).index(step.claim)):
+        own = [finding for finding in findings if step._title in finding.steps]
+        status = _status(own, step.claim != WITHIN or step.profile in required)
+        is_changed = status == "failed" or step.status == "passed"
+        steps.append(dataclasses.replace(step, status=status) if is_changed else step)
+
+    verdicts = []
+    for profile in shown:
+        own = [finding for finding in findings if profile.name in finding.profiles]
+        # What is wrong everywhere fails the Vulkan minimum too, whether or not that is required.
+        is_general = any(f.severity == "failure" and len(f.profiles) == len(shown) for f in own)
+        status = _status(own, profile.name in required or is_general)
+        detail = "; ".join(filter(None, [_kinds(own), *_evidence(profile, steps, uses_subgroups)]))
+        verdicts.append(Verdict(profile=profile.name, status=status, detail=detail))
+    return tuple(verdicts), tuple(steps), tuple(findings)
+
+
+def _merged(findings: Iterable[Finding]) -> list[Finding]:
+    """One finding for what several steps, or several invocations, found."""
+    merged: dict[object, Finding] = {}
+    for f in findings:
+        key = f.severity, f.kind, f.shader, f.file, f.line, f.remedy, f.profiles, f.kind == "feature" and f.cause
+        first = merged.get(key, f)
+        merged[key] = dataclasses.replace(first, steps=tuple(dict.fromkeys(first.steps + f.steps)))
+    return list(merged.values())
+
+
+def _status(findings: Sequence[Finding], can_fail: bool) -> Any:
+    if can_fail and any(finding.severity == "failure" for finding in findings):
+        return "failed"
+    return "warning" if findings else "passed"
+
+
+def _kinds(findings: Sequence[Finding]) -> str:
+    return "see " + ", ".join(dict.fromkeys(finding.kind for finding in findings)) if findings else ""
+
+
+def _evidence(profile: Profile, steps: Sequence[Step], uses_subgroups: bool) -> list[str]:
+    own = [step for step in steps if step.profile == profile.name and step.status != "not run"]
+    held = {c: [s.name for s in own if s.claim == c and s.status in ("passed", "warning")] for c in (COMPILES, RAN)}
+    said = ["within its limits"] * any(step.claim == WITHIN and step.status == "passed" for step in own)
+    said += [f"{claim} {listed(names)}" for claim, names in held.items() if names]
+    if profile.name in profiles.VENDORS:
+        if not any(step.claim == RAN for step in own):
+            said.append("not run on its hardware")
+        tried = {step.subgroup_size for step in steps if step.claim == RAN and step.status != "not run"}
+        if uses_subgroups and (untried := [size for size in profile.subgroup_sizes if size not in tried]):
+            said.append(f"not run with subgroups of {listed(untried, 'or')}")
+    return said

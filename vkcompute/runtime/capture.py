@@ -1,0 +1,76 @@
+"""Launches taken down with the content of their buffers, so that each can be run again by itself, elsewhere."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from vkcompute.runtime.backend import Backend, Command, Launch, Region
+from vkcompute.toolchain.shader import Shader
+
+
+class Captured(NamedTuple):
+    shader: Shader
+    groups: tuple[int, int, int]
+    memories: tuple[bytes, ...]  # as they were before the launch
+    slots: tuple[tuple[int, int, int], ...]  # the memory, offset and size of each; slots that overlap share a memory
+    push: bytes
+
+
+class Capturing:
+    """A backend that asks `wants` before each launch, and hands those that it wants to `keep`."""
+
+    def __init__(
+        self, backend: Backend, wants: Callable[[Shader, Launch], bool], keep: Callable[[Captured], None]
+    ) -> None:
+        self._backend, self._wants, self._keep = backend, wants, keep
+        self._shaders: dict[object, Shader] = {}
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._backend, name)
+
+    def compile(self, shader: Shader) -> Any:
+        self._shaders[program := self._backend.compile(shader)] = shader
+        return program
+
+    def submit(self, command: Command) -> None:
+        if isinstance(command, Launch) and self._wants(shader := self._shaders[command.program], command):
+            spans = _joined(command.regions)
+            slots = tuple(_place(region, spans) for region in command.regions)
+            self._keep(Captured(shader, command.groups, tuple(map(self._content, spans)), slots, command.push))
+        self._backend.submit(command)
+
+    def _content(self, region: Region) -> bytes:
+        data = np.empty(region[2], np.uint8)
+        if data.size:
+            self._backend.read(region, data)
+        return data.tobytes()
+
+    def prepare(self, commands: Sequence[Command]) -> list[Command]:
+        return list(commands)
+
+    def replay(self, prepared: list[Command]) -> None:
+        for command in prepared:
+            self.submit(command)
+
+    def discard_replay(self, prepared: list[Command]) -> None:
+        prepared.clear()
+
+
+def _joined(regions: Sequence[Region]) -> list[Region]:
+    spans: list[Region] = []
+    for memory, start, size in sorted(regions, key=lambda region: (id(region[0]), region[1], -region[2])):
+        if spans and spans[-1][0] is memory and start < spans[-1][1] + spans[-1][2]:
+            _, first, length = spans.pop()
+            start, size = first, max(length, start + size - first)
+        spans.append((memory, start, size))
+    return spans
+
+
+def _place(region: Region, spans: list[Region]) -> tuple[int, int, int]:
+    memory, start, size = region
+    return next(
+        (index, start - first, size)
+        for index, (other, first, length) in enumerate(spans)
+        if other is memory and first <= start and start + size <= first + length
+    )

@@ -1,0 +1,125 @@
+"""Rewrites for the portability check: marks that carry source lines into C, and shared memory that starts as zeros."""
+
+import math
+
+from vkcompute.toolchain.binary import Instruction, encode_string
+from vkcompute.toolchain.editor import Editor
+from vkcompute.toolchain.lines import Line, located
+from vkcompute.toolchain.module import Module
+from vkcompute.toolchain.opcodes import BuiltIn, Decoration, Op, Storage
+from vkcompute.toolchain.signatures import ATOMICS
+from vkcompute.toolchain.types import ArrayType, Scalar
+
+MARK = "vkc_source_line"
+_UINT = Scalar("uint", 32)
+_ACCESSES = {Op.Load, Op.Store, Op.CopyMemory, Op.ControlBarrier, *ATOMICS}
+_WORKGROUP, _SHARED_ACQUIRE_RELEASE = 2, 0x108
+
+
+def for_simulation(module: Module) -> tuple[bytes, list[Line]]:
+    """The module, fit only for the translator, as a race detector needs it; and the lines that it marks.
+
+    Before it touches memory, each line stores its index in the list to the variable MARK. An atomic load or store,
+    which OpenCL 1.2 can only express as a plain one, becomes a read-modify-write.
+    """
+    editor, lines, code, marked = Editor(module), dict[Line, int](), list[Instruction](), None
+    uint = editor.type(_UINT, Op.TypeInt, 32, 0)
+    mark = editor.declare(Op.Variable, Storage.Private, of=editor.declare(Op.TypePointer, Storage.Private, uint))
+    for (op, words), line in located(module):
+        if op == Op.Label:
+            marked = None
+        elif op in _ACCESSES and line and line != marked:
+            number = editor.declare(Op.Constant, lines.setdefault(marked := line, len(lines)), of=uint)
+            code.append(Instruction(Op.Store, (mark, number)))
+        if op == Op.AtomicStore:  # nothing uses the result, so its type does not matter
+            op, words = Op.AtomicExchange, (uint, editor.new_id(), *words)
+        elif op == Op.AtomicLoad:
+            is_float = getattr(module.types[words[0]], "kind", "") == "float"
+            zero = editor.declare(Op.ConstantNull, of=words[0])
+            op, words = Op.AtomicFAddEXT if is_float else Op.AtomicIAdd, (*words, zero)
+        code.append(Instruction(op, words))
+        if op == Op.EntryPoint:
+            code.append(Instruction(Op.Name, (mark, *encode_string(MARK))))
+    return editor.finish(code), list(lines)
+
+
+def with_shared_cleared(module: Module) -> bytes:
+    """The module in which each group fills its shared memory with zeros, and waits, before anything else."""
+    return _Clearer(module).spirv()
+
+
+class _Clearer:
+    def __init__(self, module: Module) -> None:
+        self._module, self._editor, self._code = module, Editor(module), list[Instruction]()
+        self._uint = self._editor.type(_UINT, Op.TypeInt, 32, 0)
+        self._bool = self._editor.type(Scalar("bool", 32), Op.TypeBool)
+        self._operands = {w[0]: w[1:] for op, w in module.instructions if op in (Op.TypePointer, Op.TypeArray)}
+
+    def _emit(self, op: int, *words: int) -> None:
+        self._code.append(Instruction(op, words))
+
+    def _value(self, op: int, type_: int, *operands: int) -> int:
+        self._emit(op, type_, id_ := self._editor.new_id(), *operands)
+        return id_
+
+    def _constant(self, value: int) -> int:
+        return self._editor.declare(Op.Constant, value, of=self._uint)
+
+    def spirv(self) -> bytes:
+        module, editor = self._module, self._editor
+        index = next((id_ for id_ in module.variables if module.builtin(id_) == BuiltIn.LocalInvocationIndex), 0)
+        if not index:
+            pointer = editor.declare(Op.TypePointer, Storage.Input, self._uint)
+            index = editor.declare(Op.Variable, Storage.Input, of=pointer)
+            editor.decorate(index, Decoration.BuiltIn, BuiltIn.LocalInvocationIndex)
+        shared = [w for op, w in module.instructions if op == Op.Variable and w[2] == Storage.Workgroup]
+        listed = [index, *(words[1] for words in shared if module.version >= (1, 4))]
+        # A new entry point clears the memory and then calls the old one.
+        entry, old = editor.new_id(), module.entry.id
+        for op, words in module.instructions:
+            if op == Op.EntryPoint:
+                known = words[2 + len(encode_string(module.entry_name)) :]
+                words = (words[0], entry, *words[2:], *(id_ for id_ in listed if id_ not in known))
+            elif op in (Op.ExecutionMode, Op.ExecutionModeId):
+                words = (entry, *words[1:])
+            self._emit(op, *words)
+        void, _, _, signature = next(w for op, w in module.instructions if op == Op.Function and w[1] == old)
+        self._emit(Op.Function, void, entry, 0, signature)
+        self._emit(Op.Label, label := editor.new_id())
+        first = self._value(Op.Load, self._uint, index)
+        for pointer, variable, *_ in shared:
+            label = self._clear(variable, self._operands[pointer][1], first, label)
+        self._emit(Op.ControlBarrier, *map(self._constant, (_WORKGROUP, _WORKGROUP, _SHARED_ACQUIRE_RELEASE)))
+        self._value(Op.FunctionCall, void, old)
+        self._emit(Op.Return)
+        self._emit(Op.FunctionEnd)
+        return editor.finish(self._code)
+
+    def _clear(self, variable: int, type_: int, first: int, before: int) -> int:
+        """A loop in which the invocations share out the elements. It gives the label that follows it."""
+        editor, uint, counts = self._editor, self._uint, list[int]()
+        while isinstance(array := self._module.types[type_], ArrayType):
+            counts, type_ = [*counts, array.count or 1], self._operands[type_][0]
+        head, test, body, again, end, following = (editor.new_id() for _ in range(6))
+        self._emit(Op.Branch, head)
+        self._emit(Op.Label, head)
+        at = self._value(Op.Phi, uint, first, before, following, again)
+        self._emit(Op.LoopMerge, end, again, 0)
+        self._emit(Op.Branch, test)
+        self._emit(Op.Label, test)
+        is_inside = self._value(Op.ULessThan, self._bool, at, self._constant(math.prod(counts)))
+        self._emit(Op.BranchConditional, is_inside, body, end)
+        self._emit(Op.Label, body)
+        rows = [self._value(Op.UDiv, uint, at, self._constant(math.prod(counts[n + 1 :]))) for n in range(len(counts))]
+        indices = [self._value(Op.UMod, uint, row, self._constant(n)) for row, n in zip(rows, counts, strict=True)]
+        if indices:
+            variable = self._value(
+                Op.AccessChain, editor.declare(Op.TypePointer, Storage.Workgroup, type_), variable, *indices
+            )
+        self._emit(Op.Store, variable, editor.declare(Op.ConstantNull, of=type_))
+        self._emit(Op.Branch, again)
+        self._emit(Op.Label, again)
+        self._emit(Op.IAdd, uint, following, at, self._constant(math.prod(self._module.group_size)))
+        self._emit(Op.Branch, head)
+        self._emit(Op.Label, end)
+        return end
