@@ -90,7 +90,9 @@ def _start_radeon(family: str) -> Started:
         (physical, *_) = [each for each in instance.compilers() if family in each.info.name.lower()]
     except (UnavailableError, ValueError):
         raise UnavailableError(_NO_RADEON) from None
-    info = dataclasses.replace(physical.info, id=family, driver=f"{family}, {physical.info.driver}")
+    info = dataclasses.replace(
+        physical.info, id=family, name="Mesa's stand-in", driver=f"{family}, {physical.info.driver}"
+    )
     return _started(info, statistics.Compiler(physical).statistics)
 
 

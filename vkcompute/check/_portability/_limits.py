@@ -64,14 +64,18 @@ def exceeded(
             )._at(first_use(shader._module, feature))
     for need in _needs(shader, bound or {}, groups):
         if over := [profile for profile in among if need.amount > need.limit(profile.limits)]:
-            allowed = [f"{need.limit(profile.limits):,} for {profile.title}" for profile in over]
+            limits = {profile.title: need.limit(profile.limits) for profile in over}
+            allowed = [
+                f"{most:,} ({', '.join(title for title in limits if limits[title] == most)})"
+                for most in sorted(set(limits.values()), reverse=True)
+            ]
             # The Vulkan minimum is worth aiming at only where nothing else stands in the way.
             vendors = [profile for profile in over if profile.name != MINIMUM] or over
             yield finding(
                 over,
                 severity=need.severity,
                 kind=need.kind,
-                cause=f"needs {need.amount:,} {need.unit}, and the limit is {listed(allowed)}",
+                cause=f"needs {need.amount:,} {need.unit}, and the limit is {listed(allowed, 'or')}",
                 remedy=need.remedy.format(f"{min(need.limit(profile.limits) for profile in vendors):,}"),
             )._at(lines.search(shader._module, need.declared) if need.declared else None)
 

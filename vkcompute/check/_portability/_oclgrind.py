@@ -105,7 +105,7 @@ def read_log(text: str, origins: Sequence[Origin], shader: str, title: str) -> I
         if (key := (head, *places)) not in seen and (said := _meaning(message.strip(), places)):
             seen.add(key)
             severity, kind, cause, remedy = said
-            line = next((place.line for place in places if place.line), None)
+            line = max((place.line for place in places if place.line), default=None)
             if places and not line:
                 cause += f", in what translates to `{places[0].code.strip():.100}`"
             yield Finding(severity=severity, kind=kind, shader=shader, cause=cause, remedy=remedy, steps=(title,))._at(

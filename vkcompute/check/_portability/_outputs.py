@@ -53,7 +53,7 @@ def judge(shader: Shader, trial: Trial, answers: Outputs, runs: Sequence[Run], n
         follows_size = not {each.step.subgroup_size for each in wrong} & {step.subgroup_size for step in right}
         if wrong and by_size and follows_size and (right or moved or _subgroups.assumption(shader)):
             depends = True
-            evidence.findings += _dependence(shader, name, wrong, {step.subgroup_size for step in steps})
+            evidence.findings += _dependence(shader, name, wrong, right, name in answers)
         else:
             evidence.findings += _faults(shader, name, wrong, bool(right))
     is_proven = len({step.subgroup_size for step in steps}) > 1 and answers.keys() == trial.contents.keys()
@@ -77,7 +77,9 @@ def _faults(shader: Shader, buffer: str, wrong: Sequence[_Wrong], is_right_elsew
         )
 
 
-def _dependence(shader: Shader, buffer: str, wrong: Sequence[_Wrong], tried: set[int | None]) -> Iterator[Finding]:
+def _dependence(
+    shader: Shader, buffer: str, wrong: Sequence[_Wrong], right: Sequence[Step], has_answer: bool
+) -> Iterator[Finding]:
     sizes = sorted({each.step.subgroup_size or 0 for each in wrong})
     example, sign = max(wrong, key=lambda each: each.step.subgroup_size or 0), _subgroups.assumption(shader)
     cause = f"goes wrong with subgroups of {listed(sizes)}" + (f", since it {sign.sign}" if sign else "")
@@ -92,11 +94,13 @@ def _dependence(shader: Shader, buffer: str, wrong: Sequence[_Wrong], tried: set
         steps=tuple(each.step._title for each in wrong),
     )._at(sign.line if sign else _subgroups.first_operation(shader))
     yield finding
+    tried = {*sizes, *(step.subgroup_size for step in right)}
     untried = {name: set(profiles()[name].subgroup_sizes) - tried for name in VENDORS if name not in hit}
     if sizes != [1] and (unknown := tuple(name for name in untried if untried[name])):
         lacking = listed(sorted(set().union(*untried.values())), "or")
         cause = f"depends on the subgroup's size, and nothing here has subgroups of {lacking}"
-        yield dataclasses.replace(finding, severity="warning", cause=cause, profiles=unknown, steps=())
+        doubted = () if has_answer else tuple(step._title for step in right)  # they were only the others' yardstick
+        yield dataclasses.replace(finding, severity="warning", cause=cause, profiles=unknown, steps=doubted)
 
 
 def suspicion(shader: Shader) -> Iterator[Finding]:

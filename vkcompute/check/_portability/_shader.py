@@ -92,9 +92,10 @@ def _launch(shader: Shader, trial: Trial, invocations: Any) -> Captured:
 def _scoped(finding: Finding, shader: Shader, depends_on_size: bool) -> Finding:
     """Oclgrind's subgroups have one invocation, as no vendor's do: what follows from that concerns only the minimum."""
     is_waiting = finding.kind == "race" and "different groups" not in finding.remedy
+    is_assuming = depends_on_size and _subgroups.assumption(shader)
     is_sizing = finding.kind == "stray-access" and "a buffer" not in finding.cause
     if _subgroups.uses_subgroups(shader) and (
-        depends_on_size or is_sizing or (is_waiting and _subgroups.waits_within_subgroups(shader))
+        is_assuming or is_sizing or (is_waiting and _subgroups.waits_within_subgroups(shader))
     ):
         return dataclasses.replace(finding, cause=f"with subgroups of 1, {finding.cause}", profiles=(MINIMUM,))
     return finding

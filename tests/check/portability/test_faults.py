@@ -1,0 +1,100 @@
+"""Planted faults, each through the whole command. The line at fault ends in `// here`."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+HERE = Path(__file__).parent
+VENDORS = {"nvidia", "amd", "intel", "apple"}
+
+
+@pytest.fixture
+def check(command, tmp_path, tools):
+    def run(name, outputs=256, *options):
+        np.save(tmp_path / "x.npy", np.arange(256, dtype="f4"))
+        launch = ["--threads", 256, "--arg", f"x={tmp_path / 'x.npy'}", "--arg", f"y=zeros:float32:{outputs}"]
+        path = HERE / f"{name}.comp"
+        status, output, errors = command(
+            "check", path, "--portability", *launch, *options, "--json", tmp_path / "a.json"
+        )
+        assert not errors
+        report = json.loads((tmp_path / "a.json").read_text())
+        assert report["ok"] == (status == 0)
+        return status, output, report
+
+    return run
+
+
+def planted(report, output, name, kind):
+    """The first finding of a kind, which must be at the planted line, in the text too."""
+    path = HERE / f"{name}.comp"
+    (line,) = [n for n, row in enumerate(path.read_text().splitlines(), 1) if row.endswith("// here")]
+    finding = next(each for each in report["findings"] if each["kind"] == kind)
+    assert (finding["file"], finding["line"]) == (str(path), line)
+    assert f"{path}:{line}: {finding['severity']}: {finding['cause']}\n    remedy: {finding['remedy']}" in output
+    return finding
+
+
+def having(report, status):
+    return {verdict["profile"] for verdict in report["verdicts"] if verdict["status"] == status}
+
+
+def steps(report):
+    return {step["name"]: step for step in report["steps"]}
+
+
+@pytest.mark.parametrize(
+    ("name", "kind", "failed", "cause", "remedy"),
+    [
+        ("shared_40k", "shared-memory", {"amd", "intel", "apple"}, "40,960 bytes", "keep to 32,768 bytes"),
+        ("float64", "feature", {"intel", "apple"}, "float64, which is missing from Arc A380", "use float"),
+        ("float_atomic", "feature", {"amd", "intel"}, "float32_atomic_add", "atomicCompSwap"),
+        ("read_past_end", "stray-access", VENDORS | {"minimum"}, "reads outside a buffer", "test the index"),
+    ],
+)
+def test_a_fault_is_the_only_finding(check, name, kind, failed, cause, remedy):
+    status, output, report = check(name)
+    finding = planted(report, output, name, kind)
+    assert (status, having(report, "failed"), report["findings"]) == (1, failed, [finding])
+    assert cause in finding["cause"] and remedy in finding["remedy"]
+
+
+def test_a_missing_barrier(check):
+    status, output, report = check("missing_barrier")
+    finding = planted(report, output, "missing_barrier", "race")
+    assert (status, having(report, "failed")) == (1, VENDORS | {"minimum"})
+    assert "shared memory" in finding["cause"] and "(lines 9 and 10)" in finding["cause"]
+    assert "barrier()" in finding["remedy"]
+    assert [each["kind"] for each in report["findings"]].count("race") == 1
+
+
+@pytest.mark.parametrize("has_answer", [False, True])
+def test_an_assumed_subgroup_of_32(check, tmp_path, has_answer):
+    np.save(tmp_path / "y.npy", np.arange(256, dtype="f4").reshape(4, 64).sum(axis=1))
+    status, output, report = check("assumed_32", 4, *["--expect", f"y={tmp_path / 'y.npy'}"] * has_answer)
+    finding = planted(report, output, "assumed_32", "subgroup-size")
+    assert (status, having(report, "failed")) == (1, {"intel", "apple"})
+    assert "runs of 32" in finding["cause"] and "gl_SubgroupSize" in finding["remedy"]
+    assert "amd" in having(report, "warning")
+    assert all(steps(report)[f"lavapipe with subgroups of {size}"]["status"] != "passed" for size in (4, 8, 16))
+
+
+def test_uninitialised_shared_memory_is_a_warning(check):
+    status, output, report = check("uninitialised")
+    finding = planted(report, output, "uninitialised", "uninitialised")
+    assert (status, finding["severity"], report["findings"]) == (0, "warning", [finding])
+    assert "cleared first" in steps(report)["lavapipe with subgroups of 8"]["detail"]
+
+
+def test_a_correct_shader_gets_no_false_alarm(check):
+    status, output, report = check("correct", 4)
+    assert (status, having(report, "passed"), report["format"]) == (0, VENDORS, 1)
+    assert [(each["kind"], each["profiles"]) for each in report["findings"]] == [("feature", ["minimum"])]
+    ran = [step for step in report["steps"] if step["claim"] == "ran on"]
+    assert {step["status"] for step in ran} == {"passed"}
+    assert {4, 8, 16} <= {step["subgroup_size"] for step in ran}
+    assert {"Vulkan, under the validation layer", "Oclgrind, for uninitialised reads"} <= steps(report).keys()
+    assert {step["claim"] for step in report["steps"]} == {"within the limits of", "compiles for", "ran on"}
+    assert "not run on its hardware" in next(row for row in output.splitlines() if row.startswith("Apple"))

@@ -1,0 +1,79 @@
+"""The library itself: at each subgroup size, at the portable floor, and through the whole check."""
+
+import json
+import os
+
+import pytest
+
+import vkcompute as vkc
+from vkcompute.check import _catalog
+from vkcompute.check._portability import _library, _runs
+from vkcompute.check._portability._report import Evidence, Step
+from vkcompute.check._report import Result
+from vkcompute.runtime import profiles
+from vkcompute.toolchain.shader import shipped, shipped_names
+
+NAMES = [case.name for case in _catalog.CASES]
+VENDORS = [profiles.profiles()[name] for name in profiles.VENDORS]
+
+
+@pytest.mark.parametrize("size", _runs.SUBGROUP_SIZES)
+def test_every_case_at_each_subgroup_size(size, needs):
+    (target,) = [target for target in _runs.targets([]) if target.subgroup_size == size]
+    needs(not target.info and "lavapipe is not installed")
+    evidence = Evidence()
+    (run,) = _runs.run_all([target], _library.checker, dict(zip(NAMES, NAMES, strict=True)), evidence, lambda *_: None)
+    assert (run.missed, evidence.findings) == ([], [])  # the child refuses to run at another size
+    assert [checked.result for checked in run.outcomes if checked.result.status != "passed"] == []
+    assert [checked.result.name for checked in run.outcomes] == NAMES
+
+
+def test_every_case_without_float64_and_float_atomics(one_device):
+    floor = vkc.device(f"{one_device.id}@portable")
+    assert not floor.features
+    report = vkc.check.check_cases(devices=floor)
+    assert [result.name for result in report.results if result.status == "passed"] == NAMES, report
+    assert "geo/tall_panel32" in {kernel.shader.name for kernel in floor._kernels.values()}  # a fallback
+
+
+def test_a_shipped_shader_exceeds_a_vendors_profile_only_by_float64():
+    evidence = Evidence()
+    _library._hold_to_limits(map(shipped, shipped_names()), VENDORS, set(), evidence)
+    assert "geo/tall_panel64" in {finding.shader for finding in evidence.findings}
+    assert all("needs float64" in f.cause and "fallback" in f.cause for f in evidence.findings)
+
+
+def test_a_fast_variant_passes_with_its_fallback():
+    evidence = Evidence()
+    _library._hold_to_limits([shipped("geo/tall_panel64")], VENDORS, {"geo/tall_panel64"}, evidence)
+    assert evidence.findings == []
+    assert [step.profile for step in evidence.steps if "geo/tall_panel64" in step.detail] == ["intel", "apple"]
+
+
+@pytest.mark.parametrize(("is_floor", "status", "kinds"), [(True, "passed", ["no-fallback"]), (False, "not run", [])])
+def test_a_case_that_the_floor_refuses_has_no_fallback(is_floor, status, kinds):
+    refused = _library._Checked(Result(name="a/b", device="", status="not run", detail="needs float64"), {})
+    evidence = Evidence()
+    assert not _library._judge(_runs.Run(Step(claim="ran on", name="it"), [refused], []), is_floor, evidence)
+    assert ([f.kind for f in evidence.findings], evidence.steps[0].status) == (kinds, status)
+
+
+def test_without_a_shader_the_command_writes_the_report(command, tmp_path, monkeypatch, tools):
+    monkeypatch.chdir(tmp_path)
+    status, output, _ = command("check", "--portability", "--only", "engine/copy,engine/replay", "--device", "vulkan:0")
+    report = json.loads((tmp_path / "vkcompute-portability.json").read_text())
+    assert (status, report["shader"], report["machine"]["vkcompute"]) == (0, None, vkc.__version__)
+    assert "vkcompute-portability.json" in output and report["devices"][0]["id"] == "vulkan:0"
+    ran = {step["name"]: step for step in report["steps"] if step["claim"] == "ran on"}
+    assert {step["status"] for step in ran.values()} == {"passed"}
+    assert "in 2 launches" in ran["Oclgrind, for races and stray accesses"]["detail"]  # one from a recording
+    assert {r["name"] for r in report["results"] if "@portable" in r["device"]} == {"engine/copy", "engine/replay"}
+    assert {finding["profiles"][0] for finding in report["findings"]} == {"minimum"}
+
+
+@pytest.mark.skipif(not os.environ.get("VKCOMPUTE_TEST_SLOW"), reason="takes many minutes; set VKCOMPUTE_TEST_SLOW=1")
+def test_the_whole_library(tools):
+    report = vkc.check.check_portability()
+    assert report and report.complete, report
+    compiled = {label.partition(" (")[0] for step in report.steps for label in step.statistics}
+    assert compiled == set(shipped_names())
