@@ -199,6 +199,15 @@ def test_a_race_in_a_shader_with_subgroups_is_not_put_down_to_their_size(tools, 
     assert any(f.kind == "race" and f.severity == "failure" and "nvidia" in f.profiles for f in report.findings), report
 
 
+def test_each_subgroup_size_runs_its_own_code_whatever_is_cached(monkeypatch, tmp_path):
+    monkeypatch.setenv("MESA_SHADER_CACHE_DIR", str(tmp_path))
+    shader = glsl(SUBGROUPS + Y, "y[i] = subgroupAdd(1.0);")
+    trial = _shader.Call(64, {"y": np.zeros(64, "f4")}, None, (), None, None).trial(shader)
+    for target in _runs.targets([]):  # one after the other, so that each could find the last one's code
+        (run,) = _runs.run_all([target], _shader._worker, {"it": trial}, Evidence(), quiet)
+        assert run.outcomes[0]["y"].tolist() == [target.subgroup_size] * 64
+
+
 def test_the_validation_layers_word_is_a_finding(needs):
     module = glsl(U, "y[i] = 0; barrier();")._module
     zero = next(id_ for id_, (type_, value) in module.constants.items() if value == 0 and type_.kind == "uint")

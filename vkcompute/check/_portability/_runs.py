@@ -100,6 +100,8 @@ def job_of(target: Target, worker: Worker, items: Sequence[Any], validate: bool)
     environment = {"VKCOMPUTE_VALIDATE": str(int(validate))}
     if target.subgroup_size:
         environment["LP_NATIVE_VECTOR_WIDTH"] = str(32 * target.subgroup_size)
+        # Mesa's cache ignores the width: it would serve one size's code to the others, and to later programs.
+        environment["MESA_SHADER_CACHE_DISABLE"] = "true"
     return Job(functools.partial(_start, target.info.id, target.subgroup_size, worker), items, environment)
 
 
