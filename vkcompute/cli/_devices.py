@@ -16,7 +16,8 @@ _FORMAT = 1
 def command(device: Devices = None, json: Json = None) -> None:
     """List the devices, and how to get each API that has none.
 
-    With --device, also show limits and features.
+    With --device, also show limits and features. A profile after the name, as in vulkan@apple, restricts them to those
+    of nvidia, amd, intel, apple, minimum or portable.
     """
     check_outputs(json)
     found, missing = (registry.several(device), {}) if device else (registry.devices(), registry.missing_apis())

@@ -179,7 +179,7 @@ def test_what_oclgrind_is_and_is_not_held_to_have_found(tools):
     }
     shaders = [vkc.Shader(glsl(head, body).spirv, name) for name, (head, body, _) in cases.items()]
     evidence = Evidence()
-    _oclgrind.simulate([launch_of(shader, 6400, np.zeros(6401, "u4")) for shader in shaders], 3, evidence, quiet)
+    _oclgrind.simulate([launch_of(shader, 6400, np.zeros(6401, "u4")) for shader in shaders], (3, 1), evidence, quiet)
     assert (evidence.steps[0].status, evidence.steps[0].detail.partition("; ")[2]) == (
         "passed",
         "18 of 600 groups, in 6 launches",

@@ -18,7 +18,7 @@ from typing import IO, Any, Literal, NamedTuple
 from vkcompute._arguments import Progress
 from vkcompute.errors import Error
 
-SECONDS = 180  # for a child to start, and then for each of its items
+SECONDS = 300  # for a child to start, and then for each of its items
 _MOST_AT_ONCE = 8
 
 Started = tuple[Any, Callable[[Any], Any]]  # facts for the parent, and what does an item

@@ -20,7 +20,7 @@ from vkcompute.runtime.device import Device
 from vkcompute.runtime.profiles import PORTABLE, VENDORS, Profile, profiles
 from vkcompute.toolchain.shader import Shader, shipped, shipped_names
 
-_SIMULATED_GROUPS = 3
+_SIMULATED_GROUPS = 3, 1  # by pass: the second is five times slower, and needs no neighbours
 _CAPTURED_BYTES = 8 << 20
 _REPORT_IT = "this is a fault of vkcompute or of the driver: send this report to vkcompute's maintainers"
 

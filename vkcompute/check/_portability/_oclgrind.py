@@ -43,22 +43,24 @@ def missing() -> str | None:
     return None if importlib.util.find_spec("pyopencl") else "needs pyopencl: `pip install pyopencl`"
 
 
-def simulate(launches: Sequence[Captured], most_groups: int, evidence: Evidence, progress: Progress) -> None:
-    """Run at most so many groups of each launch, in both passes."""
+def simulate(
+    launches: Sequence[Captured], most_groups: tuple[int, int], evidence: Evidence, progress: Progress
+) -> None:
+    """Run at most so many groups of each launch, in each of the two passes."""
     if reason := missing():
         return skip(reason, evidence)
     chunks = [launches[at : at + _LAUNCHES_A_CHILD] for at in range(0, len(launches), _LAUNCHES_A_CHILD)]
     titles = [Step(claim=RAN, name=name)._title for name in PASSES]
     jobs = [
-        Job(functools.partial(_start, title, option, most_groups), chunk, launcher=["oclgrind", option, *_OPTIONS])
-        for title, option in zip(titles, PASSES.values(), strict=True)
+        Job(functools.partial(_start, title, option, most), chunk, launcher=["oclgrind", option, *_OPTIONS])
+        for title, option, most in zip(titles, PASSES.values(), most_groups, strict=True)
         for chunk in chunks
     ]
     done = run_jobs(jobs, "simulating", progress)
     groups = [math.prod(launch.groups) for launch in launches]
-    share = f"{sum(min(count, most_groups) for count in groups):,} of {counted(sum(groups), 'group')}"
-    share += f", in {len(launches)} launches" * (len(launches) > 1)
     for index, name in enumerate(PASSES):
+        share = f"{sum(min(count, most_groups[index]) for count in groups):,} of {counted(sum(groups), 'group')}"
+        share += f", in {len(launches)} launches" * (len(launches) > 1)
         own, missed = done[index * len(chunks) : (index + 1) * len(chunks)], []
         for launch, outcome in zip(launches, (outcome for each in own for outcome in each.outcomes), strict=True):
             if isinstance(outcome, Stopped):

@@ -56,7 +56,7 @@ def examine(
         evidence.findings += _limits.exceeded(shader, shown, sizes, launch.groups)
         simulated = Evidence()
         most_groups = min(max(_SIMULATED_INVOCATIONS // math.prod(shader.group_size), 4), 512)
-        _oclgrind.simulate([launch], most_groups, simulated, progress)
+        _oclgrind.simulate([launch], (most_groups, most_groups), simulated, progress)
         # What leftovers in shared memory do to the results would hide whatever else is wrong with them.
         is_cleared = bool(shader.shared_bytes) and any(found.kind == "uninitialised" for found in simulated.findings)
         if is_cleared:
