@@ -19,7 +19,7 @@ from vkcompute.toolchain.shader import Shader
 # Mesa aborts on a name that it does not know, and it has renamed the last.
 _GENERATIONS = {"AMD GCN 4": ("polaris10",), "AMD RDNA 2": ("navi21",), "AMD RDNA 3": ("gfx1100", "navi31")}
 _NO_RADEON = (
-    "needs Mesa's Radeon driver, in a version that has RADV_FORCE_FAMILY, such as 22.3: "
+    "needs Mesa's Radeon driver, in a version that has RADV_FORCE_FAMILY, such as 22.3 or 25.0: "
     "`sudo apt-get install libvulkan1 mesa-vulkan-drivers`"
 )
 _SPILLS = ("Spilled VGPRs", "Spill Count")  # AMD's and Intel's. A scalar register is spilled only to a vector one

@@ -42,19 +42,18 @@ def examine(
     from vkcompute.check import _catalog  # which imports every family
 
     names, evidence = [case.name for case in _catalog.select(only)], Evidence()
-    real = [device for device in devices if "@" not in device.id]
-    floors = [_runs.target_of(registry.device(f"{device.id}@{PORTABLE}")) for device in real]
+    floors = [_runs.target_of(registry.device(f"{device.id.partition('@')[0]}@{PORTABLE}")) for device in devices]
     targets = list(dict.fromkeys([*_runs.targets(devices), *floors]))
     runs = _runs.run_all(targets, checker, dict(zip(names, names, strict=True)), evidence, progress)
     used: dict[str, Shader] = {}
     has_fallen_back = False
     for target, run in zip(targets, runs, strict=True):
-        is_floor = target.info is not None and target.info.id.endswith(f"@{PORTABLE}")
+        is_floor = target in floors
         has_fallen_back |= _judge(run, is_floor, evidence) and is_floor
         for label, spirv in (pair for checked in run.outcomes if checked for pair in checked.shaders.items()):
             used[label] = used.get(label) or Shader(spirv, label.partition(" (")[0])
 
-    launches = _launches(names, targets, evidence, progress)
+    launches = _launches(names, floors, evidence, progress)
     used |= {label_of(launch.shader): launch.shader for launch in launches}
     reached = {shader.name for shader in used.values()}
     is_whole = len(names) == len(_catalog.CASES)
@@ -117,15 +116,14 @@ def _hold_to_limits(shaders: Iterable[Shader], shown: Sequence[Profile], spared:
 
 
 def _launches(
-    names: Sequence[str], targets: Sequence[_runs.Target], evidence: Evidence, progress: Progress
+    names: Sequence[str], floors: Sequence[_runs.Target], evidence: Evidence, progress: Progress
 ) -> list[Captured]:
     """Simulate one launch of each form of each shader, on the data that it had in a case. Give those launches.
 
     They are taken from a device that poses as a GPU, with float64 and without, since a GPU's forms are the ones that
     matter. Whole cases would take Oclgrind hours.
     """
-    present = [target for target in targets if target.info and not target.subgroup_size]
-    floor = next((target for target in present if target.info and "@" in target.info.id), None)
+    floor = next(iter(floors), None)
     if not floor or not floor.info:
         _oclgrind.skip(
             "needs a device to take the cases' launches from; `vkcompute devices` says how to get one", evidence

@@ -39,7 +39,7 @@ def skip(reason: str, evidence: Evidence) -> None:
 
 def missing() -> str | None:
     if not shutil.which("oclgrind"):
-        return "needs Oclgrind: `sudo apt-get install oclgrind`"
+        return "needs Oclgrind: `sudo apt-get install oclgrind` (not in Debian 13: build github.com/jrprice/Oclgrind)"
     return None if importlib.util.find_spec("pyopencl") else "needs pyopencl: `pip install pyopencl`"
 
 
