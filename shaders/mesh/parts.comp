@@ -1,6 +1,7 @@
 #version 450
 #extension GL_GOOGLE_include_directive : require
 #extension GL_EXT_control_flow_attributes : require
+#extension GL_KHR_memory_scope_semantics : require
 
 // The connected parts of a mesh, as a forest of its vertices in which a parent has a lower number than its child.
 //
@@ -17,11 +18,14 @@ layout(binding = 1) coherent buffer Steps { uint steps[]; };
 layout(binding = 2) writeonly buffer Roots { uint roots[]; };
 layout(push_constant) uniform Arguments { uint count, is_joining; };
 
+// Atomic, since a plain read of what another invocation is changing is a race, even in coherent memory.
+uint parent_of(uint vertex) { return vertex - atomicLoad(steps[vertex], gl_ScopeDevice, 0, gl_SemanticsRelaxed); }
+
 // Shortens the path on the way. Whatever else is written there meanwhile also leads to an ancestor.
 uint root_of(uint vertex) {
-    uint parent = vertex - steps[vertex];
+    uint parent = parent_of(vertex);
     while (parent != vertex) {
-        uint next = parent - steps[parent];
+        uint next = parent_of(parent);
         if (next != parent) atomicMax(steps[vertex], vertex - next);
         vertex = parent;
         parent = next;

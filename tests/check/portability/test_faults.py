@@ -55,7 +55,7 @@ def steps(report):
     ],
 )
 def test_a_fault_is_the_only_finding(check, name, kind, failed, cause, remedy):
-    status, output, report = check(name)
+    status, output, report = check(name, 256, "--device", "vulkan")
     finding = planted(report, output, name, kind)
     assert (status, having(report, "failed"), report["findings"]) == (1, failed, [finding])
     assert cause in finding["cause"] and remedy in finding["remedy"]

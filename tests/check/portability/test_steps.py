@@ -173,6 +173,7 @@ def test_what_oclgrind_is_and_is_not_held_to_have_found(tools):
             "y[gl_LocalInvocationIndex] = i;",
             ("race", "warning", ""),
         ),
+        "lock-free": (U.replace("buffer", "coherent buffer"), "atomicMax(y[0], y[0] + 1);", ("race", "warning", "")),
         "divergent": (U, "if (i % 64 < 9) barrier(); y[i] = 1;", ("barrier", "failure", "every invocation")),
         "last": (U, "y[i + 2] = 1;", ("stray-access", "failure", "")),
         "shared": (U + "shared uint s[64];", "s[i % 64 + 1] = 1; y[i] = 1;", ("stray-access", "failure", "")),
@@ -182,7 +183,7 @@ def test_what_oclgrind_is_and_is_not_held_to_have_found(tools):
     _oclgrind.simulate([launch_of(shader, 6400, np.zeros(6401, "u4")) for shader in shaders], (3, 1), evidence, quiet)
     assert (evidence.steps[0].status, evidence.steps[0].detail.partition("; ")[2]) == (
         "passed",
-        "18 of 600 groups, in 6 launches",
+        "21 of 700 groups, in 7 launches",
     )
     for name, (_, _, expected) in cases.items():
         found = [finding for finding in evidence.findings if finding.shader == name]

@@ -147,12 +147,17 @@ def _race(message: str, memory: str, places: Sequence[Origin]) -> tuple[Any, str
     numbers = sorted({place.line.number for place in places if place.line})
     cause = f"two invocations {what} the same place in {memory}, and nothing orders them"
     cause += f" (lines {numbers[0]} and {numbers[1]})" if len(numbers) > 1 else ""
-    if len(set(re.findall(r"Group\([\d,]+\)", message))) < 2:
+    is_in_group = len(set(re.findall(r"Group\([\d,]+\)", message))) < 2
+    atomic = [bool(re.search(r"\batom(ic)?_", place.code)) for place in places]
+    is_coherent = all(is_atomic or "volatile" in place.code for is_atomic, place in zip(atomic, places, strict=True))
+    if places and is_coherent and memory == "a buffer" and (any(atomic) or not is_in_group):
+        remedy = (
+            "the buffer is coherent, so this may be meant; if either order is right, use atomicLoad and atomicStore"
+        )
+        return "warning", "race", cause, remedy
+    if is_in_group:
         remedy = "call barrier() between the two accesses, even within a subgroup, or use an atomic"
         return "failure", "race", cause, remedy
-    if places and all(re.search(r"volatile|\batom(ic)?_", place.code) for place in places):
-        remedy = "the memory is coherent, so this may be meant; make sure that either order is right"
-        return "warning", "race", cause, remedy
     return (
         "failure",
         "race",
