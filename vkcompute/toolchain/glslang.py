@@ -22,8 +22,10 @@ def find_glslang() -> str | None:
     return shutil.which("glslang") or shutil.which("glslangValidator")
 
 
-def compile_glsl(text: str, name: str, include_dirs: Iterable[PathLike] = (), defines: Defines | None = None) -> bytes:
-    """SPIR-V for Vulkan 1.1, with names kept. Errors are reported as `name:line: cause`."""
+def compile_glsl(
+    text: str, name: str, include_dirs: Iterable[PathLike] = (), defines: Defines | None = None, lines: bool = False
+) -> bytes:
+    """SPIR-V for Vulkan 1.1, with names kept, and source `lines` if asked. Errors read `name:line: cause`."""
     program = find_glslang()
     if program is None:
         raise UnavailableError(
@@ -33,7 +35,7 @@ def compile_glsl(text: str, name: str, include_dirs: Iterable[PathLike] = (), de
     with tempfile.TemporaryDirectory() as folder:
         output = Path(folder, "shader.spv")
         command = [program, "--stdin", "-S", "comp", "--target-env", "vulkan1.1", "--quiet", "-o", str(output)]
-        command += [f"-I{Path(path).resolve()}" for path in include_dirs]
+        command += [f"-I{Path(path).resolve()}" for path in include_dirs] + ["-g"] * lines
         source = _with_preamble(text, name, _text.by_name(defines, f"{name}: defines")).encode(errors="replace")
         try:
             done = subprocess.run(command, input=source, capture_output=True, cwd=folder, timeout=_SECONDS)
@@ -46,10 +48,15 @@ def compile_glsl(text: str, name: str, include_dirs: Iterable[PathLike] = (), de
         return output.read_bytes()
 
 
+def without_comments(text: str) -> str:
+    """The source with spaces for its comments, and all else where it was."""
+    return _COMMENT.sub(lambda comment: re.sub(".", " ", comment[0]), text)
+
+
 def _with_preamble(text: str, name: str, defines: Defines) -> str:
     """The source with #include switched on and the defines set, and its lines still numbered as in the file."""
     text = "\n".join(re.split(r"\r\n?|\n", text.removeprefix("\ufeff"))) + "\n"
-    version = _VERSION.search(_COMMENT.sub(lambda comment: re.sub(".", " ", comment[0]), text))
+    version = _VERSION.search(without_comments(text))
     if version is None:
         raise ShaderError(f"{name}:1: no #version line; start the shader with `#version 450`")
     lines = ["#extension GL_GOOGLE_include_directive : enable"]
