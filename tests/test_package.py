@@ -13,7 +13,18 @@ from support import ROOT, python
 import vkcompute as vkc
 from vkcompute.toolchain.shader import shipped
 
-PAGES_WITH_CODE = ("engine", "filters", "checking", "meshes", "geo", "primitives", "render", "embedding", "scaling")
+PAGES_WITH_CODE = (
+    "engine",
+    "filters",
+    "checking",
+    "meshes",
+    "geo",
+    "primitives",
+    "render",
+    "embedding",
+    "portability",
+    "scaling",
+)
 
 
 def run(*arguments, **options):

@@ -11,11 +11,11 @@ import numpy as np
 
 from vkcompute import geo
 from vkcompute._case import Case, Deviation, Problem, Size, Step, TimedSizes, deviation, equality
-from vkcompute.geo import _idw, _reference
+from vkcompute.geo import _global, _idw, _reference
 from vkcompute.geo._local import LocalKriging
 from vkcompute.geo._samples import SampleSet
 from vkcompute.geo._system import System
-from vkcompute.geo._targets import Neighborhood
+from vkcompute.geo._targets import Neighborhood, Targets
 from vkcompute.primitives._tree import Tree
 from vkcompute.runtime.array import Array
 from vkcompute.runtime.device import Device
@@ -129,6 +129,25 @@ class GlobalKriging(_Interpolating):
     def reference(self, rows: slice = slice(None)) -> np.ndarray:
         system = System.of(_MODEL, None, None, 0, None, None, 2, "krige")
         return np.array(_reference.krige_all(system, self.inputs[0], self.inputs[1], self.inputs[2][rows]))
+
+
+class RoundedKriging(_Interpolating):
+    """The way of a large global job, at a small size: the model is so smooth that float32 must give up some targets."""
+
+    _model = geo.Variogram("gaussian", 1, 2000) + geo.Variogram("spherical", 1e-3, 10)
+    _system = System.of(_model, None, None, 0, None, None, 2, "krige")
+
+    def bind(self, device: Device, *arrays: Array) -> Step:
+        def step() -> tuple[Any, ...]:
+            samples = SampleSet(self.inputs[0], self.inputs[1], None, None, device, "krige")
+            targets = Targets(self.inputs[2], samples, 2, "krige")
+            _global.GlobalKriging(samples, self._system, as_large=True).run(targets, np.empty((targets.count, 0)), None)
+            return tuple(targets.results())
+
+        return step
+
+    def reference(self, rows: slice = slice(None)) -> np.ndarray:
+        return np.array(_reference.krige_all(self._system, self.inputs[0], self.inputs[1], self.inputs[2][rows]))
 
 
 class BlockKriging(_Interpolating):
@@ -282,6 +301,7 @@ CASES = (
         for kind, drift in (("ordinary", None), ("universal", "linear"))
     ),
     _case("krige-global", GlobalKriging, (2, 4), (193, 144), timed=((7176, 90_000), (200, 400)), clock="wall"),
+    _case("krige-rounded", RoundedKriging, (300, 41)),
     _case("krige-block", BlockKriging, (999, 41)),
     _case("idw-all", Weighting, (3, 5), (1025, 513), timed=((100_000, 1_000_000), (1000, 2000)), **_SUMS),
     _case("adaptive-idw", functools.partial(Adapting, 12, 2), (1000, 300), **_SUMS),

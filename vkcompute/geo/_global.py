@@ -90,8 +90,8 @@ class GlobalKriging:
     serves a device without float64, and large jobs, since most GPUs are far slower in float64. Whatever float32 leaves
     in doubt goes through the exact factor."""
 
-    def __init__(self, samples: SampleSet, system: System, leaves_out: bool = False) -> None:
-        self._samples, self._system, self._leaves_out = samples, system, leaves_out
+    def __init__(self, samples: SampleSet, system: System, leaves_out: bool = False, as_large: bool = False) -> None:
+        self._samples, self._system, self._leaves_out, self._as_large = samples, system, leaves_out, as_large
 
     @functools.cached_property
     def _has_float64(self) -> bool:
@@ -111,7 +111,9 @@ class GlobalKriging:
         """As `LocalKriging.run`. What the device solves again in float64 is not counted."""
         samples, system, again, singular = self._samples, self._system, 0, 0
         has_float64, exact = self._has_float64, self._exact
-        is_large = len(samples) ** 2 * math.prod(targets.shape) > _LARGE_JOB and not self._leaves_out
+        is_large = self._as_large or (
+            len(samples) ** 2 * math.prod(targets.shape) > _LARGE_JOB and not self._leaves_out
+        )
         first = self._rounded if (is_large if has_float64 else DeviceFactor.fits(samples, 4)) else exact
 
         def solve(solver: _Solver, rows: np.ndarray, places: np.ndarray) -> np.ndarray:

@@ -8,7 +8,7 @@ import numpy as np
 
 from vkcompute import mesh
 from vkcompute._case import Case, Deviation, Problem, Size, Step, TimedSizes, deviation, equality
-from vkcompute.mesh import _reference, _shapes
+from vkcompute.mesh import _reference, _scan, _shapes
 from vkcompute.runtime.array import Array
 from vkcompute.runtime.device import Device
 
@@ -148,6 +148,31 @@ class Reconstructing(_Meshing):
         return Deviation(gaps.mean() / np.ptp(vertices, axis=0).max() * self._resolution, "the mean of all vertices")
 
 
+class Thinning(Problem):
+    """What `reconstruct` does to a scan that is too dense or too noisy."""
+
+    def __init__(self, size: Size, seed: int) -> None:
+        self.inputs = (_shapes.noisy_sphere(size[0], 1, 0.05, seed),)
+        self.nbytes = self.inputs[0].nbytes
+
+    def bind(self, device: Device, *arrays: Array) -> Step:
+        return lambda: _scan.Scan(arrays[0], None).thinned().points
+
+    def reference(self) -> np.ndarray:
+        """The mean of the six nearest to each point."""
+        from scipy.spatial import KDTree
+
+        points = self.inputs[0].astype(np.float64)
+        return points[KDTree(points).query(points, 6)[1]].mean(axis=1)
+
+    def judge(self, result: np.ndarray) -> Deviation:
+        """Which third is kept is the device's choice, and equal means are merged."""
+        means = self.reference()
+        if not len(means) / 4 < len(result) <= len(means) / 3 + 1:
+            return Deviation(np.inf, f"the whole: {len(result):,} of {len(means):,} points were kept")
+        return deviation(result, means[np.linalg.norm(result[:, None] - means, axis=2).argmin(axis=1)])
+
+
 class _OnPoints(Problem):
     """Points of which some lie outside the bounds, whose cells are not cubes. Their places are exact in float32."""
 
@@ -255,6 +280,7 @@ CASES = (
         reason="Vulkan's arc tangent is good to 4096 steps of float32",
         sizes=((37, 101),),
     ),
+    Case(name="mesh/thin-scan", problem=Thinning, tolerance=1e-6, reason="float32 sums of six", sizes=((700,),)),
     Case(
         name="mesh/reconstruct-256",
         problem=Reconstructing,

@@ -19,7 +19,7 @@ from vkcompute.mesh._cubes import HALO, Cubes, check_count, check_volume, planes
 from vkcompute.mesh._frame import Frame
 from vkcompute.mesh._planes import UNSCALED, Planes
 from vkcompute.mesh._types import Mesh
-from vkcompute.runtime import dealer, lazy, pieces
+from vkcompute.runtime import dealer, hostcopy, lazy, pieces
 from vkcompute.runtime.array import host_array
 from vkcompute.runtime.device import Device
 from vkcompute.runtime.registry import DeviceLike
@@ -144,7 +144,9 @@ def renumbered(parts: list[Mesh]) -> Mesh:
     while parts:
         part = parts.pop()
         own, vertices = slice(vertices - len(part.vertices), vertices), vertices - len(part.vertices)
-        whole.vertices[own], whole.normals[own] = part.vertices, part.normals
-        np.add(part.faces, vertices, out=whole.faces[faces - len(part.faces) : faces])
+        hostcopy.copy(whole.vertices[own], part.vertices)
+        hostcopy.copy(whole.normals[own], part.normals)
+        hostcopy.copy(numbers := whole.faces[faces - len(part.faces) : faces], part.faces)
+        numbers += vertices
         faces -= len(part.faces)
     return whole

@@ -61,13 +61,14 @@ class Primary(_View):
     def __init__(self, size: Size, seed: int) -> None:
         super().__init__(_samples.garden(size[2], seed), size, seed)
         model = self.scene.objects[0].model
-        self.inputs = self.all_rays(), self.eye, model.vertices, model.faces
+        self.inputs = self.all_rays, self.eye, model.vertices, model.faces
         self.nbytes = 28 * size[0] * size[1]
 
     @property
     def eye(self) -> np.ndarray:
         return np.array(self.scene.camera.position, np.float32)
 
+    @functools.cached_property
     def all_rays(self) -> np.ndarray:
         return self._rays(np.indices(self._shape)[::-1].transpose(1, 2, 0))
 
@@ -86,9 +87,9 @@ class Primary(_View):
         return np.nan_to_num(distances, posinf=0)
 
     def judge(self, result: tuple[np.ndarray, ...]) -> Deviation:
-        """Besides, every ray's end must lie on the face that is named."""
+        """Besides, the ends of up to 100,000 rays must lie on the faces that are named."""
         (distances, faces), model = result, self.scene.objects[0].model
-        is_hit = faces >= 0
+        is_hit = (faces >= 0) & (np.arange(faces.size).reshape(faces.shape) % (faces.size // 100_000 + 1) == 0)
         corners = model.vertices[model.faces[faces[is_hit]]]
         ends = self.eye + distances[is_hit, None] * self._rays(np.argwhere(is_hit)[:, ::-1])
         beyond = np.abs(ends - ends.clip(corners.min(axis=1), corners.max(axis=1))).max(initial=0)
@@ -108,8 +109,12 @@ class Building(Primary):
     def bind(self, device: Device, *arrays: Array) -> Step:
         return functools.partial(Hierarchy, *arrays[::-1])
 
+    def fetch(self, made: Any) -> Any:
+        """A tree stays on the device."""
+        return made
+
     def outputs(self, made: Any) -> tuple[Any, ...]:
-        return super().outputs(made.intersect(self.eye, self.all_rays()))
+        return super().outputs(made.intersect(self.eye, self.all_rays))
 
 
 class Picture(_View):

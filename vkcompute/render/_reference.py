@@ -10,7 +10,7 @@ from vkcompute.render._model import Material
 from vkcompute.render._records import palette, pixel_steps
 from vkcompute.render._scene import Object, Scene, matrices
 
-_PAIRS = 1 << 22  # of a ray and a triangle, at a time
+_CACHED_PAIRS = 1 << 15  # of a ray and a triangle, at a time
 _FAINT, _MOST_PANES, _CREASE = 1 / 1024, 32, 0.766
 
 
@@ -26,18 +26,28 @@ class Soup:
         centres = self.corners.mean(axis=1)
         self._middle = np.median(centres, axis=0) if len(centres) else np.zeros(3)
         radii = ((self.corners - centres[:, None]) ** 2).sum(axis=2).max(axis=1)
-        self._centres = centres - self._middle
-        self._excess = (1 - 1e-9) * (self._centres**2).sum(axis=1) - 1.001 * radii
+        centres -= self._middle
+        excess = (1 - 1e-9) * (centres**2).sum(axis=1) - 1.001 * radii
+        self._spheres = np.vstack([centres.T, excess, np.ones(len(centres))])
+
+    def _near(self, origins: np.ndarray, rays: np.ndarray) -> np.ndarray:
+        """The pairs of a line, from its point nearest the middle, and a triangle whose sphere it meets."""
+        found, lines = [np.empty((2, 0), int)], np.c_[-2 * origins, np.ones(len(rays)), _dot(origins, origins)]
+        for first in range(0, len(self.corners), step := _CACHED_PAIRS // len(rays) + 1):
+            spheres = self._spheres[:, first : first + step]
+            along = rays @ spheres[:3]
+            ray, face = np.divmod(np.flatnonzero(lines @ spheres <= np.square(along, out=along)), along.shape[1])
+            found.append(np.array([ray, first + face]))
+        return np.hstack(found)
 
     def nearest(self, origins: np.ndarray, rays: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Distances, faces and weights, by Möller and Trumbore's test of each triangle whose sphere the line meets."""
         rays = unit(rays.astype(np.float64))
         origins = np.broadcast_to(origins, rays.shape).astype(np.float64)
         distances, faces, weights = np.full(len(rays), np.inf), np.full(len(rays), -1), np.zeros((len(rays), 2))
-        for start in range(0, len(rays), step := max(_PAIRS // max(len(self.corners), 1), 1)):
+        for start in range(0, len(rays), step := 256):
             d, o = rays[start : start + step], origins[start : start + step] - self._middle
-            o = o - _dot(o, d) * d
-            ray, face = np.nonzero(self._excess - (d @ self._centres.T) ** 2 - 2 * o @ self._centres.T <= -_dot(o, o))
+            ray, face = self._near(o - _dot(o, d) * d, d)
             ray += start
             a, b, c = self.corners[face].swapaxes(0, 1)
             p, q = np.cross(rays[ray], c - a), np.cross(origins[ray] - a, b - a)
@@ -85,7 +95,9 @@ def fresnel(cosine: np.ndarray, ratio: np.ndarray | float) -> np.ndarray:
 
 def _creased(vertices: np.ndarray, faces: np.ndarray, corners: np.ndarray, flat: np.ndarray) -> np.ndarray:
     """At some triangles' corners: the normals round each vertex that are near its own, by their areas and angles."""
-    face, turn = np.nonzero(np.isin(faces, corners, kind="table"))
+    is_wanted = np.zeros(len(vertices), bool)
+    is_wanted[corners] = True
+    face, turn = np.divmod(np.flatnonzero(is_wanted[faces]), 3)
     at, after, before = (vertices[faces[face, (turn + step) % 3]] for step in range(3))
     areas, owners = np.cross(after - at, before - at), faces[face, turn]
     shares = areas * np.arccos(_dot(unit(after - at), unit(before - at)).clip(-1, 1))

@@ -1,4 +1,5 @@
 import os
+from pathlib import Path
 
 import pytest
 
@@ -18,4 +19,7 @@ def needs():
 
 @pytest.fixture
 def tools(needs):
-    needs(_oclgrind.missing())
+    release = Path("/etc/debian_version")
+    if (reason := _oclgrind.missing()) and release.exists() and release.read_text().startswith("13"):
+        pytest.skip(reason)  # Debian 13 has no package of it
+    needs(reason)

@@ -97,7 +97,7 @@ def _same_model(device: Device, api: str) -> Device | None:
 
 def _cuda_number(device: Device) -> int | None:
     card = _same_model(device, "cuda")
-    return int(card.id.partition(":")[2]) if card else None
+    return int(card.id.partition(":")[2].partition("@")[0]) if card else None
 
 
 class _Host:

@@ -17,7 +17,7 @@ VERSIONS = {"embreex": importlib.metadata.version("embreex")}
 def entries(problem: Problem) -> Iterator[Entry]:
     if not isinstance(problem, Primary):
         return
-    model, rays = problem.scene.objects[0].model, problem.all_rays()
+    model, rays = problem.scene.objects[0].model, problem.all_rays
     vertices, faces, directions = model.vertices.copy(), model.faces.copy(), rays.reshape(-1, 3)
     origins = np.tile(problem.eye, (len(directions), 1))
 

@@ -8,6 +8,7 @@ from vkcompute.runtime.vulkan.pipeline import Pipeline
 from vkcompute.toolchain.shader import Shader
 
 _EXTENSION = "VK_KHR_pipeline_executable_properties"
+_LOCAL = "Local Memory Size"
 _MEMBERS = ("b32", "i64", "u64", "f64")  # of a statistic's value, by its format
 _PROPERTIES = vk.VK_STRUCTURE_TYPE_PIPELINE_EXECUTABLE_PROPERTIES_KHR
 _STATISTIC = vk.VK_STRUCTURE_TYPE_PIPELINE_EXECUTABLE_STATISTIC_KHR
@@ -46,6 +47,8 @@ class Compiler:
             which = vk.VkPipelineExecutableInfoKHR(pipeline=pipeline.handle, executableIndex=index)
             statistics = self._list("Statistics", "Statistic", _STATISTIC, which)
             found |= {prefix + text(each.name): getattr(each.value, _MEMBERS[each.format]) for each in statistics}
+        if self.info.vendor == "NVIDIA" and _LOCAL in found:  # whose driver leaves something else in the high word
+            found[_LOCAL] = int(found[_LOCAL]) & 0xFFFFFFFF
         return found
 
     def _list(self, what: str, item: str, structure_type: int, info: Any) -> Any:
