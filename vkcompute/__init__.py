@@ -25,6 +25,7 @@ from vkcompute.errors import (
 )
 from vkcompute.runtime.array import Array
 from vkcompute.runtime.device import Device
+from vkcompute.runtime.download import Download
 from vkcompute.runtime.info import Limits
 from vkcompute.runtime.kernel import Kernel
 from vkcompute.runtime.registry import device, devices
@@ -43,6 +44,7 @@ __all__ = [
     "Device",
     "DeviceError",
     "DeviceLostError",
+    "Download",
     "Error",
     "FileError",
     "FormatError",

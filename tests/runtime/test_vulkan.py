@@ -30,6 +30,11 @@ def test_staging_as_on_a_discrete_card(vulkan, monkeypatch):
     arrays = [vulkan.array(host).copy() for host in hosts]
     assert all(np.array_equal(array.numpy(), host) for array, host in zip(arrays, hosts, strict=True))
     assert len(vulkan._stream._backend._transfers._slots) == transfer._SLOTS
+    for _ in range(2):
+        arriving = [array.download() for array in arrays[:20]]
+        assert all(np.array_equal(each.numpy(), host) for each, host in zip(arriving, hosts, strict=False))
+        del arriving
+    assert len(vulkan._stream._backend._transfers._apart) == sum(-(-host.size // (1 << 16)) for host in hosts[:20])
 
 
 def test_staging_only_where_memory_is_not_shared(vulkan):

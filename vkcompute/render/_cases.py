@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import itertools
 from abc import abstractmethod
 from collections.abc import Callable
 from typing import Any
@@ -140,9 +139,14 @@ class Picture(_View):
 
 
 class Dynamic(Picture):
-    """Each frame moves every vertex on the device, builds the tree and the normals anew, traces and reads back."""
+    """Each frame moves every vertex on the device, builds the tree and the normals anew, traces and reads back.
 
-    def __init__(self, size: Size, seed: int) -> None:
+    A step is one period of the wave, and its last frame is judged. If the frames overlap, each is queued before the
+    one before is collected; or else each is waited for in turn.
+    """
+
+    def __init__(self, overlap: bool, size: Size, seed: int) -> None:
+        self._overlap, self.calls = overlap, 30 if size[2] > 100_000 else 2
         super().__init__(_samples.garden, size, seed)
         model = self.scene.objects[0].model
         self._rest = model.vertices
@@ -152,16 +156,26 @@ class Dynamic(Picture):
         self.nbytes += 3 * self._rest.nbytes + 124 * len(model.faces)
 
     def bind(self, device: Device, *arrays: Array) -> Step:
-        rest, moved, frames = arrays[1], device.empty(self._rest.shape), itertools.count()
+        picture, rest, moved = arrays[0], arrays[1], device.empty(self._rest.shape)
         model, image = dataclasses.replace(self.scene.objects[0].model), self.inputs[0].copy()
         renderer = Renderer(dataclasses.replace(self.scene, objects=[Object(model)]), device=device)
 
-        def step() -> np.ndarray:
-            kernel(device, "render/sway")(len(rest), rest, moved, count=len(rest), phase=next(frames) / 120 % 1)
+        def frame(number: int, out: Any) -> Any:
+            kernel(device, "render/sway")(len(rest), rest, moved, count=len(rest), phase=(number + 1) / self.calls % 1)
             model.vertices = moved
-            return renderer.frame(*self._shape[::-1], out=image)
+            return renderer.frame(*self._shape[::-1], out=out)
 
-        return step
+        def in_turn() -> np.ndarray:
+            return [frame(number, image) for number in range(self.calls)][-1]
+
+        def overlapping() -> np.ndarray:
+            arriving = frame(0, picture).download()
+            for number in range(1, self.calls):
+                earlier, arriving = arriving, frame(number, picture).download()
+                earlier.numpy(image)
+            return arriving.numpy(image)
+
+        return overlapping if self._overlap else in_turn
 
 
 _GARDEN = TimedSizes(gpu=(1080, 1920, 1_000_000), cpu=(180, 320, 20_000), quick=(45, 80, 5000))
@@ -173,7 +187,17 @@ _QUERY: dict[str, Any] = {"tolerance": 3e-4, "reason": _DISTANCE, "timed": _GARD
 CASES = (
     Case(name="render/primary", problem=Primary, sizes=((1, 1, 10), (9, 17, 1500), (33, 63, 5000)), **_QUERY),
     Case(name="render/build", problem=Building, sizes=((7, 9, 900), (31, 40, 9000)), **_QUERY),
-    Case(name="render/dynamic", problem=Dynamic, sizes=((19, 33, 3000),), timed=_GARDEN, **_PICTURE),
+    *(
+        Case(
+            name=name,
+            problem=functools.partial(Dynamic, overlap),
+            sizes=((19, 33, 1500),),
+            timed=_GARDEN,
+            is_series=not overlap,
+            **_PICTURE,
+        )
+        for name, overlap in (("render/dynamic", True), ("render/dynamic-in-turn", False))
+    ),
     Case(
         name="render/cornell",
         problem=functools.partial(Picture, lambda *_: _samples.room()),

@@ -13,6 +13,7 @@ from numpy.typing import DTypeLike
 
 from vkcompute.errors import ArgumentError, ArgumentTypeError, ArrayIndexError, StateError, UnsupportedError
 from vkcompute.runtime.backend import Copy, Region
+from vkcompute.runtime.download import Download
 from vkcompute.runtime.pool import ANYONE, Lease
 
 if TYPE_CHECKING:
@@ -121,6 +122,10 @@ class Array:
         host = np.empty(self._shape, self._dtype)
         self._download(host)
         return host
+
+    def download(self) -> Download:
+        """Start that copy without waiting for it, so that the host can queue more work and collect it afterwards."""
+        return Download(self)
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> np.ndarray:
         if copy is False:

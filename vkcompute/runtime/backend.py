@@ -11,7 +11,7 @@ earlier ones wrote. A backend turns its API's failures into OutOfMemoryError, De
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -51,6 +51,13 @@ class Pause(NamedTuple):
 
 
 Command = Launch | Copy | Fill | Pause
+
+
+class Arrival(NamedTuple):
+    """A download that has been queued."""
+
+    finish: Callable[[np.ndarray], None]  # waits for it alone, and copies it into flat uint8
+    drop: Callable[[], None]  # gives its memory back; any thread may call it, at any time, once
 
 
 class Backend(ABC):
@@ -112,6 +119,10 @@ class Backend(ABC):
     @abstractmethod
     def close(self) -> None:
         """Wait, then free all that was made through this backend. It must succeed on a lost device too."""
+
+    def start_read(self, region: Region) -> Arrival | None:
+        """Queue a download into memory of the backend's own, or give None if the host reads the device's directly."""
+        return None
 
     def address(self, region: Region) -> tuple[int, int]:
         """The CUDA device number and pointer of a region. Work on CUDA's legacy default stream is ordered with ours."""

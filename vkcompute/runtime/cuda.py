@@ -19,7 +19,7 @@ import numpy as np
 
 from vkcompute.errors import DeviceError, DeviceLostError, Error, OutOfMemoryError, UnavailableError
 from vkcompute.runtime import cache, cuda_sharing, translated
-from vkcompute.runtime.backend import Backend, Command, Copy, Fill, Launch, Pause, Region
+from vkcompute.runtime.backend import Arrival, Backend, Command, Copy, Fill, Launch, Pause, Region
 from vkcompute.runtime.info import DeviceInfo, Limits
 from vkcompute.runtime.pinned import PinnedRing
 from vkcompute.toolchain.shader import Shader
@@ -236,6 +236,15 @@ class CudaBackend(Backend):
     @_on_device
     def read(self, region: Region, data: np.ndarray) -> None:
         self._pinned.read(region, data)
+
+    @_on_device
+    def start_read(self, region: Region) -> Arrival:
+        finish, drop = self._pinned.start_read(region)
+        return Arrival(functools.partial(self._finish_read, finish), drop)
+
+    @_on_device
+    def _finish_read(self, finish: Callable[[np.ndarray], None], data: np.ndarray) -> None:
+        finish(data)
 
     @_on_device
     def compile(self, shader: Shader) -> _Program:

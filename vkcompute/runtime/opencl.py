@@ -14,7 +14,7 @@ import numpy as np
 
 from vkcompute.errors import DeviceError, DeviceLostError, Error, OutOfMemoryError, UnavailableError
 from vkcompute.runtime import cache, translated
-from vkcompute.runtime.backend import Backend, Command, Copy, Fill, Launch, Region
+from vkcompute.runtime.backend import Arrival, Backend, Command, Copy, Fill, Launch, Region
 from vkcompute.runtime.info import VENDORS, DeviceInfo, Limits
 from vkcompute.runtime.pinned import PinnedRing
 from vkcompute.toolchain.shader import Shader
@@ -251,6 +251,17 @@ class OpenclBackend(Backend):
         else:
             self.synchronize()
             cl.enqueue_copy(self._queue, data, region[0].buffer, src_offset=region[1])
+
+    @_typed_errors
+    def start_read(self, region: Region) -> Arrival | None:
+        if not self._pinned:
+            return None
+        finish, drop = self._pinned.start_read(region)
+        return Arrival(functools.partial(self._finish_read, finish), drop)
+
+    @_typed_errors
+    def _finish_read(self, finish: Callable[[np.ndarray], None], data: np.ndarray) -> None:
+        finish(data)
 
     @_typed_errors
     def compile(self, shader: Shader) -> _Program:

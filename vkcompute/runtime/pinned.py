@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from vkcompute.runtime import hostcopy
-from vkcompute.runtime.backend import Memory, Region
+from vkcompute.runtime.backend import Arrival, Memory, Region
 
 PIECE_BYTES = 16 << 20
 _SMALL_BYTES = 256 << 10
@@ -27,6 +27,7 @@ class PinnedRing(ABC):
 
     def __init__(self) -> None:
         self._rings: dict[int, deque[_Slot]] = {PIECE_BYTES: deque(), _SMALL_BYTES: deque()}
+        self._spares: deque[np.ndarray] = deque()  # for downloads that are left to arrive
 
     @abstractmethod
     def _allocate(self, nbytes: int) -> np.ndarray: ...
@@ -65,6 +66,21 @@ class PinnedRing(ABC):
             pending.append((slot, piece))
         for slot, piece in pending:
             self._finish(slot, piece)
+
+    def start_read(self, region: Region) -> Arrival:
+        memory, offset, size = region
+        starts = range(0, size, PIECE_BYTES)
+        buffers = [self._spares.pop() if self._spares else self._allocate(PIECE_BYTES) for _ in starts]
+        parts = [buffer[: size - start] for start, buffer in zip(starts, buffers, strict=True)]
+        transfers = [
+            self._start(memory, offset + start, part, False) for start, part in zip(starts, parts, strict=True)
+        ]
+
+        def finish(data: np.ndarray) -> None:
+            for start, part, transfer in zip(starts, parts, transfers, strict=True):
+                self._finish(_Slot(part, transfer), data[start : start + PIECE_BYTES])
+
+        return Arrival(finish, lambda: self._spares.extend(buffers))
 
     def _finish(self, slot: _Slot, piece: np.ndarray) -> None:
         self._wait(slot.transfer)

@@ -100,7 +100,8 @@ def test_signs_of_an_assumed_subgroup_size(body, size):
 
 def test_the_minimum_fails_only_when_required(command, without_compilers):
     status, output, _ = command("check", HERE / "correct.comp", "--portability")
-    assert (status, output.count("not run  give --threads")) == (0, 5 + len(vkc.devices()))
+    others = [each for each in vkc.devices() if "llvmpipe" not in each.name]  # which runs at three sizes instead
+    assert (status, output.count("not run  give --threads")) == (0, 6 + len(others))
     assert "Passed what was run" in output
     report = vkc.check.check_portability(HERE / "correct.comp", require="minimum")
     assert not report and not report.complete
@@ -200,7 +201,8 @@ def test_a_race_in_a_shader_with_subgroups_is_not_put_down_to_their_size(tools, 
     assert any(f.kind == "race" and f.severity == "failure" and "nvidia" in f.profiles for f in report.findings), report
 
 
-def test_each_subgroup_size_runs_its_own_code_whatever_is_cached(monkeypatch, tmp_path):
+def test_each_subgroup_size_runs_its_own_code_whatever_is_cached(monkeypatch, tmp_path, needs):
+    needs(not any("llvmpipe" in each.name for each in vkc.devices()) and "lavapipe is not installed")
     monkeypatch.setenv("MESA_SHADER_CACHE_DIR", str(tmp_path))
     shader = glsl(SUBGROUPS + Y, "y[i] = subgroupAdd(1.0);")
     trial = _shader.Call(64, {"y": np.zeros(64, "f4")}, None, (), None, None).trial(shader)

@@ -6,7 +6,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from vkcompute.runtime.backend import Backend, Command, Mark, Pause, Region
+from vkcompute.runtime.backend import Arrival, Backend, Command, Mark, Pause, Region
 from vkcompute.runtime.vulkan.api import NULL, lib
 from vkcompute.runtime.vulkan.clock import Clock
 from vkcompute.runtime.vulkan.memory import Buffer
@@ -50,6 +50,9 @@ class VulkanBackend(Backend):
 
     def read(self, region: Region, data: np.ndarray) -> None:
         self._transfers.read(region, data)
+
+    def start_read(self, region: Region) -> Arrival | None:
+        return self._transfers.start_read(region)
 
     def compile(self, shader: Shader) -> Pipeline:
         return self._own(Pipeline(self._device, self._physical, shader))

@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from vkcompute.runtime import hostcopy
-from vkcompute.runtime.backend import Copy, Region
+from vkcompute.runtime.backend import Arrival, Copy, Region
 from vkcompute.runtime.vulkan.memory import ATOM, Buffer
 from vkcompute.runtime.vulkan.queue import Queue
 
@@ -32,6 +32,8 @@ class Transfers:
         self._queue = queue
         self._make_staging = make_staging
         self._slots: deque[_Slot] = deque()  # the current one last
+        self._apart: list[_Slot] = []  # for downloads that are left to arrive
+        self._spares: deque[_Slot] = deque()  # of those
 
     def write(self, region: Region, data: np.ndarray) -> None:
         buffer, offset, size = region
@@ -66,6 +68,25 @@ class Transfers:
         while pending:
             self._receive(*pending.popleft())
 
+    def start_read(self, region: Region) -> Arrival | None:
+        buffer, offset, size = region
+        if buffer.host is not None:
+            return None
+        slots: dict[int, _Slot] = {}
+        for start in range(0, size, _SLOT_BYTES):
+            if not self._spares:
+                self._apart.append(_Slot(self._make_staging(_SLOT_BYTES)))
+                self._spares.append(self._apart[-1])
+            slot, length = slots.setdefault(start, self._spares.pop()), min(size - start, _SLOT_BYTES)
+            slot.serial = self._queue.add(Copy((buffer, offset + start, length), (slot.buffer, 0, length)))
+        self._queue.flush()
+
+        def finish(data: np.ndarray) -> None:
+            for start, slot in slots.items():
+                self._receive(slot, 0, data[start : start + _SLOT_BYTES])
+
+        return Arrival(finish, lambda: self._spares.extend(slots.values()))
+
     def _reserve(self, size: int) -> tuple[_Slot, int]:
         if not self._slots or self._slots[-1].used + size > _SLOT_BYTES:
             if len(self._slots) < _SLOTS:
@@ -90,5 +111,6 @@ class Transfers:
         hostcopy.copy(part, slot.host[at : at + part.size])
 
     def destroy(self) -> None:
-        while self._slots:
-            self._slots.pop().buffer.destroy()
+        for slots in (self._slots, self._apart):
+            while slots:
+                slots.pop().buffer.destroy()
