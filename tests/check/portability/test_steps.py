@@ -23,6 +23,7 @@ HERE = Path(__file__).parent
 Y = "layout(binding = 0) buffer Y { float y[]; };"
 U = "layout(binding = 0) buffer Y { uint y[]; };"
 SUBGROUPS = "".join(f"#extension GL_KHR_shader_subgroup_{kind} : require\n" for kind in ("shuffle", "arithmetic"))
+BALLOTS = "#extension GL_KHR_shader_subgroup_ballot : require\n"
 LAUNCH = ["--threads", "256", "--arg", "x=ones:float32:256", "--arg", "y=zeros:float32:4"]
 
 
@@ -96,6 +97,42 @@ def test_the_limits_of_a_specialized_launch():
 def test_signs_of_an_assumed_subgroup_size(body, size):
     found = _subgroups.assumption(glsl(SUBGROUPS + Y, body))
     assert (found and found.size) == size
+
+
+@pytest.mark.parametrize(
+    ("body", "concerned"),
+    [
+        ("y[i] = bitCount(subgroupBallot(i > 3).x);", "amd minimum"),
+        ("uvec4 b = subgroupBallot(i > 3); y[i] = bitCount(b.x);", "amd minimum"),
+        ("uvec4 b = subgroupBallot(i > 3); y[i] = bitCount(b.x) + bitCount(b.y);", None),
+        ("uvec4 b = subgroupBallot(i > 3); y[i] = (b.x & 1) + subgroupBallotBitCount(b);", None),
+        ("uvec4 b = subgroupBallot(i > 3); y[i] = b[i % 4];", None),
+        ("if (gl_SubgroupSize <= 32) y[i] = subgroupBallot(i > 3).x;", None),
+        ("two[gl_SubgroupID] = i;", "intel apple minimum"),
+        ("uint at = gl_SubgroupID; eight[at] = i;", "apple minimum"),
+        ("uint at = gl_SubgroupID; at %= 2; two[at] = i;", None),
+        ("sixteen[gl_SubgroupID] = i;", None),
+    ],
+)
+def test_code_that_fits_only_some_subgroup_sizes_is_warned_of(body, concerned, without_compilers):
+    report = vkc.check.check_portability(glsl(BALLOTS + U + "shared uint two[2], eight[8], sixteen[16];", body))
+    found = [(f.severity, " ".join(f.profiles)) for f in report.findings if f.kind == "subgroup-size"]
+    assert found == [("warning", concerned)] * bool(concerned)
+
+
+def test_an_array_sized_for_subgroups_of_32_does_not_fail_those_who_have_them(tmp_path, without_compilers, monkeypatch):
+    monkeypatch.setattr(_oclgrind, "simulate", quiet)
+    (path := tmp_path / "a.comp").write_text(f"""#version 450
+        {SUBGROUPS}{Y} layout(local_size_x = 64) in; shared float s[2];
+        void main() {{
+            s[gl_SubgroupID] = subgroupAdd(1.0);
+            barrier();
+            y[gl_GlobalInvocationID.x] = s[0] + s[1];
+        }}""")
+    report = vkc.check.check_portability(path, 64, {"y": np.zeros(64, "f4")}, devices="vulkan")
+    assert {verdict.profile for verdict in report.verdicts if verdict.status == "failed"} == {"intel", "apple"}
+    (failure,) = [finding for finding in report.findings if finding.severity == "failure"]
+    assert (failure.kind, failure.line) == ("subgroup-size", 6) and "every 4 invocations" in failure.remedy
 
 
 def test_the_minimum_fails_only_when_required(command, without_compilers):

@@ -1,14 +1,14 @@
 """Judging what a shader wrote on each device, and telling a dependence on the subgroup's size from other faults."""
 
 import dataclasses
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
 from typing import NamedTuple
 
 from vkcompute.check._portability import _oclgrind, _subgroups
 from vkcompute.check._portability._report import Evidence, Finding, Step, listed
 from vkcompute.check._portability._runs import Run
 from vkcompute.check._shader import Fault, Outputs, Trial
-from vkcompute.runtime.profiles import VENDORS, profiles
+from vkcompute.runtime.profiles import MINIMUM, VENDORS, profiles
 from vkcompute.toolchain.shader import Shader
 
 _REMEDIES = {
@@ -51,7 +51,7 @@ def judge(shader: Shader, trial: Trial, answers: Outputs, runs: Sequence[Run], n
         wrong += [_Wrong(ran[key].step, "mismatch", detail) for key, detail in told.items()]
         right = [step for step in steps if all(step is not each.step for each in wrong)]
         follows_size = not {each.step.subgroup_size for each in wrong} & {step.subgroup_size for step in right}
-        if wrong and by_size and follows_size and (right or moved or _subgroups.assumption(shader)):
+        if wrong and by_size and follows_size and (right or moved or _sign(shader, wrong)):
             depends = True
             evidence.findings += _dependence(shader, name, wrong, right, name in answers)
         else:
@@ -59,7 +59,16 @@ def judge(shader: Shader, trial: Trial, answers: Outputs, runs: Sequence[Run], n
     is_proven = len({step.subgroup_size for step in steps}) > 1 and answers.keys() == trial.contents.keys()
     if not is_proven and not any(f.kind == "subgroup-size" and len(f.profiles) > 1 for f in evidence.findings):
         evidence.findings += suspicion(shader)
+    evidence.findings += out_of_range(shader, {step.subgroup_size for step in steps})
     return depends
+
+
+def _sign(shader: Shader, wrong: Sequence[_Wrong]) -> tuple[_subgroups.Assumption, str] | None:
+    """What in the code explains the runs that went wrong, and its remedy."""
+    slots = _subgroups.too_few_slots(shader)
+    if slots and all(each.kind == "stray-access" and (each.step.subgroup_size or 0) < slots.size for each in wrong):
+        return slots, _subgroups.SLOTS_REMEDY
+    return (sign, _subgroups.REMEDY) if (sign := _subgroups.assumption(shader)) else None
 
 
 def _faults(shader: Shader, buffer: str, wrong: Sequence[_Wrong], is_right_elsewhere: bool) -> Iterator[Finding]:
@@ -81,7 +90,8 @@ def _dependence(
     shader: Shader, buffer: str, wrong: Sequence[_Wrong], right: Sequence[Step], has_answer: bool
 ) -> Iterator[Finding]:
     sizes = sorted({each.step.subgroup_size or 0 for each in wrong})
-    example, sign = max(wrong, key=lambda each: each.step.subgroup_size or 0), _subgroups.assumption(shader)
+    example = max(wrong, key=lambda each: each.step.subgroup_size or 0)
+    sign, remedy = _sign(shader, wrong) or (None, _subgroups.REMEDY)
     cause = f"goes wrong with subgroups of {listed(sizes)}" + (f", since it {sign.sign}" if sign else "")
     hit = tuple(name for name, profile in profiles().items() if set(sizes) & set(profile.subgroup_sizes))
     finding = Finding(
@@ -89,7 +99,7 @@ def _dependence(
         kind="subgroup-size",
         shader=shader.name,
         cause=f"{cause}; on {example.step.name}, {buffer}: {example.detail}",
-        remedy=_subgroups.REMEDY,
+        remedy=remedy,
         profiles=hit,
         steps=tuple(each.step._title for each in wrong),
     )._at(sign.line if sign else _subgroups.first_operation(shader))
@@ -114,3 +124,24 @@ def suspicion(shader: Shader) -> Iterator[Finding]:
             remedy=f"{_subgroups.REMEDY}; a run with --expect settles it",
             profiles=tuple(name for name, profile in profiles().items() if set(profile.subgroup_sizes) != {sign.size}),
         )._at(sign.line)
+
+
+def out_of_range(shader: Shader, tried: Set[int | None] = frozenset()) -> Iterator[Finding]:
+    """What the code suggests of subgroups that are smaller, or larger, than any that was tried."""
+
+    def warning(sign: _subgroups.Assumption, bound: str, remedy: str, unfit: Set[int]) -> Iterator[Finding]:
+        if not unfit & tried:
+            yield Finding(
+                severity="warning",
+                kind="subgroup-size",
+                shader=shader.name,
+                cause=f"seems to assume subgroups of {bound} {sign.size}: it {sign.sign}",
+                remedy=remedy,
+                profiles=tuple(name for name, each in profiles().items() if unfit & set(each.subgroup_sizes)),
+            )._at(sign.line)
+
+    sizes = profiles()[MINIMUM].subgroup_sizes
+    if sign := _subgroups.too_few_slots(shader):
+        yield from warning(sign, "at least", _subgroups.SLOTS_REMEDY, {size for size in sizes if size < sign.size})
+    if sign := _subgroups.narrow_ballot(shader):
+        yield from warning(sign, "at most", _subgroups.BALLOT_REMEDY, {size for size in sizes if size > sign.size})

@@ -48,7 +48,7 @@ def examine(
         evidence.findings += _limits.exceeded(shader, shown)
         _runs.skip(targets, _NO_LAUNCH, evidence)
         _oclgrind.skip(_NO_LAUNCH, evidence)
-        evidence.findings += _outputs.suspicion(shader)
+        evidence.findings += [*_outputs.suspicion(shader), *_outputs.out_of_range(shader)]
     else:
         trial = call.trial(shader)
         answers, launch = trial.answers(call.expected), _launch(shader, trial, call.invocations)

@@ -1,17 +1,21 @@
 """Signs, in the code alone, that a shader takes its subgroups to have some size."""
 
+import math
 from collections import defaultdict
 from typing import NamedTuple
 
 from vkcompute.toolchain.lines import Line, located
-from vkcompute.toolchain.opcodes import BuiltIn, Op
+from vkcompute.toolchain.opcodes import BuiltIn, Op, Storage
 from vkcompute.toolchain.shader import Shader
-from vkcompute.toolchain.signatures import SUBGROUP_OPS
+from vkcompute.toolchain.signatures import SUBGROUP_OPS, WITH_RESULT
+from vkcompute.toolchain.types import ArrayType
 
 REMEDY = (
     "take the size from gl_SubgroupSize, gl_NumSubgroups and gl_SubgroupID, which may be anything from 4 to 64, "
     "or exchange the values through shared memory"
 )
+SLOTS_REMEDY = "give the array an element for every 4 invocations of a group, and use the first gl_NumSubgroups"
+BALLOT_REMEDY = "use all four words, through subgroupBallotBitCount and its kin: AMD's subgroups can have 64 lanes"
 _IDS = {BuiltIn.LocalInvocationId, BuiltIn.LocalInvocationIndex, BuiltIn.GlobalInvocationId}
 _IDS |= {BuiltIn.SubgroupLocalInvocationId, BuiltIn.SubgroupId}
 _TAKE_A_LANE = {Op.GroupNonUniformBroadcast, *range(Op.GroupNonUniformShuffle, Op.GroupNonUniformShuffleDown + 1)}
@@ -64,3 +68,45 @@ def assumption(shader: Shader) -> Assumption | None:
         elif op in _SIZES and words[2] in ids and (size := _SIZES[op].get(numbers.get(words[3], 0))):
             return Assumption(size, f"counts invocations in runs of {size}", line)
     return None
+
+
+def too_few_slots(shader: Shader) -> Assumption | None:
+    """A shared array, indexed by gl_SubgroupID, that subgroups of 4 would overrun. Its size is the least that fits."""
+    module, invocations = shader._module, math.prod(shader.group_size)
+    ids = {id_ for id_ in module.variables if module.builtin(id_) == BuiltIn.SubgroupId}
+    for (op, words), line in located(module):
+        if op == Op.Store or op in _PASS_ON:
+            target, source = words[:2] if op == Op.Store else words[1:3]
+            ids = ids | {target} if source in ids else ids - {target}
+        if op == Op.AccessChain and ids.intersection(words[3:4]) and (array := module.variables.get(words[2])):
+            count = array.type.count if array.storage == Storage.Workgroup and isinstance(array.type, ArrayType) else 0
+            if count and 4 * count < invocations:
+                size = 1 << (-(-invocations // count) - 1).bit_length()
+                return Assumption(size, f"has shared memory for only {count} of a group's subgroups", line)
+    return None
+
+
+def narrow_ballot(shader: Shader) -> Assumption | None:
+    """Ballots of which only the first word is ever used, in a shader that never asks for the subgroup's size."""
+    module = shader._module
+    if any(module.builtin(id_) == BuiltIn.SubgroupSize for id_ in module.variables):
+        return None
+    ballots, found = set[int](), None  # values and variables that hold one
+    for (op, words), line in located(module):
+        if op == Op.GroupNonUniformBallot or (op in (Op.Load, Op.CopyObject) and words[2] in ballots):
+            ballots.add(words[1])
+        elif op == Op.Store and words[1] in ballots:
+            if words[0] not in _locals(shader):
+                return None  # it is kept whole
+            ballots.add(words[0])
+        elif op in (Op.CompositeExtract, Op.AccessChain) and words[2] in ballots:
+            if words[3] if op == Op.CompositeExtract else module.constants.get(words[3], (None, 1))[1]:
+                return None
+            found = found or Assumption(32, "uses only the first 32 bits of a ballot", line)
+        elif (op in WITH_RESULT or op == Op.ReturnValue) and ballots.intersection(words):
+            return None
+    return found
+
+
+def _locals(shader: Shader) -> set[int]:
+    return {words[1] for op, words in shader._module.instructions if op == Op.Variable and words[2] == Storage.Function}
