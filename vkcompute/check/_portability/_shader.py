@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -65,7 +65,7 @@ def examine(
         note = "; shared memory was cleared first" * is_cleared
         depends = _outputs.judge(shader, trial, answers, runs, note, evidence)
         evidence.steps += simulated.steps
-        evidence.findings += [_scoped(finding, shader, depends) for finding in simulated.findings]
+        evidence.findings += [each for finding in simulated.findings for each in _scoped(finding, shader, depends)]
     _compilers.compile_all({shader.name: shader}, devices, evidence, progress)
     return evidence
 
@@ -89,13 +89,17 @@ def _launch(shader: Shader, trial: Trial, invocations: Any) -> Captured:
     return Captured(shader, (x, y, z), memories, tuple((at, 0, len(data)) for at, data in enumerate(memories)), push)
 
 
-def _scoped(finding: Finding, shader: Shader, depends_on_size: bool) -> Finding:
+def _scoped(finding: Finding, shader: Shader, depends_on_size: bool) -> Iterator[Finding]:
     """Oclgrind's subgroups have one invocation, as no vendor's do: what follows from that concerns only the minimum."""
-    is_waiting = finding.kind == "race" and "different groups" not in finding.remedy
+    is_in_group = finding.kind == "race" and "different groups" not in finding.remedy
+    is_waiting = is_in_group and _subgroups.waits_within_subgroups(shader)
     is_assuming = depends_on_size and _subgroups.assumption(shader)
     is_sizing = finding.kind == "stray-access" and "a buffer" not in finding.cause
-    if _subgroups.uses_subgroups(shader) and (
-        is_assuming or is_sizing or (is_waiting and _subgroups.waits_within_subgroups(shader))
-    ):
-        return dataclasses.replace(finding, cause=f"with subgroups of 1, {finding.cause}", profiles=(MINIMUM,))
-    return finding
+    if not _subgroups.uses_subgroups(shader) or not (is_assuming or is_sizing or is_waiting):
+        yield finding
+        return
+    yield dataclasses.replace(finding, cause=f"with subgroups of 1, {finding.cause}", profiles=(MINIMUM,))
+    if is_waiting:  # Oclgrind cannot tell whether the two share a subgroup elsewhere
+        cause = f"{finding.cause}, unless they are in one subgroup at every size and subgroupBarrier() parts them"
+        others = tuple(name for name in finding.profiles if name != MINIMUM)
+        yield dataclasses.replace(finding, severity="warning", cause=cause, profiles=others)
