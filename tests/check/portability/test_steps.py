@@ -170,6 +170,13 @@ def test_bad_usage(command, options, words):
     assert (status, output) == (2, "") and words in errors
 
 
+@pytest.mark.parametrize("name", ["expected", "arguments", "constants"])
+@pytest.mark.parametrize("shader", [None, HERE / "correct.comp"])
+def test_an_array_in_place_of_a_dict(shader, name):
+    with pytest.raises(vkc.ArgumentTypeError, match=f"{name}: expected a dict"):
+        vkc.check.check_portability(shader, **{name: np.zeros(4, "f4")})
+
+
 def test_registers_spills_and_occupancy_on_three_generations(needs):
     lines = [f"vec4 v{n} = vec4(y[i + {n}], y[2 * i + {n}], y[3 * i + {n}], y[5 * i + {n}]);" for n in range(80)]
     lines += ["for (int t = 0; t < y[0]; t++) {", *(f"v{n} = v{n} * v{(n + 1) % 80}.yzwx + 1;" for n in range(80)), "}"]

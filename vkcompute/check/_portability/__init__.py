@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from vkcompute import _files
+from vkcompute import _files, _text
 from vkcompute._arguments import Progress, reporter
 from vkcompute._files import PathLike
 from vkcompute.check._portability import _library, _shader, _subgroups, _verdicts
@@ -50,6 +50,8 @@ def check_portability(
     tell, required = reporter(progress, "check_portability"), {*profiles.VENDORS, *_required(require)}
     shown = [each for name, each in profiles.profiles().items() if name in required or name == profiles.MINIMUM]
     partial = list(partial) if np.iterable(partial) and not isinstance(partial, str) else partial
+    arguments, constants = _text.by_name(arguments, "arguments"), _text.by_name(constants, "constants")
+    expected = _text.by_name(expected, "expected")
     of_launch = expected or partial or rtol is not None or atol is not None
     if shader is None:
         if invocations is not None or arguments or constants or of_launch or defines or include_dirs:
