@@ -12,7 +12,16 @@ import pytest
 from support import NO_DRIVERS, glsl, python
 
 import vkcompute as vkc
-from vkcompute.check._portability import _children, _compilers, _limits, _oclgrind, _runs, _shader, _subgroups
+from vkcompute.check._portability import (
+    _children,
+    _compilers,
+    _limits,
+    _oclgrind,
+    _runs,
+    _shader,
+    _subgroups,
+    _verdicts,
+)
 from vkcompute.check._portability._children import Job, Stopped, run_jobs
 from vkcompute.check._portability._report import Evidence, Step
 from vkcompute.runtime.profiles import profiles
@@ -271,6 +280,12 @@ def test_the_validation_layers_word_is_a_finding(needs):
     evidence = Evidence()
     _runs.run_all([_runs.target_of(vkc.device("vulkan"))], _shader._worker, {"it": trial}, evidence, quiet)
     assert any(f.kind == "validation" and f.severity == "failure" and "Scope" in f.cause for f in evidence.findings)
+
+
+def test_each_broken_rule_is_told_once():
+    messages = ["[ VUID-a-01 ] object 0x1", "[ VUID-a-01 ] object 0x2", "[ VUID-b-02 ] object 0x1"]
+    merged = _verdicts._merged(_runs._complaint("it", True, message) for message in messages)
+    assert [finding.cause.partition(": ")[2] for finding in merged] == messages[::2]
 
 
 @pytest.mark.parametrize("has_drivers", [False, True])

@@ -1,6 +1,7 @@
 """From the steps' findings to a verdict for each profile."""
 
 import dataclasses
+import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -43,10 +44,17 @@ def _merged(findings: Iterable[Finding]) -> list[Finding]:
     """One finding for what several steps, or several invocations, found."""
     merged: dict[object, Finding] = {}
     for f in findings:
-        key = f.severity, f.kind, f.shader, f.file, f.line, f.remedy, f.profiles, f.kind == "feature" and f.cause
+        key = f.severity, f.kind, f.shader, f.file, f.line, f.remedy, f.profiles, _subject(f)
         first = merged.get(key, f)
         merged[key] = dataclasses.replace(first, steps=tuple(dict.fromkeys(first.steps + f.steps)))
     return list(merged.values())
+
+
+def _subject(finding: Finding) -> str:
+    """What tells apart findings that have one kind, place and remedy: the feature, or the rule that is broken."""
+    if finding.kind == "validation":
+        return rule[0] if (rule := re.search(r"\b(VUID|SYNC|UNASSIGNED)-[\w-]+", finding.cause)) else ""
+    return finding.cause if finding.kind == "feature" else ""
 
 
 def _status(findings: Sequence[Finding], can_fail: bool) -> Any:
