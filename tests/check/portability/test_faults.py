@@ -77,6 +77,7 @@ def test_an_assumed_subgroup_of_32(check, tmp_path, has_answer):
     finding = planted(report, output, "assumed_32", "subgroup-size")
     assert (status, having(report, "failed")) == (1, {"intel", "apple"})
     assert "runs of 32" in finding["cause"] and "gl_SubgroupSize" in finding["remedy"]
+    assert finding["cause"].startswith("goes wrong" if has_answer else "gives other results")
     assert "amd" in having(report, "warning")
     assert all(steps(report)[f"lavapipe with subgroups of {size}"]["status"] != "passed" for size in (4, 8, 16))
 

@@ -92,7 +92,11 @@ def _dependence(
     sizes = sorted({each.step.subgroup_size or 0 for each in wrong})
     example = max(wrong, key=lambda each: each.step.subgroup_size or 0)
     sign, remedy = _sign(shader, wrong) or (None, _subgroups.REMEDY)
-    cause = f"goes wrong with subgroups of {listed(sizes)}" + (f", since it {sign.sign}" if sign else "")
+    cause = f"goes wrong with subgroups of {listed(sizes)}"
+    if right and not has_answer and all(each.kind == "mismatch" for each in wrong):  # the others may be wrong too
+        others = sorted({step.subgroup_size or 0 for step in right})
+        cause = f"gives other results with subgroups of {listed(sizes)} than with {listed(others)}"
+    cause += f", since it {sign.sign}" if sign else ""
     hit = tuple(name for name, profile in profiles().items() if set(sizes) & set(profile.subgroup_sizes))
     finding = Finding(
         severity="failure",

@@ -14,7 +14,10 @@ REMEDY = (
     "take the size from gl_SubgroupSize, gl_NumSubgroups and gl_SubgroupID, which may be anything from 4 to 64, "
     "or exchange the values through shared memory"
 )
-SLOTS_REMEDY = "give the array an element for every 4 invocations of a group, and use the first gl_NumSubgroups"
+SLOTS_REMEDY = (
+    "give the array an element for each invocation of a group, and use the first gl_NumSubgroups; "
+    "one for every 4 invocations is enough for the vendors' GPUs"
+)
 BALLOT_REMEDY = "use all four words, through subgroupBallotBitCount and its kin: AMD's subgroups can have 64 lanes"
 _IDS = {BuiltIn.LocalInvocationId, BuiltIn.LocalInvocationIndex, BuiltIn.GlobalInvocationId}
 _IDS |= {BuiltIn.SubgroupLocalInvocationId, BuiltIn.SubgroupId}
