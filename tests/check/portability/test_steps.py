@@ -304,6 +304,7 @@ def test_a_missing_tool_is_not_run_and_gives_its_install_line(tmp_path, has_driv
         own = [step for step in report["steps"] if step["name"].startswith(start)]
         assert own and all(s["status"] == "not run" and f"apt-get install {package}`" in s["detail"] for s in own)
     assert not report["complete"]
+    assert all("not checked for races" in verdict["detail"] for verdict in report["verdicts"])
 
 
 def test_a_child_that_crashes_fails_or_prints_costs_only_its_item():

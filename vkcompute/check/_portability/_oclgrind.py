@@ -21,9 +21,10 @@ from vkcompute.runtime.capture import Captured
 from vkcompute.runtime.oclgrind import Origin
 
 MOST_BYTES = 32 << 20  # of a launch's buffers: the race detector keeps tens of bytes for each
+RACES = "Oclgrind, for races and stray accesses"
 # Apart, since the second gives up on more shaders than the first, and can fill the log.
 PASSES = {
-    "Oclgrind, for races and stray accesses": "--data-races",
+    RACES: "--data-races",
     "Oclgrind, for uninitialised reads": "--uninitialized",
 }
 STRAY_REMEDY = "test the index against the length first: a launch rounds up to whole groups"

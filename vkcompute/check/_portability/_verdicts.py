@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from vkcompute.check._portability._oclgrind import RACES
 from vkcompute.check._portability._report import COMPILES, RAN, WITHIN, Evidence, Finding, Step, Verdict, listed
 from vkcompute.runtime import profiles
 from vkcompute.runtime.profiles import Profile
@@ -78,4 +79,6 @@ def _evidence(profile: Profile, steps: Sequence[Step], uses_subgroups: bool) -> 
         tried = {step.subgroup_size for step in steps if step.claim == RAN and step.status != "not run"}
         if uses_subgroups and (untried := [size for size in profile.subgroup_sizes if size not in tried]):
             said.append(f"not run with subgroups of {listed(untried, 'or')}")
+    if any(step.name == RACES and step.status == "not run" for step in steps):
+        said.append("not checked for races")
     return said
