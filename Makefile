@@ -16,6 +16,7 @@ lint: .venv/installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/python build_shaders.py --check
+	$(BIN)/python scripts/figures.py --check
 
 shaders: tools .venv/installed
 	$(BIN)/python build_shaders.py

@@ -29,7 +29,7 @@ def test_threads_share_a_device(device):
 
 
 def test_import_loads_no_driver_and_no_heavy_library():
-    heavy = "{'vulkan', 'cupy', 'pyopencl', 'scipy', 'PIL', 'typer', 'rich'}"
+    heavy = "{'vulkan', 'cupy', 'pyopencl', 'scipy', 'PIL', 'typer', 'rich', 'matplotlib', 'dask', 'pygame'}"
     assert python(f"import sys; vkc.image; print({heavy} & set(sys.modules))") == "set()\n"
 
 

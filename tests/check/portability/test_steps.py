@@ -12,7 +12,16 @@ import pytest
 from support import NO_DRIVERS, glsl, python
 
 import vkcompute as vkc
-from vkcompute.check._portability import _children, _compilers, _limits, _oclgrind, _runs, _shader, _subgroups
+from vkcompute.check._portability import (
+    _children,
+    _compilers,
+    _limits,
+    _oclgrind,
+    _runs,
+    _shader,
+    _subgroups,
+    _verdicts,
+)
 from vkcompute.check._portability._children import Job, Stopped, run_jobs
 from vkcompute.check._portability._report import Evidence, Step
 from vkcompute.runtime.profiles import profiles
@@ -23,6 +32,7 @@ HERE = Path(__file__).parent
 Y = "layout(binding = 0) buffer Y { float y[]; };"
 U = "layout(binding = 0) buffer Y { uint y[]; };"
 SUBGROUPS = "".join(f"#extension GL_KHR_shader_subgroup_{kind} : require\n" for kind in ("shuffle", "arithmetic"))
+BALLOTS = "#extension GL_KHR_shader_subgroup_ballot : require\n"
 LAUNCH = ["--threads", "256", "--arg", "x=ones:float32:256", "--arg", "y=zeros:float32:4"]
 
 
@@ -98,6 +108,42 @@ def test_signs_of_an_assumed_subgroup_size(body, size):
     assert (found and found.size) == size
 
 
+@pytest.mark.parametrize(
+    ("body", "concerned"),
+    [
+        ("y[i] = bitCount(subgroupBallot(i > 3).x);", "amd minimum"),
+        ("uvec4 b = subgroupBallot(i > 3); y[i] = bitCount(b.x);", "amd minimum"),
+        ("uvec4 b = subgroupBallot(i > 3); y[i] = bitCount(b.x) + bitCount(b.y);", None),
+        ("uvec4 b = subgroupBallot(i > 3); y[i] = (b.x & 1) + subgroupBallotBitCount(b);", None),
+        ("uvec4 b = subgroupBallot(i > 3); y[i] = b[i % 4];", None),
+        ("if (gl_SubgroupSize <= 32) y[i] = subgroupBallot(i > 3).x;", None),
+        ("two[gl_SubgroupID] = i;", "intel apple minimum"),
+        ("uint at = gl_SubgroupID; eight[at] = i;", "apple minimum"),
+        ("uint at = gl_SubgroupID; at %= 2; two[at] = i;", None),
+        ("sixteen[gl_SubgroupID] = i;", None),
+    ],
+)
+def test_code_that_fits_only_some_subgroup_sizes_is_warned_of(body, concerned, without_compilers):
+    report = vkc.check.check_portability(glsl(BALLOTS + U + "shared uint two[2], eight[8], sixteen[16];", body))
+    found = [(f.severity, " ".join(f.profiles)) for f in report.findings if f.kind == "subgroup-size"]
+    assert found == [("warning", concerned)] * bool(concerned)
+
+
+def test_an_array_sized_for_subgroups_of_32_does_not_fail_those_who_have_them(tmp_path, without_compilers, monkeypatch):
+    monkeypatch.setattr(_oclgrind, "simulate", quiet)
+    (path := tmp_path / "a.comp").write_text(f"""#version 450
+        {SUBGROUPS}{Y} layout(local_size_x = 64) in; shared float s[2];
+        void main() {{
+            s[gl_SubgroupID] = subgroupAdd(1.0);
+            barrier();
+            y[gl_GlobalInvocationID.x] = s[0] + s[1];
+        }}""")
+    report = vkc.check.check_portability(path, 64, {"y": np.zeros(64, "f4")}, devices="vulkan")
+    assert {verdict.profile for verdict in report.verdicts if verdict.status == "failed"} == {"intel", "apple"}
+    (failure,) = [finding for finding in report.findings if finding.severity == "failure"]
+    assert (failure.kind, failure.line) == ("subgroup-size", 6) and "every 4 invocations" in failure.remedy
+
+
 def test_the_minimum_fails_only_when_required(command, without_compilers):
     status, output, _ = command("check", HERE / "correct.comp", "--portability")
     others = [each for each in vkc.devices() if "llvmpipe" not in each.name]  # which runs at three sizes instead
@@ -132,6 +178,13 @@ def test_macros_and_constants_count_without_a_launch(command, tmp_path, without_
 def test_bad_usage(command, options, words):
     status, output, errors = command("check", HERE / "correct.comp", *options)
     assert (status, output) == (2, "") and words in errors
+
+
+@pytest.mark.parametrize("name", ["expected", "arguments", "constants"])
+@pytest.mark.parametrize("shader", [None, HERE / "correct.comp"])
+def test_an_array_in_place_of_a_dict(shader, name):
+    with pytest.raises(vkc.ArgumentTypeError, match=f"{name}: expected a dict"):
+        vkc.check.check_portability(shader, **{name: np.zeros(4, "f4")})
 
 
 def test_registers_spills_and_occupancy_on_three_generations(needs):
@@ -201,6 +254,13 @@ def test_a_race_in_a_shader_with_subgroups_is_not_put_down_to_their_size(tools, 
     assert any(f.kind == "race" and f.severity == "failure" and "nvidia" in f.profiles for f in report.findings), report
 
 
+def test_a_subgroup_barrier_in_place_of_a_groups_is_no_pass(tools, without_compilers):
+    body = "s[i] = subgroupMax(1.0); subgroupBarrier(); y[i] = min(s[63 - i], 0.0) * 0.0;"
+    shader = glsl(SUBGROUPS + Y + "shared float s[64];", body)
+    report = vkc.check.check_portability(shader, 64, {"y": np.zeros(64, "f4")}, devices="vulkan")
+    assert any(f.kind == "race" and "nvidia" in f.profiles for f in report.findings), report
+
+
 def test_each_subgroup_size_runs_its_own_code_whatever_is_cached(monkeypatch, tmp_path, needs):
     needs(not any("llvmpipe" in each.name for each in vkc.devices()) and "lavapipe is not installed")
     monkeypatch.setenv("MESA_SHADER_CACHE_DIR", str(tmp_path))
@@ -224,6 +284,12 @@ def test_the_validation_layers_word_is_a_finding(needs):
     assert any(f.kind == "validation" and f.severity == "failure" and "Scope" in f.cause for f in evidence.findings)
 
 
+def test_each_broken_rule_is_told_once():
+    messages = ["[ VUID-a-01 ] object 0x1", "[ VUID-a-01 ] object 0x2", "[ VUID-b-02 ] object 0x1"]
+    merged = _verdicts._merged(_runs._complaint("it", True, message) for message in messages)
+    assert [finding.cause.partition(": ")[2] for finding in merged] == messages[::2]
+
+
 @pytest.mark.parametrize("has_drivers", [False, True])
 def test_a_missing_tool_is_not_run_and_gives_its_install_line(tmp_path, has_drivers):
     (tmp_path / "glslang").symlink_to(shutil.which("glslangValidator"))
@@ -240,6 +306,7 @@ def test_a_missing_tool_is_not_run_and_gives_its_install_line(tmp_path, has_driv
         own = [step for step in report["steps"] if step["name"].startswith(start)]
         assert own and all(s["status"] == "not run" and f"apt-get install {package}`" in s["detail"] for s in own)
     assert not report["complete"]
+    assert all("not checked for races" in verdict["detail"] for verdict in report["verdicts"])
 
 
 def test_a_child_that_crashes_fails_or_prints_costs_only_its_item():

@@ -1,9 +1,11 @@
 """From the steps' findings to a verdict for each profile."""
 
 import dataclasses
+import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from vkcompute.check._portability._oclgrind import RACES
 from vkcompute.check._portability._report import COMPILES, RAN, WITHIN, Evidence, Finding, Step, Verdict, listed
 from vkcompute.runtime import profiles
 from vkcompute.runtime.profiles import Profile
@@ -43,10 +45,17 @@ def _merged(findings: Iterable[Finding]) -> list[Finding]:
     """One finding for what several steps, or several invocations, found."""
     merged: dict[object, Finding] = {}
     for f in findings:
-        key = f.severity, f.kind, f.shader, f.file, f.line, f.remedy, f.profiles, f.kind == "feature" and f.cause
+        key = f.severity, f.kind, f.shader, f.file, f.line, f.remedy, f.profiles, _subject(f)
         first = merged.get(key, f)
         merged[key] = dataclasses.replace(first, steps=tuple(dict.fromkeys(first.steps + f.steps)))
     return list(merged.values())
+
+
+def _subject(finding: Finding) -> str:
+    """What tells apart findings that have one kind, place and remedy: the feature, or the rule that is broken."""
+    if finding.kind == "validation":
+        return rule[0] if (rule := re.search(r"\b(VUID|SYNC|UNASSIGNED)-[\w-]+", finding.cause)) else ""
+    return finding.cause if finding.kind == "feature" else ""
 
 
 def _status(findings: Sequence[Finding], can_fail: bool) -> Any:
@@ -70,4 +79,6 @@ def _evidence(profile: Profile, steps: Sequence[Step], uses_subgroups: bool) -> 
         tried = {step.subgroup_size for step in steps if step.claim == RAN and step.status != "not run"}
         if uses_subgroups and (untried := [size for size in profile.subgroup_sizes if size not in tried]):
             said.append(f"not run with subgroups of {listed(untried, 'or')}")
+    if any(step.name == RACES and step.status == "not run" for step in steps):
+        said.append("not checked for races")
     return said
