@@ -1,5 +1,6 @@
 """Sharing work among devices: the dealer itself, and then each family."""
 
+import dataclasses
 import threading
 import time
 
@@ -7,7 +8,8 @@ import numpy as np
 import pytest
 
 import vkcompute as vkc
-from vkcompute.mesh import _shapes
+from vkcompute.mesh import _host_job, _shapes
+from vkcompute.mesh._frame import Frame
 from vkcompute.render import _samples
 from vkcompute.runtime import dealer, registry
 from vkcompute.runtime.info import DeviceInfo
@@ -99,6 +101,49 @@ def test_a_cpu_helps_a_gpu(unequal):
     dealer.deal(unequal, 1000, numbering(wait_for_help), [made], keep=lambda _, by: by.is_gpu or has_helped.set())
     assert made.tolist() == list(range(1000))
     assert min(unequal.shares.values()) > 0
+
+
+def test_a_gpu_takes_over_the_rest_of_a_piece_that_comes_in_steps(unequal):
+    has_helped, is_free, kept = threading.Event(), threading.Event(), []
+
+    def start(device):
+        def work(rows):
+            if device.is_gpu and rows.start:
+                has_helped.wait(60)
+            for row in rows:
+                yield range(row, row + 1), device
+                if not device.is_gpu:
+                    has_helped.set()
+                    is_free.wait(60)
+
+        return work
+
+    dealer.deal(unequal, 100, start, least=5, keep=lambda rows, _: kept.extend(rows))
+    is_free.set()
+    assert (sorted(kept), list(unequal.shares.values())) == (list(range(100)), [0.99, 0.01])
+
+
+def test_a_dense_surface_does_not_pile_up(team, monkeypatch):
+    """The devices make only a few parts more than were kept, however many a piece has."""
+
+    def counting(*arguments):
+        for core, part in real(*arguments):
+            made.append(core)
+            yield core, part
+
+    def keep(first, part):
+        parts[first] = part
+        ahead.append(len(made) - len(parts))
+        time.sleep(0.002)
+
+    volume, real, made, parts, ahead = np.random.default_rng(0).random((200, 4, 4)), _host_job.Cubes.parts, [], {}, []
+    expected = vkc.mesh.marching_cubes(volume, 0.5)
+    monkeypatch.setattr(_host_job.Cubes, "parts", counting)
+    monkeypatch.setattr(_host_job, "_FRUGAL_ROWS", 1)
+    job = _host_job.HostJob.of(volume, 0.5, 1, Frame.of(1, 0, None, "a test"), closed=False)
+    dataclasses.replace(job, is_frugal=True).run(team, keep, lambda *_: None)
+    assert len(parts) == 200 and max(ahead) <= 4 * len(team)
+    np.testing.assert_array_equal(_host_job.renumbered([parts[at] for at in sorted(parts)]).faces, expected.faces)
 
 
 @pytest.mark.parametrize("error", [vkc.DeviceLostError("gone"), vkc.OutOfMemoryError("full"), KeyError("odd")])

@@ -93,8 +93,8 @@ class Cubes:
             self._slab(core, tally, most).emit(*outputs)
         return MeshBuffers(*outputs, tally[:4])
 
-    def parts(self, planes: range, numbered_on: bool = False) -> Iterator[tuple[int, Mesh]]:
-        """The first plane and the mesh of each slab, whose counts are read back so that its arrays are made to measure.
+    def parts(self, planes: range, numbered_on: bool = False) -> Iterator[tuple[range, Mesh]]:
+        """The planes and the mesh of each slab, whose counts are read back so that its arrays are made to measure.
 
         A slab's faces also use the first vertices of the next. They number its own from 0, unless `numbered_on`.
         """
@@ -111,7 +111,7 @@ class Cubes:
                 check_count(earlier + vertices)
                 check_binding(device, ROW_BYTES * max(vertices, triangles), f"{_WHAT}: the surface in one plane")
                 slab.emit(*(outputs := self._outputs(vertices, triangles)), earlier * numbered_on)
-                yield core.start, Mesh(*outputs, skipped)
+                yield core, Mesh(*outputs, skipped)
                 earlier += vertices
                 del outputs
             del slab

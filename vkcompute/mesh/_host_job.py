@@ -73,22 +73,19 @@ class HostJob:
         team = team._only([team[0], *(each for each in team if planes_at_once(job.planes, each) > 2 * HALO)])
         count = len(job.planes)
         if len(team) == 1:
-            for first, part in job._parts(team[0], range(count), progress):
-                keep(first, part)
+            for core, part in job._parts(team[0], range(count), _FRUGAL_ROWS, progress):
+                keep(core.start, part)
             team._done[team[0].id] += count
             return
 
-        def keep_all(_: range, parts: list[tuple[int, Mesh]]) -> None:
-            for first, part in parts:
-                keep(first, part)
-
+        most_rows = -(-_FRUGAL_ROWS // (2 * len(team)))  # since a few parts for each device may wait for `keep`
         dealer.deal(
             team,
             count,
-            lambda own: lambda rows: list(job._parts(own, rows, lambda *_: None)),
+            lambda own: lambda rows: job._parts(own, rows, most_rows, lambda *_: None),
             least=HALO,
             most=job._planes_in(_FRUGAL_BYTES) if job.is_frugal else count,
-            keep=keep_all,
+            keep=lambda core, part: keep(core.start, part),
             progress=lambda done: progress(f"marching on {len(team)} devices", done, count),
         )
 
@@ -118,19 +115,21 @@ class HostJob:
 
     def _slab_parts(self, device: DeviceLike, core: range, samples: np.ndarray) -> list[tuple[int, Mesh]]:
         window = Planes(np.asarray(samples), self.planes.shape, reach_of(core, len(self.planes)).start)
-        return list(dataclasses.replace(self, planes=window)._parts(team_of(device)[0], core, lambda *_: None))
+        made = dataclasses.replace(self, planes=window)._parts(team_of(device)[0], core, _FRUGAL_ROWS, lambda *_: None)
+        return [(planes.start, part) for planes, part in made]
 
-    def _parts(self, device: Device, rows: range, progress: Progress) -> Iterator[tuple[int, Mesh]]:
+    def _parts(self, device: Device, rows: range, most_rows: int, progress: Progress) -> Iterator[tuple[range, Mesh]]:
+        """`most_rows` is of a part's triangles or vertices, and holds only for a frugal job."""
         cubes = Cubes(
             self.planes, self.level, self.side, self.frame.local if self.is_far else self.frame, device, progress
         )
         if self.is_frugal:
-            cubes.limit(self._planes_in(_FRUGAL_BYTES), _FRUGAL_ROWS)
-        for first, made in cubes.parts(rows):
+            cubes.limit(self._planes_in(_FRUGAL_BYTES), most_rows)
+        for core, made in cubes.parts(rows):
             vertices = made.vertices.numpy() + self.frame.origin if self.is_far else made.vertices.numpy()
             part = Mesh(vertices, made.faces.numpy(), made.normals.numpy(), made.skipped_cells)
             del made  # so that the next slab has its memory
-            yield first, part
+            yield core, part
 
 
 def renumbered(parts: list[Mesh]) -> Mesh:

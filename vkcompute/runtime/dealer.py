@@ -10,7 +10,7 @@ import math
 import threading
 import time
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -20,7 +20,9 @@ from vkcompute.errors import DeviceError, Error, OutOfMemoryError, StateError, U
 from vkcompute.runtime.device import Device
 from vkcompute.runtime.team import Team
 
-Work = Callable[..., Any]  # from a range of rows, and those rows of each output, to anything else that they give
+# From a range of rows, and those rows of each output, to anything else that they give. If that can be large, and there
+# are no outputs, it is a generator of some rows and what they give, in order, and is held up while `keep` is behind.
+Work = Callable[..., Any]
 
 _FIRST_SHARE = 1 / 16  # of a leader's even share, for the piece that shows its pace
 _FIRST_SLOW_SHARE = 1 / 512  # of the whole
@@ -117,26 +119,38 @@ class _Dealing:
     def _make(self, device: Device, work: Work, rows: range) -> None:
         began, places = time.perf_counter(), [whole[rows.start : rows.stop] for whole in self._outputs]
         parts = places if device in self._leaders else [np.empty_like(place) for place in places]
-        value = work(rows, *parts)
-        if device not in self._leaders:
+        given = work(rows, *parts)
+        for made, value in given if isinstance(given, Generator) else [(rows, given)]:
+            rest = range(made.stop, rows.stop)
+            if device not in self._leaders:
+                with self._changed:
+                    if self._is_over or not self._open.pop(device, None):
+                        return
+                    self._open |= {device: rest} if rest else {}
+                    self._writing.add(device)
+                for place, part in zip(places, parts, strict=True):
+                    place[...] = part
             with self._changed:
-                if self._is_over or not self._open.pop(device, None):
+                self._paces[device] = (made.stop - rows.start) / max(time.perf_counter() - began, 1e-9)
+                self._doubled[device] = (8 if device in self._leaders else 4) * len(rows)
+                if not (rest and device in self._leaders):
+                    self._writing.discard(device)
+                self._results.append((device, made, value))
+                self._changed.notify_all()
+                if rest:
+                    self._changed.wait_for(lambda: self._is_over or self._has_room())
+                if self._is_over:
                     return
-                self._writing.add(device)
-            for place, part in zip(places, parts, strict=True):
-                place[...] = part
-        with self._changed:
-            self._paces[device] = len(rows) / max(time.perf_counter() - began, 1e-9)
-            self._doubled[device] = (8 if device in self._leaders else 4) * len(rows)
-            self._writing.discard(device)
-            self._results.append((device, rows, value))
-            self._changed.notify_all()
+
+    def _has_room(self) -> bool:
+        """Or else `keep` is behind, and results would pile up."""
+        return len(self._results) <= 2 * len(self._leaders)
 
     def _take(self, device: Device) -> range:
         """Waits until there is a piece for this device, or it is clear that none will come."""
         with self._changed:
             while not self._is_over:
-                if len(self._results) <= 2 * len(self._leaders):  # or else `keep` is behind, and results would pile up
+                if self._has_room():
                     rows = self._for_leader(device) if device in self._leaders else self._for_helper(device)
                     if rows or self._next == self._count:
                         return rows
