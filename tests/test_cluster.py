@@ -17,7 +17,7 @@ from support import NO_DRIVERS, python
 import vkcompute as vkc
 from vkcompute import _workers
 from vkcompute.cli import _crew
-from vkcompute.mesh import _shapes
+from vkcompute.mesh import _host_job, _shapes
 
 distributed, da = pytest.importorskip("distributed"), pytest.importorskip("dask.array")
 
@@ -104,6 +104,21 @@ def test_isosurface(both):
     here, there, _ = both("isosurface volume.npy {}.stl --level 0.5 --closed")
     assert Path("there.stl").read_bytes() == Path("here.stl").read_bytes() and here["triangles"] > 0
     assert there["peak_device_bytes"] is None and there["device"] == here["device"]
+
+
+def test_a_dense_surface_comes_back_a_little_at_a_time(both, monkeypatch):
+    def spy(workers, sent):
+        amount, parts = result(workers, sent)
+        sizes.append(sum(len(part.faces) for _, part in parts))
+        return amount, parts
+
+    sizes, result = [], _workers.Workers._result
+    np.save("volume.npy", np.random.default_rng(0).random((40, 9, 8)))  # some 180 triangles a plane
+    monkeypatch.setattr(_workers.Workers, "_result", spy)
+    monkeypatch.setattr(_host_job, "_SENT_ROWS", 400)
+    here, _, _ = both("isosurface volume.npy {}.ply --level 0.5")
+    assert Path("there.ply").read_bytes() == Path("here.ply").read_bytes()
+    assert max(sizes) <= 600 and sum(sizes) == here["triangles"] > 6000
 
 
 def test_a_grid_with_each_warning_once(both):

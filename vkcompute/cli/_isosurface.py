@@ -1,7 +1,9 @@
 """`vkcompute isosurface`."""
 
+import collections
 import dataclasses
 import math
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -15,6 +17,7 @@ from vkcompute.cli._shared import Json
 from vkcompute.errors import ArgumentError, FormatError
 
 if TYPE_CHECKING:
+    from vkcompute._workers import Task
     from vkcompute.mesh._host_job import HostJob, Keep
     from vkcompute.mesh._planes import Planes
 
@@ -94,14 +97,27 @@ def _march(marching: "HostJob", crew: Crew, keep: "Keep", step: Progress) -> Non
     if not crew.scheduler:
         marching.run(crew.device, keep, step)
         return
-    count = len(marching.planes)
-    slabs = marching.slabs(max(count // (_SLABS_A_WORKER * len(crew)), _FEWEST_PLANES))
-    tasks = ((len(core), (core, np.asarray(samples))) for core, samples in slabs)
-    for parts in crew.map(
-        marching.remote(crew.device), tasks, lambda done: step(f"marching on {crew.name}", done, count)
-    ):
-        while parts:
-            keep(*parts.pop())
+    count, done = len(marching.planes), 0
+    todo = [(range(count), max(count // (_SLABS_A_WORKER * len(crew)), _FEWEST_PLANES))]
+
+    def tasks(spans: list[tuple[range, int]]) -> Iterator["Task"]:
+        for core, samples in (slab for span in spans for slab in marching.slabs(*span)):
+            sent.append(core)
+            yield len(core), (core, np.asarray(samples))
+
+    def report(_: int) -> None:
+        step(f"marching on {crew.name}", done, count)
+
+    sent: collections.deque[range] = collections.deque()
+    while todo:  # A worker stops where its surface grows large. The rest goes out again, in slabs as thin as it made.
+        made, todo = crew.map(marching.remote(crew.device), tasks(todo), report), []
+        for parts in made:
+            core, end = sent.popleft(), parts[-1][0].stop
+            todo += [(range(end, core.stop), end - core.start)] if end < core.stop else []
+            done += end - core.start
+            while parts:
+                planes, part = parts.pop()
+                keep(planes.start, part)
 
 
 def _sizes(text: str) -> list[float]:

@@ -28,7 +28,7 @@ from vkcompute.runtime.team import team_of
 Keep = Callable[[int, Mesh], None]
 
 _WHAT = "marching_cubes"
-_SENT_BYTES = 64 << 20  # of a slab for a worker
+_SENT_BYTES, _SENT_ROWS = 64 << 20, 1 << 22  # of a slab for a worker, and the triangles or vertices that come back
 _FRUGAL_BYTES, _FRUGAL_ROWS = 256 << 20, 1 << 24  # of a slab, and the triangles or vertices of its part
 _LARGE = 256 << 20  # bytes of a volume, past which it is cut the way that it lies in memory
 
@@ -89,34 +89,44 @@ class HostJob:
             progress=lambda done: progress(f"marching on {len(team)} devices", done, count),
         )
 
-    def slabs(self, most_planes: int | None = None) -> Iterator[tuple[range, Any]]:
-        """For workers: some planes, and the samples that they need."""
-        count = len(self.planes)
-        most = min(most_planes or count, self._planes_in(_SENT_BYTES))
-        for piece in pieces.plan([count], [0], most, most):
+    def slabs(self, planes: range, most_planes: int) -> Iterator[tuple[range, Any]]:
+        """For workers: some of the planes, and the samples that they need."""
+        count, most = len(self.planes), min(most_planes, self._planes_in(_SENT_BYTES))
+        for piece in pieces.plan([count], [0], most, most, part=[planes]):
             reach = reach_of(piece.core[0], count)
             yield piece.core[0], self.planes[reach.start : reach.stop]
 
-    def remote(self, device: DeviceLike) -> Callable[[range, np.ndarray], list[tuple[int, Mesh]]]:
-        """What a worker calls with one of `slabs`. It holds none of the volume."""
+    def remote(self, device: DeviceLike) -> Callable[[range, np.ndarray], list[tuple[range, Mesh]]]:
+        """What a worker calls with one of `slabs`. It holds none of the volume.
+
+        It gives parts with their planes, in order. Those of a frugal job may stop short of the slab's end.
+        """
         hollow = dataclasses.replace(self, planes=Planes(None, self.planes.shape))
-        return functools.partial(hollow._slab_parts, lazy.device_names(device))
+        return functools.partial(hollow._slab_parts, lazy.device_names(device), _SENT_ROWS)
 
     def run_lazily(self, device: DeviceLike, keep: Keep) -> None:
         dask = require("dask", _WHAT)
         march = dask.delayed(self.remote(device), name=f"{_WHAT}-{uuid.uuid4().hex}", traverse=False)
-        slabs = self.slabs(max(*self.planes.data.chunks[0], HALO))
+        slabs = self.slabs(range(len(self.planes)), max(*self.planes.data.chunks[0], HALO))
         for parts in dask.compute(*(march(core, samples) for core, samples in slabs)):
             while parts:
-                keep(*parts.pop())
+                planes, part = parts.pop()
+                keep(planes.start, part)
 
     def _planes_in(self, nbytes: int) -> int:
         return max(nbytes // (math.prod(self.planes.shape[1:]) * self.planes.dtype.itemsize), 4 * HALO)
 
-    def _slab_parts(self, device: DeviceLike, core: range, samples: np.ndarray) -> list[tuple[int, Mesh]]:
+    def _slab_parts(
+        self, device: DeviceLike, most_rows: int, core: range, samples: np.ndarray
+    ) -> list[tuple[range, Mesh]]:
         window = Planes(np.asarray(samples), self.planes.shape, reach_of(core, len(self.planes)).start)
-        made = dataclasses.replace(self, planes=window)._parts(team_of(device)[0], core, _FRUGAL_ROWS, lambda *_: None)
-        return [(planes.start, part) for planes, part in made]
+        job, parts, rows = dataclasses.replace(self, planes=window), [], 0
+        for planes, part in job._parts(team_of(device)[0], core, most_rows, lambda *_: None):
+            parts.append((planes, part))
+            rows += max(len(part.vertices), len(part.faces))
+            if self.is_frugal and 2 * rows > most_rows:
+                break
+        return parts
 
     def _parts(self, device: Device, rows: range, most_rows: int, progress: Progress) -> Iterator[tuple[range, Mesh]]:
         """`most_rows` is of a part's triangles or vertices, and holds only for a frugal job."""
