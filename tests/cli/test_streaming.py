@@ -264,11 +264,12 @@ def test_a_surface_too_large_for_glb(command, monkeypatch):
     assert status == 2 and "at most 4 GiB" in errors and not Path("a.glb").exists()
 
 
-@pytest.mark.parametrize(("number", "status"), [(signal.SIGINT, 130), (signal.SIGTERM, 143)])
+@pytest.mark.parametrize(("number", "status"), [(signal.SIGINT, 130), (signal.SIGTERM, 143), (signal.SIGHUP, 129)])
 def test_a_signal_leaves_only_the_older_file(number, status):
     Path("a.csv").write_text("older")
     before, line = contents(), KRIGE.format("a.csv --cell 0.1")
-    code = "from vkcompute import cli; cli._estimates._CELLS_A_DEVICE = 1000; cli.run()"
+    code = "import signal; signal.signal(signal.SIGHUP, signal.SIG_DFL)\n"  # even if the tests run under nohup
+    code += "from vkcompute import cli; cli._estimates._CELLS_A_DEVICE = 1000; cli.run()"
     process = subprocess.Popen([sys.executable, "-c", code, *line.split()], stderr=subprocess.PIPE, text=True)
     try:
         while process.poll() is None and not any(path.stat().st_size for path in Path().glob(".*.csv")):

@@ -1,5 +1,6 @@
 """The `vkcompute` command. It exits with 0 for success, 1 for a failed check or run, and 2 for bad usage or input."""
 
+import contextlib
 import os
 import signal
 import sys
@@ -23,7 +24,7 @@ from vkcompute.cli import (
 )
 from vkcompute.errors import DeviceError, Error, StateError
 
-_INTERRUPTED, _TERMINATED = 130, 143
+_HUNG_UP, _INTERRUPTED, _TERMINATED = 129, 130, 143
 
 _app = typer.Typer(
     add_completion=False,
@@ -69,18 +70,21 @@ def main(arguments: list[str] | None = None) -> int:
     return 0
 
 
-def _terminate(*_: object) -> NoReturn:
-    raise SystemExit(_TERMINATED)
+def _terminate(number: int, _: object) -> NoReturn:
+    raise SystemExit(128 + number)
 
 
 def run(arguments: list[str] | None = None) -> NoReturn:
     """Be the process. After Ctrl-C no device is closed, since that would wait for a shader that may never end.
 
-    SIGTERM takes the same way out, on which scratch files are removed.
+    SIGTERM takes the same way out, on which scratch files are removed. So does SIGHUP, except under nohup.
     """
     signal.signal(signal.SIGTERM, _terminate)
+    if sys.platform != "win32" and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
+        signal.signal(signal.SIGHUP, _terminate)
     status = main(arguments)
-    if status in (_INTERRUPTED, _TERMINATED):
-        sys.stdout.flush()
+    if status in (_HUNG_UP, _INTERRUPTED, _TERMINATED):
+        with contextlib.suppress(OSError):  # the terminal may be gone
+            sys.stdout.flush()
         os._exit(status)
     sys.exit(status)
