@@ -72,3 +72,35 @@ def test_lazy_targets(targets, chunks):
     for interpolate in (vkc.geo.idw, vkc.geo.adaptive_idw):
         lazy = pickle.loads(pickle.dumps(interpolate(POINTS, VALUES, targets, chunks=chunks)))
         np.testing.assert_allclose(lazy.compute(), interpolate(POINTS, VALUES, GRID), atol=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("given", "cause"),
+    [
+        ((POINTS.T, VALUES, GRID), "points: expected shape"),
+        ((POINTS, VALUES[:5], GRID), "one for each of 60 points"),
+        ((POINTS, VALUES, da.zeros((9, 3))), "expected 2 coordinates each"),
+        ((POINTS, VALUES, 1.0), "expected 2 coordinates each"),
+    ],
+)
+def test_wrong_shapes_are_found_before_anything_is_interpolated(given, cause):
+    with pytest.raises(vkc.ArgumentError, match=cause):
+        vkc.geo.idw(*given, chunks=9)
+
+
+def test_a_lazy_grid_keeps_the_samples_as_they_were():
+    reused = VALUES.copy()
+    lazy = (
+        vkc.geo.idw(POINTS, reused, GRID, chunks=20),
+        vkc.geo.idw(vkc.device().array(POINTS), reused, GRID, chunks=20),
+    )
+    reused[:] = 0
+    np.testing.assert_allclose(da.compute(*lazy), [vkc.geo.idw(POINTS, VALUES, GRID)] * 2, atol=1e-9)
+
+
+def test_what_is_masked_stays_empty():
+    targets = np.ma.masked_greater(GRID.points(), 90)
+    external = POINTS[:, 0], np.ma.masked_less(GRID.points()[..., 0], 10)
+    one, lazy = (vkc.geo.krige(POINTS, VALUES, targets, MODEL, 8, external=external, chunks=c) for c in (None, 20))
+    assert np.isnan(one.estimate[[0, -1]]).all()
+    np.testing.assert_allclose(da.compute(*lazy), one, atol=1e-9)

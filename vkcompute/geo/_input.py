@@ -10,6 +10,7 @@ from vkcompute.runtime.placement import place
 from vkcompute.runtime.registry import DeviceLike
 
 NO_DATA = 1e30  # GSLIB writes 1E31 for a missing value
+_DLPACK_CPU = 1
 
 
 def numbers(data: Any, what: str) -> np.ndarray:
@@ -25,6 +26,12 @@ def numbers(data: Any, what: str) -> np.ndarray:
 
 def placed(data: Any, device: DeviceLike, what: str) -> tuple[np.ndarray | Array, Any]:
     return place(data if isinstance(data, Array) or _is_foreign(data) else numbers(data, what), device, what)
+
+
+def host_copy(data: Any, what: str) -> np.ndarray:
+    """As `numbers`, from anywhere. It opens no device but the one that the data is on."""
+    is_on_gpu = not isinstance(data, Array) and _is_foreign(data) and data.__dlpack_device__()[0] != _DLPACK_CPU
+    return numbers(place(data, None, what)[0] if is_on_gpu else data, what).copy()
 
 
 def _is_foreign(data: Any) -> bool:

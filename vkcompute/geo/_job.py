@@ -10,8 +10,8 @@ import numpy as np
 
 from vkcompute._arguments import Progress, reporter
 from vkcompute.errors import ArgumentError
-from vkcompute.geo._input import columns_of, device_among, is_missing
-from vkcompute.geo._samples import SampleSet, warn
+from vkcompute.geo._input import columns_of, device_among, host_copy, is_missing
+from vkcompute.geo._samples import SampleSet, check_shapes, warn
 from vkcompute.geo._targets import Targets
 from vkcompute.runtime import dealer, lazy
 from vkcompute.runtime.device import Device
@@ -97,6 +97,21 @@ class Job:
     def __reduce__(self) -> tuple[Any, ...]:
         given = (None if part is None else np.asanyarray(part) for part in self._given)
         return Job, (self.method, *given, self._missing, lazy.device_names(self._device))
+
+    def detached(self, axes: int) -> "Job":
+        """For later, with a copy of the samples, so that the caller may change its own. Their shapes are checked now,
+        against targets of so many axes, since that takes no device."""
+        what, (points, values, external) = self.method.name, self._given
+        device = device_among(self._device, points, values)
+        points, values = (host_copy(data, f"{what}: {name}") for data, name in ((points, "points"), (values, "values")))
+        check_shapes(points, values, what)
+        if points.shape[1] != axes:
+            raise ArgumentError(
+                f"{what}: targets: expected {points.shape[1]} coordinates each, as the points have, got {axes}"
+            )
+        if external is not None:
+            external = columns_of(external, values.shape, f"{what}: external").copy()
+        return Job(self.method, points, values, external, self._missing, device)
 
     def samples(self, targets: Any = None) -> SampleSet:
         """On the first device. Targets that are on a device choose that one."""

@@ -8,6 +8,7 @@ import numpy as np
 from vkcompute._arguments import Progress
 from vkcompute._formats import require
 from vkcompute.errors import ArgumentError
+from vkcompute.geo._input import numbers
 from vkcompute.geo._job import Job
 from vkcompute.geo._types import Grid
 from vkcompute.runtime.lazy import check_chunks, is_lazy
@@ -26,8 +27,9 @@ def evaluate(job: Job, targets: Any, external: Any, chunks: Any, progress: Progr
     if is_lazy(targets):
         check_chunks(targets, f"{what}: targets")
     elif not isinstance(targets, Grid):
-        targets = da.from_array(np.asarray(targets), chunks=-1, name=False)
+        targets = da.from_array(numbers(targets, f"{what}: targets"), chunks=-1, name=False)
     shape = targets.shape if isinstance(targets, Grid) else targets.shape[:-1]
+    job = job.detached(len(shape) if isinstance(targets, Grid) else sum(targets.shape[-1:]))
     try:
         wanted = targets.chunks[:-1] if chunks is None else chunks
         sizes = da.core.normalize_chunks(wanted, shape, limit=_AUTOMATIC_BYTES, dtype=np.float64)
@@ -35,7 +37,7 @@ def evaluate(job: Job, targets: Any, external: Any, chunks: Any, progress: Progr
     except (TypeError, ValueError, ArithmeticError) as error:
         raise ArgumentError(f"{what}: chunks: {chunks!r:.80} does not suit the shape {shape}: {error}") from None
     if external is not None:
-        external = da.asarray(external)
+        external = external if is_lazy(external) else da.from_array(numbers(external, f"{what}: external"), name=False)
         if external.shape[: len(shape)] != shape or external.ndim > len(shape) + 1:
             raise ArgumentError(
                 f"{what}: external: expected shape {shape}, or that with an axis of variables, got {external.shape}"

@@ -29,6 +29,15 @@ def warn(message: str) -> None:
     warnings.warn(message, DataWarning, stacklevel=level)
 
 
+def check_shapes(points: np.ndarray, values: np.ndarray, what: str) -> None:
+    if points.ndim != 2 or points.shape[1] not in (2, 3):
+        raise ArgumentError(f"{what}: points: expected shape (N, 2) or (N, 3), got {points.shape}")
+    if values.shape != (len(points),):
+        raise ArgumentError(
+            f"{what}: values: expected one for each of {len(points):,} points, got shape {values.shape}"
+        )
+
+
 class SampleSet:
     """`points` and `columns` (the values, and then any external drifts) are on the host as they were given. On the
     device, a place is `(point - centre) * scale`, and a column is `(column - means) / deviations`.
@@ -46,14 +55,9 @@ class SampleSet:
         self.is_on_device = isinstance(given, Array)
         self.device._stream.refuse_if_recording(f"check the samples for {what}")
         self.points = numbers(given, f"{what}: points")
-        if self.points.ndim != 2 or self.points.shape[1] not in (2, 3):
-            raise ArgumentError(f"{what}: points: expected shape (N, 2) or (N, 3), got {self.points.shape}")
-        count, self.axes = self.points.shape
         self.columns = numbers(placed(values, self.device, f"{what}: values")[0], f"{what}: values")
-        if self.columns.shape != (count,):
-            raise ArgumentError(
-                f"{what}: values: expected one for each of {count:,} points, got shape {self.columns.shape}"
-            )
+        check_shapes(self.points, self.columns, what)
+        count, self.axes = self.points.shape
         self.columns = self.columns[:, None]
         if external is not None:
             self.columns = np.column_stack([self.columns, columns_of(external, (count,), f"{what}: external")])
