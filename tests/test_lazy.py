@@ -48,7 +48,7 @@ def test_mistakes_are_found_before_anything_is_computed():
 
 
 @pytest.mark.parametrize("options", [{}, {"closed": True}, {"closed": True, "inside": "below", "origin": 5e6}])
-@pytest.mark.parametrize("chunks", [1, (7, 5, 4)])
+@pytest.mark.parametrize("chunks", [1, (7, 5, 4), ((9, 0, 8), 6, 5)])
 def test_marching_cubes(options, chunks):
     volume = _shapes.terraces((17, 6, 5), 0)
     one, lazy = (vkc.mesh.marching_cubes(each, 0.5, **options) for each in (volume, da.from_array(volume, chunks)))

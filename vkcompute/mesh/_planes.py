@@ -29,7 +29,8 @@ class Planes:
         """Within a layer of samples that are outside: its own outermost value, if that is."""
         outer, each = np.fmin if side > 0 else np.fmax, []
         if is_lazy(self.data):
-            ends = self.data.map_blocks(lambda block: outer.reduce(block, axis=None, keepdims=True), chunks=(1, 1, 1))
+            filled = self.data.rechunk(tuple(tuple(filter(None, sizes)) for sizes in self.data.chunks))
+            ends = filled.map_blocks(lambda block: outer.reduce(block, axis=None, keepdims=True), chunks=(1, 1, 1))
             each = ends.compute()
         else:
             last = getattr(np.iinfo(self.dtype), "min" if side > 0 else "max") if self.dtype.kind in "iu" else None
