@@ -125,6 +125,16 @@ def test_a_mesh_by_parts(run, monkeypatch, ending, origin):
     assert report["triangles"] == len(whole.faces) > 4000 and len(list(Path().glob(".*"))) == 0
 
 
+def test_only_a_large_file_is_turned_to_be_read_in_order(monkeypatch):
+    np.save("columns.npy", np.asfortranarray(VOLUME))
+    expected = vkc.mesh.marching_cubes(VOLUME, 50.5)
+    monkeypatch.setattr(_host_job, "_LARGE", 0)
+    held, mapped = (vkc.mesh.marching_cubes(np.load("columns.npy", mode), 50.5) for mode in (None, "r"))
+    assert_array_equal(held.faces, expected.faces)
+    assert not np.array_equal(mapped.faces, expected.faces)
+    assert_allclose(np.sort(mapped.vertices, axis=0), np.sort(expected.vertices, axis=0), atol=1e-5)
+
+
 def scaled_nifti(path):
     image = nibabel.Nifti1Image(VOLUME, np.eye(4), nibabel.Nifti1Header(endianness=">"), dtype="i2")
     image.header.set_slope_inter(-0.5, 75)

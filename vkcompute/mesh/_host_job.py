@@ -30,7 +30,9 @@ Keep = Callable[[int, Mesh], None]
 _WHAT = "marching_cubes"
 _SENT_BYTES, _SENT_ROWS = 64 << 20, 1 << 22  # of a slab for a worker, and the triangles or vertices that come back
 _FRUGAL_BYTES, _FRUGAL_ROWS = 256 << 20, 1 << 24  # of a slab, and the triangles or vertices of its part
-_LARGE = 256 << 20  # bytes of a volume, past which it is cut the way that it lies in memory
+# Bytes of a mapped volume, past which it is cut the way that it lies in its file, or else each slab would read all of
+# that. Turning the axes changes the mesh's order and diagonals, so nothing else is turned.
+_LARGE = 1 << 30
 
 
 @dataclasses.dataclass(frozen=True)
@@ -45,12 +47,12 @@ class HostJob:
     def of(
         cls, data: Any, level: float, side: float, frame: Frame, closed: bool, scaling: tuple[float, float] = UNSCALED
     ) -> "HostJob":
-        if is_lazy := lazy.is_lazy(data):
+        if lazy.is_lazy(data):
             lazy.check_chunks(data, f"{_WHAT}: volume")
         else:
             data = host_array(data, f"{_WHAT}: volume")
         check_volume(data)
-        if not is_lazy and data.nbytes > _LARGE:
+        if pieces.is_mapped(data) and data.nbytes > _LARGE:
             order = np.argsort(-np.abs(data.strides), kind="stable")
             data, frame = data.transpose(order), Frame(frame.matrix[:, order], frame.origin)
         planes = Planes(data, data.shape, scaling=scaling)

@@ -110,6 +110,12 @@ def plan(
     return [Piece(tuple(shape), *zip(*combination, strict=True)) for combination in itertools.product(*axes)]
 
 
+def is_mapped(data: object) -> bool:
+    while isinstance(data, np.ndarray):
+        data = data.base
+    return isinstance(data, mmap.mmap)
+
+
 def forget_pages(data: object) -> None:
     """If it is a map of a file, give back the memory that reading it has taken. The system would count all of that
     as this process's. A private map keeps its pages, since it may have changed them."""
