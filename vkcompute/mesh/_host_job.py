@@ -28,9 +28,11 @@ from vkcompute.runtime.team import team_of
 Keep = Callable[[int, Mesh], None]
 
 _WHAT = "marching_cubes"
-_SENT_BYTES = 64 << 20  # of a slab for a worker
+_SENT_BYTES, _SENT_ROWS = 64 << 20, 1 << 22  # of a slab for a worker, and the triangles or vertices that come back
 _FRUGAL_BYTES, _FRUGAL_ROWS = 256 << 20, 1 << 24  # of a slab, and the triangles or vertices of its part
-_LARGE = 256 << 20  # bytes of a volume, past which it is cut the way that it lies in memory
+# Bytes of a mapped volume, past which it is cut the way that it lies in its file, or else each slab would read all of
+# that. Turning the axes changes the mesh's order and diagonals, so nothing else is turned.
+_LARGE = 1 << 30
 
 
 @dataclasses.dataclass(frozen=True)
@@ -45,12 +47,12 @@ class HostJob:
     def of(
         cls, data: Any, level: float, side: float, frame: Frame, closed: bool, scaling: tuple[float, float] = UNSCALED
     ) -> "HostJob":
-        if is_lazy := lazy.is_lazy(data):
+        if lazy.is_lazy(data):
             lazy.check_chunks(data, f"{_WHAT}: volume")
         else:
             data = host_array(data, f"{_WHAT}: volume")
         check_volume(data)
-        if not is_lazy and data.nbytes > _LARGE:
+        if pieces.is_mapped(data) and data.nbytes > _LARGE:
             order = np.argsort(-np.abs(data.strides), kind="stable")
             data, frame = data.transpose(order), Frame(frame.matrix[:, order], frame.origin)
         planes = Planes(data, data.shape, scaling=scaling)
@@ -73,64 +75,73 @@ class HostJob:
         team = team._only([team[0], *(each for each in team if planes_at_once(job.planes, each) > 2 * HALO)])
         count = len(job.planes)
         if len(team) == 1:
-            for first, part in job._parts(team[0], range(count), progress):
-                keep(first, part)
+            for core, part in job._parts(team[0], range(count), _FRUGAL_ROWS, progress):
+                keep(core.start, part)
             team._done[team[0].id] += count
             return
 
-        def keep_all(_: range, parts: list[tuple[int, Mesh]]) -> None:
-            for first, part in parts:
-                keep(first, part)
-
+        most_rows = -(-_FRUGAL_ROWS // (2 * len(team)))  # since a few parts for each device may wait for `keep`
         dealer.deal(
             team,
             count,
-            lambda own: lambda rows: list(job._parts(own, rows, lambda *_: None)),
+            lambda own: lambda rows: job._parts(own, rows, most_rows, lambda *_: None),
             least=HALO,
             most=job._planes_in(_FRUGAL_BYTES) if job.is_frugal else count,
-            keep=keep_all,
+            keep=lambda core, part: keep(core.start, part),
             progress=lambda done: progress(f"marching on {len(team)} devices", done, count),
         )
 
-    def slabs(self, most_planes: int | None = None) -> Iterator[tuple[range, Any]]:
-        """For workers: some planes, and the samples that they need."""
-        count = len(self.planes)
-        most = min(most_planes or count, self._planes_in(_SENT_BYTES))
-        for piece in pieces.plan([count], [0], most, most):
+    def slabs(self, planes: range, most_planes: int) -> Iterator[tuple[range, Any]]:
+        """For workers: some of the planes, and the samples that they need."""
+        count, most = len(self.planes), min(most_planes, self._planes_in(_SENT_BYTES))
+        for piece in pieces.plan([count], [0], most, most, part=[planes]):
             reach = reach_of(piece.core[0], count)
             yield piece.core[0], self.planes[reach.start : reach.stop]
 
-    def remote(self, device: DeviceLike) -> Callable[[range, np.ndarray], list[tuple[int, Mesh]]]:
-        """What a worker calls with one of `slabs`. It holds none of the volume."""
+    def remote(self, device: DeviceLike) -> Callable[[range, np.ndarray], list[tuple[range, Mesh]]]:
+        """What a worker calls with one of `slabs`. It holds none of the volume.
+
+        It gives parts with their planes, in order. Those of a frugal job may stop short of the slab's end.
+        """
         hollow = dataclasses.replace(self, planes=Planes(None, self.planes.shape))
-        return functools.partial(hollow._slab_parts, lazy.device_names(device))
+        return functools.partial(hollow._slab_parts, lazy.device_names(device), _SENT_ROWS)
 
     def run_lazily(self, device: DeviceLike, keep: Keep) -> None:
         dask = require("dask", _WHAT)
         march = dask.delayed(self.remote(device), name=f"{_WHAT}-{uuid.uuid4().hex}", traverse=False)
-        slabs = self.slabs(max(*self.planes.data.chunks[0], HALO))
+        slabs = self.slabs(range(len(self.planes)), max(*self.planes.data.chunks[0], HALO))
         for parts in dask.compute(*(march(core, samples) for core, samples in slabs)):
             while parts:
-                keep(*parts.pop())
+                planes, part = parts.pop()
+                keep(planes.start, part)
 
     def _planes_in(self, nbytes: int) -> int:
         return max(nbytes // (math.prod(self.planes.shape[1:]) * self.planes.dtype.itemsize), 4 * HALO)
 
-    def _slab_parts(self, device: DeviceLike, core: range, samples: np.ndarray) -> list[tuple[int, Mesh]]:
+    def _slab_parts(
+        self, device: DeviceLike, most_rows: int, core: range, samples: np.ndarray
+    ) -> list[tuple[range, Mesh]]:
         window = Planes(np.asarray(samples), self.planes.shape, reach_of(core, len(self.planes)).start)
-        return list(dataclasses.replace(self, planes=window)._parts(team_of(device)[0], core, lambda *_: None))
+        job, parts, rows = dataclasses.replace(self, planes=window), [], 0
+        for planes, part in job._parts(team_of(device)[0], core, most_rows, lambda *_: None):
+            parts.append((planes, part))
+            rows += max(len(part.vertices), len(part.faces))
+            if self.is_frugal and 2 * rows > most_rows:
+                break
+        return parts
 
-    def _parts(self, device: Device, rows: range, progress: Progress) -> Iterator[tuple[int, Mesh]]:
+    def _parts(self, device: Device, rows: range, most_rows: int, progress: Progress) -> Iterator[tuple[range, Mesh]]:
+        """`most_rows` is of a part's triangles or vertices, and holds only for a frugal job."""
         cubes = Cubes(
             self.planes, self.level, self.side, self.frame.local if self.is_far else self.frame, device, progress
         )
         if self.is_frugal:
-            cubes.limit(self._planes_in(_FRUGAL_BYTES), _FRUGAL_ROWS)
-        for first, made in cubes.parts(rows):
+            cubes.limit(self._planes_in(_FRUGAL_BYTES), most_rows)
+        for core, made in cubes.parts(rows):
             vertices = made.vertices.numpy() + self.frame.origin if self.is_far else made.vertices.numpy()
             part = Mesh(vertices, made.faces.numpy(), made.normals.numpy(), made.skipped_cells)
             del made  # so that the next slab has its memory
-            yield first, part
+            yield core, part
 
 
 def renumbered(parts: list[Mesh]) -> Mesh:
