@@ -18,6 +18,11 @@ def command(device: Devices = None, json: Json = None) -> None:
 
     With --device, also show limits and features. A profile after the name, as in vulkan@apple, restricts them to those
     of nvidia, amd, intel, apple, minimum or portable.
+
+    \b
+    Examples:
+      vkcompute devices
+      vkcompute devices --device vulkan:0
     """
     check_outputs(json)
     found, missing = (registry.several(device), {}) if device else (registry.devices(), registry.missing_apis())

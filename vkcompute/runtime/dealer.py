@@ -27,7 +27,7 @@ Work = Callable[..., Any]
 _FIRST_SHARE = 1 / 16  # of a leader's even share, for the piece that shows its pace
 _FIRST_SLOW_SHARE = 1 / 512  # of the whole
 _SHORTEST, _LONGEST = 0.05, 1.0  # seconds for a piece: enough to pay for starting it, and soon over after Ctrl-C
-_WORTH_JOINING = 0.25  # seconds that the leaders have left
+_WORTH_JOINING = 1.0  # seconds that the leaders have left
 
 _threads: weakref.WeakKeyDictionary[Device, ThreadPoolExecutor] = weakref.WeakKeyDictionary()
 
@@ -132,7 +132,7 @@ class _Dealing:
                     place[...] = part
             with self._changed:
                 self._paces[device] = (made.stop - rows.start) / max(time.perf_counter() - began, 1e-9)
-                self._doubled[device] = (8 if device in self._leaders else 4) * len(rows)
+                self._doubled[device] = (16 if device in self._leaders else 4) * len(rows)
                 if not (rest and device in self._leaders):
                     self._writing.discard(device)
                 self._results.append((device, made, value))
@@ -181,7 +181,8 @@ class _Dealing:
         if pace < max(self._paces.values()) and self._least / pace > left / (total - pace):
             return 0
         share = left * pace / total
-        return min(max(share / 2, min(share, pace * _SHORTEST)), pace * _LONGEST, self._doubled[device])
+        is_alone = pace == total and left < pace * _WORTH_JOINING  # then no other will come
+        return min(share if is_alone else max(share / 2, min(share, pace * _SHORTEST)), pace * _LONGEST, self._doubled[device])
 
     def _cut(self, size: float) -> range:
         first = self._next
