@@ -2,7 +2,7 @@
 #extension GL_GOOGLE_include_directive : require
 #extension GL_EXT_control_flow_attributes : require
 
-// What the middle of each pixel sees. Launch an invocation a pixel.
+// What the middle of each pixel sees.
 
 #include "surface.glsl"
 
@@ -15,7 +15,7 @@ layout(push_constant) uniform Arguments {
 };
 
 void main() {
-    uvec2 pixel = gl_GlobalInvocationID.xy;
+    uvec2 pixel = own_pixel();
     if (pixel.x >= size.x || pixel.y >= size.y) return;
     uint at = pixel.y * size.x + pixel.x, depth = INFINITE_BITS;
     vec3 ray = camera_ray(corner + vec2(pixel)), normal = vec3(0.0);

@@ -2,7 +2,7 @@
 #extension GL_GOOGLE_include_directive : require
 #extension GL_EXT_control_flow_attributes : require
 
-// One sample of each pixel, by Whitted's recursive ray tracing. Launch an invocation a pixel.
+// One sample of each pixel, by Whitted's recursive ray tracing.
 //
 // A hit does not trace its shadows, reflection and refraction itself. It lists them, each with the light that it would
 // bring, and one loop traces all: so invocations stay in step whatever kind of ray each has, and hold little meanwhile.
@@ -135,7 +135,7 @@ void add_shadows(Ray ray, Surface s, Material m, vec3 diffuse, vec3 origin) {
 }
 
 void main() {
-    uvec2 pixel = gl_GlobalInvocationID.xy;
+    uvec2 pixel = own_pixel();
     if (pixel.x >= size.x || pixel.y >= size.y) return;
     uint flag = 3u * size.x * size.y, marks = flag + 1u + 2u * (pixel.y / 8u * ((size.x + 7u) / 8u) + pixel.x / 8u);
     if (gl_NumWorkGroups.z > 1u) {

@@ -1,6 +1,10 @@
 // The camera's rays, and what the surface is like where a ray hit. A group works on 8 by 8 pixels.
 
-layout(local_size_x = 8, local_size_y = 8) in;
+// The group is one row, since lavapipe 22.3 goes wrong with rows that are shorter than its subgroups. Launch 64
+// invocations across and one down for each tile.
+layout(local_size_x = 64) in;
+
+uvec2 own_pixel() { return 8u * gl_WorkGroupID.xy + uvec2(gl_LocalInvocationIndex % 8u, gl_LocalInvocationIndex / 8u); }
 
 #define INSTANCES
 #include "../common/rows.glsl"

@@ -23,6 +23,11 @@ def sample_offsets(samples: int) -> np.ndarray:
     return (np.column_stack([x, y[gaps[:, 1:].min(axis=1, initial=samples**2).argmax()]]) + 0.5) / samples - 0.5
 
 
+def invocations(size: tuple[int, ...]) -> tuple[int, int]:
+    """For the tiles of surface.glsl over a width and a height."""
+    return 64 * -(-size[0] // 8), -(-size[1] // 8)
+
+
 class Canvas:
     """The sums of a band's samples, as shade.comp keeps them."""
 
@@ -37,7 +42,7 @@ class Canvas:
         self._turn = (self._turn + 1) % (1 << 20)
         sample = {"corner": corner, "ceiling": _UNLIMITED if self._is_linear else 1.0, "is_first": int(is_first)}
         layers = 2 if shade.device.is_gpu else 1
-        shade((*self._size, layers), *buffers, self._sums, size=self._size, turn=self._turn + 2, **sample)
+        shade((*invocations(self._size), layers), *buffers, self._sums, size=self._size, turn=self._turn + 2, **sample)
 
     def mean(self, samples: int) -> Array:
         resolve, form = kernel(self._sums.device, "render/resolve"), {"is_linear": int(self._is_linear)}

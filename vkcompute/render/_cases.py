@@ -138,6 +138,27 @@ class Picture(_View):
         return self._compared(result)
 
 
+class Depths(_View):
+    """The layers of a scene of instances, judged by their depths. A miss counts as 0."""
+
+    steadiness = 0.05
+
+    def __init__(self, size: Size, seed: int) -> None:
+        super().__init__(_samples.medley(size[2], seed), size, seed)
+        self.inputs, self.nbytes = (), 0
+
+    def bind(self, device: Device, *arrays: Array) -> Step:
+        return lambda: dataclasses.astuple(Renderer(self.scene, device=device).layers(*self._shape[::-1]))
+
+    def _seen(self, pixels: np.ndarray) -> np.ndarray:
+        camera, rays = self.scene.camera, _reference.camera_rays(self.scene, self._shape[1], self._shape[0], pixels)
+        distances = _reference.Tracer(self.scene).soup.nearest(np.array(camera.position), rays)[0]
+        return np.nan_to_num(distances, posinf=0) * (rays @ camera._axes(0)[2])
+
+    def judge(self, result: tuple[np.ndarray, ...]) -> Deviation:
+        return self._compared(np.nan_to_num(result[0], posinf=0))
+
+
 class Dynamic(Picture):
     """Each frame moves every vertex on the device, builds the tree and the normals anew, traces and reads back.
 
@@ -211,4 +232,5 @@ CASES = (
         sizes=((5, 3, 0), (30, 41, 13)),
         **_PICTURE,
     ),
+    Case(name="render/layers", problem=Depths, sizes=((21, 35, 9),), tolerance=3e-4, reason=_DISTANCE),
 )

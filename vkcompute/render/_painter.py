@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from vkcompute.errors import UnsupportedError
-from vkcompute.render._canvas import Canvas
+from vkcompute.render._canvas import Canvas, invocations
 from vkcompute.render._records import palette, records
 from vkcompute.render._scene import Scene
 from vkcompute.render._stage import Stage, Textures
@@ -77,7 +77,7 @@ class Painter:
         depths, normals = device.empty(shape, np.float32), device.empty((*shape, 3), np.float32)
         numbers = device.empty((2, *shape), np.int32)
         outputs = depths.view(np.uint32), normals, numbers.view(np.uint32)
-        tracer(device, "layers")(size, *self._stage.buffers, *outputs, size=size, corner=corner)
+        tracer(device, "layers")(invocations(size), *self._stage.buffers, *outputs, size=size, corner=corner)
         return [depths, normals, numbers[0], numbers[1]]
 
     def check_whole(self, was_cut: Any) -> None:

@@ -132,8 +132,8 @@ class Tracer:
         placed = zip((models[part.model] for part in scene.objects), self._matrices, strict=True)
         corners = [(vertices @ matrix[:3, :3].T + matrix[:3, 3])[faces] for (vertices, faces), matrix in placed]
         self._firsts = np.cumsum([0, *map(len, corners)])
-        self._soup = Soup(np.concatenate([np.empty((0, 3, 3)), *corners]))
-        self._step = 1e-12 * np.abs(self._soup.corners).max(initial=0)
+        self.soup = Soup(np.concatenate([np.empty((0, 3, 3)), *corners]))
+        self._step = 1e-12 * np.abs(self.soup.corners).max(initial=0)
         self.traced = 0
 
     def pixels(self, width: int, height: int, pixels: np.ndarray) -> np.ndarray:
@@ -148,7 +148,7 @@ class Tracer:
         """The indices of the rays that get away, and where the others end. Faint rays are in neither."""
         live = np.flatnonzero(weights.max(axis=1) >= _FAINT)
         self.traced += len(live)
-        distances, faces, shares = self._soup.nearest(origins[live], rays[live])
+        distances, faces, shares = self.soup.nearest(origins[live], rays[live])
         is_hit = distances < np.broadcast_to(far, len(rays))[live]
         numbers, patches = np.where(is_hit, np.searchsorted(self._firsts, faces, "right") - 1, -1), []
         for number in np.unique(numbers[is_hit]):

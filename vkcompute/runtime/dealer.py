@@ -182,7 +182,9 @@ class _Dealing:
             return 0
         share = left * pace / total
         is_alone = pace == total and left < pace * _WORTH_JOINING  # then no other will come
-        return min(share if is_alone else max(share / 2, min(share, pace * _SHORTEST)), pace * _LONGEST, self._doubled[device])
+        return min(
+            share if is_alone else max(share / 2, min(share, pace * _SHORTEST)), pace * _LONGEST, self._doubled[device]
+        )
 
     def _cut(self, size: float) -> range:
         first = self._next

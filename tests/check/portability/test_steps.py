@@ -129,7 +129,9 @@ def test_code_that_fits_only_some_subgroup_sizes_is_warned_of(body, concerned, w
     assert found == [("warning", concerned)] * bool(concerned)
 
 
-def test_an_array_sized_for_subgroups_of_32_does_not_fail_those_who_have_them(tmp_path, without_compilers, monkeypatch, needs):
+def test_an_array_sized_for_subgroups_of_32_does_not_fail_those_who_have_them(
+    tmp_path, without_compilers, monkeypatch, needs
+):
     needs(not any("llvmpipe" in each.name for each in vkc.devices()) and "lavapipe is not installed")
     monkeypatch.setattr(_oclgrind, "simulate", quiet)
     (path := tmp_path / "a.comp").write_text(f"""#version 450
