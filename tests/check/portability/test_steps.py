@@ -361,3 +361,27 @@ def test_a_run_that_stops_is_never_a_pass(one_device, reopened, how, kind, sever
     run, evidence = _runs.Run(Step(claim="ran on", name="it"), [], []), Evidence()
     _runs._stopped("shader", Stopped(how, "why"), reopened(one_device, kind)._info, run, evidence)
     assert ([finding.severity for finding in evidence.findings], run.missed) == (severities, ["why"] * is_missed)
+
+
+def test_a_drivers_fault_with_narrow_groups_fails_no_shader(without_compilers, monkeypatch):
+    monkeypatch.setattr(_oclgrind, "simulate", quiet)
+    shader = vkc.Shader.from_glsl("""#version 450
+        layout(local_size_x = 4, local_size_y = 4) in;
+        layout(binding = 0) readonly buffer X { uint x[]; };
+        layout(binding = 1) writeonly buffer Y { uint y[]; };
+        void main() {
+            uvec2 p = gl_GlobalInvocationID.xy;
+            if (p.x >= 48 || p.y >= 16) return;
+            uint turns = 0;
+            for (uint i = 0; i < x[0] + 2; i++) {
+                uint at = p.x % 2;
+                while (at != 77) at = x[at + 1];
+                turns++;
+            }
+            y[48 * p.y + p.x] = turns;
+        }""")
+    arguments = {"x": np.uint32([1, 77, 77, 77]), "y": np.zeros(768, "u4")}
+    report = vkc.check.check_portability(shader, (48, 16), arguments, expected={"y": np.full(768, 3, "u4")})
+    assert report, report
+    is_old = any("llvmpipe Mesa 22." in step.detail for step in report.steps)
+    assert any("can end loops early" in finding.cause for finding in report.findings) == is_old

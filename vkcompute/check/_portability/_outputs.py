@@ -9,6 +9,7 @@ from vkcompute.check._portability._report import Evidence, Finding, Step, listed
 from vkcompute.check._portability._runs import Run
 from vkcompute.check._shader import Fault, Outputs, Trial
 from vkcompute.runtime.profiles import MINIMUM, VENDORS, profiles
+from vkcompute.toolchain.opcodes import Op
 from vkcompute.toolchain.shader import Shader
 
 _REMEDIES = {
@@ -41,6 +42,11 @@ def judge(shader: Shader, trial: Trial, answers: Outputs, runs: Sequence[Run], n
         outcomes = {key: run.outcomes[0][name] for key, run in ran.items()}
         sound = {key: outcome for key, outcome in outcomes.items() if not isinstance(outcome, Fault)}
         wrong = [_Wrong(ran[key].step, o.kind, o.result.detail) for key, o in outcomes.items() if key not in sound]
+        trusted = next((key for key in sound if not _has_spare_lanes(shader, ran[key].step)), None)
+        for key in [key for key in sound if trusted and not by_size and _has_spare_lanes(shader, ran[key].step)]:
+            if trusted and trial.difference(name, sound[key], sound[trusted]).excess > 1:
+                evidence.findings.append(_spare_lanes(shader, name, ran[key].step))
+                del sound[key]
         # Where sizes differ, a majority says nothing: the run that is nearest to most GPUs' 32 stands for the answer.
         basis = min(sound, key=lambda key: abs(32 - (ran[key].step.subgroup_size or 0)), default="")
         moved = {key: found for key in sound if (found := trial.difference(name, sound[key], sound[basis])).excess > 1}
@@ -61,6 +67,25 @@ def judge(shader: Shader, trial: Trial, answers: Outputs, runs: Sequence[Run], n
         evidence.findings += suspicion(shader)
     evidence.findings += out_of_range(shader, {step.subgroup_size for step in steps})
     return depends
+
+
+def _has_spare_lanes(shader: Shader, step: Step) -> bool:
+    """lavapipe 22.3 also runs the lanes past the end of a group's row. They read zeros, so a loop that waits for other
+    data never ends for them, and uses up the 65,535 turns of the whole subgroup."""
+    is_ragged = "llvmpipe Mesa 22." in step.detail and shader.group_size[0] % (step.subgroup_size or 1) != 0
+    return is_ragged and any(op == Op.LoopMerge for op, _ in shader._module.instructions)
+
+
+def _spare_lanes(shader: Shader, buffer: str, step: Step) -> Finding:
+    return Finding(
+        severity="warning",
+        kind="mismatch",
+        shader=shader.name,
+        cause=f"on {step.name}, {buffer} differs; it can end loops early in groups {shader.group_size[0]} wide",
+        remedy="make local_size_x a multiple of 16, or use a newer Mesa, to tell that from a fault of the shader",
+        profiles=tuple(profiles()),
+        steps=(step._title,),
+    )
 
 
 def _sign(shader: Shader, wrong: Sequence[_Wrong]) -> tuple[_subgroups.Assumption, str] | None:
