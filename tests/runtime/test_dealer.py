@@ -30,6 +30,7 @@ def team():
 def unequal(reopened, monkeypatch):
     """A GPU and a CPU, which joins however little is left."""
     monkeypatch.setattr(dealer, "_WORTH_JOINING", 0)
+    monkeypatch.setattr(dealer, "_SHORTEST", 0)  # or work that takes no time would all go in one piece
     first, second = vkc.devices()[0], vkc.devices()[-1]
     if first is second:
         pytest.skip("needs two devices")

@@ -178,7 +178,10 @@ class _Dealing:
         if not pace:
             return self._least
         total = sum(self._paces.values()) + pace * len(self._leaders - self._paces.keys())
-        if pace < max(self._paces.values()) and self._least / pace > left / (total - pace):
+        # The fastest leader never stands by: a slower kind of device is not waited for, however well it began.
+        if pace < max(self._paces.get(leader, 0) for leader in self._leaders) and self._least / pace > left / (
+            total - pace
+        ):
             return 0
         share = left * pace / total
         is_alone = pace == total and left < pace * _WORTH_JOINING  # then no other will come
