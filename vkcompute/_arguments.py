@@ -3,7 +3,7 @@
 import math
 import operator
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterable
 from typing import Any
 
 import numpy as np
@@ -70,3 +70,13 @@ def reporter(progress: Any, what: str) -> Progress:
     if progress is not None and not callable(progress):
         raise ArgumentTypeError(f"{what}: progress: expected a function of (label, done, total), got {progress!r:.80}")
     return progress or (lambda *_: None)
+
+
+def starting(only: str | Iterable[str] | None, names: Collection[str], kind: str) -> list[str]:
+    """The names that start with one of the prefixes, which may also be given as one text with commas."""
+    given = [only] if isinstance(only, str) else only or []
+    prefixes = tuple(prefix.strip().lower() for text in given for prefix in text.split(",") if prefix.strip())
+    for prefix in prefixes:
+        if not any(name.startswith(prefix) for name in names):
+            raise ArgumentError(f"no {kind} starts with {prefix!r}; {_text.choices(prefix, names)}")
+    return [name for name in names if not prefixes or name.startswith(prefixes)]

@@ -5,7 +5,7 @@ import numpy as np
 from vkcompute.primitives._scan import scan
 from vkcompute.primitives._sort import sort_pairs
 from vkcompute.runtime.array import Array
-from vkcompute.runtime.shipped import kernel
+from vkcompute.runtime.shipped import cuts_loops, kernel
 
 LEAF = 8
 POINT_BYTES = 16  # in the largest of the tree's arrays
@@ -77,7 +77,7 @@ class Tree:
     def branches(self, k: int = 1) -> range:
         """The nodes from which a search is launched in turn."""
         device, size = self.points.device, self.leaves
-        if device.api == "vulkan" and not device.is_gpu:
+        if cuts_loops(device):
             size = min(size, _LAVAPIPE_LEAVES if k <= _SORTED_LIST else _LAVAPIPE_HEAP_LEAVES)
         first = self.leaves // size
         return range(first, first - (-len(self.sorted) // (size * LEAF)))

@@ -11,12 +11,13 @@ from vkcompute.errors import ArgumentError, ArgumentTypeError
 from vkcompute.mesh._points import Points
 from vkcompute.render._fields import between
 from vkcompute.render._model import check_indices, face_rows, vertex_rows
-from vkcompute.render._tree import Forest, Tree, cuts_loops, tracer
+from vkcompute.render._tree import Forest, Tree, tracer
 from vkcompute.runtime import pieces
 from vkcompute.runtime.array import Array
 from vkcompute.runtime.device import Device
 from vkcompute.runtime.placement import place
 from vkcompute.runtime.registry import DeviceLike
+from vkcompute.runtime.shipped import cuts_loops
 
 _RAYS_A_LAUNCH = 1 << 22
 _FAR = 1e37

@@ -10,10 +10,11 @@ from vkcompute.render._canvas import Canvas, invocations
 from vkcompute.render._records import palette, records
 from vkcompute.render._scene import Scene
 from vkcompute.render._stage import Stage, Textures
-from vkcompute.render._tree import cuts_loops, tracer
+from vkcompute.render._tree import tracer
 from vkcompute.runtime import pieces
 from vkcompute.runtime.array import Array
 from vkcompute.runtime.device import Device
+from vkcompute.runtime.shipped import cuts_loops
 
 _PIXELS_A_LAUNCH = {True: 1 << 21, False: 1 << 15}  # by whether on a GPU, so that no launch is long
 

@@ -134,7 +134,6 @@ class Tracer:
         self._firsts = np.cumsum([0, *map(len, corners)])
         self.soup = Soup(np.concatenate([np.empty((0, 3, 3)), *corners]))
         self._step = 1e-12 * np.abs(self.soup.corners).max(initial=0)
-        self.traced = 0
 
     def pixels(self, width: int, height: int, pixels: np.ndarray) -> np.ndarray:
         """Their linear colours."""
@@ -147,7 +146,6 @@ class Tracer:
     ) -> tuple[np.ndarray, list[_Patch]]:
         """The indices of the rays that get away, and where the others end. Faint rays are in neither."""
         live = np.flatnonzero(weights.max(axis=1) >= _FAINT)
-        self.traced += len(live)
         distances, faces, shares = self.soup.nearest(origins[live], rays[live])
         is_hit = distances < np.broadcast_to(far, len(rays))[live]
         numbers, patches = np.where(is_hit, np.searchsorted(self._firsts, faces, "right") - 1, -1), []

@@ -89,8 +89,3 @@ def tracer(device: Device, name: str, **constants: int) -> Kernel:
     """A kernel that traces rays. A CPU driver pays for each branch whether or not a ray takes it, so there rays go on
     through nodes until all have reached a leaf."""
     return kernel(device, f"render/{name}", STRIDE=3 if device.is_gpu else 1 << 30, **constants)
-
-
-def cuts_loops(device: Device) -> bool:
-    """Whether it may be lavapipe 22.3, which ends an invocation's loops after 65,535 turns."""
-    return device.api == "vulkan" and not device.is_gpu

@@ -35,3 +35,8 @@ def fill(array: Array, value: float) -> Array:
         word = int(np.array(value, array.dtype).view(np.uint32))
         array.device._stream.submit(Fill(array._region, word), [array._store.owner])
     return array
+
+
+def cuts_loops(device: Device) -> bool:
+    """Whether it may be lavapipe 22.3, which ends an invocation's loops after 65,535 turns."""
+    return device.api == "vulkan" and not device.is_gpu

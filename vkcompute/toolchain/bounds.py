@@ -7,8 +7,7 @@ access, and through the other APIs it can end the process.
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from vkcompute.toolchain.binary import Instruction
-from vkcompute.toolchain.editor import Editor
+from vkcompute.toolchain.editor import Writer
 from vkcompute.toolchain.module import Module
 from vkcompute.toolchain.opcodes import Decoration, Op, Storage
 from vkcompute.toolchain.reflection import place_of
@@ -42,14 +41,12 @@ def bounded(module: Module, sizes: Mapping[tuple[int, int], int], slack: int) ->
     return rewriter.spirv(), rewriter.sites
 
 
-class _Rewriter:
+class _Rewriter(Writer):
     def __init__(self, module: Module, sizes: Mapping[tuple[int, int], int], slack: int) -> None:
         self.sites: list[Site] = []
-        self._module, self._slack = module, slack
-        self._editor = Editor(module)
-        self._uint = self._editor.type(_UINT, Op.TypeInt, 32, 0)
+        super().__init__(module)
+        self._slack = slack
         self._function = self._editor.new_id()
-        self._code: list[Instruction] = []
         self._types = {
             words[1]: module.types[words[0]]
             for op, words in module.instructions
@@ -67,16 +64,6 @@ class _Rewriter:
             self._emit(op, *(self._chain(words) if op in (Op.AccessChain, Op.InBoundsAccessChain) else words))
         self._define_test()
         return self._editor.finish(self._code)
-
-    def _emit(self, op: int, *words: int) -> None:
-        self._code.append(Instruction(op, words))
-
-    def _value(self, op: int, type_: int, *operands: int) -> int:
-        self._emit(op, type_, id_ := self._editor.new_id(), *operands)
-        return id_
-
-    def _constant(self, value: int) -> int:
-        return self._editor.declare(Op.Constant, value, of=self._uint)
 
     def _chain(self, words: tuple[int, ...]) -> list[int]:
         base, indices = words[2], list(words[3:])

@@ -7,7 +7,7 @@ from vkcompute.toolchain import binary
 from vkcompute.toolchain.binary import Instruction, encode_string
 from vkcompute.toolchain.module import Module
 from vkcompute.toolchain.opcodes import Decoration, Op, Storage
-from vkcompute.toolchain.types import Type
+from vkcompute.toolchain.types import Scalar, Type
 
 _PREAMBLE = {Op.Capability, Op.Extension, Op.ExtInstImport, Op.MemoryModel, Op.EntryPoint, Op.ExecutionMode}
 _PREAMBLE |= {Op.ExecutionModeId, Op.String, Op.Source, Op.SourceContinued, Op.SourceExtension, Op.Name, Op.MemberName}
@@ -63,3 +63,21 @@ class Editor:
         code[notes_start:notes_start] = self._notes
         code[names_end:names_end] = self._names
         return binary.encode(self._module.version, self.new_id(), code)
+
+
+class Writer:
+    """The base of a rewrite that emits a module's instructions anew, with some of its own."""
+
+    def __init__(self, module: Module) -> None:
+        self._module, self._editor, self._code = module, Editor(module), list[Instruction]()
+        self._uint = self._editor.type(Scalar("uint", 32), Op.TypeInt, 32, 0)
+
+    def _emit(self, op: int, *words: int) -> None:
+        self._code.append(Instruction(op, words))
+
+    def _value(self, op: int, type_: int, *operands: int) -> int:
+        self._emit(op, type_, id_ := self._editor.new_id(), *operands)
+        return id_
+
+    def _constant(self, value: int) -> int:
+        return self._editor.declare(Op.Constant, value, of=self._uint)

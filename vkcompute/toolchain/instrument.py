@@ -3,7 +3,7 @@
 import math
 
 from vkcompute.toolchain.binary import Instruction, encode_string
-from vkcompute.toolchain.editor import Editor
+from vkcompute.toolchain.editor import Editor, Writer
 from vkcompute.toolchain.lines import Line, located
 from vkcompute.toolchain.module import Module
 from vkcompute.toolchain.opcodes import BuiltIn, Decoration, Op, Storage
@@ -48,22 +48,11 @@ def with_shared_cleared(module: Module) -> bytes:
     return _Clearer(module).spirv()
 
 
-class _Clearer:
+class _Clearer(Writer):
     def __init__(self, module: Module) -> None:
-        self._module, self._editor, self._code = module, Editor(module), list[Instruction]()
-        self._uint = self._editor.type(_UINT, Op.TypeInt, 32, 0)
+        super().__init__(module)
         self._bool = self._editor.type(Scalar("bool", 32), Op.TypeBool)
         self._operands = {w[0]: w[1:] for op, w in module.instructions if op in (Op.TypePointer, Op.TypeArray)}
-
-    def _emit(self, op: int, *words: int) -> None:
-        self._code.append(Instruction(op, words))
-
-    def _value(self, op: int, type_: int, *operands: int) -> int:
-        self._emit(op, type_, id_ := self._editor.new_id(), *operands)
-        return id_
-
-    def _constant(self, value: int) -> int:
-        return self._editor.declare(Op.Constant, value, of=self._uint)
 
     def spirv(self) -> bytes:
         module, editor = self._module, self._editor

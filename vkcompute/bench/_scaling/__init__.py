@@ -2,21 +2,16 @@
 
 from collections.abc import Iterable
 
-from vkcompute import _text
-from vkcompute._arguments import Progress
+from vkcompute._arguments import Progress, starting
 from vkcompute.bench._results import Run, Trial
 from vkcompute.bench._scaling import _disk, _sharing
-from vkcompute.errors import ArgumentError, Error, UnavailableError
+from vkcompute.errors import Error, UnavailableError
 
 TRIALS = _disk.TRIALS | _sharing.TRIALS  # in this order, since Linux counts our peak of memory as a child's too
 
 
 def select(only: Iterable[str] | None) -> list[str]:
-    prefixes = tuple(prefix.strip().lower() for text in only or () for prefix in text.split(",") if prefix.strip())
-    for prefix in prefixes:
-        if not any(name.startswith(prefix) for name in TRIALS):
-            raise ArgumentError(f"no trial of scaling starts with {prefix!r}; {_text.choices(prefix, TRIALS)}")
-    return [name for name in TRIALS if not prefixes or name.startswith(prefixes)]
+    return starting(only, TRIALS, "trial of scaling")
 
 
 def run(found: Run, names: list[str], progress: Progress) -> None:
