@@ -1,21 +1,9 @@
-// The two products that finish a panel of a tall matrix. First, earlier panels times `factor`, which is L, are taken
-// from it. Then, with `is_scaling`, it is multiplied by `factor`, which is tall_invert's block. Both read `depth`
-// columns from `first_column` on.
-//
-// A group has a tile of 128 by 64, and an invocation 8 by 4 of that. The next slices are loaded while the last are
-// multiplied. Launch (256 invocations a tile, panels). With `is_lower`, tiles above the diagonal are left alone.
+// The products of tall_product.glsl. A group has a tile of 128 by 64, and an invocation 8 by 4 of that. The next slices
+// are loaded while the last are multiplied. Launch (256 invocations a tile, panels).
 
 layout(local_size_x = 256) in;
 
-#include "tall.glsl"
-
-layout(binding = 0) buffer Tall { REAL tall[]; };
-layout(binding = 1) readonly buffer Factor { REAL factor[]; };
-layout(push_constant) uniform Arguments {
-    uint stride, first_panel, first_column, depth;
-    uint factor_stride, factor_start;  // the latter for the first panel
-    uint is_scaling, is_lower;
-};
+#include "tall_product.glsl"
 
 shared REAL lefts[8 * 128], rights[8 * 64];
 

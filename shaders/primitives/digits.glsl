@@ -1,8 +1,6 @@
-// What the two passes of the radix sort share. A round sorts by one byte, and a tile has 15 keys an invocation.
+// The digits of the radix sort. A round sorts by one byte.
 
 #include "../common/floats.glsl"
-
-layout(local_size_x = 256) in;
 
 layout(constant_id = 0) const int KIND = 0;  // the keys are: 0 uint, 1 int, 2 float (zeros equal, NaN greatest)
 
@@ -13,13 +11,8 @@ layout(push_constant) uniform Arguments {
     uint carrying;  // beside the keys: 0 nothing, 1 the values, 2 the keys' places
 };
 
-const uint EACH = 15u, TILE = 256u * EACH;
-
 uint digit_of(uint key) {
     if (KIND == 1) key ^= 0x80000000u;
     if (KIND == 2) key = is_nan(key) ? 0xffffffffu : to_ordered(key == 0x80000000u ? 0u : key);
     return (key >> shift & 255u) ^ reverse;
 }
-
-// Where an invocation's key lies, when neighbours read neighbouring words.
-uint striped(uint i) { return i * 256u + gl_LocalInvocationIndex; }

@@ -9,7 +9,7 @@
 // nibbles of two registers, which needs neither atomics nor subgroups and takes the same time for any keys.
 // Launch 256 invocations a tile.
 
-#include "digits.glsl"
+#include "sort_tile.glsl"
 #include "../common/group_scan.glsl"
 
 layout(binding = 0) readonly buffer Keys { uint keys[]; };

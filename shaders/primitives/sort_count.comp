@@ -4,7 +4,7 @@
 
 // Counts each digit in each tile, as counts[digit][tile]. Launch 256 invocations a tile.
 
-#include "digits.glsl"
+#include "sort_tile.glsl"
 
 layout(binding = 0) readonly buffer Keys { uint keys[]; };
 layout(binding = 1) writeonly buffer Counts { uint counts[]; };

@@ -12,9 +12,9 @@ import numpy as np
 from vkcompute.geo._samples import SampleSet
 from vkcompute.geo._system import System
 from vkcompute.runtime.array import Array
-from vkcompute.runtime.shipped import kernel, largest_binding
+from vkcompute.runtime.shipped import kernel, largest_binding, takes_cpu_forms
 
-_TILE, _PANEL, _GROUP = 128, 64, 256
+_TILE, _PANEL = 128, 64
 _SAMPLES, _TARGETS, _IDENTITY = range(3)  # what tall_fill.glsl's rows are
 _PANELS_A_SUBMISSION = 4
 _MANY_ROWS = 1 << 13
@@ -122,9 +122,9 @@ class DeviceFactor(Factor):
         self._columns, self._stride = _padded(len(samples), _PANEL), _padded(len(samples), _TILE)
         room = min(largest_binding(device), device.limits.memory_bytes // 4, 1 << (31 if device.is_gpu else 24))
         self.most_rows = max(room // (self._columns * self._dtype.itemsize) // _TILE, 1) * _TILE
-        self._fill, self._panel, self._dots = (
-            kernel(device, f"geo/tall_{name}{8 * self._dtype.itemsize}") for name in ("fill", "panel", "dots")
-        )
+        bits = 8 * self._dtype.itemsize
+        self._fill, self._dots = (kernel(device, f"geo/tall_{name}{bits}") for name in ("fill", "dots"))
+        self._panel = kernel(device, f"{'cpu' if takes_cpu_forms(device) else 'geo'}/tall_panel{bits}")
         offsets = [*self.offsets, self.target_offset, system.model.nugget / self.unit]
         self._offsets, self._model = (
             device.array(np.asarray(each, self._dtype)) for each in (offsets, system.packed(samples.scale, self.unit))
@@ -183,7 +183,7 @@ class DeviceFactor(Factor):
 
     def _multiply(self, tall: Array, factor: Array, read: range, written: range, start: int, is_scaling: int) -> None:
         self._panel(
-            (tall.shape[1] // _TILE * _GROUP, len(written)),
+            (tall.shape[1] // _TILE * self._panel.shader.group_size[0], len(written)),
             tall,
             factor,
             stride=tall.shape[1],

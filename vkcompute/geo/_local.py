@@ -9,10 +9,11 @@ from vkcompute.geo._system import System
 from vkcompute.geo._targets import Neighborhood, Targets
 from vkcompute.primitives._tree import Tree
 from vkcompute.runtime.array import Array
-from vkcompute.runtime.shipped import kernel
+from vkcompute.runtime.shipped import has_lanes, kernel, takes_cpu_forms
 
 _GROUP = 256
 _WIDTHS = (8, 16, 24, 32, 48, 64, 80)  # of a row in registers; few, so that few kernels are compiled
+_MOST_CPU_ROWS = 40  # past which cpu/krige.glsl takes too long to compile
 _WORK_AT_ONCE = 1 << 34  # multiply-adds
 
 
@@ -50,8 +51,14 @@ class LocalKriging:
         device, count = sites.device, len(sites)
         neighbors = tree.nearest(sites, self._skipped + self._k, self._reach)[1]
         results, status = device.empty((2, count), np.float32), device.empty(count, np.int32)
-        kernel(device, "geo/krige", WIDTH=next(width for width in _WIDTHS if width >= self._rows))(
-            -(-count // (_GROUP // self._rows)) * _GROUP,
+        if takes_cpu_forms(device) and self._rows <= _MOST_CPU_ROWS:
+            name = "cpu/krige_lanes" if has_lanes(device) else "cpu/krige_loops"
+            solve, invocations = kernel(device, name, K=self._k, DRIFTS=self._rows - self._k - 1), count
+        else:
+            solve = kernel(device, "geo/krige", WIDTH=next(width for width in _WIDTHS if width >= self._rows))
+            invocations = -(-count // (_GROUP // self._rows)) * _GROUP
+        solve(
+            invocations,
             *(tree.points, self._values, sites, externals, neighbors, self._model, results, status),
             count=count,
             **self._constants,

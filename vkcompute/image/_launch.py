@@ -1,5 +1,6 @@
 """Launching any of the shaders of pixels.glsl on one piece of an image."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +16,21 @@ Pair = tuple[int, int]  # down, across
 class Border(NamedTuple):
     mode: str
     cval: float
+
+    def arguments(self, dtype: np.dtype) -> dict[str, int]:
+        """As the shaders take it: the mode's number, and the bits of the constant."""
+        with np.errstate(over="ignore"):
+            fill = np.array(self.cval, dtype).view(f"u{dtype.itemsize}")
+        return {"mode": MODES.index(self.mode), "fill": int(fill)}
+
+
+class Method(NamedTuple):
+    """`run(source, shape, corner, border)` makes `shape` pixels, the first with its first tap on source[corner]."""
+
+    name: str
+    run: Callable[[Array, tuple[int, ...], Pair, Border], Array]
+    products: int  # for one element of the result
+    through_floats: bool = False
 
 
 def launch(
@@ -34,8 +50,6 @@ def launch(
     target = device.empty((*shape, channels), dtype or source.dtype)
     formats = {"CHANNELS": channels, "SOURCE_BITS": 8 * source.dtype.itemsize, "TARGET_BITS": 8 * target.dtype.itemsize}
     rows, elements, invocations = tile
-    with np.errstate(over="ignore"):
-        fill = np.array(border.cval, source.dtype).view(f"u{source.dtype.itemsize}")
     device.kernel(shipped(shader), **formats, **constants)(
         (-(-shape[1] * channels // elements) * invocations, -(-shape[0] // rows)),
         source._words(),
@@ -49,7 +63,6 @@ def launch(
         origin_y=corner[0],
         taps_width=taps_shape[1],
         taps_height=taps_shape[0],
-        mode=MODES.index(border.mode),
-        fill=int(fill),
+        **border.arguments(source.dtype),
     )
     return target

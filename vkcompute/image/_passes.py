@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from vkcompute.errors import ArgumentError
-from vkcompute.image import _fourier
-from vkcompute.image._launch import Border, Pair, launch
+from vkcompute.image import _fourier, _sweeps
+from vkcompute.image._launch import Border, Method, Pair, launch
 from vkcompute.image._taps import MOST_TAPS, Taps
 from vkcompute.runtime.array import Array
 from vkcompute.runtime.device import Device
@@ -18,15 +18,6 @@ _FLOAT = np.dtype(np.float32)
 _BAND = 8  # as in shaders/image/band.glsl
 _LARGEST_BOX = 256  # each way, for a column of uint8 to sum within 16 bits, and a box of uint16 within 32
 _TALLEST_BAND = 255  # taps; past that, reading each row once for every band costs more than a second pass
-
-
-class Method(NamedTuple):
-    """`run(source, shape, corner, border)` makes `shape` pixels, the first with its first tap on source[corner]."""
-
-    name: str
-    run: Callable[[Array, tuple[int, ...], Pair, Border], Array]
-    products: int  # for one element of the result
-    through_floats: bool = False
 
 
 class Tiling(NamedTuple):
@@ -44,40 +35,34 @@ def choose(device: Device, taps: Taps, dtype: np.dtype, shape: tuple[int, ...], 
     """The quickest method that keeps an integer result within one level of the exact one."""
     height, width = taps.shape
     is_box = dtype.kind == "u" and taps.is_mean and max(height, width) <= _LARGEST_BOX
+    if method := _sweeps.choose(device, taps, is_box, dtype, shape):
+        return method
+
     threads = _band_threads(device, width, shape[2], 128 if is_box else 96) if min(height, shape[0]) > 1 else None
     if threads and is_box:
         return Method("box", functools.partial(_box, threads, taps.shape), 8)
 
-    if taps.factors and threads and height <= _TALLEST_BAND and _precise(taps, dtype, height + width):
+    if taps.factors and threads and height <= _TALLEST_BAND and taps.is_precise(dtype, height + width):
         weights = device.array(np.concatenate(taps.factors).astype(_FLOAT))
         return Method("separable", functools.partial(_separable, threads, weights, taps.shape), height + width)
 
     if taps.factors and min(height, width) > 1:
         column, row = taps.factors[0][:, None], taps.factors[1][None, :]
         down, across = _Direct(device, column, shape, dtype, True), _Direct(device, row, shape, _FLOAT, True)
-        if _precise(taps, dtype, down.depth + across.depth) or height * width > MOST_TAPS:
+        if taps.is_precise(dtype, down.depth + across.depth) or height * width > MOST_TAPS:
             return Method("two passes", functools.partial(_two_passes, down, across), height + width, True)
 
     # Never for floats, where one NaN or one huge value would spoil its whole tile.
-    if dtype.kind == "u" and _precise(taps, dtype, _fourier.DEPTH):
+    if dtype.kind == "u" and taps.is_precise(dtype, _fourier.DEPTH):
         tiles = _fourier.best_tiles(device, taps.shape, shape)
         if tiles and tiles.products < height * width:
             return Method("fourier", _fourier.Fourier(device, taps.whole(), tiles).run, tiles.products, True)
 
     for subtotals in (False, True) if dtype.kind == "u" else (True,):
         direct = _Direct(device, taps.whole(), shape, dtype, subtotals)
-        if _precise(taps, dtype, direct.depth):
+        if taps.is_precise(dtype, direct.depth):
             return Method("direct", direct.run, height * width)
     return Method("exact", _exact(device, taps.whole(), dtype, what), 16 * height * width)
-
-
-def _precise(taps: Taps, dtype: np.dtype, depth: int) -> bool:
-    """Whether float32 sums of this depth stay within one level.
-
-    An addition is off by at most 2⁻²⁴ of its result. On a flat image the errors can all have one sign, so they are
-    added, not taken as random, over partial sums that grow to the largest possible. The products add two more.
-    """
-    return dtype.kind == "f" or (depth / 2 + 2) * taps.gain * np.iinfo(dtype).max * 2.0**-24 < 0.9
 
 
 def _band_threads(device: Device, width: int, channels: int, usual: int) -> int | None:

@@ -8,7 +8,7 @@ import numpy as np
 
 from vkcompute.errors import ArgumentTypeError
 from vkcompute.image import _passes
-from vkcompute.image._launch import Border
+from vkcompute.image._launch import Border, Method
 from vkcompute.image._taps import Taps
 from vkcompute.runtime import dealer, pieces
 from vkcompute.runtime.array import Array
@@ -42,7 +42,7 @@ class Filter:
             return result
         axis = int(len(data) < min(data.shape[1], 16 * _FEWEST_ROWS))
 
-        def work(device: Device, method: _passes.Method, span: range, target: np.ndarray) -> None:
+        def work(device: Device, method: Method, span: range, target: np.ndarray) -> None:
             part = [span if at == axis else range(size) for at, size in enumerate(data.shape[:2])]
             self._fill(target.swapaxes(0, axis), data, device, method, part)
 
@@ -59,11 +59,11 @@ class Filter:
         self._fill(result := device.empty(data.shape, data.dtype), data, device, method)
         return result
 
-    def _method(self, data: np.ndarray | Array, device: Device) -> _passes.Method:
+    def _method(self, data: np.ndarray | Array, device: Device) -> Method:
         return _passes.choose(device, self.taps, data.dtype, data.shape, self.name)
 
     def _plan(
-        self, data: np.ndarray | Array, device: Device, method: _passes.Method, part: Sequence[range] = ()
+        self, data: np.ndarray | Array, device: Device, method: Method, part: Sequence[range] = ()
     ) -> list[pieces.Piece]:
         limits, channels = device.limits, data.shape[2]
         room = min(limits.binding_bytes // 4 * 4, limits.allocation_bytes, limits.memory_bytes // 8)
@@ -71,7 +71,7 @@ class Filter:
         most_core = _MOST_PRODUCTS // (method.products * channels)
         return pieces.plan(data.shape[:2], self.halo, most, most_core, self.border.mode == "wrap", part)
 
-    def _made(self, piece: pieces.Piece, data: np.ndarray | Array, device: Device, method: _passes.Method) -> Array:
+    def _made(self, piece: pieces.Piece, data: np.ndarray | Array, device: Device, method: Method) -> Array:
         corner = (piece.inset[0] - self.taps.anchor[0], piece.inset[1] - self.taps.anchor[1])
         return method.run(piece.read(data, device), piece.shape, corner, self.border)
 
@@ -80,7 +80,7 @@ class Filter:
         target: np.ndarray | Array,
         data: np.ndarray | Array,
         device: Device,
-        method: _passes.Method,
+        method: Method,
         part: Sequence[range] = (),
     ) -> None:
         for piece in self._plan(data, device, method, part):

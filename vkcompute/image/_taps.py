@@ -36,6 +36,14 @@ class Taps:
         parts = self.factors or (self.whole(),)
         return (math.prod(np.abs(part).sum() for part in parts) + abs(math.prod(part.sum() for part in parts))) / 2
 
+    def is_precise(self, dtype: np.dtype, depth: int) -> bool:
+        """Whether float32 sums of this depth keep an integer result within one level.
+
+        An addition is off by at most 2⁻²⁴ of its result. On a flat image the errors can all have one sign, so they are
+        added, not taken as random, over partial sums that grow to the largest possible. The products add two more.
+        """
+        return dtype.kind == "f" or (depth / 2 + 2) * self.gain * np.iinfo(dtype).max * 2.0**-24 < 0.9
+
     @property
     def is_mean(self) -> bool:
         area = self.shape[0] * self.shape[1]

@@ -11,7 +11,7 @@ from vkcompute.runtime.array import Array
 from vkcompute.runtime.device import Device
 from vkcompute.runtime.placement import as_given, beside, place
 from vkcompute.runtime.registry import DeviceLike
-from vkcompute.runtime.shipped import check_binding, kernel
+from vkcompute.runtime.shipped import check_binding, kernel, takes_cpu_forms
 
 _TILE, _GROUP, _DIGITS = 3840, 256, 256
 _NOTHING, _VALUES, _PLACES = range(3)  # what a round carries beside the keys
@@ -62,16 +62,17 @@ def _keys(keys: Any, device: DeviceLike, what: str) -> tuple[np.ndarray | Array,
 
 def _rounds(keys: Array, values: Array | None, carrying: int, descending: bool) -> tuple[Array, Array]:
     device, count, kind = keys.device, len(keys), kind_of(keys.dtype, "sort: keys")
-    count_digits, scatter = (kernel(device, f"primitives/{name}", KIND=kind) for name in ("sort_count", "sort"))
+    folder, each_tile = ("cpu", 1) if takes_cpu_forms(device) else ("primitives", _GROUP)
+    count_digits, scatter = (kernel(device, f"{folder}/{name}", KIND=kind) for name in ("sort_count", "sort"))
     tiles = -(-count // _TILE)
     counts = device.empty(_DIGITS * tiles, np.uint32)
     source = keys._words(), (keys if values is None else values)._words()
     targets = [[device.empty(size, np.uint32) for size in (count, count if carrying else 0)] for _ in range(2)]
     for number in range(4):
         constants = {"count": count, "shift": 8 * number, "reverse": 255 * bool(descending), "carrying": carrying}
-        count_digits(tiles * _GROUP, source[0], counts, **constants)
+        count_digits(tiles * each_tile, source[0], counts, **constants)
         target = targets[number % 2]
-        scatter(tiles * _GROUP, *source, running_sum(counts), *target, **constants)
+        scatter(tiles * each_tile, *source, running_sum(counts), *target, **constants)
         source, carrying = (target[0], target[1]), min(carrying, _VALUES)
         if count > _LONG:
             device._pause()

@@ -37,6 +37,16 @@ def fill(array: Array, value: float) -> Array:
     return array
 
 
+def takes_cpu_forms(device: Device) -> bool:
+    """Whether it gets the shaders of cpu/. A CPU driver under a profile stands in for a GPU, and gets a GPU's."""
+    return device._info.kind == "cpu" and "@" not in device.id
+
+
+def has_lanes(device: Device) -> bool:
+    """Whether a CPU driver spreads invocations over a vector's lanes, as lavapipe does. PoCL vectorizes their loops."""
+    return device.subgroup_size != 1
+
+
 def cuts_loops(device: Device) -> bool:
     """Whether it may be lavapipe 22.3, which ends an invocation's loops after 65,535 turns."""
     return device.api == "vulkan" and not device.is_gpu
