@@ -56,6 +56,8 @@ def point(*coordinates):
         (table("S{i},{0},{1},1,{2},3\n", "site,x,y,2019,2020,2021\n"), "2020"),
         (table("{2} {1} {0}\n", "# v y x\n"), "v"),
         (table("{i} {0}\t{1}  {2}\r\n", "Title\r\n4 1 1\r\nId\r\nXlocation\r\nYlocation\r\nAu grade, g/t\r\n"), "au"),
+        (table("{0} {1} {2}\n", "\nTwo lines\nof title\n3\nx\ny\nv\n"), "v"),
+        (table("Site {i}\t{0}\t{1}\t{2}\n", "site\tx\ty\tTempe\u0301rature\n"), "temp\xe9rature"),
         (table("{0} {1} {2}\n", "A title over a count of points\n3\n"), None),
     ],
 )
@@ -231,3 +233,13 @@ def test_point_numbers_are_no_coordinate_and_no_value(read, tmp_path):
     (tmp_path / "t.csv").write_text("101,1.5,2.5\n105,3.5,4.5\n")
     with pytest.raises(vkc.FormatError, match="points' numbers"):
         read_targets(tmp_path / "t.csv", samples)
+
+
+def test_targets_lose_no_row_and_gain_none(read, tmp_path):
+    samples, path = read("x,y,v\n1,2,3\n"), tmp_path / "t.csv"
+    path.write_text("x,y\n,2.5\n,\n3.5,4\n,\n")
+    assert_array_equal(read_targets(path, samples).points, [[np.nan, 2.5], [3.5, 4]])
+    for text, cause in (("x,y\nabout 1,2\n3,4\n", "expected numbers"), ("x;y\n182 910,89;333 539,57\n", "thousands")):
+        path.write_text(text)
+        with pytest.raises(vkc.FormatError, match=f"line 2: .*{cause}"):
+            read_targets(path, samples)

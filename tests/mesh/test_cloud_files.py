@@ -75,6 +75,10 @@ def test_real_obj_files(data):
         table("{0} {1} {2}\t255\t0\t0\n"),
         table("{0}, {1}, {2},\n \n"),
         table("{0}|{1}|{2}\n"),
+        table("{0};{1};{2}\n;;\n", ";;\nx;y;z\n;;\n"),
+        table('{0},{1},{2}\n"","",""\n'),
+        table("Zone 1\t{0}\t{1}\t{2}\n"),
+        table("1 by 2 m\t{0}\t{1}\t{2}\n", "plot\tx\ty\tz\n"),
         table("{0};{1};{2}\n", "sep=;\n", comma=True),
         table("{0} {1} {2}\n", comma=True),
         'x,y,z\n"1,5","-2,25",3\n4,"5,125","6,5"\n"-7,75",8,"0,5"\n',
@@ -114,7 +118,7 @@ def test_tables_with_normals(read, text):
 @pytest.mark.parametrize("delimiter", ",;\t")
 @pytest.mark.parametrize("missing", ["", "nan", "NaN", "NA", "n/a", "#N/A", "#DIV/0!", '""', "-nan(ind)", "-1.#IND00"])
 def test_missing_values_make_nan_points(read, blocks, delimiter, missing):
-    text = "?,2.5,3\n1,2,3\n1,?,?\n?,?,?\n4,5,-inf\n".replace("?", missing).replace(",", delimiter)
+    text = "?,2.5,3\n1,2,3\n1,?,?\n?,?,nan\n4,5,-inf\n".replace("?", missing).replace(",", delimiter)
     assert_array_equal(
         read(text).points, [[np.nan, 2.5, 3], [1, 2, 3], [1, np.nan, np.nan], [np.nan] * 3, [4, 5, -np.inf]]
     )
@@ -144,6 +148,10 @@ def test_a_long_table_keeps_every_digit_and_names_a_late_bad_line(read):
         ("x,y,z\n1,5,2,5,3,5\n", "names 3 columns, and the lines below have 6"),
         ("1,234;2,345;12\n", "may mark decimals or thousands"),
         ("1.234,5;2,5;3\n", "no separators of thousands"),
+        ("182 910,89;333 539,57;1\n", "no separators of thousands"),
+        ("182 910,89\t333 539,57\t1\n", "no separators of thousands"),
+        ("x;y;z\n182\u202f910;333\u202f539;1\n", "no separators of thousands"),
+        ("x,y,z\nabout 1,?,3\n4,5,6\n", "line 2: expected numbers"),
         (table("{i} {0} {1} {2}\n"), "may be x or the points' numbers"),
         (table("{0},{1},{2}\n", "lon,lat,height\n"), "longitude and latitude"),
         (table("{0},{1},{2}\n", "y,x,value\n"), "expected columns named x, y and z"),

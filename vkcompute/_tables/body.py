@@ -50,12 +50,13 @@ def _with_points(text: str, delimiter: str | None) -> str:
 
 
 def _tidied(text: str, delimiter: str | None) -> str:
-    """The same lines, with "nan" for each missing value and nothing in place of a comment."""
+    """The same lines, with "nan" for each missing value and nothing in place of a comment or an empty row."""
     text = re.sub(rf"\n[ \xa0]*(?:{COMMENT}.*)?(?=\n)", "\n", f"\n{text}\n".replace("−", "-"))
     if re.search("[Nn#]", text):
         text = re.sub(MISSING, "nan", text)
     if delimiter:
         mark = re.escape(delimiter)
+        text = re.sub(rf'\n(?:[ {mark}]|"")++(?=\n)', "\n", text)
         text = re.sub(hash_in_text(delimiter), "_", text)
         text = re.sub(rf'{mark} *(?:"")?(?=[{mark}\n])', f"{delimiter}nan", text)
         text = re.sub(rf'\n *(?:"")?(?={mark})', "\nnan", text)

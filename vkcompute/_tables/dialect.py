@@ -18,13 +18,14 @@ MISSING = rf"#(?:{_CELL_ERROR})|N/A|n/a|<NA>|NA(?!N)|null|NULL|None|-?nan\(ind\)
 COMMENT = rf"(?:#(?!{_CELL_ERROR})|//|%)"
 COUNT = re.compile(r"^[ \t]*([0-9]{1,18})[ \t]*$", re.MULTILINE)
 
-_SAMPLE_LINES = 500
+_SAMPLE_LINES, _HEADER_LINES = 500, 50
 _LONGEST_LINE = 1 << 14
 _DELIMITERS = (";", ",", "|", "\t", None)
 _VALUE = re.compile(rf"(?i:[-+−]?(?:(?:\d+(?:[.,]\d+)*\.?|[.,]\d+)(?:e[-+]?\d+)?|nan|inf(?:inity)?))|{MISSING}")
+_GROUPED = re.compile(r"[-+−]?\d{1,3}(?:[ \xa0\u202f'’]\d{3})+(?:[.,]\d+)?")  # as 182 910,89
 _COMMENT = re.compile(rf"\s*{COMMENT}+\s*(?:\w+:\s)?")
 _RASTERS = {  # what some lines at the top of each start with
-    "an ESRI ASCII grid": (r"ncols[ \t,;]+\d", r"nrows[ \t,;]+\d"),
+    "an ESRI ASCII grid": (r"ncols[ \t\xa0,;]+\d", r"nrows[ \t\xa0,;]+\d"),
     "a GRASS ASCII grid": (r"north:", r"rows:", r"cols:"),
     "a Surfer ASCII grid": (r"DSAA\s*$",),
 }
@@ -101,7 +102,7 @@ def top_of(text: str, path: Path, expected: str, least: int, is_header: Callable
     sample = list(itertools.islice(lines, _SAMPLE_LINES))
     _refuse_rasters("\n".join(line for _, line in sample[:12]), path)
     splits = {delimiter: [_row(*pair, delimiter) for pair in sample] for delimiter in _DELIMITERS}
-    delimiter = max(splits, key=lambda each: _usual_width(splits[each])[1])
+    delimiter = _delimiter(splits, least, is_header)
     table, (width, _) = splits[delimiter], _usual_width(splits[delimiter])
     start = _start(table, width, lambda row: is_header(_names(row, delimiter)))
     if start is None:
@@ -109,7 +110,9 @@ def top_of(text: str, path: Path, expected: str, least: int, is_header: Callable
     first = table[start]
     if width < least:
         raise FormatError(f"{path}, line {first.line}: expected {expected}, got {first.text.strip()!r:.80}")
-    body = [row for row in table[start:] if len(row.cells) == width] or [first]
+    body = [row for row in table[start:] if len(row.cells) == width]
+    if not body:
+        raise FormatError(f"{path}, line {first.line}: expected {width} columns, got {first.text.strip()!r:.80}")
     return Top(path, table[:start], body, first.line, width, delimiter)
 
 
@@ -149,7 +152,29 @@ def _row(line: int, text: str, delimiter: str | None) -> Row:
     text = text[:_LONGEST_LINE]
     remark = rf"\s(?!{hash_in_text(delimiter)})" if delimiter else r"\s"
     cells = [] if _COMMENT.match(text) else rows.cells(re.sub(rf"{remark}#(?!{_CELL_ERROR}).*", "", text), delimiter)
-    return Row(line, text, cells, [bool(_VALUE.fullmatch(cell)) for cell in cells])
+    may_group = delimiter != ","  # where "1,5 200,5" would pass for three numbers
+    values = [bool(_VALUE.fullmatch(cell) or (may_group and _GROUPED.fullmatch(cell))) for cell in cells]
+    return Row(line, text, cells, values)
+
+
+def _delimiter(splits: dict[str | None, list[Row]], least: int, is_header: Callable[[list[str]], bool]) -> str | None:
+    """The mark that parts both the names and the points, or else the one that finds the most numbers."""
+    for mark in filter(None, splits):
+        width, _ = _usual_width(splits[mark])
+        if any(len(row.cells) == width > 1 and is_header(_names(row, mark)) for row in splits[mark][:_HEADER_LINES]):
+            return mark
+    best = max(splits, key=lambda each: _usual_width(splits[each])[1])
+    return "\t" if best is None and _spaces_are_text(splits["\t"], splits[None], least) else best
+
+
+def _spaces_are_text(by_tabs: list[Row], by_spaces: list[Row], least: int) -> bool:
+    """Whether tabs alone give all the points, and spaces would only cut up a label such as "Zone 1", or a number."""
+    width, spaced = _usual_width(by_tabs)[0], _usual_width(by_spaces)[0]
+    points = [row for row in by_tabs if len(row.cells) == width and sum(row.values) >= least]
+    texts = (cell for row in points for cell, is_value in zip(row.cells, row.values, strict=True) if not is_value)
+    return len(points) >= sum(len(row.cells) == spaced and sum(row.values) >= least for row in by_spaces) > 0 and all(
+        sum(bool(_VALUE.fullmatch(word)) for word in text.split()) < 2 for text in texts
+    )
 
 
 def _usual_width(table: list[Row]) -> tuple[int, int]:
@@ -166,8 +191,9 @@ def _start(table: list[Row], width: int, is_header: Callable[[Row], bool]) -> in
     if above + 1 < len(table) and sum(table[above].values) < sum(table[above + 1].values):
         above += 1  # names may be numbers, such as years
     titles = max((at for at, row in enumerate(table[:above]) if row.cells and is_header(row)), default=-1)
+    enough = 1 if titles >= 0 or width == 2 else 2  # numbers in a row
     for at, row in enumerate(table[titles + 1 :], titles + 1):
-        is_point = row.values[:1] == [True] or (len(row.cells) == width and sum(row.values) >= 2)
+        is_point = row.values[:1] == [True] or (len(row.cells) == width and sum(row.values) >= enough)
         if is_point and not (width > 1 and COUNT.fullmatch(row.text)) and not _numbers_columns(table, at):
             return at
     return None

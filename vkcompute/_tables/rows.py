@@ -67,7 +67,7 @@ class Layout:
             return f"expected {self.width or max(self.columns) + 1} columns, got {shown}; is the file cut short?"
         if self.width and len(found) > self.width:
             return f"expected {self.width} columns, got {len(found)}: {shown}"
-        if any(re.search(r"\d[,.' ]\d+[,.]\d|\d,\d", found[at]) for at in self.columns):
+        if any(re.search(r"\d[,.]\d+[,.]\d|\d[,'’\s]\d", found[at]) for at in self.columns):
             return f"expected numbers with a decimal point and no separators of thousands, got {shown}"
         return f"expected numbers in columns {', '.join(str(at + 1) for at in self.columns)}, got {shown}"
 

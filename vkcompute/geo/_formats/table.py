@@ -12,6 +12,7 @@ from vkcompute.errors import FormatError
 from vkcompute.geo._formats.source import Source, find_plane, is_angle
 
 _GSLIB_COUNT = re.compile(r"\s*([0-9]{1,4})(?:\s+[-+.\deE]+)*\s*")  # a grid's sizes may follow
+_TITLE_LINES = 10
 _NUMBER = re.compile(r"[-+]?[.\d][-+.,\deE]*")
 
 
@@ -46,7 +47,7 @@ def _text_of(path: Path) -> str:
 def _gslib_header(text: str) -> tuple[list[str], str]:
     """The names under a title and their count, and the text with those lines blank. Other tables have no such names."""
     _, lines = next(rows.blocks(text), (None, []))
-    start = next((at for at, line in enumerate(lines[1:], 2) if line.strip()), 0)
+    start = next((at for at, line in enumerate(lines[1:_TITLE_LINES], 2) if _GSLIB_COUNT.fullmatch(line)), 0)
     stated = _GSLIB_COUNT.fullmatch(lines[start - 1]) if start else None
     count = int(stated[1]) if stated else 0
     named = list(itertools.islice(((at, line) for at, line in enumerate(lines[start:], start) if line.strip()), count))
