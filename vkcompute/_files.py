@@ -2,6 +2,7 @@
 
 import contextlib
 import contextvars
+import math
 import os
 import secrets
 import shutil
@@ -14,9 +15,12 @@ from typing import BinaryIO
 import numpy as np
 
 from vkcompute import _text
+from vkcompute._arguments import check_memory
 from vkcompute.errors import ArgumentError, ArgumentTypeError, FileError, FormatError, MissingFileError
 
 PathLike = str | os.PathLike[str]
+
+TEXT_COPIES = 2  # as bytes and as a str
 
 _read: contextvars.ContextVar[set[str] | None] = contextvars.ContextVar("read", default=None)
 
@@ -58,33 +62,66 @@ def noting_reads() -> Iterator[set[str]]:
         _read.reset(token)
 
 
-def read_bytes(path: PathLike, limit: int | None = None) -> bytes:
-    """The content of a file that holds at most `limit` bytes."""
+def check_size(path: PathLike, limit: int | None = None, copies: int = 1) -> None:
+    """Refuse, without reading it, a file of over `limit` bytes, or one that memory cannot hold so many times."""
     with reading(path) as file:
+        _check_size(file, path, limit, copies)
+
+
+def _check_size(file: BinaryIO, path: PathLike, limit: int | None, copies: int) -> None:
+    size = os.fstat(file.fileno()).st_size
+    if limit is not None and size > limit:
+        raise FormatError(f"{path}: has {size:,} bytes, and is larger than the limit of {limit:,}")
+    check_memory(copies * size, f"{path}: reading its {_text.size(size)}", "it is read whole, so give a smaller one")
+
+
+def read_bytes(path: PathLike, limit: int | None = None, copies: int = 1) -> bytes:
+    """The content of a file that passes `check_size`."""
+    with reading(path) as file:
+        _check_size(file, path, limit, copies)
         data = file.read(-1 if limit is None else limit + 1)
-    if limit is not None and len(data) > limit:
+    if limit is not None and len(data) > limit:  # a pipe states no size
         raise FormatError(f"{path}: larger than the limit of {limit:,} bytes")
     return data
 
 
 def read_text(path: PathLike, limit: int | None = None, errors: str = "strict") -> str:
     """The content of a UTF-8 file. `errors` is as for `bytes.decode`."""
+    return text_of(read_bytes(path, limit, TEXT_COPIES), path, errors)
+
+
+def text_of(data: bytes | bytearray, path: PathLike, errors: str = "strict") -> str:
+    if b"\0" in data[:4]:  # which would decode, to nonsense
+        raise FormatError(f"{path}: not UTF-8 text, but UTF-16 or binary; save it as UTF-8")
     try:
-        return read_bytes(path, limit).decode("utf-8-sig", errors)
+        return data.decode("utf-8-sig", errors)
     except UnicodeDecodeError as error:
-        raise FormatError(f"{path}: not UTF-8 text (at byte {error.start}); save it as UTF-8") from None
+        line = data.count(b"\n", 0, error.start) + 1
+        raise FormatError(f"{path}: not UTF-8 text (in line {line}); save it as UTF-8") from None
 
 
 def read_array(path: PathLike, mapped: bool = False) -> np.ndarray:
     """The content of a .npy file, in this machine's byte order. A mapped one keeps its own, and is read-only."""
     with reading(path) as file:
+        _check_size(file, path, None, copies=0 if mapped else 1)
         try:
+            _check_array_is_whole(file)
             array = (
                 np.lib.format.open_memmap(path, "r") if mapped else np.lib.format.read_array(file, allow_pickle=False)
             )
-        except (ValueError, MemoryError, OverflowError, SyntaxError, tokenize.TokenError) as error:
+        except (ValueError, OverflowError, SyntaxError, tokenize.TokenError) as error:
             raise FormatError(f"{path}: not a whole .npy file of numbers: {error}") from None
     return array if mapped else array.astype(array.dtype.newbyteorder("="), copy=False)
+
+
+def _check_array_is_whole(file: BinaryIO) -> None:
+    """NumPy would first ask for all the memory that the header claims."""
+    npy = np.lib.format
+    shape, _, dtype = (npy.read_array_header_1_0 if npy.read_magic(file) == (1, 0) else npy.read_array_header_2_0)(file)
+    size = os.fstat(file.fileno()).st_size
+    if not dtype.hasobject and file.tell() + math.prod(shape) * dtype.itemsize > size:
+        raise ValueError(f"its header claims {shape} of {dtype}, and it has {size:,} bytes")
+    file.seek(0)
 
 
 def check_writable(path: PathLike) -> None:

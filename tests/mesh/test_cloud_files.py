@@ -316,3 +316,8 @@ def test_a_raster_is_refused_by_name(tmp_path, head, kind, reader, name):
     (tmp_path / name).write_text(head + "1.5 2.5 3.5\n" * 9)
     with pytest.raises(vkc.FormatError, match=f"{kind} ASCII grid.*gdal_translate"):
         reader(tmp_path / name)
+
+
+def test_ply_in_capitals(read):
+    header = f"ply\nformat ascii 1.0\nelement vertex 3\n{XYZ}end_header\n".upper()
+    assert read(table("{0} {1} {2}\n", header), "A.PLY").points.tolist() == POINTS

@@ -14,7 +14,7 @@ from vkcompute.runtime.array import dtype_of
 
 _KINDS = ("zeros", "ones", "arange", "random")
 _WORDS = {"true": True, "false": False}
-_MOST_BYTES = 4 << 30
+_MOST_BYTES, _AT_ONCE = 4 << 30, 1 << 20
 
 
 def named(texts: list[str], option: str) -> dict[str, Any]:
@@ -62,11 +62,13 @@ def _made(text: str, what: str) -> np.ndarray:
         raise ArgumentError(f"{what}: expected a dtype of integers or floats, got {dtype}; save others as .npy")
     if math.prod(filter(None, dimensions)) * dtype.itemsize > _MOST_BYTES or len(dimensions) > 8:
         raise ArgumentError(f"{what}: expected at most {_text.size(_MOST_BYTES)} and 8 axes, got {sizes} of {dtype}")
-    if kind == "arange":
-        return np.arange(math.prod(dimensions)).astype(dtype).reshape(dimensions)
-    if kind == "random":
-        rng = np.random.default_rng(zlib.crc32(what.encode()))  # the same on every run, and another for each name
-        if dtype.kind == "f":
-            return rng.random(dimensions).astype(dtype)
+    if kind in ("zeros", "ones"):
+        return np.full(dimensions, kind == "ones", dtype)
+    rng = np.random.default_rng(zlib.crc32(what.encode()))  # the same on every run, and another for each name
+    if kind == "random" and dtype.kind != "f":
         return rng.integers(np.iinfo(dtype).min, np.iinfo(dtype).max, dimensions, dtype, endpoint=True)
-    return np.full(dimensions, kind == "ones", dtype)
+    values = np.empty(math.prod(dimensions), dtype)
+    for start in range(0, len(values), _AT_ONCE):  # since they are made in 64 bits
+        part = values[start : start + _AT_ONCE]
+        part[:] = rng.random(len(part)) if kind == "random" else np.arange(start, start + len(part))
+    return values.reshape(dimensions)

@@ -25,7 +25,7 @@ Line = tuple[int, str]  # with its number in the file
 
 def read(path: Path) -> np.ndarray:
     is_array = path.suffix.lower() == ".npy"
-    taps = _files.read_array(path) if is_array else _parse(_files.read_text(path, _MOST_BYTES), str(path))
+    taps = _files.read_array(path, mapped=True) if is_array else _parse(_files.read_text(path, _MOST_BYTES), str(path))
     return _taps.checked(np.atleast_2d(taps), 2, f"{path}: taps")
 
 

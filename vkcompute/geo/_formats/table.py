@@ -6,6 +6,7 @@ import re
 from pathlib import Path
 
 from vkcompute import _files
+from vkcompute._arguments import check_memory
 from vkcompute._formats import decoding
 from vkcompute._tables import body, columns, dialect, rows
 from vkcompute.errors import FormatError
@@ -13,6 +14,7 @@ from vkcompute.geo._formats.source import Source, find_plane, is_angle
 
 _GSLIB_COUNT = re.compile(r"\s*([0-9]{1,4})(?:\s+[-+.\deE]+)*\s*")  # a grid's sizes may follow
 _TITLE_LINES = 10
+_UNPACKED_AT_ONCE = 16 << 20
 _NUMBER = re.compile(r"[-+]?[.\d][-+.,\deE]*")
 
 
@@ -39,9 +41,13 @@ def read(path: Path) -> Source:
 def _text_of(path: Path) -> str:
     if path.suffix.lower() != ".gz":
         return _files.read_text(path)
-    packed = _files.read_bytes(path)
-    with decoding(path, "UTF-8 text packed by gzip"):
-        return gzip.decompress(packed).decode("utf-8-sig")
+    _files.check_size(path, copies=_files.TEXT_COPIES)
+    data = bytearray()
+    with _files.reading(path) as packed, decoding(path, "packed by gzip"), gzip.open(packed) as file:
+        while part := file.read(_UNPACKED_AT_ONCE):  # since gzip states no size past 4 GiB
+            data += part
+            check_memory(_files.TEXT_COPIES * len(data), f"{path}: even a part of its text", "give a smaller one")
+    return _files.text_of(data, path)
 
 
 def _gslib_header(text: str) -> tuple[list[str], str]:

@@ -129,7 +129,10 @@ def fitted(picture: Picture, path: Path) -> Picture:
     if pixels.dtype.name not in writer.dtypes:
         raise refusal(f"this image's {pixels.dtype} samples", lambda other: True)
     if max(pixels.shape[:2]) > writer.longest:
-        raise refusal(f"a side of over {writer.longest:,} pixels", lambda other: True)
+        raise refusal(
+            f"a side of over {writer.longest:,} pixels, and this image has {max(pixels.shape[:2]):,}",
+            lambda other: True,
+        )
     if picture.colours == "data" and not writer.cmyk & writer.alpha:
         raise refusal(f"{pixels.shape[2]} channels of data", lambda other: other.cmyk)
     if picture.colours != "grey" and not writer.colour:

@@ -8,12 +8,14 @@ from typing import Any, BinaryIO
 import numpy as np
 from PIL import ExifTags, Image, ImageCms
 
+from vkcompute._arguments import check_memory
 from vkcompute.errors import UnsupportedError
 from vkcompute.image._formats import png
 from vkcompute.image._formats.picture import Picture, check_size, opaque, upright
 
 _READ = ("PNG", "JPEG", "TIFF", "WEBP", "BMP", "GIF", "PPM")
 _CONVERTED = {"1": "L", "YCbCr": "RGB", "RGBX": "RGB", "PA": "RGBA"}
+_COPIES = 3  # of the pixels: Pillow's, and two on the way to NumPy
 _GREY = ("L", "LA", "F", "I", "I;16", "I;16B")
 
 
@@ -21,6 +23,7 @@ def read(file: BinaryIO) -> Picture:
     Image.MAX_IMAGE_PIXELS = None  # we have a limit of our own
     image: Any = Image.open(file, formats=_READ)
     check_size(*image.size)
+    check_memory(_COPIES * image.width * image.height * len(image.getbands()), "its pixels", "save it as TIFF or .npy")
     if image.format not in ("MPO", "TIFF") and getattr(image, "n_frames", 1) > 1:  # a phone's JPEG may hold a preview
         raise UnsupportedError(f"has {image.n_frames} frames, and only still images are filtered")
     if (

@@ -43,8 +43,8 @@ def opened(path: Path) -> tuple[list[str], str, list[Element], memoryview]:
     """The header's lines, the byte order (empty for text), the elements, and what follows the header."""
     data = _files.read_bytes(path).removeprefix(b"\xef\xbb\xbf")
     if data[:3].lower() != b"ply":
-        raise FormatError(f"{path}: not a PLY file, which starts with 'ply'")
-    if not (end := re.search(rb"[\r\n][ \t]*end_header[ \t]*(\r?\n|\r|$)", data)):
+        raise FormatError(f"{path}: not a PLY file, which starts with 'ply' in ASCII or UTF-8")
+    if not (end := re.search(rb"(?i)[\r\n][ \t]*end_header[ \t]*(\r?\n|\r|$)", data)):
         raise FormatError(f"{path}: cut short: its header has no 'end_header'")
     header = [line.decode("latin-1") for line in data[: end.end()].splitlines()]
     return header, *_header(header, path), memoryview(data)[end.end() :]
@@ -71,7 +71,7 @@ def read(path: Path) -> Cloud:
 def _header(lines: list[str], path: Path) -> tuple[str, list[Element]]:
     order, elements = None, []
     for at, line in enumerate(lines[1:-1], 2):
-        match line.split():
+        match line.lower().split():
             case ["format", name, *_] if name in _ORDERS:
                 order = _ORDERS[name]
             case ["element", name, count] if re.fullmatch("[0-9]{1,30}", count):

@@ -30,8 +30,7 @@ _CLOUDS = (".xyz", ".pts", ".xyzn", ".xyzrgb", ".csv")
 def read_model(path: _files.PathLike) -> Model:
     path = _files.path_of(path)
     read, companions = _reader(path, _MODELS, "read a model from"), Companions(path)
-    if path.stat().st_size > MOST_BYTES:
-        raise FormatError(f"{path}: larger than the limit of {MOST_BYTES:,} bytes")
+    _files.check_size(path, MOST_BYTES)
     try:
         with np.errstate(all="ignore"):  # the renderer leaves out a triangle that is not finite
             model = read(path, companions)

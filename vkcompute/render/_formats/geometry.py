@@ -22,7 +22,7 @@ class NoFacesError(ArgumentError):
 
 def check_size(triangles: int) -> None:
     if triangles > MOST_TRIANGLES:
-        raise ArgumentError(f"has over {MOST_TRIANGLES:,} triangles, which is the limit")
+        raise ArgumentError(f"has {triangles:,} triangles or more, and the limit is {MOST_TRIANGLES:,}")
 
 
 def color_bytes(colors: np.ndarray) -> np.ndarray:

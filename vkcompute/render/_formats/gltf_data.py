@@ -29,7 +29,7 @@ class Document:
         self._buffers: dict[int, memoryview] = {}
         data = memoryview(_files.read_bytes(path))
         self._chunks = self._chunks_of(data) if bytes(data[:4]) == b"glTF" else {b"JSON": data}
-        self.json = json.loads(bytes(self._chunks[b"JSON"]).rstrip(b"\0"))
+        self.json = json.loads(_files.text_of(bytes(self._chunks[b"JSON"]).rstrip(b"\0"), path))
         self._check_version(str(self.json["asset"]["version"]).partition(".")[0])
         for name in self.json.get("extensionsRequired", ()):
             if not name.startswith(_KNOWN):

@@ -23,6 +23,8 @@ def read(path: Path, companions: Companions) -> Model:
     for numbers, block in rows.blocks(_text(path)):
         contents.add(numbers, np.array(list(map(str.lstrip, block)), object))
     vertices, uvs, normals = map(np.vstack, contents.vectors.values())
+    if not len(vertices) and not contents.sizes:
+        raise FormatError(f"{path}: has no faces; expected lines such as 'v 1.0 2.0 3.0' and 'f 1 2 3'")
     if not sum(map(len, contents.sizes)):
         raise geometry.NoFacesError(len(vertices))
     corners, sizes, lines = map(np.concatenate, (contents.corners, contents.sizes, contents.face_lines))
@@ -48,8 +50,6 @@ def read(path: Path, companions: Companions) -> Model:
 
 def _text(path: Path) -> str:
     text = _files.read_text(path, errors="surrogateescape")  # names and comments come in any encoding
-    if "\0" in text[:1000].rstrip("\0"):
-        raise FormatError(f"{path}: not UTF-8 text; save it as UTF-8")
     if "\\\n" in text or "\\\r\n" in text:  # the lines that follow keep their numbers
         text = _CONTINUED.sub(
             lambda found: " ".join(found[0].replace("\\", " ").split()) + "\n" * found[0].count("\n"), text

@@ -28,7 +28,10 @@ def read(path: Path, _: Companions) -> Model:
     elif is_whole:
         corners = np.frombuffer(data, RECORD, count, _HEADER)["corners"].reshape(-1, 3)
     else:
-        raise FormatError(f"{path}: not an STL file, or cut short: {len(data):,} bytes cannot hold {count:,} triangles")
+        raise FormatError(
+            f"{path}: not an STL file, or cut short: as text it would start with 'solid' in ASCII or UTF-8, "
+            f"and as binary {len(data):,} bytes cannot hold {count:,} triangles"
+        )
     if not len(corners):
         raise geometry.NoFacesError(0)
     points, faces = geometry.welded(corners)
