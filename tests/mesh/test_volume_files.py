@@ -281,3 +281,41 @@ def test_nrrd_is_placed_by_the_ends_of_its_axes(tmp_path, fields, spacing, origi
     header = f"NRRD0004\ntype: short\ndimension: 3\nsizes: 5 6 7\nendian: little\nencoding: raw\n{fields}\n\n"
     (tmp_path / "a.nrrd").write_bytes(header.encode() + VALUES.astype("<i2").tobytes("F"))
     check(tmp_path / "a.nrrd", VALUES, np.vstack([np.c_[np.diag(spacing), origin], [0, 0, 0, 1]]))
+
+
+NHDR = (
+    "NRRD0004\n# un cœur\ntype: short\ndimension: 3\nspace: LPS\nsizes: 5 6 7\nendian: little\nencoding: raw\n"
+    "space directions: (0,0.5,0) (-2,0,0) (0,0,-3)\nspace origin: (10,20,30)\nSizes:=of the writer's own\n"
+)
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        lambda text: "\ufeff" + text.replace("\n", "\r\n"),
+        lambda text: text.replace(" ", "\t"),
+        lambda text: text.replace("space ", "space"),
+        str.upper,
+    ],
+)
+def test_an_nrrd_header_as_editors_save_it(tmp_path, saved):
+    data = VALUES.astype("<i2").tobytes("F")
+    (tmp_path / "tête 1.raw").write_bytes(data)
+    (tmp_path / "a.nhdr").write_bytes((saved(NHDR) + "data file: tête 1.raw\n").encode())
+    (tmp_path / "a.nrrd").write_bytes(saved(NHDR + "\n").encode() + data)
+    for name in ("a.nhdr", "a.nrrd"):
+        check(tmp_path / name, VALUES, AFFINE)
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (NHDR.replace("(10,", "(10,5,").encode(), "space origin: expected 3 numbers with a decimal point"),
+        (NHDR.replace("\n", "\r").encode(), "CR alone"),
+        (NHDR.replace("type:", "type").encode(), "expected 'field: value'"),
+        (NHDR.encode("utf-16"), "not UTF-8"),
+    ],
+)
+def test_a_bad_nrrd_header(tmp_path, content, cause):
+    (tmp_path / "a.nhdr").write_bytes(content)
+    refused(tmp_path / "a.nhdr", cause)

@@ -1,23 +1,29 @@
 """Reading NRRD, with its header attached or detached, through pynrrd."""
 
 import math
+import re
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 
+from vkcompute import _files
 from vkcompute._formats import decoding, require
 from vkcompute.errors import FormatError
 from vkcompute.mesh._formats.volume import Stored, check_fits, check_shape
 
 _SPATIAL = ("domain", "space", "none", "???")
+_WORDS = ("type", "encoding", "endian")  # fields whose values come in any case too
+_LONGEST_LINE = 1 << 20
 
 
 def read(path: Path, mapped: bool) -> Stored:
     nrrd = require("nrrd", path)
     with decoding(path, "an NRRD file"):
         with path.open("rb") as file:
-            header = nrrd.read_header(file)
+            header = nrrd.read_header(_header_lines(file, path))
+            _check_vectors(header, path)
             if (values := _map(nrrd, header, path, file.tell()) if mapped else None) is None:
                 if "sizes" in header and "type" in header:
                     check_fits(
@@ -37,6 +43,30 @@ def read(path: Path, mapped: bool) -> Stored:
             affine[:3, :3] = np.transpose([header["space directions"][axis][:3] for axis in axes])
         affine[:3, 3] = header.get("space origin", first)[:3]
         return Stored(values.reshape([values.shape[axis] for axis in axes]), affine)
+
+
+def _header_lines(file: BinaryIO, path: Path) -> Iterator[str]:
+    """In the one spelling that pynrrd knows, which passes over any other. The file is left where the data starts."""
+    magic = _files.text_of(file.readline(_LONGEST_LINE), path, "replace").strip()
+    if "\r" in magic and magic.startswith("NRRD"):
+        raise FormatError(f"{path}: its lines end in CR alone; save it with LF or CRLF")
+    yield magic
+    while line := file.readline(_LONGEST_LINE).decode(errors="surrogateescape").strip():
+        name, colon, value = line.partition(":")
+        if line.startswith("#") or value.startswith("="):  # a comment, or a key of the writer's own
+            continue
+        if not colon:
+            raise FormatError(f"{path}: expected 'field: value' in its header, got {line!r:.80}")
+        name = re.sub(r"^space(?=\w)", "space ", " ".join(name.lower().split()))
+        yield f"{name}:{value.lower() if name in _WORDS else value}"
+
+
+def _check_vectors(header: dict[str, Any], path: Path) -> None:
+    space = header.get("space", "").lower()
+    axes = header.get("space dimension", 4 if space.endswith(("time", "rast", "last", "lpst")) else 3)
+    for name in ("space directions", "space origin"):
+        if name in header and (count := np.shape(header[name])[-1]) > axes:
+            raise FormatError(f"{path}: {name}: expected {axes} numbers with a decimal point in a vector, got {count}")
 
 
 def _map(nrrd: Any, header: dict[str, Any], path: Path, start: int) -> np.ndarray | None:
