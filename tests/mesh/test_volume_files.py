@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import tifffile
 from numpy.testing import assert_allclose, assert_array_equal
-from PIL import Image
+from PIL import Image, ImageOps
 
 import vkcompute as vkc
 from vkcompute.mesh._formats import read_volume
@@ -245,6 +245,9 @@ def slices(folder, form, numbers):
         ("z_{}", "-12 -11 -10 -9 -8"),
         ("{}", "-50 -40 -30 -20 -10"),
         ("slice-{}", "8 9 10 11 12"),
+        ("z-{}", "0 1 2 3 4"),
+        ("z-{}", "08 09 10 11 12"),
+        ("quartz-{}", "8 9 10 11 12"),
         ("2024-01-{}", "8 9 10 11 12"),
         ("scan2.{}", "8 9 10 11 12"),
         ("1.2.840.{}", "8 9 10 11 12"),
@@ -319,3 +322,23 @@ def test_an_nrrd_header_as_editors_save_it(tmp_path, saved):
 def test_a_bad_nrrd_header(tmp_path, content, cause):
     (tmp_path / "a.nhdr").write_bytes(content)
     refused(tmp_path / "a.nhdr", cause)
+
+
+@pytest.mark.parametrize("names", ["z-3 z-2 z-1", "a_Z-1.5 a_Z-1 a_Z-0.5"])
+def test_slices_that_may_lie_below_zero(tmp_path, names):
+    refused(slices(tmp_path, "{}", names), "minus sign or a hyphen")
+
+
+@pytest.mark.parametrize("compression", ["raw", "tiff_adobe_deflate", "tiff_lzw"])
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_slices_are_turned_upright(tmp_path, orientation, compression):
+    pages = [Image.fromarray(page) for page in VALUES.astype("u2")]
+    options = {"compression": compression, "tiffinfo": {274: orientation}, "dpi": (12.7, 25.4)}
+    pages[0].save(tmp_path / "stack.tif", save_all=True, append_images=pages[1:], **options)
+    (tmp_path / "slices").mkdir()
+    for at, page in enumerate(pages):
+        page.save(tmp_path / f"slices/{at}.tif", **options)
+        page.getexif()[274] = orientation
+    expected = np.stack([np.asarray(ImageOps.exif_transpose(page)) for page in pages]).T
+    for name in ("stack.tif", "slices"):
+        check(tmp_path / name, expected, np.diag([1, 2, 2, 1] if orientation > 4 else [2, 1, 2, 1]))

@@ -30,10 +30,3 @@ def opaque(dtype: np.dtype) -> int:
 def check_size(width: int, height: int) -> None:
     if width * height > MOST_PIXELS:
         raise UnsupportedError(f"has {width:,}×{height:,} pixels, and the limit is {MOST_PIXELS:,}")
-
-
-def upright(pixels: np.ndarray, orientation: object) -> np.ndarray:
-    """Apply an EXIF orientation. Any value but 2 to 8 means none."""
-    if orientation in (5, 6, 7, 8):
-        pixels = pixels.swapaxes(0, 1)
-    return pixels[:: -1 if orientation in (3, 4, 7, 8) else 1, :: -1 if orientation in (2, 3, 6, 7) else 1]

@@ -9,9 +9,10 @@ import numpy as np
 from PIL import ExifTags, Image, ImageCms
 
 from vkcompute._arguments import check_memory
+from vkcompute._orientation import upright
 from vkcompute.errors import UnsupportedError
 from vkcompute.image._formats import png
-from vkcompute.image._formats.picture import Picture, check_size, opaque, upright
+from vkcompute.image._formats.picture import Picture, check_size, opaque
 
 _READ = ("PNG", "JPEG", "TIFF", "WEBP", "BMP", "GIF", "PPM")
 _CONVERTED = {"1": "L", "YCbCr": "RGB", "RGBX": "RGB", "PA": "RGBA"}

@@ -12,9 +12,10 @@ import numpy as np
 import tifffile
 
 from vkcompute._arguments import check_memory
+from vkcompute._orientation import upright
 from vkcompute.errors import UnavailableError, UnsupportedError
 from vkcompute.image._formats import pillow, tiff_rows
-from vkcompute.image._formats.picture import Picture, check_size, opaque, upright
+from vkcompute.image._formats.picture import Picture, check_size, opaque
 
 MAGIC = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 

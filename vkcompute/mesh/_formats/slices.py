@@ -22,6 +22,12 @@ def in_order(paths: Sequence[Path], folder: Path) -> list[Path]:
     for path, each in zip(paths, parts, strict=True):
         if each[::2] != parts[0][::2]:
             raise FormatError(f"{folder}: {paths[0].name} and {path.name} differ in more than their numbers; {_FIX}")
+    for at in range(1, len(parts[0]), 2):
+        if _may_be_heights(parts[0][at - 1], [each[at] for each in parts]):
+            raise FormatError(
+                f"{folder}: the - in {paths[0].name} may be a minus sign or a hyphen, which give opposite orders; "
+                "name the slices like z_-3 for the one, or z3 for the other"
+            )
     readings = [
         numbers
         for at in range(1, len(parts[0]), 2)
@@ -43,6 +49,12 @@ def in_order(paths: Sequence[Path], folder: Path) -> list[Path]:
             "if none is, number the slices in even steps"
         )
     return paths
+
+
+def _may_be_heights(before: str, cells: list[str]) -> bool:
+    """As z-3, z-2. A counter shows itself by a z-0, or by leading zeros."""
+    is_signed = all(cell[0] == "-" and not re.fullmatch("-0[0-9]*", cell) for cell in cells)
+    return is_signed and len(set(cells)) == len(cells) and bool(re.search(r"(?<![^\W\d_])z$", before))
 
 
 def _readings(cells: list[str], after_word: bool) -> Iterator[list[Fraction]]:

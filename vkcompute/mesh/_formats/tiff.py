@@ -7,6 +7,7 @@ from xml.etree import ElementTree
 import numpy as np
 
 from vkcompute._formats import decoding, require
+from vkcompute._orientation import TRANSPOSED, upright
 from vkcompute.errors import FormatError, UnavailableError
 from vkcompute.mesh._formats.slices import in_order
 from vkcompute.mesh._formats.volume import Stored, check_fits
@@ -19,6 +20,7 @@ _MILLIMETRES |= dict.fromkeys(("µm", "μm", "um", "micron", "microns", "\\u00B5
 _RESOLUTION_UNITS = {2: "inch", 3: "cm", 4: "mm", 5: "um"}
 _SCREEN_DPI = (1, 72, 96)  # what programs write when they know no size
 _MOST_CHANNELS = 4
+_UNDONE_BY = {6: 8, 8: 6}  # any other orientation undoes itself
 
 
 def read_folder(folder: Path) -> Stored:
@@ -66,6 +68,7 @@ def read(path: Path, mapped: bool) -> Stored:
             raise FormatError(f"{path}: cut short: it ends before the {first.size:,} voxels of its header")
         if not (is_mapped := mapped and len(stacks) == 1 and first.dataoffset is not None):
             check_fits(len(stacks) * first.nbytes, path)
+        orientation = page.tags.valueof("Orientation")
         if is_mapped:
             values: np.ndarray = np.memmap(
                 path, first.dtype.newbyteorder(tiff.byteorder), "r", first.dataoffset, first.shape
@@ -73,18 +76,22 @@ def read(path: Path, mapped: bool) -> Stored:
         elif page.compression in tifffile.TIFF.DECOMPRESSORS:
             values = np.stack([each.asarray() for each in stacks]) if len(stacks) > 1 else first.asarray()
         elif page.photometric == tifffile.PHOTOMETRIC.MINISBLACK and page.bitspersample <= 32:
-            values = _through_pillow(path).astype(page.dtype).reshape(len(stacks), *first.shape)
+            stored = upright(_through_pillow(path), _UNDONE_BY.get(orientation, orientation), rows=1)
+            values = stored.astype(page.dtype).reshape(len(stacks), *first.shape)
         else:
             raise UnavailableError(f"{path}: its {page.compression.name} compression needs `pip install imagecodecs`")
         imagej = tiff.imagej_metadata or {}
         is_line = imagej.get("cf") == 0  # a calibration, as for signed 16-bit values
         scaling = (float(imagej["c1"]), float(imagej["c0"])) if is_line else UNSCALED
         spacing = _ome_spacing(tiff.ome_metadata or "") or _spacing(page, imagej, first.ndim > 2)
+        if orientation in TRANSPOSED:
+            spacing[:2] = spacing[1::-1]
+        values = upright(values, orientation, rows=-2)
         return Stored(values.squeeze().T, np.diag([*spacing, 1]), scaling)
 
 
 def _through_pillow(path: Path) -> np.ndarray:
-    """Pillow has decoders, such as LZW's, that tifffile has only with imagecodecs."""
+    """Pillow has decoders, such as LZW's, that tifffile has only with imagecodecs. It turns the pages upright."""
     from PIL import Image, ImageSequence
 
     with Image.open(path) as image:
