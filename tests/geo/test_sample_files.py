@@ -151,6 +151,11 @@ def test_geojson(read):
         (geojson(({"type": "LineString", "coordinates": [[0, 0], [1, 1]]}, 1)), "feature 1 is not one point"),
         (geojson((point(1, 2), "high")), "v: expected a number in feature 1, got 'high'"),
         (geojson(), "has no points"),
+        (geojson(*[(point(1, 2), 3)] * 2).replace('"Feature"', '"feature"', 1), "feature 1: expected the type"),
+        (geojson((point(1, 2), 3), (point("1", "2"), 3)), "feature 2: expected a 'Point' whose coordinates are"),
+        (geojson(({"type": "Piont", "coordinates": [1, 2]}, 3)), "feature 1: expected a 'Point'.*Piont"),
+        ("\n// a title\n" + geojson((point(1, 2), 3)), "not GeoJSON.*line 2"),
+        (geojson((point(1, 2), 3)).encode("utf-16"), "not UTF-8"),
         (geojson((point(1, 2), 3))[:-9], "not GeoJSON"),
     ],
 )

@@ -9,6 +9,7 @@ from vkcompute import _files
 from vkcompute._formats import decoding, require
 from vkcompute._tables.dialect import MISSING
 from vkcompute.errors import FormatError, MissingFileError
+from vkcompute.geo._formats import geojson
 from vkcompute.geo._formats.source import Source
 
 _NOTHING = re.compile(rf"\s*(?:{MISSING})?\s*")
@@ -20,6 +21,8 @@ def read(path: Path) -> Source:
     raw = require("pyogrio.raw", path)
     if is_shapefile := path.suffix.lower() == ".shp":
         _check_whole(path)
+    else:
+        geojson.check(path)
     with decoding(path, "a Shapefile" if is_shapefile else "GeoJSON"):
         about, _, shapes, fields = raw.read(path.resolve())
     if shapes is None or not len(shapes):
