@@ -110,3 +110,26 @@ def test_an_option_of_the_wrong_type(given):
 def test_a_missing_file(tmp_path):
     with pytest.raises(vkc.MissingFileError, match=r"absent\.comp"):
         vkc.Shader.load(tmp_path / "absent.comp")
+
+
+@pytest.mark.parametrize("line", ['#include "size.glsl"', '#if 1\n#include "size.glsl"\n#endif'])
+@pytest.mark.parametrize(("encoding", "cause"), [("utf-8-sig", "without BOM"), ("utf-16", "not UTF-8")])
+def test_an_include_as_windows_saves_it(tmp_path, line, encoding, cause):
+    (tmp_path / "size.glsl").write_text("#define SIZE 7\n", encoding)
+    with pytest.raises(vkc.Error, match=rf"size\.glsl.*{cause}"):
+        vkc.Shader.load(write(tmp_path / "main.comp", SIZED.format(line)))
+
+
+def test_a_loop_of_includes_needs_a_guard(tmp_path):
+    source = write(tmp_path / "main.comp", SIZED.format('#include "a.glsl"\n#include "a.glsl"'))
+    write(tmp_path / "b.glsl", '#include "a.glsl"\n')
+    write(tmp_path / "a.glsl", '#ifndef SIZE\n#define SIZE 7\n#include "b.glsl"\n#endif\n/*\n#include "a.glsl"\n*/\n')
+    assert vkc.Shader.load(source).group_size[0] == 7
+    write(tmp_path / "a.glsl", '#include "b.glsl"\n')
+    with pytest.raises(vkc.ShaderError, match=r"a\.glsl: includes itself, through b\.glsl"):
+        vkc.Shader.load(source)
+
+
+def test_a_title_above_the_version_has_its_file_and_line():
+    with pytest.raises(vkc.ShaderError, match=r"^mine:1:"):
+        vkc.Shader.from_glsl("My shader\n" + SIZED.format(""), name="mine")

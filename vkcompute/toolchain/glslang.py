@@ -10,6 +10,7 @@ from pathlib import Path
 from vkcompute import _text
 from vkcompute._files import PathLike
 from vkcompute.errors import ArgumentError, ShaderError, UnavailableError
+from vkcompute.toolchain import includes
 
 Defines = Mapping[str, str | int | float | bool]
 
@@ -32,10 +33,12 @@ def compile_glsl(
             f"{name}: compiling GLSL needs glslang, which is not on the PATH. Install it with "
             "`sudo apt-get install glslang-tools`, `brew install glslang` or the Vulkan SDK, or load a .spv file"
         )
+    folders = [Path(path).resolve() for path in include_dirs]
+    includes.check_loops(text, folders, without_comments)
     with tempfile.TemporaryDirectory() as folder:
         output = Path(folder, "shader.spv")
         command = [program, "--stdin", "-S", "comp", "--target-env", "vulkan1.1", "--quiet", "-o", str(output)]
-        command += [f"-I{Path(path).resolve()}" for path in include_dirs] + ["-g"] * lines
+        command += [f"-I{path}" for path in folders] + ["-g"] * lines
         source = _with_preamble(text, name, _text.by_name(defines, f"{name}: defines")).encode(errors="replace")
         try:
             done = subprocess.run(command, input=source, capture_output=True, cwd=folder, timeout=_SECONDS)
@@ -44,7 +47,9 @@ def compile_glsl(
         except OSError as error:
             raise UnavailableError(f"{name}: {program} cannot be run: {error.strerror}") from None
         if done.returncode or not output.exists():
-            raise ShaderError(_causes((done.stdout + done.stderr).decode(errors="replace"), name))
+            causes = _causes((done.stdout + done.stderr).decode(errors="replace"), name)
+            includes.check_encodings(causes, name)
+            raise ShaderError(causes)
         return output.read_bytes()
 
 
@@ -77,5 +82,6 @@ def _causes(log: str, name: str) -> str:
         line.removeprefix("ERROR: ").replace(": '' :", ":").rstrip() for line in log.splitlines() if "ERROR" in line
     ]
     causes = [line for line in errors if not re.search("compilation (terminated|errors)", line)]
+    causes = [name + line.removeprefix("stdin") if line.startswith("stdin:") else line for line in causes]
     text = "\n".join(causes) or log.strip() or "glslang failed without a message"
     return text if re.match(r".+:\d+:", text) else f"{name}: {text}"
