@@ -43,7 +43,7 @@ def require(module: str, path: Path | str) -> Any:
 
 
 @contextlib.contextmanager
-def decoding(path: Path, kind: str, logger: str | None = None) -> Iterator[None]:
+def decoding(path: Path | str, kind: str, logger: str | None = None) -> Iterator[None]:
     """Keeps a library's remarks off the terminal. A fault that it only logs, such as a lost page, is raised."""
     faults = []
 

@@ -1,19 +1,18 @@
 """Image files. Reading loses nothing of the pixels, and a format that cannot hold them is refused."""
 
-import contextlib
 import dataclasses
 import functools
 import math
-import warnings
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 from PIL import UnidentifiedImageError
 
-from vkcompute import _files, _text
+from vkcompute import _files
 from vkcompute._arguments import check_memory
+from vkcompute._formats import by_ending, decoding
 from vkcompute._overlap import behind
 from vkcompute.errors import ArgumentError, Error, FormatError
 from vkcompute.image._formats import pillow, png, tiff
@@ -63,21 +62,6 @@ _WRITERS = {
 }
 
 
-@contextlib.contextmanager
-def _decoding(name: object) -> Iterator[None]:
-    try:
-        with warnings.catch_warnings(action="ignore"):  # of odd metadata
-            yield
-    except Error as error:
-        raise type(error)(f"{name}: {error}") from None
-    except UnidentifiedImageError:
-        raise FormatError(f"{name}: not an image in PNG, JPEG, TIFF, WebP, BMP, GIF or PPM, or a damaged one") from None
-    except MemoryError:
-        raise
-    except Exception as error:  # decoders raise errors of every type for damaged data
-        raise FormatError(f"{name}: damaged or cut short: {error}") from None
-
-
 def read(path: Path, by_rows: bool = False) -> Picture:
     """An image is known by its content, whatever its name. With `by_rows`, its pixels may stay in the file, and be
     good only for taking runs of rows."""
@@ -87,10 +71,15 @@ def read(path: Path, by_rows: bool = False) -> Picture:
             check_memory(_GATHERED_COPIES * picture.pixels.nbytes, f"{path}: its pixels", _REMEDY)
             picture = dataclasses.replace(picture, pixels=np.array(picture.pixels, picture.pixels.dtype.name))
     else:
-        with _files.reading(path) as file, _decoding(path):
+        with _files.reading(path) as file, decoding(path, "an image in PNG, JPEG, TIFF, WebP, BMP, GIF or PPM"):
             is_tiff = file.read(4) in tiff.MAGIC
             file.seek(0)
-            picture = tiff.read(file, by_rows) if is_tiff else pillow.read(file)
+            try:
+                picture = tiff.read(file, by_rows) if is_tiff else pillow.read(file)
+            except UnidentifiedImageError:
+                raise ValueError("it starts as none of them does") from None
+            except Error as error:
+                raise type(error)(f"{path}: {error}") from None
     if picture.pixels.shape[2] > 4 or not picture.pixels.size:
         raise FormatError(f"{path}: expected some pixels of 1 to 4 channels, got shape {picture.pixels.shape}")
     return picture
@@ -107,11 +96,7 @@ def _from_array(array: np.ndarray, path: Path) -> Picture:
 
 def writer_of(path: Path) -> Writer:
     _files.check_writable(path)
-    if path.suffix.lower() not in _WRITERS:
-        raise ArgumentError(
-            f"{path}: cannot write a file that ends in {path.suffix!r}; {_text.choices(path.suffix, _WRITERS)}"
-        )
-    return _WRITERS[path.suffix.lower()]
+    return by_ending(path, _WRITERS, "write an image to")
 
 
 def fitted(picture: Picture, path: Path) -> Picture:
@@ -144,7 +129,7 @@ def fitted(picture: Picture, path: Path) -> Picture:
     if picture.colours == "cmyk" and not writer.cmyk:
         if pixels.dtype != np.uint8:
             raise refusal(f"{pixels.dtype} CMYK", lambda other: other.cmyk)
-        with _decoding("the image's colour profile"):
+        with decoding("the image's colour profile", "an ICC profile"):
             return pillow.cmyk_to_rgb(picture)
     return picture
 
