@@ -8,7 +8,7 @@ import numpy as np
 from vkcompute._arguments import Progress, option, positive_number, real_numbers, reporter, whole_number
 from vkcompute.errors import ArgumentError, ArgumentTypeError
 from vkcompute.geo._samples import SampleSet, warn
-from vkcompute.geo._types import EmpiricalVariogram
+from vkcompute.geo._types import EmpiricalVariogram, NoPairsError
 from vkcompute.geo._variogram import Variogram, rotation, shape_of
 from vkcompute.runtime.registry import DeviceLike
 from vkcompute.runtime.shipped import kernel
@@ -55,7 +55,7 @@ def empirical_variogram(
     used = np.flatnonzero(pairs)
     if not len(used):
         along = "" if azimuth is None else " in that direction"
-        raise ArgumentError(f"{what}: no pair of samples lies within the cutoff of {width * bins:g}{along}")
+        raise NoPairsError(f"{what}: no pair of samples lies within the cutoff of {width * bins:g}{along}")
     gamma = squares[used] / pairs[used] / 2 * samples.deviations[0] ** 2
     return EmpiricalVariogram(
         (used + past_edges[used] / pairs[used]) * width, gamma, pairs[used].astype(np.int64), azimuth, dip

@@ -9,7 +9,7 @@ import numpy as np
 
 from vkcompute.errors import ArgumentError
 from vkcompute.geo._input import NO_DATA, columns_of, device_among, is_missing, numbers, placed
-from vkcompute.geo._types import DataWarning
+from vkcompute.geo._types import DataWarning, DegreesWarning
 from vkcompute.primitives._tree import LEAF, Tree, located
 from vkcompute.runtime.array import Array
 from vkcompute.runtime.device import Device
@@ -21,12 +21,12 @@ _ALIKE = 1e-12  # a deviation over its mean that is only rounding
 _SIZE_EXPONENT = 10  # the samples span about 2 to this power, in the device's unit
 
 
-def warn(message: str) -> None:
+def warn(message: str, kind: type[DataWarning] = DataWarning) -> None:
     """From the line that called into the package."""
     level, frame = 1, sys._getframe()
     while frame.f_back and frame.f_globals["__name__"].startswith("vkcompute."):
         level, frame = level + 1, frame.f_back
-    warnings.warn(message, DataWarning, stacklevel=level)
+    warnings.warn(message, kind, stacklevel=level)
 
 
 def check_shapes(points: np.ndarray, values: np.ndarray, what: str) -> None:
@@ -151,5 +151,6 @@ class SampleSet:
         if high.min() <= 90 and high.max() <= 360 and is_apart and (probed % 0.5).any():
             warn(
                 "the coordinates look like longitude and latitude, but distances are taken on a plane and in "
-                "their unit: project them first, to UTM for example. If they are lengths, nothing is wrong"
+                "their unit: project them first, to UTM for example. If they are lengths, nothing is wrong",
+                DegreesWarning,
             )

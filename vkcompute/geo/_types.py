@@ -17,6 +17,14 @@ class DataWarning(UserWarning):
     """Something about the samples or the model bears on the result. The message says what was done, or what to do."""
 
 
+class DegreesWarning(DataWarning):
+    """A guess, from the coordinates alone, that they are longitude and latitude."""
+
+
+class NoPairsError(ArgumentError):
+    """No pair of samples falls into a variogram's bins."""
+
+
 class Estimates(NamedTuple):
     """Both are NaN at a target that was left empty."""
 
