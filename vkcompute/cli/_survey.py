@@ -2,8 +2,8 @@
 
 import contextlib
 import dataclasses
+import inspect
 import math
-import re
 import sys
 import time
 import warnings
@@ -34,7 +34,6 @@ Subset = Annotated[
     typer.Option("--subset", metavar="N", min=2, help="The most samples for a variogram. Default: by the device."),
 ]
 
-_FUNCTION = re.compile(r"^(\w+_variogram|krige|cross_validate|(adaptive_)?idw|thin): ")  # how their messages start
 _SUBSET_ON_GPU, _SUBSET_ON_CPU = 150_000, 10_000
 _FEWEST_BINS = 3  # that a model can be fitted to
 _WIDER_CUTOFFS = (0.66666, 1.001)  # of the diagonal
@@ -55,17 +54,21 @@ class Survey:
     @contextlib.contextmanager
     def running(self) -> Iterator[None]:
         """Shows progress, and keeps warnings for the report."""
-        from vkcompute.geo import DataWarning
+        from vkcompute import geo
+        from vkcompute.geo._types import DegreesWarning
 
         with warnings.catch_warnings(record=True) as caught, progress() as self.step:
-            warnings.simplefilter("always", DataWarning)
+            warnings.simplefilter("always", geo.DataWarning)
             try:
                 yield
             except ArgumentError as error:
-                raise ArgumentError(_FUNCTION.sub(lambda _: f"{self.source}: ", str(error))) from None
-        for text in (" ".join(str(each.message).split()) for each in caught):
-            if not ("longitude" in text and (self.planar or self.samples.crs)):  # a guess, where more is known
-                self.notes.append(text)
+                subject, _, cause = str(error).partition(": ")
+                if inspect.isfunction(vars(geo).get(subject)):  # which the command's user never called
+                    raise ArgumentError(f"{self.source}: {cause}") from None
+                raise
+        for each in caught:
+            if not (each.category is DegreesWarning and (self.planar or self.samples.crs)):  # more is known here
+                self.notes.append(" ".join(str(each.message).split()))
 
     def read(self, value: str | None, log: bool, crs: str | None = None, **columns: Any) -> "Samples":
         """The samples that are whole. `crs` takes the place of the file's."""
@@ -167,10 +170,9 @@ def _measured(
 ) -> "EmpiricalVariogram":
     """Without bins where there are no pairs."""
     from vkcompute.geo import EmpiricalVariogram, empirical_variogram
+    from vkcompute.geo._types import NoPairsError
 
     try:
         return empirical_variogram(points, values, azimuth=azimuth, dip=dip, **options)
-    except ArgumentError as error:
-        if "no pair of samples" not in str(error):
-            raise
-    return EmpiricalVariogram(np.empty(0), np.empty(0), np.empty(0, np.int64), azimuth, dip)
+    except NoPairsError:
+        return EmpiricalVariogram(np.empty(0), np.empty(0), np.empty(0, np.int64), azimuth, dip)
