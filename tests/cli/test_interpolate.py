@@ -280,3 +280,10 @@ def test_bad_usage_gets_one_line_and_no_file(command, tmp_path, arguments, cause
     status, output, errors = command("interpolate", "in.csv", *arguments.split(), "--value", "v")
     assert (status, output) == (2, "") and cause in errors.splitlines()[-1]
     assert sorted(path.name for path in tmp_path.iterdir()) == ["in.csv", "model.json"]
+
+
+def test_too_many_samples_for_all_are_refused_before_the_fit(command, tmp_path, monkeypatch):
+    monkeypatch.delattr("vkcompute.cli._kriging.fitted")
+    np.savetxt(tmp_path / "many.xyz", np.random.default_rng(0).random((20_001, 3)))
+    status, _, errors = command("interpolate", tmp_path / "many.xyz", tmp_path / "out.csv", "--neighbors", "all")
+    assert status == 2 and "at most 20,000, got 20,001" in errors

@@ -136,6 +136,8 @@ def command(
         near = Neighborhood(count, min_neighbors, radius or math.inf)
         way: Method
         if method == "kriging":
+            if count is None:
+                _kriging.check_all_may_be_used(survey)
             variogram = known or _kriging.fitted(survey, model, subset, drift)
             if known:
                 survey.notes += [f"{saved}: {doubt}" for doubt in _kriging.doubts_of_scale(known, samples, drift)]

@@ -30,6 +30,18 @@ def model_file(model: str) -> Path:
     return Path(model)
 
 
+def check_all_may_be_used(survey: Survey) -> None:
+    """Spares the fit where kriging would refuse after it. Samples at one place count once, as they do there."""
+    from vkcompute.geo._krige import MOST_GLOBAL
+
+    points = survey.samples.points
+    if len(np.unique(points[: 10 * MOST_GLOBAL], axis=0)) > MOST_GLOBAL:
+        raise ArgumentError(
+            f"{survey.source}: kriging from all samples takes at most {MOST_GLOBAL:,}, got {len(points):,}; "
+            "give --neighbors a number, such as 24, or --thin them"
+        )
+
+
 def fitted(survey: Survey, kind: str | None, subset: int | None, drift: str | None) -> "Variogram":
     """With a drift, the model is that of the residuals."""
     from vkcompute.geo import DataWarning, fit_variogram
