@@ -44,11 +44,13 @@ def read_model(path: _files.PathLike) -> Model:
     return model
 
 
-def read_scene(path: _files.PathLike) -> Scene:
+def read_scene(path: _files.PathLike, aspect: float = 1) -> Scene:
+    """`aspect` is the picture's width over its height, for a file that has no camera."""
     path = _files.path_of(path)
     if _reader(path, {".cfg": None, **_MODELS}, "read a scene from") is None:
-        return scene.read(path, read_model)
-    return framing.framed(read_model(path))
+        return scene.read(path, read_model, aspect)
+    framing.fit(made := framing.framed(read_model(path)), aspect)
+    return made
 
 
 def _reader(path: Path, readers: dict[str, Any], job: str) -> Any:

@@ -6,6 +6,7 @@ from vkcompute.render._model import Model
 from vkcompute.render._scene import Camera, Light, Object, Scene
 
 _ONE_SIDED = 0.1  # of the area
+_MARGIN = 1.05
 
 
 def framed(model: Model) -> Scene:
@@ -31,3 +32,13 @@ def framed(model: Model) -> Scene:
         Light(eye - 0.1 * right, intensity=0.1),
     ]
     return Scene([model], camera, lamps)
+
+
+def fit(scene: Scene, aspect: float) -> None:
+    """Takes a camera that frames a square back until the sides of a narrower picture cut nothing off."""
+    if aspect < 1:
+        camera = scene.camera
+        axes = camera._axes(0.0)
+        across, _, ahead = axes @ (scene._corners() - camera.position).T
+        needed = _MARGIN * np.abs(across) / (aspect * np.tan(np.radians(camera.fov) / 2))
+        camera.position = camera.position - (needed - ahead).max(initial=0) * axes[2]

@@ -14,7 +14,7 @@ from vkcompute import _text
 from vkcompute._arguments import whole_number
 from vkcompute.errors import ArgumentError, ArgumentTypeError, Error
 from vkcompute.render._fields import Triple, albedo
-from vkcompute.render._formats import libconfig, textures
+from vkcompute.render._formats import framing, libconfig, textures
 from vkcompute.render._formats.libconfig import Setting
 from vkcompute.render._model import Material, Model
 from vkcompute.render._scene import Camera, Light, Object, Scene
@@ -25,7 +25,7 @@ VERSION, MOST_SQUARES = 1, 256
 _Reader = Callable[[Setting], Any]
 
 
-def read(path: Path, read_model: Callable[[Path], Model]) -> Scene:
+def read(path: Path, read_model: Callable[[Path], Model], aspect: float) -> Scene:
     top = libconfig.read(path)
     if version := top.value.get("version"):
         with _blaming(version):
@@ -36,7 +36,7 @@ def read(path: Path, read_model: Callable[[Path], Model]) -> Scene:
     library = _Library(read_model)
     if materials := settings.pop("materials", None):
         library.named = {name: library.material(each) for name, each in _group(materials).items()}
-    return _built(
+    scene = _built(
         Scene,
         top,
         settings,
@@ -44,6 +44,9 @@ def read(path: Path, read_model: Callable[[Path], Model]) -> Scene:
         lights=lambda lights: [_part(Light, each) for each in _list(lights)],
         objects=lambda objects: [library.object(each) for each in _list(objects)],
     )
+    if "camera" not in settings:
+        framing.fit(scene, aspect)
+    return scene
 
 
 @contextlib.contextmanager
