@@ -235,3 +235,14 @@ def test_help_has_examples_and_loads_no_renderer():
     """)
     assert "  vkcompute render room.cfg" in output and "  vkcompute view room.cfg" in output
     assert output.endswith("set()\n")
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [("a.obj", "v -3 0 0\nv 3 0 0\nv 3 1 0\nv -3 1 0\nf 1 2 3 4\n"), ("a.cfg", 'objects = ({ shape = "box"; });')],
+)
+def test_a_portrait_picture_shows_all_of_a_file_without_a_camera(render, name, text):
+    Path(name).write_text(text)
+    render(name, "a.png", "--width", 60, "--height", 180, "--samples", 1, "--id-image", "ids.npy")
+    is_seen = (np.load("ids.npy") >= 0).any(axis=0)
+    assert not is_seen[[0, -1]].any() and is_seen.mean() > 0.7

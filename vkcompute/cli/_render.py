@@ -87,7 +87,7 @@ def command(
     seconds = dict.fromkeys(("read", "compute", "write"), 0.0)
     with hired(device, scheduler) as crew:
         with timing(seconds, "read"), _files.noting_reads() as inputs:  # a scene's textures and includes too
-            scene, notes = loaded(source, depth)
+            scene, notes = loaded(source, depth, size)
         _check_apart(written, inputs)
         is_turntable = bool(frames) and not scene.duration
         times = [scene.duration * number / frames for number in range(frames)] if frames else [start]
@@ -126,13 +126,13 @@ def checked_size(width: int | None, height: int | None, samples: int, depth: int
     return whole_number(width, 1, LARGEST_SIDE, "--width"), height or round(width * 9 / 16)
 
 
-def loaded(source: Path, depth: int | None) -> tuple["Scene", list[str]]:
+def loaded(source: Path, depth: int | None, size: tuple[int, int]) -> tuple["Scene", list[str]]:
     """The file's scene, and the warnings about the file, which have been printed."""
-    from vkcompute.render import Scene
+    from vkcompute.render._formats import read_scene
 
     with progress() as step, warnings.catch_warnings(record=True, action="always", category=UserWarning) as caught:
         step(f"reading {source.name}", 0, 1)
-        scene = Scene.load(source)
+        scene = read_scene(source, size[0] / size[1])
     notes = [" ".join(str(each.message).split()) for each in caught]
     for note in notes:
         print(f"vkcompute: warning: {note}", file=sys.stderr)
