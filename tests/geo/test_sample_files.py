@@ -248,3 +248,9 @@ def test_targets_lose_no_row_and_gain_none(read, tmp_path):
         path.write_text(text)
         with pytest.raises(vkc.FormatError, match=f"line 2: .*{cause}"):
             read_targets(path, samples)
+
+
+def test_a_path_that_gdal_cannot_open(read):
+    assert rows_of(read(geojson((point(1, 2), 3)), name="été #1 (2).GEOJSON")) == [[1, 2, 3]]
+    with pytest.raises(vkc.FileError, match="has a ! in it"):
+        read(geojson((point(1, 2), 3)), name="new!.geojson")

@@ -8,7 +8,7 @@ import numpy as np
 from vkcompute import _files
 from vkcompute._formats import decoding, require
 from vkcompute._tables.dialect import MISSING
-from vkcompute.errors import FormatError, MissingFileError
+from vkcompute.errors import FileError, FormatError, MissingFileError
 from vkcompute.geo._formats import geojson
 from vkcompute.geo._formats.source import Source
 
@@ -19,6 +19,8 @@ _STARTS = {21: 5, 29: 5, 30: 14, 38: 14}
 
 def read(path: Path) -> Source:
     raw = require("pyogrio.raw", path)
+    if re.search("[!\ud800-\udfff]", str(path.resolve())):  # pyogrio takes a ! for the end of an archive's name
+        raise FileError(f"{path}: GDAL cannot open a path that has a ! in it, or is not UTF-8; rename or move the file")
     if is_shapefile := path.suffix.lower() == ".shp":
         _check_whole(path)
     else:
