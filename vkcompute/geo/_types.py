@@ -86,7 +86,9 @@ class Grid:
         sizes = sizes_of(cell, places.shape[1], "Grid.covering: cell")
         low, high = np.floor(places[finite].min(axis=0) / sizes), np.ceil(places[finite].max(axis=0) / sizes)
         if not (counts := np.maximum(high - low, 1)).prod() <= MOST_CELLS:
-            raise ArgumentError(f"Grid.covering: cell: {cell} gives {counts.prod():.3g} cells; take larger ones")
+            raise ArgumentError(
+                f"Grid.covering: cell: {cell} gives {counts.prod():.3g} cells, over {MOST_CELLS:,}; take larger ones"
+            )
         return cls((low + 0.5) * sizes, sizes, counts.astype(int))
 
     def points(self) -> np.ndarray:
