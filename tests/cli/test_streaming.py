@@ -262,10 +262,12 @@ def test_a_write_that_fails_on_the_way_is_an_error(command, monkeypatch, line):
 def test_what_must_be_gathered_has_to_fit(command, monkeypatch, line, cause):
     scaled_nifti("a.nii.gz")
     nrrd.write("a.nrrd", VOLUME)
-    real = os.sysconf
-    monkeypatch.setattr(os, "sysconf", lambda name: {"SC_PHYS_PAGES": 1, "SC_PAGE_SIZE": 4096}.get(name) or real(name))
+    real, pages = os.sysconf, 4 if "in.csv" in line else 1  # the table itself has to fit
+    monkeypatch.setattr(
+        os, "sysconf", lambda name: {"SC_PHYS_PAGES": pages, "SC_PAGE_SIZE": 4096}.get(name) or real(name)
+    )
     status, _, errors = command(*line.split())
-    assert status == 2 and cause in errors and "this machine has 4 KiB" in errors
+    assert status == 2 and cause in errors and f"this machine has {4 * pages} KiB" in errors
 
 
 def test_a_surface_too_large_for_glb(command, monkeypatch):
