@@ -4,6 +4,7 @@ import pickle
 
 import numpy as np
 import pytest
+from support import glsl
 from toolchain.translate.tools import compiled, corpus
 
 import vkcompute as vkc
@@ -94,6 +95,12 @@ def test_bad_constants(shader, given, error, message):
 )
 def test_features(name, needed):
     assert corpus(name).features == needed
+
+
+@pytest.mark.parametrize("call", ["subgroupBarrier", "subgroupMemoryBarrier", "barrier", "memoryBarrier"])
+def test_a_subgroups_barrier_needs_subgroups(call):
+    shader = glsl("#extension GL_KHR_shader_subgroup_basic : require", f"{call}();")
+    assert shader.features == ({"subgroup_basic"} if "subgroup" in call else set())
 
 
 def test_a_module_without_names_keeps_its_layout(shader):

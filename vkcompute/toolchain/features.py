@@ -52,6 +52,7 @@ _SUBGROUP_KINDS = {
     "quad": "Quad",
     "arithmetic": "",
 }
+_SUBGROUP_SCOPE = 3
 _BLOCKS: dict[int, str] = {
     Storage.StorageBuffer: "storage",
     Storage.Uniform: "uniform",
@@ -74,7 +75,13 @@ def required_features(module: Module, atomics: Iterable[tuple[int, int, Scalar]]
             scalars = scalars_of(result) if isinstance(result, Scalar | Vector) else set()
             if any(scalar.bits != 32 and scalar != Scalar("float", 64) for scalar in scalars):
                 features.add("subgroup_extended_types")
+        elif _is_subgroup_barrier(module, op, words):  # for which glslang declares no capability
+            features.add("subgroup_basic")
     return features
+
+
+def _is_subgroup_barrier(module: Module, op: int, words: tuple[int, ...]) -> bool:
+    return op in (Op.ControlBarrier, Op.MemoryBarrier) and module.constants[words[0]][1] == _SUBGROUP_SCOPE
 
 
 def _of_atomic(op: int, storage: int, type_: Scalar) -> str:
@@ -106,6 +113,8 @@ def first_use(module: Module, feature: str) -> lines.Line | None:
             name = Op(op).name.removeprefix("GroupNonUniform")
             kind = next(kind for kind, pattern in _SUBGROUP_KINDS.items() if re.match(pattern, name))
             needs |= {"subgroup_basic", "subgroup_clustered" if len(words) == 6 else f"subgroup_{kind}"}
+        elif _is_subgroup_barrier(module, op, words):
+            needs.add("subgroup_basic")
         if line and feature in needs:
             return line
     return None

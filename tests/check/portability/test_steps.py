@@ -257,8 +257,9 @@ def test_a_race_in_a_shader_with_subgroups_is_not_put_down_to_their_size(tools, 
     assert any(f.kind == "race" and f.severity == "failure" and "nvidia" in f.profiles for f in report.findings), report
 
 
-def test_a_subgroup_barrier_in_place_of_a_groups_is_no_pass(tools, without_compilers):
-    body = "s[i] = subgroupMax(1.0); subgroupBarrier(); y[i] = min(s[63 - i], 0.0) * 0.0;"
+@pytest.mark.parametrize("value", ["subgroupMax(1.0)", "1.0"])
+def test_a_subgroup_barrier_in_place_of_a_groups_is_no_pass(tools, without_compilers, value):
+    body = f"s[i] = {value}; subgroupBarrier(); y[i] = min(s[63 - i], 0.0) * 0.0;"
     shader = glsl(SUBGROUPS + Y + "shared float s[64];", body)
     report = vkc.check.check_portability(shader, 64, {"y": np.zeros(64, "f4")}, devices="vulkan")
     assert any(f.kind == "race" and "nvidia" in f.profiles for f in report.findings), report
