@@ -182,3 +182,18 @@ def test_images_and_other_bytes_are_refused():
         glsl("layout(binding = 0, r32f) uniform image2D picture;", "imageStore(picture, ivec2(i), vec4(0));")
     with pytest.raises(vkc.ShaderError, match="SPIR-V"):
         vkc.Shader(b"#version 450\nvoid main() {}\n")
+
+
+def test_a_constant_may_not_lengthen_an_array_into_the_next_member(device):
+    blocks = "layout(constant_id = 0) const int N = 3; layout(binding = 0) buffer B { uint a[N]; uint b; uint c[N]; };"
+    shader, words = (
+        glsl(blocks, "b = 7; for (int n = 0; n < N; n++) a[n] = c[n] = 1;", "local_size_x = 1"),
+        device.zeros(7, "u4"),
+    )
+    device.kernel(shader, N=2)(1, words)
+    assert words.numpy().tolist() == [1, 1, 0, 7, 1, 1, 0]
+    with pytest.raises(vkc.UnsupportedError, match="tested: with these constants a outgrows its room"):
+        device.kernel(shader, N=4)
+    last = glsl(blocks.replace("a[N]", "a"), "for (int n = 0; n < N; n++) c[n] = 2;", "local_size_x = 1")
+    device.kernel(last, N=5)(1, words)
+    assert words.numpy().tolist() == [1, 1, 2, 2, 2, 2, 2]

@@ -1,16 +1,12 @@
 """A shader's interface, and what it asks of a device, as a manifest states them."""
 
-import itertools
 import math
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from vkcompute._version import __version__
-from vkcompute.errors import UnsupportedError
 from vkcompute.runtime.parameters import Signature
-from vkcompute.toolchain import layout
 from vkcompute.toolchain.opcodes import Storage
 from vkcompute.toolchain.reflection import Block, Buffer, place_of
 from vkcompute.toolchain.shader import Shader
@@ -19,7 +15,6 @@ from vkcompute.toolchain.types import ArrayType, Member, Struct
 Json = dict[str, Any]
 
 FORMAT = 1
-IN_BLOCKS = (Storage.Uniform, Storage.StorageBuffer, Storage.PushConstant)
 
 
 def heading(kind: str) -> Json:
@@ -56,32 +51,6 @@ def interface(shader: Shader) -> Json:
         "push_constants": _block(shader.push_constants) if shader.push_constants else None,
         "constants": constants,
     }
-
-
-def check_layouts(shader: Shader) -> None:
-    """SPIR-V's offsets and strides are those of the constants' first defaults, so a longer array may not fit."""
-    for variable in shader._module.variables.values():
-        if variable.storage in IN_BLOCKS and isinstance(variable.type, Struct):
-            for member in _overruns(variable.type):
-                raise UnsupportedError(
-                    f"{shader.name}: with these constants {member.name or 'an array'} outgrows its room in its block; "
-                    "give the constant its largest value in the source"
-                )
-
-
-def _overruns(struct: Struct) -> Iterator[Member]:
-    members = sorted(struct.members, key=lambda member: member.offset or 0)
-    for member, following in itertools.pairwise(members):
-        if (member.offset or 0) + layout.extent(member.type, member) > (following.offset or 0):
-            yield member
-    for member in members:
-        type_ = member.type
-        while isinstance(type_, ArrayType):
-            if layout.extent(type_.element, member) > (type_.stride or 0):
-                yield member
-            type_ = type_.element
-        if isinstance(type_, Struct):
-            yield from _overruns(type_)
 
 
 def needs(*shaders: Shader) -> Json:

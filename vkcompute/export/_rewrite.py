@@ -2,13 +2,12 @@
 
 import itertools
 
-from vkcompute.export._describe import IN_BLOCKS
 from vkcompute.toolchain import binary, constants, layout, rewrite
 from vkcompute.toolchain.binary import Instruction, encode_string
 from vkcompute.toolchain.editor import Editor
 from vkcompute.toolchain.module import Module
 from vkcompute.toolchain.opcodes import Decoration, Op, Storage
-from vkcompute.toolchain.reflection import place_of
+from vkcompute.toolchain.reflection import IN_BLOCKS, place_of
 from vkcompute.toolchain.shader import Shader
 from vkcompute.toolchain.types import Scalar, Struct
 

@@ -92,7 +92,6 @@ def write(shader: Shader, path: str, targets: list[str] | None) -> tuple[Json, F
 
     A target that was asked for by name must succeed. Any other that cannot be written is listed with the reason.
     """
-    _describe.check_layouts(shader)
     written, refused, files = {}, {}, {}
     for name in targets or TARGETS:
         ending, write_target = TARGETS[name]

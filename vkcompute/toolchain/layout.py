@@ -1,5 +1,6 @@
 """Where a type's scalars lie in memory: sizes, NumPy dtypes, and which layout rules are kept."""
 
+import itertools
 from collections.abc import Iterator
 
 import numpy as np
@@ -122,6 +123,22 @@ def _misplaced(type_: Type, member: Member, std140: bool) -> Iterator[bool]:
 def keeps_standard_layout(block: Struct, std140: bool) -> bool:
     """Whether a block keeps the std140 or std430 rules, and so needs no scalar layout feature."""
     return not any(_misplaced(block, _OUTSIDE, std140))
+
+
+def overruns(struct: Struct) -> Iterator[Member]:
+    """The members that run into the next, or whose elements run into each other."""
+    members = sorted(struct.members, key=lambda member: member.offset or 0)
+    for member, following in itertools.pairwise(members):
+        if (member.offset or 0) + extent(member.type, member) > (following.offset or 0):
+            yield member
+    for member in members:
+        type_ = member.type
+        while isinstance(type_, ArrayType):
+            if extent(type_.element, member) > (type_.stride or 0):
+                yield member
+            type_ = type_.element
+        if isinstance(type_, Struct):
+            yield from overruns(type_)
 
 
 def natural_size(type_: Type) -> int:

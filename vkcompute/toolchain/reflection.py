@@ -16,6 +16,8 @@ from vkcompute.toolchain.opcodes import Decoration, Storage
 from vkcompute.toolchain.types import ArrayType, Member, Scalar, Struct, Type, Vector, scalars_of
 from vkcompute.toolchain.usage import Usage, find_usage
 
+IN_BLOCKS = (Storage.Uniform, Storage.StorageBuffer, Storage.PushConstant)
+
 
 @dataclass(frozen=True)
 class BufferView:
@@ -105,7 +107,7 @@ def reflect(module: Module) -> Interface:
         if variable.storage == Storage.Workgroup:
             _check_lengths(module, variable.id, variable.type)
             shared_bytes += -shared_bytes % layout.natural_alignment(variable.type) + layout.natural_size(variable.type)
-        elif variable.storage in (Storage.Uniform, Storage.StorageBuffer, Storage.PushConstant):
+        elif variable.storage in IN_BLOCKS:
             block = variable.type
             if not isinstance(block, Struct):
                 raise UnsupportedError(f"binds an array of blocks, {module.names.get(variable.id)!r}; bind each apart")
@@ -135,6 +137,17 @@ def reflect(module: Module) -> Interface:
     if min(module.group_size) < 1:
         raise ShaderError(f"the group size is {module.group_size}, expected at least 1 on each axis")
     return interface
+
+
+def check_room(module: Module) -> None:
+    """SPIR-V's offsets and strides are those of the constants' first defaults, so a longer array may not fit."""
+    for variable in module.variables.values():
+        if variable.storage in IN_BLOCKS and isinstance(variable.type, Struct):
+            for member in layout.overruns(variable.type):
+                raise UnsupportedError(
+                    f"with these constants {member.name or 'an array'} outgrows its room in its block; "
+                    "size it by one constant, and give that its largest value in the source"
+                )
 
 
 def _check_lengths(module: Module, variable: int, type_: Type) -> None:

@@ -16,7 +16,7 @@ from vkcompute.toolchain import binary, rewrite
 from vkcompute.toolchain.glslang import Defines, compile_glsl
 from vkcompute.toolchain.module import Module
 from vkcompute.toolchain.packing import convert
-from vkcompute.toolchain.reflection import Block, Buffer, Constant, reflect
+from vkcompute.toolchain.reflection import Block, Buffer, Constant, check_room, reflect
 from vkcompute.toolchain.validation import validate
 
 _BUILT = Path(__file__).parent.parent / "spirv"
@@ -138,7 +138,12 @@ class Shader:
                     f"{self._name}: no specialization constant {name!r}; {_text.choices(name, known)}"
                 )
             values[known[name].id] = convert(value, known[name].dtype, (), f"{self._name}: {name}").item()
-        return self._rewritten(rewrite.specialize(self._module, values), self._source) if values else self
+        if not values:
+            return self
+        shader = self._rewritten(rewrite.specialize(self._module, values), self._source)
+        with self._naming_errors():
+            check_room(shader._module)
+        return shader
 
     def _for_parts(self) -> Shader:
         """The shader that runs one part of a launch too large for the device."""
