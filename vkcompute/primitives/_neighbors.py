@@ -15,6 +15,7 @@ from vkcompute.runtime.shipped import check_binding, largest_binding
 
 _MOST_NEIGHBORS = 256
 _LARGEST = 1e18  # a coordinate whose square float32 still holds
+_SMALL = 1e-6  # coordinates that are all smaller are scaled up, or their differences' squares might vanish
 
 
 class Neighbors(NamedTuple):
@@ -36,9 +37,7 @@ def knn(
     asked = samples if targets is points else beside(targets, samples, chosen, "knn: targets")
     k = whole_number(k, 1, _MOST_NEIGHBORS, "knn: k")
     reach = limit(max_distance, "knn: max_distance")
-    _check(samples, "knn: points")
-    if asked is not samples:
-        _check(asked, "knn: targets")
+    largest = max(_check(samples, "knn: points"), 0 if asked is samples else _check(asked, "knn: targets"))
     if not len(samples):
         raise ArgumentError("knn: points: expected at least one, got none")
     if (axes := samples.shape[1]) != asked.shape[1]:
@@ -52,6 +51,12 @@ def knn(
         on_device = asked if isinstance(asked, Array) else chosen.array(asked.astype(np.float32))
         return Neighbors(*Tree(samples, axes).nearest(on_device, k, reach))
     assert isinstance(asked, np.ndarray)
+    if 0 < largest < _SMALL:
+        exponent = -int(np.frexp(largest)[1])
+        with np.errstate(over="ignore"):
+            samples, asked, reach = (np.ldexp(each, exponent) for each in (samples, asked, reach))
+        distance, index = knn(samples, asked, k, max_distance=reach, device=chosen)
+        return Neighbors(np.ldexp(distance, -exponent), index)
     centre = np.median(samples[:: -(-len(samples) // 1000)], axis=0).astype(np.float32) if is_wide else None
     tree = Tree(_rows(samples, centre, chosen), axes)
     found = Neighbors(np.empty((len(asked), k), np.float32), np.empty((len(asked), k), np.int32))
@@ -65,18 +70,18 @@ def knn(
     return found
 
 
-def _check(points: np.ndarray | Array, what: str) -> None:
+def _check(points: np.ndarray | Array, what: str) -> float:
+    """Gives the largest coordinate, of points on the host."""
     if points.ndim != 2 or not 1 <= points.shape[1] <= 3:
         raise ArgumentError(f"{what}: expected shape (N, 2) or (N, 3), or (N, 1) on a line, got {points.shape}")
     if points.dtype != np.float32 if isinstance(points, Array) else points.dtype.kind not in "iuf":
         raise ArgumentTypeError(f"{what}: expected real numbers, on a device as float32, got {points.dtype}")
-    if (
-        isinstance(points, np.ndarray)
-        and points.size
-        and not -_LARGEST < float(points.min()) <= float(points.max()) < _LARGEST
-    ):
+    if isinstance(points, Array) or not points.size:
+        return 0
+    if not (largest := max(-float(points.min()), float(points.max()))) < _LARGEST:
         row = np.flatnonzero(~(np.abs(points.astype(np.float64)) < _LARGEST).all(axis=1))[0]
         raise ArgumentError(f"{what}: expected finite numbers within ±{_LARGEST:g}, got {points[row]} in row {row}")
+    return largest
 
 
 def _rows(points: np.ndarray, centre: np.ndarray | None, device: Device) -> Array:
