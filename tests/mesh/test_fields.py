@@ -103,3 +103,9 @@ def test_normalize(device, values, expected):
 def test_bad_calls(call, words):
     with pytest.raises(vkc.Error, match=words):
         call()
+
+
+@pytest.mark.parametrize(("dtype", "scale"), [("f8", 1e-50), ("f8", 1e50), ("f8", 8e307), ("f4", 2.0**-148)])
+def test_normalize_at_any_scale(device, dtype, scale):
+    field = (np.array([-2, -1, np.nan, 1, 2]) * scale).astype(dtype)
+    np.testing.assert_allclose(mesh.normalize(field, device=device), [0, 0.25, np.nan, 0.75, 1], atol=1e-6)

@@ -221,3 +221,9 @@ def test_closed_caps_the_border(one_device, volume):
 def test_bad_calls(arguments, words):
     with pytest.raises(vkc.Error, match=words):
         marching_cubes(**{"volume": np.ones((4, 4, 4)), "level": 0} | arguments)
+
+
+@pytest.mark.parametrize("spacing", [1e-50, (1, 1, 1e-40), 1e50])
+def test_a_spacing_beyond_float32_is_refused(one_device, spacing):
+    with pytest.raises(vkc.ArgumentError, match="spacing: float32 cannot hold"):
+        marching_cubes(ball(), 0, spacing, device=one_device)

@@ -26,6 +26,7 @@ from vkcompute.runtime.shipped import fill, kernel, largest_binding
 MOST_RESOLUTION = 1 << 14
 _SPARE_CELLS = 2  # at each side of automatic bounds, beyond their padding
 _PADDING, _MOST_PADDING = 0.05, 10  # times the points' longest side
+_FAINT = 1e-20  # a range of values under this, or over its inverse, is scaled before float32 gets it
 _WIDEST_WINDOW = 64  # samples, which bounds the loops of distance_band.comp
 _SEARCH_COST = 100  # of one sample's search of the tree, in samples of a window
 _WORK_A_LAUNCH = 1 << 30  # in the same unit
@@ -103,12 +104,14 @@ def normalize(field: Any, *, device: DeviceLike = None) -> Any:
     if not data.size:
         return as_given(result, data)
     if isinstance(data, np.ndarray):
-        if np.isinf(data).any():
+        low, high = (float(end.reduce(data, axis=None)) for end in (np.fmin, np.fmax))
+        if math.isinf(low) or math.isinf(high):
             raise ArgumentError("normalize: field: has an infinite value, and so no range; clip it first")
+        if low < high and not _FAINT < high - low < 1 / _FAINT:
+            data = np.ldexp(data, -math.frexp(max(-low, high))[1], dtype=np.float64)
+            low = float(np.fmin.reduce(data, axis=None))
         if data.dtype not in FORMATS[:3]:
-            data = np.subtract(
-                data, np.fmin.reduce(data, axis=None), out=np.empty(data.shape, np.float32), dtype=np.float64
-            )
+            data = np.subtract(data, low, out=np.empty(data.shape, np.float32), dtype=np.float64)
     values = chosen.array(data)
     ends = [reduce(values, op)._words() for op in ("min", "max")]
     for source, target in in_pieces(values._words(), result.reshape(-1)):

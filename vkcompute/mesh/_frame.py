@@ -12,6 +12,7 @@ from vkcompute.errors import ArgumentError
 # A vertex stays this share of an edge away from its ends, or 8 of float32's steps if that is more. So the vertices
 # round a sample that equals the level are distinct, and their triangles have an area.
 MARGIN, _STEPS_OF_MARGIN, _WIDEST_MARGIN = 2.0**-11, 8, 0.25
+_FINEST, _WIDEST = 1e-34, 1e38  # a step whose margin float32 still holds, and a volume's size
 _COARSE = 2.0**-8  # a margin past which the origin is better added in float64
 
 
@@ -58,6 +59,11 @@ class Frame:
 
     def packed(self, shape: tuple[int, ...], what: str) -> np.ndarray:
         """The frame as shaders/mesh/cubes_vertices.comp reads it."""
+        steps = np.abs(self.matrix).max(axis=0)
+        if steps.min() < _FINEST or (steps * shape).sum() > _WIDEST:
+            raise ArgumentError(
+                f"{what}: spacing: float32 cannot hold the vertices at {steps.tolist()}; give it in another unit"
+            )
         if self.is_far(shape, _WIDEST_MARGIN):
             raise ArgumentError(
                 f"{what}: float32 cannot tell the samples apart at the origin {self.origin.tolist()}; "
