@@ -227,3 +227,18 @@ def test_bad_calls(arguments, words):
 def test_a_spacing_beyond_float32_is_refused(one_device, spacing):
     with pytest.raises(vkc.ArgumentError, match="spacing: float32 cannot hold"):
         marching_cubes(ball(), 0, spacing, device=one_device)
+
+
+@pytest.mark.parametrize("scale", [1e-50, 1e50, 1e-300])
+def test_values_beyond_float32(device, reopened, scale):
+    expected, volume = marching_cubes(ball(), 0.5, device=device), ball().astype("f8") * scale
+    volume[0, 0, 0] = -1  # which is far from the surface, and so has no say in the unit
+    for chosen in (device, reopened(device, binding_bytes=4 * 7 * volume[0].size)):
+        assert_near(marching_cubes(volume, 0.5 * scale, device=chosen), expected)
+
+
+def test_a_code_beyond_float32_leaves_the_other_values_their_precision(device):
+    volume = np.where(ball() < -3, -1e300, ball().astype("f8"))
+    volume[10, 12, 18] = 1e-300
+    expected = marching_cubes(np.where(ball() < -3, -np.inf, volume.clip(-9, 9) + 1e-30).astype("f4"), 0, device=device)
+    assert_near(marching_cubes(volume, 0, device=device), expected)

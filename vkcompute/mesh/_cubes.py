@@ -10,7 +10,7 @@ from vkcompute._arguments import Progress
 from vkcompute.errors import ArgumentError, ArgumentTypeError
 from vkcompute.mesh import _table
 from vkcompute.mesh._frame import Frame
-from vkcompute.mesh._planes import Planes
+from vkcompute.mesh._planes import Planes, from_level
 from vkcompute.mesh._slab import FORMATS, MOST_POINTS, TALLY_WORDS, Slab, Surface
 from vkcompute.mesh._types import Mesh, MeshBuffers
 from vkcompute.runtime import pieces
@@ -131,8 +131,7 @@ class Cubes:
         reach = reach_of(core, len(self._data))
         samples = self._data[reach.start : reach.stop]
         if not _is_native(self._data):  # the level comes off first, so that float32 keeps what matters
-            with np.errstate(over="ignore"):
-                samples = np.subtract(samples, self._level, out=np.empty(samples.shape, np.float32), dtype=np.float64)
+            samples = from_level(samples, self._level)
         on_device = self._device.array(samples)
         return Slab(
             on_device.view(np.uint8) if samples.dtype == bool else on_device, core, reach, self._surface, tally, most

@@ -1,5 +1,6 @@
 """A volume on the host, read a few planes at a time, so that it need not fit in memory."""
 
+import contextlib
 import dataclasses
 import math
 from collections.abc import Iterator
@@ -11,6 +12,7 @@ from vkcompute.runtime import pieces
 from vkcompute.runtime.lazy import is_lazy
 
 UNSCALED = (1.0, 0.0)
+_FAINTEST = 1e-35  # that the shaders tell from 0
 _SCANNED = 1 << 24  # samples at a time
 
 
@@ -81,3 +83,22 @@ class Planes:
         values *= self.scaling[0]
         values += self.scaling[1]
         return values
+
+
+def from_level(samples: np.ndarray, level: float) -> np.ndarray:
+    """`samples - level` as float32, in a unit that suits those beside the surface, which does not depend on it.
+
+    No sample changes sides, so slabs that take different units still agree on the planes that they share.
+    """
+    with contextlib.suppress(FloatingPointError), np.errstate(over="raise", under="raise"):
+        return np.subtract(samples, level, out=np.empty(samples.shape, np.float32), dtype=np.float64)
+    with np.errstate(over="ignore", under="ignore"):
+        offsets = np.subtract(samples, level, dtype=np.float64)
+        signs, is_beside = np.sign(offsets), np.zeros(samples.shape, bool)
+        for axis in range(3):
+            along, marks = signs.swapaxes(0, axis), is_beside.swapaxes(0, axis)
+            marks[1:] |= (is_crossed := along[1:] != along[:-1])
+            marks[:-1] |= is_crossed
+        sizes = np.abs(offsets[is_beside & np.isfinite(offsets) & (offsets != 0)])
+        exponent = np.frexp(np.clip(1, sizes.min(), sizes.max()))[1] if sizes.size else 0
+        return (signs * np.ldexp(np.abs(offsets), -exponent).clip(_FAINTEST)).astype(np.float32)
