@@ -157,6 +157,13 @@ def test_a_device_that_fails_is_named(team, error):
         dealer.deal(team, 100, numbering(fail), [np.empty(100)])
 
 
+def test_a_device_that_is_alone_works_in_the_calling_thread(one_device):
+    team, made, calls = vkc.Team(one_device), np.empty(1000), []
+    dealer.deal(team, 1000, numbering(lambda _, rows: calls.append((rows, threading.get_ident()))), [made], most=9)
+    assert calls == [(range(1000), threading.get_ident())] and team.shares == {one_device.id: 1}
+    assert made.tolist() == list(range(1000))
+
+
 def test_a_closed_device_is_named(team, reopened):
     (closed := reopened(team[1])).close()
     with pytest.raises(vkc.StateError, match=closed.id):

@@ -129,27 +129,22 @@ class Job:
         targets = Targets(given, samples, self.method.results, what)
         externals = self._externals(external, targets, samples.columns.shape[1] - 1)
         team = self._team._leaders() if self.method.is_slow_to_start else self._team
-        if len(team) == 1 or targets.stays:
-            counts = [self._on(samples.device)[1](targets, externals, progress)]
-            team._done[samples.device.id] += targets.count
-        else:
+        team = team._only([samples.device]) if targets.stays else team
+        counts, report = [(0, 0)], reporter(progress, what)
 
-            def start(device: Device) -> dealer.Work:
-                own, solve = self._on(device)
-                return lambda rows, *parts: solve(
-                    targets.part(own, rows, parts), externals[rows.start : rows.stop], None
-                )
+        def start(device: Device) -> dealer.Work:
+            (own, solve), steps = self._on(device), progress if len(team) == 1 else None
+            return lambda rows, *parts: solve(targets.part(own, rows, parts), externals[rows.start : rows.stop], steps)
 
-            counts, report = [(0, 0)], reporter(progress, what)
-            dealer.deal(
-                team,
-                targets.count,
-                start,
-                [whole.reshape(-1) for whole in targets.results()],
-                least=_FEWEST_TARGETS,
-                keep=lambda _, counted: counts.append(counted),
-                progress=lambda done: report(f"{what} on {len(team)} devices", done, targets.count),
-            )
+        dealer.deal(
+            team,
+            targets.count,
+            start,
+            [whole.reshape(targets.count) for whole in targets.results()],
+            least=_FEWEST_TARGETS,
+            keep=lambda _, counted: counts.append(counted),
+            progress=lambda done: report(f"{what} on {len(team)} devices", done, targets.count),
+        )
         doubted, singular = np.sum(counts, axis=0).tolist()
         doubts = Doubts(targets.count, doubted, singular)
         if self.method.has_drift:

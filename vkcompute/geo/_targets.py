@@ -57,7 +57,7 @@ class Targets:
         ]
 
     def part(self, samples: SampleSet, rows: range, results: Sequence[np.ndarray]) -> "Targets":
-        """Some of those on the host, for the samples on another device."""
+        """Some of them, for the samples on one device of a team."""
         part = copy.copy(self)
         part._samples, part._first, part.count, part._results = samples, rows.start, len(rows), list(results)
         return part

@@ -36,9 +36,7 @@ class Filter:
         team, result = team_of(device), np.empty(data.shape, data.dtype)
         if team[0]._stream.recording():
             raise ArgumentTypeError(f"{self.name}: a recording takes arrays on the device; upload with device.array()")
-        if len(team) == 1 or not data.size:
-            self._fill(result, data, team[0], self._method(data, team[0]))
-            team._done[team[0].id] += len(data)
+        if not data.size:
             return result
         axis = int(len(data) < min(data.shape[1], 16 * _FEWEST_ROWS))
 

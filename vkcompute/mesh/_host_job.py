@@ -73,18 +73,12 @@ class HostJob:
             turned = Frame(self.frame.matrix[:, order], self.frame.origin)
             job = dataclasses.replace(self, planes=self.planes.transpose(order), frame=turned)
         team = team._only([team[0], *(each for each in team if planes_at_once(job.planes, each) > 2 * HALO)])
-        count = len(job.planes)
-        if len(team) == 1:
-            for core, part in job._parts(team[0], range(count), _FRUGAL_ROWS, progress):
-                keep(core.start, part)
-            team._done[team[0].id] += count
-            return
-
-        most_rows = -(-_FRUGAL_ROWS // (2 * len(team)))  # since a few parts for each device may wait for `keep`
+        count, is_alone = len(job.planes), len(team) == 1
+        most_rows = -(-_FRUGAL_ROWS // (1 if is_alone else 2 * len(team)))  # a few parts a device may wait for `keep`
         dealer.deal(
             team,
             count,
-            lambda own: lambda rows: job._parts(own, rows, most_rows, lambda *_: None),
+            lambda own: lambda rows: job._parts(own, rows, most_rows, progress if is_alone else lambda *_: None),
             least=HALO,
             most=job._planes_in(_FRUGAL_BYTES) if job.is_frugal else count,
             keep=lambda core, part: keep(core.start, part),

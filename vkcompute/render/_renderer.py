@@ -82,16 +82,13 @@ class Renderer:
         depth = self._scene.depth if depth is None else whole_number(depth, 0, MOST_BOUNCES, "render: depth")
         image, report = self._image(out, (height, width, 3), linear), reporter(progress, "render")
         time, shape = self._checked(time), (height, width)
-        if len(self._team) == 1 or isinstance(image, Array):
-            steps = functools.partial(report, "tracing") if progress else None
-            self._prepared(self._device, time, height, depth).paint(shape, offsets, steps, range(height), image)
-            self._team._done[self._device.id] += height
-            return image
+        team = self._team._only([self._device]) if isinstance(image, Array) else self._team
+        steps = functools.partial(report, "tracing") if progress and len(team) == 1 else None
 
         def start(device: Device) -> dealer.Work:
-            return functools.partial(self._prepared(device, time, height, depth).paint, shape, offsets, None)
+            return functools.partial(self._prepared(device, time, height, depth).paint, shape, offsets, steps)
 
-        dealer.deal(self._team, height, start, [image], least=8, progress=lambda done: report("tracing", done, height))
+        dealer.deal(team, height, start, [image], least=8, progress=lambda done: report("tracing", done, height))
         return image
 
     def layers(self, width: int = 1280, height: int = 720, *, time: float = 0.0) -> Layers:

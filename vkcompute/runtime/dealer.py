@@ -10,7 +10,7 @@ import math
 import threading
 import time
 import weakref
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -36,7 +36,7 @@ def deal(
     team: Team,
     count: int,
     start: Callable[[Device], Work],
-    outputs: Sequence[np.ndarray] = (),
+    outputs: Sequence[Any] = (),  # on the host, unless the device is alone
     *,
     least: int = 1,
     most: int | None = None,
@@ -44,7 +44,15 @@ def deal(
     progress: Callable[[int], None] = lambda _: None,
 ) -> None:
     """Have `count` rows made, `least` to `most` at a time. `start` readies a device. `keep` is given what each piece
-    gave, in no order, and `progress` the rows that are done, both in the calling thread."""
+    gave, in no order, and `progress` the rows that are done, both in the calling thread.
+
+    A device that is alone does all the rows as one piece, in the calling thread, and its work reports its own progress.
+    """
+    if len(team) == 1:
+        for rows, value in _results(start(team[0]), range(count), outputs):
+            keep(rows, value)
+        team._done[team[0].id] += count
+        return
     for device in team:
         device._stream.refuse_if_recording("share work among devices")
     dealing = _Dealing(team, count, start, outputs, (least, most or count))
@@ -63,6 +71,11 @@ def deal(
         raise
     finally:
         dealing.stop(wait=False)
+
+
+def _results(work: Work, rows: range, parts: Sequence[Any]) -> Iterable[tuple[range, Any]]:
+    given = work(rows, *parts)
+    return given if isinstance(given, Generator) else [(rows, given)]
 
 
 class _Dealing:
@@ -119,8 +132,7 @@ class _Dealing:
     def _make(self, device: Device, work: Work, rows: range) -> None:
         began, places = time.perf_counter(), [whole[rows.start : rows.stop] for whole in self._outputs]
         parts = places if device in self._leaders else [np.empty_like(place) for place in places]
-        given = work(rows, *parts)
-        for made, value in given if isinstance(given, Generator) else [(rows, given)]:
+        for made, value in _results(work, rows, parts):
             rest = range(made.stop, rows.stop)
             if device not in self._leaders:
                 with self._changed:
