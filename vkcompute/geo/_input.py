@@ -6,11 +6,10 @@ import numpy as np
 
 from vkcompute.errors import ArgumentError, ArgumentTypeError
 from vkcompute.runtime.array import Array
-from vkcompute.runtime.placement import place
+from vkcompute.runtime.placement import adopted, place
 from vkcompute.runtime.registry import DeviceLike
 
 NO_DATA = 1e30  # GSLIB writes 1E31 for a missing value
-_DLPACK_CPU = 1
 
 
 def numbers(data: Any, what: str) -> np.ndarray:
@@ -25,17 +24,13 @@ def numbers(data: Any, what: str) -> np.ndarray:
 
 
 def placed(data: Any, device: DeviceLike, what: str) -> tuple[np.ndarray | Array, Any]:
-    return place(data if isinstance(data, Array) or _is_foreign(data) else numbers(data, what), device, what)
+    data = adopted(data)
+    return place(data if isinstance(data, Array) else numbers(data, what), device, what)
 
 
 def host_copy(data: Any, what: str) -> np.ndarray:
     """As `numbers`, from anywhere. It opens no device but the one that the data is on."""
-    is_on_gpu = not isinstance(data, Array) and _is_foreign(data) and data.__dlpack_device__()[0] != _DLPACK_CPU
-    return numbers(place(data, None, what)[0] if is_on_gpu else data, what).copy()
-
-
-def _is_foreign(data: Any) -> bool:
-    return not isinstance(data, np.ndarray) and hasattr(data, "__dlpack_device__")
+    return numbers(adopted(data), what).copy()
 
 
 def columns_of(data: Any, shape: tuple[int, ...], what: str) -> np.ndarray:
@@ -51,10 +46,3 @@ def is_missing(values: np.ndarray, codes: Any, what: str) -> np.ndarray:
     listed = numbers([] if codes is None else codes, f"{what}: missing").ravel()
     with np.errstate(over="ignore"):
         return ~(np.abs(values) < NO_DATA) | np.isin(values, [*listed, *listed.astype(np.float32)])
-
-
-def device_among(device: DeviceLike, *inputs: Any) -> DeviceLike:
-    """The device that was asked for, or else that of an input which is on one."""
-    resident = (each for each in inputs if isinstance(each, Array) or _is_foreign(each))
-    places = (place(each, None, "an input") for each in resident)
-    return device if device is not None else next((home for data, home in places if isinstance(data, Array)), None)

@@ -10,11 +10,12 @@ import numpy as np
 
 from vkcompute._arguments import Progress, reporter
 from vkcompute.errors import ArgumentError
-from vkcompute.geo._input import columns_of, device_among, host_copy, is_missing
+from vkcompute.geo._input import columns_of, host_copy, is_missing
 from vkcompute.geo._samples import SampleSet, check_shapes, warn
 from vkcompute.geo._targets import Targets
 from vkcompute.runtime import dealer, lazy
 from vkcompute.runtime.device import Device
+from vkcompute.runtime.placement import device_among
 from vkcompute.runtime.registry import DeviceLike
 from vkcompute.runtime.team import team_of
 

@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 
 from vkcompute.errors import ArgumentError
-from vkcompute.geo._input import NO_DATA, columns_of, device_among, is_missing, numbers, placed
+from vkcompute.geo._input import NO_DATA, columns_of, is_missing, numbers, placed
 from vkcompute.geo._types import DataWarning
 from vkcompute.primitives._tree import LEAF, Tree, located
 from vkcompute.runtime.array import Array
 from vkcompute.runtime.device import Device
+from vkcompute.runtime.placement import device_among
 from vkcompute.runtime.registry import DeviceLike
 from vkcompute.runtime.shipped import check_binding
 

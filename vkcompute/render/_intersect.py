@@ -15,7 +15,7 @@ from vkcompute.render._tree import Forest, Tree, tracer
 from vkcompute.runtime import pieces
 from vkcompute.runtime.array import Array
 from vkcompute.runtime.device import Device
-from vkcompute.runtime.placement import place
+from vkcompute.runtime.placement import device_among, place
 from vkcompute.runtime.registry import DeviceLike
 from vkcompute.runtime.shipped import cuts_loops
 
@@ -154,6 +154,5 @@ def intersect(
     Origins and directions have shape (..., 3) and broadcast, and a direction may have any length. Of faces at the
     same distance, the first is given. A ray with no direction, or that is not finite, misses.
     """
-    given = (vertices, faces, origins, directions)
-    chosen = next((part.device for part in given if isinstance(part, Array)), None) if device is None else device
+    chosen = device_among(device, vertices, faces, origins, directions)
     return Hierarchy(vertices, faces, device=chosen).intersect(origins, directions, near=near, far=far)

@@ -18,6 +18,7 @@ from vkcompute.render._scene import MOST_BOUNCES, Scene
 from vkcompute.runtime import dealer
 from vkcompute.runtime.array import Array
 from vkcompute.runtime.device import Device
+from vkcompute.runtime.placement import device_among
 from vkcompute.runtime.registry import DeviceLike
 from vkcompute.runtime.team import team_of
 
@@ -47,10 +48,8 @@ class Renderer:
     def __init__(self, scene: Scene, *, device: DeviceLike = None) -> None:
         self._scene: Scene = instance_of(Scene)(scene, "Renderer: scene")
         scene._check_lists()
-        arrays = (
-            rows for part in scene.objects for rows in (part.model.vertices, part.model.faces, part.model.normals)
-        )
-        own = next((rows.device for rows in arrays if isinstance(rows, Array)), None)
+        models = [part.model for part in scene.objects]
+        own: Any = device_among(None, *(rows for m in models for rows in (m.vertices, m.faces, m.normals)))
         self._team = team_of(own if device is None else device)
         self._team = self._team._only([own]) if own and own in self._team else self._team
         self._device: Device = self._team[0]
@@ -142,9 +141,8 @@ class Renderer:
 
 
 def _shape(width: int, height: int) -> tuple[int, int]:
-    return whole_number(height, 1, LARGEST_SIDE, "render: height"), whole_number(
-        width, 1, LARGEST_SIDE, "render: width"
-    )
+    rows = whole_number(height, 1, LARGEST_SIDE, "render: height")
+    return rows, whole_number(width, 1, LARGEST_SIDE, "render: width")
 
 
 def render(

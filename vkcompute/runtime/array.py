@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from vkcompute.runtime.device import Device
 
 Shape = SupportsIndex | Iterable[SupportsIndex]
-_DLPACK_CUDA = 2
+DLPACK_CUDA = 2
 
 
 class Store:
@@ -211,7 +211,7 @@ class Array:
         return {"version": 3, "shape": self._shape, "strides": None, "data": (pointer, False), "stream": 1, **typed}
 
     def __dlpack_device__(self) -> tuple[int, int]:
-        return _DLPACK_CUDA, self._address()[0]
+        return DLPACK_CUDA, self._address()[0]
 
     def __dlpack__(self, **options: Any) -> Any:
         self._address()
