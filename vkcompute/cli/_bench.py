@@ -54,8 +54,6 @@ def command(
       vkcompute bench --compare before.json after.json
     """
     check_outputs(json, csv, html)
-    if json and csv and json.resolve() == csv.resolve():
-        raise ArgumentError(f"--json and --csv both name {json}")
     for source in compare or [stored]:
         check_distinct(source, json, csv, html)
     runs = quick or only or device or peers or scaling or csv

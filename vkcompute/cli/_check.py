@@ -8,11 +8,21 @@ import typer
 from vkcompute.check import _tables, check_cases, check_portability, cross_check
 from vkcompute.check._portability import _tables as _portability_tables
 from vkcompute.cli import _values
-from vkcompute.cli._shared import Devices, Json, Only, check_distinct, check_outputs, progress, show, write_json
+from vkcompute.cli._shared import (
+    Devices,
+    Json,
+    Only,
+    Texts,
+    check_distinct,
+    check_outputs,
+    macros_of,
+    progress,
+    show,
+    write_json,
+)
 from vkcompute.errors import ArgumentError
 from vkcompute.toolchain.shader import Shader
 
-Texts = list[str] | None
 _LIBRARY_REPORT = Path("vkcompute-portability.json")
 
 
@@ -59,7 +69,7 @@ def command(
         raise ArgumentError("--only chooses among the library's cases, and does not apply to a shader")
     if require and not portability:
         raise ArgumentError("--require applies to --portability, which was not given")
-    macros = {name: value or 1 for name, _, value in (text.partition("=") for text in define or [])}
+    macros = macros_of(define)
     if portability:
         check_distinct(shader, json)
         with progress() as step:

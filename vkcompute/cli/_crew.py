@@ -9,6 +9,7 @@ from typing import Annotated, Any, TypeVar
 import typer
 
 from vkcompute._arguments import Progress
+from vkcompute._text import counted
 from vkcompute._workers import Task, Workers
 from vkcompute.errors import ArgumentError
 from vkcompute.runtime.registry import DeviceLike
@@ -68,7 +69,7 @@ class _Cluster(Crew):
     def __init__(self, device: str | None, workers: Workers) -> None:
         self.device, self.scheduler, self._members = device, workers.address, workers
         self.id, self.is_gpu = workers.id, workers.is_gpu
-        self.name = f"{len(workers)} worker{'s' * (len(workers) > 1)} of {workers.address}"
+        self.name = f"{counted(len(workers), 'worker')} of {workers.address}"
 
     def call(self, function: Callable[..., T], *arguments: Any, **options: Any) -> T:
         options |= {"progress": None} if "progress" in options else {}

@@ -15,7 +15,7 @@ from vkcompute._arguments import option
 from vkcompute.cli import _values
 from vkcompute.cli._filter import _filters
 from vkcompute.cli._isosurface import _sizes
-from vkcompute.cli._shared import Json, check_distinct, check_outputs, show, write_json
+from vkcompute.cli._shared import Json, Texts, check_distinct, check_outputs, macros_of, show, write_json
 from vkcompute.errors import ArgumentError
 from vkcompute.image._launch import MODES
 from vkcompute.runtime import registry
@@ -23,8 +23,6 @@ from vkcompute.runtime.array import Array, dtype_of
 from vkcompute.runtime.device import Device
 from vkcompute.runtime.kernel import check_support
 from vkcompute.toolchain.shader import Shader, shipped, shipped_names
-
-Texts = list[str] | None
 
 _FILTER, _CUBES, _SHIPPED, _FILE = "the filter bundle", "the marching-cubes bundle", "a shipped shader", "a file"
 _BUNDLES = {"filter": _FILTER, "marching-cubes": _CUBES}
@@ -146,8 +144,7 @@ def command(
             outputs = algorithm(data)
         manifest = export.bundle(steps, folder, inputs={source: data}, outputs=outputs, targets=targets)
     else:
-        macros = {key: value or 1 for key, _, value in (text.partition("=") for text in define or [])}
-        shader = Shader.load(name, defines=macros, include_dirs=include or []) if is_file else shipped(name)
+        shader = Shader.load(name, defines=macros_of(define), include_dirs=include or []) if is_file else shipped(name)
         constants = _values.named(constant or [], "--constant")
         if device:
             check_support(registry.device(device)._info, shader._specialized(constants))

@@ -1,9 +1,7 @@
 """What `isosurface` and `reconstruct` share: checks before the work, its measurement, the report and the preview."""
 
-import contextlib
 import sys
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
@@ -12,7 +10,15 @@ import typer
 from vkcompute import _text
 from vkcompute._arguments import Progress
 from vkcompute.cli._crew import Crew
-from vkcompute.cli._shared import check_distinct, check_outputs, peak_resident, progress, write_json
+from vkcompute.cli._shared import (
+    Stages,
+    check_distinct,
+    check_outputs,
+    peak_resident,
+    print_warnings,
+    progress,
+    write_json,
+)
 from vkcompute.errors import ArgumentError, Error
 from vkcompute.runtime.team import Team
 
@@ -39,7 +45,7 @@ class Job:
             raise ArgumentError(f"--preview: expected a name that ends in .png, got {preview}")
         check_distinct(source, target, json, preview)
         self.source, self.target, self.json, self.preview = source, target, json, preview
-        self.seconds: dict[str, float] = {}
+        self._stages = Stages()
         self.notes: list[str] = []
 
     def run(
@@ -50,10 +56,10 @@ class Job:
         self.crew = crew
         with progress() as step:
             step(f"reading {self.source.name}", 0, 1)
-            with self._timing("read"):
+            with self._stages.timing("read"):
                 content = read(self.source)
             step(f"meshing on {crew.name}", 0, 1)
-            with self._timing("compute"):
+            with self._stages.timing("compute"):
                 self._pool = None if crew.scheduler else Team(crew.device)[0]._stream.pool
                 if self._pool is not None:
                     self._pool.peak = 0
@@ -62,25 +68,15 @@ class Job:
                 except ArgumentError as error:
                     raise ArgumentError(f"{self.source}: {error}") from None
             step(f"writing {self.target.name}", 0, 1)
-            with self._timing("write"):
+            with self._stages.timing("write"):
                 write_surface(self.target, surface)
         if self.target.suffix.lower() == ".stl" and not surface.fits_float32:
             self.notes.append(f"{self.target} is text, since binary STL would round coordinates so far from the origin")
         return content, surface
 
-    @contextlib.contextmanager
-    def _timing(self, stage: str) -> Iterator[None]:
-        start = time.perf_counter()
-        yield
-        self.seconds[stage] = time.perf_counter() - start
-
     def report(self, surface: "Surface", summary: str, **details: Any) -> None:
         """`summary` describes the input in words, and `details` are the command's own fields of the JSON."""
-        on_device, on_host, total = (
-            None if self._pool is None else self._pool.peak,
-            peak_resident(),
-            sum(self.seconds.values()),
-        )
+        on_device, on_host = None if self._pool is None else self._pool.peak, peak_resident()
         fields = {
             "format": 1,
             "input": str(self.source),
@@ -89,22 +85,20 @@ class Job:
             "triangles": surface.triangles,
             "vertices": surface.vertices,
             **details,
-            **{f"{stage}_ms": 1000 * seconds for stage, seconds in (self.seconds | {"total": total}).items()},
+            **self._stages.fields,
             "peak_device_bytes": on_device,
             "peak_host_bytes": on_host,
             "warnings": self.notes,
         }
         write_json(self.json, fields)
-        stages = ", ".join(f"{stage} {seconds:.2f} s" for stage, seconds in self.seconds.items())
         print(f"{self.source}: {summary}")
         print(f"{self.target}: {surface.triangles:,} triangles, {surface.vertices:,} vertices")
-        print(f"time: {total:.2f} s ({stages})")
+        print(f"time: {self._stages.total:.2f} s ({self._stages})")
         self.crew.print_shares()
         peaks = {self.crew.id: on_device, "the host": on_host}
         found = [f"{_text.size(peak)} on {where}" for where, peak in peaks.items() if peak is not None]
         print(f"peak memory: {', '.join(found) or 'unknown'}", flush=True)
-        for note in self.notes:
-            print(f"vkcompute: warning: {note}", file=sys.stderr)
+        print_warnings(self.notes)
 
     def draw(self, surface: "Surface", is_z_up: bool) -> None:
         """The preview, if one was asked for. It comes last, so that it can cost neither the mesh nor the report."""

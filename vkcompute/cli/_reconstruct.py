@@ -9,7 +9,7 @@ import typer
 from vkcompute._arguments import Progress, option, real_numbers
 from vkcompute.cli._crew import Crew
 from vkcompute.cli._meshing import Job, Preview, Target
-from vkcompute.cli._shared import Json, OneDevice
+from vkcompute.cli._shared import Json, OneDevice, notes_of
 from vkcompute.runtime.team import Team
 
 
@@ -48,7 +48,7 @@ def command(
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always", mesh.OpenScanWarning)
             made = mesh.reconstruct(cloud.points, resolution, normals=normals, method=method, level=level, **where)
-        job.notes += [" ".join(str(each.message).split()) for each in caught]
+        job.notes += notes_of(caught)
         dropped = made.dropped_points
         return Surface.of(made)
 

@@ -2,7 +2,6 @@
 
 import collections
 import os
-import sys
 import warnings
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -11,9 +10,10 @@ import typer
 
 from vkcompute import _files
 from vkcompute._arguments import check_memory, real_numbers, whole_number
+from vkcompute._text import counted
 from vkcompute.cli._crew import Scheduler, SharingDevices, hired
-from vkcompute.cli._shared import Json, progress, write_json
-from vkcompute.cli._tracing import Film, timing, trace
+from vkcompute.cli._shared import Json, Stages, notes_of, print_warnings, progress, write_json
+from vkcompute.cli._tracing import Film, trace
 from vkcompute.errors import ArgumentError
 
 if TYPE_CHECKING:
@@ -84,31 +84,32 @@ def command(
     written = [*(path for output in outputs.values() for path in output.paths), *filter(None, [json])]
     _check_apart(written, {os.path.realpath(source)})
 
-    seconds = dict.fromkeys(("read", "compute", "write"), 0.0)
+    stages = Stages()
     with hired(device, scheduler) as crew:
-        with timing(seconds, "read"), _files.noting_reads() as inputs:  # a scene's textures and includes too
+        with stages.timing("read"), _files.noting_reads() as inputs:  # a scene's textures and includes too
             scene, notes = loaded(source, depth)
         _check_apart(written, inputs)
         is_turntable = bool(frames) and not scene.duration
         times = [scene.duration * number / frames for number in range(frames)] if frames else [start]
         rate = _rate(scene, frames, fps, animations) if frames else None
-        trace(Film(scene, size, samples, times, is_turntable), crew, outputs, seconds)
-    with progress() as step, timing(seconds, "write"):
+        trace(Film(scene, size, samples, times, is_turntable), crew, outputs, stages)
+    with progress() as step, stages.timing("write"):
         for done, output in enumerate(animations):
             step(f"writing {output.path.name}", done, len(animations))
             output.finish(rate or 0)
 
-    triangles, total = sum(len(part.model.faces) for part in scene.objects), sum(seconds.values())
+    triangles = sum(len(part.model.faces) for part in scene.objects)
     report = {"format": 1, "input": str(source), "output": str(target), **crew.fields}
     report |= {"width": size[0], "height": size[1], "samples": samples, "depth": scene.depth}
     report |= {"frames": len(times), "times": times, "fps": rate, "turntable": is_turntable}
     report |= {"objects": [part.name for part in scene.objects], "triangles": triangles, "warnings": notes}
-    write_json(json, report | {f"{stage}_ms": 1000 * spent for stage, spent in (seconds | {"total": total}).items()})
-    loop = f", {_count(len(times), 'frame')}{' of a turntable' * is_turntable} at {rate:.4g} a second" if frames else ""
-    print(f"{source}: {_count(len(scene.objects), 'object')}, {_count(triangles, 'triangle')}")
-    print(f"{target}: {size[0]}×{size[1]}, {_count(samples, 'sample')} a pixel{loop}")
-    stages = ", ".join(f"{stage} {spent:.2f} s" for stage, spent in seconds.items())
-    print(f"time: {total:.2f} s on {crew.name} ({stages})")
+    write_json(json, report | stages.fields)
+    loop = (
+        f", {counted(len(times), 'frame')}{' of a turntable' * is_turntable} at {rate:.4g} a second" if frames else ""
+    )
+    print(f"{source}: {counted(len(scene.objects), 'object')}, {counted(triangles, 'triangle')}")
+    print(f"{target}: {size[0]}×{size[1]}, {counted(samples, 'sample')} a pixel{loop}")
+    print(f"time: {stages.total:.2f} s on {crew.name} ({stages})")
     crew.print_shares()
 
 
@@ -133,9 +134,7 @@ def loaded(source: Path, depth: int | None) -> tuple["Scene", list[str]]:
     with progress() as step, warnings.catch_warnings(record=True, action="always", category=UserWarning) as caught:
         step(f"reading {source.name}", 0, 1)
         scene = Scene.load(source)
-    notes = [" ".join(str(each.message).split()) for each in caught]
-    for note in notes:
-        print(f"vkcompute: warning: {note}", file=sys.stderr)
+    print_warnings(notes := notes_of(caught))
     if depth is not None:
         scene.depth = depth
     return scene, notes
@@ -156,7 +155,7 @@ def _rate(scene: "Scene", frames: int, fps: float | None, animations: list["Outp
 def _check_memory(size: tuple[int, int], has_layers: bool, held_frames: int) -> None:
     needed = size[0] * size[1] * (_PICTURE_BYTES + _LAYERS_BYTES * has_layers + _FRAME_BYTES * held_frames)
     remedy = "ask for less" + ", or for a file a frame, with a name such as a-%04d.png" * bool(held_frames)
-    check_memory(needed, f"holding {_count(held_frames or 1, 'frame')} of {size[0]}×{size[1]} in memory", remedy)
+    check_memory(needed, f"holding {counted(held_frames or 1, 'frame')} of {size[0]}×{size[1]} in memory", remedy)
 
 
 def _check_apart(written: list[Path], inputs: set[str]) -> None:
@@ -166,7 +165,3 @@ def _check_apart(written: list[Path], inputs: set[str]) -> None:
         if real in inputs or counts[real] > 1:
             cause = "is one of the scene's own files" if real in inputs else "is named twice"
             raise ArgumentError(f"{path}: {cause}, and would be overwritten; give another name")
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"

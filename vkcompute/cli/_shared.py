@@ -5,7 +5,9 @@ import itertools
 import json
 import os
 import sys
-from collections.abc import Callable, Iterator
+import time
+import warnings
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -14,8 +16,10 @@ import rich.progress
 import typer
 
 from vkcompute import _files
+from vkcompute._arguments import Progress
 from vkcompute.errors import ArgumentError
 
+Texts = list[str] | None
 Devices = Annotated[
     list[str] | None,
     typer.Option("--device", metavar="ID", help="A device such as vulkan:0, or an API. Repeatable. Default: all."),
@@ -40,7 +44,7 @@ def show(*parts: Any) -> None:
 
 
 @contextlib.contextmanager
-def progress() -> Iterator[Callable[[str, int, int], None]]:
+def progress() -> Iterator[Progress]:
     """A bar on a terminal. It is redrawn only between steps, so that it takes no time from what is being timed."""
     columns = (
         rich.progress.BarColumn(),
@@ -53,6 +57,44 @@ def progress() -> Iterator[Callable[[str, int, int], None]]:
     ) as bar:
         task = bar.add_task("", total=None)
         yield lambda label, done, total: bar.update(task, description=label, completed=done, total=total, refresh=True)
+
+
+class Stages:
+    """The wall time that a command spends reading, computing and writing."""
+
+    def __init__(self) -> None:
+        self._seconds = dict.fromkeys(("read", "compute", "write"), 0.0)
+
+    @contextlib.contextmanager
+    def timing(self, stage: str) -> Iterator[None]:
+        start = time.perf_counter()
+        yield
+        self._seconds[stage] += time.perf_counter() - start
+
+    @property
+    def total(self) -> float:
+        return sum(self._seconds.values())
+
+    @property
+    def fields(self) -> dict[str, float]:
+        """Of a report."""
+        return {f"{stage}_ms": 1000 * spent for stage, spent in (self._seconds | {"total": self.total}).items()}
+
+    def __str__(self) -> str:
+        return ", ".join(f"{stage} {spent:.2f} s" for stage, spent in self._seconds.items())
+
+
+def notes_of(caught: list[warnings.WarningMessage]) -> list[str]:
+    return [" ".join(str(each.message).split()) for each in caught]
+
+
+def print_warnings(notes: list[str]) -> None:
+    for note in notes:
+        print(f"vkcompute: warning: {note}", file=sys.stderr)
+
+
+def macros_of(defines: Texts) -> dict[str, str | int]:
+    return {name: value or 1 for name, _, value in (text.partition("=") for text in defines or [])}
 
 
 def peak_resident() -> int | None:

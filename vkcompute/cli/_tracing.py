@@ -1,17 +1,15 @@
 """For `render`: tracing its frames, here or on a cluster's workers, and handing them to their files."""
 
-import contextlib
 import copy
 import functools
 import time
-from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from vkcompute._arguments import Progress
 from vkcompute.cli._crew import Crew
-from vkcompute.cli._shared import progress
+from vkcompute.cli._shared import Stages, progress
 from vkcompute.runtime import pieces
 from vkcompute.runtime.registry import DeviceLike
 
@@ -32,7 +30,7 @@ class Film(NamedTuple):
     is_turntable: bool
 
 
-def trace(film: Film, crew: Crew, outputs: dict[str, "Output"], seconds: dict[str, float]) -> None:
+def trace(film: Film, crew: Crew, outputs: dict[str, "Output"], stages: Stages) -> None:
     """Workers take whole frames, or bands of them where there are few."""
     from vkcompute.render._viewer.pictures import viewable
 
@@ -53,22 +51,15 @@ def trace(film: Film, crew: Crew, outputs: dict[str, "Output"], seconds: dict[st
     with progress() as step:
         step(f"building on {crew.name}", 0, 1)
         for number in range(count):
-            with timing(seconds, "compute"):
+            with stages.timing("compute"):
                 image = np.concatenate([next(made) for _ in bands])
                 layers: Any = next(made) if len(outputs) > 1 else None
-            with timing(seconds, "write"):
+            with stages.timing("write"):
                 for name, output in outputs.items():
                     if name == "color":
                         output.add(number, image)
                     else:
                         output.add(number, getattr(layers, name) if output.is_exact else viewable(layers, name))
-
-
-@contextlib.contextmanager
-def timing(seconds: dict[str, float], stage: str) -> Iterator[None]:
-    start = time.perf_counter()
-    yield
-    seconds[stage] += time.perf_counter() - start
 
 
 class _Tracer:

@@ -8,10 +8,11 @@ from typing import Any, NamedTuple
 
 from vkcompute._arguments import Progress
 from vkcompute._case import Case
+from vkcompute._text import counted
 from vkcompute.check._cases import verify_all
 from vkcompute.check._portability import _compilers, _limits, _oclgrind, _runs
 from vkcompute.check._portability._children import Stopped, run_jobs
-from vkcompute.check._portability._report import Evidence, Finding, counted
+from vkcompute.check._portability._report import Evidence, Finding
 from vkcompute.check._report import Result
 from vkcompute.runtime import registry
 from vkcompute.runtime.backend import Launch

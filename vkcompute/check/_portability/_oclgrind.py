@@ -13,8 +13,9 @@ from typing import Any
 
 from vkcompute import _text
 from vkcompute._arguments import Progress
+from vkcompute._text import counted
 from vkcompute.check._portability._children import Job, Started, Stopped, run_jobs
-from vkcompute.check._portability._report import RAN, Evidence, Finding, Step, counted
+from vkcompute.check._portability._report import RAN, Evidence, Finding, Step
 from vkcompute.errors import DeviceError, UnsupportedError
 from vkcompute.runtime import oclgrind
 from vkcompute.runtime.capture import Captured

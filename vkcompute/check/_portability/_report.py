@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from vkcompute._text import counted
 from vkcompute._version import __version__
 from vkcompute.check._report import Result, finite
 from vkcompute.runtime import profiles
@@ -124,10 +125,6 @@ class PortabilityReport:
             **{key: list(map(dataclasses.asdict, getattr(self, key))) for key in ("verdicts", "steps", "findings")},
             "results": [dataclasses.asdict(result) | {"error": finite(result.error)} for result in self._results],
         }
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def listed(items: Iterable[object], last: str = "and") -> str:
