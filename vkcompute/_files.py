@@ -21,16 +21,16 @@ PathLike = str | os.PathLike[str]
 _read: contextvars.ContextVar[set[str] | None] = contextvars.ContextVar("read", default=None)
 
 
-def path_of(given: object) -> Path:
+def path_of(given: object, what: str = "path") -> Path:
     """Refuses what cannot name a file, such as a number, which `open` would take for a descriptor and then close."""
     try:
         name = os.fsdecode(given)  # type: ignore[arg-type]
     except TypeError:
-        raise ArgumentTypeError(f"path: expected a str or a Path, got {given!r:.80}") from None
+        raise ArgumentTypeError(f"{what}: expected a str or a Path, got {given!r:.80}") from None
     with contextlib.suppress(UnicodeError):
         if name and b"\0" not in os.fsencode(name):
             return Path(name)
-    raise ArgumentError(f"path: expected a file's name, got {name!r:.80}")
+    raise ArgumentError(f"{what}: expected a file's name, got {name!r:.80}")
 
 
 @contextlib.contextmanager

@@ -68,7 +68,7 @@ def test_an_index_outside_shared_memory(device):
         ({"expected": X}, "expected: expected a dict"),
         ({"constants": [4]}, "constants: expected a dict"),
         ({"partial": True}, "partial: expected the names"),
-        ({"shader": None}, "expected a path"),
+        ({"shader": None}, "the shader: expected a str or a Path"),
     ],
 )
 def test_bad_calls(changes, words):

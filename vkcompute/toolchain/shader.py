@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import os
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -74,7 +73,7 @@ class Shader:
     @classmethod
     def load(cls, path: PathLike, *, defines: Defines | None = None, include_dirs: Iterable[PathLike] = ()) -> Shader:
         """Read a .spv file, or compile any other as GLSL. `#include` looks beside it, then in `include_dirs`."""
-        path = _path(path, "the shader")
+        path = _files.path_of(path, "the shader")
         if path.suffix.lower() != ".spv":
             text = _files.read_text(path, binary.MAX_BYTES)
             return cls._compiled(text, str(path), path.name, [path.parent, *_folders(include_dirs)], defines)
@@ -164,15 +163,9 @@ class Shader:
             raise ShaderError(f"{self._name}: damaged SPIR-V: its parts do not fit together ({error!r})") from None
 
 
-def _path(given: Any, what: str) -> Path:
-    if not isinstance(given, str | os.PathLike):
-        raise ArgumentTypeError(f"{what}: expected a path, got {type(given).__name__}")
-    return Path(given)
-
-
 def _folders(given: Iterable[PathLike]) -> list[Path]:
     is_one = isinstance(given, str) or not isinstance(given, Iterable)
-    return [_path(each, "include_dirs") for each in ([given] if is_one else given)]
+    return [_files.path_of(each, "include_dirs") for each in ([given] if is_one else given)]
 
 
 @functools.cache
