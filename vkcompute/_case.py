@@ -86,3 +86,7 @@ class Case:
     clock: Literal["device", "wall"] = "device"  # on which its speed is stated
     is_series: bool = False  # one of many that differ only at a GPU's sizes; with no GPU it is timed only when named
     has_reference: bool = True  # that does the same work; if not, the result is judged against the input's known shape
+
+    def problems(self) -> list[Problem]:
+        """One at each of the sizes for checking."""
+        return [self.problem(size, seed) for seed, size in enumerate(self.sizes)]

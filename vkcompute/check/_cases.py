@@ -27,7 +27,7 @@ def check_cases(
     cases, chosen = _catalog.select(only), registry.several(devices)
     results: list[Result] = []
     for case in cases:
-        problems = [case.problem(size, seed) for seed, size in enumerate(case.sizes)]
+        problems = case.problems()
         for device in chosen:
             if progress:
                 progress(f"{case.name} on {device.id}", len(results), len(cases) * len(chosen))

@@ -6,8 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from vkcompute.toolchain import layout
-from vkcompute.toolchain.opcodes import Decoration, Storage
-from vkcompute.toolchain.reflection import Buffer, place_of
+from vkcompute.toolchain.reflection import Buffer, blocks_of
 from vkcompute.toolchain.shader import Shader
 from vkcompute.toolchain.types import ArrayType, Member, Struct, Type, scalars_of
 
@@ -31,16 +30,8 @@ class Contents:
 
     def __init__(self, shader: Shader, buffer: Buffer, array: np.ndarray) -> None:
         self._shape, self._dtype = array.shape, array.dtype
-        module = shader._module
-        blocks = [
-            variable.type
-            for variable in module.variables.values()
-            if variable.storage in (Storage.Uniform, Storage.StorageBuffer)
-            and Decoration.Binding in module.decorations[variable.id]
-            and place_of(module, variable.id) == (buffer.set, buffer.binding)
-        ]
+        blocks = blocks_of(shader._module, buffer)
         block = next((block for block in blocks if layout.sole_scalar(block) == array.dtype), blocks[0])
-        assert isinstance(block, Struct)
         self._members = [
             (dtype, offsets[offsets + dtype.itemsize <= array.nbytes] // dtype.itemsize)
             for dtype, offsets in _members(block, block.members[0], np.zeros(1, np.intp), array.nbytes)

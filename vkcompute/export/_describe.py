@@ -7,8 +7,7 @@ import numpy as np
 
 from vkcompute._version import __version__
 from vkcompute.runtime.parameters import Signature
-from vkcompute.toolchain.opcodes import Storage
-from vkcompute.toolchain.reflection import Block, Buffer, place_of
+from vkcompute.toolchain.reflection import Block, Buffer, blocks_of
 from vkcompute.toolchain.shader import Shader
 from vkcompute.toolchain.types import ArrayType, Member, Struct
 
@@ -81,15 +80,7 @@ def typed(dtype: np.dtype) -> Json:
 
 def _element(shader: Shader, buffer: Buffer) -> Member:
     """What a buffer's dtype describes: the only member of its first block, or else all of that block."""
-    module = shader._module
-    blocks = [
-        variable.type
-        for variable in module.variables.values()
-        if variable.storage in (Storage.Uniform, Storage.StorageBuffer)
-        and isinstance(variable.type, Struct)
-        and place_of(module, variable.id) == (buffer.set, buffer.binding)
-    ]
-    block = min(blocks, key=lambda block: block.id)
+    block = blocks_of(shader._module, buffer)[0]
     return block.members[0] if len(block.members) == 1 else Member("", block, 0, None, False)
 
 

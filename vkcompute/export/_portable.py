@@ -11,25 +11,13 @@ from vkcompute.errors import StateError
 from vkcompute.export._describe import Json
 from vkcompute.runtime.backend import Backend, Command, Region
 from vkcompute.runtime.device import Device
-from vkcompute.runtime.info import DeviceInfo, Limits
+from vkcompute.runtime.info import DeviceInfo
+from vkcompute.runtime.profiles import PORTABLE, profiles
 from vkcompute.toolchain.shader import Shader
 
 ALIGNMENT = 256  # of a binding's offset: the most that Vulkan lets a device ask for
 
-# Vulkan's guarantees, but for the group's size, shared memory and buffers, where every desktop GPU has more.
-LIMITS = Limits(
-    group_invocations=1024,
-    group_size=(1024, 1024, 64),
-    group_count=(65535, 65535, 65535),
-    shared_bytes=32 << 10,
-    buffers=8,
-    binding_bytes=128 << 20,
-    uniform_blocks=12,
-    uniform_bytes=16 << 10,
-    push_constant_bytes=128,
-    allocation_bytes=1 << 30,
-    memory_bytes=4 << 30,
-)
+LIMITS = dataclasses.replace(profiles()[PORTABLE].limits, allocation_bytes=1 << 30, memory_bytes=4 << 30)
 
 
 def excess(needs: Json) -> list[str]:

@@ -33,11 +33,15 @@ def host_copy(data: Any, what: str) -> np.ndarray:
     return numbers(adopted(data), what).copy()
 
 
+def check_columns(data: Any, shape: tuple[int, ...], what: str) -> None:
+    if data.shape[: len(shape)] != shape or data.ndim > len(shape) + 1:
+        raise ArgumentError(f"{what}: expected shape {shape}, or that with an axis of variables, got {data.shape}")
+
+
 def columns_of(data: Any, shape: tuple[int, ...], what: str) -> np.ndarray:
     """One variable or several for each place of a shape, as a row for each."""
     host = numbers(data, what)
-    if host.shape[: len(shape)] != shape or host.ndim > len(shape) + 1:
-        raise ArgumentError(f"{what}: expected shape {shape}, or that with an axis of variables, got {host.shape}")
+    check_columns(host, shape, what)
     return host.reshape(-1, host.shape[-1] if host.ndim > len(shape) else 1)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from vkcompute._arguments import Progress
 from vkcompute._formats import require
 from vkcompute.errors import ArgumentError
-from vkcompute.geo._input import numbers
+from vkcompute.geo._input import check_columns, numbers
 from vkcompute.geo._job import Job
 from vkcompute.geo._types import Grid
 from vkcompute.runtime.lazy import check_chunks, is_lazy
@@ -38,10 +38,7 @@ def evaluate(job: Job, targets: Any, external: Any, chunks: Any, progress: Progr
         raise ArgumentError(f"{what}: chunks: {chunks!r:.80} does not suit the shape {shape}: {error}") from None
     if external is not None:
         external = external if is_lazy(external) else da.from_array(numbers(external, f"{what}: external"), name=False)
-        if external.shape[: len(shape)] != shape or external.ndim > len(shape) + 1:
-            raise ArgumentError(
-                f"{what}: external: expected shape {shape}, or that with an axis of variables, got {external.shape}"
-            )
+        check_columns(external, shape, f"{what}: external")
         external = (external if external.ndim > len(shape) else external[..., None]).rechunk((*sizes, -1))
 
     # A key of its own in the graph: a worker fetches it once, and keeps it ready on its device for all its chunks.

@@ -7,7 +7,7 @@ import numpy as np
 
 from vkcompute._arguments import option, real_numbers
 from vkcompute.errors import ArgumentError, ArgumentTypeError
-from vkcompute.mesh._points import Points, check_rows, in_pieces, is_wide, middle_of, shift
+from vkcompute.mesh._points import Points, check_indices, check_rows, in_pieces, is_wide, middle_of, shift
 from vkcompute.mesh._types import Mesh
 from vkcompute.runtime.array import Array
 from vkcompute.runtime.device import Device
@@ -89,8 +89,5 @@ def _faces(faces: Any, vertices: np.ndarray | Array, device: Device, what: str) 
         raise ArgumentError(f"{what}: expected triangles, of shape (M, 3), got {data.shape}")
     if data.dtype.kind not in "iu" or (isinstance(data, Array) and data.dtype.itemsize != 4):
         raise ArgumentTypeError(f"{what}: expected integers, on a device of 32 bits, got {data.dtype}")
-    if isinstance(data, Array):
-        return data
-    if data.size and not 0 <= data.min() <= data.max() < len(vertices):
-        raise ArgumentError(f"{what}: expected indices from 0 to {len(vertices) - 1}, got {data.min()} to {data.max()}")
-    return device.array(data.astype(np.int32, copy=False))
+    check_indices(data, len(vertices), what)
+    return data if isinstance(data, Array) else device.array(data.astype(np.int32, copy=False))

@@ -8,9 +8,9 @@ import numpy as np
 
 from vkcompute._arguments import limit
 from vkcompute.errors import ArgumentError, ArgumentTypeError
-from vkcompute.mesh._points import Points
+from vkcompute.mesh._points import Points, check_indices
 from vkcompute.render._fields import between
-from vkcompute.render._model import check_indices, face_rows, vertex_rows
+from vkcompute.render._model import face_rows, vertex_rows
 from vkcompute.render._tree import Forest, Tree, tracer
 from vkcompute.runtime import pieces
 from vkcompute.runtime.array import Array

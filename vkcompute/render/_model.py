@@ -9,6 +9,7 @@ import numpy as np
 
 from vkcompute._files import PathLike
 from vkcompute.errors import ArgumentError, ArgumentTypeError
+from vkcompute.mesh._points import check_indices
 from vkcompute.render._fields import (
     LARGEST,
     Check,
@@ -98,12 +99,6 @@ def vertex_rows(value: Any, what: str) -> np.ndarray | Array:
 
 
 face_rows = _rows(3, "iu", ("int32", "uint32"))
-
-
-def check_indices(indices: np.ndarray | Array, count: int, what: str) -> None:
-    """On a device they are not read back: a triangle with an index out of range is left out."""
-    if isinstance(indices, np.ndarray) and indices.size and not 0 <= indices.min() <= indices.max() < count:
-        raise ArgumentError(f"{what}: expected indices from 0 to {count - 1}, got {indices.min()} to {indices.max()}")
 
 
 def _colors(value: Any, what: str) -> np.ndarray:

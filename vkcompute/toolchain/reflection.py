@@ -97,6 +97,13 @@ def place_of(module: Module, variable: int) -> tuple[int, int]:
     return decorations.get(Decoration.DescriptorSet, (0,))[0], decorations[Decoration.Binding][0]
 
 
+def blocks_of(module: Module, buffer: Buffer) -> list[Struct]:
+    """The blocks that share a buffer's binding, in the order of its views."""
+    bound = (each for each in module.variables.values() if each.storage in (Storage.Uniform, Storage.StorageBuffer))
+    types = (each.type for each in bound if place_of(module, each.id) == (buffer.set, buffer.binding))
+    return sorted((type_ for type_ in types if isinstance(type_, Struct)), key=lambda block: block.id)
+
+
 def reflect(module: Module) -> Interface:
     usage = find_usage(module)
     features = required_features(module, usage.atomics)

@@ -4,10 +4,10 @@ from dataclasses import dataclass, field
 
 from vkcompute.toolchain.module import Function, Module
 from vkcompute.toolchain.opcodes import Op
+from vkcompute.toolchain.signatures import ATOMICS
 from vkcompute.toolchain.types import Pointer, Scalar, Type
 
 _DERIVE = {Op.AccessChain, Op.InBoundsAccessChain, Op.CopyObject}
-_ATOMICS = {*range(Op.AtomicLoad, Op.AtomicXor + 1), Op.AtomicFAddEXT, Op.AtomicFMinEXT, Op.AtomicFMaxEXT}
 
 
 @dataclass
@@ -52,7 +52,7 @@ def find_usage(module: Module) -> Usage:
                 note(usage.measured, words[2])
             elif op == Op.ExtInst:  # modf and frexp return through a pointer
                 note(usage.written, words[-1])
-            elif op in _ATOMICS:
+            elif op in ATOMICS:
                 variable, type_ = origins[words[0 if op == Op.AtomicStore else 2]]
                 if op != Op.AtomicStore:
                     usage.read.add(variable)

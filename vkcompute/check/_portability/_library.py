@@ -154,16 +154,12 @@ def _cases() -> dict[str, Case]:
     return {case.name: case for case in _catalog.CASES}
 
 
-def _problems(case: Case) -> list[Any]:
-    return [case.problem(size, seed) for seed, size in enumerate(case.sizes)]
-
-
 def checker(device: Device) -> Callable[[str], _Checked]:
     """In a child: what holds a case against its reference."""
     told: set[str] = set()
 
     def check(name: str) -> _Checked:
-        result = verify_all(_cases()[name], _problems(_cases()[name]), device)
+        result = verify_all(_cases()[name], _cases()[name].problems(), device)
         shaders = {label_of(kernel.shader): kernel.shader.spirv for kernel in device._kernels.values()}
         fresh = {label: spirv for label, spirv in shaders.items() if label not in told}
         told.update(fresh)
@@ -189,7 +185,7 @@ def _capturer(real: Device) -> Callable[[str], list[Captured]]:
 
     def capture(name: str) -> list[Captured]:
         kept.clear()
-        for problem in _problems(_cases()[name]):
+        for problem in _cases()[name].problems():
             problem.fetch(problem.bind(device, *map(device.array, problem.inputs))())
         return list(kept.values())
 
