@@ -85,7 +85,7 @@ class Planes:
         return values
 
 
-def from_level(samples: np.ndarray, level: float) -> np.ndarray:
+def from_level(samples: Any, level: float) -> np.ndarray:
     """`samples - level` as float32, in a unit that suits those beside the surface, which does not depend on it.
 
     No sample changes sides, so slabs that take different units still agree on the planes that they share.

@@ -54,8 +54,10 @@ def knn(
     if 0 < largest < _SMALL:
         exponent = -int(np.frexp(largest)[1])
         with np.errstate(over="ignore"):
-            samples, asked, reach = (np.ldexp(each, exponent) for each in (samples, asked, reach))
-        distance, index = knn(samples, asked, k, max_distance=reach, device=chosen)
+            reach = float(np.ldexp(reach, exponent))
+        distance, index = knn(
+            np.ldexp(samples, exponent), np.ldexp(asked, exponent), k, max_distance=reach, device=chosen
+        )
         return Neighbors(np.ldexp(distance, -exponent), index)
     centre = np.median(samples[:: -(-len(samples) // 1000)], axis=0).astype(np.float32) if is_wide else None
     tree = Tree(_rows(samples, centre, chosen), axes)
