@@ -14,8 +14,9 @@ from vkcompute.cli._survey import Survey
 
 if TYPE_CHECKING:
     from vkcompute.geo import Grid, Samples
+    from vkcompute.geo._doubts import Doubts
     from vkcompute.geo._formats.layers import Box, Layers
-    from vkcompute.geo._job import Doubts, Method
+    from vkcompute.geo._job import Method
 
 _CELLS_A_DEVICE, _CELLS_A_WORKER = 1 << 22, 1 << 20  # in a block
 _BLOCKS_A_WORKER, _FEWEST_CELLS = 8, 256
@@ -38,7 +39,7 @@ class Tally:
 def write(survey: Survey, method: "Method", layers: "Layers", external: np.ndarray | None, target: Path) -> Tally:
     """`external` is the drift at the targets. One block is written while the next is made."""
     from vkcompute.geo import _formats
-    from vkcompute.geo._job import Doubts
+    from vkcompute.geo._doubts import Doubts
 
     def keep(box: "Box", arrays: list[np.ndarray]) -> None:
         tally.add(arrays[0])

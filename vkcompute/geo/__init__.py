@@ -1,6 +1,7 @@
 """Spatial interpolation: variograms, kriging and inverse distance weighting."""
 
-from vkcompute.geo._empirical import empirical_variogram, fit_variogram
+from vkcompute.geo._empirical import empirical_variogram
+from vkcompute.geo._fit import fit_variogram
 from vkcompute.geo._formats import Samples, read_samples
 from vkcompute.geo._idw import adaptive_idw, idw
 from vkcompute.geo._krige import cross_validate, krige

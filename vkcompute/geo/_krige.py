@@ -8,8 +8,9 @@ import numpy as np
 
 from vkcompute._arguments import Progress
 from vkcompute.errors import ArgumentError
+from vkcompute.geo._doubts import Doubts
 from vkcompute.geo._global import GlobalKriging
-from vkcompute.geo._job import Doubts, Job, Method, Solver
+from vkcompute.geo._job import Job, Method, Solver
 from vkcompute.geo._lazy import evaluate
 from vkcompute.geo._local import LocalKriging
 from vkcompute.geo._samples import SampleSet
