@@ -23,18 +23,18 @@ from vkcompute.errors import (
     UnavailableError,
     UnsupportedError,
 )
-from vkcompute.runtime.array import Array
-from vkcompute.runtime.device import Device
-from vkcompute.runtime.download import Download
-from vkcompute.runtime.info import Limits
-from vkcompute.runtime.kernel import Kernel
-from vkcompute.runtime.registry import device, devices
-from vkcompute.runtime.sequence import Sequence, Timer
-from vkcompute.runtime.team import Team
-from vkcompute.toolchain.shader import Shader
 
 if TYPE_CHECKING:
     from vkcompute import check, cluster, export, geo, image, mesh, primitives, render
+    from vkcompute.runtime.array import Array
+    from vkcompute.runtime.device import Device
+    from vkcompute.runtime.download import Download
+    from vkcompute.runtime.info import Limits
+    from vkcompute.runtime.kernel import Kernel
+    from vkcompute.runtime.registry import device, devices
+    from vkcompute.runtime.sequence import Sequence, Timer
+    from vkcompute.runtime.team import Team
+    from vkcompute.toolchain.shader import Shader
 
 __all__ = [
     "ArgumentError",
@@ -72,10 +72,27 @@ __all__ = [
     "primitives",
     "render",
 ]
+_HOMES = {  # of what is imported when it is first used, as the packages are
+    "Array": "runtime.array",
+    "Device": "runtime.device",
+    "Download": "runtime.download",
+    "Kernel": "runtime.kernel",
+    "Limits": "runtime.info",
+    "Sequence": "runtime.sequence",
+    "Shader": "toolchain.shader",
+    "Team": "runtime.team",
+    "Timer": "runtime.sequence",
+    "device": "runtime.registry",
+    "devices": "runtime.registry",
+}
 
 
 def __getattr__(name: str) -> Any:
-    """Import a family when it is first used."""
-    if name in __all__:
-        return importlib.import_module(f"{__name__}.{name}")
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    module = importlib.import_module(f"{__name__}.{_HOMES.get(name, name)}")
+    return globals().setdefault(name, getattr(module, name) if name in _HOMES else module)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

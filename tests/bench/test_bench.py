@@ -144,3 +144,8 @@ def test_embree_gives_the_same_hits(bench, one_device):
     pytest.importorskip("embreex")
     status, _, report = bench("--only", "render/primary,render/build", "--device", one_device.id, "--peers")
     assert (status, [result["peer"] for result in report["results"]]) == (0, ["Embree on the host"] * 2)
+
+
+def test_two_outputs_of_one_name_are_refused(command, tmp_path):
+    status, _, errors = command("bench", "--json", tmp_path / "a", "--csv", tmp_path / "a")
+    assert status == 2 and "named twice" in errors

@@ -33,6 +33,15 @@ def test_import_loads_no_driver_and_no_heavy_library():
     assert python(f"import sys; vkc.image; print({heavy} & set(sys.modules))") == "set()\n"
 
 
+def test_import_defers_the_engine_and_every_public_name_is_there():
+    code = """
+        import sys
+        print([name for name in sys.modules if name.startswith(("vkcompute.runtime", "vkcompute.toolchain"))])
+        print([name for name in vkc.__all__ if name not in dir(vkc) or not hasattr(vkc, name)])
+    """
+    assert python(code) == "[]\n[]\n"
+
+
 def test_exit_is_clean_with_work_pending(device):
     pending = "with device.record() as steps: kernel(9, x, y, a=2.0, count=9)\nfor _ in range(99): steps.run()"
     assert python(SAXPY + pending, VKCOMPUTE_DEVICE=device.id) == ""

@@ -5,7 +5,6 @@ import dataclasses
 from rich.table import Table
 
 from vkcompute import _text
-from vkcompute.check._report import describe
 from vkcompute.cli._shared import Devices, Json, check_outputs, show, write_json
 from vkcompute.runtime import registry
 from vkcompute.runtime.device import Device
@@ -24,6 +23,8 @@ def command(device: Devices = None, json: Json = None) -> None:
       vkcompute devices
       vkcompute devices --device vulkan:0
     """
+    from vkcompute.check._report import describe
+
     check_outputs(json)
     found, missing = (registry.several(device), {}) if device else (registry.devices(), registry.missing_apis())
     table = Table("id", "name", "vendor", "kind", "memory", "driver", box=None, pad_edge=False)
