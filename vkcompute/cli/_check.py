@@ -5,14 +5,22 @@ from typing import Annotated
 
 import typer
 
-from vkcompute.check import _tables, check_cases, check_portability, cross_check
-from vkcompute.check._portability import _tables as _portability_tables
 from vkcompute.cli import _values
-from vkcompute.cli._shared import Devices, Json, Only, check_distinct, check_outputs, progress, show, write_json
+from vkcompute.cli._shared import (
+    Devices,
+    Json,
+    Only,
+    Texts,
+    check_distinct,
+    check_outputs,
+    macros_of,
+    progress,
+    show,
+    write_json,
+)
 from vkcompute.errors import ArgumentError
 from vkcompute.toolchain.shader import Shader
 
-Texts = list[str] | None
 _LIBRARY_REPORT = Path("vkcompute-portability.json")
 
 
@@ -50,6 +58,9 @@ def command(
           --arg y=zeros:float32:1024 --arg a=2.0 --arg count=1024
       vkcompute check saxpy.comp --portability
     """
+    from vkcompute.check import _tables, check_cases, check_portability, cross_check
+    from vkcompute.check._portability import _tables as _portability_tables
+
     json = json or (_LIBRARY_REPORT if portability and shader is None else None)
     check_outputs(json)
     is_launched = any(value is not None for value in (threads, rtol, atol)) or arg or expect or partial
@@ -59,7 +70,7 @@ def command(
         raise ArgumentError("--only chooses among the library's cases, and does not apply to a shader")
     if require and not portability:
         raise ArgumentError("--require applies to --portability, which was not given")
-    macros = {name: value or 1 for name, _, value in (text.partition("=") for text in define or [])}
+    macros = macros_of(define)
     if portability:
         check_distinct(shader, json)
         with progress() as step:

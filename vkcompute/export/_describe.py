@@ -1,25 +1,19 @@
 """A shader's interface, and what it asks of a device, as a manifest states them."""
 
-import itertools
 import math
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from vkcompute._version import __version__
-from vkcompute.errors import UnsupportedError
 from vkcompute.runtime.parameters import Signature
-from vkcompute.toolchain import layout
-from vkcompute.toolchain.opcodes import Storage
-from vkcompute.toolchain.reflection import Block, Buffer, place_of
+from vkcompute.toolchain.reflection import Block, Buffer, blocks_of
 from vkcompute.toolchain.shader import Shader
 from vkcompute.toolchain.types import ArrayType, Member, Struct
 
 Json = dict[str, Any]
 
 FORMAT = 1
-IN_BLOCKS = (Storage.Uniform, Storage.StorageBuffer, Storage.PushConstant)
 
 
 def heading(kind: str) -> Json:
@@ -58,32 +52,6 @@ def interface(shader: Shader) -> Json:
     }
 
 
-def check_layouts(shader: Shader) -> None:
-    """SPIR-V's offsets and strides are those of the constants' first defaults, so a longer array may not fit."""
-    for variable in shader._module.variables.values():
-        if variable.storage in IN_BLOCKS and isinstance(variable.type, Struct):
-            for member in _overruns(variable.type):
-                raise UnsupportedError(
-                    f"{shader.name}: with these constants {member.name or 'an array'} outgrows its room in its block; "
-                    "give the constant its largest value in the source"
-                )
-
-
-def _overruns(struct: Struct) -> Iterator[Member]:
-    members = sorted(struct.members, key=lambda member: member.offset or 0)
-    for member, following in itertools.pairwise(members):
-        if (member.offset or 0) + layout.extent(member.type, member) > (following.offset or 0):
-            yield member
-    for member in members:
-        type_ = member.type
-        while isinstance(type_, ArrayType):
-            if layout.extent(type_.element, member) > (type_.stride or 0):
-                yield member
-            type_ = type_.element
-        if isinstance(type_, Struct):
-            yield from _overruns(type_)
-
-
 def needs(*shaders: Shader) -> Json:
     """The features, and the least limits by the names of `vkc.Limits`."""
     spirv = max(shader._module.version for shader in shaders) if shaders else (1, 0)
@@ -112,15 +80,7 @@ def typed(dtype: np.dtype) -> Json:
 
 def _element(shader: Shader, buffer: Buffer) -> Member:
     """What a buffer's dtype describes: the only member of its first block, or else all of that block."""
-    module = shader._module
-    blocks = [
-        variable.type
-        for variable in module.variables.values()
-        if variable.storage in (Storage.Uniform, Storage.StorageBuffer)
-        and isinstance(variable.type, Struct)
-        and place_of(module, variable.id) == (buffer.set, buffer.binding)
-    ]
-    block = min(blocks, key=lambda block: block.id)
+    block = blocks_of(shader._module, buffer)[0]
     return block.members[0] if len(block.members) == 1 else Member("", block, 0, None, False)
 
 

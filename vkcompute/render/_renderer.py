@@ -18,6 +18,7 @@ from vkcompute.render._scene import MOST_BOUNCES, Scene
 from vkcompute.runtime import dealer
 from vkcompute.runtime.array import Array
 from vkcompute.runtime.device import Device
+from vkcompute.runtime.placement import device_among
 from vkcompute.runtime.registry import DeviceLike
 from vkcompute.runtime.team import team_of
 
@@ -47,10 +48,8 @@ class Renderer:
     def __init__(self, scene: Scene, *, device: DeviceLike = None) -> None:
         self._scene: Scene = instance_of(Scene)(scene, "Renderer: scene")
         scene._check_lists()
-        arrays = (
-            rows for part in scene.objects for rows in (part.model.vertices, part.model.faces, part.model.normals)
-        )
-        own = next((rows.device for rows in arrays if isinstance(rows, Array)), None)
+        models = [part.model for part in scene.objects]
+        own: Any = device_among(None, *(rows for m in models for rows in (m.vertices, m.faces, m.normals)))
         self._team = team_of(own if device is None else device)
         self._team = self._team._only([own]) if own and own in self._team else self._team
         self._device: Device = self._team[0]
@@ -82,16 +81,13 @@ class Renderer:
         depth = self._scene.depth if depth is None else whole_number(depth, 0, MOST_BOUNCES, "render: depth")
         image, report = self._image(out, (height, width, 3), linear), reporter(progress, "render")
         time, shape = self._checked(time), (height, width)
-        if len(self._team) == 1 or isinstance(image, Array):
-            steps = functools.partial(report, "tracing") if progress else None
-            self._prepared(self._device, time, height, depth).paint(shape, offsets, steps, range(height), image)
-            self._team._done[self._device.id] += height
-            return image
+        team = self._team._only([self._device]) if isinstance(image, Array) else self._team
+        steps = functools.partial(report, "tracing") if progress and len(team) == 1 else None
 
         def start(device: Device) -> dealer.Work:
-            return functools.partial(self._prepared(device, time, height, depth).paint, shape, offsets, None)
+            return functools.partial(self._prepared(device, time, height, depth).paint, shape, offsets, steps)
 
-        dealer.deal(self._team, height, start, [image], least=8, progress=lambda done: report("tracing", done, height))
+        dealer.deal(team, height, start, [image], least=8, progress=lambda done: report("tracing", done, height))
         return image
 
     def layers(self, width: int = 1280, height: int = 720, *, time: float = 0.0) -> Layers:
@@ -145,9 +141,8 @@ class Renderer:
 
 
 def _shape(width: int, height: int) -> tuple[int, int]:
-    return whole_number(height, 1, LARGEST_SIDE, "render: height"), whole_number(
-        width, 1, LARGEST_SIDE, "render: width"
-    )
+    rows = whole_number(height, 1, LARGEST_SIDE, "render: height")
+    return rows, whole_number(width, 1, LARGEST_SIDE, "render: width")
 
 
 def render(

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import os
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -16,7 +15,7 @@ from vkcompute.toolchain import binary, rewrite
 from vkcompute.toolchain.glslang import Defines, compile_glsl
 from vkcompute.toolchain.module import Module
 from vkcompute.toolchain.packing import convert
-from vkcompute.toolchain.reflection import Block, Buffer, Constant, reflect
+from vkcompute.toolchain.reflection import Block, Buffer, Constant, check_room, reflect
 from vkcompute.toolchain.validation import validate
 
 _BUILT = Path(__file__).parent.parent / "spirv"
@@ -74,7 +73,7 @@ class Shader:
     @classmethod
     def load(cls, path: PathLike, *, defines: Defines | None = None, include_dirs: Iterable[PathLike] = ()) -> Shader:
         """Read a .spv file, or compile any other as GLSL. `#include` looks beside it, then in `include_dirs`."""
-        path = _path(path, "the shader")
+        path = _files.path_of(path, "the shader")
         if path.suffix.lower() != ".spv":
             text = _files.read_text(path, binary.MAX_BYTES)
             return cls._compiled(text, str(path), path.name, [path.parent, *_folders(include_dirs)], defines)
@@ -138,7 +137,12 @@ class Shader:
                     f"{self._name}: no specialization constant {name!r}; {_text.choices(name, known)}"
                 )
             values[known[name].id] = convert(value, known[name].dtype, (), f"{self._name}: {name}").item()
-        return self._rewritten(rewrite.specialize(self._module, values), self._source) if values else self
+        if not values:
+            return self
+        shader = self._rewritten(rewrite.specialize(self._module, values), self._source)
+        with self._naming_errors():
+            check_room(shader._module)
+        return shader
 
     def _for_parts(self) -> Shader:
         """The shader that runs one part of a launch too large for the device."""
@@ -159,15 +163,9 @@ class Shader:
             raise ShaderError(f"{self._name}: damaged SPIR-V: its parts do not fit together ({error!r})") from None
 
 
-def _path(given: Any, what: str) -> Path:
-    if not isinstance(given, str | os.PathLike):
-        raise ArgumentTypeError(f"{what}: expected a path, got {type(given).__name__}")
-    return Path(given)
-
-
 def _folders(given: Iterable[PathLike]) -> list[Path]:
     is_one = isinstance(given, str) or not isinstance(given, Iterable)
-    return [_path(each, "include_dirs") for each in ([given] if is_one else given)]
+    return [_files.path_of(each, "include_dirs") for each in ([given] if is_one else given)]
 
 
 @functools.cache
