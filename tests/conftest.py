@@ -36,6 +36,21 @@ def device(request):
     return vkc.device(request.param)
 
 
+@pytest.fixture(params=["own shaders", "a GPU's shaders"])
+def either_form(request, device, monkeypatch):
+    """Runs a test of `device` twice, where a CPU driver has shaders of its own."""
+    if request.param != "own shaders":
+        if device.is_gpu:
+            pytest.skip("they are its own")
+        monkeypatch.setattr(device, "_stands_in", True)
+
+
+@pytest.fixture
+def as_a_gpu(device, monkeypatch):
+    """Gives `device` the shaders of a GPU."""
+    monkeypatch.setattr(device, "_stands_in", True)
+
+
 @pytest.fixture
 def one_device():
     """For what is the same on every device."""
@@ -57,6 +72,7 @@ def reopened():
             return backend
 
         opened.append(vkc.Device(info, open_backend))
+        opened[-1]._stands_in = device._stands_in
         return opened[-1]
 
     yield reopen

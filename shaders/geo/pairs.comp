@@ -2,27 +2,12 @@
 #extension GL_GOOGLE_include_directive : require
 #extension GL_EXT_control_flow_attributes : require
 
-// Sums for an empirical variogram: the pairs in each of 16 bins, their distances, and their squared differences.
-//
-// A group pairs 128 samples with up to 1024 earlier ones. Each invocation has bins of its own in shared memory, so
-// there are no atomics and no float sum is long; the groups' sums are added in float64 on the host. A bin includes its
-// upper edge. Launch (samples, runs of 1024 samples).
+// The sums of pairs.glsl. A group pairs 128 samples with up to 1024 earlier ones, and writes a row. Each invocation has
+// bins of its own in shared memory, so there are no atomics. Launch (samples, runs of 1024 samples).
 
 layout(local_size_x = 128) in;
 
-#include "sites.glsl"
-
-layout(binding = 0) readonly buffer Samples { float samples[]; };
-layout(binding = 1) readonly buffer Values { float values[]; };
-layout(binding = 2) writeonly buffer Sums { float sums[]; };  // [group][bin][pairs, distance, square]
-layout(push_constant) uniform Arguments {
-    vec3 direction;
-    float least_cosine;  // between a pair and the direction; 0 takes all
-    uint count, axes, first, first_bin;
-    float per_bin;  // 1 over a bin's width
-};
-
-const float SLACK = 0.9999996;  // so that a pair that is exactly on an edge stays there, however it is rounded
+#include "pairs.glsl"
 
 shared float bins[48][129];
 shared vec4 tile[128][2];
@@ -41,14 +26,11 @@ void main() {
         barrier();
         uint earlier = own < count ? min(own - min(start, own), 128u) : 0u;
         for (uint batch = 0u; batch < earlier; batch += 8u) {
-            vec3 pairs[8];  // the bin or -1, the distance from its lower edge in widths, and the square
+            vec3 pairs[8];
             [[unroll]] for (uint j = 0u; j < 8u; j++) {
                 vec4 other = tile[batch + j][0];
                 vec3 d = way(site, Site(other.xyz, tile[batch + j][1].xyz));
-                float distance = length(d), widths = distance * per_bin, whole = floor(widths * SLACK);
-                bool counts = batch + j < earlier && abs(dot(d, direction)) >= least_cosine * SLACK * distance;
-                pairs[j] = vec3(counts ? whole - float(first_bin) : -1.0, widths - whole,
-                    (other.w - value) * (other.w - value));
+                pairs[j] = pair_of(d, other.w - value, batch + j < earlier);
             }
             [[unroll]] for (uint j = 0u; j < 8u; j++) {
                 if (pairs[j].x >= 0.0 && pairs[j].x < 16.0) {

@@ -164,7 +164,8 @@ def test_data_is_stored_however_it_reached_the_device(device, on_vulkan, tmp_pat
 
 
 @pytest.mark.parametrize("runs", [0, 2])
-def test_neither_inputs_nor_scratch_memory_are_stored(one_device, tmp_path, runs):
+def test_neither_inputs_nor_scratch_memory_are_stored(tmp_path, runs):
+    one_device = vkc.device("@portable")
     one_device.array(np.full(1 << 16, 77, np.uint32))  # what the pool's memory then still holds
     image = one_device.array(RNG.integers(256, size=(9, 7, 3), dtype=np.uint8))
     target = one_device.empty(image.shape, image.dtype)
@@ -187,11 +188,14 @@ def test_only_the_used_part_of_an_array_is_stored(one_device, on_vulkan, tmp_pat
     np.testing.assert_array_equal(on_vulkan(tmp_path / "b", half=half)["y"], expected)
 
 
-def test_a_sort_and_a_scan(one_device, on_vulkan, tmp_path):
-    keys = one_device.array(numbers(5000))
-    with one_device.record() as steps:
+@pytest.mark.parametrize("profile", ["", "@portable"])
+def test_a_sort_and_a_scan(one_device, on_vulkan, tmp_path, caplog, profile):
+    device = vkc.device(one_device.id + profile)
+    keys = device.array(numbers(5000))
+    with device.record() as steps:
         sums = vkc.primitives.scan(vkc.primitives.sort(keys))
     vkc.export.bundle(steps, tmp_path / "b", inputs={"keys": keys}, outputs={"sums": sums}, targets="spirv")
+    assert ("tuned to a CPU driver" in caplog.text) == (not profile and not device.is_gpu)
     keys[:] = (other := numbers(5000))
     steps.run()
     np.testing.assert_array_equal(on_vulkan(tmp_path / "b", keys=other)["sums"], sums.numpy())

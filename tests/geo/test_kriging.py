@@ -37,7 +37,7 @@ def assert_within(found, expected, values, share=1e-4):
 
 @pytest.mark.parametrize("kind", Variogram.KINDS)
 @pytest.mark.parametrize("neighbors", [12, None])
-def test_each_model(either_precision, kind, neighbors):
+def test_each_model(either_precision, either_form, kind, neighbors):
     given, model = (
         survey(40),
         Variogram(kind, 1, 300, 0.1, exponent=1.3 if kind == "power" else None, angles=20, ratios=0.6),
@@ -57,7 +57,7 @@ def test_each_model(either_precision, kind, neighbors):
         (64, 3, {"drift": "quadratic", "block": 80}),
     ],
 )
-def test_neighbourhoods_and_all_samples_agree_with_the_textbook(device, k, axes, options):
+def test_neighbourhoods_and_all_samples_agree_with_the_textbook(device, either_form, k, axes, options):
     points, values, targets = survey(axes=axes)
     assert_within(
         geo.krige(points, values, targets, MODEL, k, block_points=2, device=device, **options),
@@ -69,7 +69,7 @@ def test_neighbourhoods_and_all_samples_agree_with_the_textbook(device, k, axes,
 
 
 @pytest.mark.parametrize("seed", range(12))
-def test_nothing_doubtful_passes(either_precision, seed):
+def test_nothing_doubtful_passes(either_precision, either_form, seed):
     """Close pairs, smooth models and little nugget: each estimate is right or, with a warning, left empty."""
     rng, (points, values, targets) = np.random.default_rng(seed), survey(60, 200, seed=seed)
     points[:20] = points[20:40] + rng.normal(size=(20, 2)) * 10.0 ** rng.uniform(-4, 1)
@@ -93,7 +93,7 @@ def test_nothing_doubtful_passes(either_precision, seed):
         )
 
 
-def test_a_large_global_job_goes_through_float32(device, monkeypatch):
+def test_a_large_global_job_goes_through_float32(device, either_form, monkeypatch):
     given = survey(300)
     expected = geo.krige(*given, MODEL, drift="linear", device=device)
     monkeypatch.setattr(_global, "_LARGE_JOB", 0)
@@ -105,7 +105,7 @@ def test_a_large_global_job_goes_through_float32(device, monkeypatch):
         assert_within(geo.krige(*given, smooth, device=device), exact(*given, smooth, 300), given[1], 3e-5)
 
 
-def test_many_targets_at_once(either_precision):
+def test_many_targets_at_once(either_precision, either_form):
     given = survey(130, 9000)
     found = geo.krige(*given, MODEL, device=either_precision)
     assert_within(found, _reference.krige_all(System.of(MODEL, None, None, 0, None, 2, 2, "test"), *given), given[1])
@@ -122,7 +122,7 @@ def test_small_devices(device, reopened):
 
 
 @pytest.mark.parametrize("neighbors", [12, None])
-def test_exact_at_the_samples_and_empty_at_nan(device, neighbors):
+def test_exact_at_the_samples_and_empty_at_nan(device, either_form, neighbors):
     points, values, _ = survey()
     estimate, variance = geo.krige(points, values, np.vstack([points, [np.nan, 0]]), MODEL, neighbors, device=device)
     assert np.array_equal(estimate, [*values, np.nan], equal_nan=True) and np.array_equal(

@@ -82,7 +82,7 @@ def test_noise_is_all_nugget():
     assert model.nugget == pytest.approx(1, rel=0.1)
 
 
-def test_a_direction_in_3d(device):
+def test_a_direction_in_3d(device, either_form):
     points = np.indices((4, 5, 6)).reshape(3, -1).T
     down = geo.empirical_variogram(points, points @ [1, 10, 100], 2, 2, azimuth=0, dip=-90, device=device)
     assert (

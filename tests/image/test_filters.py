@@ -1,12 +1,14 @@
 """Each size of taps is a compilation of some seconds on a CPU driver, so a test uses few and varies all else."""
 
+import functools
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import ndimage, signal
 
 import vkcompute as vkc
-from vkcompute.image import _passes, _reference, _taps
+from vkcompute.image import _passes, _reference, _sweeps, _taps
 from vkcompute.image._launch import MODES
 
 
@@ -56,13 +58,13 @@ def test_scipys_modes_and_anchor(device, name):
     [rough(3, 2), np.full((2, 3), 1 / 6), np.outer([0.7, 0.3], [-0.2, 0.9, 0.3])],
     ids=["general", "box", "separable"],
 )
-def test_every_format_at_awkward_sizes(device, dtype, channels, taps):
+def test_every_format_at_awkward_sizes(device, either_form, dtype, channels, taps):
     for mode, size in zip(MODES, [(8, 1), (9, 3), (33, 127), (32, 256), (67, 601)], strict=True):
         assert_correlates(device, noise((*size, channels), dtype), taps, mode, 1)
 
 
 @pytest.mark.parametrize("size", [(1, 1), (1, 9), (7, 2)])
-def test_taps_larger_than_the_image(device, size):
+def test_taps_larger_than_the_image(device, either_form, size):
     for mode in MODES:
         assert_correlates(device, noise((*size, 3)), rough(20, 17), mode, 200)
 
@@ -85,14 +87,14 @@ def test_the_largest_taps(device, dtype, shape):
     ("dtype", "channels", "shape"),
     [("uint8", 3, (23, 20)), ("uint16", 1, (70, 50)), ("uint8", 2, (3, 400)), ("uint16", 4, (200, 3))],
 )
-def test_large_taps_by_fourier_transforms(device, dtype, channels, shape):
+def test_large_taps_by_fourier_transforms(device, as_a_gpu, dtype, channels, shape):
     image, taps = noise((101, 203, channels), dtype), rough(*shape) / 3 + 0.5 / np.prod(shape)
     assert _passes.choose(device, _taps.from_array(taps, (0, 0)), image.dtype, image.shape, "").name == "fourier"
     for mode in MODES:
         assert_correlates(device, image, taps, mode, 200)
 
 
-def test_fourier_transforms_at_the_steepest_taps_that_they_take(device):
+def test_fourier_transforms_at_the_steepest_taps_that_they_take(device, as_a_gpu):
     """The image follows the signs of the taps, so that its spectrum is where theirs is."""
     signs = np.indices((120, 120)).sum(axis=0) % 2
     taps = (signs[:23, :20] - 0.5 + 0.1 * rough(23, 20)) / 16.2
@@ -106,7 +108,7 @@ def test_long_sums_do_not_drift_on_a_flat_image(device):
     assert_array_equal(vkc.image.correlate(np.full((9, 9), 65001, np.uint16), taps / taps.sum(), device=device), 65001)
 
 
-def test_rounding_and_saturation(device):
+def test_rounding_and_saturation(device, either_form):
     image = np.tile(np.arange(256, dtype=np.uint8), (9, 1))
     for gain in (0.3001, 1.7001, -1, 1000):
         assert_array_equal(
@@ -115,14 +117,14 @@ def test_rounding_and_saturation(device):
 
 
 @pytest.mark.parametrize("size", [1, (4, 9), 127, 256, 1001])
-def test_box(device, size):
+def test_box(device, either_form, size):
     image = noise((40, 70, 3)) | 0xC0
     expected = ndimage.uniform_filter(image.astype(float), (*np.broadcast_to(size, 2), 1), mode="nearest")
     assert_matches(vkc.image.box(image, size, "nearest", device=device), image, expected)
 
 
 @pytest.mark.parametrize(("sigma", "dtype"), [(0, "uint8"), ((1.5, 0), "float32"), (3.3, "uint16"), (40, "uint8")])
-def test_gaussian(device, sigma, dtype):
+def test_gaussian(device, either_form, sigma, dtype):
     image = noise((50, 61), dtype)
     expected = ndimage.gaussian_filter(image.astype(float), sigma, mode="constant", cval=1)
     assert_matches(vkc.image.gaussian(image, sigma, "constant", 1, device=device), image, expected)
@@ -135,14 +137,14 @@ def test_highpass_and_sharpen(device):
     assert_matches(vkc.image.sharpen(image, 0.4, device=device), image, image + 0.4 * detail)
 
 
-def test_signals(device):
+def test_signals(device, either_form):
     samples, taps = noise((5000, 2), "float32"), rough(33)
     assert_matches(vkc.image.fir(samples, taps, device=device), samples, signal.lfilter(taps, 1, samples, axis=0))
     one = samples[:, 0]
     assert_matches(vkc.image.convolve(one, taps, device=device), one, ndimage.convolve1d(one.astype(float), taps))
 
 
-def test_nan_reaches_only_what_its_taps_cover(device):
+def test_nan_reaches_only_what_its_taps_cover(device, either_form):
     image = noise((40, 60), "float32")
     image[20, 30] = np.nan
     for taps in (rough(4, 6), np.full((2, 3), 1 / 6)):
@@ -169,7 +171,7 @@ def test_device_arrays_stay_there_and_can_be_recorded(device):
 
 
 @pytest.mark.parametrize("binding_bytes", [20_000, 900])
-def test_images_larger_than_a_binding(device, reopened, binding_bytes):
+def test_images_larger_than_a_binding(device, either_form, reopened, binding_bytes):
     small, image = reopened(device, binding_bytes=binding_bytes), noise((70, 151, 3))
     for mode in MODES:
         for taps in (rough(3, 2), np.full((2, 3), 1 / 6)):
@@ -184,22 +186,56 @@ def test_the_tiles_of_a_gpu_and_of_vulkans_least_device(reopened, shared_bytes):
         assert_correlates(gpu, noise((130, 333, 4)), taps, "mirror")
 
 
-def test_fourier_transforms_in_pieces(one_device, reopened):
-    small = reopened(one_device, binding_bytes=200_000)
+def test_fourier_transforms_in_pieces(reopened):
+    small = reopened(vkc.device("@portable"), binding_bytes=200_000)
     for mode in ("wrap", "reflect"):
         assert_correlates(small, noise((200, 251, 3)), rough(23, 20), mode)
 
 
-def test_the_method_fits_the_taps(one_device):
-    def method(taps, dtype="uint8"):
-        return _passes.choose(one_device, _taps.from_array(taps, (0, 0)), np.dtype(dtype), (99, 99, 3), "").name
+def method_on(device, taps, dtype="uint8"):
+    return _passes.choose(device, _taps.from_array(taps, (0, 0)), np.dtype(dtype), (99, 99, 3), "").name
 
+
+def test_the_method_fits_the_taps():
+    method = functools.partial(method_on, vkc.device("@portable"))
     assert method(np.full((9, 9), 1 / 81, np.float32).astype(float)) == "box"
     assert method(np.outer(rough(9), rough(7))) == "separable"
     assert method(np.outer(rough(300), rough(7))) == "two passes"
     assert method(np.outer(rough(9), rough(7)) + 1e-5 * rough(9, 7)) == "direct"
     assert (method(rough(31, 31)), method(rough(31, 31), "float32")) == ("fourier", "direct")
     assert method(100 * rough(9, 9), "uint16") == "exact"
+
+
+@pytest.fixture
+def cpu(device):
+    if device.is_gpu:
+        pytest.skip("it is a GPU")
+    return device
+
+
+def test_a_cpu_driver_sweeps_unless_the_taps_are_too_large_or_steep(cpu):
+    method = functools.partial(method_on, cpu)
+    assert method(np.full((9, 9), 1 / 81)) == "box sweep"
+    assert method(np.outer(rough(9), rough(7))) == "separable sweep"
+    assert method(rough(31, 31)) == method(rough(31, 31), "float32") == "direct sweep"
+    assert (method(rough(60, 60)), method(100 * rough(9, 9), "uint16")) == ("fourier", "exact")
+
+
+def test_sweeps_meet_between_strips_and_bands(cpu, monkeypatch):
+    """Rows of an odd length share words with their neighbours, and so do the strips of a row."""
+    monkeypatch.setattr(_sweeps._Lanes, "_COPY_BYTES", 1)
+    for taps in (rough(3, 2), np.full((2, 3), 1 / 6), np.outer([0.7, 0.3], [-0.2, 0.9, 0.3])):
+        for size in ((131, 1501), (1100, 9)):
+            assert_correlates(cpu, noise((*size, 3)), taps, "wrap")
+
+
+def test_the_largest_box_of_the_brightest_pixels(device, either_form):
+    assert_array_equal(vkc.image.box(np.full((9, 70), 65535, np.uint16), 256, device=device), 65535)
+
+
+def test_a_result_larger_than_memory_is_refused():
+    with pytest.raises(vkc.ArgumentError, match=r"box: the result would take 1 PiB.*Dask"):
+        vkc.image.box(np.broadcast_to(np.uint8(0), (1 << 25, 1 << 25)), 3)
 
 
 GREY = np.zeros((4, 4), np.uint8)

@@ -70,7 +70,7 @@ def test_compact(device, flags):
 
 
 @pytest.mark.parametrize("dtype", ["u4", "i4", "f4"])
-def test_sort_is_stable(device, dtype):
+def test_sort_is_stable(device, either_form, dtype):
     for size in SIZES:
         keys = np.random.default_rng(size).choice(numbers(dtype, size), size)
         order = np.argsort(keys, kind="stable")
@@ -82,7 +82,7 @@ def test_sort_is_stable(device, dtype):
         assert np.array_equal(ordered, keys[backwards]) and np.array_equal(carried, values[backwards])
 
 
-def test_special_floats_sort_as_in_numpy(device):
+def test_special_floats_sort_as_in_numpy(device, either_form):
     keys = np.array([np.nan, 0.0, -0.0, -np.nan, np.inf, -np.inf, 1e-42, -1e-42, 0.0, -1], "f4")
     assert primitives.sort(keys, device=device).tobytes() == np.sort(keys, kind="stable").tobytes()
 

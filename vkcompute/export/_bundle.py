@@ -73,6 +73,7 @@ def bundle(
         "steps": steps.steps,
     }
     manifest = place.write(manifest, files | {path: buffers.data[number].tobytes() for number, path in stored.items()})
+    _portable.warn_of_cpu_forms(steps.shaders)
     _portable.warn("the bundle", manifest["needs"])
     return manifest
 

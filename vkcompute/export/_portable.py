@@ -13,7 +13,7 @@ from vkcompute.runtime.backend import Backend, Command, Region
 from vkcompute.runtime.device import Device
 from vkcompute.runtime.info import DeviceInfo
 from vkcompute.runtime.profiles import PORTABLE, profiles
-from vkcompute.toolchain.shader import Shader
+from vkcompute.toolchain.shader import CPU_FORMS, Shader
 
 ALIGNMENT = 256  # of a binding's offset: the most that Vulkan lets a device ask for
 
@@ -30,6 +30,14 @@ def excess(needs: Json) -> list[str]:
 def warn(name: str, needs: Json) -> None:
     if found := excess(needs):
         logging.getLogger("vkcompute").warning("vkcompute: %s needs %s, which some GPUs lack", name, ", ".join(found))
+
+
+def warn_of_cpu_forms(shaders: Sequence[Shader]) -> None:
+    if any(shader.name.startswith(CPU_FORMS) for shader in shaders):
+        logging.getLogger("vkcompute").warning(
+            "vkcompute: the bundle has shaders that are tuned to a CPU driver, and slow on a GPU; "
+            'to avoid them, record it on the device "@portable"'
+        )
 
 
 def device() -> Device:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from vkcompute._arguments import check_memory
 from vkcompute.errors import ArgumentTypeError
 from vkcompute.image import _passes
 from vkcompute.image._launch import Border, Method
@@ -33,6 +34,7 @@ class Filter:
         return [max(anchor, size - 1 - anchor) for anchor, size in zip(self.taps.anchor, self.taps.shape, strict=True)]
 
     def __call__(self, data: np.ndarray, device: DeviceLike) -> np.ndarray:
+        check_memory(data.nbytes, f"{self.name}: the result", "give a Dask array, or use `vkcompute filter`")
         team, result = team_of(device), np.empty(data.shape, data.dtype)
         if team[0]._stream.recording():
             raise ArgumentTypeError(f"{self.name}: a recording takes arrays on the device; upload with device.array()")

@@ -244,6 +244,17 @@ def _cubes(name: str, shape: Any, size: Size, side: int = 0, problem: Any = Marc
     )
 
 
+def _wrapping(side: int, size: Size) -> Case:
+    return Case(
+        name=f"mesh/scan-{side}",
+        problem=Wrapping,
+        tolerance=1e-3,
+        reason="as marching cubes",
+        sizes=(size,),
+        timed=TimedSizes(gpu=(512_346, side), cpu=(8000, side // 16 + 32), quick=(2000, side // 32 + 16)),
+    )
+
+
 def _rounded(name: str, problem: Any, *sizes: Size, tolerance: float = 1e-5, **options: Any) -> Case:
     return Case(
         name=f"mesh/{name}", problem=problem, tolerance=tolerance, reason="float32's rounding", sizes=sizes, **options
@@ -258,14 +269,9 @@ CASES = (
     _cubes("marching-cubes-gyroid", _shapes.gyroid, (25, 33, 47), 512),
     _cubes("marching-cubes-nan", _shapes.noise_with_gaps, (12, 29, 37)),
     _cubes("marching-cubes-int16", _shapes.terraces, (19, 2, 333)),
-    Case(
-        name="mesh/scan-512",
-        problem=Wrapping,
-        tolerance=1e-3,
-        reason="as marching cubes",
-        sizes=((3000, 37),),
-        timed=TimedSizes(gpu=(512_346, 512), cpu=(8000, 64), quick=(2000, 32)),
-    ),
+    _wrapping(128, (500, 13)),
+    _wrapping(256, (1000, 24)),
+    _wrapping(512, (3000, 37)),
     _rounded(
         "vertex-normals",
         functools.partial(Normals, "area"),

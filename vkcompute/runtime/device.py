@@ -35,6 +35,7 @@ class Device:
         self._opened: Stream | None = None
         self._refusal: Error | None = None  # why it may not be opened
         self._lock = threading.RLock()
+        self._stands_in = "@" in info.id  # for a GPU, so that it gets a GPU's shaders whatever it is
         self._kernels: OrderedDict[object, Kernel] = OrderedDict()
         self._reserve: Callable[[int], tuple[Store, Region]] = self._reserve_plain  # a check puts its own here
 

@@ -38,8 +38,8 @@ def fill(array: Array, value: float) -> Array:
 
 
 def takes_cpu_forms(device: Device) -> bool:
-    """Whether it gets the shaders of cpu/. A CPU driver under a profile stands in for a GPU, and gets a GPU's."""
-    return device._info.kind == "cpu" and "@" not in device.id
+    """Whether it gets the shaders of cpu/."""
+    return device._info.kind == "cpu" and not device._stands_in
 
 
 def has_lanes(device: Device) -> bool:

@@ -18,6 +18,7 @@ from vkcompute.toolchain.packing import convert
 from vkcompute.toolchain.reflection import Block, Buffer, Constant, check_room, reflect
 from vkcompute.toolchain.validation import validate
 
+CPU_FORMS = "cpu/"  # how the names of the shaders that are tuned to CPU drivers start
 _BUILT = Path(__file__).parent.parent / "spirv"
 
 
@@ -177,4 +178,6 @@ def shipped(name: str) -> Shader:
 
 
 def shipped_names() -> list[str]:
-    return sorted(path.relative_to(_BUILT).with_suffix("").as_posix() for path in _BUILT.rglob("*.spv"))
+    """Those that are meant for any GPU."""
+    names = (path.relative_to(_BUILT).with_suffix("").as_posix() for path in _BUILT.rglob("*.spv"))
+    return sorted(name for name in names if not name.startswith(CPU_FORMS))

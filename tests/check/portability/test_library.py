@@ -22,7 +22,7 @@ def test_every_case_at_each_subgroup_size(size, needs):
     (target,) = [target for target in _runs.targets([]) if target.subgroup_size == size]
     needs(not target.info and "lavapipe is not installed")
     if target.info.subgroup_size == size:
-        pytest.skip("it is lavapipe's own size here, at which tests/check/test_cases.py runs every case")
+        pytest.skip("it is lavapipe's own size here, at which the next test runs every case")
     evidence = Evidence()
     (run,) = _runs.run_all([target], _library.checker, dict(zip(NAMES, NAMES, strict=True)), evidence, lambda *_: None)
     assert (run.missed, evidence.findings) == ([], [])  # the child refuses to run at another size

@@ -155,7 +155,8 @@ def _cases() -> dict[str, Case]:
 
 
 def checker(device: Device) -> Callable[[str], _Checked]:
-    """In a child: what holds a case against its reference."""
+    """In a child: what holds a case against its reference, with the shaders that a GPU would get."""
+    device._stands_in = True
     told: set[str] = set()
 
     def check(name: str) -> _Checked:

@@ -1,0 +1,43 @@
+#version 450
+#extension GL_GOOGLE_include_directive : require
+#extension GL_EXT_control_flow_attributes : require
+
+// geo/pairs.comp for lavapipe. An invocation pairs 8 samples with up to 1024 earlier ones, and writes a row. Each
+// pair goes to every bin, as itself or as zeros, which is quicker than an index. Launch (samples / 8, runs of 1024).
+
+layout(local_size_x = 16) in;
+
+#include "../geo/pairs.glsl"
+
+void main() {
+    uint own = first + 8u * gl_GlobalInvocationID.x, run = gl_WorkGroupID.y * 1024u;
+    Site sites[8];
+    float own_values[8], bins[48][8];
+    [[unroll]] for (uint i = 0u; i < 8u; i++) {
+        sites[i] = SITE(samples, min(own + i, count - 1u));
+        own_values[i] = values[min(own + i, count - 1u)];
+        [[unroll]] for (uint j = 0u; j < 48u; j++) bins[j][i] = 0.0;
+    }
+    [[dont_unroll]] for (uint index = run; index < min(min(run + 1024u, own + 7u), count); index++) {
+        Site other = SITE(samples, index);
+        float value = values[index], places[8], pasts[8], squares[8];
+        [[unroll]] for (uint i = 0u; i < 8u; i++) {
+            vec3 pair = pair_of(way(sites[i], other), value - own_values[i], index < own + i && own + i < count);
+            places[i] = pair.x, pasts[i] = pair.y, squares[i] = pair.z;
+        }
+        [[unroll]] for (uint bin = 0u; bin < 16u; bin++) {
+            [[unroll]] for (uint i = 0u; i < 8u; i++) {
+                bool is_in = places[i] == float(bin);
+                bins[3u * bin][i] += is_in ? 1.0 : 0.0;
+                bins[3u * bin + 1u][i] += is_in ? pasts[i] : 0.0;
+                bins[3u * bin + 2u][i] += is_in ? squares[i] : 0.0;
+            }
+        }
+    }
+    uint row = gl_WorkGroupID.y * gl_NumWorkGroups.x * 16u + gl_GlobalInvocationID.x;
+    [[unroll]] for (uint j = 0u; j < 48u; j++) {
+        float sum = 0.0;
+        [[unroll]] for (uint i = 0u; i < 8u; i++) sum += bins[j][i];
+        sums[row * 48u + j] = sum;
+    }
+}
