@@ -4,6 +4,7 @@ import dataclasses
 import logging
 import os
 import shutil
+import signal
 import tempfile
 from pathlib import Path
 
@@ -17,6 +18,8 @@ os.environ.setdefault("VKCOMPUTE_VALIDATE", "1")
 
 
 def pytest_configure(config):
+    # A shell's background job ignores Ctrl-C, and the commands that tests interrupt would inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     if "VKCOMPUTE_CACHE" not in os.environ:
         folder = os.environ["VKCOMPUTE_CACHE"] = tempfile.mkdtemp(prefix="vkcompute-cache-")
         config.add_cleanup(lambda: shutil.rmtree(folder, ignore_errors=True))

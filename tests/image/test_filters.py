@@ -234,7 +234,7 @@ def test_the_largest_box_of_the_brightest_pixels(device, either_form):
 
 
 def test_a_result_larger_than_memory_is_refused():
-    with pytest.raises(vkc.ArgumentError, match=r"box: the result would take 1 PiB.*Dask"):
+    with pytest.raises(vkc.ArgumentError, match=r"box: the result would take 1024 TiB.*Dask"):
         vkc.image.box(np.broadcast_to(np.uint8(0), (1 << 25, 1 << 25)), 3)
 
 
