@@ -13,7 +13,7 @@ from vkcompute.runtime.shipped import has_lanes, kernel, takes_cpu_forms
 
 _GROUP = 256
 _WIDTHS = (8, 16, 24, 32, 48, 64, 80)  # of a row in registers; few, so that few kernels are compiled
-_MOST_CPU_ROWS = 40  # past which cpu/krige.glsl takes too long to compile
+_MOST_CPU_ROWS = 26  # lavapipe takes 7 s to compile cpu/krige.glsl for so many, and 27 s for 40
 _WORK_AT_ONCE = 1 << 34  # multiply-adds
 
 

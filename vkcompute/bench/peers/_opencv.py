@@ -1,6 +1,7 @@
 """OpenCV, on the host."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import cv2
 import numpy as np
@@ -16,7 +17,7 @@ def entries(problem: Problem) -> Iterator[Entry]:
     if not isinstance(problem, Filtering):
         return
     image, taps = problem.image, problem.taps.astype(np.float32)
-    options = {"dst": np.empty_like(image), "borderType": cv2.BORDER_REPLICATE}
+    options: dict[str, Any] = {"dst": np.empty_like(image), "borderType": cv2.BORDER_REPLICATE}
     if problem.kind == "box":
         yield Entry("cv2.blur", lambda: cv2.blur(image, taps.shape, **options), np.asarray)
     elif problem.kind == "gaussian":
