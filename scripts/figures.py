@@ -35,6 +35,20 @@ def times(report: Report, pattern: str) -> Iterator[Sequence[str]]:
             yield f"`{case}`", *(figure(found[device].ms) for device in report.device_ids), *peer
 
 
+def peers(report: Report, pattern: str) -> Iterator[Sequence[str]]:
+    names = [APIS[device.partition(":")[0]] for device in report.device_ids]
+    yield "Case", *names, "Peer", "Its time", *(f"Over {name}'s" for name in names)
+    yield "---", *["---:"] * len(names), "---", "---:", *["---:"] * len(names)
+    for case, found in report.by_case().items():
+        if re.match(pattern, case):
+            ours = [found[device].ms for device in report.device_ids]
+            start = [f"`{case}`", *map(figure, ours)]
+            for peer in found[report.device_ids[0]].peers:
+                if peer.ms:
+                    yield *start, peer.name, figure(peer.ms), *(f"{peer.ms / ms:.2f}×" if ms else "" for ms in ours)
+                    start = [""] * len(start)
+
+
 def trials(report: Report, pattern: str) -> Iterator[Sequence[str]]:
     yield "Trial", "Base, ms", "ms", "Ratio", "Host memory", "Work"
     yield "---", "---:", "---:", "---:", "---:", "---"
@@ -43,13 +57,14 @@ def trials(report: Report, pattern: str) -> Iterator[Sequence[str]]:
 
 
 def table(marked: re.Match[str]) -> str:
-    rows = {"times": times, "trials": trials}[marked[2]](Report.load(ROOT / "bench" / marked[3]), marked[4])
+    kind = {"times": times, "peers": peers, "trials": trials}[marked[2]]
+    rows = kind(Report.load(ROOT / "bench" / marked[3]), marked[4])
     return "\n".join([marked[1], *(f"| {' | '.join(row)} |" for row in rows), "<!-- end -->"])
 
 
 if __name__ == "__main__":
     old = (page := ROOT / "docs/benchmark.md").read_text("utf-8")
-    new = re.sub(r"(<!-- (times|trials): (\S+) (\S+) -->).*?<!-- end -->", table, old, flags=re.DOTALL)
+    new = re.sub(r"(<!-- (times|peers|trials): (\S+) (\S+) -->).*?<!-- end -->", table, old, flags=re.DOTALL)
     if "--check" not in sys.argv:
         page.write_text(new, "utf-8")
     elif new != old:
