@@ -17,12 +17,6 @@ class Border(NamedTuple):
     mode: str
     cval: float
 
-    def arguments(self, dtype: np.dtype) -> dict[str, int]:
-        """As the shaders take it: the mode's number, and the bits of the constant."""
-        with np.errstate(over="ignore"):
-            fill = np.array(self.cval, dtype).view(f"u{dtype.itemsize}")
-        return {"mode": MODES.index(self.mode), "fill": int(fill)}
-
 
 class Method(NamedTuple):
     """`run(source, shape, corner, border)` makes `shape` pixels, the first with its first tap on source[corner]."""
@@ -31,6 +25,24 @@ class Method(NamedTuple):
     run: Callable[[Array, tuple[int, ...], Pair, Border], Array]
     products: int  # for one element of the result
     through_floats: bool = False
+
+
+def source_arguments(source: Array, corner: Pair, border: Border) -> dict[str, int]:
+    """How a shader is to read `source`. The border is its mode's number, and the bits of its constant."""
+    with np.errstate(over="ignore"):
+        fill = np.array(border.cval, source.dtype).view(f"u{source.dtype.itemsize}")
+    return {
+        "source_width": source.shape[1],
+        "source_height": source.shape[0],
+        "origin_x": corner[1],
+        "origin_y": corner[0],
+        "mode": MODES.index(border.mode),
+        "fill": int(fill),
+    }
+
+
+def size_arguments(target: tuple[int, ...], taps: tuple[int, ...]) -> dict[str, int]:
+    return {"target_width": target[1], "target_height": target[0], "taps_width": taps[1], "taps_height": taps[0]}
 
 
 def launch(
@@ -55,14 +67,7 @@ def launch(
         source._words(),
         target._words(),
         *taps,
-        source_width=source.shape[1],
-        source_height=source.shape[0],
-        target_width=shape[1],
-        target_height=shape[0],
-        origin_x=corner[1],
-        origin_y=corner[0],
-        taps_width=taps_shape[1],
-        taps_height=taps_shape[0],
-        **border.arguments(source.dtype),
+        **source_arguments(source, corner, border),
+        **size_arguments(shape, taps_shape),
     )
     return target

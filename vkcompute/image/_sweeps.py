@@ -4,7 +4,7 @@ import os
 
 import numpy as np
 
-from vkcompute.image._launch import Border, Method, Pair
+from vkcompute.image._launch import Border, Method, Pair, size_arguments, source_arguments
 from vkcompute.image._taps import Taps
 from vkcompute.runtime.array import Array
 from vkcompute.runtime.device import Device
@@ -65,17 +65,10 @@ class _Loops:
             source._words(),
             target._words(),
             self._weights,
-            source_width=source.shape[1],
-            source_height=source.shape[0],
-            target_width=shape[1],
-            target_height=shape[0],
-            origin_x=corner[1],
-            origin_y=corner[0],
-            taps_width=self._size[1],
-            taps_height=self._size[0],
+            **source_arguments(source, corner, border),
+            **size_arguments(shape, self._size),
             strip_width=self._strip,
             strip_height=strip_height,
-            **border.arguments(source.dtype),
         )
         return target
 
@@ -147,7 +140,7 @@ class _Lanes:
         return target
 
     def _padded(self, source: Array, rows: int, cells: int, corner: Pair, border: Border) -> Array:
-        device, (height, width, channels) = source.device, source.shape
+        device, (_, width, channels) = source.device, source.shape
         padded = device.empty(rows * cells * self._CELL_BYTES // 4, np.uint32)
         before = -corner[1] * channels * self._itemsize  # bytes of a row of the copy, before the source's first
         first = min(max(-(-before // self._CELL_BYTES), 0), cells)
@@ -158,13 +151,9 @@ class _Lanes:
                     (invocations, rows),
                     source._words(),
                     padded,
-                    source_width=width,
-                    source_height=height,
-                    origin_x=corner[1],
-                    origin_y=corner[0],
+                    **source_arguments(source, corner, border),
                     cells=cells,
                     first=first,
                     end=end,
-                    **border.arguments(source.dtype),
                 )
         return padded.view(np.uint64)
