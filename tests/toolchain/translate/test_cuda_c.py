@@ -6,8 +6,10 @@ import pytest
 from toolchain.translate.tools import NAMES, corpus, ptx_of
 
 import vkcompute as vkc
-from vkcompute.toolchain.shader import shipped, shipped_names
+from vkcompute.toolchain.shader import _BUILT, shipped
 from vkcompute.toolchain.translate import CUDA, translate
+
+SHIPPED = sorted(path.relative_to(_BUILT).with_suffix("").as_posix() for path in _BUILT.rglob("*.spv"))
 
 
 def assert_compiles(shader):
@@ -29,7 +31,7 @@ def instructions(type_, code, pattern, distinct=False):
     return re.findall(rf"\b(?:{pattern})[\w.]*", ptx_of(translate(shader, CUDA, distinct=distinct).source))
 
 
-@pytest.mark.parametrize("name", shipped_names())
+@pytest.mark.parametrize("name", SHIPPED)
 def test_shipped_shaders_compile(name):
     assert_compiles(shipped(name))
 
