@@ -1,6 +1,7 @@
 """The corpus: functions, loops, switches and names."""
 
 import numpy as np
+import pytest
 from numpy.testing import assert_array_equal
 
 N = 64
@@ -84,3 +85,10 @@ def test_escape_times_outlive_a_barrier(run):
     x = np.array([[3, 0], [0, 1], [1, 0], [0.5, 0], [-1, 0]], "f4")[kinds]
     turns = np.array([1, 20, 2, 5, 20])[kinds]
     assert_array_equal(run("escape", 64, x=x, y=np.zeros(64, "f4")).y, 100 * turns[::-1] + turns)
+
+
+@pytest.mark.parametrize("way", range(5), ids=["if", "continue", "return", "switch", "else"])
+def test_barriers_that_a_group_may_skip(run, way):
+    x, lanes = np.array([1, 1, 0, 1, 0], "u4"), np.arange(64)
+    expected = sum(lanes * (lanes - 1) // 2 + lanes * turn for turn in np.flatnonzero(x))
+    assert_array_equal(run("skipped_barriers", 64, {"WAY": way}, x=x, y=np.zeros(64, "u4")).y, expected)

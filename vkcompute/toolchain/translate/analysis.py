@@ -41,6 +41,10 @@ def is_subgroup_step(module: Module, op: int, words: tuple[int, ...]) -> bool:
     return op in SUBGROUP_OPS or (op == Op.ControlBarrier and module.constants[words[0]][1] == 3)
 
 
+def is_group_barrier(module: Module, op: int, words: tuple[int, ...]) -> bool:
+    return op == Op.ControlBarrier and not is_subgroup_step(module, op, words)
+
+
 def analyse(module: Module) -> dict[int, Facts]:
     """The facts of each function that the entry point reaches, callees before their callers."""
     found: dict[int, Facts] = {}
@@ -85,7 +89,7 @@ def _study(module: Module, all_blocks: dict[int, BasicBlock]) -> Facts:
             if op == Op.FunctionCall:
                 facts.callees.append(words[2])
             facts.uses_subgroup |= is_subgroup_step(module, op, words)
-            facts.has_barrier |= op == Op.ControlBarrier
+            facts.has_barrier |= is_group_barrier(module, op, words)
         for value in incoming[label]:
             use(value, label, effects)
     # A pointer is written out anew at each use, so the indices that it was made from must last as long as it does.

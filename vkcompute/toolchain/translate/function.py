@@ -14,7 +14,7 @@ from vkcompute.toolchain.module import Function, Module
 from vkcompute.toolchain.opcodes import Decoration, Op, Storage
 from vkcompute.toolchain.signatures import ATOMICS, SUBGROUP_OPS, WITH_RESULT, Glsl, value_positions
 from vkcompute.toolchain.translate import atomics, expressions, extended, subgroups
-from vkcompute.toolchain.translate.analysis import CHAINS, Facts, has_effect, is_subgroup_step
+from vkcompute.toolchain.translate.analysis import CHAINS, Facts, has_effect, is_group_barrier, is_subgroup_step
 from vkcompute.toolchain.translate.builder import Builder
 from vkcompute.toolchain.translate.dialect import Space
 from vkcompute.toolchain.translate.memory import Bytes, Memory, Named, Place
@@ -76,8 +76,9 @@ class FunctionWriter:
 
     def body(self) -> list[str]:
         code = {label: self._block(self._facts.blocks[label]) for label in self._facts.order}
-        guard = self._unit.dialect.forms.get("varying_truth")
-        lines = Structure(self._facts.blocks, code).lines(self._rejoined if self._rejoins else None, guard)
+        forms = self._unit.dialect.forms
+        structure = Structure(self._facts.blocks, code, forms.get("closing_barrier"))
+        lines = structure.lines(self._rejoined if self._rejoins else None, forms.get("varying_truth"))
         return self._builder.declarations + (lines[:-1] if lines[-1:] == ["return;"] else lines)
 
     def _rejoined(self, lines: list[str]) -> list[str]:
@@ -148,7 +149,8 @@ class FunctionWriter:
         elif op == Op.Unreachable and self._function.result != VOID:
             operand = self._unit.constant(self._function.result, constants.zero(self._function.result))
         has_barrier = any(
-            op == Op.ControlBarrier or (op == Op.FunctionCall and self._context.facts[words[2]].has_barrier)
+            is_group_barrier(self._module, op, words)
+            or (op == Op.FunctionCall and self._context.facts[words[2]].has_barrier)
             for op, words in block.code
         )
         return Code(builder.lines, operand, cases, uses_subgroup, has_barrier)

@@ -4,6 +4,7 @@ A goto appears only for what C cannot say otherwise: leaving several constructs 
 when that is no expression. Each jumps forwards and out of scopes, so it passes no declaration.
 """
 
+import itertools
 import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
@@ -94,9 +95,13 @@ def _unroll_hint(control: int, literals: tuple[int, ...]) -> list[Line]:
 
 
 class Structure:
-    """The body of one function. `code` holds its reachable blocks."""
+    """The body of one function. `code` holds its reachable blocks.
 
-    def __init__(self, blocks: Mapping[int, BasicBlock], code: Mapping[int, Code]) -> None:
+    `closing` is code with which to end any stretch that has a barrier, if the group may pass the stretch by.
+    """
+
+    def __init__(self, blocks: Mapping[int, BasicBlock], code: Mapping[int, Code], closing: str | None) -> None:
+        self._closing, self._closings = closing, itertools.count()
         self._blocks = blocks
         self._code = code
         self._exits: list[_Exit] = []
@@ -122,22 +127,32 @@ class Structure:
         exit_.has_goto = True
         return f"goto at{exit_.label}_{exit_.depth};"
 
-    def _walk(self, label: int | None, natural: int | None, entering: bool = False) -> list[Line]:
+    def _walk(self, label: int | None, natural: int | None, entering: bool = False, is_arm: bool = False) -> list[Line]:
         """The code from a block on. Running off its end leads to `natural`. `entering` starts even at an exit."""
         lines: list[Line] = []
+        end: list[Line] = []
+        may_skip, is_open = is_arm, False
         while label is not None and (entering or label != natural):
             if not entering and (exit_ := self._exit_to(label)):
-                return [*lines, self._jump(exit_)]
+                end = [self._jump(exit_)]
+                break
             if label not in self._code:
                 break
             entering, block = False, self._blocks[label]
+            barriers, shallowest, self._shallowest = self._barrier_blocks, self._shallowest, self._depth + 1
             if block.merge:
                 lines += self._construct(block, block.merge.op, block.merge.words)
                 label = block.merge.words[0]
             else:
                 lines += self._statements(block)
-                label = self._leave(block, natural, lines)
-        return lines
+                label = self._leave(block, natural, lines if block.targets else end)
+            is_open |= may_skip and self._barrier_blocks > barriers
+            if self._shallowest <= self._depth and block.targets:  # some may have left, and would miss a new barrier
+                may_skip, is_open = True, False
+            self._shallowest = min(self._shallowest, shallowest)
+        if is_open and self._closing:
+            lines.append(self._closing.replace("$a", str(next(self._closings))))
+        return lines + end
 
     def _statements(self, block: BasicBlock) -> list[Line]:
         if block.label in self._written:
@@ -168,7 +183,7 @@ class Structure:
         return None
 
     def _branches(self, condition: Value, yes: int, no: int, natural: int | None) -> list[Line]:
-        first, second = self._walk(yes, natural), self._walk(no, natural)
+        first, second = self._walk(yes, natural, is_arm=True), self._walk(no, natural, is_arm=True)
         if first and second:
             return [f"if ({condition.bare}) {{", _Indented(first), "} else {", _Indented(second), "}"]
         return _guarded(condition.bare, first) + _guarded(_negated(condition), second)
@@ -240,7 +255,7 @@ class Structure:
             raise UnsupportedError(f"has a switch whose cases fall into each other, at block %{block.label}")
         lines: list[Line] = [f"switch ({selector.bare}) {{"]
         for target, after in zip(order, [*order[1:], None], strict=True):
-            body = self._walk(target, after if after == falls.get(target) else None, entering=target in starts)
+            body = self._walk(target, after if after == falls.get(target) else None, target in starts, is_arm=True)
             landing = starts[target].landing() if target in starts else []
             lines += [" ".join([*labels[target], *landing, "{"]), _Indented(body), "}"]
         return [*lines, "}"]
