@@ -2,27 +2,34 @@
 #extension GL_GOOGLE_include_directive : require
 #extension GL_EXT_control_flow_attributes : require
 
-// geo/pairs.comp for lavapipe. An invocation pairs 8 samples with up to 1024 earlier ones, and writes a row. Each
-// pair goes to every bin, as itself or as zeros, which is quicker than an index. Launch (samples / 8, runs of 1024).
+// geo/pairs.comp for lavapipe. An invocation pairs 8 samples with a run of earlier ones, and writes a row. Each
+// pair goes to every bin, as itself or as zeros, which is quicker than an index. Launch (samples / 8, runs).
 
 layout(local_size_x = 16) in;
 
 #include "../geo/pairs.glsl"
 
 void main() {
-    uint own = first + 8u * gl_GlobalInvocationID.x, run = gl_WorkGroupID.y * 1024u;
+    uint own = first + 8u * gl_GlobalInvocationID.x, run = gl_WorkGroupID.y * RUN;
     Site sites[8];
     float own_values[8], bins[48][8];
     [[unroll]] for (uint i = 0u; i < 8u; i++) {
-        sites[i] = SITE(samples, min(own + i, count - 1u));
-        own_values[i] = values[min(own + i, count - 1u)];
+        uint index = sample_at(own + i);
+        sites[i] = SITE(samples, index);
+        own_values[i] = values[index];
         [[unroll]] for (uint j = 0u; j < 48u; j++) bins[j][i] = 0.0;
     }
-    [[dont_unroll]] for (uint index = run; index < min(min(run + 1024u, own + 7u), count); index++) {
+    uint end = min(min(run + RUN, own + 7u), count);
+    [[dont_unroll]] for (uint place = run; place < end; place++) {
+        if (place % 128u == 0u) {
+            while (place < end && !may_pair(first + 128u * gl_WorkGroupID.x, place)) place += 128u;
+        }
+        uint index = sample_at(place);
         Site other = SITE(samples, index);
         float value = values[index], places[8], pasts[8], squares[8];
         [[unroll]] for (uint i = 0u; i < 8u; i++) {
-            vec3 pair = pair_of(way(sites[i], other), value - own_values[i], index < own + i && own + i < count);
+            bool is_new = place < min(own + i, end) && own + i < count;
+            vec3 pair = pair_of(way(sites[i], other), value - own_values[i], is_new);
             places[i] = pair.x, pasts[i] = pair.y, squares[i] = pair.z;
         }
         [[unroll]] for (uint bin = 0u; bin < 16u; bin++) {

@@ -2,23 +2,27 @@
 #extension GL_GOOGLE_include_directive : require
 #extension GL_EXT_control_flow_attributes : require
 
-// The sums of pairs.glsl. A group pairs 128 samples with up to 1024 earlier ones, and writes a row. Each invocation has
-// bins of its own in shared memory, so there are no atomics. Launch (samples, runs of 1024 samples).
+// The sums of pairs.glsl. A group pairs 128 samples with a run of earlier ones, and writes a row. Each invocation has
+// bins of its own in one bank of shared memory, so there are no atomics. Launch (samples, runs).
 
 layout(local_size_x = 128) in;
 
 #include "pairs.glsl"
 
-shared float bins[48][129];
+layout(constant_id = 0) const uint BINS = 16u;
+
+shared float bins[3u * BINS][128];
 shared vec4 tile[128][2];
 
 void main() {
-    uint lane = gl_LocalInvocationIndex, own = first + gl_GlobalInvocationID.x, run = gl_WorkGroupID.y * 1024u;
-    Site site = SITE(samples, min(own, count - 1u));
-    float value = values[min(own, count - 1u)];
-    for (uint i = 0u; i < 48u; i++) bins[i][lane] = 0.0;
-    for (uint start = run; start < min(run + 1024u, own - lane + 128u); start += 128u) {
-        uint index = min(start + lane, count - 1u);
+    uint lane = gl_LocalInvocationIndex, own = first + gl_GlobalInvocationID.x, run = gl_WorkGroupID.y * RUN;
+    uint top = first + gl_WorkGroupID.x * 128u, index = sample_at(own);
+    Site site = SITE(samples, index);
+    float value = values[index];
+    for (uint i = 0u; i < 3u * BINS; i++) bins[i][lane] = 0.0;
+    for (uint start = run; start < min(run + RUN, top + 128u); start += 128u) {
+        if (!may_pair(top, start)) continue;
+        index = sample_at(start + lane);
         Site loaded = SITE(samples, index);
         barrier();
         tile[lane][0] = vec4(loaded.rounded, values[index]);
@@ -33,7 +37,7 @@ void main() {
                 pairs[j] = pair_of(d, other.w - value, batch + j < earlier);
             }
             [[unroll]] for (uint j = 0u; j < 8u; j++) {
-                if (pairs[j].x >= 0.0 && pairs[j].x < 16.0) {
+                if (pairs[j].x >= 0.0 && pairs[j].x < float(BINS)) {
                     uint at = 3u * uint(pairs[j].x);
                     vec3 sum = vec3(bins[at][lane], bins[at + 1u][lane], bins[at + 2u][lane]) + vec3(1.0, pairs[j].yz);
                     [[unroll]] for (uint i = 0u; i < 3u; i++) bins[at + i][lane] = sum[i];
@@ -42,8 +46,8 @@ void main() {
         }
     }
     barrier();
-    if (lane >= 48u) return;
+    if (lane >= 3u * BINS) return;
     float sum = 0.0;
-    for (uint i = 0u; i < 128u; i++) sum += bins[lane][i];
-    sums[(gl_WorkGroupID.y * gl_NumWorkGroups.x + gl_WorkGroupID.x) * 48u + lane] = sum;
+    for (uint i = 0u; i < 128u; i++) sum += bins[lane][(lane + i) % 128u];
+    sums[(gl_WorkGroupID.y * gl_NumWorkGroups.x + gl_WorkGroupID.x) * 3u * BINS + lane] = sum;
 }

@@ -35,6 +35,6 @@ void main() {
     uint i = (at.x * shape.y + at.y) * shape.z + at.z;
     float so_far = field[i], reach = min(1.000001 * so_far / unit, 1e19);
     worst = uvec2(floatBitsToUint(reach * reach), NONE);
-    search(vec3(at + uvec3(first_plane, 0u, 0u)) * spacing, vec3(0.0), root, leaves);
+    search(vec3(at + uvec3(first_plane, 0u, 0u)) * spacing, vec3(0.0), root, root, leaves);
     if (worst.y != NONE) field[i] = min(so_far, sqrt(uintBitsToFloat(worst.x)) * unit);
 }

@@ -27,7 +27,7 @@ void main() {
     for (uint first = lane; first < total * width; first += 8u * 256u) {
         uint words[8], places[8];
         [[unroll]] for (uint j = 0u; j < 8u; j++) {
-            uint i = min(first + 256u * j, total * width - 1u), row = width == 1u ? i : i / width;
+            uint i = min(first + 256u * j, total * width - 1u), row = i / width;
             uint column = left + i - row * width;
             words[j] = source[kept[row] * row_words + column];
             places[j] = (start + row) * row_words + column;

@@ -85,7 +85,9 @@ void main() {
 
     vec3 target = coordinates(own * width, axes), remainder = vec3(0.0);
     if (WIDE) remainder = coordinates(own * width + axes, axes);
-    search(target, remainder, is_finite(target) ? root : 0u, leaves);
+    uint start = root;
+    if (is_first != 0u && reach_squared > 0.0) start = likeliest_leaf(target, root, leaves);
+    search(target, remainder, is_finite(target) ? start : 0u, root, leaves);
 
     if (IS_HEAP) {
         for (uint size = is_last != 0u ? K - 1u : 0u; size > 0u; size--) {

@@ -5,6 +5,8 @@
 // so every device finds the same ones. The includer declares `sorted`, `remainders`, `boxes`, WIDE (whether there are
 // remainders), `worst` (the rank to beat) and `accept(rank)`, which lowers it.
 
+const uint STEPS = 6u;
+
 bool precedes(uvec2 a, uvec2 b) { return a.x < b.x || (a.x == b.x && a.y < b.y); }
 
 uint squared(vec3 d) {
@@ -27,25 +29,50 @@ void backtrack(inout uint node, inout uint trail) {
     trail = (trail >> up) & ~1u;
 }
 
-void search(vec3 target, vec3 remainder, uint root, uint leaves) {
-    vec3 slack = 2.4e-7 * abs(target);
-    uint node = root, trail = 0u;
-    while (node != 0u) {
-        // All invocations find their next leaf before any opens one, since that is the costly part.
-        while (node != 0u && (node < leaves || !precedes(rank_of_box(node, target, slack), worst))) {
-            bool descends = false;
-            if (node < leaves) {
-                uvec2 left = rank_of_box(2u * node, target, slack), right = rank_of_box(2u * node + 1u, target, slack);
-                bool goes_right = precedes(right, left);
-                descends = precedes(goes_right ? right : left, worst);
-                if (descends) {
-                    trail = trail << 1 | uint(precedes(goes_right ? left : right, worst));
-                    node = 2u * node + uint(goes_right);
-                }
-            }
-            if (!descends) backtrack(node, trail);
+// Boxes overlap, so going down by the nearer child often ends far from the target, and the poor neighbours found there
+// rule little out. This keeps the three likeliest nodes of each level: the smallest boxes that hold the target, and
+// then the nearest others. It gives a leaf, or 0 if the branch is empty.
+uint likeliest_leaf(vec3 target, uint root, uint leaves) {
+    uvec3 kept = uvec3(root, 0u, 0u);
+    [[dont_unroll]] for (uint level = root; level < leaves; level *= 2u) {
+        uvec3 parents = kept, scores = uvec3(NONE);
+        kept = uvec3(0u);
+        [[unroll]] for (uint i = 0u; i < 6u; i++) {
+            uint node = 2u * max(parents[i / 2u], root) + i % 2u;
+            uvec4 low = boxes[2u * node];
+            vec3 below = uintBitsToFloat(low.xyz) - target, above = target - uintBitsToFloat(boxes[2u * node + 1u].xyz);
+            vec3 gap = max(max(below, above), 0.0), span = min(below, above);
+            uint outside = floatBitsToUint(dot(gap, gap)), size = floatBitsToUint(dot(span, span));
+            uint score = outside == 0u ? size : outside | 0x80000000u;
+            score = parents[i / 2u] == 0u || low.w == NONE ? NONE : score;
+            bvec3 beats = lessThan(uvec3(score), scores), shifts = bvec3(false, beats.xy);
+            kept = mix(mix(kept, uvec3(node), beats), kept.xxy, shifts);
+            scores = mix(mix(scores, uvec3(score), beats), scores.xxy, shifts);
         }
-        if (node != 0u) {
+    }
+    return kept.x;
+}
+
+// Searches the branch of `root`, from `node` within it upwards. With a `node` of 0 there is nothing to do.
+void search(vec3 target, vec3 remainder, uint node, uint root, uint leaves) {
+    vec3 slack = 2.4e-7 * abs(target);
+    uint trail = (1u << max(findMSB(node) - findMSB(root), 0)) - 1u;
+    while (node != 0u) {
+        // Opening a leaf is the costly part, so invocations take a few steps to find one, and open theirs together.
+        bool opens = false;
+        [[dont_unroll]] for (uint step = 0u; step < STEPS && node != 0u && !opens; step++) {
+            uint is_inner = uint(node < leaves), first = node << is_inner;  // a leaf stands for both its children
+            uvec2 left = rank_of_box(first, target, slack), right = rank_of_box(first + is_inner, target, slack);
+            bool goes_right = precedes(right, left);
+            if (precedes(goes_right ? right : left, worst)) {
+                trail = trail << is_inner | is_inner & uint(precedes(goes_right ? left : right, worst));
+                node = first + uint(goes_right);
+                opens = node >= leaves;
+            } else {
+                backtrack(node, trail);
+            }
+        }
+        if (opens) {
             [[dont_unroll]] for (uint place = (node - leaves) * LEAF; place < (node - leaves + 1u) * LEAF; place++) {
                 uvec4 point = sorted[place];
                 precise vec3 d = uintBitsToFloat(point.xyz) - target;

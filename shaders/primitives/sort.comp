@@ -2,7 +2,7 @@
 #extension GL_GOOGLE_include_directive : require
 #extension GL_EXT_control_flow_attributes : require
 
-// One stable round of a radix sort. `ends` is the inclusive scan of sort_count.comp's counts.
+// One stable round of a radix sort. `counts` are sort_count.comp's, and `offsets` sort_offsets.comp's.
 //
 // The group first sorts its tile by the digit, so that it writes in runs. What it sorts are tags, each a digit and the
 // place that it came from, by one half of the digit and then the other. An invocation counts its 15 tags in the
@@ -14,9 +14,12 @@
 
 layout(binding = 0) readonly buffer Keys { uint keys[]; };
 layout(binding = 1) readonly buffer Values { uint values[]; };
-layout(binding = 2) readonly buffer Ends { uint ends[]; };
-layout(binding = 3) writeonly buffer SortedKeys { uint sorted_keys[]; };
-layout(binding = 4) writeonly buffer SortedValues { uint sorted_values[]; };
+layout(binding = 2) readonly buffer Counts { uint counts[]; };
+layout(binding = 3) readonly buffer Offsets { uint offsets[]; };
+layout(binding = 4) writeonly buffer SortedKeys { uint sorted_keys[]; };
+layout(binding = 5) writeonly buffer SortedValues { uint sorted_values[]; };
+
+const uint FEW = 16u;  // tiles, which need no offsets
 
 shared uint tile[TILE];  // in turn: tags, counters, keys and values
 
@@ -56,11 +59,24 @@ void split(uint bit) {
     barrier();
 }
 
+// Of the digit that is this invocation's number: its keys in the earlier tiles, and in all tiles but this one.
+uvec2 count_others() {
+    uint own = gl_WorkGroupID.x, chunk = own / chunk_tiles();
+    uvec2 found = uvec2(0u);
+    if (tiles() <= FEW) {
+        for (uint i = 0u; i < tiles(); i++) found += uvec2(i < own, i != own) * counts[striped(i)];
+    } else {
+        uint within = own == chunk * chunk_tiles() ? 0u : counts[striped(max(own, 1u) - 1u)];
+        uint whole = offsets[striped((tiles() - 1u) / chunk_tiles() + 1u)];
+        found = within + uvec2(offsets[striped(chunk)], whole - counts[striped(own)]);
+    }
+    return found;
+}
+
 void main() {
     uint lane = gl_LocalInvocationIndex, first = gl_WorkGroupID.x * TILE, size = min(count - first, TILE), own[EACH];
     [[unroll]] for (uint i = 0u; i < EACH; i++) own[i] = keys[first + min(striped(i), size - 1u)];
-    uint entry = lane * gl_NumWorkGroups.x + gl_WorkGroupID.x, end = ends[entry], start = ends[max(entry, 1u) - 1u];
-    start = entry == 0u ? 0u : start;
+    uvec2 others = count_others();
     [[unroll]] for (uint i = 0u; i < EACH; i++) {
         tile[striped(i)] = (striped(i) < size ? digit_of(own[i]) : 255u) << 12 | striped(i);
     }
@@ -69,7 +85,7 @@ void main() {
 
     uint tags[EACH], total;
     [[unroll]] for (uint i = 0u; i < EACH; i++) tags[i] = tile[striped(i)];
-    uint offset = start - group_scan(end - start, total);  // from a place in the tile to one in the whole, for a digit
+    uint offset = others.x + group_scan(others.y, total);  // from a place in the tile to one in the whole, for a digit
     barrier();
     scan_rows[lane] = offset;
     [[unroll]] for (uint i = 0u; i < EACH; i++) tile[striped(i)] = own[i];

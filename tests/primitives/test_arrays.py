@@ -63,8 +63,8 @@ def test_empty_arrays(device):
 
 @pytest.mark.parametrize("flags", ["?", "i4"])
 def test_compact(device, flags):
-    rng = np.random.default_rng(1)
-    for size, row, dtype in [(1, (), "u4"), (4097, (3,), "f4"), (9001, (), "f8"), (300, (70,), "i4"), (99, (3,), "u1")]:
+    rng, kinds = np.random.default_rng(1), [(size, (), "u4") for size in SIZES]
+    for size, row, dtype in [*kinds, (4097, (3,), "f4"), (9001, (), "f8"), (300, (70,), "i4"), (99, (3,), "u1")]:
         values, keep = rng.integers(0, 200, (size, *row)).astype(dtype), (rng.integers(0, 3, size) << 8).astype(flags)
         assert np.array_equal(primitives.compact(values, keep, device=device), values[keep != 0])
 
@@ -80,6 +80,13 @@ def test_sort_is_stable(device, either_form, dtype):
     for values in (numbers("i4", size), np.arange(3.0 * size).reshape(-1, 3), np.arange(size).astype("u1")):
         ordered, carried = primitives.sort(keys, values, descending=True, device=device)
         assert np.array_equal(ordered, keys[backwards]) and np.array_equal(carried, values[backwards])
+
+
+def test_sort_with_several_tiles_in_a_chunk(device, as_a_gpu):
+    keys = numbers("u4", 1024 * 3840 + 1) & 0x030FFF01
+    order = primitives.argsort(keys, device=device)
+    steps, moves = np.diff(keys[order].astype("i8")), np.diff(order)
+    assert ((steps > 0) | ((steps == 0) & (moves > 0))).all() and order.min() == 0
 
 
 def test_special_floats_sort_as_in_numpy(device, either_form):

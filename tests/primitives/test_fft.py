@@ -30,6 +30,16 @@ def test_against_numpy(device, shape, axes):
     assert error(primitives.fft(grid.real, axes, device=device), np.fft.fftn(grid.real, axes=listed)) < 1e-6
 
 
+@pytest.mark.parametrize(
+    ("shape", "axis"), [((17, 256), 1), ((256, 19), 0), ((2, 8192), 1), ((3, 240, 2), 1), ((1280, 5), 0)]
+)
+def test_two_factors_in_a_pass(device, as_a_gpu, shape, axis):
+    rng = np.random.default_rng(0)
+    grid = rng.normal(size=shape) + 1j * rng.normal(size=shape)
+    assert error(primitives.fft(grid, axis, device=device), np.fft.fft(grid, axis=axis)) < 1e-6
+    assert error(primitives.ifft(grid, axis, device=device), np.fft.ifft(grid, axis=axis)) < 1e-6
+
+
 def test_there_and_back_on_the_device(device):
     grid = np.random.default_rng(0).random((48, 32), "f4")
     with device.record() as steps:

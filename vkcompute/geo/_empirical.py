@@ -10,10 +10,11 @@ from vkcompute.errors import ArgumentError
 from vkcompute.geo._samples import SampleSet
 from vkcompute.geo._types import EmpiricalVariogram, NoPairsError
 from vkcompute.geo._variogram import rotation
+from vkcompute.primitives._tree import LEAF
 from vkcompute.runtime.registry import DeviceLike
 from vkcompute.runtime.shipped import has_lanes, kernel, takes_cpu_forms
 
-_GROUP, _RUN, _BINS_A_LAUNCH, _MOST_BINS = 128, 1024, 16, 256
+_GROUP, _RUN, _BINS_A_LAUNCH, _MOST_BINS = 128, 4096, 16, 256
 _PAIRS_A_LAUNCH, _PAIRS_ON_A_CPU = 1 << 32, 1 << 27
 _CUTOFF = 0.33333  # of the diagonal, as in gstat
 
@@ -64,13 +65,16 @@ def _sums(samples: SampleSet, bins: int, progress: Progress | None, **constants:
     totals = np.zeros((-(-bins // _BINS_A_LAUNCH), _BINS_A_LAUNCH, 3))
     step = max((_PAIRS_A_LAUNCH if device.is_gpu else _PAIRS_ON_A_CPU) // count // _GROUP, 1) * _GROUP
     name, rows = ("cpu/pairs_lanes", 16) if takes_cpu_forms(device) and has_lanes(device) else ("geo/pairs", 1)
-    pairs = kernel(device, name)  # a group writes `rows` of sums
+    pairs, tree = kernel(device, name), samples.tree  # a group writes `rows` of sums
+    buffers = tree.points, values, tree.order, tree.boxes
+    constants |= {"count": count, "axes": samples.axes, "first_box": max(tree.leaves * LEAF // _GROUP, 1)}
     for first in range(0, count, step):
         reporter(progress, "empirical_variogram")(f"pairing on {device.id}", first * first // 2, count * count // 2)
         groups, runs = -(-min(step, count - first) // _GROUP), -(-min(first + step, count) // _RUN)
         sums = device.empty((groups * runs * rows, _BINS_A_LAUNCH, 3), np.float32)
         for number, total in enumerate(totals):
-            where = {"count": count, "axes": samples.axes, "first": first, "first_bin": number * _BINS_A_LAUNCH}
-            pairs((groups * pairs.shader.group_size[0], runs), samples.tree.points, values, sums, **where, **constants)
+            low = number * _BINS_A_LAUNCH
+            where = {"first": first, "first_bin": low, "end_bin": min(low + _BINS_A_LAUNCH, bins)}
+            pairs((groups * pairs.shader.group_size[0], runs), *buffers, sums, **where, **constants)
             total += sums.numpy().sum(axis=0, dtype=np.float64)
     return totals.reshape(-1, 3)[:bins].T

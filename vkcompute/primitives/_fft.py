@@ -10,14 +10,16 @@ import numpy as np
 from vkcompute._arguments import whole_number
 from vkcompute.errors import ArgumentError, ArgumentTypeError
 from vkcompute.runtime.array import Array
+from vkcompute.runtime.device import Device
 from vkcompute.runtime.placement import as_given, place
 from vkcompute.runtime.registry import DeviceLike
-from vkcompute.runtime.shipped import check_binding, kernel
+from vkcompute.runtime.shipped import check_binding, kernel, takes_cpu_forms
 
 Parts = tuple[float, float]  # the factors of a real and an imaginary part
 _SAME: Parts = (1.0, 1.0)
 _CONJUGATE: Parts = (1.0, -1.0)
 _FINE_ROOTS, _LARGEST_RADIX = 2048, 16
+_SETS, _WIDE_SHARED_BYTES = 16, 18 << 10  # of a group of fft_wide.comp
 
 
 class _Lines(NamedTuple):
@@ -84,6 +86,13 @@ def _radices(length: int) -> tuple[int, ...]:
     return (radix, *rest) if rest else ()
 
 
+def _passes(device: Device, length: int) -> list[int]:
+    """The radix of each. A GPU is bound by its memory, so there a pass takes two factors."""
+    factors = _radices(length)
+    step = 1 if takes_cpu_forms(device) or device.limits.shared_bytes < _WIDE_SHARED_BYTES else 2
+    return [math.prod(factors[at : at + step]) for at in range(0, len(factors), step)]
+
+
 def _pairs(numbers: np.ndarray) -> np.ndarray:
     return numbers.astype(np.complex64).view(np.float32)
 
@@ -97,11 +106,15 @@ def _roots(length: int) -> np.ndarray:
 def _by_radices(floats: Array, lines: _Lines, before: Parts, after: Parts) -> Array:
     device, done = floats.device, 1
     roots = device.array(_roots(lines.length))
-    for radix in _radices(lines.length):
+    for radix in _passes(device, lines.length):
         target = device.empty(floats.shape, np.float32)
         factors = {"before": before if done == 1 else _SAME, "after": after if done * radix == lines.length else _SAME}
-        run = kernel(device, "primitives/fft", RADIX=radix)
-        run(math.prod(lines) // radix, floats, roots, target, done=done, **factors, **lines._asdict())
+        if radix <= _LARGEST_RADIX:
+            rows, run = 1, kernel(device, "primitives/fft", RADIX=radix)
+        else:
+            rows = next(rows for rows in range(2, radix) if radix % rows == 0 and rows * rows >= radix)
+            run = kernel(device, "primitives/fft_wide", ROWS=rows, COLUMNS=radix // rows, THREADS=_SETS * rows)
+        run(math.prod(lines) // radix * rows, floats, roots, target, done=done, **factors, **lines._asdict())
         floats, done = target, done * radix
     return floats
 

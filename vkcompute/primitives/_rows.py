@@ -71,13 +71,10 @@ def _compacted(rows: Array, flags: Array, count: Array | None) -> Array:
     if count is not None:
         count[...] = ends[-1].reshape(count.shape)
     result = device.empty((int(ends[-1].numpy()) if count is None else len(rows), *rows.shape[1:]), rows.dtype)
-    kernel(device, "primitives/compact", **form)(
-        (tiles * _GROUP, -(-width // _COLUMNS)),
-        words,
-        ends,
-        rows._words(),
-        result._words(),
-        count=len(rows),
-        row_words=width,
-    )
+    buffers = words, ends, rows._words(), result._words()
+    if width == 1:
+        kernel(device, "primitives/compact_words", **form)(tiles * _GROUP, *buffers, count=len(rows))
+    else:
+        invocations = tiles * _GROUP, -(-width // _COLUMNS)
+        kernel(device, "primitives/compact", **form)(invocations, *buffers, count=len(rows), row_words=width)
     return result

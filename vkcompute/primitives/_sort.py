@@ -14,6 +14,7 @@ from vkcompute.runtime.registry import DeviceLike
 from vkcompute.runtime.shipped import check_binding, kernel, takes_cpu_forms
 
 _TILE, _GROUP, _DIGITS = 3840, 256, 256
+_FEW_TILES, _MOST_CHUNKS = 16, 1024
 _NOTHING, _VALUES, _PLACES = range(3)  # what a round carries beside the keys
 _LONG = 1 << 22  # keys, past which each round is a submission of its own
 
@@ -62,18 +63,30 @@ def _keys(keys: Any, device: DeviceLike, what: str) -> tuple[np.ndarray | Array,
 
 def _rounds(keys: Array, values: Array | None, carrying: int, descending: bool) -> tuple[Array, Array]:
     device, count, kind = keys.device, len(keys), kind_of(keys.dtype, "sort: keys")
-    folder, each_tile = ("cpu", 1) if takes_cpu_forms(device) else ("primitives", _GROUP)
-    count_digits, scatter = (kernel(device, f"{folder}/{name}", KIND=kind) for name in ("sort_count", "sort"))
-    tiles = -(-count // _TILE)
-    counts = device.empty(_DIGITS * tiles, np.uint32)
-    source = keys._words(), (keys if values is None else values)._words()
+    one_round = _round_on_a_cpu if takes_cpu_forms(device) else _round
+    source = [keys._words(), (keys if values is None else values)._words()]
     targets = [[device.empty(size, np.uint32) for size in (count, count if carrying else 0)] for _ in range(2)]
     for number in range(4):
         constants = {"count": count, "shift": 8 * number, "reverse": 255 * bool(descending), "carrying": carrying}
-        count_digits(tiles * each_tile, source[0], counts, **constants)
-        target = targets[number % 2]
-        scatter(tiles * each_tile, *source, running_sum(counts), *target, **constants)
-        source, carrying = (target[0], target[1]), min(carrying, _VALUES)
+        one_round(source, targets[number % 2], kind, constants)
+        source, carrying = targets[number % 2], min(carrying, _VALUES)
         if count > _LONG:
             device._pause()
     return source[0].view(keys.dtype), source[1]
+
+
+def _round(source: list[Array], target: list[Array], kind: int, constants: dict[str, int]) -> None:
+    device, tiles = source[0].device, -(-len(source[0]) // _TILE)
+    chunks = -(-tiles // max(-(-tiles // _MOST_CHUNKS), 1))
+    counts, offsets = (device.empty(rows * _DIGITS, np.uint32) for rows in (tiles, chunks + 1))
+    kernel(device, "primitives/sort_count", KIND=kind)(chunks * _GROUP, source[0], counts, offsets, **constants)
+    if tiles > _FEW_TILES:
+        kernel(device, "primitives/sort_offsets")(_DIGITS * _GROUP, offsets, chunks=chunks)
+    kernel(device, "primitives/sort", KIND=kind)(tiles * _GROUP, *source, counts, offsets, *target, **constants)
+
+
+def _round_on_a_cpu(source: list[Array], target: list[Array], kind: int, constants: dict[str, int]) -> None:
+    device, tiles = source[0].device, -(-len(source[0]) // _TILE)
+    counts = device.empty(tiles * _DIGITS, np.uint32)
+    kernel(device, "cpu/sort_count", KIND=kind)(tiles, source[0], counts, **constants)
+    kernel(device, "cpu/sort", KIND=kind)(tiles, *source, running_sum(counts), *target, **constants)

@@ -1,0 +1,44 @@
+// A pass of Stockham's Fourier transform along one axis of complex numbers laid out as (outer, length, inner).
+//
+// A pass twiddles and transforms sets of `radix` points. The passes' radices multiply to `length`, and `done` is the
+// product of the earlier ones. The result comes out in order. Twiddles come from a table, since a device's sine is good
+// only to 11 bits. The inverse is the transform between two conjugations, which `before` and `after` make.
+
+#include "../common/fft16.glsl"
+
+layout(binding = 0) readonly buffer Source { vec2 source[]; };
+// exp(-2 pi i j / length) for j below 2048, and then for each multiple of 2048.
+layout(binding = 1) readonly buffer Roots { vec2 roots[]; };
+layout(binding = 2) writeonly buffer Target { vec2 target[]; };
+layout(push_constant) uniform Arguments {
+    vec2 before, after;  // the factors of the real and imaginary parts, as they are read and written
+    uint outer, length, inner, done;
+};
+
+vec2 root(uint j) { return length <= 2048u ? roots[j] : times(roots[j % 2048u], roots[2048u + j / 2048u]); }
+
+// Point i of a set is read at `from + i * length / radix * inner`, twiddled by `root(i * turn)`, and written at
+// `to + i * done * inner`.
+struct Set { uint from, turn, to; };
+
+uint set_count(uint radix) { return outer * (length / radix) * inner; }
+
+Set set_of(uint number, uint radix) {
+    uint stride = length / radix, j = number / inner % stride, k = j % done;
+    uint base = number / inner / stride * length * inner + number % inner;
+    return Set(base + j * inner, k * (stride / done), base + ((j - k) * radix + k) * inner);
+}
+
+// The transform of the first `count` points, in registers.
+void transform(inout vec2 v[16], const uint count) {
+    if (count == 16u) {
+        fft16(v);
+    } else {
+        vec2 points[16] = v, turns[16];
+        [[unroll]] for (uint i = 0u; i < count; i++) turns[i] = root(i * (length / count));
+        [[unroll]] for (uint i = 0u; i < count; i++) {
+            v[i] = points[0];
+            [[unroll]] for (uint n = 1u; n < count; n++) v[i] += times(points[n], turns[i * n % count]);
+        }
+    }
+}
