@@ -9,9 +9,7 @@ layout(local_size_x = 128) in;
 
 #include "pairs.glsl"
 
-layout(constant_id = 0) const uint BINS = 16u;
-
-shared float bins[3u * BINS][128];
+shared float bins[48][128];
 shared vec4 tile[128][2];
 
 void main() {
@@ -19,7 +17,7 @@ void main() {
     uint top = first + gl_WorkGroupID.x * 128u, index = sample_at(own);
     Site site = SITE(samples, index);
     float value = values[index];
-    for (uint i = 0u; i < 3u * BINS; i++) bins[i][lane] = 0.0;
+    for (uint i = 0u; i < 48u; i++) bins[i][lane] = 0.0;
     for (uint start = run; start < min(run + RUN, top + 128u); start += 128u) {
         if (!may_pair(top, start)) continue;
         index = sample_at(start + lane);
@@ -37,7 +35,7 @@ void main() {
                 pairs[j] = pair_of(d, other.w - value, batch + j < earlier);
             }
             [[unroll]] for (uint j = 0u; j < 8u; j++) {
-                if (pairs[j].x >= 0.0 && pairs[j].x < float(BINS)) {
+                if (pairs[j].x >= 0.0 && pairs[j].x < 16.0) {
                     uint at = 3u * uint(pairs[j].x);
                     vec3 sum = vec3(bins[at][lane], bins[at + 1u][lane], bins[at + 2u][lane]) + vec3(1.0, pairs[j].yz);
                     [[unroll]] for (uint i = 0u; i < 3u; i++) bins[at + i][lane] = sum[i];
@@ -46,8 +44,8 @@ void main() {
         }
     }
     barrier();
-    if (lane >= 3u * BINS) return;
+    if (lane >= 48u) return;
     float sum = 0.0;
     for (uint i = 0u; i < 128u; i++) sum += bins[lane][(lane + i) % 128u];
-    sums[(gl_WorkGroupID.y * gl_NumWorkGroups.x + gl_WorkGroupID.x) * 3u * BINS + lane] = sum;
+    sums[(gl_WorkGroupID.y * gl_NumWorkGroups.x + gl_WorkGroupID.x) * 48u + lane] = sum;
 }

@@ -16,7 +16,7 @@ from vkcompute.runtime.shipped import kernel, largest_binding, takes_cpu_forms
 
 _TILE, _PANEL = 128, 64
 _SAMPLES, _TARGETS, _IDENTITY = range(3)  # what tall_fill.glsl's rows are
-_PANELS_A_SUBMISSION = 4
+_PANELS_A_SUBMISSION = _PANELS_TOGETHER = 4
 _MANY_ROWS = 1 << 13
 _HOST_ENTRIES = 1 << 21
 
@@ -158,12 +158,15 @@ class DeviceFactor(Factor):
 
     def _solve(self, tall: Array) -> None:
         """In place. The samples' own matrix becomes its factor. Of many rows, each panel gathers all earlier ones, and
-        so is written only twice. Else each is taken from all later ones at once, which keeps the device busy."""
+        so is seldom written; a few do that together, to fill the device. Else each is taken from all later ones."""
         panels, is_factoring = self._columns // _PANEL, tall is self._lower
         gathers = tall.shape[1] >= _MANY_ROWS and not is_factoring
         for panel in range(panels):
-            if gathers:
-                self._subtract(tall, range(panel), range(panel, panel + 1))
+            leading = panel - panel % _PANELS_TOGETHER
+            if gathers and panel == leading:
+                self._subtract(tall, range(panel), range(panel, min(panel + _PANELS_TOGETHER, panels)))
+            elif gathers:
+                self._subtract(tall, range(leading, panel), range(panel, panel + 1))
             if is_factoring:
                 kernel(tall.device, "geo/tall_invert")(_TILE, tall, self._inverses, stride=self._stride, panel=panel)
             self._scale(tall, panel)

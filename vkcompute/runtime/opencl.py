@@ -24,6 +24,8 @@ _CPU_HINT = 'for one on the CPU, `sudo apt-get install pocl-opencl-icd` or `pip 
 _DIALECTS = {"NVIDIA CUDA": OPENCL_NVIDIA, "Portable Computing Language": OPENCL_POCL}  # by platform
 _PIP_POCL = "3.0-rc2"  # it brings no linker, and ends the process if it finds none
 _OPTIONS = ["-cl-std=CL1.2", "-w"]
+_REGISTERS = 128  # that NVIDIA's compiler may give an invocation
+_FEWER_REGISTERS = {"render/shade": 80}  # it mostly waits for memory, so more groups at once are worth some spills
 _OUT_OF_MEMORY = {-4, -6, -61}  # MEM_OBJECT_ALLOCATION_FAILURE, OUT_OF_HOST_MEMORY, INVALID_BUFFER_SIZE
 _LOST = {-2, -5, -14, -36, -9999}  # what drivers answer once a kernel has faulted; the last is NVIDIA's own
 _SLOT_BYTES = 24  # of a kernel's parameters: a pointer, an offset and perhaps a size
@@ -285,7 +287,8 @@ class OpenclBackend(Backend):
         if _dialect(self._device) is not OPENCL_NVIDIA:
             return _OPTIONS
         warps = -(-math.prod(shader.group_size) // 128)  # on each quarter of a multiprocessor, of 512 registers a lane
-        return [*_OPTIONS, f"-cl-nv-maxrregcount={min(128, 512 // warps // 8 * 8)}"]
+        registers = min(_FEWER_REGISTERS.get(shader.name, _REGISTERS), 512 // warps // 8 * 8)
+        return [*_OPTIONS, f"-cl-nv-maxrregcount={registers}"]
 
     def _build(self, source: str, name: str, options: list[str]) -> Any:
         key = "\0".join([self.info.name, self.info.driver, self._device.platform.version, *options, source]).encode()
