@@ -15,7 +15,8 @@ from vkcompute.mesh._points import Points, check_rows, in_pieces, shift
 from vkcompute.mesh._slab import FORMATS
 from vkcompute.mesh._types import Grid
 from vkcompute.primitives import reduce
-from vkcompute.primitives._tree import LEAF, POINT_BYTES, Tree
+from vkcompute.primitives._rows import gather
+from vkcompute.primitives._tree import LEAF, POINT_BYTES, Tree, curve_order
 from vkcompute.runtime import pieces
 from vkcompute.runtime.array import Array
 from vkcompute.runtime.device import Device
@@ -30,6 +31,7 @@ _FAINT = 1e-20  # a range of values under this, or over its inverse, is scaled b
 _WIDEST_WINDOW = 64  # samples, which bounds the loops of distance_band.comp
 _SEARCH_COST = 100  # of one sample's search of the tree, in samples of a window
 _WORK_A_LAUNCH = 1 << 30  # in the same unit
+_CACHED_BYTES = 128 << 20  # of a field, whose band a GPU's cache may hold
 
 
 class Layout(NamedTuple):
@@ -191,6 +193,8 @@ def measure_distances(cloud: Points, layout: Layout, reach: float) -> Array:
                 if start:
                     device._pause()
                 part, run = points[start : start + step], kernel(device, "mesh/distance_band")
+                if device.is_gpu and slab.nbytes > _CACHED_BYTES and len(part) * window.prod() > slab.size:
+                    part = gather(part, curve_order(part, 3, 1))  # so that those which run together mark the same lines
                 run(
                     len(part) * int(window[2]),
                     part,
