@@ -48,6 +48,32 @@ def test_rows_columns_and_pairs(tmp_path, text, taps):
     assert read(tmp_path, text).tolist() == taps
 
 
+@pytest.mark.parametrize(
+    "title",
+    [
+        "Sobel 3x3",
+        "Blur 5",
+        "Sobel 3 x 3",
+        "Sobel x 3",
+        "Gaussian sigma 1.5",
+        "Gauß, sigma = 1,5",
+        "Filter 2;;",
+        "Edges\nVersion 2 (final)\n\n2 rows",
+    ],
+)
+@pytest.mark.parametrize("rows", ["0.25 -1 0.5\n2 3 -0.125", "0,25;-1;0,5\n2;3;-0,125", "0.25,-1,0.5\n2,3,-0.125"])
+def test_a_title_may_hold_numbers(tmp_path, title, rows):
+    assert_array_equal(read(tmp_path, f"{title}\n{rows}"), TAPS)
+
+
+@pytest.mark.parametrize(
+    "first", ["Sobel: 1 0 -1", "taps=1 0 -1", "1 pi 1", "NA NA 1", "1 2l", "1 ¼¼", "1e3 2", "taps = [1 2", "one 2 1"]
+)
+def test_what_may_be_a_row_is_no_title(tmp_path, first):
+    with pytest.raises(vkc.FormatError, match="line 1"):
+        read(tmp_path, f"{first}\n2 0 -2\n1 0 -1")
+
+
 def test_npy(tmp_path):
     np.save(tmp_path / "taps.npy", TAPS)
     assert_array_equal(_taps_file.read(tmp_path / "taps.npy"), TAPS)
@@ -59,6 +85,8 @@ def test_npy(tmp_path):
         ("# nothing\n", "has no numbers"),
         ("1 2\n\n3", "line 3: has 1 taps, and line 1 has 2"),
         ("l 2\n3 4", "line 1: expected a number .* got 'l'"),
+        ("Blur 5\n3 4", "line 1: .* got 'Blur'; start a comment with #"),
+        ("Blur 5\n1\n2", "line 1: .* got 'Blur'; start a comment with #"),
         ("nan nan\n3 4", "line 1: expected a number"),
         ("1,,2", "a tap is missing"),
         ("1\t\t2\n3\t\t4", "a tap is missing"),

@@ -1,6 +1,7 @@
 """Reading taps from a file: .npy, or text with a row of taps on each line. docs/filters.md lists the forms."""
 
 import csv
+import itertools
 import math
 import re
 import unicodedata
@@ -9,6 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from vkcompute import _files
+from vkcompute._tables.dialect import MISSING
 from vkcompute.errors import FormatError
 from vkcompute.image import _taps
 
@@ -16,6 +18,8 @@ _MOST_BYTES = 1 << 20
 _DECIMAL = r"(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?"
 _NUMBER = re.compile(rf"([-+]?)(?:({_DECIMAL})(?:/({_DECIMAL}))?|([¼-¾⅐-⅞]))")
 _COMMENT = re.compile(r"#(?![A-ZÀ-Þ/0]{3,9}[!?]|N/?[AVD]\b).*")  # but not a spreadsheet's error, such as #DIV/0!
+_WORD = re.compile(r"\(?[^\W\d_¼-¾⅐-⅞]{2,}[-\w]*[.:)]*")
+_NOT_FINITE = re.compile(r"(?i)[-+]?(?:nan|inf)")
 _LONGEST_NUMBER = 64
 _SEPARATORS = ",; \t\xa0\x1a"
 _MISSING = "a tap is missing; write 0 for none"
@@ -34,8 +38,9 @@ def _parse(text: str, name: str) -> np.ndarray:
     lines = [(at, line.rstrip(_SEPARATORS)) for at, line in _unbracketed(lines) if line.strip(" \xa0")]
     while lines and not lines[-1][1]:
         del lines[-1]
-    while lines and (not lines[0][1] or _is_title(lines[0][1])):
-        del lines[0]
+    last = lines[-1][1] if lines else ""
+    width = len(last.split(_mark([last])))
+    lines = list(itertools.dropwhile(lambda pair: not pair[1] or _is_title(pair[1], width), lines))
     for at, line in lines:
         if not line or re.search(r"\S\t\t", line):  # a spreadsheet's empty row, or its empty cell
             raise FormatError(f"{name}, line {at}: {_MISSING}")
@@ -68,31 +73,35 @@ def _unbracketed(lines: list[Line]) -> list[Line]:
     return [*rows, (lines[-1][0], open_row)]
 
 
-def _is_title(line: str) -> bool:
-    """A line of words. One with a number in it may be a mistyped row, and is not passed over."""
-    words = re.findall(r"[^\s,;\"]+", line)
-    return (
-        "#" not in line
-        and any(map(str.isalpha, line))
-        and not any(
-            _NUMBER.fullmatch(word[:_LONGEST_NUMBER]) or word.lower().lstrip("+-") in ("nan", "inf") for word in words
-        )
-    )
+def _is_title(line: str, width: int) -> bool:
+    """A line of words, with no number or too few for a row of `width` taps. What may be a mistyped row is none."""
+    cells = [cell[:_LONGEST_NUMBER] for cell in re.findall(r"[^\s,;\"]+", line)]
+    if "#" in line or any(map(_NOT_FINITE.fullmatch, cells)):
+        return False
+    if not any(map(_NUMBER.fullmatch, cells)):
+        return any(map(str.isalpha, line))
+    numbers = sum(any(map(str.isnumeric, cell)) for cell in cells)
+    has_word = any(_WORD.fullmatch(cell) and not re.fullmatch(MISSING, cell) for cell in cells)
+    return has_word and "[" not in line and numbers < width and (len(cells) != width or 2 * numbers < width)
 
 
-def _delimiter(lines: list[str], name: str) -> str | None:
+def _mark(lines: list[str]) -> str | None:
     """None stands for white space. Where commas do not part the numbers, they are decimal commas."""
     if any(";" in line for line in lines):
         return ";"
-    if any(re.search(r"[^\s,]\s+[^\s,]", line) for line in lines) or not any("," in line for line in lines):
-        return None
+    is_spaced = any(re.search(r"[^\s,]\s+[^\s,]", line) for line in lines)
+    return "," if not is_spaced and any("," in line for line in lines) else None
+
+
+def _delimiter(lines: list[str], name: str) -> str | None:
+    """The mark, unless the lines can be read in two ways."""
     pairs = [re.fullmatch(r"\s*-?([0-9]+),([0-9]+)", line) for line in lines]
     if all(pairs) and (all(p and p[1] == "0" for p in pairs) or any(p and re.match("0.", p[2]) for p in pairs)):
         raise FormatError(
             f"{name}: {lines[0].strip()!r:.40} may be two taps, or one with a decimal comma; "
             "put a space after the comma for two, or write a point for one"
         )
-    return ","
+    return _mark(lines)
 
 
 def _number(cell: str, where: str) -> float:
