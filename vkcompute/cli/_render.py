@@ -11,10 +11,11 @@ import typer
 from vkcompute import _files
 from vkcompute._arguments import check_memory, real_numbers, whole_number
 from vkcompute._text import counted
-from vkcompute.cli._crew import Scheduler, SharingDevices, hired
+from vkcompute.cli._crew import Crew, Scheduler, SharingDevices, hired
 from vkcompute.cli._shared import Json, Stages, notes_of, print_warnings, progress, write_json
 from vkcompute.cli._tracing import Film, trace
 from vkcompute.errors import ArgumentError
+from vkcompute.runtime.team import team_of
 
 if TYPE_CHECKING:
     from vkcompute.render import Scene
@@ -87,7 +88,7 @@ def command(
     stages = Stages()
     with hired(device, scheduler) as crew:
         with stages.timing("read"), _files.noting_reads() as inputs:  # a scene's textures and includes too
-            scene, notes = loaded(source, depth, size)
+            scene, notes = loaded(source, depth, size, crew)
         _check_apart(written, inputs)
         is_turntable = bool(frames) and not scene.duration
         times = [scene.duration * number / frames for number in range(frames)] if frames else [start]
@@ -127,13 +128,15 @@ def checked_size(width: int | None, height: int | None, samples: int, depth: int
     return whole_number(width, 1, LARGEST_SIDE, "--width"), height or round(width * 9 / 16)
 
 
-def loaded(source: Path, depth: int | None, size: tuple[int, int]) -> tuple["Scene", list[str]]:
+def loaded(source: Path, depth: int | None, size: tuple[int, int], crew: Crew) -> tuple["Scene", list[str]]:
     """The file's scene, and the warnings about the file, which have been printed."""
-    from vkcompute.render._formats import read_scene
+    from vkcompute.render._formats import read_scene, room_on
+    from vkcompute.render._formats.geometry import ANY_ROOM
 
+    room = ANY_ROOM if crew.scheduler else room_on(team_of(crew.device))
     with progress() as step, warnings.catch_warnings(record=True, action="always", category=UserWarning) as caught:
         step(f"reading {source.name}", 0, 1)
-        scene = read_scene(source, size[0] / size[1])
+        scene = read_scene(source, size[0] / size[1], room)
     print_warnings(notes := notes_of(caught))
     if depth is not None:
         scene.depth = depth

@@ -35,5 +35,5 @@ def command(
     signal.signal(signal.SIGTERM, signal.SIG_DFL)  # SDL then takes it for closing the window
     with display(source):
         crew = Crew(device)
-        Viewer(Renderer(loaded(source, depth, size)[0], device=crew.device), source, size, samples).run()
+        Viewer(Renderer(loaded(source, depth, size, crew)[0], device=crew.device), source, size, samples).run()
     crew.print_shares()

@@ -1,6 +1,7 @@
 """Files of scenes and models. docs/scene-files.md lists the forms."""
 
-from collections.abc import Callable
+import functools
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -10,13 +11,16 @@ from vkcompute import _files
 from vkcompute._formats import reader_of
 from vkcompute.errors import ArgumentError, ArgumentTypeError, FormatError
 from vkcompute.render._formats import fbx, framing, gltf, obj, ply, scene, stl
+from vkcompute.render._formats.geometry import ANY_ROOM, Room
 from vkcompute.render._formats.textures import Companions
 from vkcompute.render._model import Model
 from vkcompute.render._scene import Scene
+from vkcompute.runtime.device import Device
+from vkcompute.runtime.shipped import largest_binding
 
 MOST_BYTES = 4 << 30
 
-_MODELS: dict[str, Callable[[Path, Companions], Model]] = {
+_MODELS: dict[str, Callable[[Path, Companions, Room], Model]] = {
     ".fbx": fbx.read,
     ".obj": obj.read,
     ".gltf": gltf.read,
@@ -24,16 +28,25 @@ _MODELS: dict[str, Callable[[Path, Companions], Model]] = {
     ".ply": ply.read,
     ".stl": stl.read,
 }
+_TRIANGLE_BYTES = 64  # in one binding, for each of a power of two of them: see `Forest`
 _CLOUDS = (".xyz", ".pts", ".xyzn", ".xyzrgb", ".csv")
 
 
-def read_model(path: _files.PathLike) -> Model:
+def room_on(devices: Iterable[Device]) -> Room:
+    """What none of these devices could draw need not be read."""
+    largest = max(devices, key=largest_binding)
+    most = 1 << (largest_binding(largest) // _TRIANGLE_BYTES).bit_length() - 1
+    return Room(most, f"the limit on {largest.id}")
+
+
+def read_model(path: _files.PathLike, room: Room = ANY_ROOM) -> Model:
     path = _files.path_of(path)
     read, companions = _reader(path, _MODELS, "read a model from"), Companions(path)
     _files.check_size(path, MOST_BYTES)
     try:
         with np.errstate(all="ignore"):  # the renderer leaves out a triangle that is not finite
-            model = read(path, companions)
+            model = read(path, companions, room)
+        room.check(len(model.faces))
     except (ArgumentError, ArgumentTypeError) as error:
         raise FormatError(f"{path}: {str(error).removeprefix('Model: ')}") from None
     if model.uvs is None:
@@ -44,12 +57,12 @@ def read_model(path: _files.PathLike) -> Model:
     return model
 
 
-def read_scene(path: _files.PathLike, aspect: float = 1) -> Scene:
+def read_scene(path: _files.PathLike, aspect: float = 1, room: Room = ANY_ROOM) -> Scene:
     """`aspect` is the picture's width over its height, for a file that has no camera."""
     path = _files.path_of(path)
     if _reader(path, {".cfg": None, **_MODELS}, "read a scene from") is None:
-        return scene.read(path, read_model, aspect)
-    framing.fit(made := framing.framed(read_model(path)), aspect)
+        return scene.read(path, functools.partial(read_model, room=room), aspect)
+    framing.fit(made := framing.framed(read_model(path, room)), aspect)
     return made
 
 

@@ -27,7 +27,7 @@ _BINARY_FIELD = re.compile(rb"(?:\x10RelativeFilename(S)|\x07ContentR)(....)", r
 _TEXT_FIELD = re.compile(rb'RelativeFilename:\s*"([^"]*)"|Content:((?:[\s,]*"[^"]*")+)')
 
 
-def read(path: Path, companions: Companions) -> Model:
+def read(path: Path, companions: Companions, _: geometry.Room) -> Model:
     require("assimp_py", path)
     data = _files.read_bytes(path)
     _check_version(data, path)

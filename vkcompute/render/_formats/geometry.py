@@ -1,7 +1,7 @@
 """From what files hold to one model: corners with values of their own, and parts in their places."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -20,9 +20,18 @@ class NoFacesError(ArgumentError):
         super().__init__(f"has no faces{advice}")
 
 
-def check_size(triangles: int) -> None:
-    if triangles > MOST_TRIANGLES:
-        raise ArgumentError(f"has {triangles:,} triangles or more, and the limit is {MOST_TRIANGLES:,}")
+class Room(NamedTuple):
+    """The triangles that a model may have. A reader checks them as soon as it knows how many there are at least."""
+
+    most: int = MOST_TRIANGLES
+    limit: str = "the limit"
+
+    def check(self, triangles: int) -> None:
+        if triangles > self.most:
+            raise ArgumentError(f"has {triangles:,} triangles or more, and {self.limit} is {self.most:,}")
+
+
+ANY_ROOM = Room()
 
 
 def color_bytes(colors: np.ndarray) -> np.ndarray:
@@ -112,7 +121,7 @@ def assembled(
 
 def baked(parts: Sequence[tuple[Model, np.ndarray]]) -> Model:
     """One model of several, each with one material and moved by its matrix. A mirrored part is wound anew."""
-    check_size(sum(max(len(part.faces), len(part.vertices) // 3) for part, _ in parts))
+    ANY_ROOM.check(sum(max(len(part.faces), len(part.vertices) // 3) for part, _ in parts))
     if not any(len(part.faces) for part, _ in parts):
         raise NoFacesError(sum(len(part.vertices) for part, _ in parts))
     parts = [(part, matrix) for part, matrix in parts if len(part.faces)]

@@ -20,10 +20,10 @@ _Json = dict[str, Any]
 _TRIANGLES, _STRIP, _FAN = 4, 5, 6
 
 
-def read(path: Path, companions: Companions) -> Model:
+def read(path: Path, companions: Companions, room: geometry.Room) -> Model:
     with decoding(path, "a glTF file"):
         try:
-            return _Reader(Document(path), companions).model()
+            return _Reader(Document(path), companions).model(room)
         except KeyError as error:
             raise ValueError(f"it lacks {error}") from None
 
@@ -41,6 +41,11 @@ def _extension(part: _Json, name: str) -> _Json:
     return part.get("extensions", {}).get(name, {})
 
 
+def _copies(node: _Json) -> _Json:
+    """The accessors that place its mesh several times."""
+    return _extension(node, "EXT_mesh_gpu_instancing").get("attributes", {})
+
+
 def _base(given: _Json) -> tuple[list[float], _Json]:
     """A material's colour with its alpha, and the use of its texture."""
     if old := _extension(given, "KHR_materials_pbrSpecularGlossiness"):
@@ -55,7 +60,7 @@ class _Reader:
         self.material, self.mesh = functools.cache(self._material), functools.cache(self._mesh)
         self.places: dict[int, np.ndarray] = {}
 
-    def model(self) -> Model:
+    def model(self, room: geometry.Room) -> Model:
         document = self.document
         nodes = document.json.get("nodes", [])
         children = {child for node in nodes for child in node.get("children", ())}
@@ -70,19 +75,32 @@ class _Reader:
                 raise FormatError(f"{document.path}: nodes[{index}] has two parents, or lies within itself")
             self.places[index] = parent @ _matrix(node)
             waiting += [(child, self.places[index]) for child in reversed(node.get("children", ()))]
+        drawn = [index for index in self.places if "mesh" in nodes[index]]
+        room.check(sum(self._stated(nodes[index]) for index in drawn))
         parts: list[tuple[Model, np.ndarray]] = []
         triangles = 0
-        for index in (index for index in self.places if "mesh" in nodes[index]):
+        for index in drawn:
             node = nodes[index]
             models = self.mesh(node["mesh"], tuple(node.get("weights", ())), node.get("skin"))
-            copies = _extension(node, "EXT_mesh_gpu_instancing").get("attributes", {})
-            columns = {name.lower(): document.array(accessor) for name, accessor in copies.items()}
+            columns = {name.lower(): document.array(accessor) for name, accessor in _copies(node).items()}
             count = min(map(len, columns.values()), default=1)
-            geometry.check_size(triangles := triangles + count * sum(max(len(each.faces), 100) for each in models))
+            geometry.ANY_ROOM.check(triangles := triangles + count * sum(max(len(each.faces), 100) for each in models))
             for at in range(count):
                 copy = _matrix({name: column[at].tolist() for name, column in columns.items()})
                 parts += [(each, np.eye(4) if "skin" in node else self.places[index] @ copy) for each in models]
         return geometry.baked(parts)
+
+    def _stated(self, node: _Json) -> int:
+        """A node's triangles by its accessors' counts, but for those of strips and fans."""
+
+        def count(accessor: int) -> int:
+            return self.document.item("accessors", accessor)["count"]
+
+        return min(map(count, _copies(node).values()), default=1) * sum(
+            count(each.get("indices", each["attributes"]["POSITION"])) // 3
+            for each in self.document.item("meshes", node["mesh"])["primitives"]
+            if "POSITION" in each["attributes"] and each.get("mode", _TRIANGLES) == _TRIANGLES
+        )
 
     def _mesh(self, index: int, weights: tuple[float, ...], skin: int | None) -> list[Model]:
         mesh = self.document.item("meshes", index)

@@ -88,7 +88,7 @@ class Document:
 
     def array(self, index: int) -> np.ndarray:
         accessor = self.item("accessors", index)
-        geometry.check_size(accessor["count"] // 3)
+        geometry.ANY_ROOM.check(accessor["count"] // 3)
         form = _WIDTHS[accessor["type"]], accessor["componentType"]
         values = self._rows(accessor, accessor["count"], *form)
         if sparse := accessor.get("sparse"):

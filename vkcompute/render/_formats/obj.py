@@ -18,10 +18,11 @@ _NO_MATERIAL = (None, "", "(null)", "None", "default")
 _CONTINUED = re.compile(r"^[ \t]*[vf](?:[^#\n]*\\\r?\n)++.*", re.MULTILINE)
 
 
-def read(path: Path, companions: Companions) -> Model:
+def read(path: Path, companions: Companions, room: geometry.Room) -> Model:
     contents = _Contents(path)
     for numbers, block in rows.blocks(_text(path)):
         contents.add(numbers, np.array(list(map(str.lstrip, block)), object))
+        room.check(contents.triangles)
     vertices, uvs, normals = map(np.vstack, contents.vectors.values())
     if not len(vertices) and not contents.sizes:
         raise FormatError(f"{path}: has no faces; expected lines such as 'v 1.0 2.0 3.0' and 'f 1 2 3'")
@@ -63,6 +64,7 @@ class _Contents:
         self.vectors = {"v": [np.empty((0, 6))], "vt": [np.empty((0, 2))], "vn": [np.empty((0, 3))]}
         self.corners: list[np.ndarray] = []  # indices from 0 of a vertex, a uv and a normal, with -1 for none
         self.sizes: list[np.ndarray] = []
+        self.triangles = 0
         self.face_lines: list[np.ndarray] = []
         self.uses: dict[int, str | None] = {0: None}  # the material's name from a line on
         self.libraries: list[str] = []
@@ -113,6 +115,7 @@ class _Contents:
             corners = np.where(is_relative, np.where(counted > 0, counted, -1), corners)
         self.corners.append(corners - 1)
         self.sizes.append(sizes)
+        self.triangles += int(np.maximum(sizes - 2, 0).sum())
         self.face_lines.append(numbers)
 
     def materials(self, lines: np.ndarray) -> tuple[list[str | None], np.ndarray]:

@@ -26,11 +26,13 @@ _COLORS = (_RGB, tuple(f"diffuse_{name}" for name in _RGB), tuple("rgb"))
 _UVS = (("s", "t"), ("u", "v"), ("texture_u", "texture_v"), ("texture_s", "texture_t"))
 
 
-def read(path: Path, companions: Companions) -> Model:
+def read(path: Path, companions: Companions, room: geometry.Room) -> Model:
     header, order, elements, body = opened(path)
     vertex, wanted = vertex_of(elements, path)
     if not any(each.name.lower() in ("face", "tristrips") and each.count for each in elements):
         raise geometry.NoFacesError(vertex.count)
+    # A count that the file cannot hold is reported as damage.
+    room.check(sum(each.count for each in elements if each.name.lower() == "face" and each.count <= len(body)))
     found = _binary(body, order, elements, path) if order else _text(body, len(header) + 1, elements, path)
     tables = {each.name.lower(): table for each, table in zip(elements, found, strict=True)}
     numbers = [tables["vertex"][vertex.scalars[at].name.lower()] for at in wanted]

@@ -17,15 +17,17 @@ _HEADER = 84
 _VERTEX = re.compile(r"\n[ \t]*vertex(.*)")
 
 
-def read(path: Path, _: Companions) -> Model:
+def read(path: Path, _: Companions, room: geometry.Room) -> Model:
     data = _files.read_bytes(path)
     count = int.from_bytes(data[_HEADER - 4 : _HEADER], "little")
     is_whole = len(data) >= _HEADER + count * RECORD.itemsize
     # A binary file's title may start with "solid" too, but its count has a zero byte, or else matches its size.
     is_binary = b"\0" in data[_HEADER - 4 : _HEADER] or len(data) == _HEADER + count * RECORD.itemsize
     if not is_binary and re.match(rb"(?i)(\xef\xbb\xbf)?\s*solid", data):
+        room.check(data.count(b"endloop"))
         corners = _text(data.lower().replace(b"\r\n", b"\n").replace(b"\r", b"\n").decode("latin-1"), path)
     elif is_whole:
+        room.check(count)
         corners = np.frombuffer(data, RECORD, count, _HEADER)["corners"].reshape(-1, 3)
     else:
         raise FormatError(
