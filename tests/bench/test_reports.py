@@ -47,6 +47,22 @@ def test_the_page_of_the_committed_results_is_whole_and_needs_nothing(command, t
     assert all(link.startswith("#") for link in links)
 
 
+def test_a_cpu_drivers_small_sizes_are_not_shown_as_the_named_ones(command, stored, tmp_path):
+    results = [result(f"mesh/marching-cubes-{name}", 5, shape=[side] * 3) for name, side in ((128, 48), (512, 96))]
+    results += [result(f"mesh/scan-{name}", 77) for name in (128, 512)]
+    path = stored("a.json", results, machine={"devices": [{"id": "vulkan:0", "name": "a", "is_gpu": False}]})
+    assert command("bench", "--from", path, "--html", tmp_path / "a.html")[0] == 0
+    text = Parsed(tmp_path / "a.html").text
+    assert {"48", "96", "96×96×96", "run smaller"} <= set(text.split("|"))
+    assert not {"128", "512", "77.0"} & set(text.split("|")) and "less than the size in its name" in text
+
+
+def test_an_error_stands_beside_its_tolerance_and_no_column_is_empty(command, stored, tmp_path):
+    path = stored("a.json", [result("a", 1, error=1, tolerance=1.5)], machine={"devices": [{"id": "b", "name": "c"}]})
+    assert command("bench", "--from", path, "--html", tmp_path / "a.html")[0] == 0
+    assert "|✓ 1|1.5|" in (text := Parsed(tmp_path / "a.html").text) and "GB/s" not in text
+
+
 def test_a_run_writes_its_page(command, tmp_path, one_device):
     command("bench", "--quick", "--only", "engine/copy", "--device", one_device.id, "--html", tmp_path / "a.html")
     assert {one_device.name, "engine/copy"} <= set(Parsed(tmp_path / "a.html").text.split("|"))

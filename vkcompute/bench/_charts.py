@@ -8,11 +8,12 @@ from vkcompute.bench._stored import Report
 
 COLORS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#777777")  # apart for the colour-blind too
 
-_SERIES = (  # a title, what the size is, and the cases' names, with the size as a group
+_SCANS = r"mesh/scan-(\d+)"  # a report does not hold the smaller grid of a small run
+_SERIES = (  # a title, what the size is, and the cases' names; the size is their group, or else the input's length
     ("Any taps", "taps a side", r"image/general-(\d+)"),
     ("Box filter", "pixels a side", r"image/box-(\d+)"),
-    ("Marching cubes", "samples a side", r"mesh/marching-cubes-(\d+)"),
-    ("Points to a surface", "cells a side", r"mesh/scan-(\d+)"),
+    ("Marching cubes", "samples a side", r"mesh/marching-cubes-\d+"),
+    ("Points to a surface", "cells a side", _SCANS),
     ("Ordinary kriging, 12 neighbours", "samples", r"geo/ordinary-\w+-12"),
     ("Universal kriging, 12 neighbours", "samples", r"geo/universal-\w+-12"),
 )
@@ -27,6 +28,8 @@ def by_size(report: Report) -> Iterator[tuple[str, str]]:
     for title, unit, pattern in _SERIES:
         lines: dict[str, list[tuple[float, float]]] = {device: [] for device in report.device_ids}
         for result in report.results:
+            if pattern == _SCANS and report.is_small(result.device):
+                continue
             if (named := re.fullmatch(pattern, result.case)) and result.ms:
                 size = float(named[1]) if named.groups() else (*result.shape, 0)[0]
                 lines[result.device] += [(size, result.ms)] if size else []

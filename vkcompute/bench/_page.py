@@ -6,19 +6,21 @@ from collections.abc import Callable, Iterable, Iterator
 from vkcompute.bench import _charts
 from vkcompute.bench._results import Result
 from vkcompute.bench._stored import Report
-from vkcompute.bench._tables import SCALING_NOTE, milliseconds, percent, scaling_rows
+from vkcompute.bench._tables import SCALING_NOTE, milliseconds, percent, scaling_rows, shape_of
 
 _STYLE = """
 body { font: 15px/1.45 system-ui, sans-serif; color: #1c1c1c; background: #fff; max-width: 78em; margin: 2em auto;
   padding: 0 1em }
-h2 { margin: 2em 0 .2em } p { color: #555; max-width: 52em; margin: .3em 0 .8em } nav a { margin-right: 1em }
+h2 { margin: 2em 0 .2em } p { color: #555; max-width: 52em; margin: .3em 0 .8em }
+nav a { margin-right: 1em; white-space: nowrap }
 .wide { overflow-x: auto } table { border-collapse: collapse; font-variant-numeric: tabular-nums }
-th, td { padding: .15em 1.2em .15em 0; text-align: left; border-bottom: 1px solid #eee }
-td:first-child { min-width: 14em }
-.bar { display: inline-flex; width: 9em; height: .8em; margin-right: .5em; background: #f2f2f2 }
-.figure { white-space: nowrap } .good { color: #0a6b3d } .bad { color: #b3001b; font-weight: 600 }
+th, td { padding: .15em 1.2em .15em 0; text-align: left; border-bottom: 1px solid #eee; white-space: nowrap }
+.prose { display: block; min-width: 17em; white-space: normal } small { display: block; color: #555 }
+.bar { display: inline-flex; width: 6em; height: .8em; margin-right: .5em; background: #f2f2f2 }
+.good { color: #0a6b3d } .bad { color: #b3001b; font-weight: 600 }
 .key { display: inline-block; width: .8em; height: .8em; margin-right: .3em }
 figure { display: inline-block; margin: .5em 1em .5em 0 } svg { max-width: 100%; height: auto }
+@media (max-width: 50em) { body { font-size: 13px } .bar { width: 3em } }
 """
 _TRANSFER, _KERNEL = "#b9b9b9", "#333333"
 _PUBLISHED = (  # what was run, the times, and the start of our cases' names
@@ -54,14 +56,22 @@ def _tag(name: str, *content: object, **attributes: str) -> _Markup:
 
 
 def _table(headings: Iterable[str], rows: Iterable[Iterable[object]]) -> _Markup | None:
-    body = [_tag("tr", *(_tag("td", cell) for cell in row)) for row in rows]
-    head = _tag("tr", *(_tag("th", heading) for heading in headings))
-    return _tag("div", _tag("table", head, *body), class_="wide") if body else None
+    """Without its empty columns."""
+    columns = [column for column in zip(headings, *rows, strict=True) if any(column[1:])]
+    lines = (
+        _tag("tr", *(_tag("td" if at else "th", x) for x in row)) for at, row in enumerate(zip(*columns, strict=True))
+    )
+    return _tag("div", _tag("table", *lines), class_="wide") if columns else None
+
+
+def _prose(text: str) -> _Markup:
+    """In a cell, where nothing else is wrapped."""
+    return _tag("span", text, class_="prose")
 
 
 def _bar(label: str, *parts: tuple[float, str]) -> _Markup:
     pieces = (_tag("span", style=f"width:{min(share, 1):.1%};background:{color}") for share, color in parts)
-    return _tag("span", _tag("span", *pieces, class_="bar"), label, class_="figure")
+    return _tag("span", _tag("span", *pieces, class_="bar"), label)
 
 
 def _keys(colors: dict[str, str]) -> _Markup:
@@ -76,7 +86,7 @@ def _keys(colors: dict[str, str]) -> _Markup:
 
 def _verdict(result: Result) -> _Markup:
     if not result.ok:
-        return _tag("span", f"FAILED: {result.detail}", class_="bad")
+        return _tag("span", _prose(f"FAILED: {result.detail}"), class_="bad")
     return _tag("span", "✓" if result.error is None else f"✓ {result.error:.2g}", class_="good")
 
 
@@ -93,9 +103,14 @@ def _sections(report: Report) -> Iterator[tuple[str, str, list[_Markup | None]]]
     machine, ids, cases = report.machine, report.device_ids, report.by_case()
     colors = {device: _charts.COLORS[at % len(_charts.COLORS)] for at, device in enumerate(ids)}
 
-    def matrix(cell: Callable[[Result], str]) -> _Markup | None:
-        rows = ([name, *(cell(found[each]) if each in found else "" for each in ids)] for name, found in cases.items())
-        return _table(["case", *ids], (row for row in rows if any(row[1:])))
+    def matrix(cell: Callable[[Result], str], **shared: Callable[[Result], str]) -> _Markup | None:
+        """A column for each device, and then one for each of `shared`, which seldom differ between them."""
+        rows = []
+        for name, found in cases.items():
+            if any(cells := [cell(found[each]) if each in found else "" for each in ids]):
+                more = ("; ".join(dict.fromkeys(filter(None, map(text, found.values())))) for text in shared.values())
+                rows.append([name, *cells, *more])
+        return _table(["case", *ids, *shared], rows)
 
     def timed(result: Result) -> _Markup | str:
         longest = max(each.ms or 0 for each in cases[result.case].values() if each.shape == result.shape)
@@ -110,15 +125,22 @@ def _sections(report: Report) -> Iterator[tuple[str, str, list[_Markup | None]]]
         if not ((best := result.best_peer) and best.ms and result.ms):
             return ""
         ratio = _tag("b", f"{best.ms / result.ms:,.2f}×", class_="good" if best.ms >= result.ms else "bad")
-        return _tag("span", ratio, f" {best.name}, {milliseconds(best.ms)} ms")
+        return _tag("span", ratio, f" {milliseconds(best.ms)} ms", _tag("small", best.name))
 
     def ours(start: str, device: str) -> str:
         times = sorted(r.ms for r in report.results if r.case.startswith(start) and r.device == device and r.ms)
-        return _tag("span", " to ".join(dict.fromkeys(map(milliseconds, times[:1] + times[-1:]))), class_="figure")
+        if times and report.is_small(device):
+            return "run smaller"
+        return " to ".join(dict.fromkeys(map(milliseconds, times[:1] + times[-1:])))
 
     libraries = ", ".join(f"{name} {version}" for name, version in machine.libraries.items())
     rates = (
-        [d.id, d.name, d.driver, *(f"{rate:,.0f}" if rate else "" for rate in (d.copy_gb_s, d.fma_gflop_s))]
+        [
+            d.id,
+            d.name,
+            d.driver,
+            *(f"{rate:,.{int(rate < 100)}f}" if rate else "" for rate in (d.copy_gb_s, d.fma_gflop_s)),
+        ]
         for d in machine.devices
     )
     host = f"{machine.system}, {machine.processor}, {machine.cores} cores. Python {machine.python}, {libraries}."
@@ -126,15 +148,16 @@ def _sections(report: Report) -> Iterator[tuple[str, str, list[_Markup | None]]]
     yield (
         "Agreement",
         "Each result's worst error against the float64 reference, at the size that was timed.",
-        [matrix(_verdict)],
+        [matrix(_verdict, tolerance=lambda result: "" if result.tolerance is None else f"{result.tolerance:.2g}")],
     )
     note = "Medians in ms on the device's clock or the wall's, and their spread. Bars compare results of one size."
-    yield "Time by API", note, [matrix(timed)]
+    yield "Time by API", note, [matrix(timed, size=shape_of)]
     plots = [_tag("figure", _tag("figcaption", title), _Markup(plot)) for title, plot in _charts.by_size(report)]
     yield "Time by size", "Both axes are logarithmic.", [_keys(colors), _tag("div", *plots) if plots else None]
     keys = _keys({"upload and download": _TRANSFER, "kernel": _KERNEL})
     yield "Transfers", "In ms. Data that stays on the device pays only for the kernel.", [keys, matrix(_transfers)]
     note = "Of the measured copy or FMA rate, whichever is nearer. Searches and ray tracing are bound by neither."
+    note += " A filter is credited with the direct sum's work, so one that goes by Fourier transforms can pass 100%."
     yield "Share of the ceiling", note, [matrix(ceiling)]
     yield (
         "Peers",
@@ -142,15 +165,16 @@ def _sections(report: Report) -> Iterator[tuple[str, str, list[_Markup | None]]]
         [matrix(peer)],
     )
     trials = _table(
-        ["trial", "device", "check", "base ms", "ms", "ratio", "host memory", "work"], scaling_rows(report.scaling)
+        ["trial", "device", "check", "base ms", "ms", "ratio", "host memory", "work"],
+        ([*figures, _prose(work)] for *figures, work in scaling_rows(report.scaling)),
     )
     yield "Scaling", SCALING_NOTE, [trials]
     rows = (
-        [work, times, *(ours(start, each) for each in ids)]
+        [_prose(work), _prose(times), *(ours(start, each) for each in ids)]
         for work, times, start in _PUBLISHED
         if any(name.startswith(start) for name in cases)
     )
-    note = "Other programs' times on other hardware, as context. Ours are in ms, and at these sizes only on a GPU."
+    note = "Other programs' times on other hardware, as context. Ours are in ms."
     yield "Published workloads", note, [_table(["work", "published", *ids], rows)]
 
 
@@ -160,6 +184,8 @@ def page(report: Report) -> str:
     checks = [each.ok for each in report.results] + [each.ok for each in report.scaling if each.ok is not None]
     summary = f"{report.date}. {sum(checks)} of {len(checks)} results are right."
     summary += " Quick sizes show that all works, and not a GPU's speed." * report.quick
+    if small := [] if report.quick else [each for each in report.device_ids if report.is_small(each)]:
+        summary += f" With no GPU behind {' or '.join(small)}, a case runs there at less than the size in its name."
     links = (_tag("a", title, href=f"#part-{at}") for at, (title, _, _) in enumerate(sections))
     body = [
         _tag("h1", title := f"vkcompute on {names}"),

@@ -8,7 +8,7 @@ import typing
 from typing import Any
 
 from vkcompute import _files
-from vkcompute.bench._results import FORMAT, PeerResult, Result, Trial
+from vkcompute.bench._results import FORMAT, REFERENCE, PeerResult, Result, Trial
 from vkcompute.errors import FormatError
 
 _LARGEST = 64 << 20
@@ -21,6 +21,7 @@ class Listed:
     id: str
     name: str
     driver: str = ""
+    is_gpu: bool = True
     copy_gb_s: float | None = None
     fma_gflop_s: float | None = None
 
@@ -62,6 +63,10 @@ class Report:
     @property
     def device_ids(self) -> list[str]:
         return list(dict.fromkeys(result.device for result in self.results))
+
+    def is_small(self, device: str) -> bool:
+        """Whether its cases ran at less than the sizes in their names."""
+        return self.quick or device == REFERENCE or any(d.id == device and not d.is_gpu for d in self.machine.devices)
 
     def by_case(self) -> dict[str, dict[str, Result]]:
         """And then by device."""

@@ -24,7 +24,7 @@ def report(run: Run, with_peers: bool) -> Iterator[Table | str]:
     if references := [result for result in run.results if result.device == REFERENCE]:
         table = new_table("case", "shape", ">ms", ">spread")
         for result in references:
-            table.add_row(result.case, _shape(result), milliseconds(result.total_ms), percent(result.spread))
+            table.add_row(result.case, shape_of(result), milliseconds(result.total_ms), percent(result.spread))
         yield from ("The float64 references, in NumPy:", table)
     yield from _apis(run)
     if run.devices:
@@ -74,7 +74,7 @@ def percent(share: float | None) -> str:
     return "" if share is None else f"{share:.0%}"
 
 
-def _shape(result: Result) -> str:
+def shape_of(result: Result) -> str:
     return "×".join(map(str, result.shape))
 
 
@@ -95,7 +95,7 @@ def _stages(results: list[Result]) -> Table:
         marks = "  " if not result.ok else "* " if result.clock == "device" else " *"
         table.add_row(
             result.case,
-            _shape(result),
+            shape_of(result),
             "ok" if result.ok else "FAILED",
             milliseconds(result.allocate_ms),
             milliseconds(result.upload_ms),
