@@ -96,6 +96,12 @@ def test_changes_beyond_the_spread_are_flagged(command, stored, tmp_path):
     assert re.search(r"b +vulkan:0, cuda:0 +10.0 +11.1 +1.11 +10% +SLOWER", output)
 
 
+def test_a_comparison_says_that_it_leaves_trials_out(command, stored):
+    path = stored("a.json", [], scaling=[{"name": "growth/image", "device": "vulkan:0", "ms": 3}])
+    output = command("bench", "--compare", path, path)[1]
+    assert "are not compared" in output and "no time of the same work" not in output
+
+
 @pytest.mark.parametrize(
     "text, message",
     [

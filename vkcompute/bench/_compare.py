@@ -61,10 +61,12 @@ def tables(names: tuple[str, str], reports: tuple[Report, Report], found: list[C
         devices = ", ".join(dict.fromkeys(filter(None, each.devices)))
         figures = *map(milliseconds, each.ms), f"{each.ratio:.2f}" if each.ratio else "", percent(each.noise)
         table.add_row(each.case, devices, *figures, "" if each.verdict == "same" else each.verdict)
-    yield from ("", table, "")
+    yield from ("", table, "") if found else [""]
+    if any(report.scaling for report in reports):
+        yield "Trials of scaling have no spread, and are not compared; `--from JSON --html FILE` shows them."
     if ratios := [each.ratio for each in found if each.ratio]:
         slower, faster = (sum(each.verdict == verdict for each in found) for verdict in ("SLOWER", "faster"))
         yield f"Of {len(ratios)} times, {slower} are slower in B and {faster} faster by more than their spreads."
         yield f"In geometric mean B takes {geometric_mean(ratios):.2f} of A's time."
-    else:
+    elif found or not any(report.scaling for report in reports):
         yield "The reports have no time of the same work on the same device's id."
