@@ -56,7 +56,14 @@ def _show_version(asked: bool) -> None:
 def _root(
     version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
 ) -> None:
-    """Run, check and time GLSL compute shaders through Vulkan, CUDA and OpenCL."""
+    """Run, check and time GLSL compute shaders through Vulkan, CUDA and OpenCL.
+
+    \b
+    Examples:
+      vkcompute devices
+      vkcompute filter photo.jpg soft.jpg --gaussian 3
+      vkcompute filter --help
+    """
 
 
 def main(arguments: list[str] | None = None) -> int:

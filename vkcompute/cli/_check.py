@@ -25,7 +25,7 @@ _LIBRARY_REPORT = Path("vkcompute-portability.json")
 
 
 def command(
-    shader: Annotated[Path | None, typer.Argument(metavar="[SHADER]", help="A GLSL or .spv file.")] = None,
+    shader: Annotated[Path | None, typer.Argument(metavar="SHADER", help="A GLSL or .spv file.")] = None,
     threads: Annotated[str | None, typer.Option(metavar="N", help="Invocations, such as 1024 or 640x480.")] = None,
     arg: Annotated[Texts, typer.Option(metavar="NAME=VALUE", help="A buffer or a constant of any kind.")] = None,
     expect: Annotated[Texts, typer.Option(metavar="NAME=FILE", help="The right answer for a buffer, as .npy.")] = None,

@@ -68,7 +68,7 @@ def command(
     scheduler: Scheduler = None,
     json: Json = None,
 ) -> None:
-    """Estimate values between samples, on a grid or at given points.
+    """Estimate values between samples, on a grid or at points.
 
     Kriging fits a variogram unless it is given one, and writes the variance too.
 

@@ -1,0 +1,9 @@
+def test_the_first_help_has_examples_and_cuts_no_summary_short(command, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "80")
+    status, output, _ = command("--help")
+    assert status == 0 and "vkcompute devices" in output.partition("Examples:")[2]
+    assert "..." not in output.partition("Commands:")[2]
+
+
+def test_an_optional_argument_has_one_pair_of_brackets(command):
+    assert "[[" not in command("check", "--help")[1]
