@@ -81,6 +81,7 @@ class _Lanes:
     _WIDEST_HALO, _TALLEST = 512, (64, 160, 256)  # in elements; in rows, for each kind
     _LONGEST_FLOAT_SUM = 1024  # since it takes no subtotals
     _COPY_BYTES = 16 << 20
+    _MOST_TURNS = 60_000  # of an invocation's loops, which lavapipe 22.3 ends after 65,535
 
     def __init__(self, device: Device, taps: Taps, kind: int, dtype: np.dtype, shape: tuple[int, ...]) -> None:
         (height, width), self._taps, self._kind = taps.shape, taps, kind
@@ -95,6 +96,8 @@ class _Lanes:
             "RUN": self._run,
             "STEP": 1 if kind != _DIRECT else width if self.depth * self._run <= self._UNROLLED else min(width, 3),
         }
+        turns = 2 + (width // self._constants["STEP"] if kind == _DIRECT else 0)  # for each row
+        self._tallest_strip = self._MOST_TURNS // turns - height
         self._room = largest_binding(device)
         self.fits = (
             "int64" in device.features
@@ -124,7 +127,7 @@ class _Lanes:
         step = min(max(self._COPY_BYTES // row_bytes, 16 * height), self._room // row_bytes - height + 1)
         for first in range(0, shape[0], step):
             rows = min(step, shape[0] - first)
-            strip_height = _strip_height(rows, across / self._GROUP, height)
+            strip_height = min(_strip_height(rows, across / self._GROUP, height), self._tallest_strip)
             sweep(
                 across * -(-rows // strip_height),
                 self._padded(source, rows + height - 1, cells, (corner[0] + first, corner[1]), border),
