@@ -23,9 +23,10 @@ layout(push_constant) uniform Arguments {
 };
 
 void main() {
-    uint tiles = (columns + 7u) / 8u, tile = gl_WorkGroupID.x, lane = gl_LocalInvocationIndex;
-    uint column = tile % tiles * 8u + lane % 8u, i = (tile / tiles * 8u + lane / 8u) * columns + column;
-    if (column >= columns || i >= count) return;
+    uint tiles = (columns + 7u) / 8u, tile = gl_WorkGroupID.x;
+    uvec2 place = 8u * uvec2(tile % tiles, tile / tiles) + place_in_tile();
+    uint i = place.y * columns + place.x;
+    if (place.x >= columns || i >= count) return;
     vec3 origin = ROW(vec3, origins, i * origin_step), ray = ROW(vec3, directions, i * direction_step);
     uint exponent = floatBitsToUint(max(max(abs(ray.x), abs(ray.y)), abs(ray.z))) & INFINITE_BITS;
     bool is_ray = is_finite(origin) && is_finite(ray) && exponent != 0u;

@@ -4,8 +4,6 @@
 // invocations across and one down for each tile.
 layout(local_size_x = 64) in;
 
-uvec2 own_pixel() { return 8u * gl_WorkGroupID.xy + uvec2(gl_LocalInvocationIndex % 8u, gl_LocalInvocationIndex / 8u); }
-
 #define INSTANCES
 #include "../common/rows.glsl"
 #include "trace.glsl"
@@ -14,6 +12,8 @@ layout(binding = 3) readonly buffer Faces { uint faces[]; };
 layout(binding = 4) readonly buffer Normals { float normals[]; };
 
 const float ROUNDING = 1.0 / 2097152.0;  // a few roundings of float32
+
+uvec2 own_pixel() { return 8u * gl_WorkGroupID.xy + place_in_tile(); }
 
 vec3 camera_ray(vec2 from_middle) {
     return normalize(record(AHEAD).xyz + from_middle.x * record(RIGHT).xyz + from_middle.y * record(DOWN).xyz);

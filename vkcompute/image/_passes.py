@@ -18,6 +18,7 @@ _FLOAT = np.dtype(np.float32)
 _BAND = 8  # as in shaders/image/band.glsl
 _LARGEST_BOX = 256  # each way, for a column of uint8 to sum within 16 bits, and a box of uint16 within 32
 _TALLEST_BAND = 255  # taps; past that, reading each row once for every band costs more than a second pass
+_UNROLLED_TAPS = 33  # each way, of a separable filter
 
 
 class Tiling(NamedTuple):
@@ -43,7 +44,7 @@ def choose(device: Device, taps: Taps, dtype: np.dtype, shape: tuple[int, ...], 
         return Method("box", functools.partial(_box, threads, taps.shape), 8)
 
     if taps.factors and threads and height <= _TALLEST_BAND and taps.is_precise(dtype, height + width):
-        weights = device.array(np.concatenate(taps.factors).astype(_FLOAT))
+        weights = device.array(np.concatenate([*taps.factors, np.zeros(-(height + width) % 4)], dtype=_FLOAT))
         return Method("separable", functools.partial(_separable, threads, weights, taps.shape), height + width)
 
     if taps.factors and min(height, width) > 1:
@@ -91,6 +92,8 @@ def _separable(
     threads: int, weights: Array, size: Pair, source: Array, shape: tuple[int, ...], corner: Pair, border: Border
 ) -> Array:
     constants, elements = _band(source, threads, size[1], 4)
+    if max(size) <= _UNROLLED_TAPS:
+        constants |= {"HEIGHT": size[0], "EDGE_ROWS": 1}
     tile = (_BAND, elements, threads)
     return launch("image/separable", constants, tile, (weights,), size, source, shape, corner, border)
 

@@ -78,7 +78,7 @@ class _Lanes:
 
     _GROUP, _CELL_BYTES, _TAP_VECTORS = 16, 64, 1024
     _UNROLLED = 4096  # multiply-adds
-    _WIDEST_HALO, _TALLEST = 512, (64, 160, 256)  # in elements; in rows, for each kind
+    _WIDEST_HALO, _TALLEST = 512, (64, 81, 256)  # in elements; in rows, for each kind
     _LONGEST_FLOAT_SUM = 1024  # since it takes no subtotals
     _COPY_BYTES = 16 << 20
     _MOST_TURNS = 60_000  # of an invocation's loops, which lavapipe 22.3 ends after 65,535

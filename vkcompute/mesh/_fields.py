@@ -22,7 +22,7 @@ from vkcompute.runtime.array import Array
 from vkcompute.runtime.device import Device
 from vkcompute.runtime.placement import as_given, place
 from vkcompute.runtime.registry import DeviceLike
-from vkcompute.runtime.shipped import fill, kernel, largest_binding
+from vkcompute.runtime.shipped import fill, kernel, largest_binding, takes_cpu_forms
 
 MOST_RESOLUTION = 1 << 14
 _SPARE_CELLS = 2  # at each side of automatic bounds, beyond their padding
@@ -187,13 +187,14 @@ def measure_distances(cloud: Points, layout: Layout, reach: float) -> Array:
     if window.max() <= _WIDEST_WINDOW and len(points) * window.prod() <= _SEARCH_COST * field.size:
         step = min(largest_binding(device) // 12, _WORK_A_LAUNCH // int(window.prod())) // 256 * 256
         constants |= {"reach": reach / unit, "window": window.astype(int)}
+        sorts = not takes_cpu_forms(device)
 
         def mark(slab: Array, first: int) -> None:
             for start in range(0, len(points), step):
                 if start:
                     device._pause()
                 part, run = points[start : start + step], kernel(device, "mesh/distance_band")
-                if device.is_gpu and slab.nbytes > _CACHED_BYTES and len(part) * window.prod() > slab.size:
+                if sorts and slab.nbytes > _CACHED_BYTES and len(part) * window.prod() > slab.size:
                     part = gather(part, curve_order(part, 3, 1))  # so that those which run together mark the same lines
                 run(
                     len(part) * int(window[2]),

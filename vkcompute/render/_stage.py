@@ -99,7 +99,7 @@ class Stage:
 
     def __init__(self, device: Device, models: list[Model], instances: int) -> None:
         self._device, self.capacity = device, instances
-        self.forest = Forest(device, [*(len(model.faces) for model in models), instances], "the scene")
+        self.forest = Forest(device, [*(len(model.faces) for model in models), instances], "the scene", instances)
         attributes = [_attributes(model) for model in models]
         counts = [(len(m.faces), _normal_count(m), len(rows)) for m, rows in zip(models, attributes, strict=True)]
         *firsts, (faces, normals, vertices) = np.cumsum([(0, 0, 0), *counts], axis=0).tolist()

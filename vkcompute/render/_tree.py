@@ -47,9 +47,10 @@ class CornerNormals:
 class Forest:
     """The memory of several trees, each over so many faces. `firsts` has each one's first place, which is its root."""
 
-    def __init__(self, device: Device, faces: list[int], what: str) -> None:
+    def __init__(self, device: Device, faces: list[int], what: str, instances: int = 0) -> None:
+        """`instances` of the faces stand for those, in the top tree."""
         counts = [max(count, 1) for count in faces]
-        check_binding(device, 64 * max(sum(counts), _row(max(counts))), f"{what}: {sum(faces):,} triangles")
+        check_binding(device, 64 * max(sum(counts), _row(max(counts))), f"{what}: {sum(faces) - instances:,} triangles")
         self.firsts: list[int] = np.cumsum([0, *counts[:-1]]).tolist()
         self.nodes = device.empty((sum(counts), 4, 4), np.uint32)
         self.triangles = device.empty((sum(counts), 3, 4), np.uint32)
