@@ -9,7 +9,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import vkcompute as vkc
-from vkcompute.runtime import cache, opencl, pinned, translated
+from vkcompute.runtime import cache, opencl, opencl_nvidia, pinned, translated
 from vkcompute.toolchain.shader import shipped
 
 HOST = np.arange(1000, dtype="f4")
@@ -131,6 +131,27 @@ def test_the_drivers_errors_become_ours(own, cl, monkeypatch, code, error):
     with pytest.raises(vkc.Error, match="OpenCL: refused") as caught:
         own.backend.allocate(256)
     assert caught.type is error
+
+
+def test_a_replay_without_events(own, monkeypatch):
+    own.backend._skips_events = True
+    x, y = own.device.array(HOST), own.device.array(HOST)
+    with own.device.record() as steps:
+        own.device.kernel(shipped("engine/saxpy"))(len(y), x=x, y=y, a=2.0, count=len(y))
+    steps.run()
+    steps.run()
+    assert_array_equal(y.numpy(), 5 * HOST)
+    monkeypatch.setattr(opencl_nvidia, "launcher", lambda *given: lambda: -4)
+    with own.device.record() as refused:
+        steps.run()
+    with pytest.raises(vkc.OutOfMemoryError, match="status -4"):
+        refused.run()
+
+
+def test_nvidias_registers_follow_what_a_shader_keeps_in_them():
+    forms = [("primitives/knn", {"K": k}) for k in (1, 18, 256)] + [("geo/krige", {"WIDTH": 24}), ("engine/copy", {})]
+    found = [opencl_nvidia.most_registers(shipped(name)._specialized(constants)) for name, constants in forms]
+    assert found == [64, 80, 128, 80, 128]
 
 
 def test_without_pyopencl(monkeypatch):

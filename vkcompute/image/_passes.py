@@ -39,7 +39,8 @@ def choose(device: Device, taps: Taps, dtype: np.dtype, shape: tuple[int, ...], 
     if method := _sweeps.choose(device, taps, is_box, dtype, shape):
         return method
 
-    threads = _band_threads(device, width, shape[2], 128 if is_box else 96) if min(height, shape[0]) > 1 else None
+    usual = 128 if is_box else 64 if max(height, width) <= _UNROLLED_TAPS and (width - 1) * shape[2] <= 48 else 96
+    threads = _band_threads(device, width, shape[2], usual) if min(height, shape[0]) > 1 else None
     if threads and is_box:
         return Method("box", functools.partial(_box, threads, taps.shape), 8)
 

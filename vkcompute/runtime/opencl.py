@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import math
 import shutil
 import warnings
 from collections.abc import Callable, Sequence
@@ -13,7 +12,7 @@ from typing import Any, Literal, ParamSpec, TypeVar
 import numpy as np
 
 from vkcompute.errors import DeviceError, DeviceLostError, Error, OutOfMemoryError, UnavailableError
-from vkcompute.runtime import cache, translated
+from vkcompute.runtime import cache, opencl_nvidia, translated
 from vkcompute.runtime.backend import Arrival, Backend, Command, Copy, Fill, Launch, Region
 from vkcompute.runtime.info import VENDORS, DeviceInfo, Limits
 from vkcompute.runtime.pinned import PinnedRing
@@ -24,8 +23,6 @@ _CPU_HINT = 'for one on the CPU, `sudo apt-get install pocl-opencl-icd` or `pip 
 _DIALECTS = {"NVIDIA CUDA": OPENCL_NVIDIA, "Portable Computing Language": OPENCL_POCL}  # by platform
 _PIP_POCL = "3.0-rc2"  # it brings no linker, and ends the process if it finds none
 _OPTIONS = ["-cl-std=CL1.2", "-w"]
-_REGISTERS = 128  # that NVIDIA's compiler may give an invocation
-_FEWER_REGISTERS = {"render/shade": 80}  # it mostly waits for memory, so more groups at once are worth some spills
 _OUT_OF_MEMORY = {-4, -6, -61}  # MEM_OBJECT_ALLOCATION_FAILURE, OUT_OF_HOST_MEMORY, INVALID_BUFFER_SIZE
 _LOST = {-2, -5, -14, -36, -9999}  # what drivers answer once a kernel has faulted; the last is NVIDIA's own
 _SLOT_BYTES = 24  # of a kernel's parameters: a pointer, an offset and perhaps a size
@@ -116,8 +113,7 @@ def _describe(index: int, device: Any) -> DeviceInfo:
     )
 
 
-def _converted(error: Any) -> Error:
-    code = getattr(error, "code", None)
+def _converted(code: int | None, error: object) -> Error:
     kind = OutOfMemoryError if code in _OUT_OF_MEMORY else DeviceLostError if code in _LOST else DeviceError
     return kind(f"OpenCL: {error}")
 
@@ -129,7 +125,7 @@ def _typed_errors(function: Callable[P, R]) -> Callable[P, R]:
             return function(*arguments, **keywords)
         except Exception as error:
             if cl is not None and isinstance(error, cl.Error):
-                raise _converted(error) from None
+                raise _converted(getattr(error, "code", None), error) from None
             raise
 
     return guarded
@@ -225,6 +221,7 @@ class OpenclBackend(Backend):
         self._slabs: set[_Slab] = set()
         # PoCL has a cache of its own, and asking it for a binary compiles the kernel a second time.
         self._keeps_binaries = _dialect(device) not in (OPENCL_POCL, OPENCL_POCL6)
+        self._skips_events = _dialect(device) is OPENCL_NVIDIA and "cl_khr_icd" in device.platform.extensions
 
     @_typed_errors
     def allocate(self, nbytes: int) -> _Slab:
@@ -283,12 +280,9 @@ class OpenclBackend(Backend):
         return program.variants[distinct]
 
     def _options(self, shader: Shader) -> list[str]:
-        """Left alone, NVIDIA's compiler takes so many registers that few groups run at once."""
         if _dialect(self._device) is not OPENCL_NVIDIA:
             return _OPTIONS
-        warps = -(-math.prod(shader.group_size) // 128)  # on each quarter of a multiprocessor, of 512 registers a lane
-        registers = min(_FEWER_REGISTERS.get(shader.name, _REGISTERS), 512 // warps // 8 * 8)
-        return [*_OPTIONS, f"-cl-nv-maxrregcount={registers}"]
+        return [*_OPTIONS, f"-cl-nv-maxrregcount={opencl_nvidia.most_registers(shader)}"]
 
     def _build(self, source: str, name: str, options: list[str]) -> Any:
         key = "\0".join([self.info.name, self.info.driver, self._device.platform.version, *options, source]).encode()
@@ -313,15 +307,15 @@ class OpenclBackend(Backend):
                 return self._variant(launch.program, False)
         return launch.program.variants[True]
 
-    def _bound(self, variant: _Variant, launch: Launch) -> Call:
+    def _bound(self, variant: _Variant, launch: Launch) -> tuple[Any, Any, tuple[int, ...], tuple[int, ...]]:
+        """The queue, the kernel with its arguments set, the launch's size and a group's."""
         variant.bind(launch.regions, launch.push)
         (x, y, z), size = launch.groups, launch.program.shader.group_size
-        whole = x * size[0], y * size[1], z * size[2]
-        return functools.partial(cl.enqueue_nd_range_kernel, self._queue, variant.kernel, whole, size)
+        return self._queue, variant.kernel, (x * size[0], y * size[1], z * size[2]), size
 
     def _enqueue(self, command: Command) -> None:
         if type(command) is Launch:
-            self._bound(self._variant_for(command), command)()
+            cl.enqueue_nd_range_kernel(*self._bound(self._variant_for(command), command))
         elif type(command) is Copy:
             (source, start, nbytes), (target, offset, _) = command
             cl.enqueue_copy(
@@ -345,14 +339,18 @@ class OpenclBackend(Backend):
 
         @functools.cache
         def ready(launch: Launch) -> Call:
-            return self._bound(self._variant_for(launch).twin(), launch)
+            bound = self._bound(self._variant_for(launch).twin(), launch)
+            if self._skips_events:
+                return opencl_nvidia.launcher(*bound)
+            return functools.partial(cl.enqueue_nd_range_kernel, *bound)
 
         return [ready(each) if type(each) is Launch else functools.partial(self._enqueue, each) for each in commands]
 
     @_typed_errors
     def replay(self, prepared: list[Call]) -> None:
         for call in prepared:
-            call()
+            if type(status := call()) is int and status:
+                raise _converted(status, f"clEnqueueNDRangeKernel failed with status {status}")
         self._queue.flush()
 
     def discard_replay(self, prepared: list[Call]) -> None:
