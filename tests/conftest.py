@@ -20,6 +20,8 @@ os.environ.setdefault("VKCOMPUTE_VALIDATE", "1")
 def pytest_configure(config):
     # A shell's background job ignores Ctrl-C, and the commands that tests interrupt would inherit that.
     signal.signal(signal.SIGINT, signal.default_int_handler)
+    # For xdist's workers, which fill the cores: OpenBLAS's threads would only spin, waiting for one another.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     if "VKCOMPUTE_CACHE" not in os.environ:
         folder = os.environ["VKCOMPUTE_CACHE"] = tempfile.mkdtemp(prefix="vkcompute-cache-")
         config.add_cleanup(lambda: shutil.rmtree(folder, ignore_errors=True))
