@@ -6,7 +6,9 @@ BIN := .venv/bin
 bench: drivers .venv/installed
 	$(BIN)/python -m vkcompute.bench $(ARGS)
 
+# The tests start Python hundreds of times, and under PYTHONDONTWRITEBYTECODE each would compile the package again.
 test: tools .venv/installed-dev kompute
+	$(BIN)/python -m compileall -q vkcompute
 	$(BIN)/python -m pytest -n auto --maxprocesses 8 --dist loadfile $(ARGS)
 
 kompute: .venv/installed-kompute
