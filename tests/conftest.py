@@ -14,6 +14,7 @@ import vkcompute as vkc
 from vkcompute import cli
 
 CI = os.environ.get("CI", "").lower() in ("true", "1")
+LONGEST = ("test_cases.py", "test_filters.py", "test_library.py", "test_kriging.py")
 os.environ.setdefault("VKCOMPUTE_VALIDATE", "1")
 
 
@@ -22,6 +23,7 @@ def pytest_configure(config):
     signal.signal(signal.SIGINT, signal.default_int_handler)
     # For xdist's workers, which fill the cores: OpenBLAS's threads would only spin, waiting for one another.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    config.option.loadscopereorder = False  # xdist would deal out the files by their number of tests
     if "VKCOMPUTE_CACHE" not in os.environ:
         folder = os.environ["VKCOMPUTE_CACHE"] = tempfile.mkdtemp(prefix="vkcompute-cache-")
         config.add_cleanup(lambda: shutil.rmtree(folder, ignore_errors=True))
@@ -34,6 +36,11 @@ def pytest_report_header():
 def pytest_generate_tests(metafunc):
     if "device" in metafunc.fixturenames:
         metafunc.parametrize("device", [found.id for found in vkc.devices()], indirect=True)
+
+
+def pytest_collection_modifyitems(items):
+    """The longest files go first, so that no worker is left alone with one. The cases compile what others use."""
+    items.sort(key=lambda item: (*LONGEST, item.path.name).index(item.path.name))
 
 
 @pytest.fixture
