@@ -30,6 +30,12 @@ def exact(points, values, targets, model, k, drift=None, mean=None, block=None):
     return _reference.krige_near(system, points, values[:, None], targets, targets[:, :0], near)
 
 
+def exact_from_all(points, values, targets, model):
+    """As `exact` with every sample, but from one factorization and not one for each target."""
+    with warnings.catch_warnings(action="ignore"):
+        return _reference.krige_all(System.of(model, None, None, 0, None, 2, 2, "test"), points, values, targets)
+
+
 def assert_within(found, expected, values, share=1e-4):
     np.testing.assert_allclose(found[0], expected[0], atol=share * values.std(), rtol=0)
     np.testing.assert_allclose(found[1], expected[1], atol=share * values.var(), rtol=2e-3)
@@ -102,13 +108,13 @@ def test_a_large_global_job_goes_through_float32(device, either_form, monkeypatc
     assert not np.array_equal(found.estimate, expected.estimate)
     for nugget in (1e-3, 1e-5):  # too hard for float32's estimates, and then for its variances too
         smooth = Variogram("gaussian", 1, 200) + Variogram("spherical", nugget, 1)
-        assert_within(geo.krige(*given, smooth, device=device), exact(*given, smooth, 300), given[1], 3e-5)
+        assert_within(geo.krige(*given, smooth, device=device), exact_from_all(*given, smooth), given[1], 3e-5)
 
 
 def test_many_targets_at_once(either_precision, either_form):
     given = survey(130, 9000)
     found = geo.krige(*given, MODEL, device=either_precision)
-    assert_within(found, _reference.krige_all(System.of(MODEL, None, None, 0, None, 2, 2, "test"), *given), given[1])
+    assert_within(found, exact_from_all(*given, MODEL), given[1])
 
 
 def test_small_devices(device, reopened):
@@ -182,9 +188,9 @@ def test_results_stay_on_the_device(device, neighbors):
     points, values, targets = survey()
     found = geo.krige(points, values, device.array(targets.reshape(10, 10, 2)), MODEL, neighbors)
     assert all(isinstance(each, vkc.Array) and (each.shape, each.dtype) == ((10, 10), "f4") for each in found)
-    assert_within(
-        [each.numpy().ravel() for each in found], exact(points, values, targets, MODEL, neighbors or 200), values
-    )
+    given = points, values, targets, MODEL
+    expected = exact(*given, neighbors) if neighbors else exact_from_all(*given)
+    assert_within([each.numpy().ravel() for each in found], expected, values)
 
 
 @pytest.mark.parametrize("neighbors", [32, None])
