@@ -9,6 +9,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
+from support import FORMS, OWN_FORM, SLOW
 
 import vkcompute as vkc
 from vkcompute import cli
@@ -43,15 +44,24 @@ def pytest_collection_modifyitems(items):
     items.sort(key=lambda item: (*LONGEST, item.path.name).index(item.path.name))
 
 
+def pytest_runtest_setup(item):
+    """`slow` spares a CPU driver a combination whose like another test, or the other driver, runs. A GPU runs all."""
+    for mark in () if SLOW else item.iter_markers("slow"):
+        device = vkc.device(item.callspec.params["device"])
+        here = {"api": device.api, "form": item.callspec.params.get("either_form")}
+        if not device.is_gpu and mark.kwargs.items() <= here.items():
+            pytest.skip("slow to compile on a CPU driver; set VKCOMPUTE_TEST_SLOW=1")
+
+
 @pytest.fixture
 def device(request):
     return vkc.device(request.param)
 
 
-@pytest.fixture(params=["own shaders", "a GPU's shaders"])
+@pytest.fixture(params=FORMS)
 def either_form(request, device, monkeypatch):
     """Runs a test of `device` twice, where a CPU driver has shaders of its own."""
-    if request.param != "own shaders":
+    if request.param != OWN_FORM:
         if device.is_gpu:
             pytest.skip("they are its own")
         monkeypatch.setattr(device, "_stands_in", True)

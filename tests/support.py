@@ -10,6 +10,8 @@ from pathlib import Path
 import vkcompute as vkc
 
 ROOT = Path(__file__).parent.parent
+SLOW = bool(os.environ.get("VKCOMPUTE_TEST_SLOW"))
+FORMS = OWN_FORM, GPU_FORM = "own shaders", "a GPU's shaders"
 
 
 @functools.cache

@@ -1,15 +1,20 @@
 """Each size of taps is a compilation of some seconds on a CPU driver, so a test uses few and varies all else."""
 
 import functools
+import itertools
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import ndimage, signal
+from support import GPU_FORM, OWN_FORM
 
 import vkcompute as vkc
 from vkcompute.image import _passes, _reference, _sweeps, _taps
 from vkcompute.image._launch import MODES
+
+SLOW_ON_LAVAPIPE, SLOW_ON_POCL = pytest.mark.slow(api="vulkan"), pytest.mark.slow(api="opencl")
+GPU_FORM_ON_LAVAPIPE = pytest.mark.slow(api="opencl", form=GPU_FORM)  # PoCL takes 4 s over each correlate.comp
 
 
 def noise(shape, dtype="uint8"):
@@ -51,18 +56,33 @@ def test_scipys_modes_and_anchor(device, name):
             assert_matches(getattr(vkc.image, name)(image, taps, mode, 0.5, origin, device=device), image, expected)
 
 
-@pytest.mark.parametrize("dtype", ["uint8", "uint16", "float32"])
-@pytest.mark.parametrize("channels", [1, 2, 3, 4])
-@pytest.mark.parametrize(
-    "taps",
-    [rough(3, 2), np.full((2, 3), 1 / 6), np.outer([0.7, 0.3], [-0.2, 0.9, 0.3])],
-    ids=["general", "box", "separable"],
-)
+def formats_and_taps():
+    """Three Latin squares, each with every pair of a type, a number of channels and a kind of taps.
+
+    By default each CPU driver runs one with its own shaders, and they share the third with a GPU's.
+    """
+    kinds = {
+        "general": rough(3, 2),
+        "box": np.full((2, 3), 1 / 6),
+        "separable": np.outer([0.7, 0.3], [-0.2, 0.9, 0.3]),
+    }
+    for (row, dtype), channels, (column, kind) in itertools.product(
+        enumerate(["uint8", "uint16", "float32"]), [1, 2, 3, 4], enumerate(kinds)
+    ):
+        runs = [("vulkan", OWN_FORM), ("opencl", OWN_FORM), ("vulkan", GPU_FORM), ("opencl", GPU_FORM)]
+        square = (row + channels + column) % 3
+        del runs[square if square < 2 else 2 + (row + channels) % 2]
+        marks = [pytest.mark.slow(api=api, form=form) for api, form in runs]
+        yield pytest.param(dtype, channels, kinds[kind], marks=marks, id=f"{kind}-{channels}-{dtype}")
+
+
+@pytest.mark.parametrize(("dtype", "channels", "taps"), list(formats_and_taps()))
 def test_every_format_at_awkward_sizes(device, either_form, dtype, channels, taps):
     for mode, size in zip(MODES, [(8, 1), (9, 3), (33, 127), (32, 256), (67, 601)], strict=True):
         assert_correlates(device, noise((*size, channels), dtype), taps, mode, 1)
 
 
+@GPU_FORM_ON_LAVAPIPE
 @pytest.mark.parametrize("size", [(1, 1), (1, 9), (7, 2)])
 def test_taps_larger_than_the_image(device, either_form, size):
     for mode in MODES:
@@ -74,9 +94,9 @@ def test_taps_larger_than_the_image(device, either_form, size):
     [
         ("uint8", (127, 127)),
         ("uint16", (127, 127)),
-        ("float32", (127, 127)),
-        ("uint8", (16384, 1)),
-        ("uint8", (1, 16384)),
+        pytest.param("float32", (127, 127), marks=SLOW_ON_POCL),
+        pytest.param("uint8", (16384, 1), marks=SLOW_ON_POCL),
+        pytest.param("uint8", (1, 16384), marks=SLOW_ON_POCL),
     ],
 )
 def test_the_largest_taps(device, dtype, shape):
@@ -85,7 +105,12 @@ def test_the_largest_taps(device, dtype, shape):
 
 @pytest.mark.parametrize(
     ("dtype", "channels", "shape"),
-    [("uint8", 3, (23, 20)), ("uint16", 1, (70, 50)), ("uint8", 2, (3, 400)), ("uint16", 4, (200, 3))],
+    [
+        pytest.param("uint8", 3, (23, 20), marks=SLOW_ON_POCL),
+        pytest.param("uint16", 1, (70, 50), marks=SLOW_ON_POCL),
+        pytest.param("uint8", 2, (3, 400), marks=SLOW_ON_LAVAPIPE),
+        pytest.param("uint16", 4, (200, 3), marks=SLOW_ON_LAVAPIPE),
+    ],
 )
 def test_large_taps_by_fourier_transforms(device, as_a_gpu, dtype, channels, shape):
     image, taps = noise((101, 203, channels), dtype), rough(*shape) / 3 + 0.5 / np.prod(shape)
@@ -116,6 +141,7 @@ def test_rounding_and_saturation(device, either_form):
         )
 
 
+@GPU_FORM_ON_LAVAPIPE
 @pytest.mark.parametrize("size", [1, (4, 9), 127, 256, 1001])
 def test_box(device, either_form, size):
     image = noise((40, 70, 3)) | 0xC0
@@ -123,6 +149,7 @@ def test_box(device, either_form, size):
     assert_matches(vkc.image.box(image, size, "nearest", device=device), image, expected)
 
 
+@GPU_FORM_ON_LAVAPIPE
 @pytest.mark.parametrize(("sigma", "dtype"), [(0, "uint8"), ((1.5, 0), "float32"), (3.3, "uint16"), (40, "uint8")])
 def test_gaussian(device, either_form, sigma, dtype):
     image = noise((50, 61), dtype)
@@ -137,6 +164,7 @@ def test_highpass_and_sharpen(device):
     assert_matches(vkc.image.sharpen(image, 0.4, device=device), image, image + 0.4 * detail)
 
 
+@GPU_FORM_ON_LAVAPIPE
 def test_signals(device, either_form):
     samples, taps = noise((5000, 2), "float32"), rough(33)
     assert_matches(vkc.image.fir(samples, taps, device=device), samples, signal.lfilter(taps, 1, samples, axis=0))
@@ -144,6 +172,7 @@ def test_signals(device, either_form):
     assert_matches(vkc.image.convolve(one, taps, device=device), one, ndimage.convolve1d(one.astype(float), taps))
 
 
+@GPU_FORM_ON_LAVAPIPE
 def test_nan_reaches_only_what_its_taps_cover(device, either_form):
     image = noise((40, 60), "float32")
     image[20, 30] = np.nan
@@ -170,6 +199,7 @@ def test_device_arrays_stay_there_and_can_be_recorded(device):
     assert_array_equal(result.numpy(), expected)
 
 
+@GPU_FORM_ON_LAVAPIPE
 @pytest.mark.parametrize("binding_bytes", [20_000, 900])
 def test_images_larger_than_a_binding(device, either_form, reopened, binding_bytes):
     small, image = reopened(device, binding_bytes=binding_bytes), noise((70, 151, 3))
@@ -229,6 +259,7 @@ def test_sweeps_meet_between_strips_and_bands(cpu, monkeypatch):
             assert_correlates(cpu, noise((*size, 3)), taps, "wrap")
 
 
+@GPU_FORM_ON_LAVAPIPE
 def test_the_largest_box_of_the_brightest_pixels(device, either_form):
     assert_array_equal(vkc.image.box(np.full((9, 70), 65535, np.uint16), 256, device=device), 65535)
 
