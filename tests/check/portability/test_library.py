@@ -1,9 +1,9 @@
 """The library itself: at each subgroup size, at the portable floor, and through the whole check."""
 
 import json
-import os
 
 import pytest
+from support import SLOW
 
 import vkcompute as vkc
 from vkcompute.check import _catalog
@@ -14,20 +14,28 @@ from vkcompute.runtime import profiles
 from vkcompute.toolchain.shader import shipped, shipped_names
 
 NAMES = [case.name for case in _catalog.CASES]
+# Some of each family, whose groups work together in shared memory. Another subgroup size has to compile all anew.
+FEW = [
+    *("image/general-7", "image/box-7", "image/gaussian-2"),
+    *("primitives/reduce", "primitives/scan", "primitives/compact", "primitives/sort", "primitives/fft"),
+    *("mesh/marching-cubes-128", "geo/krige-1m", "geo/krige-global", "geo/variogram", "render/cornell"),
+]
 VENDORS = [profiles.profiles()[name] for name in profiles.VENDORS]
 
 
 @pytest.mark.parametrize("size", _runs.SUBGROUP_SIZES)
-def test_every_case_at_each_subgroup_size(size, needs):
+def test_cases_at_each_subgroup_size(size, needs):
     (target,) = [target for target in _runs.targets([]) if target.subgroup_size == size]
     needs(not target.info and "lavapipe is not installed")
     if target.info.subgroup_size == size:
         pytest.skip("it is lavapipe's own size here, at which the next test runs every case")
-    evidence = Evidence()
-    (run,) = _runs.run_all([target], _library.checker, dict(zip(NAMES, NAMES, strict=True)), evidence, lambda *_: None)
+    evidence, names = Evidence(), NAMES if SLOW else FEW
+    (run,) = _runs.run_all([target], _library.checker, dict(zip(names, names, strict=True)), evidence, lambda *_: None)
     assert (run.missed, evidence.findings) == ([], [])  # the child refuses to run at another size
     assert [checked.result for checked in run.outcomes if checked.result.status != "passed"] == []
-    assert [checked.result.name for checked in run.outcomes] == NAMES
+    assert [checked.result.name for checked in run.outcomes] == names
+    reached = {label.partition(" (")[0] for checked in run.outcomes for label in checked.shaders}
+    assert {name for name in shipped_names() if any("subgroup" in each for each in shipped(name).features)} <= reached
 
 
 def test_every_case_without_float64_and_float_atomics(one_device):
@@ -73,7 +81,7 @@ def test_without_a_shader_the_command_writes_the_report(command, tmp_path, monke
     assert {finding["profiles"][0] for finding in report["findings"]} == {"minimum"}
 
 
-@pytest.mark.skipif(not os.environ.get("VKCOMPUTE_TEST_SLOW"), reason="takes many minutes; set VKCOMPUTE_TEST_SLOW=1")
+@pytest.mark.skipif(not SLOW, reason="takes many minutes; set VKCOMPUTE_TEST_SLOW=1")
 def test_the_whole_library(tools):
     report = vkc.check.check_portability()
     assert report, report
