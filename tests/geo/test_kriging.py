@@ -1,5 +1,6 @@
 """What kriging makes of hard and untidy input."""
 
+import functools
 import warnings
 
 import numpy as np
@@ -74,9 +75,9 @@ def test_neighbourhoods_and_all_samples_agree_with_the_textbook(device, either_f
     assert_within(found, exact(points[:k], values[:k], targets, MODEL, k, **options), values)
 
 
-@pytest.mark.parametrize("seed", range(12))
-def test_nothing_doubtful_passes(either_precision, either_form, seed):
-    """Close pairs, smooth models and little nugget: each estimate is right or, with a warning, left empty."""
+@functools.cache
+def doubtful(seed):
+    """Close pairs, a smooth model and little nugget, with the answers from 12 neighbours and from all."""
     rng, (points, values, targets) = np.random.default_rng(seed), survey(60, 200, seed=seed)
     points[:20] = points[20:40] + rng.normal(size=(20, 2)) * 10.0 ** rng.uniform(-4, 1)
     kind, nugget = ["spherical", "gaussian", "power", "exponential"][seed % 4], [0, 1e-5, 1e-3][seed % 3]
@@ -86,13 +87,23 @@ def test_nothing_doubtful_passes(either_precision, either_form, seed):
     )
     distances = KDTree(points).query(targets, [12, 13])[0]
     targets = targets[distances[:, 1] > distances[:, 0] * 1.000001]  # or float32 takes them for a tie
-    for neighbors in (12, None):
+    answers = {neighbors: exact(points, values, targets, model, neighbors or 60, drift) for neighbors in (12, None)}
+    return points, values, targets, model, drift, answers
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_nothing_doubtful_passes(either_precision, either_form, seed):
+    """Each estimate is right or, with a warning, left empty."""
+    points, values, targets, model, drift, answers = doubtful(seed)
+    for neighbors, expected in answers.items():
         with warnings.catch_warnings(record=True, action="always") as caught:
             found = geo.krige(points, values, targets, model, neighbors, drift, device=either_precision)
-        expected = exact(points, values, targets, model, neighbors or 60, drift)
         solved = np.isfinite(found.estimate) & np.isfinite(expected[0])
         assert_within(
-            [each[solved] for each in found], [each[solved] for each in expected], values, 1e-4 if nugget else 1e-3
+            [each[solved] for each in found],
+            [each[solved] for each in expected],
+            values,
+            1e-4 if model.nugget else 1e-3,
         )
         assert not (found.variance < 0).any() and (
             solved.all() or any("left empty" in str(each.message) for each in caught)
