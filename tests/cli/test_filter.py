@@ -22,11 +22,11 @@ def noise(channels):
     return np.random.default_rng(0).integers(256, size=(20, 30, channels), dtype=np.uint8)
 
 
-def test_every_test_image(command, data, tmp_path, device):
+def test_every_test_image(command, data, tmp_path, one_device):
     paths = sorted(path for path in (data / "images").iterdir() if path.suffix in (".png", ".jpg"))
     assert len(paths) >= 15
     for path in paths:
-        assert command("filter", path, tmp_path / "out.png", "--box", 3, "--device", device.id)[0] == 0
+        assert command("filter", path, tmp_path / "out.png", "--box", 3, "--device", one_device.id)[0] == 0
         source, result = _formats.read(path), _formats.read(tmp_path / "out.png")
         if path.suffix == ".jpg":
             pixels = np.asarray(ImageOps.exif_transpose(Image.open(path)).convert("RGB"))

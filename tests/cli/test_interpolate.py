@@ -135,7 +135,8 @@ def test_an_external_drift_is_taken_out_before_the_fit(run):
     rows = np.column_stack([POINTS, VALUES + 10 * POINTS[:, 2]])
     np.savetxt("in.csv", rows, delimiter=",", header="x,y,depth,v", comments="")
     np.savetxt("at.csv", [[30, 5_648_300, 665_500], [np.nan, 5_648_300, 665_400]], header="depth y x", comments="")
-    run("in.csv", "out.csv", "--value", "v", "--targets", "at.csv", "--external", "depth", "--model", "spherical")
+    options = ["--external", "depth", "--model", "spherical", "--neighbors", 8]  # more take seconds to compile
+    run("in.csv", "out.csv", "--value", "v", "--targets", "at.csv", *options)
     assert_allclose(table()["v"], [300, np.nan], atol=3)
     assert table()["v_variance"][0] < 1
 
