@@ -12,9 +12,13 @@ from vkcompute.image import _reference
 from vkcompute.toolchain.shader import shipped
 
 CASES = {case.name: case for case in _catalog.CASES}
+# lavapipe compiles each size of taps anew, and these lie between others that take the same way through the shader.
+BETWEEN = {"image/general-23", *(f"image/box-{size}" for size in (15, 23, 27, 31, 35))}
 
 
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=[pytest.mark.slow(api="vulkan")] * (name in BETWEEN)) for name in CASES]
+)
 def test_every_case(device, name, monkeypatch):
     monkeypatch.setattr(_catalog, "select", lambda only: [CASES[only]])  # one name may begin another
     (result,) = vkc.check.check_cases(name, devices=device).results
