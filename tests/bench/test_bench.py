@@ -76,6 +76,7 @@ def test_the_peer_is_the_fastest_that_gives_the_right_answer(bench, monkeypatch,
         raise RuntimeError("no room")
 
     honest, host = _scipy.entries, reopened(one_device, "cpu")
+    host._stands_in = one_device.is_gpu  # whose compiler takes minutes over a CPU driver's shaders
     monkeypatch.setattr(_scipy, "entries", entries)
     monkeypatch.setattr("vkcompute.runtime.registry.devices", lambda: [host])
     _, output, report = bench("--only", "image/general-7,image/box-7,image/gaussian,image/sharpen", "--peers")

@@ -167,14 +167,14 @@ typedef ulong u64;""",
 # PoCL keeps one copy for the whole group of a variable that it takes to be alike in all invocations, and it misjudges
 # that where they leave a loop at different turns. It assumes nothing under a test that depends on the invocation.
 # Between a barrier that may be skipped and the place where the two ways meet, it takes all to branch as the first
-# invocation does, unless a barrier closes that stretch. A number keeps the compiler from merging two such barriers.
+# invocation does, unless a barrier closes that stretch. A mark keeps the compiler from merging two such barriers.
 OPENCL_POCL = replace(
     OPENCL,
     name="OpenCL C for PoCL",
     forms={
         **OPENCL.forms,
         "varying_truth": "get_local_id(0) + get_local_id(1) + get_local_id(2) < 1 << 20",
-        "closing_barrier": OPENCL.forms["barrier"] + '; __asm__ volatile("/* $a */");',
+        "closing_barrier": OPENCL.forms["barrier"] + "; { volatile int mark = $a; }",
     },
 )
 
