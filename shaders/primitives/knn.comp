@@ -55,7 +55,9 @@ void accept(uvec2 rank) {
         sink(rank, K);
     } else {
         bool moves = true;
-        [[unroll]] for (uint i = K - 1u; i > 0u; i--) {
+        // It counts up, since lavapipe 22.3 does not unroll this loop when it counts down, and then runs out of turns.
+        [[unroll]] for (uint turn = 1u; turn < K; turn++) {
+            uint i = K - turn;
             bool next_moves = precedes(rank, best[i - 1u]);
             best[i] = next_moves ? best[i - 1u] : moves ? rank : best[i];
             moves = next_moves;

@@ -45,6 +45,14 @@ def test_a_target_that_is_as_far_from_all_points(device):
     assert_as_scipy(device, points.astype("f4"), np.zeros((1, 3), "f4"), 12)
 
 
+@pytest.mark.parametrize("k", [12, 32, 70])
+def test_targets_near_the_centre_of_a_ring(device, k):
+    rng = np.random.default_rng(0)
+    angles = rng.uniform(0, 2 * np.pi, 16384)
+    targets = rng.normal(size=(192, 2)) * np.repeat([1e-6, 1e-4, 1e-2], 64)[:, None]
+    assert_as_scipy(device, np.c_[np.cos(angles), np.sin(angles)].astype("f4"), targets.astype("f4"), k)
+
+
 def test_missing_neighbours(device):
     points = np.array([[0, 0], [3, 4], [9, 9]], "f4")
     distance, index = primitives.knn(points, points, 12, max_distance=5, device=device)
