@@ -61,7 +61,13 @@ class System:
     @functools.cached_property
     def within_block(self) -> float:
         """The variogram's mean. The nugget counts in full, since it averages out over a block."""
-        return float(self.to_target(self.offsets).mean())
+        total, axes = self.offsets.shape
+        if total == 1:
+            return 0.0
+        count = round(total ** (1 / axes))
+        steps = np.indices((2 * count - 1,) * axes).reshape(axes, -1).T - (count - 1)
+        lags, pairs = steps * np.ptp(self.offsets, axis=0) / (count - 1), (count - np.abs(steps)).prod(axis=1)
+        return self.model.nugget + float(np.average(self.model._structured(lags), weights=pairs))
 
     def to_target(self, lags: np.ndarray) -> np.ndarray:
         if len(self.offsets) == 1:
