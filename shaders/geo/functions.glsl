@@ -1,5 +1,6 @@
 // Functions to the full precision of REAL, which is float unless the includer defines DOUBLE. GLSL has none for double,
-// and those for float may be good to only 11 bits.
+// and those for float may be good to only 11 bits. The loops count up: counting down, lavapipe 22.3 leaves them
+// rolled, and they use up its 65,535 turns.
 
 #ifdef DOUBLE
 #define REAL double
@@ -19,7 +20,7 @@ const float PI = 3.14159265, LN2 = 0.693147181;
 REAL exp_less_1(REAL x) {
     x = clamp(x, REAL(-80), REAL(80));
     REAL twos = floor(x / LN2 + 0.5), r = x - twos * LN2, sum = 1.0;
-    [[unroll]] for (int n = TERMS; n > 1; n--) sum = 1.0 + sum * r * (REAL(1) / n);
+    [[unroll]] for (int i = 0; i < TERMS - 1; i++) sum = 1.0 + sum * r * (REAL(1) / (TERMS - i));
     REAL scale = intBitsToFloat((int(twos) + 127) << 23);
     return scale * (sum * r) + (scale - 1.0);
 }
@@ -28,7 +29,7 @@ REAL exp_less_1(REAL x) {
 REAL power_of(REAL x, REAL exponent) {
     int twos = (floatBitsToInt(float(x) * 1.4142135) >> 23) - 127;
     REAL m = x * intBitsToFloat((127 - twos) << 23), s = (m - 1.0) / (m + 1.0), sum = 0.0;
-    [[unroll]] for (int n = TERMS - 3; n >= 0; n--) sum = sum * s * s + REAL(2) / (2 * n + 1);
+    [[unroll]] for (int i = 3; i <= TERMS; i++) sum = sum * s * s + REAL(2) / (2 * (TERMS - i) + 1);
     REAL whole = floor(exponent * twos), rest = fma(exponent, REAL(twos), -whole);
     return intBitsToFloat((clamp(int(whole), -126, 127) + 127) << 23)
         * (1.0 + exp_less_1(rest * LN2 + exponent * s * sum));
@@ -37,7 +38,10 @@ REAL power_of(REAL x, REAL exponent) {
 // 1 - sin(x) / x, for x within a quarter turn of 0.
 REAL less_sinc(REAL x) {
     REAL sum = 0.0;
-    [[unroll]] for (int n = TERMS - 1; n > 0; n--) sum = x * x * (REAL(1) / (2 * n * (2 * n + 1))) * (1.0 - sum);
+    [[unroll]] for (int i = 1; i < TERMS; i++) {
+        int n = TERMS - i;
+        sum = x * x * (REAL(1) / (2 * n * (2 * n + 1))) * (1.0 - sum);
+    }
     return sum;
 }
 

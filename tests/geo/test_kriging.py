@@ -24,9 +24,9 @@ def survey(count=200, targets=100, axes=2, seed=0):
     return points + UTM[:axes], values, rng.random((targets, axes)) * 1000 + UTM[:axes]
 
 
-def exact(points, values, targets, model, k, drift=None, mean=None, block=None):
+def exact(points, values, targets, model, k, drift=None, mean=None, block=None, block_points=2):
     with warnings.catch_warnings(action="ignore"):
-        system = System.of(model, mean, drift, 0, block, 2, points.shape[1], "test")
+        system = System.of(model, mean, drift, 0, block, block_points, points.shape[1], "test")
     near = KDTree(points).query(targets, range(1, k + 1))[1]
     return _reference.krige_near(system, points, values[:, None], targets, targets[:, :0], near)
 
@@ -73,6 +73,23 @@ def test_neighbourhoods_and_all_samples_agree_with_the_textbook(device, either_f
     )
     found = geo.krige(points[:k], values[:k], targets, MODEL, block_points=2, device=device, **options)
     assert_within(found, exact(points[:k], values[:k], targets, MODEL, k, **options), values)
+
+
+@pytest.mark.parametrize("kind", ["exponential", "power", "hole"])
+@pytest.mark.parametrize("neighbors", [12, None])
+def test_the_most_structures_over_the_finest_block(either_precision, either_form, kind, neighbors):
+    points, values, targets = survey(12, 5, axes=3)
+    parts = [Variogram(kind, 0.1, 300 + 50 * i, 0.02, exponent=1.3 if kind == "power" else None) for i in range(8)]
+    model = sum(parts[1:], parts[0])
+    found = geo.krige(points, values, targets, model, neighbors, block=80, block_points=8, device=either_precision)
+    assert_within(found, exact(points, values, targets, model, 12, block=80, block_points=8), values)
+
+
+@pytest.mark.parametrize(("sizes", "count"), [(None, 2), ((80, 30), 2), ((80, 30), 7), ((80, 30, 5), 5)])
+def test_the_mean_within_a_block_is_that_of_all_its_pairs(sizes, count):
+    model = Variogram("exponential", 1, 60, 0.1, angles=20, ratios=0.6) + Variogram("spherical", 0.5, 40)
+    system = System.of(model, None, None, 0, sizes, count, len(sizes) if sizes else 2, "test")
+    assert system.within_block == pytest.approx(system.to_target(system.offsets).mean(), rel=1e-12)
 
 
 @functools.cache
