@@ -1,4 +1,4 @@
-"""The package's errors. Each derives from `Error` and from the built-in exception that fits."""
+"""The package's errors and the engine's warning. Each error derives from `Error` and from the built-in that fits."""
 
 
 class Error(Exception):
@@ -55,3 +55,7 @@ class DeviceLostError(DeviceError):
 
 class OutOfMemoryError(Error, MemoryError):
     """The device has no room for an allocation. It remains usable."""
+
+
+class CutLoopWarning(RuntimeWarning):
+    """The driver ended a shader's loops early, as lavapipe 22.3 does after 65,535 turns, so its results are wrong."""

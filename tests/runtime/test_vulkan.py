@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import vkcompute as vkc
-from vkcompute.runtime.vulkan import physical, queue, recorder, transfer
+from vkcompute.runtime.vulkan import memory, physical, pipeline, queue, recorder, transfer
 from vkcompute.toolchain.shader import shipped
 
 
@@ -34,7 +34,8 @@ def test_staging_as_on_a_discrete_card(vulkan, monkeypatch):
         arriving = [array.download() for array in arrays[:20]]
         assert all(np.array_equal(each.numpy(), host) for each, host in zip(arriving, hosts, strict=False))
         del arriving
-    assert len(vulkan._stream._backend._transfers._apart) == sum(-(-host.size // (1 << 16)) for host in hosts[:20])
+    staged = vulkan._stream._backend._transfers._lent.outstanding()
+    assert len(staged) == sum(-(-host.size // (1 << 16)) for host in hosts[:20])
 
 
 def test_staging_only_where_memory_is_not_shared(vulkan):
@@ -71,4 +72,6 @@ def test_dropped_kernels_and_sequences_are_destroyed(vulkan):
         steps.run()
     del steps
     vulkan.trim()
-    assert not vulkan._stream._backend._live
+    owners = vulkan._stream._backend._device._objects
+    assert not [owner for owner in owners if isinstance(owner, pipeline.Pipeline | memory.Buffer)]
+    assert sum(isinstance(owner, recorder.Recorder) for owner in owners) <= queue._MOST_IN_FLIGHT + 2

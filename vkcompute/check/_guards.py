@@ -13,6 +13,7 @@ import numpy as np
 from vkcompute.runtime.array import Array, Store
 from vkcompute.runtime.backend import Fill, Region
 from vkcompute.runtime.device import Device
+from vkcompute.runtime.interrupts import WithBlock
 from vkcompute.runtime.pool import Lease
 
 POISONS = (0x7FFBFDF9, 0x4B5A4C3D)  # NaN in floats of any width, and a large number; no byte is in both
@@ -30,7 +31,7 @@ def poison_bytes(poison: int, count: int) -> np.ndarray:
     return np.full(-(-count // 4), poison, np.uint32).view(np.uint8)[:count]
 
 
-class Guards:
+class Guards(WithBlock):
     """Within `with Guards(device, poison):`, each new array of the device is poisoned and has a guard after it."""
 
     def __init__(self, device: Device, poison: int) -> None:
@@ -38,22 +39,26 @@ class Guards:
         self._made: list[_Guarded] = []
 
     def __enter__(self) -> Guards:
+        self._is_open = self._watch_block()
         self._outer, self._device._reserve = self._device._reserve, self._reserve
         return self
 
-    def __exit__(self, *exception: object) -> None:
+    def _leave(self, error: BaseException | None) -> None:
         self._device._reserve = self._outer
 
     def _reserve(self, nbytes: int) -> tuple[Store, Region]:
+        if not self._is_open():  # an interrupt came before the block could end
+            self._leave(None)
+            return self._outer(nbytes)
         whole = nbytes + -nbytes % 4
         # Each array has a guard of its own, or a copy that overran both its buffers would write guard upon guard.
         guard = poison_bytes(self._poison ^ 0x10101 * (1 + len(self._made) % 7), whole - nbytes + GUARD_BYTES)
-        with self._device._stream as backend:  # not through the stream's `submit`: this is no part of a recording
-            lease = self._device._stream.allocate(whole + GUARD_BYTES)
-            memory, start, _ = lease.region
-            if whole:
-                backend.submit(Fill((memory, start, whole), self._poison))
-            backend.write((memory, start + nbytes, guard.size), guard)
+        stream = self._device._stream
+        lease = stream.allocate(whole + GUARD_BYTES)
+        memory, start, _ = lease.region
+        if whole:  # not through the stream's `submit`: this is no part of a recording
+            stream.use(lambda backend: backend.submit(Fill((memory, start, whole), self._poison)))
+        stream.write((memory, start + nbytes, guard.size), guard)
         store = Store(lease, guarded=lease.region)
         self._made.append(_Guarded(lease, store, nbytes, guard))
         return store, (memory, start, nbytes)
@@ -63,8 +68,7 @@ class Guards:
         names = {id(array._store): (name, array.dtype.itemsize) for name, array in named.items()}
         for lease, store, nbytes, guard in self._made:
             (memory, start, _), found = lease.region, np.empty_like(guard)
-            with self._device._stream as backend:
-                backend.read((memory, start + nbytes, guard.size), found)
+            self._device._stream.read((memory, start + nbytes, guard.size), found)
             if changed := (np.flatnonzero(found != guard) + nbytes).tolist():
                 name, size = names.get(id(store), (f"an array of {nbytes:,} bytes", 1))
                 first, last = changed[0] // size, changed[-1] // size

@@ -12,7 +12,7 @@ from vkcompute.export._folder import Folder
 from vkcompute.export._memory import Buffers
 from vkcompute.export._steps import Call, Steps, actions, uses
 from vkcompute.runtime.array import Array
-from vkcompute.runtime.backend import Region
+from vkcompute.runtime.backend import Backend, Region
 from vkcompute.runtime.sequence import Sequence
 from vkcompute.toolchain.shader import Shader
 
@@ -46,7 +46,8 @@ def bundle(
     regions = [*(a._region for a in given.values()), *(r for r, _ in used), *(a._region for a in taken.values())]
     bound = {region for action in todo if isinstance(action, Call) for region in action.regions}
     sequence._stream.refuse_if_recording("export a bundle")
-    with sequence._stream as backend:
+
+    def fetch(backend: Backend) -> Buffers:
         buffers = Buffers(backend, recording, regions, bound)
         _check_reached(given, {region for region, _ in used}, buffers, "inputs", "uses")
         _check_reached(taken, {r for r, use in used if use not in ("none", "read")}, buffers, "outputs", "writes")
@@ -55,6 +56,9 @@ def bundle(
                 (buffers.define if use == "define" else buffers.keep)(region)
         for array in taken.values():
             buffers.keep(array._region)
+        return buffers
+
+    buffers = sequence._stream.use(fetch)
     steps = Steps(buffers)
     for action in todo:
         steps.add(action)

@@ -65,6 +65,9 @@ class _Recorder(Backend):
     )
     alignment = ALIGNMENT
 
+    def __init__(self) -> None:
+        self.slabs = set()  # none is listed, since garbage collection frees them
+
     def allocate(self, nbytes: int) -> _Memory:
         return _Memory(nbytes)
 

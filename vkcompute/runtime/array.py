@@ -216,13 +216,11 @@ class Array:
     def __dlpack__(self, **options: Any) -> Any:
         self._address()
         holder = SimpleNamespace(__cuda_array_interface__=self.__cuda_array_interface__, owner=self._owner())
-        with self._device._stream as backend:
-            return backend.to_dlpack(holder, **options)
+        return self._device._stream.use(lambda backend: backend.to_dlpack(holder, **options))
 
     def _address(self) -> tuple[int, int]:
         self._touch()
-        with self._device._stream as backend:
-            return backend.address(self._region)
+        return self._device._stream.use(lambda backend: backend.address(self._region))
 
     def _owner(self) -> object:
         owner = self._store.owner
@@ -259,18 +257,13 @@ class Array:
 
     def _upload(self, host: np.ndarray) -> None:
         self._touch()
-        if self.nbytes:
-            data = _bytes(host)
-            with self._device._stream as backend:
-                backend.write(self._region, data)
+        self._device._stream.write(self._region, _bytes(host))
 
     def _download(self, host: np.ndarray) -> None:
         """Read into a contiguous host array of the same size."""
         self._owner()
         self._device._stream.refuse_if_recording("read an array")
-        with self._device._stream as backend:
-            if self.nbytes:
-                backend.read(self._region, _bytes(host))
+        self._device._stream.read(self._region, _bytes(host))
 
     def _copy_from(self, source: Array) -> None:
         owners = (self._owner(), source._owner())

@@ -8,6 +8,9 @@ A backend is a module of this package, named for its API and imported only when 
 Arguments are checked, memory is pooled and calls are serialised above the seam: a backend's methods are never called
 by two threads at once, though not always by the same one. Commands run in the order given, and each sees all that the
 earlier ones wrote. A backend turns its API's failures into OutOfMemoryError, DeviceLostError or DeviceError.
+
+Any method may be interrupted at any point (see interrupts.py). Its own work may then be done, partly done or not done,
+but earlier commands still run, and later calls work.
 """
 
 from abc import ABC, abstractmethod
@@ -53,11 +56,9 @@ class Pause(NamedTuple):
 Command = Launch | Copy | Fill | Pause
 
 
-class Arrival(NamedTuple):
-    """A download that has been queued."""
-
-    finish: Callable[[np.ndarray], None]  # waits for it alone, and copies it into flat uint8
-    drop: Callable[[], None]  # gives its memory back; any thread may call it, at any time, once
+# A download that has been queued. Calling it waits for it alone, and copies it into flat uint8. Its staging memory is
+# used again once it has been garbage collected.
+Arrival = Callable[[np.ndarray], None]
 
 
 class Backend(ABC):
@@ -65,13 +66,15 @@ class Backend(ABC):
 
     info: DeviceInfo
     alignment: int  # of a region in a launch: a power of two from 16 to 256
+    slabs: set[Memory]  # each from the moment that `allocate` begins, until `release` has ended
+    may_cut_loops = False  # whether the driver may end a shader's loops early, and `cut_flag` tells when it did
 
     @abstractmethod
     def allocate(self, nbytes: int) -> Memory: ...
 
     @abstractmethod
     def release(self, memory: Memory) -> None:
-        """Free memory that no pending command uses."""
+        """Free one of `slabs` that no pending command uses, however far its allocation or release had got."""
 
     @abstractmethod
     def write(self, region: Region, data: np.ndarray) -> None:
@@ -118,7 +121,11 @@ class Backend(ABC):
 
     @abstractmethod
     def close(self) -> None:
-        """Wait, then free all that was made through this backend. It must succeed on a lost device too."""
+        """Wait, then free all that was made through this backend. It must succeed on a lost device, and again."""
+
+    def cut_flag(self, program: Program) -> np.ndarray | None:
+        """A word that a launch of the program sets if its loops are ended early, or None if it has no loops."""
+        return None
 
     def start_read(self, region: Region) -> Arrival | None:
         """Queue a download into memory of the backend's own, or give None if the host reads the device's directly."""

@@ -21,6 +21,7 @@ from vkcompute.errors import DeviceError, DeviceLostError, Error, OutOfMemoryErr
 from vkcompute.runtime import cache, cuda_sharing, translated
 from vkcompute.runtime.backend import Arrival, Backend, Command, Copy, Fill, Launch, Pause, Region
 from vkcompute.runtime.info import DeviceInfo, Limits
+from vkcompute.runtime.interrupts import call_once
 from vkcompute.runtime.pinned import PinnedRing
 from vkcompute.toolchain.shader import Shader
 from vkcompute.toolchain.translate import CUDA, Translation
@@ -144,10 +145,12 @@ def _on_device(method: Callable[Concatenate[CudaBackend, P], R]) -> Callable[Con
 
 
 class _Memory:
-    __slots__ = ("foreign", "pointer")
+    __slots__ = ("allocated", "foreign", "freed", "pointer")
 
     def __init__(self, pointer: int, foreign: object = None) -> None:
         self.pointer, self.foreign = pointer, foreign
+        self.allocated: list[int] = []  # these two are for `call_once`
+        self.freed: list[None] = []
 
 
 class _Variant:
@@ -206,6 +209,9 @@ class _Pinned(PinnedRing):
     def _wait(self, transfer: _Event) -> None:
         transfer.wait()
 
+    def _wait_for_all(self) -> None:
+        runtime.streamSynchronize(_STREAM)
+
 
 class CudaBackend(Backend):
     alignment = _ALIGNMENT
@@ -215,19 +221,25 @@ class CudaBackend(Backend):
         self.context = context
         self._index = index
         self._pinned = _Pinned()
-        self._slabs: set[_Memory] = set()
+        self.slabs: set[_Memory] = set()
         self._programs: set[_Program] = set()
         self._graphs: set[int] = set()
 
     @_on_device
     def allocate(self, nbytes: int) -> _Memory:
-        self._slabs.add(memory := _Memory(runtime.malloc(nbytes)))
+        self.slabs.add(memory := _Memory(0))
+        try:
+            memory.pointer = call_once(memory.allocated, runtime.malloc, nbytes)
+        except runtime.CUDARuntimeError:
+            self.slabs.remove(memory)
+            raise
         return memory
 
     @_on_device
     def release(self, memory: _Memory) -> None:
-        self._slabs.remove(memory)
-        runtime.free(memory.pointer)
+        if memory.allocated:
+            call_once(memory.freed, runtime.free, memory.allocated[0])
+        self.slabs.remove(memory)
 
     @_on_device
     def write(self, region: Region, data: np.ndarray) -> None:
@@ -239,12 +251,11 @@ class CudaBackend(Backend):
 
     @_on_device
     def start_read(self, region: Region) -> Arrival:
-        finish, drop = self._pinned.start_read(region)
-        return Arrival(functools.partial(self._finish_read, finish), drop)
+        return functools.partial(self._finish_read, self._pinned.start_read(region))
 
     @_on_device
-    def _finish_read(self, finish: Callable[[np.ndarray], None], data: np.ndarray) -> None:
-        finish(data)
+    def _finish_read(self, arrival: Arrival, data: np.ndarray) -> None:
+        arrival(data)
 
     @_on_device
     def compile(self, shader: Shader) -> _Program:
@@ -313,17 +324,22 @@ class CudaBackend(Backend):
         return graphs
 
     def _capture(self, commands: Sequence[Command]) -> int:
-        with contextlib.ExitStack() as cleanup:
-            stream = runtime.streamCreateWithFlags(_NON_BLOCKING)
-            cleanup.callback(runtime.streamDestroy, stream)
+        stream = runtime.streamCreateWithFlags(_NON_BLOCKING)
+        try:
             runtime.streamBeginCapture(stream)
-            try:
-                for command in commands:
-                    self._enqueue(command, stream)
-            finally:
-                graph = runtime.streamEndCapture(stream)
-                cleanup.callback(runtime.graphDestroy, graph)
+            for command in commands:
+                self._enqueue(command, stream)
+            graph = runtime.streamEndCapture(stream)
+        except BaseException:  # while a capture is open, CUDA refuses every library's wait for the whole device
+            with contextlib.suppress(runtime.CUDARuntimeError):
+                runtime.graphDestroy(runtime.streamEndCapture(stream))
+            raise
+        finally:
+            runtime.streamDestroy(stream)
+        try:
             self._graphs.add(runnable := runtime.graphInstantiate(graph))
+        finally:
+            runtime.graphDestroy(graph)
         return runnable
 
     @_on_device
@@ -355,7 +371,7 @@ class CudaBackend(Backend):
     def close(self) -> None:
         steps: list[Callable[[], None]] = [self.synchronize, functools.partial(self.discard_replay, [*self._graphs])]
         steps += [functools.partial(self.discard_program, program) for program in self._programs]
-        steps += [functools.partial(self.release, memory) for memory in self._slabs]
+        steps += [functools.partial(self.release, memory) for memory in self.slabs]
         for step in [*steps, self._unpin]:
             with contextlib.suppress(Error):
                 step()

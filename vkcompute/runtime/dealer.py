@@ -4,20 +4,26 @@ A device's pace sizes its pieces, which shrink towards the end so that all finis
 the team's best kind, write straight into the result. A slower kind can take seconds just to compile its shaders, so it
 joins only when enough is left, and works on a copy: a leader with nothing else to do takes its piece over, and the
 call does not wait for it.
+
+The calling thread may be interrupted anywhere, so it keeps out of `Condition.wait` and the executors, whose locks an
+interrupt would leave in the wrong state.
 """
 
+import _thread
 import math
 import threading
 import time
 import weakref
 from collections.abc import Callable, Generator, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from queue import SimpleQueue
 from typing import Any
 
 import numpy as np
 
 from vkcompute.errors import DeviceError, Error, OutOfMemoryError, StateError, UnsupportedError
 from vkcompute.runtime.device import Device
+from vkcompute.runtime.interrupts import locked
 from vkcompute.runtime.team import Team
 
 # From a range of rows, and those rows of each output, to anything else that they give. If that can be large, and there
@@ -57,8 +63,7 @@ def deal(
         device._stream.refuse_if_recording("share work among devices")
     dealing = _Dealing(team, count, start, outputs, (least, most or count))
     try:
-        for device in team:
-            _threads.setdefault(device, ThreadPoolExecutor(1, f"vkcompute-{device.id}")).submit(dealing.serve, device)
+        _thread.start_new_thread(dealing.start_serving, (team,))
         done = 0
         while done < count:
             progress(done)
@@ -66,11 +71,12 @@ def deal(
             keep(rows, value)
             done += len(rows)
             team._done[device.id] += len(rows)
-    except Exception:
-        dealing.stop(wait=True)
+        dealing.stop()
+    except BaseException as error:
+        dealing.stop()
+        if isinstance(error, Exception):
+            dealing.wait_for_writers()
         raise
-    finally:
-        dealing.stop(wait=False)
 
 
 def _results(work: Work, rows: range, parts: Sequence[Any]) -> Iterable[tuple[range, Any]]:
@@ -89,7 +95,9 @@ class _Dealing:
     ) -> None:
         self._count, self._start, self._outputs, (self._least, self._most) = count, start, outputs, sizes
         self._leaders = set(team._leaders())
-        self._changed = threading.Condition()
+        self._lock = threading.RLock()
+        self._changed = threading.Condition(self._lock)
+        self._news: SimpleQueue[None] = SimpleQueue()  # wakes the calling thread
         self._next = 0
         self._paces: dict[Device, float] = {}  # rows a second
         self._doubled: dict[Device, int] = {}  # the most rows for its next piece
@@ -101,33 +109,57 @@ class _Dealing:
         self._firsts = {device: self._cut(count * _FIRST_SHARE / len(self._leaders)) for device in team._leaders()}
 
     def result(self) -> tuple[Device, range, Any]:
-        with self._changed:
-            self._changed.wait_for(lambda: self._results or self._failure)
-            if self._failure:
-                raise self._failure
-            self._changed.notify_all()
-            return self._results.pop(0)
+        while not (result := self._next_result()):
+            self._news.get()
+        return result
 
-    def stop(self, wait: bool) -> None:
-        with self._changed:
-            self._is_over = True
-            self._changed.notify_all()
-            self._changed.wait_for(lambda: not (wait and self._writing))
+    @locked
+    def _next_result(self) -> tuple[Device, range, Any] | None:
+        if self._failure:
+            raise self._failure
+        if not self._results:
+            return None
+        self._changed.notify_all()
+        return self._results.pop(0)
 
-    def serve(self, device: Device) -> None:
+    @locked
+    def stop(self) -> None:
+        self._is_over = True
+        self._changed.notify_all()
+
+    def wait_for_writers(self) -> None:
+        while self._writing:
+            self._news.get()
+
+    def start_serving(self, team: Team) -> None:
+        for device in team:
+            try:
+                _threads.setdefault(device, ThreadPoolExecutor(1, f"vkcompute-{device.id}")).submit(self._serve, device)
+            except RuntimeError as error:  # the interpreter is shutting down, or has too many threads
+                self._fail(error, device)
+
+    def _serve(self, device: Device) -> None:
         try:
             work = None
             while rows := self._take(device):
                 work = work or self._start(device)
                 self._make(device, work, rows)
         except BaseException as error:
-            with self._changed:
-                self._failure = self._failure or _blamed(error, device)
-                self._is_over = True
+            self._fail(error, device)
         finally:
             with self._changed:
                 self._writing.discard(device)
-                self._changed.notify_all()
+                self._announce()
+
+    def _fail(self, error: BaseException, device: Device) -> None:
+        with self._changed:
+            self._failure = self._failure or _blamed(error, device)
+            self._is_over = True
+            self._announce()
+
+    def _announce(self) -> None:
+        self._changed.notify_all()
+        self._news.put(None)
 
     def _make(self, device: Device, work: Work, rows: range) -> None:
         began, places = time.perf_counter(), [whole[rows.start : rows.stop] for whole in self._outputs]
@@ -148,7 +180,7 @@ class _Dealing:
                 if not (rest and device in self._leaders):
                     self._writing.discard(device)
                 self._results.append((device, made, value))
-                self._changed.notify_all()
+                self._announce()
                 if rest:
                     self._changed.wait_for(lambda: self._is_over or self._has_room())
                 if self._is_over:

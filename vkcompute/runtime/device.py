@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import threading
 from collections import OrderedDict
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,9 @@ from vkcompute.errors import ArgumentTypeError, Error, StateError
 from vkcompute.runtime.array import Array, Shape, Store, dtype_of, host_array, shape_of
 from vkcompute.runtime.backend import Backend, Fill, Pause, Region
 from vkcompute.runtime.info import DeviceInfo, Limits
+from vkcompute.runtime.interrupts import locked
 from vkcompute.runtime.kernel import Kernel
+from vkcompute.runtime.loop_watch import OnCut
 from vkcompute.runtime.sequence import Sequence, Timer
 from vkcompute.runtime.stream import Stream
 from vkcompute.toolchain.shader import Shader
@@ -80,8 +82,7 @@ class Device:
     @property
     def memory_used(self) -> int:
         """Bytes held by live arrays, sequences and kernels."""
-        with self._stream:
-            return self._stream.pool.used()
+        return self._stream.memory_used()
 
     def __repr__(self) -> str:
         return f"<Device {self.id} {self.name}>"
@@ -113,8 +114,7 @@ class Device:
             if data.device is self:
                 return data
         elif not isinstance(data, np.ndarray):
-            with self._stream as backend:
-                adopted = backend.adopt(data)
+            adopted = self._stream.use(lambda backend: backend.adopt(data))
             if adopted:
                 region, shape, dtype = adopted
                 return Array(self, Store(region[0]), region, shape, dtype)
@@ -129,14 +129,21 @@ class Device:
             raise ArgumentTypeError(
                 f"kernel: expected a Shader, from Shader.load or Shader.from_glsl, got {type(shader).__name__}"
             )
-        key = (shader.spirv, shader.name, repr(constants))
-        with self._stream:
+        return self._kernel(shader, constants, on_cut="warn")
+
+    def _kernel(self, shader: Shader, constants: Mapping[str, bool | int | float], on_cut: OnCut) -> Kernel:
+        """As `kernel`. `on_cut` is what a wait does if the driver has ended the kernel's loops early."""
+        key = (shader.spirv, shader.name, repr(constants), on_cut)
+
+        def find_or_compile(_: Backend) -> Kernel:
             if key not in self._kernels:
-                self._kernels[key] = Kernel(self, shader._specialized(constants))
-                if len(self._kernels) > _KEPT_KERNELS:
+                self._kernels[key] = Kernel(self, shader._specialized(constants), on_cut)
+                while len(self._kernels) > _KEPT_KERNELS:
                     self._kernels.popitem(last=False)
             self._kernels.move_to_end(key)
             return self._kernels[key]
+
+        return self._stream.use(find_or_compile)
 
     def record(self) -> Sequence:
         """`with device.record() as steps:` gathers this thread's calls without running them, for `steps.run()`."""
@@ -153,24 +160,24 @@ class Device:
 
     def trim(self) -> None:
         """Give the pool's unused memory back to the driver, for other libraries and processes."""
-        with self._stream:
-            self._stream.synchronize()
-            self._stream.pool.trim()
+        self._stream.trim()
 
+    @locked
     def close(self) -> None:
         """Free everything on the device. Its arrays and kernels become unusable; `vkc.device` opens it anew."""
-        with self._lock:
-            self._refusal = self._refusal or StateError(f"{self.id}: the device was closed")
-            if self._opened:
-                self._opened.close()
+        self._refusal = self._refusal or StateError(f"{self.id}: the device was closed")
+        if self._opened:
+            self._opened.close()
 
     @property
     def _stream(self) -> Stream:
-        if self._opened is None:
-            with self._lock:
-                if self._refusal:
-                    raise self._refusal
-                self._opened = self._opened or Stream(self._open_backend())
+        return self._opened or self._open()
+
+    @locked
+    def _open(self) -> Stream:
+        if self._refusal:
+            raise self._refusal
+        self._opened = self._opened or Stream(self._open_backend())
         return self._opened
 
     @property

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import weakref
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -22,11 +21,9 @@ class Download:
         self._stream, self._shape, self._dtype = array.device._stream, array.shape, array.dtype
         self._stream.refuse_if_recording("read an array")
         array._owner()
-        with self._stream as backend:
-            self._arrival = backend.start_read(array._region) if 0 < array.nbytes <= _LARGEST_STAGED else None
+        is_staged = 0 < array.nbytes <= _LARGEST_STAGED
+        self._arrival = self._stream.use(lambda backend: backend.start_read(array._region)) if is_staged else None
         self._copy = None if self._arrival else array.copy()
-        if self._arrival:
-            weakref.finalize(self, self._arrival.drop)
 
     def numpy(self, out: np.ndarray | None = None) -> np.ndarray:
         """Waits for it, and on a discrete GPU for nothing later. `out` is a contiguous array to fill."""
@@ -36,7 +33,6 @@ class Download:
             raise ArgumentError(f"numpy: out: expected a writable, contiguous {self._dtype} array of {self._shape}")
         if self._copy is not None:
             self._copy._download(host)
-        elif self._arrival:
-            with self._stream:
-                self._arrival.finish(np.asarray(host).reshape(-1).view(np.uint8))
+        elif arrival := self._arrival:
+            self._stream.use(lambda _: arrival(np.asarray(host).reshape(-1).view(np.uint8)))
         return host

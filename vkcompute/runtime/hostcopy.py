@@ -1,37 +1,70 @@
 """Copying host memory with several threads. One thread copies far slower than the bus to a GPU does."""
 
+import contextlib
 import functools
 import os
-from concurrent.futures import ThreadPoolExecutor, wait
+import threading
+from queue import SimpleQueue
 
 import numpy as np
+
+from vkcompute.runtime.interrupts import locked
 
 _BYTES_A_THREAD = 3 << 20
 _THREADS = min(8, len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1)
 
 
+class _Part:
+    """A part of a copy, made by whichever thread gets to it first."""
+
+    def __init__(self, target: np.ndarray, source: np.ndarray) -> None:
+        self._todo: tuple[np.ndarray, np.ndarray] | None = (target, source)
+        self._lock = threading.RLock()
+
+    @locked
+    def finish(self) -> None:
+        if self._todo:
+            np.copyto(*self._todo)
+            self._todo = None
+
+    @locked
+    def cancel(self) -> None:
+        """Waits, if another thread has begun it."""
+        self._todo = None
+
+
 @functools.cache
-def _executor(process: int) -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(_THREADS, "vkcompute-copy")
+def _queue(process: int) -> SimpleQueue[_Part]:
+    """What the copying threads take their parts from. A forked child has none of its parent's threads."""
+    parts: SimpleQueue[_Part] = SimpleQueue()
+
+    def serve() -> None:
+        while True:
+            with contextlib.suppress(Exception):  # the caller meets it again, when it tries the part itself
+                parts.get().finish()
+
+    with contextlib.suppress(RuntimeError):  # no more threads can be started, so the caller copies every part
+        for _ in range(_THREADS - 1):
+            threading.Thread(target=serve, name="vkcompute-copy", daemon=True).start()
+    return parts
 
 
 def copy(target: np.ndarray, source: np.ndarray) -> None:
-    """Copy between arrays of one shape and dtype."""
-    parts = min(_THREADS, source.nbytes // _BYTES_A_THREAD)
-    if parts < 2:
+    """Copy between arrays of one shape and dtype. However it ends, no thread goes on writing to `target`."""
+    count = min(_THREADS, source.nbytes // _BYTES_A_THREAD)
+    if count < 2:
         np.copyto(target, source)
         return
-    cuts = [slice(len(source) * part // parts, len(source) * (part + 1) // parts) for part in range(parts)]
-    started = []
+    cuts = [slice(len(source) * part // count, len(source) * (part + 1) // count) for part in range(count)]
+    parts = [_Part(target[cut], source[cut]) for cut in cuts]
     try:
-        while len(cuts) > 1:
-            try:
-                started.append(_executor(os.getpid()).submit(np.copyto, target[cuts[-1]], source[cuts[-1]]))
-            except RuntimeError:  # the interpreter is shutting down, and runs no more threads
-                break
-            cuts.pop()
-        np.copyto(target[: cuts[-1].stop], source[: cuts[-1].stop])
-    finally:
-        wait(started)
-    for future in started:
-        future.result()
+        for part in parts[1:]:
+            _queue(os.getpid()).put(part)
+        for part in parts:
+            part.finish()
+    except BaseException:
+        while parts:
+            with contextlib.suppress(KeyboardInterrupt):  # a second Ctrl-C must wait, too
+                parts[-1].cancel()
+                parts.pop()
+        raise

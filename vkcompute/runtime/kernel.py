@@ -11,8 +11,9 @@ import numpy as np
 
 from vkcompute.errors import ArgumentError, ArgumentTypeError, StateError, UnsupportedError
 from vkcompute.runtime.array import Array
-from vkcompute.runtime.backend import Launch, Pause, Region
+from vkcompute.runtime.backend import Backend, Launch, Pause, Region
 from vkcompute.runtime.info import DeviceInfo
+from vkcompute.runtime.loop_watch import OnCut
 from vkcompute.runtime.parameters import Signature, check_fit
 from vkcompute.runtime.parts import MOST_INVOCATIONS, Split, Triple, plan_parts
 from vkcompute.runtime.pool import ANYONE, Lease
@@ -28,7 +29,7 @@ _KEPT_UNIFORMS = 16
 class Kernel:
     """Call it as `kernel(invocations, *buffers, **buffers_and_constants)`. It returns before the work is done."""
 
-    def __init__(self, device: Device, shader: Shader) -> None:
+    def __init__(self, device: Device, shader: Shader, on_cut: OnCut = "warn") -> None:
         check_support(device._info, shader)
         self._device, self._shader, self._stream = device, shader, device._stream
         self._signature = Signature(shader)
@@ -41,13 +42,8 @@ class Kernel:
         ]
         self._push = self._uniforms.pop(0) if shader.push_constants else None
         self._uploaded: dict[bytes, Lease] = {}
-        self._stream.tidy()
-        with self._stream as backend:
-            self._program = backend.compile(shader)
-
-    def __del__(self) -> None:
-        if (program := getattr(self, "_program", None)) is not None:
-            self._stream.retired.append(lambda backend: backend.discard_program(program))
+        self._on_cut = on_cut
+        self._program = self._stream.compile(shader, on_cut, self)
 
     @property
     def device(self) -> Device:
@@ -153,7 +149,7 @@ class Kernel:
         self, groups: Triple, regions: list[Region], owners: list[object], values: list[Any], push: bytes
     ) -> None:
         for pack, fields in self._uniforms:
-            owners.append(lease := self._uniform(pack(values[fields])))
+            owners.append(lease := self._stream.use(self._uniform, pack(values[fields])))
             regions.append(lease.region)
         x, y, z = groups
         most_x, most_y, most_z = self._most_groups
@@ -164,27 +160,26 @@ class Kernel:
         else:
             self._launch_in_parts(groups, regions, owners, push)
 
-    def _uniform(self, data: bytes) -> Lease:
+    def _uniform(self, backend: Backend, data: bytes) -> Lease:
         """Memory with these bytes that is never written again, so that recordings and pending calls keep theirs."""
-        with self._stream as backend:
-            if data not in self._uploaded:
-                if len(self._uploaded) >= _KEPT_UNIFORMS:
-                    del self._uploaded[next(iter(self._uploaded))]
-                lease = self._stream.allocate(len(data))
-                backend.write(lease.region, np.frombuffer(data, np.uint8))
-                lease.user = ANYONE
-                self._uploaded[data] = lease
-            return self._uploaded[data]
+        if data not in self._uploaded:
+            if len(self._uploaded) >= _KEPT_UNIFORMS:
+                del self._uploaded[next(iter(self._uploaded))]
+            lease = self._stream.allocate(len(data))
+            backend.write(lease.region, np.frombuffer(data, np.uint8))
+            lease.user = ANYONE
+            self._uploaded[data] = lease
+        return self._uploaded[data]
 
     @functools.cached_property
     def _for_parts(self) -> Kernel:
-        return Kernel(self._device, self._shader._for_parts())
+        return Kernel(self._device, self._shader._for_parts(), self._on_cut)
 
     def _launch_in_parts(self, groups: Triple, regions: list[Region], owners: list[object], push: bytes) -> None:
         parts = plan_parts(self._shader, groups, self._most_groups)
         kernel, split = self._for_parts, Split(Launch(self._program, groups, tuple(regions), push), [])
         for part, fields in parts:
-            lease = kernel._uniform(fields)
+            lease = self._stream.use(kernel._uniform, fields)
             launch = Launch(kernel._program, part, (*regions, lease.region), push)
             split.parts.append(launch)
             self._stream.submit(launch, [*owners, lease, split])

@@ -205,6 +205,9 @@ class _Pinned(PinnedRing):
     def _wait(self, transfer: Any) -> None:
         _wait(transfer)
 
+    def _wait_for_all(self) -> None:
+        self._queue.finish()
+
 
 class OpenclBackend(Backend):
     alignment = 16
@@ -218,7 +221,7 @@ class OpenclBackend(Backend):
         self._clock = cl.CommandQueue(self._context, properties=cl.command_queue_properties.PROFILING_ENABLE)
         self._scratch = cl.Buffer(self._context, cl.mem_flags.READ_WRITE, 4)
         self._pinned = _Pinned(self._queue) if self.info.kind == "discrete" else None
-        self._slabs: set[_Slab] = set()
+        self.slabs: set[_Slab] = set()
         # PoCL has a cache of its own, and asking it for a binary compiles the kernel a second time.
         self._keeps_binaries = _dialect(device) not in (OPENCL_POCL, OPENCL_POCL6)
         self._skips_events = _dialect(device) is OPENCL_NVIDIA and "cl_khr_icd" in device.platform.extensions
@@ -227,12 +230,12 @@ class OpenclBackend(Backend):
     def allocate(self, nbytes: int) -> _Slab:
         buffer = cl.Buffer(self._context, cl.mem_flags.READ_WRITE, nbytes)
         cl.enqueue_fill_buffer(self._queue, buffer, np.uint8(0), 0, 1)  # drivers find the memory at its first use
-        self._slabs.add(slab := _Slab(buffer))
+        self.slabs.add(slab := _Slab(buffer))
         return slab
 
     @_typed_errors
     def release(self, memory: _Slab) -> None:
-        self._slabs.remove(memory)
+        self.slabs.remove(memory)
         memory.buffer.release()
 
     @_typed_errors
@@ -255,12 +258,7 @@ class OpenclBackend(Backend):
     def start_read(self, region: Region) -> Arrival | None:
         if not self._pinned:
             return None
-        finish, drop = self._pinned.start_read(region)
-        return Arrival(functools.partial(self._finish_read, finish), drop)
-
-    @_typed_errors
-    def _finish_read(self, finish: Callable[[np.ndarray], None], data: np.ndarray) -> None:
-        finish(data)
+        return _typed_errors(self._pinned.start_read(region))
 
     @_typed_errors
     def compile(self, shader: Shader) -> _Program:
@@ -381,9 +379,10 @@ class OpenclBackend(Backend):
 
     def close(self) -> None:
         self._pinned = None
-        with contextlib.suppress(cl.Error):
-            self._queue.finish()
-        while self._slabs:
+        if self._queue is not None:
             with contextlib.suppress(cl.Error):
-                self._slabs.pop().buffer.release()
+                self._queue.finish()
+        while self.slabs:
+            with contextlib.suppress(cl.Error):
+                self.slabs.pop().buffer.release()
         self._queue = self._clock = self._scratch = self._context = None

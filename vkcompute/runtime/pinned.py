@@ -10,10 +10,12 @@ import numpy as np
 
 from vkcompute.runtime import hostcopy
 from vkcompute.runtime.backend import Arrival, Memory, Region
+from vkcompute.runtime.interrupts import Loans
 
 PIECE_BYTES = 16 << 20
 _SMALL_BYTES = 256 << 10
 _LARGE_SLOTS, _SMALL_SLOTS = 2, 8
+_UNKNOWN = object()  # a transfer that may have been queued, since the call that would have said so was interrupted
 
 
 @dataclass
@@ -27,7 +29,7 @@ class PinnedRing(ABC):
 
     def __init__(self) -> None:
         self._rings: dict[int, deque[_Slot]] = {PIECE_BYTES: deque(), _SMALL_BYTES: deque()}
-        self._spares: deque[np.ndarray] = deque()  # for downloads that are left to arrive
+        self._lent: Loans[np.ndarray] = Loans()  # to downloads that are left to arrive
 
     @abstractmethod
     def _allocate(self, nbytes: int) -> np.ndarray: ...
@@ -38,6 +40,21 @@ class PinnedRing(ABC):
 
     @abstractmethod
     def _wait(self, transfer: Any) -> None: ...
+
+    @abstractmethod
+    def _wait_for_all(self) -> None: ...
+
+    def _send(self, slot: _Slot, memory: Memory, offset: int, nbytes: int, upload: bool) -> None:
+        slot.transfer = _UNKNOWN
+        slot.transfer = self._start(memory, offset, slot.data[:nbytes], upload)
+
+    def _settle(self, slot: _Slot) -> None:
+        """Wait until the host may use a slot's memory."""
+        if slot.transfer is _UNKNOWN:
+            self._wait_for_all()
+        elif slot.transfer is not None:
+            self._wait(slot.transfer)
+        slot.transfer = None
 
     def _next(self, nbytes: int) -> _Slot:
         size, most = (_SMALL_BYTES, _SMALL_SLOTS) if nbytes <= _SMALL_BYTES else (PIECE_BYTES, _LARGE_SLOTS)
@@ -51,10 +68,9 @@ class PinnedRing(ABC):
     def write(self, region: Region, data: np.ndarray) -> None:
         for start, piece in _pieces(data):
             slot = self._next(len(piece))
-            if slot.transfer is not None:
-                self._wait(slot.transfer)
+            self._settle(slot)
             hostcopy.copy(slot.data[: len(piece)], piece)
-            slot.transfer = self._start(region[0], region[1] + start, slot.data[: len(piece)], True)
+            self._send(slot, region[0], region[1] + start, len(piece), upload=True)
 
     def read(self, region: Region, data: np.ndarray) -> None:
         pending: deque[tuple[_Slot, np.ndarray]] = deque()
@@ -62,29 +78,28 @@ class PinnedRing(ABC):
             if len(pending) == _LARGE_SLOTS:
                 self._finish(*pending.popleft())
             slot = self._next(len(piece))
-            slot.transfer = self._start(region[0], region[1] + start, slot.data[: len(piece)], False)
+            self._send(slot, region[0], region[1] + start, len(piece), upload=False)
             pending.append((slot, piece))
         for slot, piece in pending:
             self._finish(slot, piece)
 
     def start_read(self, region: Region) -> Arrival:
         memory, offset, size = region
-        starts = range(0, size, PIECE_BYTES)
-        buffers = [self._spares.pop() if self._spares else self._allocate(PIECE_BYTES) for _ in starts]
-        parts = [buffer[: size - start] for start, buffer in zip(starts, buffers, strict=True)]
-        transfers = [
-            self._start(memory, offset + start, part, False) for start, part in zip(starts, parts, strict=True)
-        ]
+        slots: dict[int, _Slot] = {}  # by where their part starts
 
-        def finish(data: np.ndarray) -> None:
-            for start, part, transfer in zip(starts, parts, transfers, strict=True):
-                self._finish(_Slot(part, transfer), data[start : start + PIECE_BYTES])
+        def arrival(data: np.ndarray) -> None:
+            for start, slot in slots.items():
+                self._finish(slot, data[start : start + PIECE_BYTES])
 
-        return Arrival(finish, lambda: self._spares.extend(buffers))
+        for start in range(0, size, PIECE_BYTES):
+            spare = self._lent.take_back()
+            slot = slots[start] = _Slot(self._allocate(PIECE_BYTES) if spare is None else spare)
+            self._lent.lend(slot.data, arrival)
+            self._send(slot, memory, offset + start, min(size - start, PIECE_BYTES), upload=False)
+        return arrival
 
     def _finish(self, slot: _Slot, piece: np.ndarray) -> None:
-        self._wait(slot.transfer)
-        slot.transfer = None
+        self._settle(slot)
         hostcopy.copy(piece, slot.data[: len(piece)])
 
 

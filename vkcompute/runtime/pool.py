@@ -2,17 +2,20 @@
 
 Drivers allocate slowly, and Vulkan's may allow only 4,096 allocations. A freed block can be handed out again at once,
 with commands that use it still pending, since a device's commands run in order.
+
+What counts is the list of slabs and the blocks that are leased. The free blocks follow from those, and are worked out
+anew if a change to them was interrupted.
 """
 
 from __future__ import annotations
 
 import bisect
 import itertools
-from collections import deque
 
 from vkcompute import _text
 from vkcompute.errors import OutOfMemoryError
 from vkcompute.runtime.backend import Backend, Memory, Region
+from vkcompute.runtime.interrupts import Loans
 
 ALIGNMENT = 256
 ANYONE = object()
@@ -47,15 +50,11 @@ class Lease:
     token while only runs of that recording have, and else ANYONE.
     """
 
-    __slots__ = ("_block", "_returned", "region", "user")
+    __slots__ = ("__weakref__", "region", "user")
 
-    def __init__(self, block: _Block, nbytes: int, returned: deque[_Block]) -> None:
-        self._block, self._returned = block, returned
-        self.region: Region = (block.memory, block.offset, nbytes)
+    def __init__(self, region: Region) -> None:
+        self.region = region
         self.user: object = None
-
-    def __del__(self) -> None:
-        self._returned.append(self._block)  # any thread may get here, at any time, so this takes no lock
 
 
 class Pool:
@@ -63,19 +62,25 @@ class Pool:
 
     def __init__(self, backend: Backend) -> None:
         self._backend = backend
+        self._slabs: dict[Memory, tuple[int, bool]] = {}  # the size of each, and whether it is for small blocks
+        self._leased: Loans[_Block] = Loans()
         self._free: dict[bool, list[_Block]] = {True: [], False: []}  # by whether small, each sorted by key
-        self._returned: deque[_Block] = deque()
         self._serial = itertools.count()
         self._used = 0
-        self.reserved = 0
+        self._is_changing = False  # still set at the next change, if this one did not end
         self.peak = 0  # the most that was in use at once
 
+    @property
+    def reserved(self) -> int:
+        return sum(size for size, _ in self._slabs.values())
+
     def used(self) -> int:
-        self._collect()
+        self._begin_change()
+        self._is_changing = False
         return self._used
 
     def allocate(self, nbytes: int) -> Lease:
-        self._collect()
+        self._begin_change()
         size = max(ALIGNMENT, nbytes + -nbytes % ALIGNMENT)
         block = self._best_fit(size) or self._grow(size)
         if block.size > size:
@@ -87,15 +92,49 @@ class Pool:
             self._list(rest)
         self._used += size
         self.peak = max(self.peak, self._used)
-        return Lease(block, nbytes, self._returned)
+        lease = Lease((block.memory, block.offset, nbytes))
+        self._leased.lend(block, lease)
+        self._is_changing = False
+        return lease
 
     def trim(self) -> None:
         """Give every empty slab back to the driver."""
+        self._begin_change()
+        self._release_empty_slabs()
+        self._is_changing = False
+
+    def _begin_change(self) -> None:
+        if self._is_changing:
+            self._rebuild()
+        self._is_changing = True
+        self._collect()
+
+    def _rebuild(self) -> None:
+        """Make the free blocks from the gaps between the leased ones."""
+        for stray in self._backend.slabs - self._slabs.keys():  # its allocation or its release was interrupted
+            self._backend.release(stray)
+        leased: dict[Memory, list[_Block]] = {memory: [] for memory in self._slabs}
+        for block in sorted(self._leased.outstanding(), key=lambda block: block.offset):
+            leased[block.memory].append(block)
+        self._free = {True: [], False: []}
+        self._used = sum(block.size for blocks in leased.values() for block in blocks)
+        for memory, (size, small) in self._slabs.items():
+            ends = [0, *(block.offset + block.size for block in leased[memory])]
+            starts = [*(block.offset for block in leased[memory]), size]
+            gaps = [_Block(memory, end, start - end, small) for end, start in zip(ends, starts, strict=True)]
+            gaps = [gap for gap in gaps if gap.size]
+            chain = sorted(leased[memory] + gaps, key=lambda block: block.offset)
+            for before, block, after in zip([None, *chain[:-1]], chain, [*chain[1:], None], strict=True):
+                block.before, block.after = before, after
+            for gap in gaps:
+                self._list(gap)
+
+    def _release_empty_slabs(self) -> None:
         self._collect()
         self._backend.synchronize()
         for block in self._empty_slabs():
             self._unlist(block)
-            self.reserved -= block.size
+            del self._slabs[block.memory]
             self._backend.release(block.memory)
 
     def _empty_slabs(self) -> list[_Block]:
@@ -105,9 +144,8 @@ class Pool:
         blocks = self._free[size <= _SMALL]
         for at in range(bisect.bisect_left(blocks, (size, -1), key=_key), len(blocks)):
             block = blocks[at]
-            if not block.is_slab or block.size <= max(
-                _LARGE_SLAB, 4 * size
-            ):  # else it would pin far more than it needs
+            would_pin_too_much = block.is_slab and block.size > max(_LARGE_SLAB, 4 * size)
+            if not would_pin_too_much:
                 self._unlist(block)
                 return block
         return None
@@ -118,11 +156,11 @@ class Pool:
         if size > limits.allocation_bytes:
             raise OutOfMemoryError(f"{asked}: one array can take at most {_text.size(limits.allocation_bytes)}")
         if sum(block.size for block in self._empty_slabs()) > limits.memory_bytes // _IDLE_SHARE:
-            self.trim()
+            self._release_empty_slabs()
         roomy = _SMALL_SLAB if size <= _SMALL else max(_LARGE_SLAB, size + -size % _SLAB_STEP)
         slab = self._new_slab(min(roomy, limits.allocation_bytes // ALIGNMENT * ALIGNMENT), size <= _SMALL)
         if slab is None:
-            self.trim()
+            self._release_empty_slabs()
             slab = self._new_slab(size, size <= _SMALL)
         if slab is None:
             raise OutOfMemoryError(
@@ -138,12 +176,11 @@ class Pool:
             slab = _Block(self._backend.allocate(size), 0, size, small)
         except OutOfMemoryError:
             return None
-        self.reserved += size
+        self._slabs[slab.memory] = size, small
         return slab
 
     def _collect(self) -> None:
-        while self._returned:
-            block = self._returned.popleft()
+        while self._leased.ended and (block := self._leased.take_back()):
             self._used -= block.size
             if block.before and block.before.free:
                 self._unlist(block.before)

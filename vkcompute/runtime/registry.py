@@ -21,6 +21,7 @@ from vkcompute.runtime import profiles
 from vkcompute.runtime.backend import Backend
 from vkcompute.runtime.device import Device
 from vkcompute.runtime.info import DeviceInfo
+from vkcompute.runtime.interrupts import holding
 
 APIS = ("vulkan", "cuda", "opencl")  # each is a module beside this one, and the first wins among equals
 DeviceLike = Device | str | Sequence[Device | str] | None
@@ -55,15 +56,19 @@ def _devices_of(api: str) -> list[Device]:
     """An API's devices, with a fresh one in the place of any that was closed or lost."""
     if _forked:
         raise StateError(_FORKED)
-    with _lock:
-        if api not in _found:
-            try:
-                _found[api] = [_unopened(info, index) for index, info in enumerate(_backend(api).list_devices())]
-            except (UnavailableError, DeviceError) as error:
-                _found[api], _missing[api] = [], str(error)
-            atexit.unregister(_close_all)
-            atexit.register(_close_all)  # again, so that it runs before the hooks of the library just imported
-        return _renewed(_found[api])
+    return holding(_lock, _listed, api)
+
+
+def _listed(api: str) -> list[Device]:
+    if api not in _found:
+        try:
+            found = [_unopened(info, index) for index, info in enumerate(_backend(api).list_devices())]
+        except (UnavailableError, DeviceError) as error:
+            found, _missing[api] = [], str(error)
+        atexit.unregister(_close_all)
+        atexit.register(_close_all)  # again, so that it runs before the hooks of the library just imported
+        _found[api] = found
+    return _renewed(_found[api])
 
 
 def _renewed(found: list[Device]) -> list[Device]:
@@ -78,14 +83,15 @@ def _restricted(found: list[Device], suffix: str) -> list[Device]:
     """The devices as a suffix such as "@apple" restricts them. Each is an opening of its own, with its own arrays."""
     if not suffix:
         return found
-    profile, twins = profiles.named(suffix[1:], "device"), []
-    with _lock:
-        for real in found:
-            key, infos = f"{real.api}@{profile.name}", [each._info for each in _devices_of(real.api)]
-            if key not in _found:
-                _found[key] = [_unopened(profile.restrict(info), index) for index, info in enumerate(infos)]
-            twins.append(_renewed(_found[key])[infos.index(real._info)])
-    return twins
+    profile = profiles.named(suffix[1:], "device")
+
+    def twin_of(real: Device) -> Device:
+        key, infos = f"{real.api}@{profile.name}", [each._info for each in _devices_of(real.api)]
+        if key not in _found:
+            _found[key] = [_unopened(profile.restrict(info), index) for index, info in enumerate(infos)]
+        return _renewed(_found[key])[infos.index(real._info)]
+
+    return [holding(_lock, twin_of, real) for real in found]
 
 
 def _split(name: str) -> tuple[str, str]:

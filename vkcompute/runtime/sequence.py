@@ -3,39 +3,35 @@
 from __future__ import annotations
 
 from vkcompute.errors import StateError
-from vkcompute.runtime.backend import Mark, Pause, Replay
+from vkcompute.runtime.backend import Backend, Launch, Mark, Pause, Program, Replay
+from vkcompute.runtime.interrupts import WithBlock
 from vkcompute.runtime.pool import ANYONE, Lease
 from vkcompute.runtime.stream import Recording, Stream
 
 
-class Sequence:
+class Sequence(WithBlock):
     """The calls that this thread made on a device within `with device.record() as steps:`."""
 
     def __init__(self, stream: Stream) -> None:
         self._stream = stream
         self._recording: Recording | None = None
         self._prepared: Replay = None
+        self._programs: set[Program] = set()
         self._unused: list[Lease] = []  # memory that its first run may be the first to touch
 
     def __enter__(self) -> Sequence:
         if self._recording is not None:
             raise StateError("a sequence is recorded once; start another with device.record()")
-        self._stream.start_recording()
+        self._stream.start_recording(self._watch_block())
         return self
 
-    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+    def _leave(self, error: BaseException | None) -> None:
         recording = self._stream.end_recording()
         if error is None:
-            self._stream.tidy()
-            with self._stream as backend:
-                self._prepared = backend.prepare(recording.commands)
-            self._recording = recording
+            self._prepared = self._stream.prepare(recording.commands, self)
+            self._programs = {command.program for command in recording.commands if type(command) is Launch}
             self._unused = [owner for owner in recording.owners() if type(owner) is Lease]
-
-    def __del__(self) -> None:
-        if self._recording is not None:
-            prepared = self._prepared
-            self._stream.retired.append(lambda backend: backend.discard_replay(prepared))
+            self._recording = recording  # last, since this is what lets it run
 
     def __len__(self) -> int:
         """The number of launches, copies and fills."""
@@ -45,15 +41,15 @@ class Sequence:
         """Queue the calls again, and return without waiting. Within another recording, they become part of it."""
         if self._recording is None:
             raise StateError("the sequence cannot run: its `with` block has not ended, or ended with an error")
-        with self._stream as backend:
-            if outer := self._stream.recording():
-                outer.commands += self._recording.commands
-                outer.kept.append(self._recording)
-            else:
-                backend.replay(self._prepared)
-                while self._unused:
-                    lease = self._unused.pop()
-                    lease.user = self._recording.token if lease.user is None else ANYONE
+        if outer := self._stream.recording():
+            outer.kept.append(self._recording)
+            outer.commands += self._recording.commands
+            return
+        if self._unused:
+            for lease in self._unused:
+                lease.user = self._recording.token if lease.user in (None, self._recording.token) else ANYONE
+            self._unused = []
+        self._stream.replay(self._prepared, self._programs)
 
 
 class Timer:
@@ -65,8 +61,7 @@ class Timer:
 
     def _mark(self) -> Mark:
         self._stream.refuse_if_recording("use a timer")
-        with self._stream as backend:
-            return backend.mark()
+        return self._stream.use(lambda backend: backend.mark())
 
     def __enter__(self) -> Timer:
         self._marks = [self._mark()]
@@ -81,5 +76,9 @@ class Timer:
         """Milliseconds from the end of the work before the block to the end of its own. Reading it waits."""
         if len(self._marks) != 2:
             raise StateError("the timer has no reading: its `with` block has not ended, or ended with an error")
-        with self._stream as backend:
-            return backend.elapsed_ms(*self._marks)
+        return self._stream.use(self._elapsed_ms)
+
+    def _elapsed_ms(self, backend: Backend) -> float:
+        elapsed = backend.elapsed_ms(*self._marks)
+        self._stream.report_cut_loops()
+        return elapsed

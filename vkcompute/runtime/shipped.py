@@ -1,5 +1,7 @@
 """What every family needs to launch the package's own shaders."""
 
+from typing import Any
+
 import numpy as np
 
 from vkcompute import _text
@@ -13,8 +15,9 @@ from vkcompute.toolchain.shader import shipped
 _ADDRESSED = 1 << 32  # bytes, past which an index of a byte no longer fits a uint
 
 
-def kernel(device: Device, name: str, **constants: bool | int | float) -> Kernel:
-    return device.kernel(shipped(name), **constants)
+def kernel(device: Device, name: str, *, watch_loops: Any = True, **constants: bool | int | float) -> Kernel:
+    """If the driver ends its loops early, the next wait raises. `watch_loops=False` is for one that sees to that."""
+    return device._kernel(shipped(name), constants, on_cut="raise" if watch_loops else "ignore")
 
 
 def largest_binding(device: Device) -> int:

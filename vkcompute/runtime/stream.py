@@ -1,20 +1,28 @@
 """An open device's one ordered stream of commands: the lock, the recordings, and what has made it unusable."""
 
 import threading
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
-from types import TracebackType
+from typing import Any, Concatenate, ParamSpec, TypeVar
+
+import numpy as np
 
 from vkcompute.errors import DeviceLostError, Error, StateError
-from vkcompute.runtime.backend import Backend, Command
+from vkcompute.runtime.backend import Backend, Command, Launch, Program, Region, Replay
+from vkcompute.runtime.interrupts import Loans, locked
+from vkcompute.runtime.loop_watch import LoopWatch, OnCut
 from vkcompute.runtime.pool import ANYONE, Lease, Pool
+from vkcompute.toolchain.shader import Shader
 
-_MOST_RETIRED = 64
+_MOST_DROPPED = 64
+
+P = ParamSpec("P")
+R = TypeVar("R")
 
 
 @dataclass
 class Recording:
+    is_open: Callable[[], object]  # false once its `with` block has been left
     commands: list[Command] = field(default_factory=list)
     kept: list[object] = field(default_factory=list)  # what owns the memory and programs in the commands
     token: object = field(default_factory=object)  # stands for it in `Lease.user`, without keeping it alive
@@ -31,82 +39,159 @@ class Recording:
                     yield owner
 
 
+def _exclusive(method: Callable[Concatenate["Stream", P], R]) -> Callable[Concatenate["Stream", P], R]:
+    """Make a method hold the lock, refuse a device that cannot be used, and remember a loss of the device."""
+
+    def checked(self: "Stream", /, *arguments: P.args, **keywords: P.kwargs) -> R:
+        if self.failure:
+            raise type(self.failure)(*self.failure.args)
+        try:
+            return method(self, *arguments, **keywords)
+        except DeviceLostError as error:
+            if not self.failure:
+                error.args = (f"{self._backend.info.id}: {error}",)
+                self.failure = DeviceLostError(*error.args)
+            raise
+
+    return locked(checked)
+
+
 class Stream:
-    """`with stream as backend:` holds the lock, having checked that the device can be used."""
+    """All use of a backend goes through here, one thread at a time."""
 
     def __init__(self, backend: Backend) -> None:
         self.alignment = backend.alignment
         self.pool = Pool(backend)
         self.failure: Error | None = None
-        # Programs and sequences that were dropped. Commands may still use them, so they are freed after a wait.
-        self.retired: deque[Callable[[Backend], None]] = deque()
         self._backend = backend
         self._lock = threading.RLock()
         self._recordings: dict[int, Recording] = {}  # by thread
+        # How to free each program and replay. Commands may still use one that was dropped, so that follows a wait.
+        self._discards: Loans[Callable[[], None]] = Loans()
+        self._loop_watch = LoopWatch(backend) if backend.may_cut_loops else None
         self._closed = False
 
-    def __enter__(self) -> Backend:
-        self._lock.acquire()
-        if self.failure:
-            self._lock.release()
-            raise type(self.failure)(*self.failure.args)
-        return self._backend
+    @_exclusive
+    def use(self, action: Callable[..., R], *arguments: Any) -> R:
+        """Call `action(backend, *arguments)` while no other thread can use the device."""
+        return action(self._backend, *arguments)
 
-    def __exit__(self, kind: object, error: BaseException | None, traceback: TracebackType | None) -> None:
-        if isinstance(error, DeviceLostError) and not self.failure:
-            error.args = (f"{self._backend.info.id}: {error}",)
-            self.failure = DeviceLostError(*error.args)
-        self._lock.release()
-
+    @_exclusive
     def submit(self, command: Command, owners: Iterable[object] = ()) -> None:
         """Queue a command or, if this thread is recording, add it to the recording, which keeps `owners` alive."""
-        with self as backend:
-            if self._recordings and (recording := self.recording()):
-                recording.commands.append(command)
-                recording.kept += owners
-            else:
-                backend.submit(command)
-                for owner in owners:
-                    if type(owner) is Lease:
-                        owner.user = ANYONE
+        if self._recordings and (recording := self.recording()):
+            recording.kept += owners
+            recording.commands.append(command)
+            return
+        for owner in owners:
+            if type(owner) is Lease:
+                owner.user = ANYONE
+        if self._loop_watch and type(command) is Launch:
+            self._loop_watch.launching([command.program])
+        self._backend.submit(command)
 
+    @_exclusive
     def allocate(self, nbytes: int) -> Lease:
-        with self:
-            return self.pool.allocate(nbytes)
+        return self.pool.allocate(nbytes)
 
+    @_exclusive
+    def memory_used(self) -> int:
+        return self.pool.used()
+
+    @_exclusive
+    def trim(self) -> None:
+        self._wait_and_discard()
+        self.pool.trim()
+
+    @_exclusive
+    def write(self, region: Region, data: np.ndarray) -> None:
+        if data.size:
+            self._backend.write(region, data)
+
+    @_exclusive
+    def read(self, region: Region, data: np.ndarray) -> None:
+        if data.size:
+            self._backend.read(region, data)
+        self.report_cut_loops()
+
+    @_exclusive
+    def compile(self, shader: Shader, on_cut: OnCut, owner: object) -> Program:
+        """A program that lasts as long as `owner`."""
+        self._limit_dropped()
+        program = self._backend.compile(shader)
+        self._discards.lend(lambda: self._discard_program(program), owner)
+        if self._loop_watch:
+            self._loop_watch.watch(program, shader.name, on_cut)
+        return program
+
+    def _discard_program(self, program: Program) -> None:
+        if self._loop_watch:
+            self._loop_watch.forget(program)
+        self._backend.discard_program(program)
+
+    @_exclusive
+    def prepare(self, commands: list[Command], owner: object) -> Replay:
+        """A replay that lasts as long as `owner`."""
+        self._limit_dropped()
+        prepared = self._backend.prepare(commands)
+        self._discards.lend(lambda: self._backend.discard_replay(prepared), owner)
+        return prepared
+
+    @_exclusive
+    def replay(self, prepared: Replay, programs: Iterable[Program]) -> None:
+        if self._loop_watch:
+            self._loop_watch.launching(programs)
+        self._backend.replay(prepared)
+
+    @_exclusive
     def synchronize(self) -> None:
-        with self as backend:
-            dropped = len(self.retired)
-            backend.synchronize()
-            for _ in range(dropped):
-                self.retired.popleft()(backend)
+        self._wait_and_discard()
+        self.report_cut_loops()
 
-    def tidy(self) -> None:
-        """Called before making a program or sequence, so that those dropped never pile up."""
-        if len(self.retired) > _MOST_RETIRED:
-            self.synchronize()
+    @locked
+    def report_cut_loops(self) -> None:
+        if self._loop_watch:
+            self._loop_watch.report()
+
+    def _wait_and_discard(self) -> None:
+        dropped = len(self._discards.ended)
+        self._backend.synchronize()
+        if self._loop_watch:
+            self._loop_watch.check()
+        for _ in range(dropped):
+            if discard := self._discards.take_back():
+                discard()
+
+    def _limit_dropped(self) -> None:
+        if len(self._discards.ended) > _MOST_DROPPED:
+            self._wait_and_discard()
 
     def recording(self) -> Recording | None:
-        return self._recordings.get(threading.get_ident())
+        """This thread's recording. One whose block was left by an interrupt, without being ended, ends here."""
+        recording = self._recordings.get(threading.get_ident())
+        if recording and not recording.is_open():
+            del self._recordings[threading.get_ident()]
+            return None
+        return recording
 
     def refuse_if_recording(self, what: str) -> None:
         if self.recording():
             raise StateError(f"{self._backend.info.id}: cannot {what} while recording, since nothing has run yet")
 
-    def start_recording(self) -> None:
+    @_exclusive
+    def start_recording(self, is_open: Callable[[], object]) -> None:
         self.refuse_if_recording("start another recording")
-        with self:
-            self._recordings[threading.get_ident()] = Recording()
+        self._recordings[threading.get_ident()] = Recording(is_open)
 
     def end_recording(self) -> Recording:
         return self._recordings.pop(threading.get_ident())
 
+    @locked
     def close(self) -> None:
-        with self._lock:
-            if not self._closed:
-                self._closed = True
-                self.failure = self.failure or StateError(f"{self._backend.info.id}: the device was closed")
-                self._backend.close()
+        if not self._closed:
+            self.failure = self.failure or StateError(f"{self._backend.info.id}: the device was closed")
+            self._backend.close()
+            self._closed = True
 
     def abandon(self, reason: Error) -> None:
         """Give the device up without a word to its driver, in a forked child, where the lock may be held for ever."""

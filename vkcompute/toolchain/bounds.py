@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from vkcompute.toolchain.editor import Writer
 from vkcompute.toolchain.module import Module
-from vkcompute.toolchain.opcodes import Decoration, Op, Storage
+from vkcompute.toolchain.opcodes import Decoration, Op
 from vkcompute.toolchain.reflection import place_of
 from vkcompute.toolchain.signatures import WITH_RESULT
 from vkcompute.toolchain.types import ArrayType, Matrix, Pointer, Scalar, Struct, Vector
@@ -101,11 +101,8 @@ class _Rewriter(Writer):
     def _define_test(self) -> None:
         """A function of (index, limit, site) that gives the index to use."""
         editor, uint, zero = self._editor, self._uint, self._constant(0)
-        is_old = self._module.version < (1, 3)
-        storage = Storage.Uniform if is_old else Storage.StorageBuffer
         editor.decorate(array := editor.declare(Op.TypeRuntimeArray, uint), Decoration.ArrayStride, 4)
-        kind = Decoration.BufferBlock if is_old else Decoration.Block
-        strays = editor.block(storage, kind, [("vkc strays", array, 0)], binding=1)
+        strays, pointer = self._buffer([("vkc strays", array, 0)], binding=1)
         bool_ = editor.type(Scalar("bool", 32), Op.TypeBool)
         signature = (uint,) * 4
         declared = (words[0] for op, words in self._code if op == Op.TypeFunction and words[1:] == signature)
@@ -118,7 +115,7 @@ class _Rewriter(Writer):
         self._emit(Op.SelectionMerge, end, 0)
         self._emit(Op.BranchConditional, is_inside, end, outside)
         self._emit(Op.Label, outside)
-        slot = self._value(Op.AccessChain, editor.declare(Op.TypePointer, storage, uint), strays, zero, site)
+        slot = self._value(Op.AccessChain, pointer, strays, zero, site)
         self._emit(Op.Store, slot, index)
         self._emit(Op.Branch, end)
         self._emit(Op.Label, end)

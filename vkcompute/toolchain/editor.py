@@ -81,3 +81,41 @@ class Writer:
 
     def _constant(self, value: int) -> int:
         return self._editor.declare(Op.Constant, value, of=self._uint)
+
+    def _buffer(self, members: Iterable[tuple[str, int, int]], binding: int) -> tuple[int, int]:
+        """The variable of a new storage buffer, as for `Editor.block`, and the type of a pointer to a uint in it."""
+        is_old = self._module.version < (1, 3)
+        storage = Storage.Uniform if is_old else Storage.StorageBuffer
+        variable = self._editor.block(storage, Decoration.BufferBlock if is_old else Decoration.Block, members, binding)
+        return variable, self._editor.declare(Op.TypePointer, storage, self._uint)
+
+    def _begin_new_entry(self, variables: Iterable[int] = ()) -> int:
+        """Emit the whole module, and begin an entry point that takes the old one's place. Gives its first label.
+
+        `variables` are those that its interface must list besides the old one's.
+        """
+        module, entry = self._module, self._editor.new_id()
+        for op, words in module.instructions:
+            if op == Op.EntryPoint:
+                known = words[2 + len(encode_string(module.entry_name)) :]
+                words = (words[0], entry, *words[2:], *(id_ for id_ in variables if id_ not in known))
+            elif op in (Op.ExecutionMode, Op.ExecutionModeId):
+                words = (entry, *words[1:])
+            self._emit(op, *words)
+        void, _, _, signature = self._old_entry()
+        self._emit(Op.Function, void, entry, 0, signature)
+        self._emit(Op.Label, label := self._editor.new_id())
+        return label
+
+    def _old_entry(self) -> tuple[int, ...]:
+        module = self._module
+        return next(words for op, words in module.instructions if op == Op.Function and words[1] == module.entry.id)
+
+    def _call_old_entry(self) -> None:
+        self._value(Op.FunctionCall, *self._old_entry()[:2])
+
+    def _end_new_entry(self) -> bytes:
+        """The finished module."""
+        self._emit(Op.Return)
+        self._emit(Op.FunctionEnd)
+        return self._editor.finish(self._code)

@@ -64,25 +64,13 @@ class _Clearer(Writer):
         shared = [w for op, w in module.instructions if op == Op.Variable and w[2] == Storage.Workgroup]
         listed = [index, *(words[1] for words in shared if module.version >= (1, 4))]
         # A new entry point clears the memory and then calls the old one.
-        entry, old = editor.new_id(), module.entry.id
-        for op, words in module.instructions:
-            if op == Op.EntryPoint:
-                known = words[2 + len(encode_string(module.entry_name)) :]
-                words = (words[0], entry, *words[2:], *(id_ for id_ in listed if id_ not in known))
-            elif op in (Op.ExecutionMode, Op.ExecutionModeId):
-                words = (entry, *words[1:])
-            self._emit(op, *words)
-        void, _, _, signature = next(w for op, w in module.instructions if op == Op.Function and w[1] == old)
-        self._emit(Op.Function, void, entry, 0, signature)
-        self._emit(Op.Label, label := editor.new_id())
+        label = self._begin_new_entry(listed)
         first = self._value(Op.Load, self._uint, index)
         for pointer, variable, *_ in shared:
             label = self._clear(variable, self._operands[pointer][1], first, label)
         self._emit(Op.ControlBarrier, *map(self._constant, (_WORKGROUP, _WORKGROUP, _SHARED_ACQUIRE_RELEASE)))
-        self._value(Op.FunctionCall, void, old)
-        self._emit(Op.Return)
-        self._emit(Op.FunctionEnd)
-        return editor.finish(self._code)
+        self._call_old_entry()
+        return self._end_new_entry()
 
     def _clear(self, variable: int, type_: int, first: int, before: int) -> int:
         """A loop in which the invocations share out the elements. It gives the label that follows it."""

@@ -9,7 +9,6 @@ from vkcompute.check._portability._report import Evidence, Finding, Step, listed
 from vkcompute.check._portability._runs import Run
 from vkcompute.check._shader import Fault, Outputs, Trial
 from vkcompute.runtime.profiles import MINIMUM, VENDORS, profiles
-from vkcompute.toolchain.opcodes import Op
 from vkcompute.toolchain.shader import Shader
 
 _REMEDIES = {
@@ -32,7 +31,9 @@ def judge(shader: Shader, trial: Trial, answers: Outputs, runs: Sequence[Run], n
     ran: dict[str, Run] = {}
     for run in runs:
         faults = [each for each in (run.outcomes[0] or {}).values() if isinstance(each, Fault)]
-        missed = run.missed or [fault.result.detail for fault in faults if fault.kind == "unsupported"]
+        missed = run.missed or [fault.result.detail for fault in faults if fault.kind in ("unsupported", "cut-loop")]
+        if any(fault.kind == "cut-loop" for fault in faults):
+            evidence.findings.append(_cut_loops(shader, run.step))
         evidence.steps.append(dataclasses.replace(run.step, detail=run.step.detail + note)._lacking(missed, 1))
         if run.outcomes[0] and not missed:
             ran[run.step.name] = run
@@ -42,11 +43,6 @@ def judge(shader: Shader, trial: Trial, answers: Outputs, runs: Sequence[Run], n
         outcomes = {key: run.outcomes[0][name] for key, run in ran.items()}
         sound = {key: outcome for key, outcome in outcomes.items() if not isinstance(outcome, Fault)}
         wrong = [_Wrong(ran[key].step, o.kind, o.result.detail) for key, o in outcomes.items() if key not in sound]
-        trusted = next((key for key in sound if not _has_spare_lanes(shader, ran[key].step)), None)
-        for key in [key for key in sound if trusted and not by_size and _has_spare_lanes(shader, ran[key].step)]:
-            if trusted and trial.difference(name, sound[key], sound[trusted]).excess > 1:
-                evidence.findings.append(_spare_lanes(shader, name, ran[key].step))
-                del sound[key]
         # Where sizes differ, a majority says nothing: the run that is nearest to most GPUs' 32 stands for the answer.
         basis = min(sound, key=lambda key: abs(32 - (ran[key].step.subgroup_size or 0)), default="")
         moved = {key: found for key in sound if (found := trial.difference(name, sound[key], sound[basis])).excess > 1}
@@ -69,22 +65,19 @@ def judge(shader: Shader, trial: Trial, answers: Outputs, runs: Sequence[Run], n
     return depends
 
 
-def _has_spare_lanes(shader: Shader, step: Step) -> bool:
+def _cut_loops(shader: Shader, step: Step) -> Finding:
     """lavapipe 22.3 also runs the lanes past the end of a group's row. They read zeros, so a loop that waits for other
-    data never ends for them, and uses up the 65,535 turns of the whole subgroup."""
-    is_ragged = "llvmpipe Mesa 22." in step.detail and shader.group_size[0] % (step.subgroup_size or 1) != 0
-    return is_ragged and any(op == Op.LoopMerge for op, _ in shader._module.instructions)
-
-
-def _spare_lanes(shader: Shader, buffer: str, step: Step) -> Finding:
+    data never ends for them, and uses up the turns of the whole subgroup."""
+    remedy = "bound the loops, give the check less work, or use a newer Mesa"
+    if shader.group_size[0] % (step.subgroup_size or 1):
+        remedy = f"make local_size_x a multiple of 16, since lavapipe also runs a group's spare lanes; or {remedy}"
     return Finding(
         severity="warning",
-        kind="mismatch",
+        kind="cut-loop",
         shader=shader.name,
-        cause=f"on {step.name}, {buffer} differs; it can end loops early in groups {shader.group_size[0]} wide",
-        remedy="make local_size_x a multiple of 16, or use a newer Mesa, to tell that from a fault of the shader",
+        cause=f"{step.name} ended its loops after 65,535 turns, so that run says nothing of its results",
+        remedy=remedy,
         profiles=tuple(profiles()),
-        steps=(step._title,),
     )
 
 

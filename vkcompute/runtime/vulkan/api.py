@@ -19,7 +19,7 @@ try:
 except OSError:
     raise UnavailableError(f"the Vulkan loader is not installed. {INSTALL}") from None
 
-__all__ = ["INSTALL", "NULL", "Handle", "check", "create", "ffi", "lib", "listed", "text", "vk"]
+__all__ = ["INSTALL", "NULL", "Handle", "check", "ffi", "lib", "listed", "text", "vk"]
 
 ffi = vk.ffi
 lib = vk.lib
@@ -40,13 +40,6 @@ def check(result: int, doing: str) -> None:
             "was reset. Its arrays are gone; vkc.device() opens it again"
         )
     raise (OutOfMemoryError if result in _OUT_OF_MEMORY else DeviceError)(f"{doing} failed with {name}")
-
-
-def create(kind: str, parent: Handle, info: Any) -> Handle:
-    """Call vkCreate<kind>, and give the new handle."""
-    made = ffi.new(f"Vk{kind}*")
-    check(getattr(lib, f"vkCreate{kind}")(parent, ffi.addressof(info), NULL, made), f"vkCreate{kind}")
-    return made[0]
 
 
 def listed(function: Callable[..., int | None], item: str, *leading: Any, structure_type: int = 0) -> Any:

@@ -1,49 +1,50 @@
 """An open Vulkan device behind the engine's seam."""
 
 import itertools
+import logging
 from collections.abc import Sequence
-from typing import TypeVar
 
 import numpy as np
 
+from vkcompute.errors import OutOfMemoryError
 from vkcompute.runtime.backend import Arrival, Backend, Command, Mark, Pause, Region
-from vkcompute.runtime.vulkan.api import NULL, lib
 from vkcompute.runtime.vulkan.clock import Clock
-from vkcompute.runtime.vulkan.memory import Buffer
+from vkcompute.runtime.vulkan.memory import ATOM, Buffer
 from vkcompute.runtime.vulkan.physical import PhysicalDevice
 from vkcompute.runtime.vulkan.pipeline import Pipeline
 from vkcompute.runtime.vulkan.queue import Queue
 from vkcompute.runtime.vulkan.recorder import Recorder
 from vkcompute.runtime.vulkan.transfer import Transfers
+from vkcompute.toolchain import loop_probe
 from vkcompute.toolchain.shader import Shader
-
-_Owned = TypeVar("_Owned", Buffer, Pipeline, Recorder)
 
 
 class VulkanBackend(Backend):
     def __init__(self, physical: PhysicalDevice) -> None:
         self.info = physical.info
         self.alignment = physical.alignment
+        self.slabs: set[Buffer] = set()
+        self.may_cut_loops = physical.info.name.startswith("llvmpipe")  # the probe is harmless on one that does not
         self._physical = physical
         device = self._device = physical.open(physical.features.chain, physical.features.extensions)
         self._queue = Queue(device, physical.family)
-        self._transfers = Transfers(self._queue, lambda nbytes: Buffer(device, physical, nbytes, staging=True))
+        self._transfers = Transfers(self._queue, self._staging)
         self._clock = Clock(device, physical, self._queue)
-        self._live: set[Buffer | Pipeline | Recorder] = set()
 
-    def _own(self, made: _Owned) -> _Owned:
-        self._live.add(made)
-        return made
-
-    def _destroy(self, made: Buffer | Pipeline | Recorder) -> None:
-        self._live.remove(made)
-        made.destroy()
+    def _staging(self, nbytes: int) -> Buffer:
+        return Buffer(self._device, self._physical).allocate(nbytes, staging=True)
 
     def allocate(self, nbytes: int) -> Buffer:
-        return self._own(Buffer(self._device, self._physical, nbytes))
+        self.slabs.add(buffer := Buffer(self._device, self._physical))
+        try:
+            return buffer.allocate(nbytes)
+        except OutOfMemoryError:
+            self.slabs.remove(buffer)
+            raise
 
     def release(self, memory: Buffer) -> None:
-        self._destroy(memory)
+        memory.destroy()
+        self.slabs.remove(memory)
 
     def write(self, region: Region, data: np.ndarray) -> None:
         self._transfers.write(region, data)
@@ -55,10 +56,27 @@ class VulkanBackend(Backend):
         return self._transfers.start_read(region)
 
     def compile(self, shader: Shader) -> Pipeline:
-        return self._own(Pipeline(self._device, self._physical, shader))
+        if not (self.may_cut_loops and loop_probe.has_loops(shader._module)):
+            return Pipeline(self._device, self._physical, shader)
+        if len(shader.buffers) == self._physical.info.limits.buffers:
+            logging.getLogger("vkcompute").warning(
+                "vkcompute: %s may end the loops of %s after 65,535 turns, and no binding is left to detect that",
+                self.info.id,
+                shader.name,
+            )
+            return Pipeline(self._device, self._physical, shader)
+        pipeline = Pipeline(self._device, self._physical, shader._rewritten(loop_probe.with_probe(shader._module)))
+        pipeline.cut_flag = self._staging(ATOM)
+        assert pipeline.cut_flag.host is not None
+        pipeline.cut_flag.host.fill(0)
+        return pipeline
+
+    def cut_flag(self, program: Pipeline) -> np.ndarray | None:
+        flag = program.cut_flag
+        return None if flag is None or flag.host is None else flag.host[:4].view(np.uint32)
 
     def discard_program(self, program: Pipeline) -> None:
-        self._destroy(program)
+        program.destroy()
 
     def submit(self, command: Command) -> None:
         if isinstance(command, Pause):
@@ -71,7 +89,7 @@ class VulkanBackend(Backend):
         recorders = []
         for is_pause, run in itertools.groupby(commands, lambda command: isinstance(command, Pause)):
             if not is_pause:
-                recorders.append(recorder := self._own(Recorder(self._device, self._physical.family)))
+                recorders.append(recorder := Recorder(self._device, self._physical.family))
                 recorder.begin(once=False)
                 for command in run:
                     assert not isinstance(command, Pause)
@@ -85,7 +103,7 @@ class VulkanBackend(Backend):
 
     def discard_replay(self, prepared: list[Recorder]) -> None:
         for recorder in prepared:
-            self._destroy(recorder)
+            recorder.destroy()
 
     def mark(self) -> Mark:
         return self._clock.mark()
@@ -97,6 +115,5 @@ class VulkanBackend(Backend):
         self._queue.wait()
 
     def close(self) -> None:
-        for part in (self._queue, self._transfers, self._clock, *self._live):
-            part.destroy()
-        lib.vkDestroyDevice(self._device, NULL)
+        self._queue.close()
+        self._device.close()

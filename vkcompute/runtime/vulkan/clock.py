@@ -1,9 +1,10 @@
 """Timestamps on the device."""
 
 import time
-from collections import deque
 
-from vkcompute.runtime.vulkan.api import NULL, Handle, check, create, ffi, lib, vk
+from vkcompute.runtime.interrupts import Loans
+from vkcompute.runtime.vulkan.api import Handle, check, ffi, lib, vk
+from vkcompute.runtime.vulkan.logical import LogicalDevice
 from vkcompute.runtime.vulkan.physical import PhysicalDevice
 from vkcompute.runtime.vulkan.queue import Queue
 
@@ -12,31 +13,33 @@ Query = tuple[Handle, int]
 
 
 class Timestamp:
-    def __init__(self, query: Query, serial: int, spare: deque[Query]) -> None:
-        self.query, self.serial, self._spare = query, serial, spare
-
-    def __del__(self) -> None:
-        self._spare.append(self.query)
+    def __init__(self, query: Query, serial: int) -> None:
+        self.query, self.serial = query, serial
 
 
 class Clock:
     """A queue that has no timestamps is waited for instead, and the host's clock is read."""
 
-    def __init__(self, device: Handle, physical: PhysicalDevice, queue: Queue) -> None:
+    def __init__(self, device: LogicalDevice, physical: PhysicalDevice, queue: Queue) -> None:
         self._device, self._physical, self._queue = device, physical, queue
-        self._pools: list[Handle] = []
-        self._spare: deque[Query] = deque()
+        self._unused: list[Query] = []
+        self._lent: Loans[Query] = Loans()
 
     def mark(self) -> Timestamp | float:
         if not self._physical.timestamp_bits:
             self._queue.wait()
             return time.perf_counter()
-        if not self._spare:
+        query = self._lent.take_back() or self._new_query()
+        timestamp = Timestamp(query, self._queue.timestamp(*query))
+        self._lent.lend(query, timestamp)
+        return timestamp
+
+    def _new_query(self) -> Query:
+        if not self._unused:
             info = vk.VkQueryPoolCreateInfo(queryType=vk.VK_QUERY_TYPE_TIMESTAMP, queryCount=_QUERIES_A_POOL)
-            self._pools.append(create("QueryPool", self._device, info))
-            self._spare.extend((self._pools[-1], index) for index in range(_QUERIES_A_POOL))
-        query = self._spare.popleft()
-        return Timestamp(query, self._queue.timestamp(*query), self._spare)
+            pool = self._device.create(self, "QueryPool", info)
+            self._unused = [(pool, index) for index in range(_QUERIES_A_POOL)]
+        return self._unused.pop()
 
     def elapsed_ms(self, start: Timestamp | float, end: Timestamp | float) -> float:
         if not isinstance(start, Timestamp) or not isinstance(end, Timestamp):
@@ -48,9 +51,6 @@ class Clock:
     def _ticks(self, timestamp: Timestamp) -> int:
         ticks = ffi.new("uint64_t*")
         flags = vk.VK_QUERY_RESULT_64_BIT | vk.VK_QUERY_RESULT_WAIT_BIT
-        check(lib.vkGetQueryPoolResults(self._device, *timestamp.query, 1, 8, ticks, 8, flags), "vkGetQueryPoolResults")
+        result = lib.vkGetQueryPoolResults(self._device.handle, *timestamp.query, 1, 8, ticks, 8, flags)
+        check(result, "vkGetQueryPoolResults")
         return ticks[0]
-
-    def destroy(self) -> None:
-        for pool in self._pools:
-            lib.vkDestroyQueryPool(self._device, pool, NULL)

@@ -1,8 +1,9 @@
 """What Vulkan says of a device before it is opened."""
 
 from vkcompute.runtime.info import VENDORS, DeviceInfo, Kind, Limits
-from vkcompute.runtime.vulkan.api import NULL, Handle, create, ffi, lib, listed, text, vk
+from vkcompute.runtime.vulkan.api import NULL, Handle, check, ffi, lib, listed, text, vk
 from vkcompute.runtime.vulkan.features import Features
+from vkcompute.runtime.vulkan.logical import LogicalDevice
 
 API_VERSION = 1 << 22 | 3 << 12
 _KINDS: dict[int, Kind] = {1: "integrated", 2: "discrete", 3: "discrete", 4: "cpu"}
@@ -67,12 +68,14 @@ class PhysicalDevice:
             features=frozenset(self.features.names),
         )
 
-    def open(self, features: object, extensions: list[str]) -> Handle:
+    def open(self, features: object, extensions: list[str]) -> LogicalDevice:
         """A logical device with one compute queue, given the first of a chain of feature structs."""
         queue = vk.VkDeviceQueueCreateInfo(queueFamilyIndex=self.family, queueCount=1, pQueuePriorities=[1.0])
         names = extensions or None
         info = vk.VkDeviceCreateInfo(pNext=features, pQueueCreateInfos=[queue], ppEnabledExtensionNames=names)
-        return create("Device", self.handle, info)
+        made = ffi.new("VkDevice*")
+        check(lib.vkCreateDevice(self.handle, ffi.addressof(info), NULL, made), "vkCreateDevice")
+        return LogicalDevice(made[0])
 
     def memory_flags(self, type_: int) -> int:
         return self._memory.memoryTypes[type_].propertyFlags

@@ -1,12 +1,16 @@
 """Compute pipelines, each with an entry of its own in the disk cache."""
 
+import functools
 import struct
 
 from vkcompute.errors import UnsupportedError
 from vkcompute.runtime import cache
-from vkcompute.runtime.vulkan.api import NULL, Handle, check, create, ffi, lib, vk
+from vkcompute.runtime.backend import Region
+from vkcompute.runtime.vulkan.api import NULL, Handle, check, ffi, lib, vk
+from vkcompute.runtime.vulkan.logical import LogicalDevice
+from vkcompute.runtime.vulkan.memory import Buffer
 from vkcompute.runtime.vulkan.physical import PhysicalDevice
-from vkcompute.toolchain import rewrite
+from vkcompute.toolchain import loop_probe, rewrite
 from vkcompute.toolchain.shader import Shader
 
 _NEWEST_SPIRV = {(1, 1): (1, 3), (1, 2): (1, 5), (1, 3): (1, 6)}
@@ -20,13 +24,13 @@ class Pipeline:
     One with `flags` is compiled afresh, and never stored.
     """
 
-    def __init__(self, device: Handle, physical: PhysicalDevice, shader: Shader, flags: int = 0) -> None:
+    def __init__(self, device: LogicalDevice, physical: PhysicalDevice, shader: Shader, flags: int = 0) -> None:
         if shader._module.version > _NEWEST_SPIRV[physical.version]:
             raise UnsupportedError(
                 f"{shader.name}: its SPIR-V is newer than {physical.info.id} reads; compile it for vulkan1.1"
             )
         self._device = device
-        self._made: list[tuple[str, Handle]] = []
+        self.cut_flag: Buffer | None = None  # the last buffer of a shader that has a loop probe
         self.buffers, self.uniforms = len(shader.buffers), len(shader.uniforms)
         self.invocations = shader.group_size[0] * shader.group_size[1] * shader.group_size[2]
         self.descriptors = struct.Struct(_DESCRIPTOR * (self.buffers + self.uniforms))
@@ -38,8 +42,12 @@ class Pipeline:
             raise
 
     def _create(self, kind: str, info: object) -> Handle:
-        self._made.append((kind, create(kind, self._device, info)))
-        return self._made[-1][1]
+        return self._device.create(self, kind, info)
+
+    def with_cut_flag(self, regions: tuple[Region, ...]) -> tuple[Region, ...]:
+        """A launch's regions, with the flag between its buffers and its uniform blocks."""
+        slot = self.buffers - 1
+        return *regions[:slot], (self.cut_flag, 0, loop_probe.FLAG_BYTES), *regions[slot:]
 
     def _lay_out(self, shader: Shader) -> None:
         types = [vk.VK_DESCRIPTOR_TYPE_STORAGE_BUFFER] * self.buffers
@@ -72,33 +80,32 @@ class Pipeline:
         key = physical.cache_key + spirv
         stored = b"" if flags else cache.load("vulkan", key) or b""
         initial = ffi.from_buffer(stored) if stored else None
-        made = ffi.new("VkPipeline*")
-        pipeline_cache = module = NULL
+        device, temporary = self._device, object()  # the owner of what only the compilation needs
         try:
             info = vk.VkPipelineCacheCreateInfo(initialDataSize=len(stored), pInitialData=initial)
-            pipeline_cache = create("PipelineCache", self._device, info)
-            module = create("ShaderModule", self._device, vk.VkShaderModuleCreateInfo(codeSize=len(spirv), pCode=spirv))
+            pipeline_cache = device.create(temporary, "PipelineCache", info)
+            info = vk.VkShaderModuleCreateInfo(codeSize=len(spirv), pCode=spirv)
+            module = device.create(temporary, "ShaderModule", info)
             # The stage is copied into the next struct by value: its name is freed with it, so it must stay alive.
             stage = vk.VkPipelineShaderStageCreateInfo(stage=_COMPUTE, module=module, pName=shader._module.entry_name)
             info = vk.VkComputePipelineCreateInfo(flags=flags, stage=stage, layout=self.layout)
-            result = lib.vkCreateComputePipelines(self._device, pipeline_cache, 1, ffi.addressof(info), NULL, made)
-            check(result, f"compiling {shader.name}")
-            self._made.append(("Pipeline", made[0]))
+            arguments = device.handle, pipeline_cache, 1, ffi.addressof(info), NULL
+            create = functools.partial(lib.vkCreateComputePipelines, *arguments)
+            handle = device.make(self, "Pipeline", create, f"compiling {shader.name}")
             if not stored and not flags:
                 cache.store("vulkan", key, self._contents(pipeline_cache))
         finally:
-            lib.vkDestroyShaderModule(self._device, module, NULL)
-            lib.vkDestroyPipelineCache(self._device, pipeline_cache, NULL)
-        return made[0]
+            device.destroy(temporary)
+        return handle
 
     def _contents(self, pipeline_cache: Handle) -> bytes:
-        size = ffi.new("size_t*")
-        check(lib.vkGetPipelineCacheData(self._device, pipeline_cache, size, NULL), "vkGetPipelineCacheData")
+        device, size = self._device.handle, ffi.new("size_t*")
+        check(lib.vkGetPipelineCacheData(device, pipeline_cache, size, NULL), "vkGetPipelineCacheData")
         data = ffi.new("char[]", size[0])
-        check(lib.vkGetPipelineCacheData(self._device, pipeline_cache, size, data), "vkGetPipelineCacheData")
+        check(lib.vkGetPipelineCacheData(device, pipeline_cache, size, data), "vkGetPipelineCacheData")
         return ffi.buffer(data, size[0])[:]
 
     def destroy(self) -> None:
-        while self._made:
-            kind, handle = self._made.pop()
-            getattr(lib, f"vkDestroy{kind}")(self._device, handle, NULL)
+        if self.cut_flag:
+            self.cut_flag.destroy()
+        self._device.destroy(self)

@@ -3,11 +3,14 @@
 from typing import Any
 
 from vkcompute.runtime.backend import Copy, Fill, Launch
-from vkcompute.runtime.vulkan.api import NULL, Handle, check, create, ffi, lib, vk
+from vkcompute.runtime.interrupts import call_once
+from vkcompute.runtime.vulkan.api import NULL, Handle, check, ffi, lib, vk
 from vkcompute.runtime.vulkan.descriptors import Descriptors
+from vkcompute.runtime.vulkan.logical import LogicalDevice
 
 _COMPUTE = vk.VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT
 _ANY = _COMPUTE | vk.VK_PIPELINE_STAGE_TRANSFER_BIT
+_HOST = vk.VK_PIPELINE_STAGE_HOST_BIT
 _BIND_POINT = vk.VK_PIPELINE_BIND_POINT_COMPUTE
 _STAGE = vk.VK_SHADER_STAGE_COMPUTE_BIT
 
@@ -26,22 +29,23 @@ _OFTEN = vk.VkCommandBufferBeginInfo(flags=vk.VK_COMMAND_BUFFER_USAGE_SIMULTANEO
 
 
 class Recorder:
-    def __init__(self, device: Handle, family: int) -> None:
+    def __init__(self, device: LogicalDevice, family: int) -> None:
         self._device = device
         self._descriptors = Descriptors(device)
-        self._pool = create("CommandPool", device, vk.VkCommandPoolCreateInfo(queueFamilyIndex=family))
+        self._pool = device.create(self, "CommandPool", vk.VkCommandPoolCreateInfo(queueFamilyIndex=family))
         info = vk.VkCommandBufferAllocateInfo(commandPool=self._pool, commandBufferCount=1)
         made = ffi.new("VkCommandBuffer*")
-        check(lib.vkAllocateCommandBuffers(device, ffi.addressof(info), made), "vkAllocateCommandBuffers")
+        check(lib.vkAllocateCommandBuffers(device.handle, ffi.addressof(info), made), "vkAllocateCommandBuffers")
         self.handle = made[0]
 
     def begin(self, once: bool) -> None:
         """Start afresh. Whatever was recorded before has ended."""
         self._descriptors.reset()
-        check(lib.vkResetCommandPool(self._device, self._pool, 0), "vkResetCommandPool")
+        check(lib.vkResetCommandPool(self._device.handle, self._pool, 0), "vkResetCommandPool")
         check(lib.vkBeginCommandBuffer(self.handle, ffi.addressof(_ONCE if once else _OFTEN)), "vkBeginCommandBuffer")
         self._pipeline = self._set = None
         self._after_launch = False
+        self._ended: list[int] = []  # for `call_once`
 
     def add(self, command: Launch | Copy | Fill) -> None:
         if isinstance(command, Launch):
@@ -65,9 +69,11 @@ class Recorder:
             lib.vkCmdPipelineBarrier(handle, _ANY, _ANY, 0, 1, _BETWEEN_ANY, 0, NULL, 0, NULL)
             self._after_launch = True
         if pipeline is not self._pipeline:
+            self._pipeline = self._set = None  # unknown, should an interrupt come between binding and noting it
             lib.vkCmdBindPipeline(handle, _BIND_POINT, pipeline.handle)
-            self._pipeline, self._set = pipeline, None
-        if regions and (wanted := self._descriptors.set_for(pipeline, regions)) is not self._set:
+            self._pipeline = pipeline
+        if pipeline.descriptors.size and (wanted := self._descriptors.set_for(pipeline, regions)) is not self._set:
+            self._set = None
             lib.vkCmdBindDescriptorSets(handle, _BIND_POINT, pipeline.layout, 0, 1, wanted, 0, NULL)
             self._set = wanted
         if push:
@@ -88,11 +94,13 @@ class Recorder:
         lib.vkCmdWriteTimestamp(self.handle, vk.VK_PIPELINE_STAGE_BOTTOM_OF_PIPE_BIT, pool, query)
 
     def end(self) -> None:
+        """It may be called again, to no effect."""
         self._descriptors.forget()
         self._pipeline = self._set = None
-        lib.vkCmdPipelineBarrier(self.handle, _ANY, vk.VK_PIPELINE_STAGE_HOST_BIT, 0, 1, _BEFORE_HOST, 0, NULL, 0, NULL)
-        check(lib.vkEndCommandBuffer(self.handle), "vkEndCommandBuffer")
+        if not self._ended:
+            lib.vkCmdPipelineBarrier(self.handle, _ANY, _HOST, 0, 1, _BEFORE_HOST, 0, NULL, 0, NULL)
+        check(call_once(self._ended, lib.vkEndCommandBuffer, self.handle), "vkEndCommandBuffer")
 
     def destroy(self) -> None:
-        lib.vkDestroyCommandPool(self._device, self._pool, NULL)
+        self._device.destroy(self)
         self._descriptors.destroy()

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from vkcompute.runtime.vulkan.api import NULL, ffi, lib, listed, text, vk
+from vkcompute.runtime.vulkan.api import ffi, lib, listed, text, vk
 from vkcompute.runtime.vulkan.physical import PhysicalDevice
 from vkcompute.runtime.vulkan.pipeline import Pipeline
 from vkcompute.toolchain.shader import Shader
@@ -53,9 +53,9 @@ class Compiler:
 
     def _list(self, what: str, item: str, structure_type: int, info: Any) -> Any:
         name = f"vkGetPipelineExecutable{what}KHR"
-        function = ffi.cast(f"PFN_{name}", lib.vkGetDeviceProcAddr(self._device, name.encode()))
-        leading = self._device, ffi.addressof(info)
+        function = ffi.cast(f"PFN_{name}", lib.vkGetDeviceProcAddr(self._device.handle, name.encode()))
+        leading = self._device.handle, ffi.addressof(info)
         return listed(function, f"VkPipelineExecutable{item}KHR", *leading, structure_type=structure_type)
 
     def close(self) -> None:
-        lib.vkDestroyDevice(self._device, NULL)
+        self._device.close()

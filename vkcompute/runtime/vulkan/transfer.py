@@ -7,6 +7,7 @@ import numpy as np
 
 from vkcompute.runtime import hostcopy
 from vkcompute.runtime.backend import Arrival, Copy, Region
+from vkcompute.runtime.interrupts import Loans
 from vkcompute.runtime.vulkan.memory import ATOM, Buffer
 from vkcompute.runtime.vulkan.queue import Queue
 
@@ -22,7 +23,7 @@ class _Slot:
         assert buffer.host is not None
         self.buffer, self.host = buffer, buffer.host
         self.used = 0
-        self.serial = 0  # of the last batch that uses it
+        self.serial: int | None = 0  # of the last batch that uses it; None if that could be any
 
 
 class Transfers:
@@ -32,8 +33,7 @@ class Transfers:
         self._queue = queue
         self._make_staging = make_staging
         self._slots: deque[_Slot] = deque()  # the current one last
-        self._apart: list[_Slot] = []  # for downloads that are left to arrive
-        self._spares: deque[_Slot] = deque()  # of those
+        self._lent: Loans[_Slot] = Loans()  # to downloads that are left to arrive
 
     def write(self, region: Region, data: np.ndarray) -> None:
         buffer, offset, size = region
@@ -72,20 +72,19 @@ class Transfers:
         buffer, offset, size = region
         if buffer.host is not None:
             return None
-        slots: dict[int, _Slot] = {}
-        for start in range(0, size, _SLOT_BYTES):
-            if not self._spares:
-                self._apart.append(_Slot(self._make_staging(_SLOT_BYTES)))
-                self._spares.append(self._apart[-1])
-            slot, length = slots.setdefault(start, self._spares.pop()), min(size - start, _SLOT_BYTES)
-            slot.serial = self._queue.add(Copy((buffer, offset + start, length), (slot.buffer, 0, length)))
-        self._queue.flush()
+        slots: dict[int, _Slot] = {}  # by where their part starts
 
-        def finish(data: np.ndarray) -> None:
+        def arrival(data: np.ndarray) -> None:
             for start, slot in slots.items():
                 self._receive(slot, 0, data[start : start + _SLOT_BYTES])
 
-        return Arrival(finish, lambda: self._spares.extend(slots.values()))
+        for start in range(0, size, _SLOT_BYTES):
+            slot = slots[start] = self._lent.take_back() or _Slot(self._make_staging(_SLOT_BYTES))
+            self._lent.lend(slot, arrival)
+            length = min(size - start, _SLOT_BYTES)
+            slot.serial = self._queue.add(Copy((buffer, offset + start, length), (slot.buffer, 0, length)))
+        self._queue.flush()
+        return arrival
 
     def _reserve(self, size: int) -> tuple[_Slot, int]:
         if not self._slots or self._slots[-1].used + size > _SLOT_BYTES:
@@ -101,6 +100,7 @@ class Transfers:
         return slot, at
 
     def _send(self, slot: _Slot, copy: Copy) -> None:
+        slot.serial = None  # should an interrupt come between queueing the copy and noting its batch
         slot.serial = self._queue.add(copy)
         if copy.target[2] >= _SLOT_BYTES // 16:
             self._queue.flush()
@@ -109,8 +109,3 @@ class Transfers:
         self._queue.wait(slot.serial)
         slot.buffer.invalidate(at, part.size)
         hostcopy.copy(part, slot.host[at : at + part.size])
-
-    def destroy(self) -> None:
-        for slots in (self._slots, self._apart):
-            while slots:
-                slots.pop().buffer.destroy()
