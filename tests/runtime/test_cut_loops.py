@@ -1,0 +1,106 @@
+"""A shader whose loops lavapipe ends early gives the right result or a message, on any driver."""
+
+import threading
+import warnings
+
+import numpy as np
+import pytest
+from support import glsl
+
+import vkcompute as vkc
+from vkcompute.runtime import shipped
+
+DECLARED = "layout(binding = 0) buffer Y { uint y[]; }; layout(binding = 1) uniform U { uint n; };"
+STEP = "s += (k & 999u) * (k & 999u) % 7u == 3u ? 2u : 1u;"  # always 1, which no compiler sees
+LOOPS = {
+    "one loop": f"uint s = 0; for (uint k = 0; k < n; k++) {STEP} y[i] = s;",
+    "nested": f"uint s = 0; for (uint j = 0; j < n; j += 100) for (uint k = j; k < j + 100; k++) {STEP} y[i] = s;",
+    "left by return": f"for (uint k = 0, s = 0; ; k++) {{ y[i] = s; if (k == n) return; {STEP} }}",
+    "before a barrier": f"uint s = 0; for (uint k = 0; k < n; k++) {STEP} barrier(); y[i] = s;",
+    "in one invocation": f"uint s = 0; if (i == 37) for (uint k = 0; k < n; k++) {STEP} y[i] = i == 37 ? s : n;",
+}
+SHADER = glsl(DECLARED, LOOPS["one loop"])
+LONG = 100_000
+
+
+def heard(action):
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        action()
+    return [each for each in caught if each.category is vkc.CutLoopWarning]
+
+
+@pytest.fixture
+def cutting(reopened):
+    """A device that does cut loops."""
+    for found in vkc.devices():
+        if found.name.startswith("llvmpipe"):
+            device = reopened(found)
+            y = device.zeros(64, "u4")
+            device._kernel(SHADER, {}, on_cut="ignore")(64, y, n=LONG)
+            if y.numpy()[0] != LONG:
+                return device
+    pytest.skip("no driver here cuts loops")
+
+
+@pytest.mark.parametrize("body", LOOPS.values(), ids=LOOPS)
+def test_a_warning_comes_just_when_the_result_is_wrong(device, body):
+    kernel, y = device.kernel(glsl(DECLARED, body)), device.zeros(64, "u4")
+    for turns in (60_000, LONG, 100):
+        kernel(64, y, n=turns)
+        told = heard(device.synchronize)
+        assert len(told) == (y.numpy() != turns).any()
+        assert all("tested" in str(each.message) and "65,535" in str(each.message) for each in told)
+
+
+def test_every_kind_of_wait_warns_from_the_callers_line(cutting):
+    kernel, y = cutting.kernel(SHADER), cutting.zeros(64, "u4")
+    with cutting.record() as steps:
+        kernel(64, y, n=LONG)
+
+    def timed():
+        with cutting.timer() as timer:
+            steps.run()
+        return timer.ms
+
+    for wait in (y.numpy, lambda: y.download().numpy(), timed):
+        steps.run()
+        assert [each.filename for each in heard(wait)] == [__file__]
+        assert not heard(y.numpy)
+
+
+def test_a_kernel_that_was_dropped_or_split_is_told_of(cutting, reopened):
+    device = reopened(cutting, group_count=(1, 1, 1))
+    vkc.Kernel(device, SHADER)(128, device.zeros(128, "u4"), n=LONG)
+    device.trim()
+    assert len(heard(device.synchronize)) == 1
+
+
+def test_the_thread_that_launched_it_is_the_one_told(cutting):
+    cutting.kernel(SHADER)(64, cutting.zeros(64, "u4"), n=LONG)
+    other = threading.Thread(target=cutting.synchronize)
+    assert not heard(lambda: (other.start(), other.join()))
+    assert heard(cutting.synchronize)
+
+
+def test_the_librarys_own_result_is_refused(cutting, monkeypatch):
+    monkeypatch.setattr(shipped, "shipped", lambda name: SHADER)
+    y = cutting.zeros(64, "u4")
+    shipped.kernel(cutting, "any")(64, y, n=LONG)
+    with pytest.raises(vkc.UnsupportedError, match="65,535 turns"):
+        y.numpy()
+    shipped.kernel(cutting, "any")(64, y, n=9)
+    assert (y.numpy() == 9).all()
+
+
+def test_a_check_fails_and_says_why(cutting):
+    report = vkc.check.cross_check(SHADER, 64, {"y": np.zeros(64, "u4"), "n": LONG}, devices=cutting)
+    assert not report and "65,535 turns" in str(report)
+    assert vkc.check.cross_check(SHADER, 64, {"y": np.zeros(64, "u4"), "n": 9}, devices=cutting)
+
+
+def test_a_shader_that_leaves_no_binding_for_the_probe_is_told_of(cutting, caplog):
+    count = cutting.limits.buffers
+    declared = "".join(f"layout(binding = {at}) buffer B{at} {{ uint b{at}[]; }};" for at in range(count))
+    total = " + ".join(f"b{at}[k]" for at in range(1, count))
+    cutting.kernel(glsl(declared, f"for (uint k = 0; k < i; k++) b0[i] += {total};"))
+    assert "no binding is left" in caplog.text
