@@ -22,4 +22,15 @@ bool is_long(uint run) { return run + SHORT < count && run_of(min(run + SHORT, c
 
 uint record_of(uint run) { return run / SHORT * 8u; }
 
-vec3 point_at(uint place) { return coordinates((is_first != 0u ? place : order[place]) * width, axes); }
+// After the first round, a point with a remainder is taken from its run's first. That tells apart what float32 cannot.
+vec3 point_at(uint place) {
+    uint at = (is_first != 0u ? place : order[place]) * width;
+    precise vec3 point = coordinates(at, axes);
+    if (is_first == 0u && width > axes) {
+        uint first = order[starts[place]] * width;
+        vec3 origin = coordinates(first, axes);
+        precise vec3 rest = coordinates(at + axes, axes) - coordinates(first + axes, axes);
+        if (is_finite(origin)) point = (point - origin) + rest;
+    }
+    return point;
+}

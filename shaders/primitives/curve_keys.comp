@@ -8,6 +8,7 @@
 // and sorting looks closer just where points are still crowded. Launch an invocation a point.
 
 #include "curve.glsl"
+#include "../common/denormals.glsl"
 
 layout(binding = 3) readonly buffer Records { uint records[]; };
 layout(binding = 4) writeonly buffer Keys { uint keys[]; };
@@ -31,6 +32,16 @@ uint along_curve(uvec3 cell, uint bits) {
     return code << (32u - bits * axes);
 }
 
+// Where a point lies in the cube on a box's longest side, from 0 to 1. The quarters keep a huge side finite.
+vec3 within_cube(vec3 point, vec3 low, vec3 high) {
+    precise vec3 sides = 0.25 * high - 0.25 * low, way = 0.25 * point - 0.25 * low;
+    if (all(lessThan(sides, vec3(two_to(-60))))) {
+        sides = magnified_difference(floatBitsToUint(high), floatBitsToUint(low));
+        way = magnified_difference(floatBitsToUint(point), floatBitsToUint(low));
+    }
+    return way / max(max(sides.x, sides.y), max(sides.z, 1e-37));
+}
+
 void main() {
     uint place = gl_GlobalInvocationID.x;
     if (place >= count) return;
@@ -39,11 +50,11 @@ void main() {
         uint at = record_of(run), bits = min(32u / axes, 24u), fraction = 0xffffffffu, share, ignored;
         vec3 p = point_at(place), low, high;
         [[unroll]] for (uint i = 0u; i < 3u; i++) {
-            low[i] = 0.25 * from_ordered(~records[at + i]);
-            high[i] = 0.25 * from_ordered(records[at + 3u + i]);
+            low[i] = from_ordered(~records[at + i]);
+            high[i] = from_ordered(records[at + 3u + i]);
         }
         if (is_finite(p)) {
-            vec3 sides = high - low, within = (0.25 * p - low) / max(max(sides.x, sides.y), max(sides.z, 1e-37));
+            vec3 within = within_cube(p, low, high);
             fraction = along_curve(min(uvec3(max(within, 0.0) * float(1u << bits)), (1u << bits) - 1u), bits);
         }
         umulExtended(fraction, records[at + 6u] << spare_bits, share, ignored);

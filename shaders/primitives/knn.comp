@@ -6,8 +6,8 @@
 // infinite distance.
 //
 // An invocation has one target, and targets come along a curve, so that neighbours walk the tree together. The best so
-// far are a sorted list in registers or, beyond 32, a heap. The tree may be searched a branch at a launch: then the
-// outputs hold that list or heap between launches. Launch an invocation a target.
+// far are a sorted list in registers or, beyond 32, a heap. If a search pauses, the outputs hold that list or heap
+// until the next launch. Launch an invocation a target.
 
 layout(local_size_x = 128) in;
 
@@ -16,16 +16,18 @@ layout(local_size_x = 128) in;
 
 layout(constant_id = 0) const uint K = 1u;
 layout(constant_id = 1) const bool WIDE = false;
+layout(constant_id = 2) const bool PAUSES = false;
 
-layout(binding = 1) readonly buffer Order { uint order[]; };  // of the targets, which are `points`
+layout(binding = 1) buffer Order { uint order[]; };  // of the targets, which are `points`; see pause.glsl
 layout(binding = 2) readonly buffer Sorted { uvec4 sorted[]; };
 layout(binding = 3) readonly buffer Remainders { vec4 remainders[]; };
 layout(binding = 4) readonly buffer Boxes { uvec4 boxes[]; };
-layout(binding = 5) buffer Distances { uint distances[]; };  // floats
-layout(binding = 6) buffer Indices { uint indices[]; };      // ints
+layout(binding = 5) readonly buffer RemainderBoxes { uvec4 remainder_boxes[]; };
+layout(binding = 6) buffer Distances { uint distances[]; };  // floats
+layout(binding = 7) buffer Indices { uint indices[]; };      // ints
 layout(push_constant) uniform Arguments {
     uint count, axes, width;  // of the targets
-    uint root, leaves, is_first, is_last;
+    uint leaves, turns, is_first;
     float reach_squared;
 };
 
@@ -35,20 +37,15 @@ uvec2 best[K], worst;
 
 void accept(uvec2 rank);
 
+#define REMAINDER_BOXES remainder_boxes
 #include "search.glsl"
+#include "pause.glsl"
 
-// Puts `rank` in the place of the top of the heap's first `size`.
-void sink(uvec2 rank, uint size) {
-    uint at = 0u, child = 1u;
-    while (child < size) {
-        child += uint(precedes(best[child], best[min(child + 1u, size - 1u)]));
-        bool goes_on = precedes(rank, best[child]);
-        if (goes_on) best[at] = best[child];
-        at = goes_on ? child : at;
-        child = goes_on ? 2u * child + 1u : size;
-    }
-    best[at] = rank;
-}
+uvec2 kept(uint i) { return best[i]; }
+
+void keep(uint i, uvec2 rank) { best[i] = rank; }
+
+#include "heap.glsl"
 
 void accept(uvec2 rank) {
     if (IS_HEAP) {
@@ -67,38 +64,42 @@ void accept(uvec2 rank) {
     worst = best[IS_HEAP ? 0u : K - 1u];
 }
 
-void load(uint i, uint row) {
+void load(uint i, uint row, bool resumes) {
     best[i] = uvec2(floatBitsToUint(reach_squared), NONE);
-    if (is_first == 0u) best[i] = uvec2(distances[row + i], indices[row + i]);
+    if (resumes) best[i] = uvec2(distances[row + i], indices[row + i]);
 }
 
-void store(uint i, uint row) {
+void store(uint i, uint row, bool has_ended) {
     uint finished = best[i].y == NONE ? INFINITE_BITS : floatBitsToUint(sqrt(uintBitsToFloat(best[i].x)));
-    distances[row + i] = is_last != 0u ? finished : best[i].x;
+    distances[row + i] = has_ended ? finished : best[i].x;
     indices[row + i] = best[i].y;
+}
+
+Walk first_walk(vec3 target) {
+    uint start = reach_squared > 0.0 ? likeliest_leaf(target, 1u, leaves) : 1u;
+    return walk_from(is_finite(target) ? start : 0u, 1u);
 }
 
 void main() {
     if (gl_GlobalInvocationID.x >= count) return;
+    bool resumes = PAUSES && is_first == 0u;
+    if (resumes && paused_walk().node == 0u) return;
     uint own = order[gl_GlobalInvocationID.x], row = own * K;
-    if (IS_HEAP) for (uint i = 0u; i < K; i++) load(i, row);
-    else [[unroll]] for (uint i = 0u; i < K; i++) load(i, row);
+    if (IS_HEAP) for (uint i = 0u; i < K; i++) load(i, row, resumes);
+    else [[unroll]] for (uint i = 0u; i < K; i++) load(i, row, resumes);
     worst = best[IS_HEAP ? 0u : K - 1u];
 
-    vec3 target = coordinates(own * width, axes), remainder = vec3(0.0);
-    if (WIDE) remainder = coordinates(own * width + axes, axes);
-    uint start = root;
-    if (is_first != 0u && reach_squared > 0.0) start = likeliest_leaf(target, root, leaves);
-    search(target, remainder, is_finite(target) ? start : 0u, root, leaves);
+    Target target = Target(coordinates(own * width, axes), vec3(0.0));
+    if (WIDE) target.remainder = coordinates(own * width + axes, axes);
+    Walk walk = resumes ? paused_walk() : first_walk(target.rounded);
+    walk = advance(walk, target, leaves, PAUSES ? turns : ALL_TURNS);
+    if (PAUSES) pause(walk);
 
+    bool has_ended = !PAUSES || walk.node == 0u;
     if (IS_HEAP) {
-        for (uint size = is_last != 0u ? K - 1u : 0u; size > 0u; size--) {
-            uvec2 top = best[0];
-            sink(best[size], size);
-            best[size] = top;
-        }
-        for (uint i = 0u; i < K; i++) store(i, row);
+        sort_heap(has_ended ? K : 0u);
+        for (uint i = 0u; i < K; i++) store(i, row, has_ended);
     } else {
-        [[unroll]] for (uint i = 0u; i < K; i++) store(i, row);
+        [[unroll]] for (uint i = 0u; i < K; i++) store(i, row, has_ended);
     }
 }

@@ -26,20 +26,30 @@ vec2 two_sum(float a, float b) {
 
 float power_of_two(int n) { return n < -126 ? 0.0 : uintBitsToFloat(uint(min(n, 127) + 127) << 23); }
 
+// Three floats whose sum is the number once it is scaled, or NaN. Going by the bits keeps denormals, and allows any
+// exponent. `digits` count in 2^-23, 2^-47 and 2^-52 of 2^power.
+vec3 scaled_parts(vec3 digits, int power, bool is_negative, bool is_number) {
+    power += exponent;
+    vec3 parts = digits * vec3(power_of_two(power - 23), power_of_two(power - 47), power_of_two(power - 52));
+    return is_number ? (is_negative ? -parts : parts) : vec3(uintBitsToFloat(0x7fc00000u));
+}
+
+vec3 parts_of_float(uint bits) {
+    int field = int(bits >> 23 & 0xffu);
+    vec3 digits = vec3(bits & 0x7fffffu | uint(field > 0) << 23, 0.0, 0.0);
+    return scaled_parts(digits, max(field, 1) - 127, int(bits) < 0, field < 0xff);
+}
+
+vec3 parts_of_double(uint high, uint low) {
+    int field = int(high >> 20 & 0x7ffu);
+    vec3 digits = vec3((high & 0xfffffu | uint(field > 0) << 20) << 3 | low >> 29, low >> 5 & 0xffffffu, low & 31u);
+    return scaled_parts(digits, max(field, 1) - 1023, int(high) < 0, field < 0x7ff);
+}
+
 void main() {
     uint i = gl_GlobalInvocationID.x, axis = i % axes;
     if (i >= count * axes) return;
-    vec3 parts;
-    if (is_double != 0u) {
-        uint low = source[2u * i], high = source[2u * i + 1u];
-        int power = int(high >> 20 & 0x7ffu) - 1023 + exponent;
-        vec3 digits = vec3((high & 0xfffffu | 0x100000u) << 3 | low >> 29, low >> 5 & 0xffffffu, low & 31u);
-        parts = digits * vec3(power_of_two(power - 23), power_of_two(power - 47), power_of_two(power - 52));
-        parts = power > 126 || (high >> 20 & 0x7ffu) == 0x7ffu ? vec3(uintBitsToFloat(0x7fc00000u))
-            : int(high) < 0 ? -parts : parts;
-    } else {
-        parts = vec3(uintBitsToFloat(source[i]) * power_of_two(exponent), 0.0, 0.0);
-    }
+    vec3 parts = is_double != 0u ? parts_of_double(source[2u * i + 1u], source[2u * i]) : parts_of_float(source[i]);
     vec2 near = two_sum(parts.x, -centre[axis]), nearer = two_sum(near.x, parts.y);
     precise float rest = near.y + nearer.y + parts.z;
     vec2 whole = two_sum(nearer.x, rest);

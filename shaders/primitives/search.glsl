@@ -1,33 +1,37 @@
-// Walks the tree of tree.glsl from a target outwards: the nearer child first, and no box that cannot hold a better
-// point.
+// The search of walk.glsl, with points ranked by the bits of their squared distance.
 //
-// Points are ranked by the bits of their squared distance, and then by index. The arithmetic is exact to the last bit,
-// so every device finds the same ones. The includer declares `sorted`, `remainders`, `boxes`, WIDE (whether there are
-// remainders), `worst` (the rank to beat) and `accept(rank)`, which lowers it.
+// The includer declares `sorted`, `remainders`, `boxes`, WIDE (whether there are remainders), `worst` and
+// `accept(rank)`. If WIDE can be true, it also defines REMAINDER_BOXES as the buffer of the boxes round the remainders.
 
-const uint STEPS = 6u;
+struct Target { vec3 rounded, remainder; };
 
-bool precedes(uvec2 a, uvec2 b) { return a.x < b.x || (a.x == b.x && a.y < b.y); }
-
-uint squared(vec3 d) {
-    precise float sum = d.x * d.x + d.y * d.y + d.z * d.z;
-    return floatBitsToUint(sum);
+uvec2 rank_of_point(uint place, Target target) {
+    uvec4 point = sorted[place];
+    precise vec3 d = uintBitsToFloat(point.xyz) - target.rounded;
+    if (WIDE) d += remainders[place].xyz - target.remainder;
+    return uvec2(squared(d), point.w);
 }
 
-// No point of the box ranks before this. `slack` allows for the remainders, which boxes leave out.
-uvec2 rank_of_box(uint node, vec3 target, vec3 slack) {
+uvec2 rank_of_box(uint node, Target target) {
     uvec4 low = boxes[2u * node];
-    precise vec3 gap = max(uintBitsToFloat(low.xyz) - target, target - uintBitsToFloat(boxes[2u * node + 1u].xyz));
-    if (WIDE) gap = gap * 0.9999995 - slack;
+    vec3 high = uintBitsToFloat(boxes[2u * node + 1u].xyz), size = abs(target.rounded);
+    precise vec3 below = uintBitsToFloat(low.xyz) - target.rounded, above = target.rounded - high;
+    precise vec3 gap = max(below, above);
+#ifdef REMAINDER_BOXES
+    // Slack allows for the remainders without reading them. But it would hide that the points of a box are all as far
+    // as the worst neighbour, so a box that is not much larger than the slack gets the arithmetic of its points.
+    if (WIDE) {
+        gap = gap * 0.9999995 - 2.4e-7 * size;
+        if (all(lessThanEqual(high - uintBitsToFloat(low.xyz), vec3(1e-5 * max(max(size.x, size.y), size.z))))) {
+            gap = max(below + (uintBitsToFloat(REMAINDER_BOXES[2u * node].xyz) - target.remainder),
+                above + (target.remainder - uintBitsToFloat(REMAINDER_BOXES[2u * node + 1u].xyz)));
+        }
+    }
+#endif
     return uvec2(low.w == NONE ? NONE : squared(max(gap, 0.0)), low.w);
 }
 
-// `trail` has a bit for each level from here up, which is set if the sibling there is still to be seen.
-void backtrack(inout uint node, inout uint trail) {
-    int up = max(findLSB(trail), 0);
-    node = trail == 0u ? 0u : (node >> up) ^ 1u;
-    trail = (trail >> up) & ~1u;
-}
+#include "walk.glsl"
 
 // Boxes overlap, so going down by the nearer child often ends far from the target, and the poor neighbours found there
 // rule little out. This keeps the three likeliest nodes of each level: the smallest boxes that hold the target, and
@@ -55,32 +59,5 @@ uint likeliest_leaf(vec3 target, uint root, uint leaves) {
 
 // Searches the branch of `root`, from `node` within it upwards. With a `node` of 0 there is nothing to do.
 void search(vec3 target, vec3 remainder, uint node, uint root, uint leaves) {
-    vec3 slack = 2.4e-7 * abs(target);
-    uint trail = (1u << max(findMSB(node) - findMSB(root), 0)) - 1u;
-    while (node != 0u) {
-        // Opening a leaf is the costly part, so invocations take a few steps to find one, and open theirs together.
-        bool opens = false;
-        [[dont_unroll]] for (uint step = 0u; step < STEPS && node != 0u && !opens; step++) {
-            uint is_inner = uint(node < leaves), first = node << is_inner;  // a leaf stands for both its children
-            uvec2 left = rank_of_box(first, target, slack), right = rank_of_box(first + is_inner, target, slack);
-            bool goes_right = precedes(right, left);
-            if (precedes(goes_right ? right : left, worst)) {
-                trail = trail << is_inner | is_inner & uint(precedes(goes_right ? left : right, worst));
-                node = first + uint(goes_right);
-                opens = node >= leaves;
-            } else {
-                backtrack(node, trail);
-            }
-        }
-        if (opens) {
-            [[dont_unroll]] for (uint place = (node - leaves) * LEAF; place < (node - leaves + 1u) * LEAF; place++) {
-                uvec4 point = sorted[place];
-                precise vec3 d = uintBitsToFloat(point.xyz) - target;
-                if (WIDE) d += remainders[place].xyz - remainder;
-                uvec2 rank = uvec2(squared(d), point.w);
-                if (point.w != NONE && precedes(rank, worst)) accept(rank);
-            }
-            backtrack(node, trail);
-        }
-    }
+    advance(walk_from(node, root), Target(target, remainder), leaves, ALL_TURNS);
 }

@@ -1,5 +1,6 @@
 // What reduce.comp and scan.comp share: the operation, and a tile of 4096 words read as four vectors an invocation.
 
+#include "../common/denormals.glsl"
 #include "../common/floats.glsl"
 
 layout(local_size_x = 256) in;
@@ -18,8 +19,14 @@ uint identity() {
     return KIND == 0 ? 0u : KIND == 1 ? 0x80000000u : 0xff800000u;
 }
 
+// As IEEE 754 has it, on any device. A denormal is lost in the rounding of a sum with 2^-100 or more.
+uint float_sum(uint a, uint b) {
+    if (max(a & ~SIGN_BIT, b & ~SIGN_BIT) < floatBitsToUint(two_to(-100))) return shrunk(magnified(a) + magnified(b));
+    return floatBitsToUint(uintBitsToFloat(a) + uintBitsToFloat(b));
+}
+
 uint combine(uint a, uint b) {
-    if (OPERATION == 0) return KIND == 2 ? floatBitsToUint(uintBitsToFloat(a) + uintBitsToFloat(b)) : a + b;
+    if (OPERATION == 0) return KIND == 2 ? float_sum(a, b) : a + b;
     bool less = KIND == 0 ? a < b : KIND == 1 ? int(a) < int(b) : to_ordered(a) < to_ordered(b);
     return less == (OPERATION == 1) ? a : b;
 }

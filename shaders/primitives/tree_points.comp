@@ -11,7 +11,7 @@ layout(local_size_x = 256) in;
 
 layout(binding = 1) readonly buffer Order { uint order[]; };
 layout(binding = 2) writeonly buffer Sorted { uvec4 sorted[]; };
-layout(binding = 3) writeonly buffer Remainders { vec4 remainders[]; };  // only of points from float64
+layout(binding = 3) writeonly buffer Remainders { uvec4 remainders[]; };  // only of points from float64
 layout(push_constant) uniform Arguments { uint count, axes, width; };
 
 void main() {
@@ -19,6 +19,10 @@ void main() {
     if (place >= (count + LEAF - 1u) / LEAF * LEAF) return;
     uint index = order[min(place, count - 1u)];
     vec3 p = coordinates(index * width, axes);
-    sorted[place] = place < count && is_finite(p) ? uvec4(floatBitsToUint(p), index) : uvec4(0u, 0u, 0u, NONE);
-    if (width > axes) remainders[place] = vec4(coordinates(index * width + axes, axes), 0.0);
+    bool is_point = place < count && is_finite(p);
+    uvec4 nothing = uvec4(0u, 0u, 0u, NONE);
+    sorted[place] = is_point ? uvec4(floatBitsToUint(p), index) : nothing;
+    if (width > axes) {
+        remainders[place] = is_point ? uvec4(floatBitsToUint(coordinates(index * width + axes, axes)), index) : nothing;
+    }
 }

@@ -103,13 +103,3 @@ def test_clusters_beside_a_far_outlier_are_still_put_in_order(device):
 def test_bad_calls(points, targets, k, words):
     with pytest.raises(vkc.ArgumentError, match=words):
         primitives.knn(points, targets, k)
-
-
-@pytest.mark.parametrize(("dtype", "exponent"), [("f4", -80), ("f8", -80), ("f8", -600)])
-def test_tiny_coordinates(device, dtype, exponent):
-    points = np.random.default_rng(0).random((200, 3)).astype(dtype)
-    distance, index = KDTree(points).query(points[::2], 3, distance_upper_bound=0.125)
-    tiny = np.ldexp(points, exponent)
-    found = primitives.knn(tiny, tiny[::2], 3, max_distance=0.125 * 2.0**exponent, device=device)
-    assert np.array_equal(found.index, np.where(index < 200, index, -1))
-    np.testing.assert_allclose(found.distance, np.ldexp(distance, exponent).astype("f4"), rtol=1e-6)

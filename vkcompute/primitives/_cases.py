@@ -117,13 +117,13 @@ class Searching(Problem):
 
     k = 12
 
-    def __init__(self, axes: int, is_clustered: bool, size: Size, seed: int) -> None:
+    def __init__(self, axes: int, is_clustered: bool, size: Size, seed: int, unit: float = 1) -> None:
         rng, shape = np.random.default_rng(seed), (2, size[0])
         places = rng.random((*shape, axes))
         if is_clustered:  # 100 clusters, from a tenth of the whole down to a hundred-thousandth
             centres, widths, which = rng.random((100, axes)), np.logspace(-1, -5, 100), rng.integers(100, size=shape)
             places = centres[which] + widths[which, None] * rng.normal(size=places.shape)
-        self.inputs = tuple(places.astype(np.float32))
+        self.inputs = tuple((places * unit).astype(np.float32))
         self.nbytes = size[0] * (8 * axes + 8 * self.k)
 
     def bind(self, device: Device, *arrays: Array) -> Step:
@@ -148,7 +148,7 @@ class Searching(Problem):
         farthest = np.linalg.norm(points[index[:, -1]].astype(np.float64) - targets, axis=1)
         pairs = (distance[rows], expected), (sampled, expected), (distance[:, -1], farthest)
         return max(
-            deviation((got.astype(np.float64) + 1e-30) / (wanted + 1e-30), np.ones(got.shape)) for got, wanted in pairs
+            deviation((got.astype(np.float64) + 1e-60) / (wanted + 1e-60), np.ones(got.shape)) for got, wanted in pairs
         )
 
 
@@ -190,4 +190,11 @@ CASES = (
     _search("knn", 2),
     _search("knn-3d", 3),
     _search("knn-clustered", 3, is_clustered=True),
+    Case(
+        name="primitives/knn-tiny",
+        problem=functools.partial(Searching, 3, False, unit=1e-24),
+        tolerance=1e-6,
+        reason="a distance is rounded to float32, though its square is past that range",
+        sizes=((13,), (1025,)),
+    ),
 )

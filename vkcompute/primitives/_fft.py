@@ -9,6 +9,8 @@ import numpy as np
 
 from vkcompute._arguments import whole_number
 from vkcompute.errors import ArgumentError, ArgumentTypeError
+from vkcompute.primitives._scale import times_power_of_two
+from vkcompute.primitives._scan import reduce
 from vkcompute.runtime.array import Array
 from vkcompute.runtime.device import Device
 from vkcompute.runtime.placement import as_given, place
@@ -20,6 +22,8 @@ _SAME: Parts = (1.0, 1.0)
 _CONJUGATE: Parts = (1.0, -1.0)
 _FINE_ROOTS, _LARGEST_RADIX = 2048, 16
 _SETS, _WIDE_SHARED_BYTES = 16, 18 << 10  # of a group of fft_wide.comp
+# Between these, the largest number of a grid leaves float32 room for the roundings below it and the sums above it.
+_LEAST_PEAK, _GREATEST_PEAK = 2.0**-60, 2.0**60
 
 
 class _Lines(NamedTuple):
@@ -31,7 +35,10 @@ class _Lines(NamedTuple):
 
 
 def fft(grid: Any, axes: int | Iterable[int] | None = None, *, device: DeviceLike = None) -> Any:
-    """The discrete Fourier transform over all axes or those given, as complex64: NumPy's `fftn`."""
+    """The discrete Fourier transform over all axes or those given, as complex64: NumPy's `fftn`.
+
+    On the host, a result that lies past the range of complex64 is given as complex128.
+    """
     return _transform(grid, axes, device, "fft")
 
 
@@ -63,9 +70,45 @@ def _transform(grid: Any, axes: Any, device: DeviceLike, what: str) -> Any:
     padded = (data.size // each.length * _chirp_length(each.length) for each in todo if not _radices(each.length))
     check_binding(chosen, 8 * max(padded, default=data.size), what)
 
+    peak = _peak(data)
+    if not 0 < peak < math.inf or _LEAST_PEAK < peak < _GREATEST_PEAK:
+        return as_given(_along_lines(data, todo, chosen, what), data)
+    exponent = int(np.frexp(peak)[1])
+    scaled = _along_lines(times_power_of_two(np.asarray(data), -exponent), todo, chosen, what).numpy()
+    return _unscaled(scaled, exponent, data, what)
+
+
+def _peak(data: np.ndarray | Array) -> float:
+    """The largest real or imaginary part that is a number. It is 1 for integers, and in a recording, where nothing
+    can be read."""
+    if isinstance(data, Array):
+        if data.device._stream.recording():
+            return 1
+        floats = data.reshape(-1).view(np.float32)
+        least, greatest = reduce(floats, "min"), reduce(floats, "max")
+        return max(-float(least.numpy()), float(greatest.numpy()))
+    if data.dtype.kind not in "fc":
+        return 1
+    parts = np.ravel(data, "K").view(data.real.dtype)
+    return max(-float(np.fmin.reduce(parts)), float(np.fmax.reduce(parts)))
+
+
+def _unscaled(scaled: np.ndarray, exponent: int, like: np.ndarray | Array, what: str) -> Any:
+    """A result times 2**exponent, where its input was."""
+    with np.errstate(over="ignore"):
+        result = times_power_of_two(scaled, exponent)
+    peak, narrow = _peak(result), np.finfo(np.float32)
+    if peak > float((narrow if isinstance(like, Array) else np.finfo(np.float64)).max):
+        raise ArgumentError(f"{what}: the result is too large for its floats to hold; scale the input down")
+    if isinstance(like, Array):
+        return like.device.array(result.astype(np.complex64))
+    return result.astype(np.complex64) if float(narrow.tiny) <= peak <= float(narrow.max) else result
+
+
+def _along_lines(data: np.ndarray | Array, todo: list[_Lines], device: Device, what: str) -> Array:
     is_complex = data.dtype.kind == "c"
     on_device = data if isinstance(data, Array) else data.astype(np.complex64 if is_complex else np.float32, copy=False)
-    floats = chosen.array(on_device).reshape(-1).view(np.float32)
+    floats = device.array(on_device).reshape(-1).view(np.float32)
     if not is_complex or not todo:
         floats = _modulate(floats, _Lines(data.size, 1, 1), 1, np.ones(1), _SAME, _SAME)
     scale = 1 / math.prod(lines.length for lines in todo)
@@ -73,7 +116,7 @@ def _transform(grid: Any, axes: Any, device: DeviceLike, what: str) -> Any:
         before = _CONJUGATE if what == "ifft" and number == 0 else _SAME
         after = (scale, -scale) if what == "ifft" and number == len(todo) - 1 else _SAME
         floats = (_by_radices if _radices(lines.length) else _by_chirp)(floats, lines, before, after)
-    return as_given(floats.view(np.complex64).reshape(shape), data)
+    return floats.view(np.complex64).reshape(data.shape)
 
 
 @functools.cache

@@ -6,7 +6,8 @@ import numpy as np
 
 from vkcompute._arguments import limit, whole_number
 from vkcompute.errors import ArgumentError, ArgumentTypeError
-from vkcompute.primitives._tree import LEAF, POINT_BYTES, Tree, located
+from vkcompute.primitives._scale import scaled_back
+from vkcompute.primitives._tree import LEAF, LEAST_DISTANCE, POINT_BYTES, Tree, located
 from vkcompute.runtime.array import Array
 from vkcompute.runtime.device import Device
 from vkcompute.runtime.placement import beside, place
@@ -14,14 +15,14 @@ from vkcompute.runtime.registry import DeviceLike
 from vkcompute.runtime.shipped import check_binding, largest_binding
 
 _MOST_NEIGHBORS = 256
-_LARGEST = 1e18  # a coordinate whose square float32 still holds
-_SMALL = 1e-6  # coordinates that are all smaller are scaled up, or their differences' squares might vanish
+_SMALL = 1e-6  # coordinates of float32 that are all smaller are scaled up, which spares them the slow search
+_TOP_EXPONENT = 59  # coordinates are scaled to below 2 to this power, where squared distances just fit float32
 
 
 class Neighbors(NamedTuple):
     """A row for each target, nearest first. A neighbour that is missing has the distance inf and the index -1."""
 
-    distance: Any  # float32
+    distance: Any  # float32, or on the host float64 if a distance lies past float32's range
     index: Any  # int32
 
 
@@ -31,7 +32,7 @@ def knn(
     """The `k` nearest of `points` for each of `targets`, both of shape (N, 2) or (N, 3).
 
     Of points that are equally far, the first is taken. Host arrays of float64 keep their precision, however far they
-    are from the origin.
+    are from the origin. Coordinates may be of any scale.
     """
     samples, chosen = place(points, device, "knn: points")
     asked = samples if targets is points else beside(targets, samples, chosen, "knn: targets")
@@ -48,28 +49,28 @@ def knn(
 
     if isinstance(samples, Array):
         check_binding(chosen, row_bytes * len(asked), "knn: targets")
+        if isinstance(asked, np.ndarray) and largest > float(np.finfo(np.float32).max):
+            raise ArgumentError(f"knn: targets: {largest:g} is past the range of the points' float32")
         on_device = asked if isinstance(asked, Array) else chosen.array(asked.astype(np.float32))
-        return Neighbors(*Tree(samples, axes).nearest(on_device, k, reach))
+        return Neighbors(*Tree(samples, axes).nearest_at_any_scale(on_device, k, reach))
     assert isinstance(asked, np.ndarray)
-    if 0 < largest < _SMALL:
-        exponent = -int(np.frexp(largest)[1])
-        with np.errstate(over="ignore"):
-            reach = float(np.ldexp(reach, exponent))
-        distance, index = knn(
-            np.ldexp(samples, exponent), np.ldexp(asked, exponent), k, max_distance=reach, device=chosen
-        )
-        return Neighbors(np.ldexp(distance, -exponent), index)
-    centre = np.median(samples[:: -(-len(samples) // 1000)], axis=0).astype(np.float32) if is_wide else None
-    tree = Tree(_rows(samples, centre, chosen), axes)
+    exponent = _TOP_EXPONENT - int(np.frexp(largest)[1]) if is_wide or largest < _SMALL else 0
+    with np.errstate(over="ignore"):
+        reach = float(np.ldexp(reach, exponent))
+    centre = _centre(samples, exponent) if is_wide else None
+    tree = Tree(_rows(samples, centre, exponent, chosen), axes)
+    search = tree.nearest if is_wide else tree.nearest_at_any_scale
     found = Neighbors(np.empty((len(asked), k), np.float32), np.empty((len(asked), k), np.int32))
     step = min(largest_binding(chosen), chosen.limits.memory_bytes // 8) // row_bytes
     for start in range(0, len(asked), step):
         part = slice(start, start + step)
         is_all_points = asked is samples and step >= len(asked)
-        results = tree.nearest(tree.points if is_all_points else _rows(asked[part], centre, chosen), k, reach)
+        results = search(tree.points if is_all_points else _rows(asked[part], centre, exponent, chosen), k, reach)
         for result, host in zip(results, found, strict=True):
             result._download(host[part])
-    return found
+    if is_wide:
+        _check_told_apart(samples, asked, found, exponent, largest)
+    return Neighbors(scaled_back(found.distance, exponent), found.index)
 
 
 def _check(points: np.ndarray | Array, what: str) -> float:
@@ -80,13 +81,44 @@ def _check(points: np.ndarray | Array, what: str) -> float:
         raise ArgumentTypeError(f"{what}: expected real numbers, on a device as float32, got {points.dtype}")
     if isinstance(points, Array) or not points.size:
         return 0
-    if not (largest := max(-float(points.min()), float(points.max()))) < _LARGEST:
-        row = np.flatnonzero(~(np.abs(points.astype(np.float64)) < _LARGEST).all(axis=1))[0]
-        raise ArgumentError(f"{what}: expected finite numbers within ±{_LARGEST:g}, got {points[row]} in row {row}")
+    most = float(np.finfo(np.float32 if points.dtype.itemsize <= 4 else np.float64).max) / 4  # so a distance fits
+    if not (largest := max(-float(points.min()), float(points.max()))) < most:
+        row = np.flatnonzero(~(np.abs(points.astype(np.float64)) < most).all(axis=1))[0]
+        raise ArgumentError(f"{what}: expected finite numbers within ±{most:.2g}, got {points[row]} in row {row}")
     return largest
 
 
-def _rows(points: np.ndarray, centre: np.ndarray | None, device: Device) -> Array:
-    """Points as the tree takes them: float32 as it is, and anything wider from a centre and with remainders."""
-    on_device = device.array(points.astype(np.float32 if centre is None else np.float64, copy=False))
-    return on_device if centre is None else located(on_device, centre)
+def _has_any_below(coordinates: np.ndarray, size: float) -> bool:
+    """Whether one that is not 0 is smaller than that."""
+    return bool(coordinates[(coordinates < size) & (coordinates > -size)].any())
+
+
+def _centre(points: np.ndarray, exponent: int) -> np.ndarray:
+    """The median as float32 holds it once scaled, but 0 on an axis where it would cost tiny coordinates digits."""
+    median = np.median(points[:: -(-len(points) // 1000)].astype(np.float64), axis=0)
+    drowns = [_has_any_below(axis, abs(middle) * 2.0**-24) for axis, middle in zip(points.T, median, strict=True)]
+    scaled = np.ldexp(np.where(drowns, 0, median), exponent).astype(np.float32)
+    return np.ldexp(scaled.astype(np.float64), -exponent)
+
+
+def _rows(points: np.ndarray, centre: np.ndarray | None, exponent: int, device: Device) -> Array:
+    """Points as the tree takes them, times 2**exponent: as float32, or else from a centre and with remainders."""
+    if centre is not None:
+        return located(device.array(points.astype(np.float64, copy=False)), centre, exponent)
+    narrow = points.astype(np.float32, copy=False)
+    return device.array(np.ldexp(narrow, exponent) if exponent else narrow)
+
+
+def _check_told_apart(points: np.ndarray, targets: np.ndarray, found: Neighbors, exponent: int, largest: float) -> None:
+    """Refuse a neighbour that is too near for its squared distance to fit float32, at the scale of the largest
+    coordinate. Two float64 can differ by so little only if both are tiny."""
+    if not any(_has_any_below(each, np.ldexp(LEAST_DISTANCE, 53 - exponent)) for each in (points, targets)):
+        return
+    rows, columns = np.nonzero(found.distance < LEAST_DISTANCE)
+    neighbors = found.index[rows, columns]
+    gaps = np.abs(points[neighbors].astype(np.float64) - targets[rows]).max(axis=1, initial=0)
+    if len(lost := np.flatnonzero((gaps > 0) & (gaps < np.ldexp(LEAST_DISTANCE, -exponent)))):
+        raise ArgumentError(
+            f"knn: point {neighbors[lost[0]]} lies about {gaps[lost[0]]:.1g} from target {rows[lost[0]]}, which is too "
+            f"near to measure beside a coordinate of {largest:.1g}; search the tiny cluster apart from the far points"
+        )
