@@ -1,10 +1,14 @@
 """Threads, forks, exits, and processes that share a cache."""
 
+import sys
+import textwrap
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import pytest
 from support import finish, python, start_python
 
+import vkcompute as vkc
 from vkcompute.toolchain.shader import shipped
 
 SAXPY = """
@@ -76,3 +80,48 @@ def test_a_cache_that_is_shared_damaged_or_unusable(device, tmp_path):
         path.write_bytes(data)
     assert [finish(process) for process in (start(tmp_path), start(entries[0] / "no folder"))] == ["2.0\n"] * 2
     assert all(path.read_bytes() != data for path, data in damaged.items())
+
+
+def test_a_home_that_cannot_be_written(device, tmp_path, monkeypatch):
+    (tmp_path / "file").touch()
+    for name in ("VKCOMPUTE_CACHE", "XDG_CACHE_HOME", "POCL_CACHE_DIR"):
+        monkeypatch.delenv(name, raising=False)
+    output = python(SAXPY + "print(y.numpy()[0])", VKCOMPUTE_DEVICE=device.id, HOME=tmp_path / "file" / "home")
+    assert output.splitlines()[-1] == "2.0"
+
+
+def test_a_cache_that_pocl_cannot_write_is_named_as_the_cause(tmp_path):
+    if [found.driver.startswith("Portable") for found in vkc.devices() if found.api == "opencl"] != [True]:
+        pytest.skip("PoCL is not the only driver")
+    (tmp_path / "file").touch()
+    code = "from vkcompute.runtime import registry; print(registry.missing_apis()['opencl'])"
+    output = python(code, POCL_CACHE_DIR=tmp_path / "file" / "cache")
+    assert f"cannot write its cache in {tmp_path}" in output and "apt-get" not in output
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it reads the process's size from /proc")
+def test_a_limit_on_the_process_is_out_of_memory_and_no_abort(device):
+    if device.is_gpu:
+        pytest.skip("its arrays are not in the process's memory")
+    code = """
+        import resource
+        device, held = vkc.device(), []
+        device.zeros(4).numpy()
+        size = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+        resource.setrlimit(resource.RLIMIT_AS, (size + (600 << 20), resource.RLIM_INFINITY))
+        for nbytes in (100 << 20, 1 << 20):
+            try:
+                while True:
+                    held.append(device.empty(nbytes, "uint8"))
+                    device.synchronize()
+            except vkc.OutOfMemoryError as error:
+                print("no more memory" in str(error))
+        held.pop()
+    """
+    compiling = SAXPY + "print(y.numpy()[0])"
+    fresh = {"POCL_KERNEL_CACHE": 0, "MESA_SHADER_CACHE_DISABLE": "true"}
+    assert python(textwrap.dedent(code) + compiling, VKCOMPUTE_DEVICE=device.id, **fresh).split() == [
+        "True",
+        "True",
+        "2.0",
+    ]

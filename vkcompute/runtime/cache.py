@@ -4,18 +4,45 @@ An entry is written under another name and renamed, so that concurrent processes
 checksum, so that a damaged one is a miss and never reaches a driver. A folder that cannot be used is no cache at all.
 """
 
+import atexit
 import contextlib
 import hashlib
 import os
+import shutil
+import tempfile
 from pathlib import Path
 
 from vkcompute import _files
 
 
-def folder() -> Path:
+def user_folder(program: str) -> Path:
+    """Where a program keeps its cache, unless it is told otherwise."""
     import platformdirs
 
-    return Path(os.environ.get("VKCOMPUTE_CACHE") or platformdirs.user_cache_path("vkcompute"))
+    return platformdirs.user_cache_path(program)
+
+
+def folder() -> Path:
+    return Path(os.environ.get("VKCOMPUTE_CACHE") or user_folder("vkcompute"))
+
+
+def is_writable(path: Path) -> bool:
+    """Whether this is a folder that can be written, or could be made as one."""
+    nearest = next(each for each in (path.absolute(), *path.absolute().parents) if os.path.exists(each))
+    try:
+        tempfile.TemporaryFile(dir=nearest).close()
+    except OSError:
+        return False
+    return True
+
+
+def writable_folder(name: str) -> Path:
+    """A folder for a driver that cannot do without a cache: within ours, or else a temporary one."""
+    if is_writable(folder() / name):
+        return folder() / name
+    temporary = tempfile.mkdtemp(prefix=f"vkcompute-{name}-")
+    atexit.register(shutil.rmtree, temporary, ignore_errors=True)
+    return Path(temporary)
 
 
 def _path(kind: str, key: bytes) -> Path:

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import os
 import shutil
 import warnings
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any, Literal, ParamSpec, TypeVar
 
 import numpy as np
@@ -20,7 +22,8 @@ from vkcompute.toolchain.shader import Shader
 from vkcompute.toolchain.translate import OPENCL, OPENCL_NVIDIA, OPENCL_POCL, OPENCL_POCL6, Dialect, Translation
 
 _CPU_HINT = 'for one on the CPU, `sudo apt-get install pocl-opencl-icd` or `pip install "pyopencl[pocl]"`'
-_DIALECTS = {"NVIDIA CUDA": OPENCL_NVIDIA, "Portable Computing Language": OPENCL_POCL}  # by platform
+_POCL = "Portable Computing Language"
+_DIALECTS = {"NVIDIA CUDA": OPENCL_NVIDIA, _POCL: OPENCL_POCL}  # by platform
 _PIP_POCL = "3.0-rc2"  # it brings no linker, and ends the process if it finds none
 _OPTIONS = ["-cl-std=CL1.2", "-w"]
 _OUT_OF_MEMORY = {-4, -6, -61}  # MEM_OBJECT_ALLOCATION_FAILURE, OUT_OF_HOST_MEMORY, INVALID_BUFFER_SIZE
@@ -34,9 +37,23 @@ Call = Callable[[], object]
 cl: Any = None  # pyopencl, once `_find` has imported it
 
 
+def _pocl_cache() -> Path:
+    return Path(os.environ.get("POCL_CACHE_DIR") or cache.user_folder("pocl") / "kcache")
+
+
+def _find_room_for_caches() -> None:
+    """Where the home folder cannot be written, PoCL would offer no device, and pyopencl fail at the first kernel."""
+    if not cache.is_writable(cache.user_folder("pytools")):
+        os.environ.setdefault("PYOPENCL_NO_CACHE", "1")
+    if not os.environ.get("POCL_CACHE_DIR") and not cache.is_writable(_pocl_cache()):
+        with contextlib.suppress(OSError):  # `_find` then tells of it
+            os.environ["POCL_CACHE_DIR"] = str(cache.writable_folder("pocl"))
+
+
 def _find() -> list[Any]:
     """Every device that compiles OpenCL C 1.2, once each."""
     global cl
+    _find_room_for_caches()
     try:
         import pyopencl
     except (ImportError, OSError) as error:
@@ -53,6 +70,11 @@ def _find() -> list[Any]:
     for platform in platforms.values():
         with contextlib.suppress(cl.Error):  # a driver whose hardware is absent
             devices += [device for device in platform.get_devices() if _is_usable(device)]
+    if not devices and _POCL in (name for name, _ in platforms):
+        folder = _pocl_cache()
+        unwritable = f"it cannot write its cache in {folder}; set POCL_CACHE_DIR to a folder that it can write"
+        cause = "POCL_DEBUG=err shows why" if cache.is_writable(folder) else unwritable
+        raise UnavailableError(f"PoCL is installed, and offers no device: {cause}")
     if not devices:
         names = ", ".join(name for name, _ in platforms) or "none"
         raise UnavailableError(f"no OpenCL driver ({names}) has a device with OpenCL 1.2; {_CPU_HINT}")
@@ -228,7 +250,9 @@ class OpenclBackend(Backend):
 
     @_typed_errors
     def allocate(self, nbytes: int) -> _Slab:
-        buffer = cl.Buffer(self._context, cl.mem_flags.READ_WRITE, nbytes)
+        # Without this flag, PoCL looks for the memory at the first use, and aborts the process if there is none.
+        at_once = cl.mem_flags.ALLOC_HOST_PTR if self._device.type & cl.device_type.CPU else 0
+        buffer = cl.Buffer(self._context, cl.mem_flags.READ_WRITE | at_once, nbytes)
         cl.enqueue_fill_buffer(self._queue, buffer, np.uint8(0), 0, 1)  # drivers find the memory at its first use
         self.slabs.add(slab := _Slab(buffer))
         return slab

@@ -14,6 +14,7 @@ import itertools
 
 from vkcompute import _text
 from vkcompute.errors import OutOfMemoryError
+from vkcompute.runtime import host_memory
 from vkcompute.runtime.backend import Backend, Memory, Region
 from vkcompute.runtime.interrupts import Loans
 
@@ -163,15 +164,17 @@ class Pool:
             self._release_empty_slabs()
             slab = self._new_slab(size, size <= _SMALL)
         if slab is None:
-            raise OutOfMemoryError(
-                f"{asked}: the device has {_text.size(limits.memory_bytes)}, "
-                f"of which this process's arrays hold {_text.size(self._used)}"
-            )
+            held = f"this process's arrays hold {_text.size(self._used)}"
+            if self._backend.info.kind == "cpu" and self.reserved + size <= limits.memory_bytes:
+                raise OutOfMemoryError(f"{asked}: the system gives this process no more memory (see ulimit); {held}")
+            raise OutOfMemoryError(f"{asked}: the device has {_text.size(limits.memory_bytes)}, of which {held}")
         return slab
 
     def _new_slab(self, size: int, small: bool) -> _Block | None:
         if self.reserved + size > self._backend.info.limits.memory_bytes:
             return None  # a CPU driver would grant it, and the process be killed on using it
+        if self._backend.info.kind == "cpu" and not host_memory.has_room(size):
+            return None
         try:
             slab = _Block(self._backend.allocate(size), 0, size, small)
         except OutOfMemoryError:

@@ -1,0 +1,234 @@
+"""Wherever KeyboardInterrupt lands, earlier work is done once, later work is right, and nothing leaks or hangs."""
+
+import gc
+import threading
+import time
+
+import numpy as np
+import pytest
+from interrupting import MODES, Interrupter
+from numpy.testing import assert_array_equal
+from support import glsl
+
+import vkcompute as vkc
+from vkcompute.check._guards import POISONS, Guards
+from vkcompute.runtime import dealer, hostcopy, opencl, pinned, pool
+from vkcompute.runtime.vulkan import descriptors, physical, queue, transfer
+
+ADD = "layout(binding = 0) buffer Y { uint y[]; }; layout(push_constant) uniform P { uint amount; };"
+SET = "layout(binding = 0) buffer Y { uint y[]; }; layout(binding = 1) uniform U { uint value; };"
+WORDS = 5000  # several pieces of staging memory, at the sizes below
+
+pytestmark = pytest.mark.parametrize("mode", MODES)
+
+
+@pytest.fixture(autouse=True)
+def small_parts(monkeypatch):
+    """So that a little work takes new slabs, goes round the rings, and fills batches and descriptor pools."""
+    monkeypatch.setattr(pool, "_SMALL", 1 << 14)
+    monkeypatch.setattr(pool, "_SMALL_SLAB", 1 << 15)
+    monkeypatch.setattr(pool, "_LARGE_SLAB", 1 << 16)
+    monkeypatch.setattr(pool, "_SLAB_STEP", 1 << 12)
+    monkeypatch.setattr(transfer, "_SLOT_BYTES", 1 << 13)
+    monkeypatch.setattr(transfer, "_SLOTS", 2)
+    monkeypatch.setattr(pinned, "PIECE_BYTES", 1 << 13)
+    monkeypatch.setattr(pinned, "_SMALL_BYTES", 1 << 8)
+    monkeypatch.setattr(descriptors, "_SETS", 1)
+    monkeypatch.setattr(queue, "_COMMANDS_A_BATCH", 5)
+    monkeypatch.setattr(queue, "_LINGER_SECONDS", 3600)  # or its thread would tidy up, at times of its own
+
+
+def elsewhere(action):
+    """Its result, from another thread, which would wait for ever for a lock that an interrupt left held."""
+    results = []
+    thread = threading.Thread(target=lambda: results.append(action()), daemon=True)
+    thread.start()
+    thread.join(120)
+    assert results, "it failed, or hangs"
+    return results[0]
+
+
+class Bench:
+    """A device with arrays whose content is known."""
+
+    def __init__(self, device):
+        self.device, self.rounds = device, 0
+        self.add = device.kernel(glsl(ADD, "y[i] += amount;"))
+        self.set = device.kernel(glsl(SET, "y[i] = value;"))
+        self.total, self.scratch = device.zeros(64, "u4"), device.zeros(64, "u4")
+        self.kept = [device.array(np.full(count, count, "u4")) for count in (64, 100, 3000)]
+
+    def survives(self, action, mode, before=lambda: None):
+        interrupter, is_interrupted = Interrupter(mode), True
+        while is_interrupted:
+            before()
+            self.rounds += 1
+            self.add(64, self.total, amount=1)  # still pending when the interrupt comes
+            is_interrupted = interrupter.run(action)
+            try:
+                self.add(64, self.total, amount=1000)
+                self.verify()
+            except BaseException as error:
+                error.add_note(f"after an interrupt at {interrupter.place}")
+                raise
+        assert len(interrupter.tried) > 20
+        self.verify_that_nothing_leaked()
+
+    def verify(self):
+        counts = {self.rounds + at: count for at, count in enumerate((64, 700, WORDS))}
+        fresh = {value: self.device.array(np.full(count, value, "u4")) for value, count in counts.items()}
+        assert (elsewhere(self.total.numpy) == 1001 * self.rounds).all()
+        assert all((array.numpy() == value).all() for value, array in fresh.items())
+        assert all((array.numpy() == len(array)).all() for array in self.kept)
+
+    def verify_that_nothing_leaked(self):
+        self.kept = self.total = self.scratch = self.add = self.set = None
+        self.device._kernels.clear()
+        gc.collect()
+        self.device.trim()
+        stream = self.device._stream
+        assert (self.device.memory_used, stream.pool.reserved, stream._backend.slabs) == (0, 0, set())
+        self.device.close()  # the validation layer tells of any object that is left
+
+
+@pytest.fixture
+def bench(device, reopened):
+    return Bench(reopened(device))
+
+
+def test_making_and_dropping_arrays(bench, mode):
+    def action():
+        arrays = [bench.device.empty(count, "u4") for count in (64, 900, 64, 20_000)]
+        del arrays[::2]
+        arrays = bench.device.zeros(7, "u1")
+        bench.device.trim()
+
+    bench.survives(action, mode)
+
+
+def test_launches(bench, mode):
+    def action():
+        bench.set(64, bench.scratch, value=bench.rounds)
+        bench.add(64, bench.scratch.copy(), amount=5)
+        with bench.device.timer() as timer:
+            bench.add(64, bench.scratch, amount=1)
+        assert timer.ms >= 0
+        assert (bench.scratch.numpy() == bench.rounds + 1).all()
+
+    bench.survives(action, mode)
+
+
+@pytest.mark.parametrize("is_staged", [False, True], ids=["as it is", "staged"])
+def test_transfers(device, reopened, monkeypatch, is_staged, mode):
+    if is_staged and device._info.kind == "discrete":
+        pytest.skip("that is how it is")
+    if is_staged:
+        monkeypatch.setattr(physical.PhysicalDevice, "shares_memory", lambda self, type_: False)
+    bench = Bench(reopened(device))
+    if is_staged and device.api == "opencl":
+        backend = bench.device._stream._backend
+        backend._pinned = opencl._Pinned(backend._queue)
+    host = np.arange(WORDS, dtype="u4")
+
+    def action():
+        array = bench.device.array(host)
+        array[:2] = [0, 1]
+        assert (array.download().numpy() == host).all()
+        assert (array.numpy() == host).all()
+
+    bench.survives(action, mode)
+
+
+def test_recordings(bench, mode):
+    sequences = []
+
+    def action():
+        with bench.device.record() as steps:
+            sequences.append(steps)
+            bench.set(64, bench.scratch, value=7)
+            bench.device._pause()
+            bench.add(64, bench.scratch, amount=1)
+        steps.run()
+        with bench.device.record() as outer:
+            steps.run()
+        outer.run()
+
+    def run_the_last_if_it_is_whole():
+        if sequences and len(steps := sequences.pop()):
+            steps.run()
+            assert (bench.scratch.numpy() == 8).all()
+
+    bench.verify_that_nothing_leaked = lambda: sequences.clear() or Bench.verify_that_nothing_leaked(bench)
+    bench.survives(action, mode, before=run_the_last_if_it_is_whole)
+
+
+def test_compiling_and_dropping_kernels(bench, mode):
+    if bench.device.api != "vulkan":  # a compilation takes long, and touches nothing that is shared
+        backend, program = bench.device._stream._backend, bench.add._program
+        backend.compile, backend.discard_program = lambda shader: program, lambda program: None
+    shader = glsl(ADD, "for (uint turn = 0; turn < amount; turn++) y[i]++;")
+
+    def action():
+        vkc.Kernel(bench.device, shader)(64, bench.scratch, amount=2)
+        bench.device.synchronize()
+
+    bench.survives(action, mode)
+
+
+def test_a_checks_poisoned_memory_ends_with_its_block(one_device, reopened, mode):
+    bench = Bench(reopened(one_device))
+
+    def action():
+        with Guards(bench.device, POISONS[0]):
+            bench.device.empty(4)
+
+    bench.survives(action, mode)
+
+
+def test_closing(device, reopened, mode):
+    interrupter, is_interrupted = Interrupter(mode), True
+    while is_interrupted:
+        own = reopened(device)
+        own.zeros(4).download()
+        is_interrupted = interrupter.run(own.close)
+        assert elsewhere(lambda own=own: own.close() is None)
+        with pytest.raises(vkc.StateError, match="closed"):
+            own.zeros(4)
+    assert len(interrupter.tried) > 5
+
+
+def test_no_thread_goes_on_copying(monkeypatch, mode):
+    def slow_copy(target, source):
+        time.sleep(0.003 if threading.current_thread().daemon else 0.001)
+        target[...] = source
+
+    monkeypatch.setattr(hostcopy, "_THREADS", 3)
+    monkeypatch.setattr(hostcopy, "_BYTES_A_THREAD", 8)
+    monkeypatch.setattr(np, "copyto", slow_copy)
+    interrupter, target, source = Interrupter(mode), np.zeros(30), np.arange(1.0, 31)
+    while interrupter.run(lambda: hostcopy.copy(target, source)):
+        target[:] = 0
+        time.sleep(0.01)
+        assert not target.any(), interrupter.place
+    assert_array_equal(target, source)
+
+
+def test_sharing_work(one_device, reopened, mode):
+    team, interrupter = vkc.Team([reopened(one_device), reopened(one_device)]), Interrupter(mode)
+
+    def number_rows():
+        rows = np.zeros(40, int)
+        dealer.deal(team, 40, lambda device: lambda own, part: np.copyto(part, own), [rows], most=4)
+        return rows
+
+    while interrupter.run(number_rows):
+        assert_array_equal(elsewhere(number_rows), np.arange(40))
+    assert len(interrupter.tried) > 20
+
+
+def test_finding_a_device(one_device, mode):
+    interrupter, name = Interrupter(mode), f"{one_device.id}@portable"
+    vkc.device(name)
+    while interrupter.run(lambda: vkc.device(name)):
+        assert elsewhere(lambda: vkc.device(name).id) == name
+    assert len(interrupter.tried) > 20
