@@ -2,13 +2,12 @@
 
 import math
 import operator
-import os
 from collections.abc import Callable, Collection, Iterable
 from typing import Any
 
 import numpy as np
 
-from vkcompute import _text
+from vkcompute import _host_memory, _text
 from vkcompute.errors import ArgumentError, ArgumentTypeError
 
 Progress = Callable[[str, int, int], None]  # what starts now, how much is done, and of how much
@@ -59,7 +58,7 @@ def limit(value: Any, what: str) -> float:
 
 def check_memory(nbytes: int, what: str, remedy: str) -> None:
     """Refuse what the host cannot hold, which it might otherwise grant, and kill the process for using."""
-    if hasattr(os, "sysconf") and nbytes > (most := os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")):
+    if nbytes > (most := _host_memory.total()):
         raise ArgumentError(
             f"{what} would take {_text.size(nbytes)}, and this machine has {_text.size(most)}; {remedy}"
         )

@@ -5,6 +5,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import vkcompute as vkc
+from vkcompute import _host_memory
 from vkcompute.toolchain.shader import shipped
 
 
@@ -20,6 +21,28 @@ def test_out_of_memory_leaves_the_device_usable(device, reopened):
     held.clear()
     assert not small.zeros(90 << 20, "uint8")[-9:].numpy().any()
     assert_array_equal(kept.numpy(), np.arange(9))
+
+
+@pytest.mark.parametrize(
+    ("line", "limit", "unlimited"),
+    [
+        ("0::/batch/job", "batch/memory.max", "batch/job/memory.max"),
+        ("4:memory:/docker/a", "memory/memory.limit_in_bytes", "memory.max"),
+    ],
+)
+def test_a_cpu_driver_keeps_within_a_containers_memory(device, reopened, monkeypatch, tmp_path, line, limit, unlimited):
+    for name, text in {"own": f"1:cpu:/\n{line}\n", limit: f"{600 << 20}\n", unlimited: "max\n"}.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text)
+    monkeypatch.setattr(_host_memory, "_OWN_GROUPS", tmp_path / "own")
+    monkeypatch.setattr(_host_memory, "_GROUPS", tmp_path)
+    monkeypatch.setattr(_host_memory, "_group_limit", _host_memory._group_limit.__wrapped__)
+    assert _host_memory.total() == 600 << 20
+    own = reopened(device)
+    held = own.empty(300 << 20, "uint8")
+    if not device.is_gpu:
+        with pytest.raises(vkc.OutOfMemoryError, match="no more memory; this process's arrays hold 300 MiB"):
+            held.copy()
 
 
 def test_live_arrays_never_overlap(one_device, reopened):

@@ -125,3 +125,20 @@ def test_a_limit_on_the_process_is_out_of_memory_and_no_abort(device):
         "True",
         "2.0",
     ]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it reads the process's size from /proc")
+@pytest.mark.parametrize("api", ["vulkan", "opencl"])
+def test_too_little_memory_for_a_driver_is_named_as_the_cause(api):
+    if any(found.is_gpu for found in vkc.devices()):
+        pytest.skip("it is about the drivers on the CPU")
+    code = f"""
+        import resource, vkcompute.runtime.registry, vkcompute.runtime.{api}
+        size = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+        resource.setrlimit(resource.RLIMIT_AS, (size + (60 << 20), resource.RLIM_INFINITY))
+        try:
+            vkc.device("{api}")
+        except vkc.UnavailableError as error:
+            print(error)
+    """
+    assert "ulimit -v" in (output := python(code)) and "apt-get" not in output

@@ -12,9 +12,8 @@ from __future__ import annotations
 import bisect
 import itertools
 
-from vkcompute import _text
+from vkcompute import _host_memory, _text
 from vkcompute.errors import OutOfMemoryError
-from vkcompute.runtime import host_memory
 from vkcompute.runtime.backend import Backend, Memory, Region
 from vkcompute.runtime.interrupts import Loans
 
@@ -24,6 +23,7 @@ _SMALL = 1 << 20  # small blocks have slabs of their own, so that one of them ne
 _SMALL_SLAB = 8 << 20
 _LARGE_SLAB = 64 << 20
 _SLAB_STEP = 2 << 20
+_COMPILER_BYTES = 256 << 20
 _IDLE_SHARE = 8  # before it grows, the pool gives back its empty slabs if they hold over 1/8 of the device's memory
 
 
@@ -166,14 +166,14 @@ class Pool:
         if slab is None:
             held = f"this process's arrays hold {_text.size(self._used)}"
             if self._backend.info.kind == "cpu" and self.reserved + size <= limits.memory_bytes:
-                raise OutOfMemoryError(f"{asked}: the system gives this process no more memory (see ulimit); {held}")
+                raise OutOfMemoryError(f"{asked}: the system gives this process no more memory; {held}")
             raise OutOfMemoryError(f"{asked}: the device has {_text.size(limits.memory_bytes)}, of which {held}")
         return slab
 
     def _new_slab(self, size: int, small: bool) -> _Block | None:
         if self.reserved + size > self._backend.info.limits.memory_bytes:
             return None  # a CPU driver would grant it, and the process be killed on using it
-        if self._backend.info.kind == "cpu" and not host_memory.has_room(size):
+        if self._backend.info.kind == "cpu" and not self._host_has_room(size):
             return None
         try:
             slab = _Block(self._backend.allocate(size), 0, size, small)
@@ -181,6 +181,11 @@ class Pool:
             return None
         self._slabs[slab.memory] = size, small
         return slab
+
+    def _host_has_room(self, size: int) -> bool:
+        """A driver on the CPU also compiles in this process, and aborts it if the arrays leave no memory for that."""
+        spare = min(_COMPILER_BYTES, self.reserved + size)
+        return self.reserved + size + spare <= _host_memory.total() and _host_memory.can_reserve(size + spare)
 
     def _collect(self) -> None:
         while self._leased.ended and (block := self._leased.take_back()):

@@ -9,7 +9,7 @@ import threading
 from collections.abc import Sequence
 from types import ModuleType
 
-from vkcompute import _text
+from vkcompute import _host_memory, _text
 from vkcompute.errors import (
     ArgumentError,
     ArgumentTypeError,
@@ -27,6 +27,7 @@ APIS = ("vulkan", "cuda", "opencl")  # each is a module beside this one, and the
 DeviceLike = Device | str | Sequence[Device | str] | None
 
 _RANK = {"discrete": 0, "integrated": 1, "other": 2, "cpu": 3}
+_DRIVER_BYTES = 256 << 20  # of address space, for a driver with its compiler
 _FORKED = (
     "a device cannot be used after fork, since drivers do not survive it. "
     'Start workers with multiprocessing.get_context("spawn"), or fork before the first use of vkcompute'
@@ -64,11 +65,19 @@ def _listed(api: str) -> list[Device]:
         try:
             found = [_unopened(info, index) for index, info in enumerate(_backend(api).list_devices())]
         except (UnavailableError, DeviceError) as error:
-            found, _missing[api] = [], str(error)
+            found, _missing[api] = [], _why_missing(error)
         atexit.unregister(_close_all)
         atexit.register(_close_all)  # again, so that it runs before the hooks of the library just imported
         _found[api] = found
     return _renewed(_found[api])
+
+
+def _why_missing(error: Exception) -> str:
+    """A loader passes over a driver that it has no memory to load, as if that were not installed."""
+    if _host_memory.can_reserve(_DRIVER_BYTES):
+        return str(error)
+    lack = f"this process may take under {_text.size(_DRIVER_BYTES)} more (see `ulimit -v`)"
+    return f"{lack}, which is too little to load a driver; raise that limit first"
 
 
 def _renewed(found: list[Device]) -> list[Device]:

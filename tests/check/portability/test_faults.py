@@ -6,6 +6,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import vkcompute as vkc
+
 HERE = Path(__file__).parent
 VENDORS = {"nvidia", "amd", "intel", "apple"}
 
@@ -99,3 +101,13 @@ def test_a_correct_shader_gets_no_false_alarm(check):
     assert {"Vulkan, under the validation layer", "Oclgrind, for uninitialised reads"} <= steps(report).keys()
     assert {step["claim"] for step in report["steps"]} == {"within the limits of", "compiles for", "ran on"}
     assert "not run on its hardware" in next(row for row in output.splitlines() if row.startswith("Apple"))
+
+
+def test_a_loop_that_lavapipe_cuts_is_no_evidence_and_no_fault(check):
+    status, _, report = check("long_loop", 256, "--threads", 16, "--partial", "y")
+    sized = [step for name, step in steps(report).items() if name.startswith("lavapipe")]
+    kinds = {finding["kind"] for finding in report["findings"]}
+    assert status == 0 and kinds <= {"cut-loop"} and len(sized) == 3
+    if "Mesa 22." in vkc.device("vulkan").driver:
+        assert kinds and all(step["status"] == "not run" and "65,535 turns" in step["detail"] for step in sized)
+        assert not having(report, "passed")

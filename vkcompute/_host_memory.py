@@ -1,0 +1,47 @@
+"""How much memory this process may take. The system grants more than that, and kills the process for using it."""
+
+import contextlib
+import functools
+import math
+import mmap
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+_OWN_GROUPS, _GROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
+
+
+def total() -> float:
+    """The machine's bytes of memory, or fewer where a container or a batch job is held to fewer."""
+    physical = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") if hasattr(os, "sysconf") else math.inf
+    return min(physical, _group_limit())
+
+
+@functools.cache
+def _group_limit() -> float:
+    least = math.inf
+    for path in _limit_files():
+        with contextlib.suppress(OSError, ValueError):  # no such file, or "max" for no limit
+            least = min(least, int(path.read_text()))
+    return least
+
+
+def _limit_files() -> Iterator[Path]:
+    """Of the process's control group and each one above it, in version 2 of Linux's cgroups and in version 1."""
+    for line in _OWN_GROUPS.read_text().splitlines() if _OWN_GROUPS.exists() else []:
+        _, controllers, name = line.split(":", 2)
+        group = Path(name.lstrip("/"))
+        for folder in (group, *group.parents):
+            if not controllers:
+                yield _GROUPS / folder / "memory.max"
+            elif "memory" in controllers.split(","):
+                yield _GROUPS / "memory" / folder / "memory.limit_in_bytes"
+
+
+def can_reserve(nbytes: int) -> bool:
+    """Whether the system would grant this much more address space, which `ulimit -v` limits."""
+    try:
+        mmap.mmap(-1, nbytes, access=mmap.ACCESS_COPY).close()  # which touches no page
+    except (OSError, OverflowError):
+        return False
+    return True
