@@ -35,13 +35,19 @@ void main() {
     uvec4 cell = uvec4(0xffffffu);
     vec3 a, b, c;
     if (load_corners(i, face_count, vertex_count, a, b, c)) {
-        vec3 start = vec3(from_ordered(~box[0]), from_ordered(~box[1]), from_ordered(~box[2]));
-        vec3 sides = vec3(from_ordered(box[3]), from_ordered(box[4]), from_ordered(box[5])) - start;
+        vec3 start = box_corner(~ROW(uvec3, box, 0u)), end = box_corner(ROW(uvec3, box, 1u));
+        int exponent = max(exponent_of(start), exponent_of(end)), power = mesh_power(exponent);
+        if (power != 0) {
+            a = scaled(a, power), b = scaled(b, power), c = scaled(c, power);
+            start = scaled(start, power), end = scaled(end, power);
+            if (exponent == -126) start = vec3(-2.0), end = vec3(2.0);  // a box of denormals may have been flushed
+        }
+        vec3 sides = end - start;
         float scale = CELLS / max(max(sides.x, sides.y), max(sides.z, 1e-30));
         vec3 low = min(min(a, b), c) - start, high = max(max(a, b), c) - start, size = high - low;
-        vec4 scaled = vec4(0.5 * (low + high), max(max(size.x, size.y), size.z) / LARGE) * scale;
-        cell = uvec4(clamp(scaled, 0.0, CELLS - 1.0));
-        cell.w = scaled.w >= CELLS ? 0xffffffu : (1u << findMSB(cell.w | 1u)) - 1u;
+        vec4 in_cells = vec4(0.5 * (low + high), max(max(size.x, size.y), size.z) / LARGE) * scale;
+        cell = uvec4(clamp(in_cells, 0.0, CELLS - 1.0));
+        cell.w = in_cells.w >= CELLS ? 0xffffffu : (1u << findMSB(cell.w | 1u)) - 1u;
     }
     high_words[i] = interleaved(cell >> 16);
     middle_words[i] = interleaved(cell >> 8);

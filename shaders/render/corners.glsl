@@ -2,9 +2,13 @@
 
 #include "../common/floats.glsl"
 #include "../common/rows.glsl"
+#include "scale.glsl"
 
 layout(binding = 0) readonly buffer Vertices { float vertices[]; };
 layout(binding = 1) readonly buffer Faces { uint faces[]; };
+
+// A corner of the box round the vertices, from the words of mesh/bounds.
+vec3 box_corner(uvec3 words) { return vec3(from_ordered(words.x), from_ordered(words.y), from_ordered(words.z)); }
 
 // False for a face that does not exist, or with a vertex that does not or is not finite.
 bool load_corners(uint number, uint face_count, uint vertex_count, out vec3 a, out vec3 b, out vec3 c) {

@@ -13,7 +13,11 @@ layout(binding = 2) readonly buffer Order { uint order[]; };
 layout(binding = 3) readonly buffer Materials { uint materials[]; };  // for each face, or none
 layout(binding = 4) writeonly buffer Triangles { uvec4 triangles[]; };
 layout(binding = 5) writeonly buffer Pyramid { uvec4 pyramid[]; };
-layout(push_constant) uniform Arguments { uint count, face_count, vertex_count, material_count, first, row; };
+layout(binding = 6) readonly buffer Box { uint box[7]; };  // from mesh/bounds
+layout(push_constant) uniform Arguments {
+    uint count, face_count, vertex_count, material_count, first, row;
+    uint is_any_size;  // then the mesh is scaled as its box requires (scale.glsl)
+};
 
 void main() {
     uint i = gl_GlobalInvocationID.x;
@@ -22,15 +26,22 @@ void main() {
     if (i < count) {
         uint face = order[i], material = 0u, at = 3u * (first + i);
         if (face < material_count) material = materials[face];
+        int exponent = 0;
+        if (is_any_size != 0u) {
+            vec3 start = box_corner(~ROW(uvec3, box, 0u)), end = box_corner(ROW(uvec3, box, 1u));
+            exponent = max(exponent_of(start), exponent_of(end));
+        }
         vec3 a, b, c;
         if (load_corners(face, face_count, vertex_count, a, b, c)) {
+            int power = mesh_power(exponent);
+            if (power != 0) a = scaled(a, power), b = scaled(b, power), c = scaled(c, power);
             low = min(min(a, b), c), high = max(max(a, b), c);
         } else {
             a = b = c = vec3(0.0);  // which no ray hits
         }
         triangles[at] = uvec4(floatBitsToUint(a), face);
         triangles[at + 1u] = uvec4(floatBitsToUint(b), material);
-        triangles[at + 2u] = uvec4(floatBitsToUint(c), 0u);
+        triangles[at + 2u] = uvec4(floatBitsToUint(c), uint(exponent));
     }
     pyramid[2u * (row + i)] = uvec4(floatBitsToUint(low), 0u);
     pyramid[2u * (row + i) + 1u] = uvec4(floatBitsToUint(high), 0u);

@@ -4,11 +4,13 @@
 
 // What the middle of each pixel sees.
 
+#define ALPHA
+#include "cut.glsl"
 #include "surface.glsl"
+#include "material.glsl"
+#include "seen.glsl"
 
-layout(binding = 5) writeonly buffer Depths { uint depths[]; };  // floats: infinite on a miss, NaN if cut short
-layout(binding = 6) writeonly buffer Facings { float facings[]; };
-layout(binding = 7) writeonly buffer Numbers { uint numbers[]; };  // an image of instances, and then one of faces
+layout(binding = 7) writeonly buffer Layers { Seen layers[]; };  // the depth is NaN if the search was cut short
 layout(push_constant) uniform Arguments {
     uvec2 size;
     vec2 corner;  // the first pixel, from the image's middle
@@ -17,16 +19,11 @@ layout(push_constant) uniform Arguments {
 void main() {
     uvec2 pixel = own_pixel();
     if (pixel.x >= size.x || pixel.y >= size.y) return;
-    uint at = pixel.y * size.x + pixel.x, depth = INFINITE_BITS;
-    vec3 ray = camera_ray(corner + vec2(pixel)), normal = vec3(0.0);
+    vec3 ray = camera_ray(corner + vec2(pixel));
     Hit hit = nothing_within(FAR);
-    bool is_whole = trace(records[PLACES].x, record(EYE).xyz, ray, 0.0, false, hit);
-    if (hit.place != NONE) {
-        normal = surface_at(hit, ray).normal;
-        depth = floatBitsToUint(hit.distance * dot(ray, record(AHEAD).xyz));
-    }
-    depths[at] = is_whole ? depth : NONE;
-    SET_ROW(facings, at, normal);
-    numbers[at] = hit.instance;
-    numbers[size.x * size.y + at] = hit.face;
+    blending = Blending(nothing_within(0.0), 0u, 1.0);
+    trace(records[PLACES].x, record(EYE).xyz, ray, 0.0, false, hit);
+    Seen seen = seen_at(hit, ray);
+    if (was_cut()) seen.depth = uintBitsToFloat(CUT);
+    layers[pixel.y * size.x + pixel.x] = seen;
 }

@@ -1,4 +1,5 @@
 // Finding what a ray hits. With INSTANCES defined, the root's tree is over instances, each with a tree of its own.
+// ALPHA then adds surfaces that are cut out or blended. With RESUMABLE, a search can be paused (resume.glsl).
 //
 // No ray slips between triangles. After Woop, Benthin and Wald (2013), corners are sheared so that the ray is an axis,
 // and two triangles then work out the very same number for the edge that they share. Boxes are tested with room for
@@ -6,6 +7,7 @@
 
 #include "../common/floats.glsl"
 #include "hierarchy.glsl"
+#include "scale.glsl"
 
 layout(binding = 0) readonly buffer Nodes { uvec4 nodes[]; };
 layout(binding = 1) readonly buffer Triangles { uvec4 triangles[]; };
@@ -75,10 +77,7 @@ const uint MOST_PANES = 32u;
 Hit panes[MOST_PANES];
 uint pane_count;
 
-// Materials from the 32nd on share a bit, and so may all be taken for glass.
-bool is_glass_at(uint instance, uint place) {
-    return (records[instance_row(instance) + TREE].y >> min(triangles[3u * place + 1u].w, 31u) & 1u) != 0u;
-}
+bool is_glass_at(uint instance, uint place);  // in material.glsl
 
 // False if the shadow is black. A ray through an edge hits both its triangles, which is one crossing.
 bool add_pane(Hit hit) {
@@ -93,6 +92,49 @@ bool add_pane(Hit hit) {
 }
 #endif
 
+#ifdef ALPHA
+float cover_at(Hit hit);  // in material.glsl: 0 where a surface is cut out, 1 where it is whole, and between to blend
+
+// A ray meets blended surfaces one search at a time, each from the same origin and past the one before. A shadow's ray
+// takes them all in one search, in any order.
+struct Blending {
+    Hit passed;     // the one before, or nothing
+    uint is_found;  // whether the nearest hit so far is on one
+    float light;    // the share that they leave of a shadow's ray
+};
+
+Blending blending;
+
+// A strict order, so that no blended surface is met twice or never. Of objects at one distance, the later is in front.
+bool is_before(Hit a, Hit b) {
+    if (a.distance != b.distance) return a.distance < b.distance;
+    return a.instance != b.instance ? a.instance > b.instance : a.place < b.place;
+}
+
+// A ray through an edge or a corner hits all the triangles there. As in a rasterizer, the hit belongs to the one for
+// which these are top or left edges.
+bool owns_hit(vec3 x, vec3 y, vec3 edges) {
+    float winding = sign(edges.x + edges.y + edges.z);
+    vec3 across = winding * (x.zxy - x.yzx), up = winding * (y.zxy - y.yzx);
+    vec3 leaning = mix(up, across, equal(up, vec3(0.0)));
+    return all(greaterThan(mix(vec3(1.0), leaning, equal(edges, vec3(0.0))), vec3(0.0)));
+}
+
+void test_blended(Hit found, float cover, bool is_shadow, inout Hit hit) {
+    found.distance *= 1.0 - TIE;  // so a decal is in front of the wall on which it lies, and the wall shows through
+    bool is_passed = found.place == blending.passed.place && found.instance == blending.passed.instance;
+    if (is_passed || !is_before(blending.passed, found) || !is_before(found, hit)) return;
+    if (is_shadow) blending.light *= 1.0 - cover;
+    else hit = found, blending.is_found = 1u;
+}
+#endif
+
+// Twice the areas that the ray makes with each edge. Rounding can make one 0, but never give it the wrong sign.
+vec3 edges_of(vec3 x, vec3 y) {
+    precise vec3 edges = x.yzx * y.zxy - y.yzx * x.zxy;
+    return edges;
+}
+
 // Improves on `hit`. For a shadow, it lists glass instead, and gives true at anything else.
 bool test_triangle(Shear ray, uint place, uint instance, float near, bool is_shadow, inout Hit hit) {
     uvec4 first = triangles[3u * place];
@@ -102,9 +144,19 @@ bool test_triangle(Shear ray, uint place, uint instance, float near, bool is_sha
     vec3 xs = vec3(a.x, b.x, c.x), ys = vec3(a.y, b.y, c.y), zs = vec3(a.z, b.z, c.z);
     precise vec3 x = fma(xs, ray.x.xxx, fma(ys, ray.x.yyy, zs * ray.x.z));
     precise vec3 y = fma(xs, ray.y.xxx, fma(ys, ray.y.yyy, zs * ray.y.z));
-    precise vec3 edges = x.yzx * y.zxy - y.yzx * x.zxy;  // rounding can make one 0, but never give it the wrong sign
+    vec3 edges = edges_of(x, y);
     float least = min(min(edges.x, edges.y), edges.z), most = max(max(edges.x, edges.y), edges.z);
+#ifdef INSTANCES
     if ((least >= 0.0) != (most <= 0.0)) {
+#else
+    if (least >= 0.0 || most <= 0.0) {
+        if (most - least < 1e-24 && abs(most) < 1e-24) {  // a speck in a large mesh, whose products underflow
+            float larger = two_to_the(-max(exponent_of(x), exponent_of(y)));
+            x *= larger, y *= larger;
+            edges = edges_of(x, y);
+            if (all(greaterThanEqual(edges, vec3(0.0))) == all(lessThanEqual(edges, vec3(0.0)))) return false;
+        }
+#endif
         vec3 weights = edges / (edges.x + edges.y + edges.z);
         // A triangle seen edge-on, or of no area, has edges that are 0 or mere rounding all along its line. So the ray
         // must be between its ends, and the point is moved along it to the ray.
@@ -130,13 +182,27 @@ bool test_triangle(Shear ray, uint place, uint instance, float near, bool is_sha
         bool is_nearer = distance < hit.distance || (distance == hit.distance && first.w < hit.face);
 #ifdef INSTANCES
         // Where two objects coincide, what is not glass is seen, and then the later one.
-        if (hit.place != NONE && hit.instance != instance && abs(distance - hit.distance) <= TIE * distance) {
+        bool is_tied = hit.place != NONE && hit.instance != instance && abs(distance - hit.distance) <= TIE * distance;
+#ifdef ALPHA
+        is_tied = is_tied && blending.is_found == 0u;
+#endif
+        if (is_tied) {
             bool is_glass = is_glass_at(instance, place);
             is_nearer = is_glass == is_glass_at(hit.instance, hit.place) ? instance > hit.instance : !is_glass;
         }
 #endif
+        Hit found = Hit(distance, place, first.w, instance, weights.yz);
+#ifdef ALPHA
+        if (!is_within || distance < near || distance > hit.distance * SLACK) return false;
+        float cover = cover_at(found);
+        if (cover == 0.0) return false;
+        if (cover < 1.0 && !(is_shadow && is_glass_at(instance, place))) {
+            if (owns_hit(x, y, edges)) test_blended(found, cover, is_shadow, hit);
+            return false;
+        }
+        if (is_nearer) blending.is_found = 0u;
+#endif
         if (is_within && distance >= near && is_nearer) {
-            Hit found = Hit(distance, place, first.w, instance, weights.yz);
 #ifdef INSTANCES
             if (is_shadow && is_glass_at(instance, place)) {
                 if (add_pane(found)) return false;
@@ -149,9 +215,35 @@ bool test_triangle(Shear ray, uint place, uint instance, float near, bool is_sha
     return false;
 }
 
-// False if the driver ended the search early, as lavapipe 22.3 does after 65,535 turns of an invocation's loops.
-bool trace(uint root, vec3 origin, vec3 ray, float near, bool is_shadow, inout Hit hit) {
-    uint stack[STACK], height = 1u, link = root, instance = 0u;
+#ifdef RESUMABLE
+// With a STRIDE of 1, a step takes under 50 turns of loops, and invocations in step share them.
+const uint STEPS_A_LAUNCH = 1024u;
+
+// Where a search stands.
+struct Walk { uint link, height, instance; Slabs slabs; Shear shear; };
+
+struct Search {
+    uint is_under_way;
+    Walk walk;
+    Hit hit;
+    uint stack[STACK];
+#ifdef INSTANCES
+    Blending blending;
+    uint pane_count;
+    Hit panes[MOST_PANES];
+#endif
+};
+
+bool is_resuming;
+Walk walk;
+uint stack[STACK];
+#endif
+
+void trace(uint root, vec3 origin, vec3 ray, float near, bool is_shadow, inout Hit hit) {
+#ifndef RESUMABLE
+    uint stack[STACK];
+#endif
+    uint height = 1u, link = root, instance = 0u;
     stack[0] = NONE;
     Slabs slabs = slabs_of(origin, ray);
 #ifdef INSTANCES
@@ -159,7 +251,14 @@ bool trace(uint root, vec3 origin, vec3 ray, float near, bool is_shadow, inout H
 #else
     Shear shear = shear_of(origin, ray);
 #endif
+#ifdef RESUMABLE
+    if (is_resuming) {
+        link = walk.link, height = walk.height, instance = walk.instance, slabs = walk.slabs, shear = walk.shear;
+    }
+    for (uint steps = 0u; steps < STEPS_A_LAUNCH && link != NONE; steps++) {
+#else
     while (link != NONE) {
+#endif
         for (uint step = 0u; step < STRIDE && link < LEAF; step++) {
             uvec4 left = nodes[4u * link], left_reach = nodes[4u * link + 1u];
             uvec4 right = nodes[4u * link + 2u], right_reach = nodes[4u * link + 3u];
@@ -190,5 +289,7 @@ bool trace(uint root, vec3 origin, vec3 ray, float near, bool is_shadow, inout H
         }
 #endif
     }
-    return link == NONE;
+#ifdef RESUMABLE
+    walk = Walk(link, height, instance, slabs, shear);
+#endif
 }

@@ -200,15 +200,6 @@ def test_empty_flat_and_vanished_things(device):
     assert middle(device, [nothing, Object(PLANE, scale=(2, 0, 2)), broken]) == pytest.approx(0.8)
 
 
-def test_a_search_that_the_driver_cuts_short_is_an_error(device):
-    heap = Model([[-1, 0, -1], [0, 0, 1], [1, 0, -1]], np.tile([0, 1, 2], (70_000, 1)))
-    try:
-        assert middle(device, [heap]) == pytest.approx(0.8)
-    except vkc.UnsupportedError as error:
-        assert "65,535 turns" in str(error)
-        assert "llvmpipe" in device.name
-
-
 def test_bands_and_outputs(one_device, monkeypatch):
     scene = _samples.medley(5, 1)
     whole, layers = render(scene, 33, 21, samples=3), Renderer(scene).layers(33, 21)

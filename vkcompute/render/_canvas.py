@@ -2,6 +2,7 @@
 
 import functools
 import math
+from collections.abc import Callable
 
 import numpy as np
 
@@ -34,13 +35,14 @@ class Canvas:
     def __init__(self, device: Device, shape: tuple[int, ...], dtype: np.dtype) -> None:
         self.form, self._size, self._count = (shape, dtype), shape[::-1], 3 * math.prod(shape)
         self._is_linear, self._turn = dtype == np.float32, 0
+        self._ceiling = _UNLIMITED if self._is_linear else 1.0
         self._sums = device.zeros(self._count + 1 + 2 * math.prod(-(-side // 8) for side in shape), np.float32)
         self._words = device.empty(-(-self._count * dtype.itemsize // 4), np.uint32)
         self._band = self._words._part(0, (*shape, 3), dtype)
 
     def add(self, shade: Kernel, buffers: tuple[Array, ...], corner: np.ndarray, is_first: bool) -> None:
         self._turn = (self._turn + 1) % (1 << 20)
-        sample = {"corner": corner, "ceiling": _UNLIMITED if self._is_linear else 1.0, "is_first": int(is_first)}
+        sample = {"corner": corner, "ceiling": self._ceiling, "is_first": int(is_first)}
         layers = 2 if shade.device.is_gpu else 1
         shade((*invocations(self._size), layers), *buffers, self._sums, size=self._size, turn=self._turn + 2, **sample)
 
@@ -49,8 +51,16 @@ class Canvas:
         resolve(len(self._words), self._sums, self._words, count=self._count, samples=samples, **form)
         return self._band
 
-    def was_cut(self) -> bool:
+    def mend(self, corners: np.ndarray, colors_at: Callable[[np.ndarray], np.ndarray]) -> None:
+        """Work out again the pixels that the driver cut short. `corners` are the samples of the first pixel."""
         flag = self._sums[self._count]
-        found = bool(flag.numpy())
+        if not flag.numpy():
+            return
         fill(flag, 0)
-        return found
+        sums = self._sums[: self._count].numpy().reshape(*self._size[::-1], 3)
+        is_cut = np.isnan(sums[..., 0])
+        pixels = np.argwhere(is_cut)[:, ::-1].astype(np.float32)
+        sums[is_cut] = 0
+        for corner in corners.astype(np.float32):
+            sums[is_cut] += np.minimum(colors_at(corner + pixels), self._ceiling)
+        self._sums[: self._count] = sums.reshape(-1)

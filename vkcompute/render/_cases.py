@@ -232,5 +232,8 @@ CASES = (
         sizes=((5, 3, 0), (30, 41, 13)),
         **_PICTURE,
     ),
+    Case(
+        name="render/foliage", problem=functools.partial(Picture, _samples.foliage), sizes=((30, 41, 12),), **_PICTURE
+    ),
     Case(name="render/layers", problem=Depths, sizes=((21, 35, 9),), tolerance=3e-4, reason=_DISTANCE),
 )

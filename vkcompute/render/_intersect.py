@@ -8,10 +8,12 @@ import numpy as np
 
 from vkcompute._arguments import limit
 from vkcompute.errors import ArgumentError, ArgumentTypeError
-from vkcompute.mesh._points import Points, check_indices
+from vkcompute.mesh._points import Points, check_indices, is_wide
 from vkcompute.render._fields import between
 from vkcompute.render._model import face_rows, vertex_rows
-from vkcompute.render._tree import Forest, Tree, tracer
+from vkcompute.render._resumed import resume_rays
+from vkcompute.render._tree import Forest, Tree, box_of, tracer
+from vkcompute.render._units import LARGEST_FLOAT, largest_coordinate, narrowed_directions
 from vkcompute.runtime import pieces
 from vkcompute.runtime.array import Array
 from vkcompute.runtime.device import Device
@@ -21,7 +23,8 @@ from vkcompute.runtime.shipped import cuts_loops
 
 _RAYS_A_LAUNCH = 1 << 22
 _FAR = 1e37
-_SAFE_FACES = 2048  # that eight rays in step can all open within lavapipe's limit on loops
+_SMALLEST_DENORMAL = 2.0**-149
+_SMALLEST_CENTRED = 2.0**-100  # of a float64 mesh: a device would flush the differences of places in a smaller one
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,11 +43,11 @@ class Hierarchy:
         data, self._device = place(vertices, device, "Hierarchy: vertices")
         indices = face_rows(place(faces, self._device, "Hierarchy: faces")[0], "Hierarchy: faces")
         self._forest = Forest(self._device, [len(indices)], "Hierarchy")
-        self._points = Points.of(vertex_rows(data, "Hierarchy: vertices"), self._device)
+        self._points = self._placed(vertex_rows(data, "Hierarchy: vertices"), "Hierarchy: vertices")
         check_indices(indices, len(data), "Hierarchy: faces")
         self._faces = self._device.array(indices if isinstance(indices, Array) else indices.astype(np.int32))
         self._tree = Tree(self._points.offsets, self._faces)
-        self._tree.fit(self._points.offsets, self._forest, 0)
+        self._tree.fit(self._points.offsets, self._forest, 0, box=self._tree.box)
 
     @property
     def device(self) -> Device:
@@ -55,16 +58,18 @@ class Hierarchy:
         data = vertex_rows(place(vertices, self._device, "update: vertices")[0], "update: vertices")
         if data.shape != self._points.offsets.shape:
             raise ArgumentError(f"update: vertices: expected shape {self._points.offsets.shape}, got {data.shape}")
-        self._points = Points.of(data, self._device)
-        self._tree.fit(self._points.offsets, self._forest, 0)
+        self._points = self._placed(data, "update: vertices")
+        self._tree.fit(self._points.offsets, self._forest, 0, box=box_of(self._points.offsets))
 
     def intersect(self, origins: Any, directions: Any, *, near: float = 0.0, far: float | None = None) -> Hits:
         """See `vkc.render.intersect`."""
-        reach = {"near": between(0, _FAR)(near, "intersect: near"), "far": min(limit(far, "intersect: far"), _FAR)}
+        near, far = between(0, _FAR)(near, "intersect: near"), min(limit(far, "intersect: far"), LARGEST_FLOAT)
+        reach = {"near": near and max(near, _SMALLEST_DENORMAL), "far": far}
         rays = self._rays(origins, "origins"), self._rays(directions, "directions")
         shape = _common_shape(*rays)
         stays = any(isinstance(part, Array) for part in rays)
-        starts, headings = self._centred(rays[0]), _narrowed(rays[1])
+        starts = self._centred(rays[0])
+        headings = rays[1] if isinstance(rays[1], Array) else narrowed_directions(rays[1])
         columns = shape[-1] if len(shape) > 1 and 8 <= min(shape[-2:]) <= shape[-1] <= _RAYS_A_LAUNCH // 16 else 8
         count, empty = math.prod(shape), self._device.empty if stays else np.empty
         plan = pieces.plan([count], [0], count, _RAYS_A_LAUNCH)
@@ -80,6 +85,16 @@ class Hierarchy:
                 self._device._pause()
         return Hits(*(array.reshape((*shape, *array.shape[1:])) for array in results))
 
+    def _placed(self, vertices: np.ndarray | Array, what: str) -> Points:
+        points = Points.of(vertices, self._device)
+        size = largest_coordinate(np.asarray(vertices) - points.centre) if is_wide(vertices) else 0
+        if 0 < size < _SMALLEST_CENTRED:
+            raise ArgumentError(
+                f"{what}: the mesh reaches only {size:.3g} from its middle, and float32 cannot hold distances in one "
+                f"under {_SMALLEST_CENTRED:.1g}; scale the mesh and the rays up"
+            )
+        return points
+
     def _rays(self, given: Any, name: str) -> np.ndarray | Array:
         data, _ = place(given, self._device, f"intersect: {name}")
         if data.shape[-1:] != (3,):
@@ -91,7 +106,14 @@ class Hierarchy:
     def _centred(self, origins: np.ndarray | Array) -> np.ndarray | Array:
         centre = self._points.centre
         if isinstance(origins, np.ndarray):
-            return _narrowed(origins - centre if centre.any() else origins)
+            try:
+                with np.errstate(over="raise", under="ignore"):
+                    return (origins - centre if centre.any() else origins).astype(np.float32, copy=False)
+            except FloatingPointError:
+                raise ArgumentError(
+                    f"intersect: origins: expected coordinates within float32's ±{LARGEST_FLOAT:.2g}, "
+                    f"got {largest_coordinate(origins):g}"
+                ) from None
         if not centre.any():
             return origins
         return Points(origins.reshape(-1, 3), -centre).moved(np.eye(4), np.zeros(3)).reshape(origins.shape)
@@ -101,17 +123,11 @@ class Hierarchy:
         tiles = -(-columns // 8) * -(-count // (8 * columns))
         steps = {"origin_step": int(len(rays[0]) > 1), "direction_step": int(len(rays[1]) > 1)}
         outputs = found[0].view(np.uint32), found[1].view(np.uint32), found[2]
-
-        def search(forest: Forest, first_face: int) -> None:
-            constants = {"count": count, "columns": columns, "first_face": first_face, **steps, **reach}
-            tracer(device, "intersect")(64 * tiles, forest.nodes, forest.triangles, *rays, *outputs, **constants)
-
-        search(self._forest, 0)
-        if cuts_loops(device) and not device._stream.recording() and np.isnan(found[0].numpy()).any():
-            for first in range(0, len(self._faces), _SAFE_FACES):
-                faces, vertices = self._faces[first : first + _SAFE_FACES], self._points.offsets
-                Tree(vertices, faces).fit(vertices, part := Forest(device, [len(faces)], "intersect"), 0)
-                search(part, first)
+        buffers = self._forest.nodes, self._forest.triangles, *rays, *outputs
+        arguments = {"columns": columns, **steps, **reach}
+        tracer(device, "intersect")(64 * tiles, *buffers, count=count, **arguments)
+        if cuts_loops(device) and not device._stream.recording():
+            resume_rays(device, buffers, np.flatnonzero(np.isnan(found[0].numpy())), **arguments)
         return found
 
 
@@ -128,11 +144,6 @@ def _common_shape(origins: np.ndarray | Array, directions: np.ndarray | Array) -
     if any(isinstance(part, Array) and part.size not in (3, math.prod(shape)) for part in (origins, directions)):
         raise ArgumentError(f"intersect: on a device, expected a row for each ray or one for all, {got}")
     return shape[:-1]
-
-
-def _narrowed(rays: np.ndarray | Array) -> np.ndarray | Array:
-    with np.errstate(over="ignore"):
-        return rays if isinstance(rays, Array) else rays.astype(np.float32, copy=False)
 
 
 def _spread(rays: np.ndarray | Array, shape: tuple[int, ...]) -> np.ndarray | Array:

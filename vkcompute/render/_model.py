@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from vkcompute._arguments import option
 from vkcompute._files import PathLike
 from vkcompute.errors import ArgumentError, ArgumentTypeError
 from vkcompute.mesh._points import check_indices
@@ -27,9 +28,11 @@ from vkcompute.render._fields import (
 from vkcompute.runtime.array import Array, host_array
 
 _LARGEST_TEXTURE = 16384
+WRAPS, _FILTERS = ("repeat", "clamp", "mirror"), ("linear", "nearest")
+_PLAIN_SAMPLING = ("repeat", "repeat", "linear")
 
 
-def _srgb_bytes(values: np.ndarray, what: str) -> np.ndarray:
+def _bytes(values: np.ndarray, what: str) -> np.ndarray:
     """Of unsigned integers of any width, or floats from 0 to 1."""
     if values.dtype.kind not in "ufb":
         raise ArgumentTypeError(f"{what}: expected uint8, uint16 or floats from 0 to 1, got {values.dtype}")
@@ -40,20 +43,55 @@ def _srgb_bytes(values: np.ndarray, what: str) -> np.ndarray:
     return frozen(values, np.uint8)
 
 
-def _texture(value: Any, what: str) -> np.ndarray:
-    if isinstance(value, str | os.PathLike):
-        from vkcompute.render._formats.textures import photo
-
-        return photo(Path(value))
+def _pixels(value: Any, what: str) -> np.ndarray:
     pixels = host_array(value, what)
     if pixels.ndim not in (2, 3) or not 0 < np.atleast_3d(pixels).shape[2] <= 4 or not pixels.size:
         raise ArgumentError(f"{what}: expected an image of shape (H, W) or (H, W, 1 to 4), got {pixels.shape}")
     if max(pixels.shape) > _LARGEST_TEXTURE:
         raise ArgumentError(f"{what}: expected at most {_LARGEST_TEXTURE:,} pixels a side, got {pixels.shape}")
-    if pixels.shape[2:] == (3,) and pixels.dtype == np.uint8 and pixels.flags.owndata and not pixels.flags.writeable:
-        return pixels  # such as another material's, which is then held once
+    return pixels
+
+
+def _is_shareable(pixels: np.ndarray) -> bool:
+    """Such as another material's, which is then held once."""
+    return pixels.dtype == np.uint8 and pixels.flags.owndata and not pixels.flags.writeable
+
+
+def _texture(value: Any, what: str) -> np.ndarray:
+    if isinstance(value, str | os.PathLike):
+        from vkcompute.render._formats.textures import photo
+
+        return photo(Path(value))
+    pixels = _pixels(value, what)
+    if pixels.shape[2:] == (3,) and _is_shareable(pixels):
+        return pixels
     pixels = np.atleast_3d(pixels)
-    return _srgb_bytes(pixels[..., :3] if pixels.shape[2] > 2 else pixels[..., [0, 0, 0]], what)
+    return _bytes(pixels[..., :3] if pixels.shape[2] > 2 else pixels[..., [0, 0, 0]], what)
+
+
+def _alpha_texture(value: Any, what: str) -> np.ndarray:
+    """The last of two or four channels, or else the grey."""
+    if isinstance(value, str | os.PathLike):
+        from vkcompute.render._formats.textures import photo_alpha
+
+        return photo_alpha(Path(value))
+    pixels = _pixels(value, what)
+    if pixels.ndim == 2 and _is_shareable(pixels):
+        return pixels
+    pixels = np.atleast_3d(pixels)
+    if pixels.shape[2] == 3:
+        return frozen(np.rint(_bytes(pixels, what) @ np.float32([0.2126, 0.7152, 0.0722])), np.uint8)
+    return _bytes(pixels[..., -1], what)
+
+
+def _wrap(value: Any, what: str) -> tuple[str, str]:
+    """Along u and along v, or one name for both."""
+    across, up = value if isinstance(value, list | tuple) and len(value) == 2 else (value, value)
+    return WRAPS[option(across, WRAPS, what)], WRAPS[option(up, WRAPS, what)]
+
+
+def _filter(value: Any, what: str) -> str:
+    return _FILTERS[option(value, _FILTERS, what)]
 
 
 @dataclass(eq=False)
@@ -69,6 +107,21 @@ class Material(Checked):
     transparency: float = checked(between(0, 1), 0.0)  # the share that is glass
     ior: float = checked(between(0.1, 10), 1.5)  # of the inside, over that of the outside
     emission: Vector = checked(radiance, (0.0, 0.0, 0.0))  # which lights nothing else
+    alpha: float = checked(between(0, 1), 1.0)  # the share of the surface that is there; rays pass the rest unchanged
+    alpha_texture: Any = checked(optional(_alpha_texture), None, repr=False)  # multiplies the alpha
+    alpha_cutoff: float | None = checked(optional(between(0)), None)  # an alpha under it is 0, and any other is 1
+    wrap: Any = checked(
+        _wrap, ("repeat", "repeat")
+    )  # of both textures: "repeat", "clamp" or "mirror", or one for u and one for v
+    filter: str = checked(_filter, "linear")  # or "nearest"
+
+    def _has_texture(self) -> bool:
+        return self.texture is not None or self.alpha_texture is not None
+
+    def _needs_alpha_shader(self) -> bool:
+        """Whether it may have holes, or a texture that the plain shader cannot sample."""
+        is_whole = self.alpha == 1 and self.alpha_texture is None and (self.alpha_cutoff or 0) <= 1
+        return not is_whole or (self.texture is not None and (*self.wrap, self.filter) != _PLAIN_SAMPLING)
 
 
 def _rows(columns: int, kinds: str, on_device: tuple[str, ...] = ()) -> Check:
@@ -105,7 +158,16 @@ def _colors(value: Any, what: str) -> np.ndarray:
     colors = host_array(value, what)
     if colors.ndim != 2 or colors.shape[1] not in (3, 4):
         raise ArgumentError(f"{what}: expected shape (N, 3) or (N, 4), got {colors.shape}")
-    return _srgb_bytes(colors[:, :3], what)
+    return _bytes(colors[:, :3], what)
+
+
+def _alphas(value: Any, what: str) -> np.ndarray:
+    alphas = host_array(value, what)
+    if alphas.ndim != 1 or alphas.dtype.kind not in "biuf":
+        raise ArgumentError(f"{what}: expected a number for each vertex, got {alphas.dtype} of shape {alphas.shape}")
+    if not ((alphas >= 0) & (alphas <= 1)).all():
+        raise ArgumentError(f"{what}: expected numbers from 0 to 1, got {alphas.min():g} to {alphas.max():g}")
+    return frozen(alphas, np.float32)
 
 
 def _choices(value: Any, what: str) -> np.ndarray:
@@ -128,6 +190,7 @@ class Model(Checked):
     normals: Any = checked(optional(_rows(3, "iuf", ("float32",))), None)
     uvs: Any = checked(optional(_rows(2, "iuf")), None)
     colors: Any = checked(optional(_colors), None)  # sRGB for each vertex, which multiplies the material's
+    alphas: Any = checked(optional(_alphas), None)  # for each vertex, which multiplies that of the model's materials
     materials: list[Material] = checked(list_of(instance_of(Material)), ())
     face_materials: Any = checked(optional(_choices), None)  # indices into `materials`; without them, the first
     smooth: bool = checked(instance_of(bool), True)  # without `normals`: work them out, keeping creases sharp
@@ -156,7 +219,8 @@ class Model(Checked):
     def _check_counts(self) -> None:
         """Fields are set one at a time, so a renderer asks again before it uses them."""
         list_of(instance_of(Material))(self.materials, "Model: materials")
-        for name, per in (*((name, "vertices") for name in ("normals", "uvs", "colors")), ("face_materials", "faces")):
+        owners = dict.fromkeys(("normals", "uvs", "colors", "alphas"), "vertices") | {"face_materials": "faces"}
+        for name, per in owners.items():
             rows, count = getattr(self, name), len(getattr(self, per))
             if rows is not None and len(rows) != count:
                 raise ArgumentError(f"Model: {name}: expected one for each of {count:,} {per}, got {len(rows):,}")

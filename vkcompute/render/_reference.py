@@ -77,12 +77,35 @@ def to_srgb(values: np.ndarray) -> np.ndarray:
     return 255 * np.where(values <= 0.0031308, 12.92 * values, 1.055 * values ** (1 / 2.4) - 0.055)
 
 
-def _sampled(texture: np.ndarray, uvs: np.ndarray) -> np.ndarray:
+def _sampled(plane: np.ndarray, uvs: np.ndarray, material: Material) -> np.ndarray:
+    """The image is padded by a texel as it wraps, and each place is brought within one period."""
     from scipy import ndimage
 
-    places = (1 - uvs[:, 1]) * texture.shape[0] - 0.5, uvs[:, 0] * texture.shape[1] - 0.5
-    planes = from_srgb(texture).transpose(2, 0, 1)
-    return np.column_stack([ndimage.map_coordinates(plane, places, order=1, mode="grid-wrap") for plane in planes])
+    places = []
+    for axis, place, wrap in ((0, 1 - uvs[:, 1], material.wrap[1]), (1, uvs[:, 0], material.wrap[0])):
+        if wrap == "mirror":
+            plane, place = np.concatenate([plane, np.flip(plane, axis)], axis), place / 2
+        places.append((place.clip(0, 1) if wrap == "clamp" else place % 1) * plane.shape[axis] + 0.5)
+        plane = np.pad(plane, [(1 - axis,), (axis,)], "edge" if wrap == "clamp" else "wrap")
+    return ndimage.map_coordinates(plane, places, order=int(material.filter == "linear"))
+
+
+def _texture_colors(material: Material, uvs: np.ndarray) -> np.ndarray:
+    """Texels count by their alphas, where there is one for each."""
+    planes, alphas = from_srgb(material.texture).transpose(2, 0, 1), material.alpha_texture
+    weights = alphas + 1e-6 if alphas is not None and alphas.shape == planes.shape[1:] else np.ones(planes.shape[1:])
+    sums = np.column_stack([_sampled(plane * weights, uvs, material) for plane in planes])
+    return sums / _sampled(weights, uvs, material)[:, None]
+
+
+def _cover(material: Material, part: Object, corners: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """The share of a surface that is there, at points with these weights of their triangles' corners."""
+    model, alpha = part.model, np.full(len(corners), material.alpha)
+    if model.alphas is not None and not part.material:
+        alpha *= (weights[..., 0] * model.alphas[corners]).sum(axis=1)
+    if material.alpha_texture is not None:
+        alpha *= _sampled(material.alpha_texture / 255, (weights * model.uvs[corners]).sum(axis=1), material)
+    return (alpha if material.alpha_cutoff is None else 1.0 * (alpha + 1e-12 >= material.alpha_cutoff))[:, None]
 
 
 def fresnel(cosine: np.ndarray, ratio: np.ndarray | float) -> np.ndarray:
@@ -114,6 +137,7 @@ class _Patch(NamedTuple):
     rays: np.ndarray  # their indices
     material: Material
     color: np.ndarray
+    cover: np.ndarray
     point: np.ndarray
     bulge: np.ndarray
     face_normal: np.ndarray
@@ -185,9 +209,10 @@ class Tracer:
         if model.colors is not None:
             color *= (weights * from_srgb(model.colors[corners])).sum(axis=1)
         if material.texture is not None:
-            color *= _sampled(material.texture, (weights * model.uvs[corners]).sum(axis=1))
+            color *= _texture_colors(material, (weights * model.uvs[corners]).sum(axis=1))
         normal, point = unit((weights * normals).sum(axis=1) @ np.linalg.inv(turn)), point @ turn.T + matrix[:3, 3]
-        return _Patch(indices, material, color, point, bulge @ turn.T, side * face_normal, normal, is_entering)
+        cover = _cover(material, part, corners, weights)
+        return _Patch(indices, material, color, cover, point, bulge @ turn.T, side * face_normal, normal, is_entering)
 
     def _gathered(self, origins: np.ndarray, rays: np.ndarray, weights: np.ndarray, bounces: int) -> np.ndarray:
         scene, result = self._scene, np.zeros(rays.shape)
@@ -195,9 +220,12 @@ class Tracer:
         up = np.sqrt(rays[away, 1:2].clip(0, 1))
         result[away] = weights[away] * ((1 - up) * scene.background + up * (scene.sky or scene.background))
         for p in patches:
-            m, d, weight = p.material, rays[p.rays], weights[p.rays]
+            m, d, whole = p.material, rays[p.rays], weights[p.rays]
+            weight, behind = whole * p.cover, p.point - self._step * p.face_normal
             diffuse = p.color * (1 - m.transparency) * (1 - m.reflectance)
-            result[p.rays] = weight * (m.emission + diffuse * scene.ambient) + self._lit(p, d, weight, diffuse)
+            result[p.rays] = weight * (m.emission + diffuse * scene.ambient) + p.cover * self._lit(p, d, whole, diffuse)
+            if (p.cover < 1).any():
+                result[p.rays] += self._gathered(behind, d, whole - weight, bounces)
             if bounces:
                 n = np.where(_dot(p.normal, d) < 0, p.normal, p.face_normal)
                 ratio, cosine = np.where(p.is_entering, 1 / m.ior, m.ior), -_dot(n, d)
@@ -227,20 +255,21 @@ class Tracer:
             brought = weights * power * (diffuse * facing + gloss) * (facing > 0) * boost
             lifted = start + p.bulge * (_dot(way, p.face_normal) <= 0)
             way, far = (unit(place - lifted), np.linalg.norm(place - lifted, axis=1)) if is_point else (way, far)
-            result += self._passed(lifted, way, brought, 0.9999 * far, 0) / boost
+            result += self._passed(lifted, way, brought, 0.9999 * far, None) / boost
         return result
 
     def _passed(
-        self, origins: np.ndarray, rays: np.ndarray, weights: np.ndarray, far: np.ndarray, panes: int
+        self, origins: np.ndarray, rays: np.ndarray, weights: np.ndarray, far: np.ndarray, panes: np.ndarray | None
     ) -> np.ndarray:
+        """What is left of shadows' rays that have crossed so many `panes` of glass, or None at their start."""
         result = np.zeros(rays.shape)
-        away, patches = self._hits(origins, rays, np.sign(weights) if panes else weights, far)
+        away, patches = self._hits(origins, rays, weights if panes is None else np.sign(weights), far)
         result[away] = weights[away]
-        for p in patches if panes < _MOST_PANES else ():
-            d, ior = rays[p.rays], p.material.ior
-            share = p.color * p.material.transparency * (1 - fresnel(np.abs(_dot(p.normal, d)), min(ior, 1 / ior)))
+        for p in patches:
+            m, d = p.material, rays[p.rays]
+            glass = p.color * m.transparency * (1 - fresnel(np.abs(_dot(p.normal, d)), min(m.ior, 1 / m.ior)))
+            crossed = (0 if panes is None else panes[p.rays]) + (p.cover * m.transparency > 0).astype(int)
+            left = weights[p.rays] * (1 - p.cover + p.cover * glass) * (crossed <= _MOST_PANES)
             rest = far[p.rays] - np.linalg.norm(p.point - origins[p.rays], axis=1)
-            result[p.rays] = self._passed(
-                p.point - self._step * p.face_normal, d, weights[p.rays] * share, rest, panes + 1
-            )
+            result[p.rays] = self._passed(p.point - self._step * p.face_normal, d, left, rest, crossed)
         return result

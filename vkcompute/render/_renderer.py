@@ -1,7 +1,6 @@
 """Pictures of a scene, one frame after another."""
 
 import functools
-import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,6 +14,7 @@ from vkcompute.render._keyframes import value_at
 from vkcompute.render._painter import Painter, corner_of
 from vkcompute.render._records import pixel_steps
 from vkcompute.render._scene import MOST_BOUNCES, Scene
+from vkcompute.render._units import LARGEST_FLOAT, SMALLEST_NORMAL, largest_coordinate
 from vkcompute.runtime import dealer
 from vkcompute.runtime.array import Array
 from vkcompute.runtime.device import Device
@@ -85,7 +85,8 @@ class Renderer:
         steps = functools.partial(report, "tracing") if progress and len(team) == 1 else None
 
         def start(device: Device) -> dealer.Work:
-            return functools.partial(self._prepared(device, time, height, depth).paint, shape, offsets, steps)
+            painter = self._prepared(device, time, height, depth, may_wait=not isinstance(image, Array))
+            return functools.partial(painter.paint, shape, offsets, steps)
 
         dealer.deal(team, height, start, [image], least=8, progress=lambda done: report("tracing", done, height))
         return image
@@ -96,9 +97,10 @@ class Renderer:
         painter = self._prepared(self._device, self._checked(time), shape[0], 0)
         images = [np.empty(shape, np.float32), np.empty((*shape, 3), np.float32), *np.empty((2, *shape), np.int32)]
         for piece in painter.bands(shape):
-            for image, band in zip(images, painter.look(piece.shape, corner_of(piece)), strict=True):
-                piece.write(image, band)
-        painter.check_whole(np.isnan(images[0]).any())
+            bands = painter.look(piece.shape, corner_of(piece))
+            _check_depths(bands[0])
+            for image, band in zip(images, bands, strict=True):
+                image[tuple(slice(axis.start, axis.stop) for axis in piece.core)] = band
         return Layers(*images)
 
     def pick(self, x: int, y: int, width: int = 1280, height: int = 720, *, time: float = 0.0) -> Pick | None:
@@ -107,9 +109,7 @@ class Renderer:
         pixel = whole_number(x, 0, width - 1, "pick: x"), whole_number(y, 0, height - 1, "pick: y")
         corner = np.add(pixel, 0.5) - (width / 2, height / 2)
         painter = self._prepared(self._device, self._checked(time), height, 0)
-        found = painter.look((1, 1), corner)
-        depth, _, number, face = (array.numpy().flat[0].item() for array in found)
-        painter.check_whole(math.isnan(depth))
+        depth, _, number, face = (layer.flat[0].item() for layer in painter.look((1, 1), corner))
         if number < 0:
             return None
         way = np.array([1, *corner]) @ pixel_steps(self._scene, time, height)
@@ -121,8 +121,8 @@ class Renderer:
             model._check_counts()
         return float(real_numbers(time, (), "render: time"))
 
-    def _prepared(self, device: Device, time: float, height: int, depth: int) -> Painter:
-        self._painters[device].prepare(self._scene, time, height, depth)
+    def _prepared(self, device: Device, time: float, height: int, depth: int, may_wait: bool = True) -> Painter:
+        self._painters[device].prepare(self._scene, time, height, depth, may_wait)
         return self._painters[device]
 
     def _image(self, out: Any, shape: tuple[int, ...], linear: bool) -> np.ndarray | Array:
@@ -143,6 +143,11 @@ class Renderer:
 def _shape(width: int, height: int) -> tuple[int, int]:
     rows = whole_number(height, 1, LARGEST_SIDE, "render: height")
     return rows, whole_number(width, 1, LARGEST_SIDE, "render: width")
+
+
+def _check_depths(depths: np.ndarray) -> None:
+    if (farthest := largest_coordinate(depths)) and not SMALLEST_NORMAL <= farthest <= LARGEST_FLOAT:
+        raise ArgumentError(f"layers: depths of {farthest:.3g} are outside the range of float32; scale the scene")
 
 
 def render(

@@ -1,6 +1,7 @@
 """Seeded scenes for the cases."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -101,3 +102,33 @@ def medley(objects: int, seed: int) -> Scene:
         parts.append(Object(models[number % 3], material, **place))
     lights = [Light((2, 4, 3), color=(1, 0.9, 0.7), falloff=4), Light(direction=(1, -2, 0.5), intensity=0.4)]
     return Scene(parts, Camera((1, 2.5, 6), (0, -0.5, 0)), lights, background=0.5, sky=(0.1, 0.2, 0.6), depth=5)
+
+
+def foliage(cards: int, seed: int) -> Scene:
+    """Cards that are cut out or blended, with each way to sample a texture, over a mirror and behind a glass box."""
+    rng = np.random.default_rng(seed)
+    plane = Model.shape("plane")
+    card = Model(plane.vertices, plane.faces, uvs=1.6 * plane.uvs - 0.3)
+    pixels = rng.integers(256, size=(4, 5, 4), dtype=np.uint8)
+    pixels[..., 3] = rng.choice([0, 0, 90, 200, 255], (4, 5))
+    leaf = {"texture": pixels, "alpha_texture": pixels}
+    kinds: list[dict[str, Any]] = [
+        {**leaf, "alpha_cutoff": 0.5},
+        {**leaf, "wrap": ("clamp", "mirror"), "alpha": 0.9, "reflectance": 0.4},
+        {**leaf, "wrap": ("mirror", "repeat"), "filter": "nearest", "alpha_cutoff": 0.3},
+        {"alpha_texture": pixels[:3, :3], "transparency": 0.8, "wrap": "clamp"},
+        {"alpha": 0.4, "emission": 0.2},
+    ]
+    fading = Model(plane.vertices, plane.faces, alphas=[0, 0.3, 0.7, 1], materials=[Material((0.9, 0.3, 0.2))])
+    parts = [
+        Object(plane, Material(0.7, reflectance=0.4), scale=5, translate=(0, -2, 0)),
+        Object(Model.shape("box"), Material(0.9, transparency=1), scale=0.5, translate=(1, 1, 3), rotate=20),
+    ]
+    for number in range(cards):
+        place = {"translate": rng.uniform(-1, 1, 3) * (2.5, 0.8, 2), "rotate": rng.uniform(-20, 70, 3)}
+        if (kind := number % (len(kinds) + 1)) < len(kinds):
+            parts.append(Object(card, Material(rng.uniform(0.5, 1, 3), specular=0.3, **kinds[kind]), **place))
+        else:
+            parts.append(Object(fading, **place))
+    lights = [Light((2, 4, 3), color=(1, 0.9, 0.7)), Light(direction=(1, -2, 0.5), intensity=0.4)]
+    return Scene(parts, Camera((1, 2.5, 6), (0, -0.5, 0)), lights, background=0.5, sky=(0.1, 0.2, 0.6), depth=3)

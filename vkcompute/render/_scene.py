@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from vkcompute._arguments import real_numbers, whole_number
+from vkcompute._arguments import positive_number, real_numbers, whole_number
 from vkcompute._files import PathLike
 from vkcompute.errors import ArgumentError
 from vkcompute.mesh import Mesh
@@ -60,6 +60,10 @@ class Camera(Checked):
         return np.array([right, _cross(right, ahead), ahead])
 
 
+def _falloff(value: Any, what: str) -> float:
+    return between(0)(positive_number(value, what), what)
+
+
 @dataclass(eq=False)
 class Light(Checked):
     """A point at `position`, or a sun whose light travels along `direction`. An intensity of 1 shows white as white."""
@@ -69,7 +73,7 @@ class Light(Checked):
     direction: Vector | None = checked(optional(heading), None)
     color: Vector = checked(radiance, (1.0, 1.0, 1.0))
     intensity: float = checked(between(0), 1.0)
-    falloff: float | None = checked(optional(between(1e-12)), None)  # a point's distance of `intensity`, under 1 / r²
+    falloff: float | None = checked(optional(_falloff), None)  # a point's distance of `intensity`, under 1 / r²
     keyframes: Keyframes = checked(
         keyframes_of(position=triple, direction=heading, color=radiance, intensity=between(0)), ()
     )

@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 
 from vkcompute.errors import ArgumentError
-from vkcompute.mesh._points import Points
+from vkcompute.mesh._points import Points, is_wide, middle_of
 from vkcompute.render._model import Model
 from vkcompute.render._tree import CornerNormals, Forest, Tree
+from vkcompute.render._units import largest_coordinate, model_unit, unit_sized
 from vkcompute.runtime.array import Array
 from vkcompute.runtime.device import Device
 from vkcompute.runtime.sequence import Sequence
@@ -51,7 +52,7 @@ def _normal_count(model: Model) -> int:
 
 def _fixed(model: Model) -> tuple[Any, ...]:
     """What stays the same while a model is deformed."""
-    return model, model.faces, model.uvs, model.colors, model.face_materials, _shading(model)
+    return model, model.faces, model.uvs, model.colors, model.alphas, model.face_materials, _shading(model)
 
 
 def _words(colors: np.ndarray) -> np.ndarray:
@@ -60,11 +61,21 @@ def _words(colors: np.ndarray) -> np.ndarray:
     return padded.view(np.uint32).reshape(-1)
 
 
+def _texels(image: np.ndarray) -> np.ndarray:
+    """A word for each colour, or for each four alphas."""
+    return _words(image) if image.ndim == 3 else np.pad(image.reshape(-1), (0, -image.size % 4)).view(np.uint32)
+
+
+def has_attributes(model: Model) -> bool:
+    return not (model.uvs is None and model.colors is None and model.alphas is None)
+
+
 def _attributes(model: Model) -> np.ndarray:
-    rows = np.zeros((0 if model.uvs is None and model.colors is None else len(model.vertices), 4), np.uint32)
+    rows = np.zeros((len(model.vertices) if has_attributes(model) else 0, 4), np.uint32)
     if model.uvs is not None:
         rows[:, :2] = np.nan_to_num(model.uvs, posinf=0, neginf=0).clip(-1e30, 1e30).astype(np.float32).view(np.uint32)
     rows[:, 2] = NONE if model.colors is None else _words(model.colors)
+    rows.view(np.float32)[:, 3] = 1 if model.alphas is None else model.alphas
     return rows
 
 
@@ -78,20 +89,45 @@ def _resident(data: np.ndarray | Array, device: Device, dtype: type) -> np.ndarr
 
 
 class Part:
-    """One model's share of the stage. Its vertices there are relative to `centre`."""
+    """One model's share of the stage. Its vertices there are relative to `centre`, and in lengths of `unit`."""
 
     def __init__(self, model: Model, device: Device, root: int, firsts: list[int]) -> None:
         model._check_indices()
         self.fixed, self.shading, self.root = _fixed(model), _shading(model), root
         self.first_face, self.first_normal, self.first_attribute = firsts
         self.material_count = 1 if model.face_materials is None else int(model.face_materials.max(initial=0)) + 1
-        self.centre = np.zeros(3)
+        self.centre, self.unit = np.zeros(3), 1.0
+        self.extent = 0.0  # of those vertices, from the centre along any axis
         self.vertices = device.empty(model.vertices.shape, np.float32)
         self.faces = device.array(_resident(model.faces, device, np.uint32))
         self.materials = None if model.face_materials is None else device.array(model.face_materials.astype(np.uint32))
         self.creases = CornerNormals(self.faces) if self.shading == CREASED else None
         self.seen: tuple[Any, Any] = None, None  # the vertices and normals
         self.build = _Routine(device)
+
+    def take(self, vertices: np.ndarray | Array, may_wait: bool) -> None:
+        """Vertices on the device are used as they are, unless their size is extreme."""
+        device = self.vertices.device
+        if isinstance(vertices, Array):
+            vertices = _resident(vertices, device, np.float32)
+            is_ordinary = self.extent > 0 and self.unit == 1
+            if may_wait or not device.is_gpu or not is_ordinary:
+                self.extent = largest_coordinate(Points.of(vertices, device).box()[0])
+            if self.extent > 0 and model_unit(self.extent) == 1:  # the device may measure denormals as 0
+                self.centre, self.unit = np.zeros(3), 1.0
+                self.vertices._copy_from(device.array(vertices))
+                return
+            vertices = np.asarray(vertices)
+        self.centre = middle_of(vertices) if is_wide(vertices) else np.zeros(3)
+        offsets = vertices - self.centre if is_wide(vertices) else vertices
+        if model_unit(size := largest_coordinate(offsets)) != 1:  # which may be the size of a vertex of no face
+            corners = self.faces.numpy()
+            size = largest_coordinate(offsets[corners[corners < len(offsets)]])
+        self.unit = model_unit(size)
+        self.extent = size / self.unit
+        offsets = offsets if self.unit == 1 else offsets.astype(np.float64) / self.unit
+        with np.errstate(over="ignore"):
+            self.vertices[...] = offsets.astype(np.float32, copy=False)
 
 
 class Stage:
@@ -130,8 +166,12 @@ class Stage:
             for model in models
         )
 
-    def update(self, model: Model) -> None:
-        """Build the model's tree, if it has none or its vertices were set."""
+    def update(self, model: Model, may_wait: bool) -> None:
+        """Build the model's tree, if it has none or its vertices were set.
+
+        Measuring vertices that are on the device waits for it. Unless the caller `may_wait`, a GPU is kept busy
+        instead, and vertices that were of an ordinary size are taken to have stayed so.
+        """
         part, device = self.parts[model], self._device
 
         def build() -> None:
@@ -141,10 +181,10 @@ class Stage:
 
         vertices, normals = model.vertices, model.normals
         if normals is not part.seen[1]:
-            self.normals[part.first_normal : part.first_normal + len(normals)] = _resident(normals, device, np.float32)
+            rows = _resident(normals, device, np.float32) if isinstance(normals, Array) else unit_sized(normals)
+            self.normals[part.first_normal : part.first_normal + len(normals)] = rows
         if vertices is not part.seen[0]:
-            offsets, part.centre = Points.of(vertices, device)
-            part.vertices._copy_from(device.array(_resident(offsets, device, np.float32)))
+            part.take(vertices, may_wait)
             part.build.run(build)
         part.seen = vertices, normals
 
@@ -166,18 +206,19 @@ class Stage:
 
 
 class Textures:
-    """Images in one buffer."""
+    """Images of colours, and of alphas, in one buffer."""
 
     def __init__(self, device: Device, images: list[np.ndarray]) -> None:
         self._images = list({id(image): image for image in images}.values())
-        *firsts, count = np.cumsum([0, *(image.size // 3 for image in self._images)]).tolist()
+        words = [image.size // 3 if image.ndim == 3 else -(-image.size // 4) for image in self._images]
+        *firsts, count = np.cumsum([0, *words]).tolist()
         check_binding(device, 4 * count, "the scene's textures")
         self._firsts = dict(zip(map(id, self._images), firsts, strict=True))
-        self.texels = device.array(np.concatenate([np.empty(0, np.uint32), *map(_words, self._images)]))
+        self.texels = device.array(np.concatenate([np.empty(0, np.uint32), *map(_texels, self._images)]))
 
     def holds(self, images: list[np.ndarray]) -> bool:
         return all(id(image) in self._firsts for image in images)
 
     def place(self, image: np.ndarray | None) -> tuple[int, int, int]:
-        """Its first texel, width and height."""
+        """Its first word, width and height."""
         return (0, 0, 0) if image is None else (self._firsts[id(image)], image.shape[1], image.shape[0])

@@ -8,7 +8,7 @@ from vkcompute.primitives._tree import join_boxes
 from vkcompute.runtime.array import Array
 from vkcompute.runtime.device import Device
 from vkcompute.runtime.kernel import Kernel
-from vkcompute.runtime.shipped import check_binding, kernel
+from vkcompute.runtime.shipped import check_binding, cuts_loops, kernel
 
 _FEW = 2048  # keys, which one launch sorts sooner than the radix sort
 
@@ -29,6 +29,13 @@ def _order(keys: list[Array]) -> Array:
     for words in keys[-2::-1]:
         order = sort_pairs(gather(words, order), order)[1]
     return order
+
+
+def box_of(vertices: Array) -> Array:
+    """The words of mesh/bounds, left on the device."""
+    box = vertices.device.zeros(7, np.uint32)
+    kernel(vertices.device, "mesh/bounds")(-(-len(vertices) // 8), vertices, box, count=len(vertices))
+    return box
 
 
 class CornerNormals:
@@ -63,8 +70,7 @@ class Tree:
         device, count = vertices.device, max(len(faces), 1)
         self._faces = faces.view(np.uint32)
         self._counts = {"count": count, "face_count": len(faces), "vertex_count": len(vertices)}
-        box = device.zeros(7, np.uint32)
-        kernel(device, "mesh/bounds")(-(-len(vertices) // 8), vertices, box, count=len(vertices))
+        self.box = box = box_of(vertices)
         keys = [device.empty(count, np.uint32) for _ in range(3)]
         kernel(device, "render/build_keys")(count, vertices, self._faces, box, *keys, **self._counts)
         order = _order(keys)
@@ -72,15 +78,25 @@ class Tree:
         kernel(device, "render/build_spans")(count, *(gather(words, order) for words in keys), self._spans, count=count)
 
     def fit(
-        self, vertices: Array, forest: Forest, first: int, materials: Array | None = None, is_top: bool = False
+        self,
+        vertices: Array,
+        forest: Forest,
+        first: int,
+        materials: Array | None = None,
+        is_top: bool = False,
+        box: Array | None = None,
     ) -> None:
-        """Write the triangles and nodes. In the top tree, the triangles stand for instances."""
+        """Write the triangles and nodes. In the top tree, the triangles stand for instances.
+
+        With the vertices' `box`, a mesh of an extreme size is scaled on the device, as intersect.glsl expects.
+        """
         device, count = vertices.device, self._counts["count"]
         materials = device.empty(0, np.uint32) if materials is None else materials
         place = {"first": first, "row": (row := _row(count))}
         pyramid = device.empty((4 * row, 4), np.uint32)
         buffers = vertices, self._faces, self._order, materials, forest.triangles, pyramid
-        kernel(device, "render/fit_triangles")(row, *buffers, material_count=len(materials), **self._counts, **place)
+        options = {"material_count": len(materials), "is_any_size": int(box is not None), **self._counts, **place}
+        kernel(device, "render/fit_triangles")(row, *buffers, self.box if box is None else box, **options)
         join_boxes(pyramid)
         fit_nodes = kernel(device, "render/fit_nodes")
         fit_nodes(2 * count, self._spans, pyramid, self._order, forest.nodes, count=count, is_top=int(is_top), **place)
@@ -88,5 +104,7 @@ class Tree:
 
 def tracer(device: Device, name: str, **constants: int) -> Kernel:
     """A kernel that traces rays. A CPU driver pays for each branch whether or not a ray takes it, so there rays go on
-    through nodes until all have reached a leaf."""
-    return kernel(device, f"render/{name}", STRIDE=3 if device.is_gpu else 1 << 30, **constants)
+    through nodes until all have reached a leaf. Where the driver cuts loops, it marks the results that are cut, for
+    the caller to work out again. A recording cannot, so there a cut is an error."""
+    constants |= {"STRIDE": 3 if device.is_gpu else 1 << 30, "CUTS_LOOPS": cuts_loops(device)}
+    return kernel(device, f"render/{name}", watch_loops=bool(device._stream.recording()), **constants)

@@ -43,3 +43,10 @@ def areas():
         return np.cross(b - a, c - a) / 2
 
     return areas
+
+
+@pytest.fixture
+def leaf_png():
+    """A transparent red pixel, and a green one that is 80% there."""
+    Image.fromarray(np.uint8([[[255, 0, 0, 0], [0, 255, 0, 204]]])).save(file := io.BytesIO(), "PNG")
+    return file.getvalue()

@@ -156,3 +156,12 @@ def test_several_materials(data):
 def test_version_6100_is_refused_by_name(data):
     with pytest.raises(vkc.UnsupportedError, match="is FBX version 6100"):
         Model.load(data / "models/blender_279_ball_6100_ascii.fbx")
+
+
+@pytest.mark.parametrize("link", ["TransparentColor", "TransparencyFactor"])
+def test_a_texture_of_opacity_takes_the_numbers_place(load, leaf_png, link):
+    nodes = document(leaf_png)
+    assert load("a.fbx", as_binary(nodes)).materials[0].alpha_texture is None
+    nodes[3][2].append(("C", ("OP", 4, 3, link), []))
+    (material,) = load("a.fbx", as_binary(nodes)).materials
+    assert (material.alpha_texture.tolist(), material.alpha, material.transparency) == ([[0, 204]], 1, 0)

@@ -1,4 +1,5 @@
 import base64
+import io
 import json
 
 import numpy as np
@@ -121,7 +122,7 @@ def test_instances(file, opened):
         ({"pbrMetallicRoughness": {"baseColorFactor": [1, 0, 0, 0.25]}}, {"color": (1, 0, 0), "transparency": 0}),
         (
             {"pbrMetallicRoughness": {"baseColorFactor": [1, 0, 0, 0.25]}, "alphaMode": "BLEND"},
-            {"transparency": 0.75, "ior": 1},
+            {"alpha": 0.25, "alpha_cutoff": None, "transparency": 0},
         ),
         (
             {"extensions": {"KHR_materials_transmission": {"transmissionFactor": 1}, "KHR_materials_ior": {"ior": 2}}},
@@ -174,3 +175,79 @@ def test_what_cannot_be_read_is_refused(file, opened, change, message):
     change(file)
     with pytest.raises(vkc.Error, match=rf"a\.gltf: .*{message}"):
         opened()
+
+
+def textured(file, image, **material):
+    base = {"baseColorTexture": {"index": 0}, "baseColorFactor": [1, 1, 1, 0.5]}
+    file |= {"materials": [{"pbrMetallicRoughness": base, **material}], "images": [{"uri": inline(image)}]}
+    file["textures"], file.primitive["material"] = [{"source": 0}], 0
+    file.attributes["TEXCOORD_0"] = file.add(POINTS[:, :2])
+
+
+@pytest.mark.parametrize(
+    ("given", "cutoff"),
+    [({"alphaMode": "MASK"}, 0.5), ({"alphaMode": "MASK", "alphaCutoff": 0}, 0), ({"alphaMode": "BLEND"}, None)],
+)
+def test_alpha_comes_from_the_factor_the_texture_and_the_vertices(file, opened, leaf_png, given, cutoff):
+    """A second part has neither normals nor colours, and so is rebuilt and filled in."""
+    textured(file, leaf_png, **given)
+    other = {"POSITION": file.attributes["POSITION"], "NORMAL": file.add(np.float32([[0, 0, 1]] * 4))}
+    file["meshes"][0]["primitives"].append({"attributes": other, "indices": file.primitive["indices"]})
+    file.attributes["COLOR_0"] = file.add(np.uint8([[255, 255, 255, 51 * at] for at in range(4)]), normalized=True)
+    model = opened()
+    leaf = model.materials[0]
+    assert (leaf.alpha, leaf.alpha_texture.tolist(), leaf.alpha_cutoff, leaf.transparency) == (
+        0.5,
+        [[0, 204]],
+        cutoff,
+        0,
+    )
+    np.testing.assert_allclose(model.alphas[model.faces], [[0, 0.2, 0.4], [1, 1, 1]], atol=1e-6)
+
+
+def test_opaque_ignores_every_alpha_and_an_unknown_mode_is_refused(file, opened, leaf_png):
+    textured(file, leaf_png, alphaCutoff=2)
+    file.attributes["COLOR_0"] = file.add(np.float32([[1, 1, 1, 0]] * 4))
+    model = opened()
+    (solid,) = model.materials
+    assert (solid.alpha, solid.alpha_texture, solid.alpha_cutoff, model.alphas) == (1, None, None, None)
+    assert solid.texture.tolist() == [[[255, 0, 0], [0, 255, 0]]]
+    file["materials"][0]["alphaMode"] = "mask"
+    with pytest.raises(vkc.FormatError, match="alphaMode 'mask'; expected OPAQUE, MASK or BLEND"):
+        opened()
+
+
+@pytest.mark.parametrize(
+    ("pixels", "mode", "options", "expected"),
+    [
+        (np.uint8([[[9, 0], [9, 77]]]), "LA", {}, [0, 77]),
+        (np.uint8([[0, 1]]), "P", {"transparency": bytes([0, 77])}, [0, 77]),
+        (np.uint8([[0, 1]]), "P", {"transparency": 1}, [255, 0]),
+        (np.uint8([[5, 6]]), "L", {"transparency": 5}, [0, 255]),
+        (np.uint16([[500, 600]]), "I;16", {"transparency": 600}, [255, 0]),
+        (np.uint8([[[1, 2, 3], [1, 2, 4]]]), "RGB", {"transparency": (1, 2, 3)}, [0, 255]),
+    ],
+)
+def test_each_way_in_which_a_png_is_transparent(file, opened, pixels, mode, options, expected):
+    image = Image.fromarray(pixels)
+    if mode == "P":
+        image.putpalette([255, 0, 0, 0, 255, 0])
+    image.save(saved := io.BytesIO(), "PNG", **options)
+    textured(file, saved.getvalue(), alphaMode="BLEND")
+    assert image.mode == mode and opened().materials[0].alpha_texture.tolist() == [expected]
+
+
+def test_samplers(file, opened, leaf_png):
+    textured(file, leaf_png)
+    file["textures"][0]["sampler"], file["samplers"] = 0, [{"wrapS": 33071, "wrapT": 33648, "magFilter": 9728}]
+    (material,) = opened().materials
+    assert (material.wrap, material.filter) == (("clamp", "mirror"), "nearest")
+
+
+def test_khronos_test_of_alpha_modes_shows_no_red(data, one_device):
+    """Its red crosses and arrows are what a wrong renderer uncovers, and its green ticks what a right one does."""
+    scene = vkc.render.Scene.load(data / "models/AlphaBlendModeTest.glb")
+    scene.camera.fov /= 3
+    red, green, blue = vkc.render.render(scene, 480, 140).astype(int).T
+    assert (green > 2 * np.maximum(red, blue) + 20).sum() > 10
+    assert not (red > 2 * np.maximum(green, blue) + 20).any()

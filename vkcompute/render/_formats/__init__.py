@@ -50,8 +50,8 @@ def read_model(path: _files.PathLike, room: Room = ANY_ROOM) -> Model:
     except (ArgumentError, ArgumentTypeError) as error:
         raise FormatError(f"{path}: {str(error).removeprefix('Model: ')}") from None
     if model.uvs is None:
-        for material in (each for each in model.materials if each.texture is not None):
-            material.texture = None
+        for material in (each for each in model.materials if each._has_texture()):
+            material.texture = material.alpha_texture = None
             companions.note("it has a texture, and no coordinates to place it")
     companions.warn()
     return model

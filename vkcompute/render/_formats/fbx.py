@@ -17,11 +17,11 @@ from vkcompute._formats import decoding, require
 from vkcompute.errors import FormatError, UnsupportedError
 from vkcompute.render._formats import assimp, geometry
 from vkcompute.render._formats.materials import material
-from vkcompute.render._formats.textures import Companions
+from vkcompute.render._formats.textures import Companions, Decoded
 from vkcompute.render._model import Material, Model
 
 _MAGIC = b"Kaydara FBX Binary  \0\x1a\0"
-_DIFFUSE, _EMISSIVE = 1, 4  # kinds of texture
+_DIFFUSE, _EMISSIVE, _OPACITY = 1, 4, 8  # kinds of texture
 _SECONDS, _SECONDS_PER_BYTE = 60, 1e-5  # after which Assimp is taken to be stuck
 _BINARY_FIELD = re.compile(rb"(?:\x10RelativeFilename(S)|\x07ContentR)(....)", re.DOTALL)
 _TEXT_FIELD = re.compile(rb'RelativeFilename:\s*"([^"]*)"|Content:((?:[\s,]*"[^"]*")+)')
@@ -114,12 +114,17 @@ def _material(given: dict[str, Any], embedded: dict[str, bytes], companions: Com
     def color(name: str, default: float = 0) -> np.ndarray:
         return np.array(given.get(f"COLOR_{name}", [default])[:3])
 
-    names = given["TEXTURES"].get(_DIFFUSE, ())
-    texture = companions.texture(names[0], embedded.get(names[0])) if names else None
-    transparency = 1 - given.get("OPACITY", 1)
+    def image(kind: int) -> Decoded | None:
+        names = given["TEXTURES"].get(kind, ())
+        return companions.image(names[0], embedded.get(names[0])) if names else None
+
+    texture = None if (diffuse := image(_DIFFUSE)) is None else diffuse.color
+    alpha_texture = companions.opacity(image(_OPACITY), texture)
+    transparency = 1 - given.get("OPACITY", 1) if alpha_texture is None else 0
     return material(
-        color("DIFFUSE", 0.8) if texture is None else 1,  # in FBX a texture takes the colour's place
+        color("DIFFUSE", 0.8) if texture is None else 1,  # in FBX a texture takes the value's place
         texture,
+        alpha_texture,
         specular=color("SPECULAR").max() * given.get("SHININESS_STRENGTH", 1),
         shininess=given.get("SHININESS") or 50,
         reflectance=color("REFLECTIVE").max() * given.get("REFLECTIVITY", 0),

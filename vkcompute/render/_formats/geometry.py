@@ -95,7 +95,7 @@ def assembled(
     materials: Sequence[Material] = (),
     face_materials: np.ndarray | None = None,
 ) -> Model:
-    """`values` has normals, uvs or colors: a table, and each corner's index into it, where a normal's may be -1.
+    """`values` has normals, uvs, colors or alphas: a table, and each corner's index into it. A normal's may be -1.
 
     A point whose corners differ is split. That would show as a seam if the renderer smoothed it, so it is done here.
     """
@@ -146,6 +146,7 @@ def baked(parts: Sequence[tuple[Model, np.ndarray]]) -> Model:
         normals=np.vstack(normals) if normals else None,
         uvs=_stacked(models, "uvs", np.zeros(2, np.float32)),
         colors=_stacked(models, "colors", np.full(3, 255, np.uint8)),
+        alphas=_stacked(models, "alphas", np.ones((), np.float32)),
         materials=list(materials),
         face_materials=np.repeat([materials[part.materials[0]] for part in models], list(map(len, faces))),
     )
@@ -153,7 +154,8 @@ def baked(parts: Sequence[tuple[Model, np.ndarray]]) -> Model:
 
 def _with_normals(model: Model) -> Model:
     corners = model.faces.reshape(-1).astype(np.int64)
-    values = {name: (table, corners) for name in ("uvs", "colors") if (table := getattr(model, name)) is not None}
+    names = ("uvs", "colors", "alphas")
+    values = {name: (table, corners) for name in names if (table := getattr(model, name)) is not None}
     values["normals"] = _corner_normals(model.vertices, model.faces)
     return assembled(model.vertices, corners.reshape(-1, 3), values, model.materials)
 
@@ -163,4 +165,6 @@ def _stacked(models: list[Model], name: str, filling: np.ndarray) -> np.ndarray 
     if all(table is None for table in tables):
         return None
     pairs = zip(tables, models, strict=True)
-    return np.vstack([np.tile(filling, (len(model.vertices), 1)) if table is None else table for table, model in pairs])
+    return np.concatenate(
+        [np.full((len(model.vertices), *filling.shape), filling) if table is None else table for table, model in pairs]
+    )

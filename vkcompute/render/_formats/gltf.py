@@ -13,11 +13,12 @@ from vkcompute.errors import FormatError
 from vkcompute.render._formats import geometry, polygons
 from vkcompute.render._formats.gltf_data import Document, inline
 from vkcompute.render._formats.materials import material
-from vkcompute.render._formats.textures import Companions, srgb
+from vkcompute.render._formats.textures import Companions, Decoded, srgb
 from vkcompute.render._model import Material, Model
 
 _Json = dict[str, Any]
 _TRIANGLES, _STRIP, _FAN = 4, 5, 6
+_NEAREST, _WRAPS = 9728, {33071: "clamp", 33648: "mirror"}  # a sampler's codes
 
 
 def read(path: Path, companions: Companions, room: geometry.Room) -> Model:
@@ -127,13 +128,18 @@ class _Reader:
             corners = np.column_stack(np.broadcast_arrays(corners[:1], corners[1:-1], corners[2:]))
         elif mode != _TRIANGLES:
             corners = corners[:0]
-        colors = srgb(array(attributes["COLOR_0"])) if "COLOR_0" in attributes else None
+        colors = array(attributes["COLOR_0"]) if "COLOR_0" in attributes else None
+        alphas = None
+        if colors is not None and colors.shape[1] == 4 and "material" in given:
+            is_opaque = self._alpha_mode(self.document.item("materials", given["material"])) == "OPAQUE"
+            alphas = None if is_opaque or (colors[:, 3] >= 1).all() else np.nan_to_num(colors[:, 3]).clip(0, 1)
         return Model(
             points,
             corners.reshape(-1, 3),
             normals=vectors.get("NORMAL"),
             uvs=self._uvs(given),
-            colors=colors,
+            colors=None if colors is None else srgb(colors),
+            alphas=alphas,
             materials=[self.material(given.get("material"), colors is not None)],
         )
 
@@ -159,7 +165,7 @@ class _Reader:
         moved = (u + 1j * v) * np.exp(-1j * change.get("rotation", 0)) + complex(*change.get("offset", ()))
         return np.column_stack([moved.real, 1 - moved.imag])
 
-    def _texture(self, use: _Json) -> np.ndarray | None:
+    def _image(self, use: _Json) -> Decoded | None:
         if not use:
             return None
         texture = self.document.item("textures", use["index"])
@@ -169,7 +175,16 @@ class _Reader:
             return None
         image = self.document.item("images", index)
         data = inline(image["uri"]) if "uri" in image else bytes(self.document.view(image["bufferView"]))
-        return self.companions.texture(urllib.parse.unquote(image["uri"]) if data is None else f"images[{index}]", data)
+        return self.companions.image(urllib.parse.unquote(image["uri"]) if data is None else f"images[{index}]", data)
+
+    def _sampler(self, use: _Json) -> _Json:
+        texture = self.document.item("textures", use["index"]) if use else {}
+        return self.document.item("samplers", texture["sampler"]) if "sampler" in texture else {}
+
+    def _alpha_mode(self, material: _Json) -> str:
+        if (mode := material.get("alphaMode", "OPAQUE")) not in ("OPAQUE", "MASK", "BLEND"):
+            raise FormatError(f"{self.document.path}: has the alphaMode {mode!r:.40}; expected OPAQUE, MASK or BLEND")
+        return mode
 
     def _material(self, index: int | None, has_colors: bool) -> Material:
         if index is None:
@@ -178,18 +193,26 @@ class _Reader:
         (*color, alpha), use = _base(given)
         usual = given.get("pbrMetallicRoughness", {})
         roughness, metal = usual.get("roughnessFactor", 1), usual.get("metallicFactor", 1)
-        if (varied := self._texture(usual.get("metallicRoughnessTexture", {}))) is not None:
-            roughness, metal = varied[::4, ::4, 1:].mean(axis=(0, 1)) / 255 * (roughness, metal)
+        if (varied := self._image(usual.get("metallicRoughnessTexture", {}))) is not None:
+            roughness, metal = varied.color[::4, ::4, 1:].mean(axis=(0, 1)) / 255 * (roughness, metal)
         passed = _extension(given, "KHR_materials_transmission").get("transmissionFactor", 0)
-        cover = alpha if given.get("alphaMode") == "BLEND" else 1
+        mode, image, sampler = self._alpha_mode(given), self._image(use), self._sampler(use)
         strength = _extension(given, "KHR_materials_emissive_strength").get("emissiveStrength", 1)
-        return material(
+        made = material(
             color,
-            self._texture(use),
+            None if image is None else image.color,
+            None if image is None or mode == "OPAQUE" else image.alpha,
+            alpha=1 if mode == "OPAQUE" else alpha,
             specular=(1 - roughness) ** 2,
             shininess=2 / max(roughness, 0.2) ** 4 - 2,
             reflectance=metal * (1 - roughness) ** 2,
-            transparency=1 - cover * (1 - passed),
-            ior=_extension(given, "KHR_materials_ior").get("ior", 1 if cover < 1 and not passed else 1.5),
+            transparency=passed,
+            ior=_extension(given, "KHR_materials_ior").get("ior", 1.5),
             emission=0 if "emissiveTexture" in given else np.multiply(given.get("emissiveFactor", 0), strength),
         )
+        if not any(color) and mode != "OPAQUE":  # black is meant, in a decal such as a painted shadow
+            made.color = 0
+        made.alpha_cutoff = given.get("alphaCutoff", 0.5) if mode == "MASK" else None
+        made.wrap = [_WRAPS.get(sampler.get(axis, 0), "repeat") for axis in ("wrapS", "wrapT")]
+        made.filter = "nearest" if sampler.get("magFilter") == _NEAREST else "linear"
+        return made

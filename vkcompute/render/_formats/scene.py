@@ -165,6 +165,7 @@ class _Library:
         self.read_model = read_model
         self.named: dict[str, Material] = {}
         self.checker, self.photo = functools.cache(textures.checker), functools.cache(textures.photo)
+        self.photo_alpha = functools.cache(textures.photo_alpha)
         self.flat = functools.cache(functools.partial(dataclasses.replace, normals=None, smooth=False))
         self.models: dict[str, Model] = {}
 
@@ -189,15 +190,16 @@ class _Library:
         )
         if smooth and not smooth.value:
             made.model = self.flat(made.model)
-        if made.material and made.material.texture is not None and made.model.uvs is None:
+        if made.material and made.material._has_texture() and made.model.uvs is None:
             raise settings["material"].error("has a texture, and the model has no coordinates to place it")
         return made
 
     def material(self, setting: Setting) -> Material:
         settings = _group(setting, Material.__dataclass_fields__)
-        texture = settings.pop("texture", None)
+        texture, alpha_texture = settings.pop("texture", None), settings.pop("alpha_texture", None)
         material = _built(Material, setting, settings)
         material.texture = self._texture(texture) if texture else None
+        material.alpha_texture = self._alpha_texture(alpha_texture) if alpha_texture else None
         return material
 
     def _texture(self, setting: Setting) -> np.ndarray:
@@ -206,6 +208,11 @@ class _Library:
         path = setting.file()
         with _blaming(setting):
             return self.photo(path)
+
+    def _alpha_texture(self, setting: Setting) -> np.ndarray:
+        path = setting.file()
+        with _blaming(setting):
+            return self.photo_alpha(path)
 
     def _chosen(self, setting: Setting) -> Material:
         is_inline = isinstance(setting.value, dict)

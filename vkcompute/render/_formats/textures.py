@@ -5,6 +5,7 @@ import os
 import unicodedata
 import warnings
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
@@ -32,7 +33,16 @@ def checker(first: Triple, second: Triple, across: int, up: int) -> np.ndarray:
     return Material(texture=squares.repeat(height, axis=0).repeat(width, axis=1)).texture
 
 
-def decoded(data: bytes, name: Path, upright: bool = False) -> np.ndarray:
+class Decoded(NamedTuple):
+    color: np.ndarray
+    alpha: np.ndarray | None  # None if no pixel is transparent
+
+    def mask(self) -> np.ndarray:
+        """As a map of opacity: its alpha or, without any, its grey."""
+        return Material(alpha_texture=self.color).alpha_texture if self.alpha is None else self.alpha
+
+
+def decoded(data: bytes, name: Path, upright: bool = False) -> Decoded:
     """A model's coordinates refer to the pixels as they are stored, whatever orientation EXIF gives."""
     Image.MAX_IMAGE_PIXELS = None  # we have a limit of our own
     with decoding(name, "an image"):
@@ -44,12 +54,24 @@ def decoded(data: bytes, name: Path, upright: bool = False) -> np.ndarray:
             raise FormatError(f"{name}: has {image.width:,}×{image.height:,} pixels, over {_LARGEST_TEXTURE:,} a side")
         if upright:
             ImageOps.exif_transpose(image, in_place=True)
-        pixels = np.asarray(image).astype(np.uint16) if image.mode.startswith("I") else np.asarray(image.convert("RGB"))
-    return Material(texture=pixels).texture
+        if image.mode.startswith("I"):
+            pixels = np.asarray(image).astype(np.uint16)
+            alpha = np.where(pixels == image.info.get("transparency", -1), np.uint8(0), np.uint8(255))
+        elif image.mode.endswith(("A", "a")) or image.mode == "P" or "transparency" in image.info:
+            pixels = np.asarray(image.convert("RGBA"))
+            alpha = pixels[..., 3]
+        else:
+            pixels, alpha = np.asarray(image.convert("RGB")), None
+    both = Material(texture=pixels, alpha_texture=None if alpha is None or alpha.min() == 255 else alpha)
+    return Decoded(both.texture, both.alpha_texture)
 
 
 def photo(path: Path) -> np.ndarray:
-    return decoded(_files.read_bytes(path), path, upright=True)
+    return decoded(_files.read_bytes(path), path, upright=True).color
+
+
+def photo_alpha(path: Path) -> np.ndarray:
+    return decoded(_files.read_bytes(path), path, upright=True).mask()
 
 
 def _folded(name: str) -> str:
@@ -76,21 +98,40 @@ class Companions:
     def __init__(self, model: Path) -> None:
         self.model = model
         self.faults: dict[str, None] = {}
-        self._textures: dict[Path, np.ndarray | None] = {}
+        self._images: dict[Path, Decoded | None] = {}
+        self._masks: dict[tuple[int, str], np.ndarray] = {}
 
     def note(self, fault: object) -> None:
         self.faults[str(fault)] = None
 
     def texture(self, name: str, embedded: bytes | None = None, folder: Path | None = None) -> np.ndarray | None:
+        image = self.image(name, embedded, folder)
+        return None if image is None else image.color
+
+    def image(self, name: str, embedded: bytes | None = None, folder: Path | None = None) -> Decoded | None:
         folder = folder or self.model.parent
-        if (key := folder / name) not in self._textures:
-            self._textures[key] = None
+        if (key := folder / name) not in self._images:
+            self._images[key] = None
             try:
                 path = find(folder, name) if embedded is None else Path(name)
-                self._textures[key] = decoded(_files.read_bytes(path) if embedded is None else embedded, path)
+                self._images[key] = decoded(_files.read_bytes(path) if embedded is None else embedded, path)
             except Error as error:
                 self.note(error)
-        return self._textures[key]
+        return self._images[key]
+
+    def opacity(self, image: Decoded | None, texture: np.ndarray | None, channel: str = "") -> np.ndarray | None:
+        """An image as the map of opacity beside a material's texture, or else its `channel`: r, g, b, l or m.
+
+        Where it is the texture itself, only its alpha can be meant.
+        """
+        if image is None:
+            return None
+        if channel == "m" or (not channel and image.color is texture):
+            return image.alpha
+        if (key := (id(image), channel)) not in self._masks:
+            pixels = image.color[..., "rgb".index(channel)] if channel in ("r", "g", "b") else image.color
+            self._masks[key] = Material(alpha_texture=pixels).alpha_texture if channel else image.mask()
+        return self._masks[key]
 
     def warn(self) -> None:
         if faults := list(self.faults):

@@ -1,0 +1,84 @@
+"""Powers of two that bring models, scenes and directions of any size into the range of float32.
+
+Scaling by them is exact, and they are 1 for ordinary sizes.
+"""
+
+import functools
+import math
+
+import numpy as np
+
+from vkcompute.errors import ArgumentError
+
+SMALLEST_NORMAL, LARGEST_FLOAT = float(np.finfo(np.float32).tiny), float(np.finfo(np.float32).max)
+FARTHEST = 2.0**50  # of a length in a scene's unit, and its inverse is the least: float32 must hold their squares
+
+_SMALLEST_MODEL, _LARGEST_MODEL, _SMALLEST_SCALE = 2.0**-16, 2.0**40, 2.0**-32  # that need no unit
+_FINEST_VIEW = 2.0**-45  # in a model's unit: in a nearer view, the areas of the triangles that show would underflow
+_SPECK = 1e-15  # of an object's distance, under which no ray can be aimed at it
+
+
+def power_of_two(size: float) -> float:
+    """The largest that is not above it."""
+    return math.ldexp(1, math.frexp(size)[1] - 1)
+
+
+def largest_coordinate(points: np.ndarray) -> float:
+    """In size, of those that are finite."""
+    return float(np.abs(points).max(initial=0, where=np.isfinite(points)))
+
+
+def model_unit(size: float) -> float:
+    """For a model whose coordinates reach this far from its centre. A large one keeps what it can of its details."""
+    if 0 < size < _SMALLEST_MODEL:
+        return power_of_two(size)
+    return 1.0 if size <= _LARGEST_MODEL else 2 * power_of_two(size) / _LARGEST_MODEL
+
+
+def is_too_near(distance: float, placings: np.ndarray) -> bool:
+    """Whether a view from this distance may show more detail of a model than float32 can work out."""
+    return bool(distance < _FINEST_VIEW * np.abs(placings[:, :3, :3]).max(initial=0))
+
+
+def scene_unit(placings: np.ndarray, extents: list[float], eye: np.ndarray) -> float:
+    """For objects with these matrices, whose models reach so far from their centres, seen from `eye`.
+
+    The matrices of objects that are too small to be seen are set to 0.
+    """
+    entries = np.abs(placings[:, :3])
+    scales = entries[:, :, :3].max(axis=(1, 2))
+    if not len(scales) or (scales.min() >= _SMALLEST_SCALE and entries.max() * max(1, *extents) <= FARTHEST):
+        return 1.0
+    if not np.isfinite(entries).all():
+        raise ArgumentError("render: an object's matrix, scale and vertices together pass the range of float64")
+    sizes, distances = scales * extents, np.abs(placings[:, :3, 3] - eye).max(axis=1)
+    is_seen = sizes > _SPECK * distances
+    placings[~is_seen, :3] = 0
+    if not is_seen.any():
+        return 1.0
+    least = float(np.minimum(scales, sizes)[is_seen].min())
+    most = float(max(entries[is_seen].max(), sizes.max(where=is_seen, initial=0), np.abs(eye).max()))
+    unit = power_of_two(math.sqrt(least) * math.sqrt(most))
+    if most / unit > FARTHEST:
+        raise ArgumentError(
+            f"render: the scene has sizes and distances from {least:.3g} to {most:.3g}, which is more than float32 "
+            f"spans; leave out its smallest or its largest objects"
+        )
+    return unit
+
+
+def narrowed_directions(vectors: np.ndarray) -> np.ndarray:
+    """As float32. If some are too short or too long for that, each is first scaled to a length near 1."""
+    try:
+        with np.errstate(over="raise", under="raise"):
+            return vectors.astype(np.float32, copy=False)
+    except FloatingPointError:
+        return unit_sized(vectors)
+
+
+def unit_sized(vectors: np.ndarray) -> np.ndarray:
+    """As float32, each scaled so that its largest component is from a half to 1."""
+    vectors = vectors.astype(np.result_type(vectors, np.float32), copy=False)
+    exponents = np.frexp(functools.reduce(np.maximum, np.abs(vectors).T).T)[1][..., None]
+    with np.errstate(all="ignore"):
+        return np.ldexp(vectors, -exponents).astype(np.float32)
