@@ -186,3 +186,16 @@ def test_huge_objects_distant_lamps_and_normals_of_any_length(device):
     speck = Scene([Object(Model.shape("sphere"), scale=1e-42)], lights=[Light((3, 5, 2))])
     usual = Scene([Model.shape("sphere")], lights=[Light(direction=(-3, -5, -2))])
     assert_alike(render(speck, 40, 30, device=device), render(usual, 40, 30, device=device))
+
+
+@pytest.mark.parametrize("size", [1e-42, 1e-170])
+def test_a_tiny_file_is_smoothed_framed_and_lit_as_any_other(one_device, tmp_path, size):
+    """It is open, and has a seam in its uvs."""
+
+    def picture(size):
+        points = np.array([[0, 0, 0], [1, 0, 0.3], [0, 1, 0.3], [-1, 0, 0.3]]) * size
+        lines = [f"v {x} {y} {z}" for x, y, z in points] + ["vt 0 0", "vt 1 1", "f 1/1 2/1 3/1", "f 1/2 3/2 4/2"]
+        (tmp_path / "a.obj").write_text("\n".join(lines) + "\n")
+        return render(Scene.load(tmp_path / "a.obj"), 40, 30)
+
+    assert_alike(picture(size), picture(1))

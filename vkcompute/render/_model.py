@@ -80,7 +80,7 @@ def _alpha_texture(value: Any, what: str) -> np.ndarray:
         return pixels
     pixels = np.atleast_3d(pixels)
     if pixels.shape[2] == 3:
-        return frozen(np.rint(_bytes(pixels, what) @ np.float32([0.2126, 0.7152, 0.0722])), np.uint8)
+        return frozen(np.rint(_bytes(pixels, what) @ np.array([0.2126, 0.7152, 0.0722], np.float32)), np.uint8)
     return _bytes(pixels[..., -1], what)
 
 

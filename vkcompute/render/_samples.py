@@ -90,7 +90,7 @@ def medley(objects: int, seed: int) -> Scene:
     texture = rng.integers(256, size=(5, 7, 3), dtype=np.uint8)
     parts = [Object(Model.shape("plane"), Material(texture=texture, reflectance=0.2), scale=5, translate=(0, -2, 0))]
     for number in range(objects):
-        kind: dict[str, float] = [
+        kind: dict[str, Any] = [
             {"emission": 0.1},
             {"reflectance": 0.7},
             {"transparency": 0.9},
@@ -125,7 +125,7 @@ def foliage(cards: int, seed: int) -> Scene:
         Object(Model.shape("box"), Material(0.9, transparency=1), scale=0.5, translate=(1, 1, 3), rotate=20),
     ]
     for number in range(cards):
-        place = {"translate": rng.uniform(-1, 1, 3) * (2.5, 0.8, 2), "rotate": rng.uniform(-20, 70, 3)}
+        place: dict[str, Any] = {"translate": rng.uniform(-1, 1, 3) * (2.5, 0.8, 2), "rotate": rng.uniform(-20, 70, 3)}
         if (kind := number % (len(kinds) + 1)) < len(kinds):
             parts.append(Object(card, Material(rng.uniform(0.5, 1, 3), specular=0.3, **kinds[kind]), **place))
         else:

@@ -28,6 +28,11 @@ def largest_coordinate(points: np.ndarray) -> float:
     return float(np.abs(points).max(initial=0, where=np.isfinite(points)))
 
 
+def near_one(values: np.ndarray) -> np.ndarray:
+    """In float64, scaled so that the largest is from 1 to 2. Their products then stay in range."""
+    return values.astype(np.float64) / power_of_two(largest_coordinate(values) or 1)
+
+
 def model_unit(size: float) -> float:
     """For a model whose coordinates reach this far from its centre. A large one keeps what it can of its details."""
     if 0 < size < _SMALLEST_MODEL:

@@ -1,9 +1,12 @@
 """A scene of one model."""
 
+import math
+
 import numpy as np
 
 from vkcompute.render._model import Model
 from vkcompute.render._scene import Camera, Light, Object, Scene
+from vkcompute.render._units import near_one
 
 _ONE_SIDED = 0.1  # of the area
 _MARGIN = 1.05
@@ -16,7 +19,7 @@ def framed(model: Model) -> Scene:
     Suns would leave most of a room in shadow, so it gets a lamp at its opening and another by the camera.
     """
     with np.errstate(all="ignore"):
-        a, b, c = model.vertices[model.faces.T].astype(np.float64)
+        a, b, c = near_one(model.vertices)[model.faces.T]
         areas = np.nan_to_num(np.cross(b - a, c - a), posinf=0, neginf=0)
     side = areas.sum(axis=0) * (1, 0, 1)
     if np.linalg.norm(side) <= _ONE_SIDED * np.linalg.norm(areas, axis=1).sum():
@@ -26,7 +29,7 @@ def framed(model: Model) -> Scene:
     turn[:3, :3] = Scene().camera._axes(0.0).T @ Camera(side)._axes(0.0)
     usual = Scene([Object(model, matrix=turn)]).camera
     eye, middle = np.array([usual.position, usual.target]) @ turn[:3, :3]
-    right, up, ahead = (camera := Camera(eye, middle))._axes(0.0) * np.linalg.norm(eye - middle)
+    right, up, ahead = (camera := Camera(eye, middle))._axes(0.0) * math.dist(eye, middle)
     lamps = [
         Light(middle + 0.12 * right + 0.18 * up - 0.3 * ahead, intensity=0.6),
         Light(eye - 0.1 * right, intensity=0.1),

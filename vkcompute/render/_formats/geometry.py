@@ -9,6 +9,7 @@ from scipy.sparse import csgraph
 
 from vkcompute.errors import ArgumentError
 from vkcompute.render._model import Material, Model
+from vkcompute.render._units import near_one
 
 MOST_TRIANGLES = 100_000_000
 _CREASE = np.cos(np.radians(50))
@@ -67,7 +68,7 @@ def welded(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def _corner_normals(points: np.ndarray, faces: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Normals, and the one of each corner. Corners share one if they meet at edges that are not creases."""
-    a, b, c = points[faces.T].astype(np.float64)
+    a, b, c = near_one(points)[faces.T]
     with np.errstate(all="ignore"):
         areas = np.nan_to_num(np.cross(b - a, c - a), posinf=0, neginf=0)
         flat = _unit(areas)
@@ -133,9 +134,9 @@ def baked(parts: Sequence[tuple[Model, np.ndarray]]) -> Model:
     materials = {material: at for at, material in enumerate(dict.fromkeys(part.materials[0] for part in models))}
     vertices, faces, normals, start = [], [], [], 0
     for part, matrix in parts:
-        linear = matrix[:3, :3]
+        linear = near_one(matrix[:3, :3])
         sign = -1 if np.linalg.det(linear) < 0 else 1
-        vertices.append(part.vertices @ linear.T + matrix[:3, 3])
+        vertices.append(part.vertices @ matrix[:3, :3].T + matrix[:3, 3])
         faces.append(part.faces[:, ::sign].astype(np.int32) + start)
         if part.normals is not None:  # through the cofactors, which a flattened part has too
             normals.append(_unit(part.normals @ (sign * np.cross(linear[[1, 2, 0]], linear[[2, 0, 1]])).T))
