@@ -7,6 +7,8 @@ from vkcompute.image import _taps_file
 
 TAPS = [[0.25, -1, 0.5], [2, 3, -0.125]]
 
+pytestmark = pytest.mark.filterwarnings("error")
+
 
 def read(tmp_path, content):
     path = tmp_path / "taps.txt"
@@ -74,6 +76,12 @@ def test_what_may_be_a_row_is_no_title(tmp_path, first):
         read(tmp_path, f"{first}\n2 0 -2\n1 0 -1")
 
 
+@pytest.mark.parametrize("text", ["1 2 1\n#2 4 2\n1 2 1", "1,2,1,\n# 0.5,1/4,2,\n1,2,1,"])
+def test_a_row_behind_a_comment_mark_is_counted(tmp_path, text):
+    with pytest.warns(UserWarning, match="line 2: left out 1 line"):
+        assert read(tmp_path, text).tolist() == [[1, 2, 1]] * 2
+
+
 def test_npy(tmp_path):
     np.save(tmp_path / "taps.npy", TAPS)
     assert_array_equal(_taps_file.read(tmp_path / "taps.npy"), TAPS)
@@ -93,6 +101,14 @@ def test_npy(tmp_path):
         ("1,2,1\n,,\n1,2,1", "line 2: a tap is missing"),
         ("#DIV/0!,1\n2,3", "line 1: expected a number .* got '#DIV/0!'"),
         ("#N/A\n1", "line 1: expected a number"),
+        ("n/a n/a\n3 4", "line 1: expected a number"),
+        ("1f 2f\n3 4", "line 1: expected a number"),
+        ('1,"2,1', "line 1: has a quote that is not closed"),
+        ("[[1, 2, 1],\n [2, 4, 2],\n", "line 1: .* cut short"),
+        ("1,0,\n2,0,\n1,0,\n", "line 1: the last column may be empty"),
+        ("\t0\t1\n\t0\t2\n\t0\t1\n", "line 1: the first column may be empty"),
+        ("left;middle;right\n1;2;\n", "line 2: the last column may be empty"),
+        ("\t2\t1\n1\t2\t\n", "line 1: a tap is missing"),
         ("1/0", "not a finite number"),
         ("1e999999999", "not a finite number"),
         ("0,25\n0,5\n0,25", "two taps, or one with a decimal comma"),

@@ -6,39 +6,80 @@ from pathlib import Path
 
 import numpy as np
 
-from vkcompute._tables import rows
-from vkcompute._tables.dialect import COMMENT, COUNT, MISSING, Dialect, hash_in_text
+from vkcompute._tables import endings, notes, rows
+from vkcompute._tables.dialect import Dialect
+from vkcompute._tables.syntax import COMMENT_MARK, COUNT, MISSING, hash_in_text
 from vkcompute.errors import FormatError
 
-_TOTAL = re.compile(r'\n[ "]*(total|sum|mean|average)\b.*\Z', re.IGNORECASE)
+_TOTAL = re.compile(r'\n[ "]*(total|sum|mean|average)\b.*\s*\Z', re.IGNORECASE)
 
 
-def read(text: str, dialect: Dialect, path: Path) -> np.ndarray:
-    """The dialect's columns as float64, with NaN for what is missing."""
-    if total := _TOTAL.search(text[-1000:].rstrip()):
-        raise FormatError(f"{path}: its last line is a {total[1]!r}, and not a point; delete that line")
+def read(dialect: Dialect, path: Path) -> np.ndarray:
+    """The dialect's columns as float64, with NaN for what is missing. What is left out goes into its `doubts`."""
+    text = dialect.text
+    if total := _TOTAL.search(text, max(0, len(text) - 1000)):
+        line = text.count("\n", 0, total.start(1)) + 1
+        raise FormatError(f"{path}, line {line}: its last line is a {total[1]!r}, and not a point; delete that line")
     parts, counts = [], [] if dialect.stated is None else [dialect.stated]
     for numbers, lines in rows.blocks(text):
         skipped = max(0, dialect.first_line - numbers[0])
-        parts.append(_block(numbers[skipped:], "\n".join(lines[skipped:]), dialect, counts, path))
+        parts.append(_block(numbers[skipped:], lines[skipped:], dialect, counts, path))
     table = np.vstack(parts)
     if counts and sum(counts) != len(table):
-        raise FormatError(f"{path}: says that it has {sum(counts):,} points, and has {len(table):,}; is it cut short?")
+        raise FormatError(
+            f"{path}, line {dialect.first_line - 1}: says that it has {sum(counts):,} points, "
+            f"and has {len(table):,}; is it cut short?"
+        )
+    last = endings.last_lines(text)[-len(table) :]
+    if last and endings.stops_inside_number(last[:-1], last[-1]):
+        dialect.doubts.add(notes.CUT_NUMBER, text.count("\n") + 1)
     return table
 
 
-def _block(numbers: np.ndarray, text: str, dialect: Dialect, counts: list[int], path: Path) -> np.ndarray:
-    """Only a block that does not parse as it stands is tidied. Each scan of a PTS file adds to `counts`."""
-    layout = dialect.layout
-    if dialect.decimal_commas:
-        text = _with_points(text, layout.delimiter)
+def _block(numbers: np.ndarray, lines: list[str], dialect: Dialect, counts: list[int], path: Path) -> np.ndarray:
+    """Tries the quickest way first: as it stands, then tidied, then line by line. Each PTS scan adds to `counts`."""
+    layout, text = dialect.layout, "\n".join(lines)
+    if any(mark in text for mark in ("#", "%", "//")):
+        text = "\n".join(_uncommented(number, line, dialect) for number, line in zip(numbers, lines, strict=True))
+
+    def with_points(text: str) -> str:
+        return _with_points(text, layout.delimiter) if dialect.decimal_commas else text
+
     if not re.search("#[A-Z]", text):  # such as #N/A or 1.#INF, which would pass for the start of a comment
         with contextlib.suppress(ValueError):
-            return layout.parse(text.split("\n"))
+            return layout.parse(with_points(text).split("\n"))
     if counts:
         counts += map(int, COUNT.findall(text))
         text = COUNT.sub("", text)
+    with contextlib.suppress(ValueError):
+        return layout.parse(_tidied(with_points(text), layout.delimiter).split("\n"))
+    text = "\n".join(with_points(_numbers_alone(line, dialect)) for line in text.split("\n"))
     return layout.read(numbers, _tidied(text, layout.delimiter).split("\n"), path)
+
+
+def _uncommented(number: int, line: str, dialect: Dialect) -> str:
+    """Nothing for a comment, and a row without the mark that its label starts with."""
+    if not (mark := COMMENT_MARK.match(line)):
+        return line
+    if not dialect.shape.is_comment(line):
+        return "_" + line[mark.end() :]
+    if dialect.shape.comment_may_be_row(line):
+        dialect.doubts.add(notes.COMMENTED, number)
+    return ""
+
+
+def _numbers_alone(line: str, dialect: Dialect) -> str:
+    """A row without the text of its other columns, whose quotes and # would mislead NumPy. A bad one stays as it is."""
+    if '"' not in line and "#" not in line:
+        return line
+    shape, wanted = dialect.shape, dialect.layout.columns
+    cells = shape.cells(line)
+    if len(cells) != shape.width or not any(cells):
+        return line
+    numbers = {at: cells[at] or "nan" for at in wanted}
+    if not all(shape.values(list(numbers.values()))):
+        return line
+    return (shape.delimiter or " ").join(f'"{numbers[at]}"' if at in numbers else "_" for at in range(shape.width))
 
 
 def _with_points(text: str, delimiter: str | None) -> str:
@@ -50,8 +91,8 @@ def _with_points(text: str, delimiter: str | None) -> str:
 
 
 def _tidied(text: str, delimiter: str | None) -> str:
-    """The same lines, with "nan" for each missing value and nothing in place of a comment or an empty row."""
-    text = re.sub(rf"\n[ \xa0]*(?:{COMMENT}.*)?(?=\n)", "\n", f"\n{text}\n".replace("−", "-"))
+    """The same lines, with "nan" for each missing value and nothing in place of an empty row."""
+    text = re.sub(r"\n[ \xa0]+(?=\n)", "\n", f"\n{text}\n".replace("−", "-"))
     if re.search("[Nn#]", text):
         text = re.sub(MISSING, "nan", text)
     if delimiter:

@@ -2,28 +2,24 @@
 
 import collections
 import contextlib
+import dataclasses
 import itertools
 import math
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from vkcompute._tables import columns, rows
+from vkcompute._tables import columns, notes, records, rows
+from vkcompute._tables.syntax import COMMENT_MARK, COUNT, DITTO, VALUE, Shape
 from vkcompute.errors import FormatError
 
-_CELL_ERROR = r"N/A|DIV/0!|VALUE!|NUM!|REF!|NAME\?"  # of a spreadsheet, after a #
-MISSING = rf"#(?:{_CELL_ERROR})|N/A|n/a|<NA>|NA(?!N)|null|NULL|None|-?nan\(ind\)|-?1\.#(?:QNAN|IND|INF)0*"
-COMMENT = rf"(?:#(?!{_CELL_ERROR})|//|%)"
-COUNT = re.compile(r"^[ \t]*([0-9]{1,18})[ \t]*$", re.MULTILINE)
-
 _SAMPLE_LINES, _HEADER_LINES = 500, 50
+_SAMPLE_TEXT = re.compile(rf"(?:\s*+[^\n]++){{0,{2 * _SAMPLE_LINES}}}+")  # with room for cells of several lines
 _LONGEST_LINE = 1 << 14
 _DELIMITERS = (";", ",", "|", "\t", None)
-_VALUE = re.compile(rf"(?i:[-+−]?(?:(?:\d+(?:[.,]\d+)*\.?|[.,]\d+)(?:e[-+]?\d+)?|nan|inf(?:inity)?))|{MISSING}")
-_GROUPED = re.compile(r"[-+−]?\d{1,3}(?:[ \xa0\u202f'’]\d{3})+(?:[.,]\d+)?")  # as 182 910,89
-_COMMENT = re.compile(rf"\s*{COMMENT}+\s*(?:\w+:\s)?")
+_COMMENT = re.compile(rf"{COMMENT_MARK.pattern}\s*(?:\w+:\s)?")
+_UNIT = re.compile(r"(?i)[kcdmuµn]?m|(?:kilo|centi|milli)?met(?:er|re)s?|ft|feet|in|deg(?:rees?)?|°|[(\[].*[)\]]")
 _RASTERS = {  # what some lines at the top of each start with
     "an ESRI ASCII grid": (r"ncols[ \t\xa0,;]+\d", r"nrows[ \t\xa0,;]+\d"),
     "a GRASS ASCII grid": (r"north:", r"rows:", r"cols:"),
@@ -33,10 +29,13 @@ _NAME_THEM = "name the columns in a first line, such as"
 
 
 class Dialect(NamedTuple):
+    text: str  # with one row on each line
     layout: rows.Layout
+    shape: Shape
     first_line: int
     decimal_commas: bool
     stated: int | None  # the count of points that a PTS file starts with
+    doubts: notes.Notes
 
 
 class Row(NamedTuple):
@@ -46,7 +45,7 @@ class Row(NamedTuple):
     values: list[bool]  # which cells are numbers, or stand for a missing one
 
 
-@dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True)
 class Top:
     """The first lines of a table: those above its points, and those of its points that have the usual width."""
 
@@ -54,11 +53,20 @@ class Top:
     head: list[Row]
     body: list[Row]
     first_line: int
-    width: int
-    delimiter: str | None
+    shape: Shape
+    text: str  # all of the table, with one row on each line
+    doubts: notes.Notes
+
+    @property
+    def width(self) -> int:
+        return self.shape.width
+
+    @property
+    def delimiter(self) -> str | None:
+        return self.shape.delimiter
 
     def names(self, row: Row, units: bool = False) -> list[str]:
-        return _names(row, self.delimiter, units)
+        return _names(row, self.shape, units)
 
     def fits(self, names: Sequence[str]) -> bool:
         return len(names) >= self.width and not any(names[self.width :])
@@ -93,18 +101,25 @@ class Top:
         layout = rows.Layout(wanted, self.width, self.delimiter)
         count = COUNT.fullmatch(self.head[-1].text) if self.head else None
         commas = _has_decimal_commas(self.body, layout, self.path)
-        return Dialect(layout, self.first_line, commas, int(count[1]) if count else None)
+        stated = int(count[1]) if count else None
+        return Dialect(self.text, layout, self.shape, self.first_line, commas, stated, self.doubts)
 
 
-def top_of(text: str, path: Path, expected: str, least: int, is_header: Callable[[list[str]], bool]) -> Top:
-    """A point has at least `least` columns, which `expected` puts in words. `is_header` knows their names."""
-    lines = (pair for block in rows.blocks(text) for pair in zip(*block, strict=True) if pair[1].strip())
-    sample = list(itertools.islice(lines, _SAMPLE_LINES))
-    _refuse_rasters("\n".join(line for _, line in sample[:12]), path)
-    splits = {delimiter: [_row(*pair, delimiter) for pair in sample] for delimiter in _DELIMITERS}
-    delimiter = _delimiter(splits, least, is_header)
-    table, (width, _) = splits[delimiter], _usual_width(splits[delimiter])
-    start = _start(table, width, lambda row: is_header(_names(row, delimiter)))
+def top_of(
+    text: str, path: Path, expected: str, least: int, is_header: Callable[[list[str]], bool], stated_width: int = 0
+) -> Top:
+    """A point has at least `least` columns, which `expected` puts in words. `is_header` knows their names.
+
+    The text has plain newlines. `stated_width` is the count of columns, if the file gives it apart from a header.
+    """
+    doubts = notes.Notes(path)
+    beginning = next(_SAMPLE_TEXT.finditer(text))[0]
+    _refuse_rasters("\n".join(line for _, line in _sample(beginning)[:12]), path)
+    shape = _shape(beginning, path, least, is_header, stated_width)
+    text = records.one_on_each_line(text, shape, doubts)
+    table, width = _rows(text, shape), shape.width
+    names_at = _names_place(table, width, lambda row: is_header(_names(row, shape)))
+    start = _start(table, width, names_at)
     if start is None:
         raise FormatError(f"{path}: has no points; expected {expected} on each line")
     first = table[start]
@@ -113,12 +128,82 @@ def top_of(text: str, path: Path, expected: str, least: int, is_header: Callable
     body = [row for row in table[start:] if len(row.cells) == width]
     if not body:
         raise FormatError(f"{path}, line {first.line}: expected {width} columns, got {first.text.strip()!r:.80}")
-    return Top(path, table[:start], body, first.line, width, delimiter)
+    if names_at < 0:
+        names_at = _other_names_place(table[:start], shape, is_header)
+    _note_possible_rows(table[:start], names_at, shape, doubts)
+    return Top(path, table[:start], body, first.line, shape, text, doubts)
 
 
-def hash_in_text(delimiter: str) -> str:
-    """The pattern of a # that is part of a field, as in "Well #3", and starts no comment."""
-    return rf"#(?! )(?=.*{re.escape(delimiter)})"
+def _sample(text: str) -> list[tuple[int, str]]:
+    """The first lines that are not blank, with their numbers."""
+    lines = (pair for block in rows.blocks(text) for pair in zip(*block, strict=True) if pair[1].strip())
+    return [(number, line[:_LONGEST_LINE]) for number, line in itertools.islice(lines, _SAMPLE_LINES)]
+
+
+def _rows(text: str, shape: Shape) -> list[Row]:
+    split = ((number, line, [] if shape.is_comment(line) else shape.cells(line)) for number, line in _sample(text))
+    return [Row(number, line, cells, shape.values(cells)) for number, line, cells in split]
+
+
+def _shape(text: str, path: Path, least: int, is_header: Callable[[list[str]], bool], stated_width: int) -> Shape:
+    """Tries each delimiter on the beginning of a table."""
+    shapes, splits = {}, {}
+    for delimiter in _DELIMITERS:
+        shape = Shape(delimiter)
+        joined = records.one_on_each_line(text, shape, notes.Notes(path))
+        table = _rows(joined, shape)
+        if not any(sum(row.values) >= 2 and not is_header(_names(row, shape)) for row in table):
+            shape = Shape(delimiter, has_marked_labels=True)
+            table = _rows(joined, shape)
+        shapes[delimiter], splits[delimiter] = shape, table
+    delimiter = _delimiter(splits, least, is_header)
+    shape, table = shapes[delimiter], splits[delimiter]
+    lines = [row.text for row in table if row.cells and any(row.values)]
+
+    # Ditto marks and labels such as #5 make rows seem short, so the names' count is tried before the usual one.
+    headers = (names for row in table[:_HEADER_LINES] if is_header(names := _names(row, shape)))
+    for width in (stated_width or len(next(headers, ())), _usual_width(table)[0]):
+        shape = dataclasses.replace(shape, width=width)
+        full = [cells for cells in map(shape.cells, lines) if len(cells) == width]
+        if 2 * len(full) > len(lines):
+            break
+    numeric = [at for at, column in enumerate(zip(*full, strict=True)) if _holds_numbers(column, shape)]
+    return dataclasses.replace(shape, numeric=numeric)
+
+
+def _holds_numbers(column: Sequence[str], shape: Shape) -> bool:
+    filled = [cell for cell in column if cell not in ("", DITTO)]
+    return 4 * sum(shape.values(filled)) > 3 * len(filled)
+
+
+def _other_names_place(head: list[Row], shape: Shape, is_header: Callable[[list[str]], bool]) -> int:
+    """The first line that names the columns in a comment, or by names that are not the coordinates', or -1."""
+    for at, row in enumerate(head):
+        names = _names(row, shape)
+        are_words = shape.delimiter and row.cells and all(names[1:]) and not any(row.values)
+        if len(names) == shape.width and (are_words or is_header(names)):
+            return at
+    return -1
+
+
+def _note_possible_rows(head: list[Row], names_at: int, shape: Shape, doubts: notes.Notes) -> None:
+    """Of the lines above the first point. Above the names few may be rows; below them any may, except the units."""
+    for at, row in enumerate(head):
+        if at == names_at or COUNT.fullmatch(row.text) or _numbers_columns_beside_index(row):
+            continue
+        if not row.cells:
+            if shape.comment_may_be_row(row.text, is_below_names=0 <= names_at < at):
+                doubts.add(notes.COMMENTED, row.line)
+            continue
+        if at < names_at:
+            may_be_row = len(row.cells) == shape.width and sum(row.values) >= 2
+        elif names_at < 0:
+            may_be_row = shape.may_be_row(row.cells)
+        else:
+            is_units = any(map(_UNIT.fullmatch, row.cells[1:])) and not any(row.values)
+            may_be_row = not is_units and any(map(str.isalnum, row.text))
+        if may_be_row:
+            doubts.add(notes.ABOVE_DATA, row.line)
 
 
 def _refuse_rasters(head: str, path: Path) -> None:
@@ -148,20 +233,12 @@ def _finite(body: list[Row], at: int) -> list[float]:
     return list(filter(math.isfinite, numbers))
 
 
-def _row(line: int, text: str, delimiter: str | None) -> Row:
-    text = text[:_LONGEST_LINE]
-    remark = rf"\s(?!{hash_in_text(delimiter)})" if delimiter else r"\s"
-    cells = [] if _COMMENT.match(text) else rows.cells(re.sub(rf"{remark}#(?!{_CELL_ERROR}).*", "", text), delimiter)
-    may_group = delimiter != ","  # where "1,5 200,5" would pass for three numbers
-    values = [bool(_VALUE.fullmatch(cell) or (may_group and _GROUPED.fullmatch(cell))) for cell in cells]
-    return Row(line, text, cells, values)
-
-
 def _delimiter(splits: dict[str | None, list[Row]], least: int, is_header: Callable[[list[str]], bool]) -> str | None:
     """The mark that parts both the names and the points, or else the one that finds the most numbers."""
     for mark in filter(None, splits):
         width, _ = _usual_width(splits[mark])
-        if any(len(row.cells) == width > 1 and is_header(_names(row, mark)) for row in splits[mark][:_HEADER_LINES]):
+        first = splits[mark][:_HEADER_LINES]
+        if any(len(row.cells) == width > 1 and is_header(_names(row, Shape(mark))) for row in first):
             return mark
     best = max(splits, key=lambda each: _usual_width(splits[each])[1])
     return "\t" if best is None and _spaces_are_text(splits["\t"], splits[None], least) else best
@@ -173,7 +250,7 @@ def _spaces_are_text(by_tabs: list[Row], by_spaces: list[Row], least: int) -> bo
     points = [row for row in by_tabs if len(row.cells) == width and sum(row.values) >= least]
     texts = (cell for row in points for cell, is_value in zip(row.cells, row.values, strict=True) if not is_value)
     return len(points) >= sum(len(row.cells) == spaced and sum(row.values) >= least for row in by_spaces) > 0 and all(
-        sum(bool(_VALUE.fullmatch(word)) for word in text.split()) < 2 for text in texts
+        sum(bool(VALUE.fullmatch(word)) for word in text.split()) < 2 for text in texts
     )
 
 
@@ -185,14 +262,23 @@ def _usual_width(table: list[Row]) -> tuple[int, int]:
     return numbers.most_common(1)[0]
 
 
-def _start(table: list[Row], width: int, is_header: Callable[[Row], bool]) -> int | None:
+def _names_place(table: list[Row], width: int, is_header: Callable[[Row], bool]) -> int:
+    """The last line above the points that names the coordinates, or -1."""
+    place = -1
+    for at, row in enumerate(table):
+        is_point = len(row.cells) == width and sum(row.values) >= (3 if place < 0 else 2)
+        may_name_years = at + 1 < len(table) and sum(row.values) < sum(table[at + 1].values)
+        if row.cells and (may_name_years or not is_point) and is_header(row):
+            place = at
+        if is_point:
+            break
+    return place
+
+
+def _start(table: list[Row], width: int, names_at: int) -> int | None:
     """The first point. Above the columns' names anything goes; elsewhere, what may be a mistyped point is no title."""
-    above = next((at for at, row in enumerate(table) if len(row.cells) == width and sum(row.values) >= 3), len(table))
-    if above + 1 < len(table) and sum(table[above].values) < sum(table[above + 1].values):
-        above += 1  # names may be numbers, such as years
-    titles = max((at for at, row in enumerate(table[:above]) if row.cells and is_header(row)), default=-1)
-    enough = 1 if titles >= 0 or width == 2 else 2  # numbers in a row
-    for at, row in enumerate(table[titles + 1 :], titles + 1):
+    enough = 1 if names_at >= 0 or width == 2 else 2  # numbers in a row
+    for at, row in enumerate(table[names_at + 1 :], names_at + 1):
         is_point = row.values[:1] == [True] or (len(row.cells) == width and sum(row.values) >= enough)
         if is_point and not (width > 1 and COUNT.fullmatch(row.text)) and not _numbers_columns(table, at):
             return at
@@ -208,9 +294,17 @@ def _numbers_columns(table: list[Row], at: int) -> bool:
     return has_index or ("," in table[0].text and all("." in cell for cell in table[1].cells))
 
 
-def _names(row: Row, delimiter: str | None, units: bool = False) -> list[str]:
+def _numbers_columns_beside_index(row: Row) -> bool:
+    return row.cells == ["", *map(str, range(len(row.cells) - 1))]
+
+
+def _names(row: Row, shape: Shape, units: bool = False) -> list[str]:
     """Units in brackets are dropped, unless they are asked for and something other than spaces parts the names."""
-    text = row.text if row.cells else _COMMENT.sub("", row.text, 1)
+    delimiter = shape.delimiter
+    has_column_named_hash = (
+        delimiter and row.text.startswith(f"#{delimiter}") and len(shape.cells(row.text)) == shape.width
+    )
+    text = row.text if row.cells or has_column_named_hash else _COMMENT.sub("", row.text, 1)
     bare = columns.without_units(text)
     if not row.cells:
         delimiter = next((mark for mark in _DELIMITERS if mark and mark in bare), None)

@@ -1,6 +1,6 @@
 """Lines of numbers, read and written a block at a time, so that no Python code runs for each line."""
 
-import csv
+import functools
 import re
 import warnings
 from collections.abc import Iterator, Sequence
@@ -25,12 +25,23 @@ def blocks(text: str, line: int = 1) -> Iterator[tuple[np.ndarray, list[str]]]:
         start, line = end, line + len(lines)
 
 
-def cells(line: str, delimiter: str | None) -> list[str]:
-    """A delimiter of None stands for white space."""
-    if '"' not in line or len(line) > csv.field_size_limit():
+def cells(line: str, delimiter: str | None, has_dittos: bool = False) -> list[str]:
+    """A delimiter of None stands for white space.
+
+    A quote that is never closed is plain text. With `has_dittos`, so is every quote that is a whole cell.
+    """
+    if '"' not in line:
         return [cell.strip() for cell in line.split(delimiter)]
-    line = line if delimiter else " ".join(line.split())
-    return [cell.strip() for cell in next(csv.reader([line], delimiter=delimiter or " ", skipinitialspace=True))]
+    found = _cell_pattern(delimiter, has_dittos).findall((delimiter or "") + line)
+    return [(quoted.replace('""', '"') + after + plain).strip() for quoted, after, plain in found]
+
+
+@functools.cache
+def _cell_pattern(delimiter: str | None, has_dittos: bool) -> re.Pattern[str]:
+    """Its groups are the text in quotes, what follows them, and the text of a cell without quotes."""
+    start, inside = (f"{re.escape(delimiter)} *+", f"[^{re.escape(delimiter)}]") if delimiter else (r"(?=\S)", r"\S")
+    opening = f'"(?={inside})' if has_dittos else '"'
+    return re.compile(f'{start}(?:{opening}((?:[^"]++|"")*+)"({inside}*)|({inside}*))')
 
 
 @dataclass(frozen=True)
@@ -42,13 +53,15 @@ class Layout:
     delimiter: str | None = None
 
     def parse(self, lines: Sequence[str]) -> np.ndarray:
-        """The columns as float64, or a ValueError. Empty lines and what follows a # are passed over."""
+        """The columns as float64, with a row for each line that is not blank, or a ValueError. A # ends a line."""
         kept = range(self.width) if self.width else sorted(self.columns)
         dtype = [(str(at), "f8" if at in self.columns else "U0") for at in kept]
         with warnings.catch_warnings(action="ignore"):  # of a block with no rows
             table = np.loadtxt(
                 lines, dtype, delimiter=self.delimiter, usecols=None if self.width else kept, quotechar='"', ndmin=1
             )
+        if len(table) != len(lines) and len(table) != sum(map(bool, map(str.strip, lines))):
+            raise ValueError("a line is a comment, or a quote has joined lines")
         return np.column_stack([table[str(at)] for at in self.columns])
 
     def read(self, numbers: np.ndarray, lines: Sequence[str], path: Path) -> np.ndarray:

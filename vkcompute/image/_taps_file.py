@@ -5,12 +5,14 @@ import itertools
 import math
 import re
 import unicodedata
+import warnings
 from pathlib import Path
 
 import numpy as np
 
 from vkcompute import _files
-from vkcompute._tables.dialect import MISSING
+from vkcompute._tables import notes
+from vkcompute._tables.syntax import MISSING
 from vkcompute.errors import FormatError
 from vkcompute.image import _taps
 
@@ -29,13 +31,31 @@ Line = tuple[int, str]  # with its number in the file
 
 def read(path: Path) -> np.ndarray:
     is_array = path.suffix.lower() == ".npy"
-    taps = _files.read_array(path, mapped=True) if is_array else _parse(_files.read_text(path, _MOST_BYTES), str(path))
+    taps = _files.read_array(path, mapped=True) if is_array else _read_text(path)
     return _taps.checked(np.atleast_2d(taps), 2, f"{path}: taps")
 
 
-def _parse(text: str, name: str) -> np.ndarray:
-    lines = [(at, _COMMENT.sub("", line).replace("−", "-")) for at, line in enumerate(text.splitlines(), 1)]
-    lines = [(at, line.rstrip(_SEPARATORS)) for at, line in _unbracketed(lines) if line.strip(" \xa0")]
+def _read_text(path: Path) -> np.ndarray:
+    """Warns of comments that would do as rows."""
+    lines = list(enumerate(_files.read_text(path, _MOST_BYTES).replace("−", "-").splitlines(), 1))
+    taps = _parse([(at, _COMMENT.sub("", line)) for at, line in lines], str(path))
+    doubts = notes.Notes(path)
+    for at, line in lines:
+        cells = re.findall(r"[^\s;#\[\]\"]+", line if _mark([line.lstrip("# ")]) != "," else line.replace(",", " "))
+        if _COMMENT.match(line.lstrip()) and len(cells) == taps.shape[1] and all(map(_starts_as_number, cells)):
+            doubts.add(notes.COMMENTED_TAPS, at)
+    for message in doubts.messages():
+        warnings.warn(message, stacklevel=3)
+    return taps
+
+
+def _starts_as_number(cell: str) -> bool:
+    return bool(_NUMBER.match(cell))
+
+
+def _parse(lines: list[Line], name: str) -> np.ndarray:
+    whole = dict(lines)
+    lines = [(at, line.rstrip(_SEPARATORS)) for at, line in _unbracketed(lines, name) if line.strip(" \xa0")]
     while lines and not lines[-1][1]:
         del lines[-1]
     last = lines[-1][1] if lines else ""
@@ -49,6 +69,8 @@ def _parse(text: str, name: str) -> np.ndarray:
     delimiter = _delimiter([line for _, line in lines], name)
     rows: list[list[float]] = []
     for at, line in lines:
+        if line.count('"') % 2:
+            raise FormatError(f"{name}, line {at}: has a quote that is not closed: {line.strip()!r:.40}")
         try:
             cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True)) if delimiter else line.split()
         except csv.Error as error:
@@ -56,14 +78,37 @@ def _parse(text: str, name: str) -> np.ndarray:
         rows.append([_number(cell, f"{name}, line {at}") for cell in cells])
         if len(rows[-1]) != len(rows[0]):
             raise FormatError(f"{name}, line {at}: has {len(rows[-1])} taps, and line {lines[0][0]} has {len(rows[0])}")
+    above = next((whole[at] for at in range(lines[0][0] - 1, 0, -1) if whole[at].strip()), "")
+    _refuse_empty_edge([(at, whole[at]) for at, _ in lines], above, len(rows[0]), delimiter or "\t", name)
     return np.array(rows)
 
 
-def _unbracketed(lines: list[Line]) -> list[Line]:
+def _refuse_empty_edge(lines: list[Line], above: str, width: int, delimiter: str, name: str) -> None:
+    """Separators at the ends of rows are passed over, unless they may be empty cells, which would move the centre."""
+    starts_empty = [at for at, line in lines if line.startswith(delimiter)]
+    ends_empty = [at for at, line in lines if line.rstrip(" ").endswith(delimiter)]
+    names = [cell.strip() for cell in above.split(delimiter)]
+    has_name_for_more = (
+        len(names) > width and all(names) and all(line.count(delimiter) == len(names) - 1 for _, line in lines)
+    )
+    lacks_a_column = has_name_for_more or (width % 2 == 0 and len(lines) == width + 1)
+    for empty, side in ((starts_empty, "first"), (ends_empty, "last")):
+        if len(empty) == len(lines) and lacks_a_column:
+            raise FormatError(
+                f"{name}, line {empty[0]}: the {side} column may be empty; write 0 in it, or delete its separators"
+            )
+    if set(starts_empty) - set(ends_empty) and set(ends_empty) - set(starts_empty):  # the rows would slide apart
+        raise FormatError(f"{name}, line {min(starts_empty + ends_empty)}: {_MISSING}")
+
+
+def _unbracketed(lines: list[Line], name: str) -> list[Line]:
     """The rows of nested lists, as Python and NumPy print them, or of a MATLAB matrix."""
     brackets = sum(line.count("[") for _, line in lines)
     if not brackets:
         return lines
+    if brackets > sum(line.count("]") for _, line in lines):
+        opened = next(at for at, line in lines if "[" in line)
+        raise FormatError(f"{name}, line {opened}: its [ is not closed; is the file cut short?")
     if brackets == 1:
         return [(at, row.strip("[] \t")) for at, line in lines for row in line.split(";")]
     rows, open_row = [], ""
@@ -79,7 +124,8 @@ def _is_title(line: str, width: int) -> bool:
     if "#" in line or any(map(_NOT_FINITE.fullmatch, cells)):
         return False
     if not any(map(_NUMBER.fullmatch, cells)):
-        return any(map(str.isalpha, line))
+        are_taps = all(re.fullmatch(MISSING, cell) or (width > 1 and _starts_as_number(cell)) for cell in cells)
+        return not (are_taps and len(cells) == width) and any(map(str.isalpha, line))
     numbers = sum(any(map(str.isnumeric, cell)) for cell in cells)
     has_word = any(_WORD.fullmatch(cell) and not re.fullmatch(MISSING, cell) for cell in cells)
     return has_word and "[" not in line and numbers < width and (len(cells) != width or 2 * numbers < width)

@@ -60,7 +60,7 @@ def _only_value(source: Source, axes: list[int]) -> int:
 
 
 def _read(source: Source, axes: list[int], value: int | None, external: Column, code: float | None) -> Samples:
-    path, names, notes = source.path, tuple(source.names[at] for at in axes), []
+    path, names = source.path, tuple(source.names[at] for at in axes)
     if len(set(axes)) < len(axes):
         raise ArgumentError(f"{path}: expected another column for each coordinate, got {', '.join(names)}")
     drift = None if external is None else source.place(external, "external")
@@ -68,8 +68,11 @@ def _read(source: Source, axes: list[int], value: int | None, external: Column, 
     table = source.read(wanted)
     if not len(table):
         raise FormatError(f"{path}: has no points")
+    notes = list(source.notes())
     table[~(np.abs(table) < _HUGE)] = np.nan
     if value is not None and (blank := np.isnan(table).all(axis=1)).any() and not blank.all():
+        empty = ", ".join(source.names[at] for at in wanted)
+        notes.append(f"{path}: left out {blank.sum():,} of {len(table):,} rows for having no number in any of {empty}")
         table = table[~blank]
     read = dict(zip(wanted, table.T, strict=True))
 

@@ -38,6 +38,7 @@ class Source:
     is_named: bool = True
     has_geometry: bool = False
     crs: str | None = None
+    notes: Callable[[], tuple[str, ...]] = tuple  # what `read` has left out or doubted
 
     def matches(self, column: str) -> list[int]:
         """The places of a name: as it is, else in any case, else without units, else as the first word."""

@@ -8,7 +8,7 @@ from pathlib import Path
 from vkcompute import _files
 from vkcompute._arguments import check_memory
 from vkcompute._formats import decoding
-from vkcompute._tables import body, columns, dialect, rows
+from vkcompute._tables import body, columns, dialect, notes, records, rows
 from vkcompute.errors import FormatError
 from vkcompute.geo._formats.source import Source, find_plane, is_angle
 
@@ -19,11 +19,14 @@ _NUMBER = re.compile(r"[-+]?[.\d][-+.,\deE]*")
 
 
 def read(path: Path) -> Source:
-    text = _text_of(path).rstrip("\0\x1a")
+    text = records.with_plain_newlines(_text_of(path).rstrip("\0\x1a"))
     names, text = _gslib_header(text)
-    top = dialect.top_of(text, path, "x and y", 2, lambda cells: bool(find_plane(cells)))
+    top = dialect.top_of(text, path, "x and y", 2, lambda cells: bool(find_plane(cells)), len(names))
     if names and len(names) != top.width:
         raise FormatError(f"{path}, line 2: states {len(names)} columns, and the lines below have {top.width}")
+    for row in top.head if names else ():  # GSLIB has no title or units below its names
+        if row.cells:
+            top.doubts.add(notes.ABOVE_DATA, row.line)
     names = names or _header(top)
     numeric = [at for at in top.numeric() if not (names and _is_text(top, at))]
     hints_at_axes = any(columns.names_an_axis(name) or is_angle(name) for name in names[:2])
@@ -32,9 +35,10 @@ def read(path: Path) -> Source:
         path,
         names or [str(at + 1) for at in range(top.width)],
         numeric,
-        lambda wanted: body.read(text, top.dialect(wanted), path),
+        lambda wanted: body.read(top.dialect(wanted), path),
         (lambda needed: top.unnamed(min(needed, max(len(numeric), 2)))) if by_place else None,
         is_named=bool(names),
+        notes=top.doubts.messages,
     )
 
 
@@ -61,7 +65,8 @@ def _gslib_header(text: str) -> tuple[list[str], str]:
         numbers = [bool(_NUMBER.fullmatch(word)) for word in re.split(r"[\s,;|]+", name.strip())]
         if all(numbers) or (numbers[0] and sum(numbers) > 1) or sum(numbers) > 2:
             return [], text
-    if not 2 <= count == len(named):
+    are_rows = all(len(_NUMBER.findall(name)) >= 2 and len(name.split()) == count for _, name in named)
+    if not 2 <= count == len(named) or (are_rows and len(lines[start - 1].split()) == count):
         return [], text
     end = named[-1][0] + 1
     length = sum(map(len, text[: sum(map(len, lines[:end])) + 2 * end].splitlines(keepends=True)[:end]))

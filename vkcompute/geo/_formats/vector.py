@@ -7,7 +7,7 @@ import numpy as np
 
 from vkcompute import _files
 from vkcompute._formats import decoding, require
-from vkcompute._tables.dialect import MISSING
+from vkcompute._tables.syntax import MISSING
 from vkcompute.errors import FileError, FormatError, MissingFileError
 from vkcompute.geo._formats import geojson
 from vkcompute.geo._formats.source import Source

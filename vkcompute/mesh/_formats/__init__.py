@@ -1,6 +1,7 @@
 """Files of point clouds, volumes and meshes. docs/mesh-files.md lists the forms."""
 
 import os
+import warnings
 from collections.abc import Callable
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
@@ -52,11 +53,16 @@ _WRITERS = {
 
 
 def read_points(path: _files.PathLike) -> Cloud:
-    """The points of a PLY, OBJ or .npy file, or of a table such as XYZ, CSV or PTS. Non-finite points are kept."""
+    """The points of a PLY, OBJ or .npy file, or of a table such as XYZ, CSV or PTS. Non-finite points are kept.
+
+    Each of the cloud's `notes` is also given as a warning.
+    """
     path = _files.path_of(path)
     cloud = reader_of(path, _CLOUDS, "read points from")(path)
     if not len(cloud.points):
         raise FormatError(f"{path}: has no points")
+    for note in cloud.notes:
+        warnings.warn(note, stacklevel=2)
     return cloud
 
 

@@ -14,6 +14,7 @@ class Cloud:
 
     points: np.ndarray
     normals: np.ndarray | None = None
+    notes: tuple[str, ...] = ()  # what is doubtful about the file, such as lines that were left out
 
 
 def cloud_of(points: np.ndarray, normals: np.ndarray | None) -> Cloud:

@@ -1,20 +1,22 @@
 """Points in a table of text: XYZ, CSV, PTS and their like."""
 
+import dataclasses
 from pathlib import Path
 
 from vkcompute import _files
-from vkcompute._tables import body, columns, dialect
+from vkcompute._tables import body, columns, dialect, records
 from vkcompute.errors import FormatError
 from vkcompute.mesh._formats.cloud import Cloud, are_unit, cloud_of
 
 
 def read(path: Path) -> Cloud:
-    text = _files.read_text(path).rstrip("\0\x1a")
+    text = records.with_plain_newlines(_files.read_text(path).rstrip("\0\x1a"))
     top = dialect.top_of(text, path, "x, y and z", 3, lambda names: bool(columns.find(names)))
     named = _named(top, path)
     unnamed = [] if named else top.unnamed(3)
-    table = body.read(text, top.dialect(named or unnamed[: 6 if len(unnamed) >= 6 else 3]), path)
-    return cloud_of(table[:, :3], table[:, 3:] if named or are_unit(table[:, 3:]) else None)
+    table = body.read(top.dialect(named or unnamed[: 6 if len(unnamed) >= 6 else 3]), path)
+    cloud = cloud_of(table[:, :3], table[:, 3:] if named or are_unit(table[:, 3:]) else None)
+    return dataclasses.replace(cloud, notes=top.doubts.messages())
 
 
 def _named(top: dialect.Top, path: Path) -> list[int]:
