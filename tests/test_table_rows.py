@@ -87,7 +87,7 @@ def test_every_row_is_accounted_for(read, reader, monkeypatch):
         assert kept == [place for place in places if place in kept], text
         assert len(kept) + without_place + counted >= len(places), text
         assert len(kept) + without_place == len(points) or found.notes, text
-    assert opened > 50
+    assert opened > 30
 
 
 @pytest.mark.parametrize("reader", READERS)

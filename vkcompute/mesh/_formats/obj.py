@@ -1,14 +1,13 @@
 """Wavefront OBJ. Its vertices are read as points, and meshes are written."""
 
-import re
 from pathlib import Path
 from typing import BinaryIO
 
 import numpy as np
 
-from vkcompute import _files
 from vkcompute._tables import rows
 from vkcompute.errors import FormatError
+from vkcompute.mesh._formats import obj_text
 from vkcompute.mesh._formats.cloud import Cloud, cloud_of
 from vkcompute.mesh._formats.surface import Surface
 
@@ -16,42 +15,48 @@ _VECTOR = rows.Layout((1, 2, 3))
 
 
 def read(path: Path) -> Cloud:
-    text = _files.read_text(path, errors="replace")  # names and comments come in any encoding
-    text = re.sub(r"\\\r?\n", " ", re.sub("#.*", "", text.replace("\r", "\n") if "\n" not in text else text))
+    text = obj_text.read(path, errors="replace")  # names and comments come in any encoding
+    obj_text.check_last_line(text, path)
     vectors: dict[str, list[np.ndarray]] = {"v": [], "vn": []}
-    corners, has_normals = [np.empty((0, 2), np.int64)], "vn" in text
+    corners = [np.empty((0, 2), np.int64)]
+    faces = triangles = 0
+    highest = (0, 0)  # the highest vertex that a face refers to, and that face's line
     for numbers, block in rows.blocks(text):
         lines = np.array(list(map(str.lstrip, block)), object)
         counts = []
         for keyword, parts in vectors.items():
-            found = starting(lines, keyword)
+            found = obj_text.starting(lines, keyword)
             counts.append(sum(map(len, parts)) + np.cumsum(found))
             parts.append(_VECTOR.read(numbers[found], lines[found].tolist(), path))
-        if has_normals:
-            faces = starting(lines, "f")
-            corners.append(_corners(lines[faces].tolist(), np.column_stack(counts)[faces], path))
+        if not (found := obj_text.starting(lines, "f")).any():
+            continue
+        faces += int(found.sum())
+        try:
+            indices, sizes = obj_text.read_corners(numbers[found], lines[found], path)
+        except FormatError:
+            if "vn" in text:
+                raise
+            continue  # faces that give no normals need not be well written
+        triangles += int(np.maximum(sizes - 2, 0).sum())
+        at = indices[:, 0].argmax()
+        highest = max(highest, (indices[at, 0], numbers[found].repeat(sizes)[at]))
+        corners.append(_with_normals(indices, np.column_stack(counts)[found].repeat(sizes, axis=0)))
     if not sum(map(len, vectors["v"])):
         raise FormatError(f"{path}: has no points; expected lines such as 'v 1.0 2.0 3.0'")
     points, normals = map(np.vstack, vectors.values())
+    obj_text.check_stated_counts(text, obj_text.Counts(len(points), faces, triangles), path)
+    if highest[0] > len(points):
+        raise FormatError(
+            f"{path}, line {highest[1]}: the face refers to vertex {highest[0]:,}, which the file does not have; "
+            "is it cut short?"
+        )
     return cloud_of(points, _owned(normals, len(points), np.vstack(corners), path))
 
 
-def starting(lines: np.ndarray, keyword: str) -> np.ndarray:
-    return np.isin(lines.astype(f"U{len(keyword) + 1}"), [keyword, f"{keyword} ", f"{keyword}\t"])
-
-
-def _corners(faces: list[str], counts: np.ndarray, path: Path) -> np.ndarray:
-    """The vertex and the normal, from 0, of each corner that has both. `counts` of each come before each face."""
-    text = " ".join(faces).replace("//", "/0/")
-    words = text.split()
-    is_keyword = np.array(words, "U1") == "f"
-    is_full = np.fromiter(map(str.count, words, "/" * len(words)), int, len(words)) == 2
-    try:
-        indices = rows.Layout((0, 2), 3, "/").parse(np.array(words, object)[is_full].tolist())
-    except ValueError:
-        raise FormatError(f"{path}: a face's corner is not of the form 1/2/3 or 1//3; is the file cut short?") from None
-    before = counts[np.cumsum(is_keyword)[is_full] - 1]
-    return np.nan_to_num(np.where(indices < 0, indices + before, indices - 1), nan=-1).clip(-1, 2**62).astype(np.int64)
+def _with_normals(indices: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """The vertex and the normal, from 0, of each corner that has both. `counts` of each come before each corner."""
+    pairs = indices[:, [0, 2]]
+    return np.where(pairs < 0, pairs + counts, pairs - 1)[pairs[:, 1] != 0]
 
 
 def _owned(normals: np.ndarray, count: int, corners: np.ndarray, path: Path) -> np.ndarray | None:

@@ -9,7 +9,7 @@ from typing import BinaryIO, NamedTuple
 import numpy as np
 
 from vkcompute import _files
-from vkcompute._tables import columns, rows
+from vkcompute._tables import columns, endings, rows
 from vkcompute.errors import FormatError
 from vkcompute.mesh._formats.cloud import Cloud, cloud_of
 from vkcompute.mesh._formats.surface import Surface
@@ -37,6 +37,9 @@ class Element:
 
     def cut_short(self, path: Path) -> FormatError:
         return FormatError(f"{path}: cut short: it ends before the {self.count:,} {self.name!r} rows of its header")
+
+    def overrun(self, extra: int, path: Path) -> FormatError:
+        return FormatError(f"{path}: has {extra:,} more rows than the {self.count:,} {self.name!r} rows of its header")
 
 
 def opened(path: Path) -> tuple[list[str], str, list[Element], memoryview]:
@@ -90,22 +93,60 @@ def _header(lines: list[str], path: Path) -> tuple[str, list[Element]]:
 
 
 def _text(text: str, line: int, elements: list[Element], vertex: Element, wanted: list[int], path: Path) -> np.ndarray:
+    text, following = text.rstrip("\0\x1a"), ""  # the line after the vertices
     first = sum(each.count for each in elements[: elements.index(vertex)])
     is_plain = not any(each.length for each in vertex.properties[: max(wanted) + 1])
     layout = rows.Layout(wanted, len(vertex.scalars) if vertex.scalars == vertex.properties else None)
     parts, seen = [np.empty((0, len(wanted)))], 0
+    check_last_line(text, line, elements, path)
     for numbers, block in rows.blocks(text, line):
         filled = np.flatnonzero(np.array(list(map(str.strip, block)), "U1") != "")
         ours = filled[max(0, first - seen) : max(0, first + vertex.count - seen)]
         lines = np.array(block, object)[ours].tolist()
         parts.append(layout.read(numbers[ours], lines if is_plain else [_unlisted(x, vertex) for x in lines], path))
+        if seen <= first + vertex.count < seen + len(filled):
+            following = block[filled[first + vertex.count - seen]]
         seen += len(filled)
     for element in elements:
         if (seen := seen - element.count) < 0:
             raise element.cut_short(path)
-    if seen and elements[-1] is vertex and text.rstrip()[-1] not in "\0\x1a":
+    later = [each for each in elements[elements.index(vertex) + 1 :] if each.count]
+    if seen and (elements[-1] is vertex or _is_vertex(following, vertex, later)):
         raise FormatError(f"{path}: has {seen:,} more lines than the {vertex.count:,} vertices of its header")
     return np.vstack(parts)
+
+
+def _is_vertex(line: str, vertex: Element, later: list[Element]) -> bool:
+    return _spare_numbers(line, vertex) == 0 and not (later and _spare_numbers(line, later[0]) == 0)
+
+
+def _spare_numbers(line: str, element: Element) -> int | None:
+    """How many more it has than a row of the element takes. None if a list's length is no count."""
+    words, taken = line.split(), 0
+    for each in element.properties:
+        length = words[taken] if each.length and taken < len(words) else "0"
+        if not re.fullmatch("[0-9]{1,9}", length):
+            return None
+        taken += 1 + int(length)
+    return len(words) - taken
+
+
+def check_last_line(text: str, first_line: int, elements: list[Element], path: Path) -> None:
+    """Refuse text that stops inside its last row, which the header's counts do not show."""
+    filled = [each for each in elements if each.count]
+    if not filled or not (lines := endings.last_lines(text)[-filled[-1].count :]):
+        return
+    if (_spare_numbers(lines[-1], filled[-1]) or 0) < 0 or endings.stops_inside_number(lines[:-1], lines[-1]):
+        line = first_line + len(text.splitlines()) - 1
+        raise FormatError(f"{path}, line {line}: cut short: its last line, {lines[-1].strip()!r:.80}, is unfinished")
+
+
+def check_nothing_left(rest: memoryview, elements: list[Element], last_size: int, path: Path) -> None:
+    """Refuse binary data that goes on for whole rows, other than of padding, after those that the header counts."""
+    filled = [each for each in elements if each.count]
+    row_size = last_size // filled[-1].count if filled else 0
+    if row_size > 2 and len(rest) % row_size == 0 and bytes(rest).strip(b"\0\x1a \r\n"):
+        raise filled[-1].overrun(len(rest) // row_size, path)
 
 
 def _unlisted(line: str, element: Element) -> str:
@@ -123,6 +164,7 @@ def _unlisted(line: str, element: Element) -> str:
 def _binary(
     body: memoryview, order: str, elements: list[Element], vertex: Element, wanted: list[int], path: Path
 ) -> np.ndarray:
+    last_size = 0
     for element in elements:
         if element.count * sum(struct.calcsize(order + (x.length or x.type)) for x in element.properties) > len(body):
             raise element.cut_short(path)
@@ -132,7 +174,9 @@ def _binary(
             raise element.cut_short(path) from None
         if element is vertex:
             table = np.column_stack([records[f"f{at}"] for at in wanted])
-        body = body[size:]
+        body, last_size = body[size:], size or last_size
+    if not any(each.count for each in elements[elements.index(vertex) + 1 :]):
+        check_nothing_left(body, elements, last_size, path)
     return table
 
 

@@ -1,38 +1,44 @@
 """Wavefront OBJ, read a block of lines at a time, so that no Python code runs for each vertex or face."""
 
 import re
+import warnings
 from pathlib import Path
 
 import numpy as np
 
-from vkcompute import _files
-from vkcompute._tables import rows
+from vkcompute._tables import endings, rows
 from vkcompute.errors import FileError, FormatError
-from vkcompute.mesh._formats.obj import starting
-from vkcompute.render._formats import geometry, mtl, polygons, words
+from vkcompute.mesh._formats import last_face, obj_text
+from vkcompute.mesh._formats.obj_text import starting
+from vkcompute.render._formats import geometry, mtl, polygons
 from vkcompute.render._formats.textures import Companions, find
 from vkcompute.render._model import Model
 
 _VECTORS = {"v": "vertex", "vt": "texture coordinate", "vn": "normal"}
 _NO_MATERIAL = (None, "", "(null)", "None", "default")
-_CONTINUED = re.compile(r"^[ \t]*[vf](?:[^#\n]*\\\r?\n)++.*", re.MULTILINE)
+_OTHER_ELEMENTS = re.compile(r"\n[ \t]*(?:l|p|curv|surf)[ \t]")  # which use vertices too
+_FEWEST_UNUSED, _USUAL_UNUSED_SHARE = 8, 0.05
 
 
 def read(path: Path, companions: Companions, room: geometry.Room) -> Model:
-    contents = _Contents(path)
-    for numbers, block in rows.blocks(_text(path)):
+    text, contents = obj_text.read(path, errors="surrogateescape"), _Contents(path)  # names come in any encoding
+    obj_text.check_last_line(text, path)
+    for numbers, block in rows.blocks(text):
         contents.add(numbers, np.array(list(map(str.lstrip, block)), object))
         room.check(contents.triangles)
     vertices, uvs, normals = map(np.vstack, contents.vectors.values())
     if not len(vertices) and not contents.sizes:
         raise FormatError(f"{path}: has no faces; expected lines such as 'v 1.0 2.0 3.0' and 'f 1 2 3'")
-    if not sum(map(len, contents.sizes)):
+    faces = sum(map(len, contents.sizes))
+    obj_text.check_stated_counts(text, obj_text.Counts(len(vertices), faces, contents.triangles), path)
+    if not faces:
         raise geometry.NoFacesError(len(vertices))
     corners, sizes, lines = map(np.concatenate, (contents.corners, contents.sizes, contents.face_lines))
     for column, table, name in zip(corners.T, (vertices, uvs, normals), _VECTORS.values(), strict=True):
         if (is_bad := (column >= len(table)) | (column < (0 if name == "vertex" else -1))).any():
             line = lines.repeat(sizes)[is_bad.argmax()]
             raise FormatError(f"{path}, line {line}: the face refers to a {name} that is not among the {len(table):,}")
+    _check_faces_are_all_there(text, len(vertices), corners[:, 0], sizes, path)
     triangles, owners = polygons.triangulate(vertices[:, :3], corners[:, 0], sizes)
     point, uv, normal = (column[triangles.reshape(-1)] for column in corners.T)
 
@@ -49,13 +55,20 @@ def read(path: Path, companions: Companions, room: geometry.Room) -> Model:
     return geometry.assembled(vertices[:, :3], point.reshape(-1, 3), values, materials, chosen if materials else None)
 
 
-def _text(path: Path) -> str:
-    text = _files.read_text(path, errors="surrogateescape")  # names and comments come in any encoding
-    if "\\\n" in text or "\\\r\n" in text:  # the lines that follow keep their numbers
-        text = _CONTINUED.sub(
-            lambda found: " ".join(found[0].replace("\\", " ").split()) + "\n" * found[0].count("\n"), text
+def _check_faces_are_all_there(text: str, vertices: int, corners: np.ndarray, sizes: np.ndarray, path: Path) -> None:
+    """Refuses a last face that is cut. Vertices without a face get only a warning, since sound files have them too."""
+    last = "".join(endings.last_lines(text)[-1:]).strip()
+    if last.startswith("f") and not {"#", "-"} & {*last} and last_face.is_cut(corners, sizes, 1, may_lack_corners=True):
+        raise obj_text.cut_short(
+            text, path, f"its last face, {last!r:.80}, leaves a hole that a longer one would close"
         )
-    return text
+    unused = vertices - np.count_nonzero(np.bincount(corners))
+    final_line = text[-1000:].rstrip().rpartition("\n")[2]
+    ends_in_small_face = bool(last) and len(sizes) > 1 and sizes[-1] < sizes[:-1].min()
+    ends_abruptly = (final_line.lstrip().startswith("v") or ends_in_small_face) and corners.max() < vertices - 1
+    are_many = unused >= _FEWEST_UNUSED and (bool(last) or unused > _USUAL_UNUSED_SHARE * vertices)
+    if (ends_abruptly or are_many) and not _OTHER_ELEMENTS.search(text):
+        warnings.warn(f"{path}: {unused:,} of its {vertices:,} vertices are in no face; is it cut short?", stacklevel=5)
 
 
 class _Contents:
@@ -99,17 +112,7 @@ class _Contents:
 
     def _faces(self, numbers: np.ndarray, lines: np.ndarray, counts: np.ndarray) -> None:
         """`counts` of each kind of vector come before each face."""
-        try:
-            corners, sizes = _corners("\n".join(lines))
-        except ValueError:
-            if len(lines) == 1:
-                raise FormatError(
-                    f"{self.path}, line {numbers[0]}: expected a face's corners, such as 1, 1/2, 1/2/3 or 1//3, "
-                    f"got {lines[0]!r:.80}"
-                ) from None
-            for half in (slice(len(lines) // 2), slice(len(lines) // 2, None)):
-                self._faces(numbers[half], lines[half], counts[half])
-            return
+        corners, sizes = obj_text.read_corners(numbers, lines, self.path)
         if (is_relative := corners < 0).any():
             counted = corners + counts.repeat(sizes, axis=0) + 1
             corners = np.where(is_relative, np.where(counted > 0, counted, -1), corners)
@@ -124,21 +127,6 @@ class _Contents:
         chosen = np.array([names[name] for name in self.uses.values()])[np.searchsorted(list(self.uses), lines) - 1]
         is_used = np.bincount(chosen, minlength=len(names)) > 0
         return [name for name, at in names.items() if is_used[at]], (np.cumsum(is_used) - 1)[chosen]
-
-
-def _corners(faces: str) -> tuple[np.ndarray, np.ndarray]:
-    """The three numbers of each corner, with 0 for none, and the count of corners on each line."""
-    data = (re.sub("#.*", "", faces) + "\n").encode("ascii").replace(b"\nf", b"\n ")[1:].replace(b"//", b"/0/")
-    text = np.frombuffer(data, np.uint8)
-    spaced = data.replace(b"/", b" ")
-    firsts = words.starts(spaced)
-    opens = text[firsts - 1] != ord("/")
-    starts, corner = np.flatnonzero(opens), np.cumsum(opens) - 1
-    if not len(starts) or not opens[0] or (fields := np.arange(len(firsts)) - starts[corner]).max() > 2:
-        raise ValueError
-    corners = np.zeros((len(starts), 3), np.int64)
-    corners[corner, fields] = words.numbers(spaced, np.int64)
-    return corners, np.diff(np.searchsorted(firsts[starts], np.flatnonzero(text == ord("\n"))), prepend=0)
 
 
 def _definitions(

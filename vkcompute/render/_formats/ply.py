@@ -10,11 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from vkcompute._tables import rows
+from vkcompute._tables import rows, words
 from vkcompute.errors import FormatError
+from vkcompute.mesh._formats import last_face
 from vkcompute.mesh._formats.cloud import cloud_of
-from vkcompute.mesh._formats.ply import Element, even, opened, vertex_of
-from vkcompute.render._formats import geometry, polygons, words
+from vkcompute.mesh._formats.ply import Element, check_last_line, check_nothing_left, even, opened, vertex_of
+from vkcompute.render._formats import geometry, polygons
 from vkcompute.render._formats.materials import material
 from vkcompute.render._formats.textures import Companions
 from vkcompute.render._model import Model
@@ -41,6 +42,12 @@ def read(path: Path, companions: Companions, room: geometry.Room) -> Model:
     sizes, corners = _polygons(face, tables.get("tristrips", {}), path)
     if corners.size and not 0 <= corners.min() <= corners.max() < len(points):
         raise FormatError(f"{path}: a face refers to a vertex that is not among the {len(points):,}")
+    ends_in_index = not order and bytes(body[-1:]).isdigit() and elements[-1].name.lower() == "face" and len(face) == 1
+    if ends_in_index and last_face.is_cut(corners, sizes, 0, may_lack_corners=False):
+        raise FormatError(
+            f"{path}: cut short: its last face leaves a hole that more digits would close. "
+            "If the file is whole, end it with a newline"
+        )
     triangles, owners = polygons.triangulate(points, corners, sizes)
     point = corners[triangles].reshape(-1)
 
@@ -124,6 +131,7 @@ def _binary(body: memoryview, order: str, elements: list[Element], path: Path) -
     def take(kind: str, at: np.ndarray) -> np.ndarray:
         return np.ndarray(max(len(body) - size(kind) + 1, 0), order + kind, body, strides=1)[at].astype(kind)
 
+    last_size = 0
     for element in elements:
         if element.count * sum(size(each.length or each.type) for each in element.properties) > len(body):
             raise element.cut_short(path)
@@ -133,7 +141,8 @@ def _binary(body: memoryview, order: str, elements: list[Element], path: Path) -
             yield _table(element, starts[:-1], len(body), size, take)
         except (struct.error, ValueError, IndexError, OverflowError):
             raise element.cut_short(path) from None
-        body = body[starts[-1] :]
+        body, last_size = body[starts[-1] :], int(starts[-1]) or last_size
+    check_nothing_left(body, elements, last_size, path)
 
 
 def _starts(body: memoryview, order: str, element: Element) -> np.ndarray:
@@ -157,7 +166,9 @@ def _is_bad(lines: list[str], last: int) -> bool:
 
 def _text(body: memoryview, line: int, elements: list[Element], path: Path) -> Iterator[_Table]:
     parts, widths = [np.empty(0)], [np.empty(0, np.int64)]
-    for numbers, block in rows.blocks(str(body, "latin-1").rstrip("\0\x1a"), line):
+    whole = str(body, "latin-1").rstrip("\0\x1a")
+    check_last_line(whole, line, elements, path)
+    for numbers, block in rows.blocks(whole, line):
         text = "\n".join([*block, ""]).encode("latin-1")
         try:
             parts.append(words.numbers(text))
@@ -183,3 +194,5 @@ def _text(body: memoryview, line: int, elements: list[Element], path: Path) -> I
         except IndexError:
             raise FormatError(f"{path}: a {element.name!r} row has fewer numbers than its header says") from None
         starts, ends = starts[element.count :], ends[element.count :]
+    if len(ends):
+        raise elements[-1].overrun(len(ends), path)

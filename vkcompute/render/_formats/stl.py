@@ -14,6 +14,7 @@ from vkcompute.render._formats.textures import Companions
 from vkcompute.render._model import Model
 
 _HEADER = 84
+_OPENING = re.compile(r"\n[ \t]*(?:solid|facet|vertex|s(?:o|ol|oli)?\Z)")
 _VERTEX = re.compile(r"\n[ \t]*vertex(.*)")
 
 
@@ -28,6 +29,11 @@ def read(path: Path, _: Companions, room: geometry.Room) -> Model:
         corners = _text(data.lower().replace(b"\r\n", b"\n").replace(b"\r", b"\n").decode("latin-1"), path)
     elif is_whole:
         room.check(count)
+        rest = data[_HEADER + count * RECORD.itemsize :]
+        if len(rest) % RECORD.itemsize == 0 and rest.strip(b"\0\x1a \r\n"):
+            raise FormatError(
+                f"{path}: has {len(rest) // RECORD.itemsize:,} more triangles than the {count:,} it states"
+            )
         corners = np.frombuffer(data, RECORD, count, _HEADER)["corners"].reshape(-1, 3)
     else:
         raise FormatError(
@@ -41,8 +47,9 @@ def read(path: Path, _: Companions, room: geometry.Room) -> Model:
 
 
 def _text(text: str, path: Path) -> np.ndarray:
-    if "endsolid" not in (tail := text[max(text.rfind("endloop"), 0) :]) and "end solid" not in tail:
-        raise FormatError(f"{path}: cut short: it has no 'endsolid' after its last facet")
+    end = max(text.rfind("endsolid"), text.rfind("end solid"))
+    if end < 0 or _OPENING.search(text, end):
+        raise FormatError(f"{path}: cut short: it has no 'endsolid' after its last solid or facet")
     lines = _VERTEX.findall(text)
     places = {line: at for at, line in enumerate(dict.fromkeys(lines))}  # most come six times, and are parsed once
     try:
