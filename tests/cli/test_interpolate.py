@@ -205,6 +205,79 @@ def test_targets_are_in_the_samples_unit(run, command):
     assert_allclose(table()["v"], [1, 3])
 
 
+GERMANY = POINTS[:, :2] % 100 / 12 + (6, 47)
+
+
+def save_features(name, places, system):
+    features = [
+        {"type": "Feature", "geometry": {"type": "Point", "coordinates": place}, "properties": {"v": value}}
+        for place, value in zip(places.tolist(), VALUES.tolist(), strict=True)
+    ]
+    stated = {"crs": {"type": "name", "properties": {"name": system}}} if system else {}
+    with open(name, "w") as file:
+        json.dump({"type": "FeatureCollection", **stated, "features": features}, file)
+
+
+@pytest.mark.parametrize("start", ["interpolate in.csv out.tif --method idw", "variogram in.csv"])
+@pytest.mark.parametrize(
+    ("places", "names", "system"),
+    [
+        (GERMANY, "lon lat v", "EPSG:25832"),
+        (GERMANY, "x y v", "EPSG:25832"),
+        (GERMANY[:, ::-1], "", "EPSG:25832"),
+        (np.add(GERMANY, (130, -15)), "y x v", "EPSG:32654"),
+        ((GERMANY - (10, 51)) * (40, 15), "x y v", "EPSG:3857"),
+        (GERMANY - (10, 51), "x y v", "+proj=utm +zone=31 +datum=WGS84"),
+        (np.vstack([GERMANY[1:], (1050, 4900)]), "lon lat v", "EPSG:25832"),
+    ],
+)
+def test_degrees_are_refused_under_a_projected_crs(command, tmp_path, start, places, names, system):
+    np.savetxt("in.csv", np.column_stack([places, VALUES]), header=names, comments="")
+    status, _, errors = command(*start.split(), "--crs", system)
+    assert status == 2 and "in degrees" in errors and "--planar" in errors and not (tmp_path / "out.tif").exists()
+
+
+def test_a_files_own_crs_is_held_against_its_numbers(run, command):
+    quick = ("out.csv", "--method", "idw", "--neighbors", 4, "--cell", 2)
+    save_features("projected.geojson", GERMANY, "EPSG:25832")
+    samples = vkc.geo.read_samples("projected.geojson")
+    assert samples.in_degrees and "look like longitude and latitude" in samples.notes[0]
+    save_features("plain.geojson", GERMANY - (6, 47), None)
+    for arguments in (("projected.geojson", *quick), ("plain.geojson", *quick, "--crs", 25832)):
+        status, _, errors = command("interpolate", *arguments)
+        assert status == 2 and "in degrees" in errors
+        assert run(*arguments, "--planar")[0]["crs"] == "EPSG:25832"
+    assert run("projected.geojson", *quick, "--crs", 4326, "--planar")[0]["warnings"] == []
+
+
+@pytest.mark.parametrize(
+    ("places", "system", "is_far"),
+    [
+        (POINTS[:, :2], "EPSG:25832", False),
+        (POINTS[:, :2] + (250_000, 0), "EPSG:25832", False),
+        (POINTS[:, :2] + (1e6, 0), "EPSG:2193", False),
+        (POINTS[:, :2] - (0, 7e6), "EPSG:3413", False),
+        (POINTS[:, :2] + (2e6, -5e6), "EPSG:3832", False),
+        (POINTS[:, :2] % 80, "+proj=tmerc +lat_0=50 +lon_0=9", False),
+        (POINTS[:, :2] % 80, "EPSG:25832", True),
+        (POINTS[:, 1::-1], "EPSG:25832", True),
+        (POINTS[:, :2], "EPSG:28992", True),
+    ],
+)
+def test_coordinates_outside_the_area_of_use_get_a_note(places, system, is_far):
+    save("in.csv", np.column_stack([places, VALUES]))
+    samples = vkc.geo.read_samples("in.csv", crs=system)
+    assert not samples.in_degrees and ["area of use" in note for note in samples.notes] == [True] * is_far
+
+
+def test_targets_in_degrees_beside_projected_samples(run, command):
+    save("degrees.csv", [[9.5, 51, 1], [10, 52, 3]])
+    given = ("in.csv", "out.csv", "--value", "v", "--method", "idw", "--crs", 25832, "--targets", "degrees.csv")
+    status, _, errors = command("interpolate", *given)
+    assert status == 2 and "degrees.csv: seems to have longitude and latitude" in errors
+    assert "check the CRS" in run(*given, "--planar")[0]["warnings"][0]
+
+
 def test_far_targets_get_a_warning(run):
     save("in.csv", [[0, 0, 1], [30, 40, 2]])
     save("far.csv", [[130, 20, 0], [np.nan, 0, 0], [-500, 0, 0]])

@@ -13,7 +13,7 @@ from vkcompute._arguments import option, positive_number
 from vkcompute.cli import _estimates, _kriging, _places
 from vkcompute.cli._crew import Scheduler, SharingDevices, hired
 from vkcompute.cli._shared import Json, check_distinct, check_outputs, peak_resident
-from vkcompute.cli._survey import Log, Missing, Planar, Source, Subset, Survey, Value, X, Y, Z
+from vkcompute.cli._survey import Crs, Log, Missing, Planar, Source, Subset, Survey, Value, X, Y, Z
 from vkcompute.errors import ArgumentError
 
 if TYPE_CHECKING:
@@ -34,7 +34,7 @@ def command(
     missing: Missing = None,
     log: Log = False,
     planar: Planar = False,
-    crs: Annotated[str | None, typer.Option(metavar="CODE", help="Of the samples, such as EPSG:28992.")] = None,
+    crs: Crs = None,
     thin: Annotated[float | None, typer.Option(metavar="SIZE", help="Keep the lowest sample of each square.")] = None,
     cell: Annotated[str | None, typer.Option(metavar="SIZE", help="As 40 or 10,10,2. Default: by the data.")] = None,
     bounds: Annotated[

@@ -75,17 +75,29 @@ def _round_cell(spans: np.ndarray, samples: int) -> float:
 
 def check_units(path: Path, places: "Samples", survey: Survey) -> None:
     """With --planar, samples that could be degrees are taken to match targets that are."""
-    from vkcompute.geo._formats.crs import could_be_degrees
+    from vkcompute.geo._formats.crs import could_be_degrees, is_geographic, judge
 
     samples = survey.samples
+    is_projected = bool(samples.crs and not is_geographic(samples.crs, path))
     if places.in_degrees and not samples.in_degrees:
-        could_match = could_be_degrees(samples.points)
+        could_match = could_be_degrees(samples.points) or (is_projected and bool(places.crs))
         if not (could_match and survey.planar):
             raise ArgumentError(
                 f"{path}: has longitude and latitude, and {survey.source} does not; project the targets as the "
                 "samples are" + (", or give --planar if both are in one unit" if could_match else "")
             )
-    if samples.in_degrees and not could_be_degrees(places.points):
+    are_far = any(doubts_of(places.points, samples.points, ""))
+    if (
+        is_projected
+        and are_far
+        and not survey.planar
+        and judge(places.points, places.axes, samples.crs, path).in_degrees
+    ):
+        raise ArgumentError(
+            f"{path}: seems to have longitude and latitude in degrees, and {survey.source} is in {samples.crs:.40}; "
+            "project the targets as the samples are, or give --planar if they are in that CRS"
+        )
+    if samples.in_degrees and not is_projected and not could_be_degrees(places.points):
         raise ArgumentError(
             f"{path}: is not in degrees, and {survey.source} is; project the samples as the targets are"
         )

@@ -28,7 +28,8 @@ Y = Annotated[str | None, typer.Option("--y", metavar="COLUMN", help="Default: y
 Z = Annotated[str | None, typer.Option("--z", metavar="COLUMN", help="The third axis. Default: the data is 2D.")]
 Missing = Annotated[float | None, typer.Option("--missing", metavar="CODE", help="Marks no data, such as -999.")]
 Log = Annotated[bool, typer.Option("--log", help="Work on the natural logarithm of the values.")]
-Planar = Annotated[bool, typer.Option("--planar", help="Take longitude and latitude for lengths all the same.")]
+Crs = Annotated[str | None, typer.Option("--crs", metavar="CODE", help="Of the samples, such as EPSG:28992.")]
+Planar = Annotated[bool, typer.Option("--planar", help="Take the coordinates for lengths, even if they seem degrees.")]
 Subset = Annotated[
     int | None,
     typer.Option("--subset", metavar="N", min=2, help="The most samples for a variogram. Default: by the device."),
@@ -75,12 +76,14 @@ class Survey:
         from vkcompute.geo import _formats
 
         self.step(f"reading {self.source.name}", 0, 1)
-        samples = _formats.read_samples(self.source, value, **columns)
-        if crs:
-            samples = dataclasses.replace(samples, crs=crs, in_degrees=_formats.crs.is_geographic(crs, "--crs"))
-            if samples.in_degrees and not _formats.crs.could_be_degrees(samples.points):
-                raise ArgumentError(f"--crs: {crs:.40} is in degrees, and the coordinates of {self.source} are not")
+        samples = _formats.read_samples(self.source, value, crs=crs, **columns)
         if samples.in_degrees and not self.planar:
+            if samples.crs and not _formats.crs.is_geographic(samples.crs, self.source):
+                raise ArgumentError(
+                    f"{self.source}: has longitude and latitude in degrees, and {samples.crs:.40} is in lengths. "
+                    "Stating a CRS reprojects nothing: project the samples first, or give --planar if these "
+                    "numbers really are lengths in that CRS"
+                )
             raise ArgumentError(
                 f"{self.source}: has longitude and latitude, which are not lengths; project the samples first "
                 "(to UTM, say), or give --planar to go on in degrees"

@@ -8,7 +8,7 @@ import typer
 from vkcompute._arguments import option, positive_number, real_numbers
 from vkcompute.cli._crew import Crew
 from vkcompute.cli._shared import Json, OneDevice, check_distinct, check_outputs
-from vkcompute.cli._survey import Log, Missing, Planar, Source, Subset, Survey, Value, X, Y, Z
+from vkcompute.cli._survey import Crs, Log, Missing, Planar, Source, Subset, Survey, Value, X, Y, Z
 from vkcompute.errors import ArgumentError
 from vkcompute.runtime.team import Team
 
@@ -27,6 +27,7 @@ def command(
     missing: Missing = None,
     log: Log = False,
     planar: Planar = False,
+    crs: Crs = None,
     model: Annotated[
         str | None,
         typer.Option(
@@ -66,6 +67,7 @@ def command(
     """
     from vkcompute import geo
     from vkcompute.geo._formats import plots
+    from vkcompute.geo._formats.crs import parse
 
     if model is not None:
         option(model, geo.Variogram.KINDS, "--model")
@@ -79,9 +81,11 @@ def command(
         plots.kind_of(plot)
     check_outputs(save, plot, json)
     check_distinct(source, save, plot, json)
+    if crs is not None:
+        crs = parse(crs, "--crs").to_string()
     survey = Survey(source, Crew(Team(device)[0]), planar)
     with survey.running():
-        samples = survey.read(value, log, x=x, y=y, z=z, missing=missing)
+        samples = survey.read(value, log, crs, x=x, y=y, z=z, missing=missing)
         advice = "another --cutoff or more --bins may give one"
         found = survey.variograms(samples.values, subset, advice, directions, cutoff, bins=bins, tolerance=tolerance)
         fitted = geo.fit_variogram(found[0], model, nugget=nugget)

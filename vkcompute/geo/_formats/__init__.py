@@ -1,6 +1,7 @@
 """Files of samples and of estimates. docs/geo-files.md lists the forms."""
 
 import contextlib
+import dataclasses
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -10,8 +11,9 @@ import numpy as np
 from vkcompute import _files
 from vkcompute._arguments import real_numbers
 from vkcompute._formats import by_ending, reader_of, require
-from vkcompute.errors import ArgumentError, FormatError
-from vkcompute.geo._formats import crs, geotiff, plots, table, text, vector, vtk
+from vkcompute.errors import ArgumentError, ArgumentTypeError, FormatError
+from vkcompute.geo._formats import crs as systems
+from vkcompute.geo._formats import geotiff, plots, table, text, vector, vtk
 from vkcompute.geo._formats.layers import Box, Layers, Put, runs
 from vkcompute.geo._formats.samples import Samples, samples_of, targets_of
 from vkcompute.geo._formats.source import Column, Source
@@ -50,20 +52,33 @@ def read_samples(
     z: Column = None,
     missing: float | None = None,
     external: Column = None,
+    crs: str | None = None,
 ) -> Samples:
     """The samples in a table, a GSLIB file, a Shapefile or GeoJSON. A column is a name, or a number from 1.
 
     `value` may be left out where the file offers no choice. The points are 3D only if `z` is given. Empty cells, NA,
     1E31 and the code `missing` become NaN, in coordinates too. `external` is one more column, for an external drift.
+    `crs`, such as "EPSG:28992", takes the place of the file's. Nothing is reprojected.
     """
     code = None if missing is None or missing != missing else float(real_numbers(missing, (), "read_samples: missing"))
-    return samples_of(_source(_files.path_of(path)), value, (x, y, z), external, code)
+    if not isinstance(crs, str | None):
+        raise ArgumentTypeError(f"read_samples: crs: expected text such as 'EPSG:28992', got {crs!r:.80}")
+    source = _source(_files.path_of(path))
+    if crs is None:
+        return samples_of(source, value, (x, y, z), external, code)
+    stated = systems.parse(crs, "read_samples: crs").to_string()
+    samples = samples_of(dataclasses.replace(source, crs=stated), value, (x, y, z), external, code)
+    if samples.crs is None:
+        raise ArgumentError(f"the CRS {stated:.40} is in degrees, and the coordinates of {path} are not")
+    if source.crs and systems.is_geographic(source.crs, source.path) and systems.could_be_degrees(samples.points):
+        return dataclasses.replace(samples, in_degrees=True)  # as the file says
+    return samples
 
 
 def read_targets(path: Path, like: Samples, external: Column = None, missing: float | None = None) -> Samples:
     """Points at which to estimate, with as many axes as the samples. Their values are NaN."""
     targets = targets_of(_source(path), like, external, missing)
-    if like.crs and targets.crs and not crs.same(like.crs, targets.crs):
+    if like.crs and targets.crs and not systems.same(like.crs, targets.crs):
         raise FormatError(f"{path}: its CRS, {targets.crs:.60}, is not the samples', {like.crs:.60}; reproject it")
     return targets
 

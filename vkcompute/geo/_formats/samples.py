@@ -8,7 +8,7 @@ import numpy as np
 from vkcompute._tables import columns
 from vkcompute.errors import ArgumentError, FormatError
 from vkcompute.geo._formats import crs
-from vkcompute.geo._formats.source import Column, Source, is_angle
+from vkcompute.geo._formats.source import Column, Source
 
 _HUGE = 1e30  # GSLIB marks what is missing with 1E31
 _USUAL_CODES = (-999.0, -999.25, -9999.0, -99999.0)
@@ -23,7 +23,7 @@ class Samples:
     name: str
     crs: str | None = None  # as "EPSG:28992" or WKT
     axes: tuple[str, ...] = ("x", "y")  # the names of the coordinates' columns
-    in_degrees: bool = False  # whether the CRS or those names say longitude and latitude
+    in_degrees: bool = False  # whether they are longitude and latitude, by the CRS, those names or the numbers
     external: np.ndarray | None = None
     notes: tuple[str, ...] = ()  # what is doubtful about the file
 
@@ -83,7 +83,7 @@ def _read(source: Source, axes: list[int], value: int | None, external: Column, 
             notes.append(f"{path}: {source.names[at]} is {count}; if that marks no data, give it as the missing code")
         return values
 
-    points, system = np.column_stack([measured(at) for at in axes]), source.crs
+    points = np.column_stack([measured(at) for at in axes])
     for at, kept in zip(axes, points.T, strict=True):
         low, high = np.fmin.reduce(kept), np.fmax.reduce(kept)
         if code is not None and 2 * low - high <= code <= 2 * high - low and (marked := np.sum(read[at] == code)):
@@ -91,11 +91,9 @@ def _read(source: Source, axes: list[int], value: int | None, external: Column, 
                 f"{path}: {source.names[at]} is {code:g} in {marked:,} of its rows; that is the missing code, "
                 "so they have no place, though it could be a true coordinate"
             )
-    in_degrees = crs.is_geographic(system, path) if system else all(map(is_angle, names[:2]))
-    if in_degrees and not crs.could_be_degrees(points):
-        if system:
-            notes.append(f"{path}: claims {system:.40}, but its coordinates are not degrees; that CRS is ignored")
-        system, in_degrees = None, False
+    system, in_degrees, doubt = crs.judge(points, names, source.crs, path)
+    if doubt:
+        notes.append(f"{path}: {doubt}")
     values = np.full(len(points), np.nan) if value is None else measured(value)
     name = "" if value is None else source.names[value] if source.is_named else "value"
     beside = None if drift is None else measured(drift)
