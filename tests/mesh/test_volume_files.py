@@ -342,3 +342,13 @@ def test_slices_are_turned_upright(tmp_path, orientation, compression):
     expected = np.stack([np.asarray(ImageOps.exif_transpose(page)) for page in pages]).T
     for name in ("stack.tif", "slices"):
         check(tmp_path / name, expected, np.diag([1, 2, 2, 1] if orientation > 4 else [2, 1, 2, 1]))
+
+
+def test_a_slice_that_cannot_be_read_is_not_called_damaged(tmp_path):
+    lost = slices(tmp_path, "{}", "1 2 3") / "4.tif"
+    lost.touch()
+    refused(tmp_path, "4.tif: the file is empty")
+    lost.unlink()
+    lost.mkdir()
+    with pytest.raises(vkc.FileError, match=r"4\.tif: cannot be read"):
+        read_volume(tmp_path)

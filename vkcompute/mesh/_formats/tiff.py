@@ -6,9 +6,9 @@ from xml.etree import ElementTree
 
 import numpy as np
 
-from vkcompute._formats import decoding, require
+from vkcompute._formats import decoding, reader_of, require
 from vkcompute._orientation import TRANSPOSED, upright
-from vkcompute.errors import FormatError, UnavailableError
+from vkcompute.errors import FileError, FormatError, UnavailableError
 from vkcompute.mesh._formats.slices import in_order
 from vkcompute.mesh._formats.volume import Stored, check_fits
 from vkcompute.mesh._planes import UNSCALED
@@ -44,12 +44,15 @@ def read_folder(folder: Path) -> Stored:
 
 def _slice(path: Path) -> tuple[np.ndarray, np.ndarray]:
     """The values, with the rows first, and the affine."""
-    volume = read(path, mapped=False).loaded(path)
+    volume = reader_of(path, dict.fromkeys(ENDINGS, read), "read a slice from")(path, False).loaded(path)
     return volume.values.T, volume.affine
 
 
 def _slices(folder: Path) -> list[Path]:
-    paths = [path for path in folder.glob("[!.]*") if path.suffix.lower() in ENDINGS]
+    try:
+        paths = [path for path in folder.iterdir() if path.suffix.lower() in ENDINGS and not path.name.startswith(".")]
+    except OSError as error:
+        raise FileError(f"{folder}: cannot be read: {error.strerror}") from None
     if not paths:
         raise FormatError(f"{folder}: has no slices; expected files that end in {' or '.join(ENDINGS)}")
     return in_order(paths, folder)
