@@ -298,6 +298,7 @@ NHDR = (
         lambda text: "\ufeff" + text.replace("\n", "\r\n"),
         lambda text: text.replace(" ", "\t"),
         lambda text: text.replace("space ", "space"),
+        lambda text: text.replace(",", ", ").replace("NRRD0004", "NRRD0006"),
         str.upper,
     ],
 )
@@ -316,6 +317,7 @@ def test_an_nrrd_header_as_editors_save_it(tmp_path, saved):
         (NHDR.replace("(10,", "(10,5,").encode(), "space origin: expected 3 numbers with a decimal point"),
         (NHDR.replace("\n", "\r").encode(), "CR alone"),
         (NHDR.replace("type:", "type").encode(), "expected 'field: value'"),
+        ((NHDR.replace("(0,0,-3)", "none") + "\n" + "0" * 420).encode(), "axis 3 has no direction"),
         (NHDR.encode("utf-16"), "not UTF-8"),
     ],
 )
@@ -352,3 +354,20 @@ def test_a_slice_that_cannot_be_read_is_not_called_damaged(tmp_path):
     lost.mkdir()
     with pytest.raises(vkc.FileError, match=r"4\.tif: cannot be read"):
         read_volume(tmp_path)
+
+
+def test_nifti_is_known_by_its_content(tmp_path):
+    whole = save(tmp_path / "a.nii", VALUES).read_bytes()
+    for name, content in (("packed.nii", gzip.compress(whole)), ("plain.nii.gz", whole), ("mixed.Nii", whole)):
+        (tmp_path / name).write_bytes(content)
+        check(tmp_path / name, VALUES, AFFINE)
+    assert isinstance(read_volume(tmp_path / "a.nii").values, np.memmap)
+    nibabel.save(nibabel.Nifti1Pair(VALUES, AFFINE), tmp_path / "pair.hdr")
+    refused((tmp_path / "pair.hdr").rename(tmp_path / "pair.nii"), r"\.hdr and \.img pair")
+
+
+def test_pages_that_are_turned_in_different_ways(tmp_path):
+    with tifffile.TiffWriter(tmp_path / "a.tif") as file:
+        for page, orientation in zip(VALUES, (1, 1, 3, 1, 1), strict=True):
+            file.write(page, metadata=None, extratags=[(274, "H", 1, orientation, False)])
+    refused(tmp_path / "a.tif", "differ in their Orientation")

@@ -40,8 +40,9 @@ def read(path: Path, mapped: bool) -> Stored:
         spacings, first = _along_axes(header, axes)
         affine[:3, :3] = np.diag(spacings)
         if "space directions" in header:
-            affine[:3, :3] = np.transpose([header["space directions"][axis][:3] for axis in axes])
-        affine[:3, 3] = header.get("space origin", first)[:3]
+            affine[:3, :3] = np.transpose([_direction(header, axis, path) for axis in axes])
+        origin = header.get("space origin", first)[:3]
+        affine[:3, 3] = first if np.isnan(origin).all() else origin
         return Stored(values.reshape([values.shape[axis] for axis in axes]), affine)
 
 
@@ -53,7 +54,7 @@ def _header_lines(file: BinaryIO, path: Path) -> Iterator[str]:
     magic = _files.text_of(file.readline(_LONGEST_LINE), path, "replace").strip()
     if "\r" in magic and magic.startswith("NRRD"):
         raise FormatError(f"{path}: its lines end in CR alone; save it with LF or CRLF")
-    yield magic
+    yield "NRRD0005" if magic in ("NRRD00.01", "NRRD0006") else magic  # the first and the latest, unknown to pynrrd
     while line := _next_line(file):
         name, colon, value = line.partition(":")
         if line.startswith("#") or value.startswith("="):  # a comment, or a key of the writer's own
@@ -61,6 +62,8 @@ def _header_lines(file: BinaryIO, path: Path) -> Iterator[str]:
         if not colon:
             raise FormatError(f"{path}: expected 'field: value' in its header, got {line!r:.80}")
         name = re.sub(r"^space(?=\w)", "space ", " ".join(name.lower().split()))
+        if name in ("space directions", "space origin"):  # pynrrd parts vectors at every space
+            value = re.sub(r"\([^()]*\)", lambda vector: "".join(vector[0].split()), value)
         yield f"{name}:{value.lower() if name in _WORDS else value}"
         if name in ("data file", "datafile") and nrrd_files.LIST.fullmatch(value.strip()):
             return
@@ -125,6 +128,15 @@ def _check_vectors(header: dict[str, Any], path: Path) -> None:
     for name in ("space directions", "space origin"):
         if name in header and (count := np.shape(header[name])[-1]) > axes:
             raise FormatError(f"{path}: {name}: expected {axes} numbers with a decimal point in a vector, got {count}")
+        if name in header and 0 < count < 3:
+            raise FormatError(f"{path}: {name}: lies in a space of {count} dimensions; expected 3")
+
+
+def _direction(header: dict[str, Any], axis: int, path: Path) -> np.ndarray:
+    vector = header["space directions"][axis]
+    if vector is None or np.isnan(vector).all():
+        raise FormatError(f"{path}: axis {axis + 1} has no direction in space; expected three axes that have one")
+    return vector[:3]
 
 
 def _along_axes(header: dict[str, Any], axes: list[int]) -> tuple[np.ndarray, np.ndarray]:

@@ -72,6 +72,10 @@ def read(path: Path, mapped: bool) -> Stored:
         if not (is_mapped := mapped and len(stacks) == 1 and first.dataoffset is not None):
             check_fits(len(stacks) * first.nbytes, path)
         orientation = page.tags.valueof("Orientation")
+        if len(stacks) > 1 or first.kind in ("generic", "uniform"):  # other kinds describe all pages in the first
+            turns = {each.aspage().tags.valueof("Orientation", 1) for stack in stacks for each in stack.pages}
+            if len(turns) > 1:
+                raise FormatError(f"{path}: its pages differ in their Orientation; save them as a folder of slices")
         if is_mapped:
             values: np.ndarray = np.memmap(
                 path, first.dtype.newbyteorder(tiff.byteorder), "r", first.dataoffset, first.shape
