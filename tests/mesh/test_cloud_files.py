@@ -88,7 +88,6 @@ def test_real_obj_files(data):
         table("{2} {1} {0} # a note\n// another\n% and another\n", "# columns: z, y, x\n"),
         table("7,{0},{1},{2}\n", '"T","Points:0","Points:1","Points:2"\n'),
         table("{i},{0},{1},{2}\n", ",0,1,2\n"),
-        "0,1,2\n1.5,-2.25,3.0\n4.0,5.125,6.5\n-7.75,8.0,0.5\n",
         table("P{i} {0} {1} {2}\n", "A scan of the north wall\n"),
         table("{0} {1} {2} -1024 10 20 30\n", "3\n"),
         "2\n1.5 -2.25 3\n4 5.125 6.5\n1\n−7.75 8 .5",
@@ -98,7 +97,12 @@ def test_real_obj_files(data):
 )
 def test_tables(read, blocks, text):
     cloud = read(text)
-    assert cloud.points.tolist() == POINTS and cloud.normals is None
+    assert cloud.points.tolist() == POINTS and cloud.normals is None and not cloud.notes
+
+
+def test_the_column_numbers_of_pandas_may_be_a_point(read):
+    with pytest.warns(UserWarning, match="line 1: left out 1 line"):
+        assert read("0,1,2\n1.5,-2.25,3.0\n4.0,5.125,6.5\n-7.75,8.0,0.5\n").points.tolist() == POINTS
 
 
 @pytest.mark.parametrize(
@@ -209,6 +213,7 @@ def test_a_ply_that_is_cut_anywhere_is_refused(read, form, lengths):
         (f"ply\nformat ascii 1.0\nelement vertex 1\n{XYZ}end_header\n1 2 3\n4 5 6\n", "1 more lines"),
         (f"ply\nformat ascii 1.0\nelement vertex 1\n{XYZ}end_header\n1,5 2 3\n", "line 8: .* decimal point"),
         (f"ply\nformat ascii 1.0\nelement vertex -1\n{XYZ}end_header\n", "line 3"),
+        (f"ply\nformat ascii 1.0\nelement\xa0vertex 1\n{XYZ}end_header\n", "line 3: not a valid line"),
         (f"ply\nelement vertex 1\n{XYZ}end_header\n", "no 'format'"),
         ("ply\nformat ascii 1.0\nelement vertex 1\nproperty float x\nend_header\n1\n", "x, y and z"),
     ],

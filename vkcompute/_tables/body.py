@@ -20,14 +20,14 @@ def read(dialect: Dialect, path: Path) -> np.ndarray:
     if total := _TOTAL.search(text, max(0, len(text) - 1000)):
         line = text.count("\n", 0, total.start(1)) + 1
         raise FormatError(f"{path}, line {line}: its last line is a {total[1]!r}, and not a point; delete that line")
-    parts, counts = [], [] if dialect.stated is None else [dialect.stated]
+    parts, counts = [], [] if dialect.stated is None else [dialect.stated.points]
     for numbers, lines in rows.blocks(text):
         skipped = max(0, dialect.first_line - numbers[0])
         parts.append(_block(numbers[skipped:], lines[skipped:], dialect, counts, path))
     table = np.vstack(parts)
-    if counts and sum(counts) != len(table):
+    if dialect.stated and sum(counts) != len(table):
         raise FormatError(
-            f"{path}, line {dialect.first_line - 1}: says that it has {sum(counts):,} points, "
+            f"{path}, line {dialect.stated.line}: says that it has {sum(counts):,} points, "
             f"and has {len(table):,}; is it cut short?"
         )
     last = endings.last_lines(text)[-len(table) :]
@@ -54,7 +54,7 @@ def _block(numbers: np.ndarray, lines: list[str], dialect: Dialect, counts: list
     with contextlib.suppress(ValueError):
         return layout.parse(_tidied(with_points(text), layout.delimiter).split("\n"))
     text = "\n".join(with_points(_numbers_alone(line, dialect)) for line in text.split("\n"))
-    return layout.read(numbers, _tidied(text, layout.delimiter).split("\n"), path)
+    return layout.read(numbers, _tidied(text, layout.delimiter).split("\n"), path, as_saved=lines)
 
 
 def _uncommented(number: int, line: str, dialect: Dialect) -> str:

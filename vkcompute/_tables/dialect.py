@@ -28,13 +28,20 @@ _RASTERS = {  # what some lines at the top of each start with
 _NAME_THEM = "name the columns in a first line, such as"
 
 
+class StatedCount(NamedTuple):
+    """The count that a PTS file starts with."""
+
+    points: int
+    line: int
+
+
 class Dialect(NamedTuple):
     text: str  # with one row on each line
     layout: rows.Layout
     shape: Shape
     first_line: int
     decimal_commas: bool
-    stated: int | None  # the count of points that a PTS file starts with
+    stated: StatedCount | None
     doubts: notes.Notes
 
 
@@ -101,7 +108,7 @@ class Top:
         layout = rows.Layout(wanted, self.width, self.delimiter)
         count = COUNT.fullmatch(self.head[-1].text) if self.head else None
         commas = _has_decimal_commas(self.body, layout, self.path)
-        stated = int(count[1]) if count else None
+        stated = StatedCount(int(count[1]), self.head[-1].line) if count else None
         return Dialect(self.text, layout, self.shape, self.first_line, commas, stated, self.doubts)
 
 
@@ -162,7 +169,8 @@ def _shape(text: str, path: Path, least: int, is_header: Callable[[list[str]], b
 
     # Ditto marks and labels such as #5 make rows seem short, so the names' count is tried before the usual one.
     headers = (names for row in table[:_HEADER_LINES] if is_header(names := _names(row, shape)))
-    for width in (stated_width or len(next(headers, ())), _usual_width(table)[0]):
+    named_width = max((at for at, name in enumerate(next(headers, ()), 1) if name), default=0)
+    for width in (stated_width or named_width, _usual_width(table)[0]):
         shape = dataclasses.replace(shape, width=width)
         full = [cells for cells in map(shape.cells, lines) if len(cells) == width]
         if 2 * len(full) > len(lines):
@@ -192,7 +200,7 @@ def _note_possible_rows(head: list[Row], names_at: int, shape: Shape, doubts: no
         if at == names_at or COUNT.fullmatch(row.text) or _numbers_columns_beside_index(row):
             continue
         if not row.cells:
-            if shape.comment_may_be_row(row.text, is_below_names=0 <= names_at < at):
+            if at > names_at and shape.comment_may_be_row(row.text, is_below_names=names_at >= 0):
                 doubts.add(notes.COMMENTED, row.line)
             continue
         if at < names_at:

@@ -64,18 +64,19 @@ class Layout:
             raise ValueError("a line is a comment, or a quote has joined lines")
         return np.column_stack([table[str(at)] for at in self.columns])
 
-    def read(self, numbers: np.ndarray, lines: Sequence[str], path: Path) -> np.ndarray:
-        """As `parse`, with an error that names the first bad line."""
+    def read(self, numbers: np.ndarray, lines: Sequence[str], path: Path, as_saved: Sequence[str] = ()) -> np.ndarray:
+        """As `parse`, with an error that names the first bad line, and shows it `as_saved` if it has been tidied."""
+        as_saved = as_saved or lines
         try:
             return self.parse(lines)
         except ValueError:
             if len(lines) == 1:
-                raise FormatError(f"{path}, line {numbers[0]}: {self._fault(lines[0])}") from None
-        half = len(lines) // 2
-        return np.vstack([self.read(numbers[part], lines[part], path) for part in (slice(half), slice(half, None))])
+                raise FormatError(f"{path}, line {numbers[0]}: {self._fault(lines[0], as_saved[0])}") from None
+        halves = slice(len(lines) // 2), slice(len(lines) // 2, None)
+        return np.vstack([self.read(numbers[half], lines[half], path, as_saved[half]) for half in halves])
 
-    def _fault(self, line: str) -> str:
-        found, shown = cells(line.partition("#")[0], self.delimiter), f"{line.strip()!r:.80}"
+    def _fault(self, line: str, as_saved: str) -> str:
+        found, shown = cells(line.partition("#")[0], self.delimiter), f"{as_saved.strip()!r:.80}"
         if len(found) < (self.width or max(self.columns) + 1):
             return f"expected {self.width or max(self.columns) + 1} columns, got {shown}; is the file cut short?"
         if self.width and len(found) > self.width:

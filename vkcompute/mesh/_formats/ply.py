@@ -85,7 +85,7 @@ def _header(lines: list[str], path: Path) -> tuple[str, list[Element]]:
                 elements and kind in _TYPES and _TYPES.get(length, "f") in "bBhHiIqQ"
             ):
                 elements[-1].properties.append(Property(name, _TYPES[kind], _TYPES[length]))
-            case ["format" | "element" | "property", *_]:
+            case [word, *_] if word == "format" or re.search("element|property", word):  # as with a no-break space
                 raise FormatError(f"{path}, line {at}: not a valid line of a PLY header: {line!r:.80}")
     if order is None:
         raise FormatError(f"{path}: its header has no 'format' line")
