@@ -84,7 +84,7 @@ def _mostly_degrees(plane: np.ndarray) -> bool:
 
 
 def _mostly_within(plane: np.ndarray, low: Any, high: Any) -> bool:
-    return 2 * np.count_nonzero(((plane >= low) & (plane <= high)).all(axis=1)) > len(plane)
+    return 2 * int(((plane >= low) & (plane <= high)).all(axis=1).sum()) > len(plane)
 
 
 def _are_degrees_in_place_of(system: str, area: np.ndarray | None, plane: np.ndarray, what: Path) -> bool:

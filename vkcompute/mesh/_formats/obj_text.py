@@ -117,10 +117,10 @@ def check_stated_counts(text: str, found: Counts, path: Path) -> None:
     stated: dict[str, tuple[int, int]] = {}  # the greatest count of each element, and where it stands
     for comment in re.finditer(r"#(.{6,80})$", text, re.MULTILINE):
         for phrase in re.split(r",\s|;| - ", comment[1]):
-            if not (count := _COUNT.fullmatch(" ".join(phrase.strip(" #.").split()))):
+            if not (match := _COUNT.fullmatch(" ".join(phrase.strip(" #.").split()))):
                 break  # what follows other words may be about another mesh
-            element = _ELEMENTS[(count[2] or count[3])[:4].lower()]
-            stated[element] = max(stated.get(element, (0, 0)), (int(count[1] or count[4]), comment.start()))
+            element = _ELEMENTS[(match[2] or match[3])[:4].lower()]
+            stated[element] = max(stated.get(element, (0, 0)), (int(match[1] or match[4]), comment.start()))
     if found.faces and {count for name, (count, _) in stated.items() if name != "vertices"} & {*found[1:]}:
         return  # all the faces are there, and they come last
     for element, (count, position) in stated.items():
