@@ -17,6 +17,7 @@ _LIBRARY = Path(functools.__file__).parent
 _TRACED = tuple(map(str, (_PACKAGE / "runtime", _PACKAGE / "check/_guards.py", _LIBRARY / "concurrent")))
 _CALLERS = 8 if SLOW else 1  # a point is tried anew for each chain of this many callers
 _REPEATS = 2  # and at this many of its turns within a call
+_CALLS = ("CALL", "CALL_KW", "CALL_FUNCTION_EX")
 
 
 @functools.cache
@@ -29,9 +30,7 @@ def _signal_offsets(code):
         return [each.target for each in bytecode.exception_entries if each.start <= instruction.offset < each.end]
 
     pairs = zip(instructions, instructions[1:], strict=False)  # noqa: RUF007
-    calls = {
-        after.offset for call, after in pairs if call.opname.startswith("CALL") and handler(call) == handler(after)
-    }
+    calls = {after.offset for call, after in pairs if call.opname in _CALLS and handler(call) == handler(after)}
     return calls | {each.offset for each in instructions if each.opname == "RESUME" or "JUMP_BACKWARD" in each.opname}
 
 

@@ -222,7 +222,7 @@ def test_sharing_work(one_device, reopened, mode):
         return rows
 
     while interrupter.run(number_rows):
-        assert_array_equal(elsewhere(number_rows), np.arange(40))
+        assert_array_equal(elsewhere(number_rows), np.arange(40), interrupter.place)
     assert len(interrupter.tried) > 20
 
 

@@ -62,8 +62,8 @@ def deal(
     for device in team:
         device._stream.refuse_if_recording("share work among devices")
     dealing = _Dealing(team, count, start, outputs, (least, most or count))
-    try:
-        _thread.start_new_thread(dealing.start_serving, (team,))
+
+    def gather() -> None:  # apart from the `try`, which in Python 3.12 misses an interrupt at the end of a `while`
         done = 0
         while done < count:
             progress(done)
@@ -71,6 +71,10 @@ def deal(
             keep(rows, value)
             done += len(rows)
             team._done[device.id] += len(rows)
+
+    try:
+        _thread.start_new_thread(dealing.start_serving, (team,))
+        gather()
         dealing.stop()
     except BaseException as error:
         dealing.stop()

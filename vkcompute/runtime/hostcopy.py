@@ -34,19 +34,21 @@ class _Part:
 
 
 @functools.cache
-def _queue(process: int) -> SimpleQueue[_Part]:
-    """What the copying threads take their parts from. A forked child has none of its parent's threads."""
-    parts: SimpleQueue[_Part] = SimpleQueue()
-
-    def serve() -> None:
-        while True:
-            with contextlib.suppress(Exception):  # the caller meets it again, when it tries the part itself
-                parts.get().finish()
-
-    with contextlib.suppress(RuntimeError):  # no more threads can be started, so the caller copies every part
+def _queues(process: int) -> list[SimpleQueue[_Part]]:
+    """One for each copying thread, so that all wake at once. A forked child has none of its parent's threads."""
+    queues: list[SimpleQueue[_Part]] = []
+    with contextlib.suppress(RuntimeError):  # no more threads can be started, so the caller copies more parts
         for _ in range(_THREADS - 1):
-            threading.Thread(target=serve, name="vkcompute-copy", daemon=True).start()
-    return parts
+            parts: SimpleQueue[_Part] = SimpleQueue()
+            threading.Thread(target=_serve, args=[parts], name="vkcompute-copy", daemon=True).start()
+            queues.append(parts)
+    return queues
+
+
+def _serve(parts: SimpleQueue[_Part]) -> None:
+    while True:
+        with contextlib.suppress(Exception):  # the caller meets it again, when it tries the part itself
+            parts.get().finish()
 
 
 def copy(target: np.ndarray, source: np.ndarray) -> None:
@@ -58,8 +60,8 @@ def copy(target: np.ndarray, source: np.ndarray) -> None:
     cuts = [slice(len(source) * part // count, len(source) * (part + 1) // count) for part in range(count)]
     parts = [_Part(target[cut], source[cut]) for cut in cuts]
     try:
-        for part in parts[1:]:
-            _queue(os.getpid()).put(part)
+        for part, queue in zip(parts[1:], _queues(os.getpid()), strict=False):
+            queue.put(part)
         for part in parts:
             part.finish()
     except BaseException:

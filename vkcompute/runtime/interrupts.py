@@ -27,13 +27,13 @@ def holding(lock: Any, function: Callable[..., R], *arguments: Any) -> R:
 
 
 def locked(method: Callable[Concatenate[T, P], R]) -> Callable[Concatenate[T, P], R]:
-    """Make a method hold `self._lock`, as `holding` does."""
+    """Make a method hold `self._lock`, as `holding` does. It then takes no keywords, which cost every launch time."""
 
     @functools.wraps(method)
-    def with_lock(self: Any, /, *arguments: P.args, **keywords: P.kwargs) -> R:
-        with self._lock: return method(self, *arguments, **keywords)  # fmt: skip # noqa: E701
+    def with_lock(*arguments: Any) -> R:
+        with arguments[0]._lock: return method(*arguments)  # type: ignore[call-arg] # fmt: skip # noqa: E701
 
-    return with_lock
+    return with_lock  # type: ignore[return-value]
 
 
 def call_once(results: list[R], function: Callable[..., R], *arguments: Any) -> R:

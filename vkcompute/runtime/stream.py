@@ -42,18 +42,21 @@ class Recording:
 def _exclusive(method: Callable[Concatenate["Stream", P], R]) -> Callable[Concatenate["Stream", P], R]:
     """Make a method hold the lock, refuse a device that cannot be used, and remember a loss of the device."""
 
-    def checked(self: "Stream", /, *arguments: P.args, **keywords: P.kwargs) -> R:
+    def checked(self: "Stream", arguments: Any) -> R:
         if self.failure:
             raise type(self.failure)(*self.failure.args)
         try:
-            return method(self, *arguments, **keywords)
+            return method(self, *arguments)  # type: ignore[call-arg]
         except DeviceLostError as error:
             if not self.failure:
                 error.args = (f"{self._backend.info.id}: {error}",)
                 self.failure = DeviceLostError(*error.args)
             raise
 
-    return locked(checked)
+    def exclusive(self: "Stream", *arguments: Any) -> R:
+        with self._lock: return checked(self, arguments)  # fmt: skip # noqa: E701 (one line, as in `holding`)
+
+    return exclusive  # type: ignore[return-value]
 
 
 class Stream:
@@ -148,8 +151,8 @@ class Stream:
         self._wait_and_discard()
         self.report_cut_loops()
 
-    @locked
     def report_cut_loops(self) -> None:
+        """After a wait, with the lock held."""
         if self._loop_watch:
             self._loop_watch.report()
 

@@ -99,7 +99,7 @@ class VulkanBackend(Backend):
 
     def replay(self, prepared: list[Recorder]) -> None:
         for recorder in prepared:
-            self._queue.flush(then=recorder)
+            self._queue.flush(recorder)
 
     def discard_replay(self, prepared: list[Recorder]) -> None:
         for recorder in prepared:
