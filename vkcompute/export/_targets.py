@@ -20,10 +20,7 @@ from vkcompute.toolchain.translate.values import stem
 Files = dict[str, bytes]
 
 # Plain OpenCL C 1.2, in the shape that even PoCL compiles rightly.
-assert OPENCL_POCL6.apart
-_OPENCL = dataclasses.replace(
-    OPENCL_POCL6, name="OpenCL C 1.2", apart=dataclasses.replace(OPENCL_POCL6.apart, name="OpenCL C 1.2")
-)
+_OPENCL = OPENCL_POCL6
 
 
 class _Target(NamedTuple):

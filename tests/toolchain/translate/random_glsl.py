@@ -169,7 +169,8 @@ class _Program(Expressions):
         self.emit("barrier();", f"tile[lane ^ {self.random.randrange(GROUP)}u] = {mine};")
         self.emit(f"atomic{operation}(totals[lane & 3u], {word});", "barrier();")
 
-    def function(self):
+    def function(self, body):
+        """Define a function whose statements `body` writes."""
         self.result = self.pick([None, INT, UINT, BOOL, self.any_type()])
         known = [variable.type for variable in self.variables if variable.writable]
         qualifiers = self.random.choices(["in", "inout", "out"], [3, 3, 1], k=self.pick([1, 2, 3]))
@@ -181,10 +182,10 @@ class _Program(Expressions):
             for qualifier, variable in zip(qualifiers, variables, strict=True):
                 if qualifier == "out":
                     self.emit(f"{variable.text} = {self.literal(variable.type)};")
-            self.statements(3, 2)
+            body()
             if self.result:
                 self.emit(f"return {self.value(self.result, 2)};")
-        self.functions.append(function)
+        return function
 
     def struct(self, members):
         struct = Struct(self.name("S"), tuple(members))
@@ -224,33 +225,133 @@ class _Program(Expressions):
         self.variables += [Variable("kept", kept), Variable("records[id]", record)]
         return tile
 
+    def start(self, tile):
+        self.emit("id = gl_GlobalInvocationID.x;", "lane = gl_LocalInvocationIndex;")
+        if self.shares:
+            self.emit(f"tile[lane] = {self.literal(tile.element)};", "if (lane < 4u) totals[lane] = x[lane];")
+            self.emit("barrier();")
+        for type_ in (INT, UINT, self.any_type(), self.any_type()):
+            self.declare(type_)
+
+    def write_outputs(self):
+        for at, variable in enumerate([v for v in self.variables if v.writable][: OUTPUT_WORDS - 2]):
+            self.emit(f"y[id * {OUTPUT_WORDS}u + {at + 2}u] = {_digest(variable.text, variable.type)};")
+        self.emit(f"y[id * {OUTPUT_WORDS}u] = trace + id + turns;")
+
     def text(self):
         tile = self.header()
         for _ in range(self.pick([1, 2])):
-            self.function()
+            self.functions.append(self.function(lambda: self.statements(3, 2)))
         self.result, self.calls_left = None, 2
         with self.braces("void main()"):
-            self.emit("id = gl_GlobalInvocationID.x;", "lane = gl_LocalInvocationIndex;")
-            if self.shares:
-                self.emit(f"tile[lane] = {self.literal(tile.element)};", "if (lane < 4u) totals[lane] = x[lane];")
-                self.emit("barrier();")
-            for type_ in (INT, UINT, self.any_type(), self.any_type()):
-                self.declare(type_)
+            self.start(tile)
             self.exchange(tile)
             self.statements(3, 2)
             with self.braces(self.pick(["", "for (int turn = 0; turn < turns; turn++)", "if (turns > 1)"])):
                 self.exchange(tile)
                 self.statements(2, 1)
             self.invocation(0)
-            for at, variable in enumerate([v for v in self.variables if v.writable][: OUTPUT_WORDS - 2]):
-                self.emit(f"y[id * {OUTPUT_WORDS}u + {at + 2}u] = {_digest(variable.text, variable.type)};")
-            self.emit(f"y[id * {OUTPUT_WORDS}u] = trace + id + turns;")
+            self.write_outputs()
             self.jumps = ["return"]
             self.statements(2, 1)
             self.emit(f"y[id * {OUTPUT_WORDS}u + 1u] = trace;")
         return "\n".join(self.lines) + "\n"
 
 
-def program(seed, features):
+class _EarlyExits(_Program):
+    """Barriers inside branches, loops, switches and functions, which only some invocations then leave early.
+
+    A stretch is code that a whole group enters. Its `exits` are the jumps that part of the group may take at its end,
+    because no barrier lies between there and where they lead. Each maps to the condition under which that is so.
+    """
+
+    def __init__(self, seed, features):
+        super().__init__(seed, features)
+        self.shares = True
+        self.tile = self.header()
+        self.waiting = []  # the functions with barriers, which only a whole group may call
+
+    def alike(self):
+        """An int from 0 to 3 that is the same in all of a group."""
+        word = f"int(x[gl_WorkGroupID.x + {self.random.randrange(64)}u] >> 8 & 3u)"
+        return self.pick(["turns", "(turns - 1)", "(int(gl_WorkGroupID.x) + 1)", word])
+
+    def leave(self, condition, word):
+        result = f" {self.value(self.result, 1)}" if word == "return" and self.result else ""
+        self.emit(f"if ({condition}) {word}{result};")
+
+    def stretch(self, depth, exits):
+        if self.chance(0.25):
+            self.part(max(depth - 1, 0), {})
+        if exits and self.chance(0.15):
+            self.leave(f"{self.alike()} == 3", self.pick(list(exits)))
+        self.part(depth, exits)
+        outer, self.jumps = self.jumps, [word for word, condition in exits.items() if condition == "true"]
+        for word in self.random.sample(list(exits), min(len(exits), self.pick([1, 1, 2]))):
+            some = self.pick([self.fresh_data(BOOL), f"lane >= {self.random.randrange(1, GROUP)}u", "lane % 3u == 0u"])
+            self.leave(f"{exits[word]} && {some}", word)
+            self.statements(self.pick([0, 0, 1]), 1)
+            self.emit(f"y[id * {OUTPUT_WORDS}u + 1u] = trace;")
+        self.jumps = outer
+
+    def part(self, depth, exits):
+        """One statement with barriers."""
+        if depth:
+            self.pick([self.group_branch, self.group_branch, self.group_loop, self.group_switch, self.once])(
+                depth, exits
+            )
+        elif self.waiting and self.chance(0.6) and (call := self.call(function := self.waiting.pop(), 1)):
+            self.emit(f"trace += uint({call});" if function.result in (INT, UINT, BOOL) else f"{call};")
+        else:
+            self.exchange(self.tile)
+
+    def group_branch(self, depth, exits):
+        with self.braces(f"if ({self.alike()} {self.pick(['> 0', '> 0', '> 1'])})"):
+            self.stretch(depth - 1, exits)
+        if self.chance(0.3):
+            with self.braces("else"):
+                self.stretch(0, exits)
+
+    def group_loop(self, depth, exits):
+        turn, count = self.name("k"), self.alike()
+        # Some of every four stay to the end: lavapipe loses count of the barriers if a whole vector of lanes breaks out.
+        last = f"{turn} == {count} - 1 && lane % 4u != 3u"
+        inner = {"continue": "true", "break": last}
+        if "return" in exits:
+            inner["return"] = f"{exits['return']} && {last}"
+        with self.braces(f"for (int {turn} = 0; {turn} < {count}; {turn}++)", variables=[Variable(turn, INT, False)]):
+            self.stretch(depth - 1, inner)
+
+    def group_switch(self, depth, exits):
+        with self.braces(f"switch ({self.alike()})"):
+            with self.braces("case 1: case 2:"):
+                self.stretch(depth - 1, {**exits, "break": "true"})
+                self.emit("break;")
+            with self.braces(self.pick(["case 3:", "default:"])):
+                if self.chance(0.4):
+                    self.stretch(0, {**exits, "break": "true"})
+                self.emit("trace += 7u;")
+
+    def once(self, depth, exits):
+        with self.braces("do", "} while (false);"):
+            self.emit("if (turns < 0) break;")  # as in `loop`
+            self.stretch(depth - 1, {**exits, "break": "true", "continue": "true"})
+
+    def text(self):
+        for _ in range(self.pick([0, 1, 2])):
+            self.waiting.append(self.function(lambda: self.stretch(self.pick([0, 1]), {"return": "true"})))
+        self.result = None
+        with self.braces("void main()"):
+            self.start(self.tile)
+            self.part(self.pick([0, 1, 2]), {})
+            self.write_outputs()
+            self.stretch(self.pick([0, 1, 2]), {"return": "true"})
+        return "\n".join(self.lines) + "\n"
+
+
+KINDS = {"general": _Program, "early_exits": _EarlyExits}
+
+
+def program(seed, features, kind="general"):
     """GLSL with the buffers `x`, `y` and `records` and the constant `turns`, which needs no other features."""
-    return _Program(seed, features).text()
+    return KINDS[kind](seed, features).text()

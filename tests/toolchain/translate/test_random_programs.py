@@ -1,6 +1,7 @@
 """Random programs give the same bits on every device, with and without spirv-opt.
 
-VKCOMPUTE_FUZZ_PROGRAMS sets how many there are. A program depends only on its seed and on the devices' features.
+VKCOMPUTE_FUZZ_PROGRAMS sets how many there are of each kind. A program depends only on its kind, its seed and the
+devices' features.
 """
 
 import os
@@ -33,12 +34,13 @@ def outputs(device, shader, seed):
 
 
 @pytest.mark.parametrize("seed", range(PROGRAMS))
-def test_devices_agree(seed, tmp_path):
+@pytest.mark.parametrize("kind", random_glsl.KINDS)
+def test_devices_agree(kind, seed, tmp_path):
     devices = vkc.devices()
     if len(devices) < 2:
         missing("a second device")
-    path = tmp_path / f"random{seed}.comp"
-    path.write_text(random_glsl.program(seed, frozenset.intersection(*(device.features for device in devices))))
+    path = tmp_path / f"{kind}{seed}.comp"
+    path.write_text(random_glsl.program(seed, frozenset.intersection(*(device.features for device in devices)), kind))
     plain = vkc.Shader.load(path)
     answers = {}
     for form, shader in (("plain", plain), ("optimized", optimized(plain))):

@@ -6,8 +6,9 @@ from pathlib import Path
 
 from vkcompute.errors import UnsupportedError
 from vkcompute.toolchain.shader import Shader
-from vkcompute.toolchain.translate.dialect import CUDA, OPENCL, OPENCL_NVIDIA, OPENCL_POCL, OPENCL_POCL6, Dialect
+from vkcompute.toolchain.translate.dialect import CUDA, OPENCL, OPENCL_NVIDIA, Dialect
 from vkcompute.toolchain.translate.kernel import Translation, write_kernel
+from vkcompute.toolchain.translate.pocl.dialects import OPENCL_POCL, OPENCL_POCL6
 
 __all__ = [
     "CUDA",

@@ -1,9 +1,11 @@
 """What must be known of a module's functions before any is written."""
 
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from vkcompute.toolchain import blocks
+from vkcompute.toolchain.binary import Instruction
 from vkcompute.toolchain.blocks import BasicBlock
 from vkcompute.toolchain.module import Module
 from vkcompute.toolchain.opcodes import Op, Storage
@@ -43,6 +45,12 @@ def is_subgroup_step(module: Module, op: int, words: tuple[int, ...]) -> bool:
 
 def is_group_barrier(module: Module, op: int, words: tuple[int, ...]) -> bool:
     return op == Op.ControlBarrier and not is_subgroup_step(module, op, words)
+
+
+def waits_for_group(module: Module, functions: Mapping[int, Facts], instruction: Instruction) -> bool:
+    """Whether an instruction is a barrier of the group, or calls a function that has one."""
+    op, words = instruction
+    return functions[words[2]].has_barrier if op == Op.FunctionCall else is_group_barrier(module, op, words)
 
 
 def analyse(module: Module) -> dict[int, Facts]:

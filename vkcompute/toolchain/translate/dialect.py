@@ -27,8 +27,9 @@ class Dialect:
     binds_offsets: bool  # a buffer arrives as a base and an offset, not as one pointer
     subgroup_size: int
     forms: Mapping[str, str]
-    apart: "Dialect | None" = None  # takes this one's place for a shader with no barrier and no shared memory
-    ids: tuple[str, ...] = ()  # if any, the kernel only reads these into `ids` and calls the shader, never inlined
+    # The rest is for PoCL, and the package `pocl` explains it.
+    shape: Literal["direct", "apart", "serial"] = "direct"  # all but the first hand each function the array `ids`
+    guard: str | None = None  # a test, always true, to put round each outermost branch and loop
 
 
 def _ptx(type_: str, instruction: str, result: str, *operands: str, volatile: bool = False) -> str:
@@ -162,33 +163,6 @@ typedef ulong u64;""",
         "shuffle_word": "$b",
         "join_lanes": "(void)$a",
     },
-)
-
-# PoCL keeps one copy for the whole group of a variable that it takes to be alike in all invocations, and it misjudges
-# that where they leave a loop at different turns. It assumes nothing under a test that depends on the invocation.
-# Between a barrier that may be skipped and the place where the two ways meet, it takes all to branch as the first
-# invocation does, unless a barrier closes that stretch. A mark keeps the compiler from merging two such barriers.
-OPENCL_POCL = replace(
-    OPENCL,
-    name="OpenCL C for PoCL",
-    forms={
-        **OPENCL.forms,
-        "varying_truth": "get_local_id(0) + get_local_id(1) + get_local_id(2) < 1 << 20",
-        "closing_barrier": OPENCL.forms["barrier"] + "; { volatile int mark = $a; }",
-    },
-)
-
-# PoCL 6.0 aborts on many a branch in a kernel, and leaves alone a function that neither waits nor asks who runs it.
-_IDS = [f"{form}_{axis}" for form in ("local_id", "group_id", "group_count") for axis in "xyz"]
-OPENCL_POCL6 = replace(
-    OPENCL_POCL,
-    name="OpenCL C for PoCL 6",
-    apart=replace(
-        OPENCL,
-        name="OpenCL C for PoCL 6",
-        forms={**OPENCL.forms, **{form: f"ids[{at}]" for at, form in enumerate(_IDS)}},
-        ids=tuple(OPENCL.forms[form] for form in _IDS),
-    ),
 )
 
 # NVIDIA's OpenCL has no subgroups, contracts across statements and fences only within a group, but it takes PTX.

@@ -14,7 +14,7 @@ from vkcompute.toolchain.module import Function, Module
 from vkcompute.toolchain.opcodes import Decoration, Op, Storage
 from vkcompute.toolchain.signatures import ATOMICS, SUBGROUP_OPS, WITH_RESULT, Glsl, value_positions
 from vkcompute.toolchain.translate import atomics, expressions, extended, subgroups
-from vkcompute.toolchain.translate.analysis import CHAINS, Facts, has_effect, is_group_barrier, is_subgroup_step
+from vkcompute.toolchain.translate.analysis import CHAINS, Facts, has_effect, is_subgroup_step
 from vkcompute.toolchain.translate.builder import Builder
 from vkcompute.toolchain.translate.dialect import Space
 from vkcompute.toolchain.translate.memory import Bytes, Memory, Named, Place
@@ -42,18 +42,34 @@ class Context:
     def passing(self, function: int) -> list[tuple[str, str, str]]:
         """How the global variables that a function needs are handed to it."""
         used = sorted(self.facts[function].variables & self.variables.keys())
-        ids = [("const uint *ids", "ids", "ids")] if self.unit.dialect.ids else []
+        ids = [("const uint *ids", "ids", "ids")] if self.unit.dialect.shape != "direct" else []
         return [*dict.fromkeys(item for id_ in used for item in self.variables[id_].passing), *ids]
+
+    def helpers(self) -> list[str]:
+        """The definitions of all the functions but the entry point, each before its callers."""
+        functions = [self.module.functions[id_] for id_ in self.facts if id_ != self.module.entry.id]
+        return [FunctionWriter(self, function, is_kernel=False).definition() for function in functions]
+
+
+def indented(lines: list[str]) -> list[str]:
+    return [f"    {line}" for line in lines]
+
+
+def definition(head: str, parameters: list[str], body: list[str]) -> str:
+    """A C function. `head` is all that precedes its parameters."""
+    return "\n".join([f"{head}({', '.join(parameters) or 'void'}) {{", *indented(body), "}"])
 
 
 class FunctionWriter:
-    def __init__(self, context: Context, function: Function) -> None:
+    """`is_kernel` says that the function declares the global variables itself, where any other is handed them."""
+
+    def __init__(self, context: Context, function: Function, is_kernel: bool) -> None:
         self._context = context
         self._unit = context.unit
         self._module = context.module
         self._function = function
         self._facts = context.facts[function.id]
-        self._is_kernel = function is context.module.entry
+        self._is_kernel = is_kernel
         self._builder = Builder(context.unit)
         self._memory = Memory(self._builder, context.module)
         self._names = Names(context.unit.names)
@@ -62,6 +78,7 @@ class FunctionWriter:
         self._phis: dict[int, Value] = {}  # the variable through which each phi receives its value
         self._rejoins = self._facts.uses_subgroup and context.unit.dialect.subgroup_size > 1
         self.parameters = [self._parameter(id_, type_) for id_, type_ in function.parameters]
+        self.parameters += [declaration for declaration, _, _ in context.passing(function.id)]
 
     def _parameter(self, id_: int, type_: Type) -> str:
         name = self._names.add(self._module.names.get(id_, ""), "parameter")
@@ -74,12 +91,19 @@ class FunctionWriter:
         self._places[id_] = Named(type_.target, space, f"(*{name})", pointer=name)
         return self._memory.pointer_type(self._places[id_]) + name
 
+    def definition(self) -> str:
+        head = f"INLINE {self._unit.type(self._function.result)} {self._context.names[self._function.id]}"
+        return definition(head, self.parameters, self.body())
+
     def body(self) -> list[str]:
+        statements = self._statements()
+        return self._builder.declarations + statements
+
+    def _statements(self) -> list[str]:
         code = {label: self._block(self._facts.blocks[label]) for label in self._facts.order}
-        forms = self._unit.dialect.forms
-        structure = Structure(self._facts.blocks, code, forms.get("closing_barrier"))
-        lines = structure.lines(self._rejoined if self._rejoins else None, forms.get("varying_truth"))
-        return self._builder.declarations + (lines[:-1] if lines[-1:] == ["return;"] else lines)
+        structure = Structure(self._facts.blocks, code)
+        lines = structure.lines(self._rejoined if self._rejoins else None, self._unit.dialect.guard)
+        return lines[:-1] if lines[-1:] == ["return;"] else lines
 
     def _rejoined(self, lines: list[str]) -> list[str]:
         """Code after which the lanes that entered it together are together again, as they are in Vulkan."""
@@ -148,12 +172,7 @@ class FunctionWriter:
                 cases = [cast(self._unit, self._unit.constant(raw, case), operand.scalar).text for case in block.cases]
         elif op == Op.Unreachable and self._function.result != VOID:
             operand = self._unit.constant(self._function.result, constants.zero(self._function.result))
-        has_barrier = any(
-            is_group_barrier(self._module, op, words)
-            or (op == Op.FunctionCall and self._context.facts[words[2]].has_barrier)
-            for op, words in block.code
-        )
-        return Code(builder.lines, operand, cases, uses_subgroup, has_barrier)
+        return Code(builder.lines, operand, cases, uses_subgroup)
 
     def _statement(self, op: int, words: tuple[int, ...]) -> None:
         if op == Op.Store:
@@ -175,13 +194,19 @@ class FunctionWriter:
             return
         builder.precise = Decoration.NoContraction in self._module.decorations.get(id_, ())
         value = self._compute(op, type_, words)
-        if id_ not in facts.uses or type_ == VOID:
-            return
+        if id_ in facts.uses and type_ != VOID:
+            self._values[id_] = self._settle(op, id_, value, words)
+
+    def _settle(self, op: int, id_: int, value: Value, words: tuple[int, ...]) -> Value:
+        """What its uses will write for a value: its expression, or a variable that holds it."""
+        builder, facts = self._builder, self._facts
         is_settled = has_effect(op, words)  # such an instruction has put its result in a variable already
         if id_ in facts.far or op == Op.Phi or not (is_settled or facts.used_once_at_once(id_)):
-            self._values[id_] = builder.keep(value, everywhere=id_ in facts.far)
-        else:
-            self._values[id_] = builder.shorten(value)
+            return builder.keep(value, everywhere=id_ in facts.far)
+        return builder.shorten(value)
+
+    def _variable(self, id_: int, type_: Type, name: str) -> Value:
+        return self._builder.variable(type_, name)
 
     def _pointer(self, op: int, type_: Pointer, id_: int, operands: tuple[int, ...]) -> None:
         if op in CHAINS or op == Op.CopyObject:
@@ -196,8 +221,7 @@ class FunctionWriter:
         elif id_ not in self._context.tables:
             name = self._names.add(self._module.names.get(id_, ""), "variable")
             check_private_size(name[:-1], type_.target)
-            self._builder.variable(type_.target, name)
-            self._places[id_] = Named(type_.target, "private", name)
+            self._places[id_] = Named(type_.target, "private", self._variable(id_, type_.target, name).text)
             for initializer in operands[1:]:
                 self._memory.store(self._places[id_], self._value(initializer))
 
@@ -244,13 +268,16 @@ class FunctionWriter:
         room = f"({size} > {array.offset} ? {size} - {array.offset} : 0)" if array.offset else size
         return Value(U64, f"({room} / {type_.stride})")
 
-    def _call(self, result: Type, id_: int, callee: int, words: tuple[int, ...]) -> Value:
-        builder, start = self._builder, len(self._builder.lines)
+    def _arguments(self, callee: int, words: tuple[int, ...]) -> list[str]:
         arguments = [
             self._memory.address(self._place(word)) if isinstance(type_, Pointer) else self._value(word).bare
             for word, (_, type_) in zip(words, self._module.functions[callee].parameters, strict=True)
         ]
-        arguments += [own if self._is_kernel else name for _, name, own in self._context.passing(callee)]
+        return arguments + [own if self._is_kernel else name for _, name, own in self._context.passing(callee)]
+
+    def _call(self, result: Type, id_: int, callee: int, words: tuple[int, ...]) -> Value:
+        builder, start = self._builder, len(self._builder.lines)
+        arguments = self._arguments(callee, words)
         value = Value(result, f"{self._context.names[callee]}({', '.join(arguments)})")
         if result == VOID or id_ not in self._facts.uses:
             builder.emit(f"{value.text};")

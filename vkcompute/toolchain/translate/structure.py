@@ -4,7 +4,6 @@ A goto appears only for what C cannot say otherwise: leaving several constructs 
 when that is no expression. Each jumps forwards and out of scopes, so it passes no declaration.
 """
 
-import itertools
 import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
@@ -29,7 +28,6 @@ class Code(NamedTuple):
     operand: Value | None  # what its end tests or returns
     cases: list[str]  # the literals of its switch
     uses_subgroup: bool
-    has_barrier: bool
 
 
 @dataclass
@@ -54,8 +52,8 @@ class _Rejoining:
 
 
 @dataclass
-class _Free:
-    """A construct without a barrier, in which a group's invocations are free to part."""
+class _Construct:
+    """A branch, a switch or a loop."""
 
     lines: list["Line"]
 
@@ -65,7 +63,7 @@ class _Indented:
     lines: list["Line"]
 
 
-Line = str | _Rejoining | _Free | _Indented
+Line = str | _Rejoining | _Construct | _Indented
 Rejoin = Callable[[list[str]], list[str]]
 
 
@@ -95,25 +93,21 @@ def _unroll_hint(control: int, literals: tuple[int, ...]) -> list[Line]:
 
 
 class Structure:
-    """The body of one function. `code` holds its reachable blocks.
+    """The body of one function. `code` holds its reachable blocks."""
 
-    `closing` is code with which to end any stretch that has a barrier, if the group may pass the stretch by.
-    """
-
-    def __init__(self, blocks: Mapping[int, BasicBlock], code: Mapping[int, Code], closing: str | None) -> None:
-        self._closing, self._closings = closing, itertools.count()
+    def __init__(self, blocks: Mapping[int, BasicBlock], code: Mapping[int, Code]) -> None:
         self._blocks = blocks
         self._code = code
         self._exits: list[_Exit] = []
         self._written: set[int] = set()
         self._depth = 0
         self._shallowest = 0  # the least depth of an exit that the current construct has jumped to
-        self._subgroup_blocks = self._barrier_blocks = 0
+        self._subgroup_blocks = 0
 
     def lines(self, rejoin: Rejoin | None, guard: str | None) -> list[str]:
         """`rejoin` wraps a construct so that a subgroup leaves it together.
 
-        `guard` is a test to put round each outermost construct that has no barrier.
+        `guard` is a test to put round each outermost construct.
         """
         return list(_render(self._walk(next(iter(self._blocks)), None), rejoin, guard))
 
@@ -127,39 +121,29 @@ class Structure:
         exit_.has_goto = True
         return f"goto at{exit_.label}_{exit_.depth};"
 
-    def _walk(self, label: int | None, natural: int | None, entering: bool = False, is_arm: bool = False) -> list[Line]:
+    def _walk(self, label: int | None, natural: int | None, entering: bool = False) -> list[Line]:
         """The code from a block on. Running off its end leads to `natural`. `entering` starts even at an exit."""
         lines: list[Line] = []
-        end: list[Line] = []
-        may_skip, is_open = is_arm, False
         while label is not None and (entering or label != natural):
             if not entering and (exit_ := self._exit_to(label)):
-                end = [self._jump(exit_)]
+                lines.append(self._jump(exit_))
                 break
             if label not in self._code:
                 break
             entering, block = False, self._blocks[label]
-            barriers, shallowest, self._shallowest = self._barrier_blocks, self._shallowest, self._depth + 1
             if block.merge:
                 lines += self._construct(block, block.merge.op, block.merge.words)
                 label = block.merge.words[0]
             else:
                 lines += self._statements(block)
-                label = self._leave(block, natural, lines if block.targets else end)
-            is_open |= may_skip and self._barrier_blocks > barriers
-            if self._shallowest <= self._depth and block.targets:  # some may have left, and would miss a new barrier
-                may_skip, is_open = True, False
-            self._shallowest = min(self._shallowest, shallowest)
-        if is_open and self._closing:
-            lines.append(self._closing.replace("$a", str(next(self._closings))))
-        return lines + end
+                label = self._leave(block, natural, lines)
+        return lines
 
     def _statements(self, block: BasicBlock) -> list[Line]:
         if block.label in self._written:
             raise UnsupportedError(f"has control flow that is not structured, at block %{block.label}")
         self._written.add(block.label)
         self._subgroup_blocks += self._code[block.label].uses_subgroup
-        self._barrier_blocks += self._code[block.label].has_barrier
         return [*self._code[block.label].lines]
 
     def _leave(self, block: BasicBlock, natural: int | None, lines: list[Line]) -> int | None:
@@ -183,7 +167,7 @@ class Structure:
         return None
 
     def _branches(self, condition: Value, yes: int, no: int, natural: int | None) -> list[Line]:
-        first, second = self._walk(yes, natural, is_arm=True), self._walk(no, natural, is_arm=True)
+        first, second = self._walk(yes, natural), self._walk(no, natural)
         if first and second:
             return [f"if ({condition.bare}) {{", _Indented(first), "} else {", _Indented(second), "}"]
         return _guarded(condition.bare, first) + _guarded(_negated(condition), second)
@@ -195,7 +179,6 @@ class Structure:
         outer_shallowest, self._shallowest, outer_exits = self._shallowest, self._depth, len(self._exits)
         before = [] if op == Op.LoopMerge else self._statements(block)
         subgroup_blocks, operand = self._subgroup_blocks, self._code[block.label].operand
-        barrier_blocks = self._barrier_blocks
         merge = _Exit(words[0], self._depth, "break" if op == Op.LoopMerge or block.end.op == Op.Switch else "")
         self._exits.append(merge)
         if op == Op.LoopMerge:
@@ -209,12 +192,10 @@ class Structure:
         lines += merge.landing()
         if self._shallowest == self._depth:
             lines = [_Rejoining(lines, self._subgroup_blocks > subgroup_blocks)]
-        if self._barrier_blocks == barrier_blocks:
-            lines = [_Free(lines)]
         del self._exits[outer_exits:]
         self._shallowest = min(self._shallowest, outer_shallowest)
         self._depth -= 1
-        return before + lines
+        return [*before, _Construct(lines)]
 
     def _loop(self, header: BasicBlock, last_part: int) -> list[Line]:
         step = self._walk(last_part, header.label)
@@ -255,7 +236,7 @@ class Structure:
             raise UnsupportedError(f"has a switch whose cases fall into each other, at block %{block.label}")
         lines: list[Line] = [f"switch ({selector.bare}) {{"]
         for target, after in zip(order, [*order[1:], None], strict=True):
-            body = self._walk(target, after if after == falls.get(target) else None, target in starts, is_arm=True)
+            body = self._walk(target, after if after == falls.get(target) else None, target in starts)
             landing = starts[target].landing() if target in starts else []
             lines += [" ".join([*labels[target], *landing, "{"]), _Indented(body), "}"]
         return [*lines, "}"]
@@ -279,7 +260,7 @@ def _render(lines: list[Line], rejoin: Rejoin | None, guard: str | None) -> Iter
             yield line
         elif isinstance(line, _Indented):
             yield from (f"    {text}" for text in _render(line.lines, rejoin, guard))
-        elif isinstance(line, _Free):
+        elif isinstance(line, _Construct):
             yield from _render([f"if ({guard}) {{", _Indented(line.lines), "}"] if guard else line.lines, rejoin, None)
         else:
             inner = list(_render(line.lines, rejoin if line.uses_subgroup else None, guard))

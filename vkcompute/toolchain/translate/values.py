@@ -11,7 +11,7 @@ BOOL = Scalar("bool", 32)
 INT, UINT, U64 = Scalar("int", 32), Scalar("uint", 32), Scalar("uint", 64)
 HALF, FLOAT, DOUBLE = Scalar("float", 16), Scalar("float", 32), Scalar("float", 64)
 
-_PLAIN = re.compile(r"[\w.]+(\[\w+\][\w.]*)*")
+_PLAIN = re.compile(r"(\w+->)?[\w.]+(\[\w+\][\w.]*)*")
 _LONGEST_NAME = 40
 
 

@@ -48,6 +48,9 @@ class Variables:
         self._interface = interface
         self.parameters: list[str] = []
         self.prologue: list[str] = []
+        self.setup: list[
+            str
+        ] = []  # those of its statements that make the parameters ready, without the shader's variables
         self._slots: list[tuple[str, str, bool]] = []  # the name, its declaration, and whether the code writes there
         for buffer in interface.buffers:
             self._add_slot(buffer.name, "write" in buffer.access, distinct)
@@ -71,13 +74,17 @@ class Variables:
         self._slots.append((name, pointer + name, writable))
         self.parameters.append(pointer + restrict + name + f", u64 {name}offset" * dialect.binds_offsets)
         if dialect.binds_offsets:
-            self.prologue.append(f"{name} += {name}offset;")
+            self._set_up(f"{name} += {name}offset;")
+
+    def _set_up(self, statement: str) -> None:
+        self.prologue.append(statement)
+        self.setup.append(statement)
 
     def declare(self, variable: Variable) -> Global:
         """Make ready a variable that is not a built-in."""
         unit, volatile = self._unit, is_coherent(self._module.decorations[variable.id])
         if variable.storage == Storage.PushConstant:
-            self.prologue.append("const u8 *push = (const u8 *)&push_constants;")
+            self._set_up("const u8 *push = (const u8 *)&push_constants;")
             place = Bytes(variable.type, "private", "push", False, PUSH_ALIGNMENT)
             return Global(place, place, (("const u8 *push", "push", "push"),))
         if variable.storage in (Storage.Uniform, Storage.StorageBuffer):
