@@ -7,9 +7,10 @@ import numpy as np
 
 from vkcompute._version import __version__
 from vkcompute.runtime.parameters import Signature
+from vkcompute.toolchain.language import language_of
 from vkcompute.toolchain.reflection import Block, Buffer, blocks_of
 from vkcompute.toolchain.shader import Shader
-from vkcompute.toolchain.types import ArrayType, Member, Struct
+from vkcompute.toolchain.types import Matrix, Member, Struct, innermost
 
 Json = dict[str, Any]
 
@@ -27,10 +28,10 @@ def slot_names(shader: Shader) -> list[str]:
 
 
 def interface(shader: Shader) -> Json:
-    names = slot_names(shader)
+    names, transposes = slot_names(shader), language_of(shader._module).transposes
     buffers = [
         {"name": name, "set": buffer.set, "binding": buffer.binding, "access": buffer.access}
-        | _with_order(typed(buffer.dtype), _element(shader, buffer))
+        | _with_order(typed(buffer.dtype), _element(shader, buffer), transposes)
         | {"stride": buffer._views[0].stride, "least_bytes": max(view.fixed_bytes for view in buffer._views)}
         for name, buffer in zip(names, shader.buffers, strict=False)
     ]
@@ -84,20 +85,21 @@ def _element(shader: Shader, buffer: Buffer) -> Member:
     return block.members[0] if len(block.members) == 1 else Member("", block, 0, None, False)
 
 
-def _with_order(described: Json, member: Member) -> Json:
-    """With `row_major` on each matrix that lies by rows, however deep in structs."""
-    type_ = member.type
-    while isinstance(type_, ArrayType):
-        type_ = type_.element
+def _with_order(described: Json, member: Member, transposes: bool) -> Json:
+    """With `row_major` on each matrix that lies by the rows of its source, however deep in structs."""
+    type_ = innermost(member.type)
     if isinstance(type_, Struct):
-        fields = [_with_order(*pair) for pair in zip(described["dtype"]["fields"], type_.members, strict=True)]
+        fields = [
+            _with_order(*pair, transposes) for pair in zip(described["dtype"]["fields"], type_.members, strict=True)
+        ]
         return described | {"dtype": described["dtype"] | {"fields": fields}}
-    return described | ({"row_major": True} if member.row_major else {})
+    return described | ({"row_major": True} if isinstance(type_, Matrix) and member.row_major != transposes else {})
 
 
 def _block(block: Block) -> Json:
     fields = [
-        {"name": field.name or f"member_{at}", "offset": field.offset} | _with_order(typed(field.dtype), field._member)
+        {"name": field.name or f"member_{at}", "offset": field.offset}
+        | _with_order(typed(field.dtype), field._member, block._language.transposes)
         for at, field in enumerate(block.fields)
     ]
     return {"bytes": block.size, "fields": fields}

@@ -10,6 +10,7 @@ from vkcompute.export._describe import Json, slot_names
 from vkcompute.toolchain.reflection import Block
 from vkcompute.toolchain.shader import Shader
 from vkcompute.toolchain.translate.values import stem
+from vkcompute.toolchain.types import Matrix, Member, Struct, innermost
 
 _FLOATS = {2: "uint16_t", 4: "float", 8: "double"}  # a half is given as its bits
 _WORDS_A_LINE = 8
@@ -49,7 +50,8 @@ def header(shader: Shader, spirv: bytes, prefix: str) -> tuple[str, Json]:
         return macro
 
     def declare(block: Block, name: str) -> str:
-        members = _members(((field.name, field.offset, field.dtype) for field in block.fields), block.size)
+        fields = [(field._member, field.dtype) for field in block.fields]
+        members = _members(fields, block.size, block._language.transposes)
         lines.extend(["", "typedef struct {", *members, f"}} {(type_ := symbols.add(name))};"])
         return type_
 
@@ -78,20 +80,24 @@ def header(shader: Shader, spirv: bytes, prefix: str) -> tuple[str, Json]:
     return "\n".join(lines), known | {"constant_ids": ids}
 
 
-def _members(fields: Iterable[tuple[str, int, np.dtype]], size: int) -> Iterator[str]:
-    """Members at exactly these offsets, with the padding spelled out."""
+def _members(fields: Iterable[tuple[Member, np.dtype]], size: int, transposes: bool) -> Iterator[str]:
+    """Members at exactly these offsets, with the padding spelled out, and the order of each matrix's indices."""
     scope, end = _Scope(), 0
-    ordered = sorted(fields, key=lambda field: field[1])
-    names = [scope.add(stem(name, f"member_{at}")) for at, (name, _, _) in enumerate(ordered)]
-    for name, (_, offset, dtype) in zip(names, ordered, strict=True):
+    ordered = sorted(fields, key=lambda field: field[0].offset or 0)
+    names = [scope.add(stem(member.name, f"member_{at}")) for at, (member, _) in enumerate(ordered)]
+    for name, (member, dtype) in zip(names, ordered, strict=True):
+        offset, element = member.offset or 0, innermost(member.type)
         if offset > end:
             yield f"    uint8_t {scope.add(f'padding_{end}')}[{offset - end}];"
         base, declarator = dtype.base, name + "".join(f"[{count}]" for count in dtype.shape)
-        if base.fields:
-            inner = _members(((key, part[1], part[0]) for key, part in base.fields.items()), base.itemsize)
+        if isinstance(element, Struct):
+            parts = [(part, base[index]) for index, part in enumerate(element.members)]
+            inner = _members(parts, base.itemsize, transposes)
             yield from ("    struct {", *(f"    {line}" for line in inner), f"    }} {declarator};")
         else:
-            yield f"    {_FLOATS[base.itemsize] if base.kind == 'f' else f'{base.name}_t'} {declarator};"
+            order = "[column][row]" if member.row_major == transposes else "[row][column]"
+            note = f" /* a matrix, as {order} */" if isinstance(element, Matrix) else ""
+            yield f"    {_FLOATS[base.itemsize] if base.kind == 'f' else f'{base.name}_t'} {declarator};{note}"
         end = offset + dtype.itemsize
     if size > end:
         yield f"    uint8_t {scope.add(f'padding_{end}')}[{size - end}];"

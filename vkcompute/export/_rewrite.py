@@ -2,7 +2,7 @@
 
 import itertools
 
-from vkcompute.toolchain import binary, constants, layout, rewrite
+from vkcompute.toolchain import constants, layout, rewrite
 from vkcompute.toolchain.binary import Instruction, encode_string
 from vkcompute.toolchain.editor import Editor
 from vkcompute.toolchain.module import Module
@@ -49,7 +49,7 @@ def frozen(module: Module) -> bytes:
             declare(words[0], words[1], module.constants[words[1]][1])
         elif op != Op.Decorate or words[1] != Decoration.SpecId:
             code.append(Instruction(_PLAIN.get(op, op), words))
-    return binary.encode(module.version, new_id(), code)
+    return module.encode(code, new_id())
 
 
 def push_storage(module: Module) -> Storage | None:
@@ -86,4 +86,4 @@ def with_named_blocks(module: Module, names: list[str]) -> bytes:
             return Instruction(op, (words[0], *encode_string(f"{names[place_of(module, words[0])[1]]}_block")))
         return Instruction(op, words)
 
-    return binary.encode(module.version, module.bound, itertools.starmap(named, module.instructions))
+    return module.encode(itertools.starmap(named, module.instructions))

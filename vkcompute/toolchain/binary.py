@@ -48,9 +48,14 @@ def decode(data: bytes) -> Binary:
     return Binary(version, words[3], instructions)
 
 
-def encode(version: tuple[int, int], bound: int, instructions: Iterable[Instruction]) -> bytes:
+def generator_of(data: bytes) -> int:
+    """The word of a module's header that has the number of the tool that wrote it, above that tool's version."""
+    return int.from_bytes(data[8:12], "little" if data[:4] == struct.pack("<I", MAGIC) else "big")
+
+
+def encode(version: tuple[int, int], bound: int, instructions: Iterable[Instruction], generator: int = 0) -> bytes:
     """The little-endian bytes of a module."""
-    words = [MAGIC, version[0] << 16 | version[1] << 8, 0, bound, 0]
+    words = [MAGIC, version[0] << 16 | version[1] << 8, generator, bound, 0]
     for op, operands in instructions:
         words.append((len(operands) + 1) << 16 | op)
         words.extend(operands)

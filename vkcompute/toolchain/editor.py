@@ -3,7 +3,6 @@
 import itertools
 from collections.abc import Iterable
 
-from vkcompute.toolchain import binary
 from vkcompute.toolchain.binary import Instruction, encode_string
 from vkcompute.toolchain.module import Module
 from vkcompute.toolchain.opcodes import Decoration, Op, Storage
@@ -62,7 +61,7 @@ class Editor:
         code[functions_start:functions_start] = self._declarations
         code[notes_start:notes_start] = self._notes
         code[names_end:names_end] = self._names
-        return binary.encode(self._module.version, self.new_id(), code)
+        return self._module.encode(code, self.new_id())
 
 
 class Writer:

@@ -1,6 +1,7 @@
 """A SPIR-V compute module, read into its declarations and functions."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from vkcompute.errors import Error, ShaderError, UnsupportedError
@@ -47,6 +48,7 @@ class Module:
 
     def __init__(self, data: bytes) -> None:
         self.version, self.bound, self.instructions = binary.decode(data)
+        self.generator = binary.generator_of(data)
         self.capabilities: set[int] = set()
         self.extensions: set[str] = set()
         self.imports: dict[int, str] = {}
@@ -189,6 +191,10 @@ class Module:
                 return x, y, z
         x, y, z = self._modes.get(_LOCAL_SIZE) or (self.constants[id_][1] for id_ in self._modes[_LOCAL_SIZE_ID])
         return x, y, z
+
+    def encode(self, instructions: Iterable[Instruction], bound: int | None = None) -> bytes:
+        """The bytes of this module with other instructions. It keeps its generator, which may tell its language."""
+        return binary.encode(self.version, bound or self.bound, instructions, self.generator)
 
     def builtin(self, id_: int) -> int | None:
         """Which built-in a variable or constant is, if any."""

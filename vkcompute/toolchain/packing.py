@@ -1,6 +1,7 @@
 """Turning Python values into the bytes of a block of constants, refusing any that would change on the way."""
 
 import struct
+import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -9,8 +10,9 @@ import numpy as np
 from vkcompute import _text
 from vkcompute.errors import ArgumentError, ArgumentTypeError
 from vkcompute.toolchain import layout
+from vkcompute.toolchain.language import unwrapped
 from vkcompute.toolchain.reflection import Block
-from vkcompute.toolchain.types import ArrayType, Member, Struct, Type, scalars_of
+from vkcompute.toolchain.types import ArrayType, Matrix, Member, Struct, Type, holds_matrix, innermost, scalars_of
 
 _CODES = {"i1": "b", "u1": "B", "i2": "h", "u2": "H", "i4": "i", "u4": "I", "i8": "q", "u8": "Q"}
 _CODES |= {"f2": "e", "f4": "f", "f8": "d"}
@@ -41,29 +43,50 @@ def convert(value: Any, dtype: np.dtype, shape: tuple[int, ...], what: str) -> n
     return np.array(items, dtype).reshape(shape)
 
 
-def _store(data: np.ndarray, at: int, type_: Type, member: Member, value: Any, what: str) -> None:
-    shape = layout.shape_of(type_)
-    if shape is not None:
-        dtype = scalars_of(type_).pop().dtype
-        places = np.add.outer(at + layout.offsets_of(type_, member).ravel(), np.arange(dtype.itemsize))
-        data[places.ravel()] = convert(value, dtype, shape, what).ravel().view(np.uint8)
-        return
-    if isinstance(type_, Struct):
-        names = [m.name for m in type_.members]
-        if isinstance(value, Mapping):
-            for name in sorted(set(names) ^ set(value), key=str):
-                problem = "is missing" if name in names else f"is unknown; {_text.choices(str(name), names)}"
-                raise ArgumentTypeError(f"{what}: the member {name!r} {problem}")
-            value = [value[name] for name in names]
-        parts = [(m.offset or 0, m.type, m, f"{what}.{m.name}") for m in type_.members]
-    else:
-        assert isinstance(type_, ArrayType)
-        parts = [(i * (type_.stride or 0), type_.element, member, f"{what}[{i}]") for i in range(type_.count or 0)]
-    items = value.tolist() if isinstance(value, np.ndarray | np.void) else value
-    if not isinstance(items, list | tuple) or len(items) != len(parts):
-        raise ArgumentTypeError(f"{what}: expected {len(parts)} items, got {value!r:.80}")
-    for (offset, inner, owner, label), item in zip(parts, items, strict=True):
-        _store(data, at + offset, inner, owner, item, label)
+class _Bytes:
+    """A block that is being filled. `transposes` says that the source's matrices are the transposes of SPIR-V's."""
+
+    def __init__(self, size: int, transposes: bool) -> None:
+        self.data = np.zeros(size, np.uint8)
+        self._transposes = transposes
+
+    def store(self, at: int, type_: Type, member: Member, value: Any, what: str) -> None:
+        if layout.shape_of(type_) is not None:
+            self._store_numbers(at, type_, member, value, what)
+            return
+        if isinstance(type_, Struct) and (inner := unwrapped(type_)) and not isinstance(value, Mapping):
+            try:
+                self.store(at + (inner.offset or 0), inner.type, inner, value, what)
+                return
+            except (ArgumentError, ArgumentTypeError):
+                if not isinstance(value, list | tuple) or len(value) != 1:  # else it is given as the wrapper
+                    raise
+        self._store_parts(at, type_, member, value, what)
+
+    def _store_numbers(self, at: int, type_: Type, member: Member, value: Any, what: str) -> None:
+        dtype, offsets = scalars_of(type_).pop().dtype, layout.offsets_of(type_, member)
+        if self._transposes and isinstance(innermost(type_), Matrix):
+            offsets = offsets.swapaxes(-1, -2)
+        places = np.add.outer(at + offsets.ravel(), np.arange(dtype.itemsize))
+        self.data[places.ravel()] = convert(value, dtype, offsets.shape, what).ravel().view(np.uint8)
+
+    def _store_parts(self, at: int, type_: Type, member: Member, value: Any, what: str) -> None:
+        if isinstance(type_, Struct):
+            names = [m.name for m in type_.members]
+            if isinstance(value, Mapping):
+                for name in sorted(set(names) ^ set(value), key=str):
+                    problem = "is missing" if name in names else f"is unknown; {_text.choices(str(name), names)}"
+                    raise ArgumentTypeError(f"{what}: the member {name!r} {problem}")
+                value = [value[name] for name in names]
+            parts = [(m.offset or 0, m.type, m, f"{what}.{m.name}") for m in type_.members]
+        else:
+            assert isinstance(type_, ArrayType)
+            parts = [(i * (type_.stride or 0), type_.element, member, f"{what}[{i}]") for i in range(type_.count or 0)]
+        items = value.tolist() if isinstance(value, np.ndarray | np.void) else value
+        if not isinstance(items, list | tuple) or len(items) != len(parts):
+            raise ArgumentTypeError(f"{what}: expected {len(parts)} items, got {value!r:.80}")
+        for (offset, inner, owner, label), item in zip(parts, items, strict=True):
+            self.store(at + offset, inner, owner, item, label)
 
 
 class Packer:
@@ -73,6 +96,13 @@ class Packer:
         self._block = block
         self._owner = owner
         self._quick = _scalar_struct(block)
+        if block._language.is_guess and any(holds_matrix(field._member.type) for field in block.fields):
+            warnings.warn(
+                f"{owner}: the module does not say whether it comes from GLSL or HLSL, whose matrices are each other's "
+                f"transposes, and it is taken for {'HLSL' if block._language.transposes else 'GLSL'}. Compile it "
+                'without stripping it, or load it with language="glsl" or "hlsl"',
+                stacklevel=2,
+            )
 
     def __call__(self, values: Sequence[Any]) -> bytes:
         if self._quick and _PLAIN.issuperset(map(type, values)):
@@ -80,11 +110,11 @@ class Packer:
                 return self._quick.pack(*values)
             except (struct.error, OverflowError):
                 pass  # the slow way names the value at fault
-        data = np.zeros(self._block.size, np.uint8)
+        packed = _Bytes(self._block.size, self._block._language.transposes)
         for index, (field, value) in enumerate(zip(self._block.fields, values, strict=True)):
             what = f"{self._owner}: {field.name or f'constant {index}'}"
-            _store(data, field.offset, field._member.type, field._member, value, what)
-        return data.tobytes()
+            packed.store(field.offset, field._member.type, field._member, value, what)
+        return packed.data.tobytes()
 
 
 def _scalar_struct(block: Block) -> struct.Struct | None:

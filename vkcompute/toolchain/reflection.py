@@ -11,6 +11,7 @@ import numpy as np
 from vkcompute.errors import ShaderError, UnsupportedError
 from vkcompute.toolchain import layout
 from vkcompute.toolchain.features import required_features
+from vkcompute.toolchain.language import Language, language_of
 from vkcompute.toolchain.module import Module, Variable
 from vkcompute.toolchain.opcodes import Decoration, Storage
 from vkcompute.toolchain.types import ArrayType, Member, Scalar, Struct, Type, Vector, scalars_of
@@ -50,7 +51,7 @@ class Field:
 
     name: str
     offset: int
-    dtype: np.dtype  # as it lies in memory
+    dtype: np.dtype  # as it lies in memory: a column-major matrix has its columns along the first axis
     _member: Member = field(repr=False)
 
 
@@ -63,6 +64,7 @@ class Block:
     binding: int | None
     size: int
     fields: tuple[Field, ...]
+    _language: Language = field(default=Language(transposes=False), repr=False)
 
 
 @dataclass(frozen=True)
@@ -202,7 +204,8 @@ def _block(module: Module, variable: Variable, block: Struct, set_: int | None, 
         raise ShaderError("damaged SPIR-V: a block of constants is empty")
     fields = tuple(Field(m.name, m.offset or 0, layout.dtype_of(m.type, m), m) for m in block.members)
     size = layout.extent(block)
-    return Block(module.names.get(variable.id) or block.name, set_, binding, size + -size % 4, fields)
+    name = module.names.get(variable.id) or block.name
+    return Block(name, set_, binding, size + -size % 4, fields, language_of(module))
 
 
 def _constants(module: Module) -> tuple[Constant, ...]:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from vkcompute.errors import UnsupportedError
-from vkcompute.toolchain import binary, constants
+from vkcompute.toolchain import constants
 from vkcompute.toolchain.binary import Instruction
 from vkcompute.toolchain.constants import Value
 from vkcompute.toolchain.editor import Editor
@@ -35,7 +35,7 @@ def specialize(module: Module, values: Mapping[int, Value]) -> bytes:
             return Instruction(op, words[:2] + constants.to_words(type_, values[number]))
         return Instruction(Op.SpecConstantTrue if values[number] else Op.SpecConstantFalse, words)
 
-    return binary.encode(module.version, module.bound, map(rewritten, module.instructions))
+    return module.encode(map(rewritten, module.instructions))
 
 
 def bind_by_slot(module: Module, interface: Interface) -> bytes:
@@ -49,7 +49,7 @@ def bind_by_slot(module: Module, interface: Interface) -> bytes:
             return Instruction(op, (*words[:2], number))
         return instruction
 
-    return binary.encode(module.version, module.bound, map(rewritten, module.instructions))
+    return module.encode(map(rewritten, module.instructions))
 
 
 def offset_ids(module: Module) -> bytes:

@@ -9,10 +9,12 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from vkcompute import _files, _text
+from vkcompute._arguments import option
 from vkcompute._files import PathLike
 from vkcompute.errors import ArgumentTypeError, Error, ShaderError, UnsupportedError
 from vkcompute.toolchain import binary, rewrite
 from vkcompute.toolchain.glslang import Defines, compile_glsl
+from vkcompute.toolchain.language import LANGUAGES, with_language
 from vkcompute.toolchain.module import Module
 from vkcompute.toolchain.packing import convert
 from vkcompute.toolchain.reflection import Block, Buffer, Constant, check_room, reflect
@@ -32,12 +34,19 @@ class Source(NamedTuple):
 
 
 class Shader:
-    """A compute shader as SPIR-V. It belongs to no device: `Device.kernel` makes it runnable on one."""
+    """A compute shader as SPIR-V. It belongs to no device: `Device.kernel` makes it runnable on one.
 
-    def __init__(self, spirv: bytes, name: str = "shader") -> None:
+    A matrix constant is given as the rows that the shader's source sees. `language` ("glsl", "hlsl" or "slang") says
+    what that source was, for a module that was stripped of this. It is written into the module.
+    """
+
+    def __init__(self, spirv: bytes, name: str = "shader", *, language: str | None = None) -> None:
         if not isinstance(spirv, bytes | bytearray | memoryview):
             raise ArgumentTypeError(f"{name}: expected SPIR-V as bytes, got {type(spirv).__name__}")
         self._read(bytes(spirv), name, trusted=False)
+        if language is not None:
+            option(language, LANGUAGES, f"{name}: language")
+            self._read(with_language(self._module, language), name, trusted=True)
 
     def _read(self, spirv: bytes, name: str, trusted: bool) -> None:
         self._name = name
@@ -72,15 +81,24 @@ class Shader:
         return cls._compiled(text, name, name, _folders(include_dirs), defines)
 
     @classmethod
-    def load(cls, path: PathLike, *, defines: Defines | None = None, include_dirs: Iterable[PathLike] = ()) -> Shader:
+    def load(
+        cls,
+        path: PathLike,
+        *,
+        defines: Defines | None = None,
+        include_dirs: Iterable[PathLike] = (),
+        language: str | None = None,
+    ) -> Shader:
         """Read a .spv file, or compile any other as GLSL. `#include` looks beside it, then in `include_dirs`."""
         path = _files.path_of(path, "the shader")
         if path.suffix.lower() != ".spv":
+            if language not in (None, "glsl"):
+                raise ArgumentTypeError(f"{path}: only GLSL is compiled here; compile {language!r:.80} to a .spv file")
             text = _files.read_text(path, binary.MAX_BYTES)
             return cls._compiled(text, str(path), path.name, [path.parent, *_folders(include_dirs)], defines)
         if defines:
             raise ArgumentTypeError(f"{path}: defines apply to GLSL, and this is compiled SPIR-V")
-        return cls(_files.read_bytes(path, binary.MAX_BYTES), path.name)
+        return cls(_files.read_bytes(path, binary.MAX_BYTES), path.name, language=language)
 
     @property
     def name(self) -> str:

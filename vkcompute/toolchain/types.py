@@ -79,3 +79,16 @@ def scalars_of(type_: Type) -> set[Scalar]:
         case Struct():
             return set().union(*(scalars_of(member.type) for member in type_.members))
     return set()
+
+
+def innermost(type_: Type) -> Type:
+    """The type of the elements of an array of any depth, or the type itself if it is no array."""
+    return innermost(type_.element) if isinstance(type_, ArrayType) else type_
+
+
+def holds_matrix(type_: Type) -> bool:
+    """Whether a type has a matrix anywhere in it."""
+    element = innermost(type_)
+    if isinstance(element, Struct):
+        return any(holds_matrix(member.type) for member in element.members)
+    return isinstance(element, Matrix)
