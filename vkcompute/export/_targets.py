@@ -14,13 +14,13 @@ from vkcompute.export._header import header
 from vkcompute.runtime import translated
 from vkcompute.toolchain import binary
 from vkcompute.toolchain.shader import Shader
-from vkcompute.toolchain.translate import CUDA, OPENCL_POCL6, Dialect, translate
+from vkcompute.toolchain.translate import CUDA, OPENCL, OPENCL_POCL6, Dialect, translate
 from vkcompute.toolchain.translate.values import stem
 
 Files = dict[str, bytes]
 
-# Plain OpenCL C 1.2, in the shape that even PoCL compiles rightly.
-_OPENCL = OPENCL_POCL6
+_OPENCL = dataclasses.replace(OPENCL, name="OpenCL C 1.2")
+_IS_POCL_ON_A_CPU = "defined(POCL_DEVICE_ADDRESS_BITS) && !defined(__NVPTX__) && !defined(__SPIR__)"
 
 
 class _Target(NamedTuple):
@@ -54,12 +54,19 @@ def _c(shader: Shader, dialect: Dialect) -> tuple[str, Json]:
     return made.source, {"entry": made.entry, "subgroup_size": dialect.subgroup_size, "parameters": parameters}
 
 
+def _opencl(shader: Shader, _: str) -> tuple[str, Json]:
+    """The kernel twice, with one signature: plainly, and in the shape that every version of PoCL compiles rightly."""
+    plain, known = _c(shader, _OPENCL)
+    for_pocl = translate(shader, OPENCL_POCL6).source
+    return f"#if !({_IS_POCL_ON_A_CPU})\n\n{plain}\n#else\n\n{for_pocl}\n#endif\n", known
+
+
 TARGETS = {
     "glsl": _Target(".comp", _glsl),
     "spirv": _Target(".spv", _spirv),
     "header": _Target(".h", lambda shader, stem: header(shader, _spirv(shader)[0], stem)),
     "cuda": _Target(".cu", lambda shader, _: _c(shader, CUDA)),
-    "opencl": _Target(".cl", lambda shader, _: _c(shader, _OPENCL)),
+    "opencl": _Target(".cl", _opencl),
     "opengl": _Target(".glsl", lambda shader, _: _cross.opengl(shader)),
     "hlsl": _Target(".hlsl", lambda shader, _: _cross.hlsl(shader)),
     "metal": _Target(".metal", lambda shader, _: _cross.metal(shader)),

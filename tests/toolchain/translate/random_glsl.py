@@ -314,7 +314,7 @@ class _EarlyExits(_Program):
 
     def group_loop(self, depth, exits):
         turn, count = self.name("k"), self.alike()
-        # Some of every four stay to the end: lavapipe loses count of the barriers if a whole vector of lanes breaks out.
+        # One in four stays to the end: lavapipe loses count of the barriers if a whole vector of lanes breaks out.
         last = f"{turn} == {count} - 1 && lane % 4u != 3u"
         inner = {"continue": "true", "break": last}
         if "return" in exits:

@@ -92,3 +92,31 @@ def test_barriers_that_a_group_may_skip(run, way):
     x, lanes = np.array([1, 1, 0, 1, 0], "u4"), np.arange(64)
     expected = sum(lanes * (lanes - 1) // 2 + lanes * turn for turn in np.flatnonzero(x))
     assert_array_equal(run("skipped_barriers", 64, {"WAY": way}, x=x, y=np.zeros(64, "u4")).y, expected)
+
+
+def early_exit(way, i, n, turns):
+    """What invocation `i` of early_exits.comp writes, or 0 if it returns before that."""
+    other, stays = i ^ 15, i < n
+    if way == "return":
+        return (other * 10 + 1) * stays if turns else 0
+    if way == "continue":
+        taken = [turn for turn in range(turns) if turn != 1]
+        return sum(other + turn for turn in taken) * stays * 10 + len(taken)
+    if way == "switch":
+        return (other + 100 * stays) * 10 + 1 if turns == 3 else 0
+    if way == "function":
+        return other * turns * stays * 10 + turns
+    if way == "break":
+        taken = [(outer, turn) for outer in range(turns) for turn in range(outer + 1)]
+        return sum(other + turn for outer, turn in taken if turn < outer or stays or i % 2 == 0) * 10 + len(taken)
+    return (sum(i * (other + turn) for turn in range(turns)) * 10 + turns) * stays
+
+
+EXITS = ["return", "continue", "switch", "function", "break", "after a loop"]
+
+
+@pytest.mark.parametrize("way", EXITS)
+def test_only_some_leave_a_stretch_with_barriers(run, way):
+    for n, turns in [(20, 3), (16, 3), (5, 1), (20, 0)]:
+        result = run("early_exits", 32, {"WAY": EXITS.index(way)}, y=np.zeros(32, "u4"), n=n, turns=turns)
+        assert_array_equal(result.y, [early_exit(way, i, n, turns) for i in range(32)])

@@ -8,7 +8,7 @@ from vkcompute.errors import UnsupportedError
 from vkcompute.toolchain.shader import Shader
 from vkcompute.toolchain.translate.dialect import CUDA, OPENCL, OPENCL_NVIDIA, Dialect
 from vkcompute.toolchain.translate.kernel import Translation, write_kernel
-from vkcompute.toolchain.translate.pocl.dialects import OPENCL_POCL, OPENCL_POCL6
+from vkcompute.toolchain.translate.pocl.dialects import OPENCL_POCL, OPENCL_POCL6, pocl_dialect
 
 __all__ = [
     "CUDA",
@@ -19,6 +19,7 @@ __all__ = [
     "Dialect",
     "Translation",
     "fingerprint",
+    "pocl_dialect",
     "translate",
 ]
 

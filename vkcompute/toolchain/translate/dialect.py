@@ -28,7 +28,7 @@ class Dialect:
     subgroup_size: int
     forms: Mapping[str, str]
     # The rest is for PoCL, and the package `pocl` explains it.
-    shape: Literal["direct", "apart", "serial"] = "direct"  # all but the first hand each function the array `ids`
+    is_serial: bool = False  # one invocation runs the whole group, and hands each function the array `ids`
     guard: str | None = None  # a test, always true, to put round each outermost branch and loop
 
 

@@ -42,13 +42,8 @@ class Context:
     def passing(self, function: int) -> list[tuple[str, str, str]]:
         """How the global variables that a function needs are handed to it."""
         used = sorted(self.facts[function].variables & self.variables.keys())
-        ids = [("const uint *ids", "ids", "ids")] if self.unit.dialect.shape != "direct" else []
+        ids = [("const uint *ids", "ids", "ids")] if self.unit.dialect.is_serial else []
         return [*dict.fromkeys(item for id_ in used for item in self.variables[id_].passing), *ids]
-
-    def helpers(self) -> list[str]:
-        """The definitions of all the functions but the entry point, each before its callers."""
-        functions = [self.module.functions[id_] for id_ in self.facts if id_ != self.module.entry.id]
-        return [FunctionWriter(self, function, is_kernel=False).definition() for function in functions]
 
 
 def indented(lines: list[str]) -> list[str]:

@@ -9,7 +9,8 @@ from vkcompute.toolchain.reflection import Interface
 from vkcompute.toolchain.translate.analysis import analyse, find_tables
 from vkcompute.toolchain.translate.dialect import Dialect
 from vkcompute.toolchain.translate.function import Context, FunctionWriter, definition
-from vkcompute.toolchain.translate.pocl import dialects, kernels
+from vkcompute.toolchain.translate.pocl import dialects
+from vkcompute.toolchain.translate.pocl.serial import write_serial
 from vkcompute.toolchain.translate.unit import Unit
 from vkcompute.toolchain.translate.values import stem
 from vkcompute.toolchain.translate.variables import Variables
@@ -43,7 +44,7 @@ def write_kernel(module: Module, interface: Interface, name: str, dialect: Diale
     names = {id_: unit.names.add(module.names.get(id_, ""), "function" if id_ in facts else "input") for id_ in named}
     context = Context(unit, module, facts, names, declared, tables)
 
-    functions, body = _SHAPES[dialect.shape](context, variables)
+    functions, body = write_serial(context, variables) if dialect.is_serial else _write_direct(context, variables)
     x, y, z = module.group_size
     head = dialect.kernel.format(x=x, y=y, z=z, invocations=math.prod(module.group_size))
     parameters = ",".join(f"\n    {parameter}" for parameter in variables.parameters)
@@ -53,10 +54,8 @@ def write_kernel(module: Module, interface: Interface, name: str, dialect: Diale
     return Translation(source, entry, variables.measured, variables.push_bytes)
 
 
-def _direct(context: Context, variables: Variables) -> tuple[list[str], list[str]]:
+def _write_direct(context: Context, variables: Variables) -> tuple[list[str], list[str]]:
     """The functions and the kernel's body, where the shader's entry point is the kernel."""
-    functions = context.helpers()
+    helpers = [context.module.functions[id_] for id_ in context.facts if id_ != context.module.entry.id]
+    functions = [FunctionWriter(context, function, is_kernel=False).definition() for function in helpers]
     return functions, variables.prologue + FunctionWriter(context, context.module.entry, is_kernel=True).body()
-
-
-_SHAPES = {"direct": _direct, "apart": kernels.apart, "serial": kernels.serial}

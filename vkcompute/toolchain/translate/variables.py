@@ -48,9 +48,7 @@ class Variables:
         self._interface = interface
         self.parameters: list[str] = []
         self.prologue: list[str] = []
-        self.setup: list[
-            str
-        ] = []  # those of its statements that make the parameters ready, without the shader's variables
+        self.setup: list[str] = []  # the part of the prologue that only makes the parameters ready
         self._slots: list[tuple[str, str, bool]] = []  # the name, its declaration, and whether the code writes there
         for buffer in interface.buffers:
             self._add_slot(buffer.name, "write" in buffer.access, distinct)

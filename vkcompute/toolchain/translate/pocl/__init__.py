@@ -7,16 +7,14 @@ round each piece. That step has three faults:
    `continue` that only some should take. Where that happens depends on what its optimizer has made of the code.
 2. It keeps one copy for the whole group of a variable that it takes to be alike in all invocations, and misjudges that
    where they leave a loop at different turns.
-3. PoCL 6.0 aborts the process on many kernels that branch.
+3. Versions after 3 miscompile other kernels too, some without a barrier, and 6.0 aborts the process on many.
 
 It leaves alone a function that is not inlined, waits at no barrier and does not ask which invocation runs it. So
-`dialects.choose` gives a shader one of three shapes:
+`dialects.choose` gives a shader one of two shapes:
 
-- Direct, if every invocation passes each barrier exactly once, which rules out the first fault. Against the second,
-  each outermost branch and loop is guarded by a test that is always true but depends on the invocation: under such a
-  test PoCL takes nothing to be alike in all. Where it is safe this shape is kept, because PoCL vectorizes it best.
-- Serial, for any other barriers. PoCL sees none of them. One invocation runs the whole group, in loops that the
-  translator writes (`kernels.serial`), and a barrier is a pause from which a function is resumed (`resumable`).
-- Apart, for PoCL 6 and a shader with no barrier or shared memory. The kernel only reads the ids and calls the shader
-  (`kernels.apart`). All other shaders are serial there.
+- Serial. One invocation runs the whole group in such a function, in loops that the translator writes (`serial`). A
+  barrier is a pause from which the shader is resumed (`resumable`), so PoCL sees none and no fault can strike.
+- Direct, which PoCL can vectorize better. This is only for PoCL 3, and for a shader in which every invocation passes
+  each barrier exactly once, which rules out the first fault. Against the second, each outermost branch and loop is
+  guarded by a test that is always true but depends on the invocation: under it PoCL takes nothing to be alike in all.
 """

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from vkcompute.toolchain import blocks
 from vkcompute.toolchain.module import Module
-from vkcompute.toolchain.opcodes import Op, Storage
+from vkcompute.toolchain.opcodes import Op
 from vkcompute.toolchain.translate.analysis import Facts, waits_for_group
 from vkcompute.toolchain.translate.dialect import OPENCL, Dialect
 
@@ -16,20 +16,20 @@ _FORMS_WITH_IDS = {**OPENCL.forms, **{form: f"ids[{index}]" for index, form in e
 OPENCL_POCL = replace(
     OPENCL, name="OpenCL C for PoCL", guard="get_local_id(0) + get_local_id(1) + get_local_id(2) < 1 << 20"
 )
-OPENCL_POCL6 = replace(OPENCL, name="OpenCL C for PoCL 6", forms=_FORMS_WITH_IDS, shape="apart")
-_SERIAL = replace(OPENCL, name=OPENCL_POCL.name, forms=_FORMS_WITH_IDS, shape="serial")
+# Every shader is serial in this one, which therefore suits any version.
+OPENCL_POCL6 = replace(OPENCL, name="OpenCL C for any PoCL", forms=_FORMS_WITH_IDS, is_serial=True)
+
+
+def pocl_dialect(driver_version: str) -> Dialect:
+    """The dialect for a device of PoCL on the CPU."""
+    return OPENCL_POCL if driver_version.startswith("3.") else OPENCL_POCL6
 
 
 def choose(dialect: Dialect, module: Module, functions: Mapping[int, Facts]) -> Dialect:
-    """The dialect in which to write a shader: the given one, unless that is PoCL's and cannot hold it."""
-    if dialect is OPENCL_POCL:
-        is_serial = not all(_passes_each_barrier_once(module, functions, facts) for facts in functions.values())
-    elif dialect is OPENCL_POCL6:
-        whole = functions[module.entry.id]
-        is_serial = whole.has_barrier or any(module.variables[v].storage == Storage.Workgroup for v in whole.variables)
-    else:
+    """The dialect in which to write a shader: the given one, unless that would show PoCL a barrier that it may skip."""
+    if dialect is not OPENCL_POCL or all(_passes_each_barrier_once(module, functions, f) for f in functions.values()):
         return dialect
-    return _SERIAL if is_serial else dialect
+    return OPENCL_POCL6
 
 
 def _passes_each_barrier_once(module: Module, functions: Mapping[int, Facts], facts: Facts) -> bool:

@@ -1,7 +1,4 @@
-"""The shapes in which the kernel does nothing but call a function that PoCL may not inline.
-
-Each gives the functions that precede the kernel, and the kernel's body.
-"""
+"""The serial shape, in which the kernel only has a group's first invocation call a function that runs them all."""
 
 import math
 import re
@@ -18,10 +15,8 @@ from vkcompute.toolchain.translate.variables import Variables
 _READ_IDS = f"const uint ids[] = {{{', '.join(OPENCL.forms[form] for form in ID_FORMS)}}};"
 _MOST_COPIES = 24  # of the shader's code, each for resuming at one pause: they take time to compile
 
-# Every invocation runs to its next pause before any goes on, which is all that a barrier asks. All normally stop at the
-# same pause, and then a loop is used in which the pause is a constant, so that the compiler keeps only the code that
-# follows it. The last loop serves the rest. With it, an invocation that has returned does not hold the others up.
-_RUN_GROUP = Template("""\
+# Every invocation runs to its next pause before any goes on, which is all that a barrier asks.
+_START = Template("""\
 Saved memory, *saved = &memory;
 uint pauses[$invocations];  // where each invocation waits; 0 once it has returned
 uint in_any = 0, in_all = ~0u;  // the bits that are set in any of those, and in all
@@ -34,7 +29,11 @@ uint in_any = 0, in_all = ~0u;  // the bits that are set in any of those, and in
     $entry($arguments, pause, &paused, saved, me); \\
     pauses[me] = paused, in_any |= paused, in_all &= paused; \\
 }
-EACH_INVOCATION { ${initializers}RESUME(0) }
+EACH_INVOCATION { ${initializers}RESUME(0) }""")
+
+# All normally wait at the same pause. Its loop has that pause as a constant, so the compiler keeps only the code that
+# follows it. The last loop serves any other state. With it, an invocation that has returned holds no other up.
+_GO_ON = Template("""\
 while (in_any) {
     const uint common = in_any == in_all ? in_any : 0;
     in_any = 0, in_all = ~0u;
@@ -45,20 +44,8 @@ $cases
 }""")
 
 
-def _names_of(parameters: list[str]) -> list[str]:
-    return re.findall(r"(\w+)(?:,|$)", ", ".join(parameters))
-
-
-def apart(context: Context, variables: Variables) -> tuple[list[str], list[str]]:
-    """Each invocation calls the shader for itself."""
-    functions, body = context.helpers(), FunctionWriter(context, context.module.entry, is_kernel=True).body()
-    parameters = [*variables.parameters, "const uint *ids"]
-    functions.append(definition("__attribute__((noinline)) void invoke", parameters, variables.prologue + body))
-    return functions, [_READ_IDS, f"invoke({', '.join(_names_of(parameters))});"]
-
-
-def serial(context: Context, variables: Variables) -> tuple[list[str], list[str]]:
-    """A group's first invocation runs the shader for all, from one barrier to the next."""
+def write_serial(context: Context, variables: Variables) -> tuple[list[str], list[str]]:
+    """The functions that precede the kernel, and the kernel's body."""
     module, unit = context.module, context.unit
     saved = Saved(unit, math.prod(module.group_size))
     functions, pause_count = _resumable_functions(context, saved)
@@ -69,7 +56,8 @@ def serial(context: Context, variables: Variables) -> tuple[list[str], list[str]
     body = [*variables.setup, *_run_group(context, saved, pause_count)]
     functions.append(definition("__attribute__((noinline)) void run_group", parameters, body))
 
-    arguments = [*_names_of(variables.parameters), *(f"&{place.text}" for place in shared), "ids"]
+    names = re.findall(r"(\w+)(?:,|$)", ", ".join(variables.parameters))
+    arguments = [*names, *(f"&{place.text}" for place in shared), "ids"]
     kernel = [f"__local {unit.type(place.type)} {place.text};" for place in shared]
     kernel += [
         "if (get_local_id(0) + get_local_id(1) + get_local_id(2) == 0) {",
@@ -100,13 +88,16 @@ def _run_group(context: Context, saved: Saved, pause_count: int) -> list[str]:
     for id_, variable in context.variables.items():
         if module.variables[id_].storage == Storage.Private:
             ((_, name, _),) = variable.passing
-            copy = saved.add(variable.in_kernel.type, name).text
+            if pause_count:
+                copy = saved.add(variable.in_kernel.type, name).text
+            else:  # each invocation runs to its end before the next starts
+                copy = name
+                initializers += f"{context.unit.type(variable.in_kernel.type)} {name}; "
             own_copies[name] = f"&{copy}"
             if initializer := module.variables[id_].initializer:
                 initializers += f"{copy} = {context.unit.constant(*module.constants[initializer]).bare}; "
     x, y, z = module.group_size
-    copied = range(1, pause_count + 1) if pause_count <= _MOST_COPIES else ()
-    return _RUN_GROUP.substitute(
+    start = _START.substitute(
         x=x,
         y=y,
         z=z,
@@ -114,5 +105,9 @@ def _run_group(context: Context, saved: Saved, pause_count: int) -> list[str]:
         entry=context.names[module.entry.id],
         arguments=", ".join(own_copies.get(name, name) for _, name, _ in context.passing(module.entry.id)),
         initializers=initializers,
-        cases="\n".join(f"    case {pause}: EACH_INVOCATION RESUME({pause}) break;" for pause in copied),
     ).splitlines()
+    if not pause_count:
+        return start
+    copied = range(1, pause_count + 1) if pause_count <= _MOST_COPIES else ()
+    cases = "\n".join(f"    case {pause}: EACH_INVOCATION RESUME({pause}) break;" for pause in copied)
+    return start + _GO_ON.substitute(cases=cases).splitlines()
