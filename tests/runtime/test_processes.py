@@ -84,7 +84,7 @@ def test_a_cache_that_is_shared_damaged_or_unusable(device, tmp_path):
 
 def test_a_home_that_cannot_be_written(device, tmp_path, monkeypatch):
     (tmp_path / "file").touch()
-    for name in ("VKCOMPUTE_CACHE", "XDG_CACHE_HOME", "POCL_CACHE_DIR"):
+    for name in ("VKCOMPUTE_CACHE", "XDG_CACHE_HOME", "POCL_CACHE_DIR", "CUPY_CACHE_DIR"):
         monkeypatch.delenv(name, raising=False)
     output = python(SAXPY + "print(y.numpy()[0])", VKCOMPUTE_DEVICE=device.id, HOME=tmp_path / "file" / "home")
     assert output.splitlines()[-1] == "2.0"

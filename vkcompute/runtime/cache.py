@@ -36,13 +36,19 @@ def is_writable(path: Path) -> bool:
     return True
 
 
-def writable_folder(name: str) -> Path:
-    """A folder for a driver that cannot do without a cache: within ours, or else a temporary one."""
-    if is_writable(folder() / name):
-        return folder() / name
-    temporary = tempfile.mkdtemp(prefix=f"vkcompute-{name}-")
-    atexit.register(shutil.rmtree, temporary, ignore_errors=True)
-    return Path(temporary)
+def make_room_for(program: str, variable: str, default: Path) -> None:
+    """For a program that fails where it cannot write its cache: if need be, set the variable that moves that cache.
+
+    It goes within ours, or else in a temporary folder.
+    """
+    if os.environ.get(variable) or is_writable(default):
+        return
+    if is_writable(folder() / program):
+        os.environ[variable] = str(folder() / program)
+        return
+    with contextlib.suppress(OSError):  # the program then fails, and the message names its folder
+        os.environ[variable] = tempfile.mkdtemp(prefix=f"vkcompute-{program}-")
+        atexit.register(shutil.rmtree, os.environ[variable], ignore_errors=True)
 
 
 def _path(kind: str, key: bytes) -> Path:

@@ -9,10 +9,12 @@ import contextlib
 import ctypes
 import functools
 import itertools
+import os
 import struct
 import sys
 import warnings
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 import numpy as np
@@ -52,12 +54,15 @@ def _load() -> int:
         _library()
     except OSError:
         raise UnavailableError(f"NVIDIA's driver is not installed. With it, CUDA needs CuPy: {_INSTALL}") from None
+    cache.make_room_for("cupy", "CUPY_CACHE_DIR", Path(os.path.expanduser("~/.cupy/kernel_cache")))
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
             import cupy as imported
     except (ImportError, OSError) as error:
-        raise UnavailableError(f"CuPy cannot be imported ({str(error).strip():.200}). Install it: {_INSTALL}") from None
+        is_cache = isinstance(error, OSError) and error.filename and not cache.is_writable(Path(error.filename))
+        remedy = "Set CUPY_CACHE_DIR to a folder that it can write" if is_cache else f"Install it: {_INSTALL}"
+        raise UnavailableError(f"CuPy cannot be imported ({str(error).strip():.200}). {remedy}") from None
     cupy, driver, runtime = imported, imported.cuda.driver, imported.cuda.runtime
     try:
         count = runtime.getDeviceCount()

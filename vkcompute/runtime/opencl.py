@@ -45,9 +45,7 @@ def _find_room_for_caches() -> None:
     """Where the home folder cannot be written, PoCL would offer no device, and pyopencl fail at the first kernel."""
     if not cache.is_writable(cache.user_folder("pytools")):
         os.environ.setdefault("PYOPENCL_NO_CACHE", "1")
-    if not os.environ.get("POCL_CACHE_DIR") and not cache.is_writable(_pocl_cache()):
-        with contextlib.suppress(OSError):  # `_find` then tells of it
-            os.environ["POCL_CACHE_DIR"] = str(cache.writable_folder("pocl"))
+    cache.make_room_for("pocl", "POCL_CACHE_DIR", _pocl_cache())
 
 
 def _find() -> list[Any]:
