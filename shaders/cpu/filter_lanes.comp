@@ -13,6 +13,7 @@
 layout(local_size_x = 16) in;
 
 #include "strips.glsl"
+#include "../image/unusual.glsl"
 
 layout(constant_id = 3) const int WIDTH = 7;
 layout(constant_id = 4) const int HEIGHT = 7;  // a box takes it from taps_height
@@ -131,6 +132,7 @@ void correlate(int at, int x, int top, int rows) {
     [[dont_unroll]] for (int row = 1 - HEIGHT; row < rows; row++) {
         uint words[WORDS];
         read_words(at + (row + HEIGHT - 1) * pitch, words);
+        if (BITS == 32) [[unroll]] for (int e = 0; e < WINDOW; e++) watch(words[e / PER_WORD]);
         [[unroll]] for (int e = 0; e < WINDOW; e++) window[e] = to_float(ELEMENT(words, e));
         [[unroll]] for (int e = HEIGHT * RUN - 1; e >= 0; e--) sums[e] = e < RUN ? 0.0 : sums[max(e - RUN, 0)];
         if (METHOD == SEPARABLE) {
@@ -155,4 +157,5 @@ void main() {
     if (rows <= 0) return;
     if (METHOD == BOX) average(top * pitch + x * BYTES / 16, x, first_row + top, rows);
     else correlate(top * pitch + x * BYTES / 16, x, first_row + top, rows);
+    if (BITS == 32) report_unusual();
 }

@@ -12,6 +12,7 @@
 layout(local_size_x = 1) in;
 
 #include "strips.glsl"
+#include "../image/unusual.glsl"
 
 layout(binding = 0) readonly buffer Source8 { uint8_t source8[]; };
 layout(binding = 0) readonly buffer Source16 { uint16_t source16[]; };
@@ -111,6 +112,7 @@ void main() {
         } else {
             int start = METHOD == SEPARABLE ? size : oldest;
             for (int e = 0; e < window; e++) ring[start + e] = to_float(line[e]);
+            if (BITS == 32) for (int e = 0; e < window; e++) watch(line[e]);
         }
         if (METHOD == SEPARABLE) {
             clear_results(blocks);
@@ -136,4 +138,5 @@ void main() {
         }
         write_results(x, top + row, count);
     }
+    if (BITS == 32) report_unusual();
 }

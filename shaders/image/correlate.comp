@@ -15,6 +15,7 @@ layout(constant_id = 0) const int THREADS = 128;
 layout(local_size_x = 128, local_size_x_id = 0) in;
 
 #include "pixels.glsl"
+#include "unusual.glsl"
 
 layout(constant_id = 5) const int DOWN = 16;  // invocations down a tile
 layout(constant_id = 6) const int ROWS = 2;
@@ -45,6 +46,7 @@ shared vec4 weights[BLOCK_QUADS];
 uint row_start(uint row) { return row * uint(PITCH) + row / uint(ROWS); }
 
 uvec4 make_cell(uvec4 first, uvec4 second) {
+    if (SOURCE_BITS == 32) watch(first);
     uvec4 bits = floatBitsToUint(to_float(first));
     return CELL == 4 ? bits : floatBitsToUint(to_float(second)) | bits >> 16;
 }
@@ -148,4 +150,5 @@ void main() {
         [[unroll]] for (int e = 0; e < RUN; e++) run[e] = SUBTOTALS ? totals[r * RUN + e] : sums[r * RUN + e];
         store_run(run, tile_x + int(across) * RUN, tile_y + int(down) * ROWS + r, false);
     }
+    if (SOURCE_BITS == 32) report_unusual();
 }

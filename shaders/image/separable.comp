@@ -7,6 +7,7 @@
 // Launch (tiles across * THREADS, bands down), a tile being RUNS * RUN elements wide.
 
 #include "band.glsl"
+#include "unusual.glsl"
 
 layout(constant_id = 7) const int HEIGHT = 0;  // taps_height, which unrolls the loops over taps; or 0 for any
 
@@ -26,6 +27,7 @@ float tap_at(int k) { return HEIGHT > 0 ? tap_quads[k / 4][k % 4] : taps[k]; }
 // Two bands' worth of rows slide down through registers. Each new band brings BAND more taps within reach.
 void slide(int y, int top, inout vec4 rows[2 * BAND], inout uvec4 words[BAND], inout vec4 sums[BAND]) {
     [[unroll]] for (int r = 0; r < BAND; r++) {
+        if (SOURCE_BITS == 32) watch(words[r]);
         rows[r] = rows[BAND + r];
         rows[BAND + r] = to_float(unpack_quad(words[r]));
     }
@@ -68,6 +70,7 @@ void add_span(inout float sums[RUN], int start, int first, const int count) {
 void main() {
     int y = int(gl_WorkGroupID.y) * BAND;
     filter_column(y + origin_y);
+    if (SOURCE_BITS == 32) report_unusual();
     barrier();
 
     [[dont_unroll]] for (uint item = gl_LocalInvocationID.x; item < uint(BAND * RUNS); item += uint(THREADS)) {

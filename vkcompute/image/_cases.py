@@ -108,6 +108,15 @@ class Filtering(Problem):
         return None
 
 
+class _Denormal(Filtering):
+    """Pixels below float32's normal range, under taps so large that the results are ordinary."""
+
+    def __init__(self, taps: np.ndarray, size: Size, seed: int) -> None:
+        super().__init__("correlate", taps * 2.0**126, taps * 2.0**126, ("float32", 2, "mirror"), size, seed)
+        self.image = (self.image.astype(np.float64) * 2.0**-126).astype(np.float32)
+        self.inputs = (self.image,)
+
+
 def _case(
     name: str,
     kind: str,
@@ -148,4 +157,11 @@ CASES = (
     _case("mean-uint16", "box", (6, 11), np.full((6, 11), 1 / 66), form=("uint16", 4, "constant")),
     _case("long-float32", "box", (3, 300), np.full((3, 300), 1 / 900), form=("float32", 2, "reflect")),
     _gaussian("smooth-float32", 1, form=("float32", 1, "reflect")),
+    Case(
+        name="image/denormal-float32",
+        problem=functools.partial(_Denormal, _random_taps(3, 4)),
+        tolerance=1e-7,
+        reason="one rounding to float32 of values up to 1",
+        sizes=((9, 5), (33, 64), (101, 223)),
+    ),
 )

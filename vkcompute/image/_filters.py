@@ -40,6 +40,7 @@ def correlate(
     """Correlate each channel with the taps, as `scipy.ndimage.correlate` does.
 
     The tap at `size // 2 + origin` of each axis lies on the result's pixel. Taps may be larger than the image.
+    NaN and infinity do not spread through a tap of zero.
     """
     job = _Job("correlate", image, mode, cval, device)
     return job.apply(_taps.from_array(*job.anchored(taps, origin)))
@@ -95,7 +96,7 @@ def sharpen(
 ) -> Image:
     """The image plus `amount` times its `highpass`, negative parts included."""
     job = _Job("sharpen", image, mode, cval, device, signals=False)
-    return job.apply(Taps((1, 1), _taps.sharpening(amount, "sharpen: amount")))
+    return job.apply(Taps((1, 1), _taps.sharpening(amount, "sharpen: amount"), skips_zeros=True))
 
 
 def fir(
@@ -103,11 +104,11 @@ def fir(
 ) -> Image:
     """The causal filter y[n] = Σ taps[k] · x[n − k] on a signal (N,) or (N, C), as `scipy.signal.lfilter(taps, 1, x)`.
 
-    For a filter centred on each sample, give the signal to `correlate` or `convolve`.
+    As there, NaN spreads through a tap of zero too. For a filter centred on each sample, give the signal to `correlate` or `convolve`.
     """
     job = _Job("fir", signal, mode, cval, device, images=False)
     given = _taps.checked(taps, 1, "fir: taps")
-    return job.apply(_taps.from_array(given[:, ::-1], (0, given.size - 1)))
+    return job.apply(_taps.from_array(given[:, ::-1], (0, given.size - 1), skips_zeros=False))
 
 
 class _Job:

@@ -49,7 +49,7 @@ def launch(
     shader: str,
     constants: dict[str, Any],
     tile: tuple[int, int, int],
-    taps: tuple[Array, ...],
+    buffers: tuple[Array, ...],
     taps_shape: tuple[int, ...],
     source: Array,
     shape: tuple[int, ...],
@@ -57,7 +57,7 @@ def launch(
     border: Border,
     dtype: np.dtype | None = None,
 ) -> Array:
-    """`tile` is the rows and elements that so many invocations make."""
+    """`tile` is the rows and elements that so many invocations make. `buffers` follow the source and the target."""
     device, channels = source.device, source.shape[2]
     target = device.empty((*shape, channels), dtype or source.dtype)
     formats = {"CHANNELS": channels, "SOURCE_BITS": 8 * source.dtype.itemsize, "TARGET_BITS": 8 * target.dtype.itemsize}
@@ -66,7 +66,7 @@ def launch(
         (-(-shape[1] * channels // elements) * invocations, -(-shape[0] // rows)),
         source._words(),
         target._words(),
-        *taps,
+        *buffers,
         **source_arguments(source, corner, border),
         **size_arguments(shape, taps_shape),
     )

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from vkcompute.errors import ArgumentError
-from vkcompute.image import _fourier, _sweeps
+from vkcompute.image import _fourier, _softfloat, _sweeps
 from vkcompute.image._launch import Border, Method, Pair, launch
 from vkcompute.image._taps import MOST_TAPS, Taps
 from vkcompute.runtime.array import Array
@@ -33,10 +33,20 @@ class Tiling(NamedTuple):
 
 
 def choose(device: Device, taps: Taps, dtype: np.dtype, shape: tuple[int, ...], what: str) -> Method:
-    """The quickest method that keeps an integer result within one level of the exact one."""
+    """The quickest method that keeps an integer result within one level of the exact one, and a float result within
+    the rounding of its sum at any scale."""
+    unusual = device.empty(1, np.uint32)  # of shaders/image/unusual.glsl
+    if dtype.kind == "u":
+        return _quickest(device, taps, dtype, shape, what, unusual)
+    if dtype == _FLOAT and _softfloat.suit_float32(taps):
+        return _softfloat.reviewed(_quickest(device, taps, dtype, shape, what, unusual), device, taps, unusual)
+    return _softfloat.method(device, taps, unusual)
+
+
+def _quickest(device: Device, taps: Taps, dtype: np.dtype, shape: tuple[int, ...], what: str, unusual: Array) -> Method:
     height, width = taps.shape
     is_box = dtype.kind == "u" and taps.is_mean and max(height, width) <= _LARGEST_BOX
-    if method := _sweeps.choose(device, taps, is_box, dtype, shape):
+    if method := _sweeps.choose(device, taps, is_box, dtype, shape, unusual):
         return method
 
     usual = 128 if is_box else 64 if max(height, width) <= _UNROLLED_TAPS and (width - 1) * shape[2] <= 48 else 96
@@ -46,11 +56,13 @@ def choose(device: Device, taps: Taps, dtype: np.dtype, shape: tuple[int, ...], 
 
     if taps.factors and threads and height <= _TALLEST_BAND and taps.is_precise(dtype, height + width):
         weights = device.array(np.concatenate([*taps.factors, np.zeros(-(height + width) % 4)], dtype=_FLOAT))
-        return Method("separable", functools.partial(_separable, threads, weights, taps.shape), height + width)
+        run = functools.partial(_separable, threads, (weights, unusual), taps.shape)
+        return Method("separable", run, height + width)
 
     if taps.factors and min(height, width) > 1:
         column, row = taps.factors[0][:, None], taps.factors[1][None, :]
-        down, across = _Direct(device, column, shape, dtype, True), _Direct(device, row, shape, _FLOAT, True)
+        down = _Direct(device, column, shape, dtype, True, unusual)
+        across = _Direct(device, row, shape, _FLOAT, True, unusual)
         if taps.is_precise(dtype, down.depth + across.depth) or height * width > MOST_TAPS:
             return Method("two passes", functools.partial(_two_passes, down, across), height + width, True)
 
@@ -61,7 +73,7 @@ def choose(device: Device, taps: Taps, dtype: np.dtype, shape: tuple[int, ...], 
             return Method("fourier", _fourier.Fourier(device, taps.whole(), tiles).run, tiles.products, True)
 
     for subtotals in (False, True) if dtype.kind == "u" else (True,):
-        direct = _Direct(device, taps.whole(), shape, dtype, subtotals)
+        direct = _Direct(device, taps.whole(), shape, dtype, subtotals, unusual)
         if taps.is_precise(dtype, direct.depth):
             return Method("direct", direct.run, height * width)
     return Method("exact", _exact(device, taps.whole(), dtype, what), 16 * height * width)
@@ -90,13 +102,19 @@ def _box(threads: int, size: Pair, source: Array, shape: tuple[int, ...], corner
 
 
 def _separable(
-    threads: int, weights: Array, size: Pair, source: Array, shape: tuple[int, ...], corner: Pair, border: Border
+    threads: int,
+    buffers: tuple[Array, ...],
+    size: Pair,
+    source: Array,
+    shape: tuple[int, ...],
+    corner: Pair,
+    border: Border,
 ) -> Array:
     constants, elements = _band(source, threads, size[1], 4)
     if max(size) <= _UNROLLED_TAPS:
         constants |= {"HEIGHT": size[0], "EDGE_ROWS": 1}
     tile = (_BAND, elements, threads)
-    return launch("image/separable", constants, tile, (weights,), size, source, shape, corner, border)
+    return launch("image/separable", constants, tile, buffers, size, source, shape, corner, border)
 
 
 def _tiling(device: Device, taps_shape: tuple[int, ...], shape: tuple[int, ...], dtype: np.dtype) -> Tiling:
@@ -114,9 +132,9 @@ class _Direct:
     """correlate.comp, with the taps cut into even blocks whose source fits shared memory."""
 
     def __init__(
-        self, device: Device, taps: np.ndarray, shape: tuple[int, ...], dtype: np.dtype, subtotals: bool
+        self, device: Device, taps: np.ndarray, shape: tuple[int, ...], dtype: np.dtype, subtotals: bool, unusual: Array
     ) -> None:
-        self._device, self.taps = device, taps
+        self._device, self.taps, self._unusual = device, taps, unusual
         tiling = _tiling(device, taps.shape, shape, dtype)
         height, width = taps.shape
         across = -(-width // tiling.widest)
@@ -156,7 +174,7 @@ class _Direct:
     def run(
         self, source: Array, shape: tuple[int, ...], corner: Pair, border: Border, dtype: np.dtype | None = None
     ) -> Array:
-        arguments = (self._constants, self._tile, (self._weights,), self.taps.shape)
+        arguments = (self._constants, self._tile, (self._weights, self._unusual), self.taps.shape)
         return launch("image/correlate", *arguments, source, shape, corner, border, dtype)
 
 
@@ -165,7 +183,8 @@ def _two_passes(
 ) -> Array:
     """Down the columns into floats, then along the rows. The constant past the edge is filtered by the first too."""
     between = down.run(source, (shape[0], source.shape[1]), (corner[0], 0), border, _FLOAT)
-    filtered = Border(border.mode, border.cval * float(down.taps.sum()))
+    with np.errstate(invalid="ignore"):  # an infinite constant under taps of both signs
+        filtered = Border(border.mode, float((border.cval * down.taps).sum()))
     return across.run(between, shape, (0, corner[1]), filtered, source.dtype)
 
 

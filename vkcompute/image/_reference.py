@@ -31,7 +31,8 @@ def correlate(
     result = np.zeros((height, width, *image.shape[2:]))
     with np.errstate(invalid="ignore"):
         for (j, i), tap in np.ndenumerate(taps):
-            result += tap * patch[j : j + height, i : i + width]
+            if tap:
+                result += tap * patch[j : j + height, i : i + width]
     return result
 
 

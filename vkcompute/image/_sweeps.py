@@ -1,5 +1,6 @@
 """The filters on a CPU driver, where an invocation sweeps down a strip of the image: the shaders of cpu/."""
 
+import functools
 import os
 
 import numpy as np
@@ -15,7 +16,9 @@ _NAMES = ("direct sweep", "separable sweep", "box sweep")
 _MOST_DIRECT = 2500  # taps, past which an integer image is quicker by Fourier transforms
 
 
-def choose(device: Device, taps: Taps, is_box: bool, dtype: np.dtype, shape: tuple[int, ...]) -> Method | None:
+def choose(
+    device: Device, taps: Taps, is_box: bool, dtype: np.dtype, shape: tuple[int, ...], unusual: Array
+) -> Method | None:
     """None where the taps are too large or too steep for a sweep, or the device is not for one."""
     height, width = taps.shape
     kind = _BOX if is_box else _SEPARABLE if taps.factors else _DIRECT
@@ -24,7 +27,7 @@ def choose(device: Device, taps: Taps, is_box: bool, dtype: np.dtype, shape: tup
     sweep = (_Lanes if has_lanes(device) else _Loops)(device, taps, kind, dtype, shape)
     if not sweep.fits or not (is_box or taps.is_precise(dtype, sweep.depth)):
         return None
-    return Method(_NAMES[kind], sweep.run, (height * width, height + width, 8)[kind])
+    return Method(_NAMES[kind], functools.partial(sweep.run, unusual), (height * width, height + width, 8)[kind])
 
 
 def _formats(dtype: np.dtype, channels: int) -> dict[str, int]:
@@ -55,7 +58,7 @@ class _Loops:
         weights = np.concatenate(taps.factors) if taps.factors else taps.whole()
         self._weights = device.array(weights.astype(np.float32))
 
-    def run(self, source: Array, shape: tuple[int, ...], corner: Pair, border: Border) -> Array:
+    def run(self, unusual: Array, source: Array, shape: tuple[int, ...], corner: Pair, border: Border) -> Array:
         device, channels = source.device, source.shape[2]
         target = device.empty((*shape, channels), source.dtype)
         across = -(-shape[1] * channels // self._strip)
@@ -65,6 +68,7 @@ class _Loops:
             source._words(),
             target._words(),
             self._weights,
+            unusual,
             **source_arguments(source, corner, border),
             **size_arguments(shape, self._size),
             strip_width=self._strip,
@@ -117,7 +121,7 @@ class _Lanes:
         packed = np.concatenate([np.pad(line, (0, -len(line) % 4)) for line in lines])
         return np.pad(packed, (0, 4 * self._TAP_VECTORS - len(packed))).astype(np.float32).reshape(-1, 4)
 
-    def run(self, source: Array, shape: tuple[int, ...], corner: Pair, border: Border) -> Array:
+    def run(self, unusual: Array, source: Array, shape: tuple[int, ...], corner: Pair, border: Border) -> Array:
         device, elements, height = source.device, shape[1] * source.shape[2], self._taps.shape[0]
         target = device.empty((*shape, source.shape[2]), source.dtype)
         cells, across, weights = self._cells(elements), -(-elements // self._run), self._weights()
@@ -132,6 +136,7 @@ class _Lanes:
                 across * -(-rows // strip_height),
                 self._padded(source, rows + height - 1, cells, (corner[0] + first, corner[1]), border),
                 target._words(),
+                unusual,
                 taps=weights,
                 target_width=shape[1],
                 first_row=first,

@@ -2,6 +2,7 @@
 
 import math
 import numbers
+import sys
 from dataclasses import dataclass
 from typing import Any
 
@@ -22,6 +23,7 @@ class Taps:
     anchor: tuple[int, int]
     dense: np.ndarray | None = None
     factors: tuple[np.ndarray, np.ndarray] | None = None
+    skips_zeros: bool = False  # for NaN and infinity: SciPy's n-D routines do, and its 1-D ones do not
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -29,6 +31,24 @@ class Taps:
 
     def whole(self) -> np.ndarray:
         return np.outer(*self.factors) if self.factors and self.dense is None else np.asarray(self.dense)
+
+    @property
+    def passes(self) -> list[np.ndarray]:
+        """The 2D taps that SciPy would apply in turn: a box or a Gaussian is a column and then a row."""
+        if self.factors and self.dense is None and min(self.shape) > 1:
+            return [self.factors[0][:, None], self.factors[1][None, :]]
+        return [self.whole()]
+
+    @property
+    def least_spreading(self) -> float:
+        """NaN and infinity do not spread through a tap of less magnitude.
+
+        SciPy takes a tap of up to 2⁻⁵² for zero, and so gives 0 where all taps are that small. Here such a tap must
+        also be negligible beside the largest.
+        """
+        if not self.skips_zeros:
+            return 0.0
+        return math.nextafter(min(2.0**-52, 2.0**-24 * float(np.abs(self.whole()).max())), math.inf)
 
     @property
     def gain(self) -> float:
@@ -52,15 +72,15 @@ class Taps:
         return abs(self.factors[0][0] * self.factors[1][0] * area - 1) < 1e-7
 
 
-def from_array(taps: np.ndarray, anchor: tuple[int, int]) -> Taps:
+def from_array(taps: np.ndarray, anchor: tuple[int, int], skips_zeros: bool = True) -> Taps:
     """Taps are split if the product differs from them by no more than their rounding to float32 would."""
     i, j = np.unravel_index(np.abs(taps).argmax(), taps.shape)
     if taps[i, j]:
         row = taps[i] / np.abs(taps[i]).sum()
         column = taps[:, j] / row[j]
         if np.all(np.abs(np.outer(column, row) - taps) <= 2.5e-7 * np.abs(taps)):
-            return Taps(anchor, taps, (column, row))
-    return Taps(anchor, taps)
+            return Taps(anchor, taps, (column, row), skips_zeros)
+    return Taps(anchor, taps, None, skips_zeros)
 
 
 def centred(column: np.ndarray, row: np.ndarray) -> Taps:
@@ -87,6 +107,8 @@ def number(value: Any, what: str, whole: bool = False) -> Any:
     value = value.item() if isinstance(value, np.ndarray | np.generic) and not value.shape else value
     if isinstance(value, bool) or not isinstance(value, numbers.Integral if whole else numbers.Real):
         raise ArgumentTypeError(f"{what}: expected {'an int' if whole else 'a number'}, got {value!r:.80}")
+    if isinstance(value, numbers.Rational) and abs(value) > sys.float_info.max:
+        raise ArgumentError(f"{what}: expected a number that float64 can hold, got a larger one")
     return value
 
 
@@ -112,14 +134,14 @@ def bell(sigma: float, truncate: float, what: str) -> np.ndarray:
             f"{what}: expected sigma and truncate from 0 up, with a product of at most {LONGEST // 2}; "
             f"got {sigma} and {truncate}"
         )
-    radius = int(sigma * truncate + 0.5)
+    radius = int(sigma * truncate + 0.5) if sigma > 1e-15 else 0
     weights = np.exp(-0.5 * (np.arange(-radius, radius + 1) / sigma) ** 2) if radius else np.ones(1)
     return weights / weights.sum()
 
 
 def sharpening(amount: float, what: str) -> np.ndarray:
     if not abs(number(amount, what)) < 1e30:
-        raise ArgumentError(f"{what}: expected a finite number, got {amount}")
+        raise ArgumentError(f"{what}: expected a finite number of less than 1e30 in magnitude, got {amount}")
     taps = HIGHPASS * amount
     taps[1, 1] += 1
     return taps
