@@ -1,5 +1,6 @@
 """`vkcompute filter`."""
 
+import dataclasses
 import functools
 import itertools
 import math
@@ -15,12 +16,20 @@ from typer.core import TyperCommand
 from vkcompute import image
 from vkcompute._arguments import option
 from vkcompute.cli._crew import Scheduler, SharingDevices, hired
-from vkcompute.cli._shared import Json, check_distinct, check_outputs, peak_resident, progress, write_json
+from vkcompute.cli._shared import (
+    Json,
+    check_distinct,
+    check_outputs,
+    peak_resident,
+    print_warnings,
+    progress,
+    write_json,
+)
 from vkcompute.errors import ArgumentError
 from vkcompute.image import _taps, _taps_file
-from vkcompute.image._alpha import Filter
-from vkcompute.image._formats import fitted, read, write_strips, writer_of
+from vkcompute.image._formats import fitted, geotiff, read, write_strips, writer_of
 from vkcompute.image._launch import MODES
+from vkcompute.image._step import Step
 from vkcompute.image._strips import Chain, reach_of
 
 _SAMPLES_A_DEVICE, _SAMPLES_A_WORKER = 1 << 25, 1 << 23  # in a strip
@@ -62,7 +71,8 @@ def command(
 ) -> None:
     """Filter an image. Filters are applied in the order given.
 
-    Bit depth and colour profile are kept, EXIF rotation is applied, and alpha is filtered premultiplied.
+    The samples' type, the colour profile and EXIF are kept, EXIF rotation is applied, and alpha is filtered
+    premultiplied. A GeoTIFF keeps its georeferencing, and its no-data is left out of the sums.
 
     \b
     Examples:
@@ -91,37 +101,40 @@ def command(
     with hired(device, scheduler) as crew, progress() as step:
         step(f"reading {source.name}", 0, 1)
         picture = fitted(read(source, by_rows), target)
-        chain, shape = Chain(filters, mode, picture.colours, crew.device), picture.pixels.shape
+        if picture.raster:
+            raster = geotiff.after_gain(picture.raster, math.prod(each.total for each in filters))
+            picture = dataclasses.replace(picture, raster=raster)
+        chain, shape = Chain.of(filters, mode, crew.device, picture), picture.pixels.shape
         even = math.prod(shape) // (_STRIPS_A_WORKER * len(crew))
         strips = chain.plan(shape, min(even, _SAMPLES_A_WORKER) if scheduler else _SAMPLES_A_DEVICE * len(crew))
-        tasks = ((strip.shape[0], (strip, reach_of(strip, picture.pixels))) for strip in strips)
+        tasks = ((strip.shape[0], (strip, *reach_of(strip, picture))) for strip in strips)
         made = crew.map(chain, tasks, lambda done: step(f"filtering on {crew.name}", done, shape[0]))
         write_strips(picture, made, target)
     report = {"format": 1, "input": str(source), "output": str(target), **crew.fields}
     report |= {"shape": shape, "dtype": picture.pixels.dtype.name, "total_ms": 1000 * (time.perf_counter() - start)}
-    write_json(json, report | {"peak_host_bytes": peak_resident()})
+    print_warnings(notes := list(picture.notes))
+    write_json(json, report | {"peak_host_bytes": peak_resident(), "warnings": notes})
     crew.print_shares()
 
 
-def _filters(order: list[str], given: dict[str, Any], normalize: bool) -> Iterator[Filter]:
+def _filters(order: list[str], given: dict[str, Any], normalize: bool) -> Iterator[Step]:
     """Each is checked here, before the image is read."""
     for name in order:
         if name == "box":
-            _taps.mean(size := next(given[name]), "--box")
-            yield Filter(functools.partial(image.box, size=size), 1, size // 2)
+            line = _taps.mean(size := next(given[name]), "--box")
+            yield Step(functools.partial(image.box, size=size), _taps.centred(line, line))
         elif name == "gaussian":
             sigma, widest = next(given[name]), _taps.LONGEST // 8
             if not 0 <= sigma <= widest:
                 raise ArgumentError(f"--gaussian: expected 0 to {widest}, got {sigma}")
-            yield Filter(
-                functools.partial(image.gaussian, sigma=sigma), 1, len(_taps.bell(sigma, 4, "--gaussian")) // 2
-            )
+            line = _taps.bell(sigma, 4, "--gaussian")
+            yield Step(functools.partial(image.gaussian, sigma=sigma), _taps.centred(line, line))
         elif name == "highpass":
-            yield Filter.of(_taps.HIGHPASS)
+            yield Step.of(_taps.HIGHPASS)
         elif name == "sharpen":
-            yield Filter.of(_taps.sharpening(next(given[name]), "--amount"))
+            yield Step.of(_taps.sharpening(next(given[name]), "--amount"))
         elif name == "taps":
             taps = _taps_file.read(path := next(given[name]))
             if normalize and abs(taps.sum()) <= 1e-6 * np.abs(taps).sum():
                 raise ArgumentError(f"{path}: the taps sum to 0, so they cannot be normalized")
-            yield Filter.of(taps / taps.sum() if normalize else taps)
+            yield Step.of(taps / taps.sum() if normalize else taps)

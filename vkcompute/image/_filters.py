@@ -104,7 +104,8 @@ def fir(
 ) -> Image:
     """The causal filter y[n] = Σ taps[k] · x[n − k] on a signal (N,) or (N, C), as `scipy.signal.lfilter(taps, 1, x)`.
 
-    As there, NaN spreads through a tap of zero too. For a filter centred on each sample, give the signal to `correlate` or `convolve`.
+    As there, NaN spreads through a tap of zero too.
+    For a filter centred on each sample, give the signal to `correlate` or `convolve`.
     """
     job = _Job("fir", signal, mode, cval, device, images=False)
     given = _taps.checked(taps, 1, "fir: taps")

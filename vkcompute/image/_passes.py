@@ -18,6 +18,8 @@ _FLOAT = np.dtype(np.float32)
 _BAND = 8  # as in shaders/image/band.glsl
 _LARGEST_BOX = 256  # each way, for a column of uint8 to sum within 16 bits, and a box of uint16 within 32
 _TALLEST_BAND = 255  # taps; past that, reading each row once for every band costs more than a second pass
+# A tile of one row spends up to 14 turns of its loops on each row of taps, and lavapipe 22.3 ends them after 65,535.
+_TALLEST_ON_FLAT_TILES = 2048
 _UNROLLED_TAPS = 33  # each way, of a separable filter
 
 
@@ -119,7 +121,7 @@ def _separable(
 
 def _tiling(device: Device, taps_shape: tuple[int, ...], shape: tuple[int, ...], dtype: np.dtype) -> Tiling:
     shared = min(device.limits.shared_bytes, 32 << 10)
-    if shape[0] < 8:
+    if shape[0] < 8 and taps_shape[0] <= _TALLEST_ON_FLAT_TILES:
         return Tiling(64, 1, 6, 1, 32, shared)
     if shared < 32 << 10 or taps_shape[1] == 1:
         return Tiling(64, 16, 4, 2, 8, shared)

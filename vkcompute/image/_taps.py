@@ -107,7 +107,7 @@ def number(value: Any, what: str, whole: bool = False) -> Any:
     value = value.item() if isinstance(value, np.ndarray | np.generic) and not value.shape else value
     if isinstance(value, bool) or not isinstance(value, numbers.Integral if whole else numbers.Real):
         raise ArgumentTypeError(f"{what}: expected {'an int' if whole else 'a number'}, got {value!r:.80}")
-    if isinstance(value, numbers.Rational) and abs(value) > sys.float_info.max:
+    if isinstance(value, int) and abs(value) > sys.float_info.max:
         raise ArgumentError(f"{what}: expected a number that float64 can hold, got a larger one")
     return value
 

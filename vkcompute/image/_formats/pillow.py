@@ -1,18 +1,18 @@
 """The formats that Pillow reads and writes."""
 
 import dataclasses
-import io
+import struct
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
-from PIL import ExifTags, Image, ImageCms
+from PIL import ExifTags, Image
 
 from vkcompute._arguments import check_memory
 from vkcompute._orientation import upright
 from vkcompute.errors import UnsupportedError
-from vkcompute.image._formats import png
-from vkcompute.image._formats.picture import Picture, check_size, opaque
+from vkcompute.image._formats import exif, icc, png
+from vkcompute.image._formats.picture import Picture, check_size, opaque, upright_dpi
 
 _READ = ("PNG", "JPEG", "TIFF", "WEBP", "BMP", "GIF", "PPM")
 _CONVERTED = {"1": "L", "YCbCr": "RGB", "RGBX": "RGB", "PA": "RGBA"}
@@ -40,14 +40,30 @@ def read(file: BinaryIO) -> Picture:
     if b"tRNS" in chunks and image.mode != "P" and pixels.shape[2] in (1, 3):
         alpha = (pixels != png.transparent_colour(chunks)).any(axis=2) * opaque(pixels.dtype)
         pixels = np.dstack([pixels, alpha.astype(pixels.dtype)])
-    orientation, dpi = image.getexif().get(ExifTags.Base.Orientation), image.info.get("dpi")
+    orientation = _orientation(image)
+    pixels, data = upright(pixels, orientation), _exif_bytes(image)
+    described, notes = exif.from_bytes(data, orientation, pixels.shape) if data else (None, ())
     return Picture(
-        upright(pixels, orientation),
+        pixels,
         "cmyk" if image.mode == "CMYK" else "grey" if pixels.shape[2] < 3 else "rgb",
         image.info.get("icc_profile") or None,
-        (float(dpi[0]), float(dpi[1])) if dpi and all(1 < value < 65536 for value in dpi) else None,
+        upright_dpi(image.info.get("dpi"), orientation),
         {kind: data for kind, data in chunks.items() if kind in png.COLOUR_CHUNKS},
+        described,
+        notes=notes,
     )
+
+
+def _orientation(image: Any) -> object:
+    try:
+        return image.getexif().get(ExifTags.Base.Orientation)
+    except (SyntaxError, struct.error):  # the EXIF has no header, which its own reader reports
+        return None
+
+
+def _exif_bytes(image: Any) -> bytes:
+    """ImageMagick puts a PNG's in a text chunk, as hexadecimal digits after three lines of heading."""
+    return image.info.get("exif") or bytes.fromhex(image.info.get("Raw profile type exif", "").split("\n", 3)[-1])
 
 
 def _pixels(image: Any) -> np.ndarray:
@@ -69,13 +85,13 @@ def _image(picture: Picture) -> Image.Image:
 
 def cmyk_to_rgb(picture: Picture) -> Picture:
     """Through its profile to sRGB, if it has one."""
-    image: Any = _image(picture)
-    if picture.profile:
-        profile = ImageCms.getOpenProfile(io.BytesIO(picture.profile))
-        image = ImageCms.profileToProfile(image, profile, ImageCms.createProfile("sRGB"), outputMode="RGB")
-    return dataclasses.replace(picture, pixels=np.asarray(image.convert("RGB")), colours="rgb", profile=None)
+    convert = icc.conversion(picture.profile, 4, picture.pixels.dtype) if picture.profile else None
+    pixels = convert(picture.pixels) if convert else np.asarray(_image(picture).convert("RGB"))
+    described = picture.exif and exif.in_srgb(picture.exif)
+    return dataclasses.replace(picture, pixels=pixels, colours="rgb", profile=None, exif=described)
 
 
 def write(format_: str, picture: Picture, path: Path, **options: Any) -> None:
-    described = {"icc_profile": picture.profile, "dpi": picture.dpi}
+    described: dict[str, Any] = {"icc_profile": picture.profile, "dpi": picture.dpi}
+    described["exif"] = picture.exif and exif.PREFIX + exif.to_bytes(picture.exif)
     _image(picture).save(path, format_, **{key: value for key, value in described.items() if value}, **options)

@@ -9,6 +9,7 @@ import numpy as np
 import png
 from PIL import Image
 
+from vkcompute.image._formats import exif
 from vkcompute.image._formats.picture import Picture
 
 COLOUR_CHUNKS = (b"cICP", b"cHRM", b"gAMA", b"sRGB")
@@ -17,6 +18,8 @@ COLOUR_CHUNKS = (b"cICP", b"cHRM", b"gAMA", b"sRGB")
 # By colour type, the unpackings whose results, interleaved, are the file's bytes.
 _UNPACKINGS = {0: ("I;16",), 2: ("RGB;16B", "RGB;16L"), 4: ("RGBA",), 6: ("RGBA;16B", "RGBA;16L")}
 _INCHES_A_METRE = 1 / 0.0254
+_SRGB_CODES = bytes([1, 13])  # of its primaries and its curve
+_SRGB_NUMBERS = {b"gAMA": [45455], b"cHRM": [31270, 32900, 64000, 33000, 30000, 60000, 15000, 6000]}
 
 
 def leading_chunks(file: BinaryIO) -> dict[bytes, bytes]:
@@ -31,6 +34,16 @@ def leading_chunks(file: BinaryIO) -> dict[bytes, bytes]:
 
 def depth(chunks: dict[bytes, bytes]) -> int:
     return chunks[b"IHDR"][8]
+
+
+def is_srgb(chunks: dict[bytes, bytes]) -> bool:
+    """Whether these colour chunks say that, or nothing. They are tried in the order in which they override others."""
+    if b"cICP" in chunks:
+        return chunks[b"cICP"][:2] == _SRGB_CODES
+    stated = [(np.frombuffer(chunks[kind], ">u4"), usual) for kind, usual in _SRGB_NUMBERS.items() if kind in chunks]
+    return b"sRGB" in chunks or all(
+        len(got) == len(usual) and np.allclose(got, usual, atol=500) for got, usual in stated
+    )
 
 
 def transparent_colour(chunks: dict[bytes, bytes]) -> np.ndarray:
@@ -58,6 +71,8 @@ def write(picture: Picture, path: Path) -> None:
     described = dict(picture.png_chunks)
     if picture.profile:
         described[b"iCCP"] = b"ICC profile\0\0" + zlib.compress(picture.profile)
+    if picture.exif:
+        described[b"eXIf"] = exif.to_bytes(picture.exif)
     if picture.dpi:
         described[b"pHYs"] = np.rint(np.multiply(picture.dpi, _INCHES_A_METRE)).astype(">u4").tobytes() + b"\1"
     header, *rest = png.Reader(bytes=plain.getvalue()).chunks()

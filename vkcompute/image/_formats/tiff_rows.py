@@ -1,6 +1,8 @@
-"""The pixels of a large TIFF, read as they are asked for."""
+"""The pixels of a TIFF, read as they are asked for."""
 
 import functools
+import importlib.util
+import math
 from pathlib import Path
 from typing import Any
 
@@ -8,14 +10,23 @@ import numpy as np
 import tifffile
 
 from vkcompute import _files
-from vkcompute._formats import decoding
+from vkcompute._formats import decoding, require
+
+_BUILT_IN = (
+    1,
+    8,
+    32946,
+    32773,
+    34925,
+)  # none, two codes of deflate, PackBits and LZMA: tifffile needs no more for them
+_LARGEST_SEGMENT = 64 << 20  # bytes of a strip or tile of a file that is read in parts, since each is decoded whole
 
 
 class Rows:
-    """Like an array of (H, W, C), of which only runs of rows can be taken."""
+    """Like an array of (H, W, C), of which only runs of rows can be taken. `blank` is what a sparse file leaves out."""
 
-    def __init__(self, path: Path, page: Any) -> None:
-        self._path, self.dtype = path, page.dtype
+    def __init__(self, path: Path, page: Any, blank: float = 0) -> None:
+        self._path, self.dtype, self._blank = path, page.dtype, blank
         self.shape = page.imagelength, page.imagewidth, page.samplesperpixel
         self.size = page.size
         self._tall = page.tilelength if page.is_tiled else page.rowsperstrip
@@ -28,11 +39,15 @@ class Rows:
         return self.shape[0]
 
     def __getitem__(self, rows: slice) -> np.ndarray:
+        with decoding(self._path, "a TIFF file", "tifffile"):
+            return self.decoded(rows)
+
+    def decoded(self, rows: slice) -> np.ndarray:
         """Decodes the strips or tiles that they cross."""
-        found = np.zeros((rows.stop - rows.start, *self.shape[1:]), self.dtype)
+        found = np.full((rows.stop - rows.start, *self.shape[1:]), self._blank, self.dtype)
         crossed = range(rows.start // self._tall * self._across, -(-rows.stop // self._tall) * self._across)
         in_plane = -(-len(self) // self._tall) * self._across
-        with _files.reading(self._path) as file, decoding(self._path, "a TIFF file", "tifffile"):
+        with _files.reading(self._path) as file:
             for index in (plane * in_plane + at for plane in range(self._planes) for at in crossed):
                 offset, nbytes = self._segments[index]
                 file.seek(offset)
@@ -44,9 +59,36 @@ class Rows:
         return found
 
 
-def is_mappable(page: Any) -> bool:
-    return page.is_final and page.shaped[0] == 1
+class _GdalRows(Rows):
+    """GDAL has the decoders that tifffile has only with imagecodecs, such as LZW's and the predictor of floats."""
+
+    def decoded(self, rows: slice) -> np.ndarray:
+        with require("rasterio", self._path).open(self._path.absolute(), driver="GTiff") as dataset:
+            return np.moveaxis(dataset.read(window=((rows.start, rows.stop), (0, self.shape[1]))), 0, -1)
 
 
-def pixels_of(path: Path, page: Any) -> Any:
-    return np.atleast_3d(tifffile.memmap(path, page=0, mode="r")) if is_mappable(page) else Rows(path, page)
+def has_decoder(page: Any) -> bool:
+    return tifffile_decodes(page) or importlib.util.find_spec("rasterio") is not None
+
+
+def tifffile_decodes(page: Any) -> bool:
+    if importlib.util.find_spec("imagecodecs"):
+        return page.compression in tifffile.TIFF.DECOMPRESSORS and page.predictor in tifffile.TIFF.UNPREDICTORS
+    return page.compression in _BUILT_IN and page.predictor <= 2 and page.bitspersample in (1, 8 * page.dtype.itemsize)
+
+
+def _is_mappable(page: Any) -> bool:
+    return page.is_final and page.shaped[0] == 1 and all(page.databytecounts)
+
+
+def can_be_read_in_parts(page: Any) -> bool:
+    return _is_mappable(page) or math.prod(page.chunks) * page.dtype.itemsize <= _LARGEST_SEGMENT
+
+
+def rows_of(path: Path, page: Any, blank: float = 0) -> Rows:
+    return (Rows if tifffile_decodes(page) else _GdalRows)(path, page, blank)
+
+
+def pixels_of(path: Path, page: Any, blank: float = 0) -> Any:
+    """Of the first page, left in the file."""
+    return np.atleast_3d(tifffile.memmap(path, page=0, mode="r")) if _is_mappable(page) else rows_of(path, page, blank)
