@@ -48,6 +48,11 @@ class Problem(ABC):
     def bind(self, device: Device, *arrays: Array) -> Step:
         """The step that makes the result from the uploaded inputs. Its first run is the one that is judged."""
 
+    def device_part(self) -> "Problem | None":
+        """If the step cannot be recorded, as when it reads something back: the work in it that the device's clock
+        times. That is judged too, beside the whole."""
+        return None
+
     def outputs(self, made: Any) -> tuple[Array | np.ndarray, ...]:
         """The arrays in what a step gave, each of which must have been written whole."""
         return tuple(made) if isinstance(made, tuple) else (made,)

@@ -1,7 +1,10 @@
 """The answers of gstat, KT3D and KT3D_H2O."""
 
+import functools
+
 import numpy as np
 import pytest
+from geo.textbook import kriged
 
 from vkcompute import geo
 from vkcompute.geo import Variogram
@@ -43,22 +46,38 @@ KRIGINGS = {
 }
 
 
-@pytest.mark.parametrize("name", KRIGINGS)
-def test_meuse_in_utm(either_precision, data, meuse, name):
+def assert_as_gstat(krige, share, data, meuse, name):
+    """On Meuse in UTM, but for the few targets whose last neighbour is a tie."""
     (model, options), (points, values, targets, samples, grid) = KRIGINGS[name], meuse
     if name == "a/ked":
         options = {"external": (np.sqrt(samples["dist"]), np.sqrt(grid["dist"]))}
     answers, far = table(data / f"geo/meuse/gstat_kriging_{name[0]}.csv"), np.array([400_000.25, 5_000_000.5])
     estimate, variance = answers[f"{name[2:]}_pred"], answers[f"{name[2:]}_var"]
-    found = geo.krige(points + far, values, targets + far, model, device=either_precision, **options)
+    found = np.array(krige(points + far, values, targets + far, model, **options))
     distances = np.sort(np.linalg.norm(targets[:, None] - points, axis=2))
     untied = distances[:, options.get("neighbors", 1) - 1] < distances[:, options.get("neighbors", 1)] + (
         "neighbors" not in options
     )
     assert (~untied).sum() <= 3
-    assert_answer(
-        geo.Estimates(found.estimate[untied], found.variance[untied]), estimate[untied], variance[untied], values
-    )
+    assert_answer(geo.Estimates(*found[:, untied]), estimate[untied], variance[untied], values, share)
+
+
+@pytest.mark.parametrize("name", KRIGINGS)
+def test_meuse_in_utm(either_precision, data, meuse, name):
+    assert_as_gstat(functools.partial(geo.krige, device=either_precision), 1e-4, data, meuse, name)
+
+
+@pytest.mark.parametrize("name", KRIGINGS)
+def test_the_reference_on_meuse(data, meuse, name):
+    assert_as_gstat(kriged, 1e-7, data, meuse, name)
+
+
+def test_the_reference_with_three_angles(data):
+    samples = np.loadtxt(data / "geo/pykrige/test3d_data.txt", skiprows=1)
+    answer = np.loadtxt(data / "geo/pykrige/gstat_3d_aniso.csv", delimiter=",", skiprows=1)
+    model = Variogram("spherical", 20, 15, 1, angles=(30, 20, 10), ratios=(0.6, 0.3))
+    found = geo.Estimates(*kriged(samples[:, :3], samples[:, 3], answer[:, :3], model))
+    assert_answer(found, answer[:, 3], answer[:, 4], samples[:, 3], 1e-7)
 
 
 def test_cross_validation(either_precision, data, meuse):

@@ -5,11 +5,12 @@ import warnings
 
 import numpy as np
 import pytest
+from geo.textbook import kriged
 from scipy.spatial import KDTree
 
 import vkcompute as vkc
 from vkcompute import geo
-from vkcompute.geo import DataWarning, Variogram, _global, _reference
+from vkcompute.geo import DataWarning, Variogram, _global
 from vkcompute.geo._system import System
 
 pytestmark = pytest.mark.filterwarnings("error::vkcompute.geo.DataWarning")
@@ -22,19 +23,6 @@ def survey(count=200, targets=100, axes=2, seed=0):
     points = rng.random((count, axes)) * 1000
     values = np.sin(points[:, 0] / 90) + np.cos(points[:, 1] / 70) + rng.normal(0, 0.3, count)
     return points + UTM[:axes], values, rng.random((targets, axes)) * 1000 + UTM[:axes]
-
-
-def exact(points, values, targets, model, k, drift=None, mean=None, block=None, block_points=2):
-    with warnings.catch_warnings(action="ignore"):
-        system = System.of(model, mean, drift, 0, block, block_points, points.shape[1], "test")
-    near = KDTree(points).query(targets, range(1, k + 1))[1]
-    return _reference.krige_near(system, points, values[:, None], targets, targets[:, :0], near)
-
-
-def exact_from_all(points, values, targets, model):
-    """As `exact` with every sample, but from one factorization and not one for each target."""
-    with warnings.catch_warnings(action="ignore"):
-        return _reference.krige_all(System.of(model, None, None, 0, None, 2, 2, "test"), points, values, targets)
 
 
 def assert_within(found, expected, values, share=1e-4):
@@ -50,7 +38,7 @@ def test_each_model(either_precision, either_form, kind, neighbors):
         Variogram(kind, 1, 300, 0.1, exponent=1.3 if kind == "power" else None, angles=20, ratios=0.6),
     )
     assert_within(
-        geo.krige(*given, model, neighbors, device=either_precision), exact(*given, model, neighbors or 40), given[1]
+        geo.krige(*given, model, neighbors, device=either_precision), kriged(*given, model, neighbors), given[1]
     )
 
 
@@ -68,11 +56,11 @@ def test_neighbourhoods_and_all_samples_agree_with_the_textbook(device, either_f
     points, values, targets = survey(axes=axes)
     assert_within(
         geo.krige(points, values, targets, MODEL, k, block_points=2, device=device, **options),
-        exact(points, values, targets, MODEL, k, **options),
+        kriged(points, values, targets, MODEL, k, block_points=2, **options),
         values,
     )
     found = geo.krige(points[:k], values[:k], targets, MODEL, block_points=2, device=device, **options)
-    assert_within(found, exact(points[:k], values[:k], targets, MODEL, k, **options), values)
+    assert_within(found, kriged(points[:k], values[:k], targets, MODEL, k, block_points=2, **options), values)
 
 
 @pytest.mark.parametrize("kind", ["exponential", "power", "hole"])
@@ -82,7 +70,7 @@ def test_the_most_structures_over_the_finest_block(either_precision, either_form
     parts = [Variogram(kind, 0.1, 300 + 50 * i, 0.02, exponent=1.3 if kind == "power" else None) for i in range(8)]
     model = sum(parts[1:], parts[0])
     found = geo.krige(points, values, targets, model, neighbors, block=80, block_points=8, device=either_precision)
-    assert_within(found, exact(points, values, targets, model, 12, block=80, block_points=8), values)
+    assert_within(found, kriged(points, values, targets, model, 12, block=80, block_points=8), values)
 
 
 @pytest.mark.parametrize(("sizes", "count"), [(None, 2), ((80, 30), 2), ((80, 30), 7), ((80, 30, 5), 5)])
@@ -104,7 +92,7 @@ def doubtful(seed):
     )
     distances = KDTree(points).query(targets, [12, 13])[0]
     targets = targets[distances[:, 1] > distances[:, 0] * 1.000001]  # or float32 takes them for a tie
-    answers = {neighbors: exact(points, values, targets, model, neighbors or 60, drift) for neighbors in (12, None)}
+    answers = {neighbors: kriged(points, values, targets, model, neighbors, drift) for neighbors in (12, None)}
     return points, values, targets, model, drift, answers
 
 
@@ -136,13 +124,13 @@ def test_a_large_global_job_goes_through_float32(device, either_form, monkeypatc
     assert not np.array_equal(found.estimate, expected.estimate)
     for nugget in (1e-3, 1e-5):  # too hard for float32's estimates, and then for its variances too
         smooth = Variogram("gaussian", 1, 200) + Variogram("spherical", nugget, 1)
-        assert_within(geo.krige(*given, smooth, device=device), exact_from_all(*given, smooth), given[1], 3e-5)
+        assert_within(geo.krige(*given, smooth, device=device), kriged(*given, smooth), given[1], 3e-5)
 
 
 def test_many_targets_at_once(either_precision, either_form):
     given = survey(130, 9000)
     found = geo.krige(*given, MODEL, device=either_precision)
-    assert_within(found, exact_from_all(*given, MODEL), given[1])
+    assert_within(found, kriged(*given, MODEL), given[1])
 
 
 def test_small_devices(device, reopened):
@@ -216,8 +204,7 @@ def test_results_stay_on_the_device(device, neighbors):
     points, values, targets = survey()
     found = geo.krige(points, values, device.array(targets.reshape(10, 10, 2)), MODEL, neighbors)
     assert all(isinstance(each, vkc.Array) and (each.shape, each.dtype) == ((10, 10), "f4") for each in found)
-    given = points, values, targets, MODEL
-    expected = exact(*given, neighbors) if neighbors else exact_from_all(*given)
+    expected = kriged(points, values, targets, MODEL, neighbors)
     assert_within([each.numpy().ravel() for each in found], expected, values)
 
 

@@ -22,7 +22,8 @@ class Stages(NamedTuple):
 
 
 def measure(case: Case, problem: Problem, device: Device, effort: Effort) -> Stages:
-    wait = device.synchronize
+    wait, part = device.synchronize, problem.device_part()
+    on_device = part or problem
 
     def upload() -> list[Array]:
         return [device.array(host) for host in problem.inputs]
@@ -31,7 +32,7 @@ def measure(case: Case, problem: Problem, device: Device, effort: Effort) -> Sta
         device.trim()
         return wall_ms(lambda: [device.empty(like.shape, like.dtype) for like in (*problem.inputs, *hosts)], wait)
 
-    hosts = [np.asarray(output) for output in problem.outputs(problem.bind(device, *upload())())]
+    hosts = [np.asarray(output) for output in on_device.outputs(on_device.bind(device, *upload())())]
     allocation = sample(allocate, effort._replace(most=3, fewest=3))
     results = [device.array(host) for host in hosts]
     transfers = on_wall(upload, wait, effort), on_wall(lambda: [result.numpy() for result in results], wait, effort)
@@ -39,10 +40,10 @@ def measure(case: Case, problem: Problem, device: Device, effort: Effort) -> Sta
         step = problem.bind(device, *upload())
         total, kernel = on_wall(step, wait, effort), sample(lambda: _device_ms(device, step), effort)
     else:
-        total = on_wall(lambda: problem.fetch(problem.bind(device, *upload())()), wait, effort)
-        kernel = _resident(
-            device, [problem.bind(device, *upload()) for _ in range(_ROTATION if device.is_gpu else 1)], effort
-        )
+        # A call that has a part on the device takes its inputs from the host, and uploads them itself.
+        total = on_wall(lambda: problem.fetch(problem.bind(device, *([] if part else upload()))()), wait, effort)
+        steps = [on_device.bind(device, *upload()) for _ in range(_ROTATION if device.is_gpu else 1)]
+        kernel = _resident(device, steps, effort)
     return Stages(allocation, transfers[0], kernel.each(problem.calls), transfers[1], total.each(problem.calls))
 
 

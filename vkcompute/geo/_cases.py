@@ -1,10 +1,14 @@
 """The interpolators' cases, in UTM coordinates. A size is the counts of samples and of targets.
 
-Errors are in standard deviations of the values, and those of variances in the values' variance.
+Errors are in standard deviations of the values, and those of variances in the values' variance, or in their own size
+where a drift makes that greater.
 """
 
 import functools
 import math
+import warnings
+from abc import abstractmethod
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -15,14 +19,18 @@ from vkcompute.geo import _global, _idw, _reference
 from vkcompute.geo._local import LocalKriging
 from vkcompute.geo._samples import SampleSet
 from vkcompute.geo._system import System
-from vkcompute.geo._targets import Neighborhood, Targets
+from vkcompute.geo._targets import DOUBTFUL, Neighborhood, Targets
 from vkcompute.primitives._tree import Tree
 from vkcompute.runtime.array import Array
 from vkcompute.runtime.device import Device
 
 CORNER, SIDE = np.array([512_000.0, 4_180_000.0, 300.0]), 10_000.0
-_JUDGED_ENTRIES = 1 << 21  # of the reference's matrices
-_MODEL = geo.Variogram("spherical", partial_sill=0.9, range=1500, nugget=0.1)
+_JUDGED_PAIRS = 1 << 24  # of a sample and a target, where each target takes all samples
+_TIE = 3e-7  # two distances that agree so closely may be ranked either way
+_MOST_DOUBTED = 1e-3  # of the targets. With more left to the host, the device's time would not be that of the work.
+_SPHERICAL = _reference.Structure("spherical", partial_sill=0.9, range=1500)
+
+_Launch = Callable[[Tree, Array], tuple[Array, Array]]  # from the samples' tree and the targets: results and statuses
 
 
 @functools.lru_cache(maxsize=2)
@@ -36,165 +44,221 @@ def _survey(size: Size, axes: int, seed: int) -> tuple[np.ndarray, ...]:
     return CORNER[:axes] + SIDE * places, values, CORNER[:axes] + SIDE * targets
 
 
-class _Interpolating(Problem):
-    _entries = 1  # of the reference, for each target
+def _arguments(method: _reference.Kriging) -> dict[str, Any]:
+    """Those of `krige` that ask for the same."""
+    first, *rest = (each._asdict() for each in method.structures)
+    model = sum((geo.Variogram(**each) for each in rest), geo.Variogram(**first, nugget=method.nugget))
+    return {"model": model, "drift": method.drift, "block": method.block, "block_points": method.block_points}
 
-    def __init__(self, size: Size, seed: int, axes: int = 2) -> None:
+
+class _Interpolating(Problem):
+    """Every target is judged, unless each takes all samples and that is more than `_JUDGED_PAIRS`. Then evenly spaced
+    ones are, and the rest must have a result."""
+
+    def __init__(self, size: Size, seed: int, axes: int = 2, takes_all: bool = False) -> None:
         self.inputs = _survey(size, axes, seed)
         self.nbytes = sum(each.nbytes for each in self.inputs) + 8 * size[1]
+        self._judged = slice(None, None, math.prod(size) // _JUDGED_PAIRS + 1 if takes_all else 1)
 
-    def _near(self, rows: slice, k: int) -> tuple[np.ndarray, np.ndarray]:
-        from scipy.spatial import KDTree
-
-        return KDTree(self.inputs[0], balanced_tree=False).query(self.inputs[2][rows], range(1, k + 1))
-
+    @abstractmethod
     def reference(self, rows: slice = slice(None)) -> np.ndarray:
         """A row of estimates, and for kriging one of variances."""
-        raise NotImplementedError
 
     @functools.cached_property
-    def _expected(self) -> tuple[slice, np.ndarray]:
-        rows = slice(None, None, len(self.inputs[2]) * self._entries // _JUDGED_ENTRIES + 1)
-        return rows, self.reference(rows)
+    def _expected(self) -> np.ndarray:
+        return self.reference(self._judged)
 
-    def judge(self, result: Any) -> Deviation:
-        """Every target must have an estimate, and evenly spaced ones are compared."""
-        (rows, expected), found = self._expected, np.reshape(result, (-1, len(self.inputs[2])))
-        if np.isnan(found).any():
-            return Deviation(np.inf, f"{np.isnan(found[0]).sum():,} targets: they were left empty")
-        units = np.array([[self.inputs[1].std()], [self.inputs[1].var()]])[: len(found)]
-        return deviation(found[:, rows] / units, expected / units)
+    def _expected_for(self, found: np.ndarray) -> np.ndarray:
+        """Where two answers are right, the one that was found."""
+        return self._expected
+
+    def judge(self, result: Any, left_to_host: np.ndarray | None = None) -> Deviation:
+        found = np.reshape(result, (-1, len(self.inputs[2])))
+        is_made = np.ones(found.shape[1], bool) if left_to_host is None else ~left_to_host
+        if empty := np.count_nonzero(is_made & ~np.isfinite(found).all(axis=0)):
+            return Deviation(np.inf, f"{empty:,} targets: they were left empty")
+        found, is_made = found[:, self._judged], is_made[self._judged]
+        expected = self._expected_for(found)
+        units = np.full(expected.shape, self.inputs[1].std())
+        units[1:] = np.maximum(expected[1:], self.inputs[1].var())
+        return deviation((found / units)[:, is_made], (expected / units)[:, is_made])
 
     def judge_peer(self, result: Any) -> Deviation:
         """With float32 coordinates a peer loses digits, and now and then a neighbour: a tenth of its median error."""
-        rows, expected = self._expected
-        errors = np.abs(np.reshape(result, (len(expected), -1))[:, rows] - expected)
+        errors = np.abs(np.reshape(result, (len(self._expected), -1))[:, self._judged] - self._expected)
         return Deviation(float(np.median(errors) / self.inputs[1].std() / 10), "the median target")
 
 
-class Kriging(_Interpolating):
-    """All that the device does: placing and sorting the samples, looking for repeats, the search and the solves.
-    Systems that it doubts are then solved on the host, outside the device's clock."""
+class _OnTheDevice(Problem):
+    """All that the device does for a call: placing and sorting the samples, looking for repeats, the search, and the
+    solves or sums. Its step gives the results and each target's status. Those that it leaves to the host are counted
+    here, and judged in what the whole call returns."""
 
-    def __init__(self, neighbors: int, drift: str | None, size: Size, seed: int, has_peers: bool = False) -> None:
-        super().__init__(size, seed)
-        self.neighbors, self.model, self.has_peers, self._entries = neighbors, _MODEL, has_peers, neighbors**2
-        self._system = System.of(self.model, None, drift, 0, None, None, 2, "krige")
+    def __init__(self, whole: "Kriging | Weighting") -> None:
+        self._whole, self.inputs, self.nbytes = whole, whole.inputs, whole.nbytes
 
     def bind(self, device: Device, *arrays: Array) -> Step:
-        samples = SampleSet(self.inputs[0], self.inputs[1], None, None, device, "krige")
-        solver = LocalKriging(samples, self._system, Neighborhood(self.neighbors, 1, math.inf))
-        units = {"value_scale": samples.deviations[0], "value_shift": samples.means[0], "variance_scale": solver.unit}
+        samples = SampleSet(self.inputs[0], self.inputs[1], None, None, device, "the timed part")
+        launch = self._whole.launcher(samples, {"value_scale": samples.deviations[0], "value_shift": samples.means[0]})
 
-        def step() -> Array:
+        def step() -> tuple[Array, Array]:
             tree = Tree(samples.sites(arrays[0]), 2)
             tree.twins()
-            return solver.launch(tree, samples.sites(arrays[2]), device.empty(0), units)[0]
+            return launch(tree, samples.sites(arrays[2]))
 
         return step
 
-    def reference(self, rows: Any = slice(None)) -> np.ndarray:
-        points, values, targets = self.inputs
-        where = targets[rows], targets[rows, :0], self._near(rows, self.neighbors)[1]
-        return np.array(_reference.krige_near(self._system, points, values[:, None], *where))
+    def reference(self) -> np.ndarray:
+        return self._whole.reference()
 
-    def judge(self, result: Any) -> Deviation:
-        found = np.array(result, np.float64)
-        if 0 < len(doubted := np.flatnonzero(np.isnan(found[0]))) <= 1 + found.shape[1] // 1000:
-            found[:, doubted] = self.reference(doubted)
-        return super().judge(found)
+    def judge(self, result: tuple[np.ndarray, np.ndarray]) -> Deviation:
+        found, is_doubted = result[0], result[1] == DOUBTFUL
+        if is_doubted.sum() > math.ceil(_MOST_DOUBTED * (len(is_doubted) - 1)):
+            return Deviation(np.inf, f"{is_doubted.sum():,} targets: they were left to the host")
+        return self._whole.judge(found, is_doubted)
+
+
+class _KrigingFromNeighbors(_Interpolating):
+    def __init__(self, method: _reference.Kriging, neighbors: int, size: Size, seed: int, axes: int = 2) -> None:
+        super().__init__(size, seed, axes)
+        self.method, self.neighbors = method, neighbors
+
+    def bind(self, device: Device, *arrays: Array) -> Step:
+        (points, values, targets), arguments = self.inputs, _arguments(self.method)
+
+        def step() -> geo.Estimates:
+            with warnings.catch_warnings(action="ignore", category=geo.DataWarning):  # of systems solved again
+                return geo.krige(points, values, targets, neighbors=self.neighbors, device=device, **arguments)
+
+        return step
+
+    @functools.cached_property
+    def _nearest(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each target's neighbours and the next sample, and the targets for which that ties with the last."""
+        distances, indices = _reference.nearest(self.inputs[0], self.inputs[2], self.neighbors + 1)
+        return indices, np.flatnonzero(distances[:, -1] < distances[:, -2] * (1 + _TIE))
+
+    def reference(self, rows: slice = slice(None)) -> np.ndarray:
+        points, values, targets = self.inputs
+        neighbors = _reference.nearest(points, targets[rows], self.neighbors)[1]
+        return self.method.from_neighbors(points, values, targets[rows], neighbors)
+
+    @functools.cached_property
+    def _expected(self) -> np.ndarray:
+        points, values, targets = self.inputs
+        return self.method.from_neighbors(points, values, targets, self._nearest[0][:, :-1])
+
+    def _expected_for(self, found: np.ndarray) -> np.ndarray:
+        (points, values, targets), (indices, tied), expected = self.inputs, self._nearest, self._expected.copy()
+        other = self.method.from_neighbors(points, values, targets[tied], np.delete(indices[tied], -2, axis=1))
+        took_other = np.abs(found[0, tied] - other[0]) < np.abs(found[0, tied] - expected[0, tied])
+        expected[:, tied[took_other]] = other[:, took_other]
+        return expected
+
+
+class Kriging(_KrigingFromNeighbors):
+    """With a spherical model. `krige` reads the samples back, so the device's clock times its part alone."""
+
+    def __init__(self, neighbors: int, drift: str | None, size: Size, seed: int, has_peers: bool = False) -> None:
+        super().__init__(_reference.Kriging(0.1, [_SPHERICAL], drift), neighbors, size, seed)
+        self.model, self.has_peers = _arguments(self.method)["model"], has_peers
+
+    def device_part(self) -> Problem | None:
+        return _OnTheDevice(self)
+
+    def launcher(self, samples: SampleSet, units: dict[str, float]) -> _Launch:
+        system = System.of(self.model, None, self.method.drift, 0, None, None, 2, "krige")
+        solver = LocalKriging(samples, system, Neighborhood(self.neighbors, 1, math.inf))
+        units = units | {"variance_scale": solver.unit}
+        return lambda tree, sites: solver.launch(tree, sites, sites.device.empty(0), units)[:2]
 
 
 class HostKriging(Kriging):
-    def bind(self, device: Device, *arrays: Array) -> Step:
-        return lambda: geo.krige(
-            self.inputs[0], self.inputs[1], self.inputs[2], self.model, self.neighbors, device=device
-        )
+    """The whole call is timed, on the wall clock."""
 
-    judge = _Interpolating.judge
+    def device_part(self) -> None:
+        return None
+
+
+class BlockKriging(_KrigingFromNeighbors):
+    """In 3D, with a quadratic drift and a nested, anisotropic model."""
+
+    def __init__(self, size: Size, seed: int) -> None:
+        structures = [
+            _reference.Structure("exponential", 0.5, 4000, angles=(30, 20, 10), ratios=(0.6, 0.3)),
+            _reference.Structure("power", 0.3, 2000, exponent=1.5),
+            _reference.Structure("hole", 0.1, 900),
+        ]
+        method = _reference.Kriging(0.1, structures, "quadratic", block=(300, 200, 50), block_points=2)
+        super().__init__(method, 37, size, seed, axes=3)
+
+
+class FallbackKriging(_KrigingFromNeighbors):
+    """The model is so smooth that float32 must leave most targets to the host."""
+
+    def __init__(self, size: Size, seed: int) -> None:
+        smooth = _reference.Structure("gaussian", 1, 6000, angles=(30, 0, 0), ratios=(0.6, 1))
+        super().__init__(_reference.Kriging(1e-5, [smooth]), 12, size, seed)
 
 
 class GlobalKriging(_Interpolating):
     """The targets are a square grid."""
 
+    _method = _reference.Kriging(0.1, [_SPHERICAL])
+
     def __init__(self, size: Size, seed: int) -> None:
-        super().__init__(size, seed)
+        super().__init__(size, seed, takes_all=True)
         side = math.isqrt(size[1])
-        self._grid, self._entries = geo.Grid(CORNER[:2], SIDE / side, (side, side)), size[0]
-        self.inputs, self.nbytes = (*self.inputs[:2], self._grid.points().reshape(-1, 2)), 0
+        self._grid = geo.Grid(CORNER[:2], SIDE / side, (side, side))
+        centres = CORNER[:2] + SIDE / side * np.indices((side, side)).reshape(2, -1).T
+        self.inputs, self.nbytes = (*self.inputs[:2], centres), 0
 
     def bind(self, device: Device, *arrays: Array) -> Step:
-        return lambda: geo.krige(self.inputs[0], self.inputs[1], self._grid, _MODEL, device=device)
+        arguments = _arguments(self._method)
+        return lambda: geo.krige(self.inputs[0], self.inputs[1], self._grid, device=device, **arguments)
 
     def reference(self, rows: slice = slice(None)) -> np.ndarray:
-        system = System.of(_MODEL, None, None, 0, None, None, 2, "krige")
-        return np.array(_reference.krige_all(system, self.inputs[0], self.inputs[1], self.inputs[2][rows]))
+        return self._method.from_all(self.inputs[0], self.inputs[1], self.inputs[2][rows])
 
 
 class RoundedKriging(_Interpolating):
     """The way of a large global job, at a small size: the model is so smooth that float32 must give up some targets."""
 
-    _model = geo.Variogram("gaussian", 1, 2000) + geo.Variogram("spherical", 1e-3, 10)
-    _system = System.of(_model, None, None, 0, None, None, 2, "krige")
+    _method = _reference.Kriging(
+        0, [_reference.Structure("gaussian", 1, 2000), _reference.Structure("spherical", 1e-3, 10)]
+    )
 
     def bind(self, device: Device, *arrays: Array) -> Step:
+        system = System.of(_arguments(self._method)["model"], None, None, 0, None, None, 2, "krige")
+
         def step() -> tuple[Any, ...]:
             samples = SampleSet(self.inputs[0], self.inputs[1], None, None, device, "krige")
             targets = Targets(self.inputs[2], samples, 2, "krige")
-            _global.GlobalKriging(samples, self._system, as_large=True).run(targets, np.empty((targets.count, 0)), None)
+            _global.GlobalKriging(samples, system, as_large=True).run(targets, np.empty((targets.count, 0)), None)
             return tuple(targets.results())
 
         return step
 
     def reference(self, rows: slice = slice(None)) -> np.ndarray:
-        return np.array(_reference.krige_all(self._system, self.inputs[0], self.inputs[1], self.inputs[2][rows]))
-
-
-class BlockKriging(_Interpolating):
-    """In 3D, with a quadratic drift and a nested, anisotropic model."""
-
-    _model = geo.Variogram("exponential", 0.5, 4000, 0.1, angles=(30, 20, 10), ratios=(0.6, 0.3))
-    _model += geo.Variogram("power", 0.3, 2000, exponent=1.5) + geo.Variogram("hole", 0.1, 900)
-
-    def __init__(self, size: Size, seed: int) -> None:
-        super().__init__(size, seed, 3)
-
-    def bind(self, device: Device, *arrays: Array) -> Step:
-        points, values, targets = self.inputs
-        return lambda: geo.krige(
-            points, values, targets, self._model, 37, "quadratic", block=(300, 200, 50), block_points=2, device=device
-        )
-
-    def reference(self, rows: slice = slice(None)) -> np.ndarray:
-        (points, values, targets), system = (
-            self.inputs,
-            System.of(self._model, None, "quadratic", 0, (300, 200, 50), 2, 3, "krige"),
-        )
-        return np.array(
-            _reference.krige_near(
-                system, points, values[:, None], targets[rows], targets[rows, :0], self._near(rows, 37)[1]
-            )
-        )
+        return self._method.from_all(self.inputs[0], self.inputs[1], self.inputs[2][rows])
 
 
 class Weighting(_Interpolating):
-    """From all samples with the power 2, on the device as `Kriging` is."""
+    """From all samples with the power 2, and timed as `Kriging` is."""
 
     def __init__(self, size: Size, seed: int) -> None:
-        super().__init__(size, seed)
-        self._entries, self.operations = size[0] // 8, 9 * math.prod(size)
+        super().__init__(size, seed, takes_all=True)
+        self.operations = 9 * math.prod(size)
 
     def bind(self, device: Device, *arrays: Array) -> Step:
-        samples = SampleSet(self.inputs[0], self.inputs[1], None, None, device, "idw")
+        return lambda: geo.idw(self.inputs[0], self.inputs[1], self.inputs[2], device=device)
+
+    def device_part(self) -> Problem:
+        return _OnTheDevice(self)
+
+    def launcher(self, samples: SampleSet, units: dict[str, float]) -> _Launch:
         values, near = samples.scaled(samples.columns), Neighborhood(None, 1, math.inf)
-        units = {"value_scale": samples.deviations[0], "value_shift": samples.means[0]}
-
-        def step() -> Array:
-            tree = Tree(samples.sites(arrays[0]), 2)
-            tree.twins()
-            return _idw.launch(tree, values, samples.sites(arrays[2]), 2.0, near, units)[0]
-
-        return step
+        return lambda tree, sites: _idw.launch(tree, values, sites, 2.0, near, units)
 
     def reference(self, rows: slice = slice(None)) -> np.ndarray:
         from scipy.spatial.distance import cdist
@@ -215,15 +279,12 @@ class Adapting(_Interpolating):
         )
 
     def reference(self, rows: slice = slice(None)) -> np.ndarray:
-        (count, axes), (distances, near) = (
-            self.inputs[0].shape,
-            self._near(rows, self._neighbors or len(self.inputs[0])),
-        )
-        density = count / np.ptp(self.inputs[0], axis=0).prod()
+        (points, values, targets), (count, axes) = self.inputs, self.inputs[0].shape
+        distances, near = _reference.nearest(points, targets[rows], self._neighbors or count)
+        density = count / np.ptp(points, axis=0).prod()
         expected = 1 / (2 * math.sqrt(density)) if axes == 2 else 0.5539603 / density ** (1 / 3)
-        return _reference.idw(
-            distances, self.inputs[1][near], _reference.adaptive_powers(distances[:, :2], expected, self._levels)
-        )[None]
+        powers = _reference.adaptive_powers(distances[:, :2], expected, self._levels)
+        return _reference.idw(distances, values[near], powers)[None]
 
 
 class Pairing(Problem):
@@ -302,6 +363,7 @@ CASES = (
     ),
     _case("krige-global", GlobalKriging, (2, 4), (193, 144), timed=((7176, 90_000), (200, 400)), clock="wall"),
     _case("krige-rounded", RoundedKriging, (300, 41)),
+    _case("krige-fallback", FallbackKriging, (300, 99)),
     _case("krige-block", BlockKriging, (999, 41)),
     _case("idw-all", Weighting, (3, 5), (1025, 513), timed=((100_000, 1_000_000), (1000, 2000)), **_SUMS),
     _case("adaptive-idw", functools.partial(Adapting, 12, 2), (1000, 300), **_SUMS),

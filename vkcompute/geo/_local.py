@@ -3,7 +3,7 @@
 import numpy as np
 
 from vkcompute._arguments import Progress
-from vkcompute.geo import _reference
+from vkcompute.geo._fallback import krige_again
 from vkcompute.geo._samples import SampleSet
 from vkcompute.geo._system import System
 from vkcompute.geo._targets import Neighborhood, Targets
@@ -83,7 +83,7 @@ class LocalKriging:
                     externals[piece][doubtful],
                     neighbors.numpy()[doubtful, self._skipped :],
                 )
-                estimate, variance = _reference.krige_near(self._system, samples.points, samples.columns, *where)
+                estimate, variance = krige_again(self._system, samples.points, samples.columns, *where)
                 targets.amend(piece, doubtful, estimate, variance)
                 again, singular = again + len(doubtful), singular + int(np.isnan(estimate).sum())
         return again, singular
