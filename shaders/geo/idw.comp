@@ -31,7 +31,9 @@ void main() {
         float distance = distances[list + j];
         if (distance <= radius) sum += exp2(power * log2(nearest / distance)) * vec2(values[neighbors[list + j]], 1.0);
     }
-    int verdict = !(distances[list + fewest - 1u] <= radius) ? EMPTY : nearest < 1e-15 ? neighbors[list] : ESTIMATED;
+    // A target is on a sample if the square of their distance vanishes, or if one over that is about to overflow.
+    bool is_on_sample = nearest < 2e-19 || (nearest < 1e-15 && !(sum.y < 1e35));
+    int verdict = !(distances[list + fewest - 1u] <= radius) ? EMPTY : is_on_sample ? neighbors[list] : ESTIMATED;
     float estimate = verdict >= 0 ? values[max(verdict, 0)] : sum.x / sum.y;
     results[target] = verdict == EMPTY ? uintBitsToFloat(0x7fc00000u) : estimate * value_scale + value_shift;
     status[target] = verdict;

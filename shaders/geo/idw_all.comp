@@ -47,8 +47,8 @@ void main() {
         uint index = min(start + lane, end - 1u);
         Site site = SITE(samples, index);
         barrier();
-        // A place past the end holds a sample so far away that it has no weight.
-        tile[lane][0] = start + lane < end ? vec4(site.rounded, values[index]) : vec4(1e18, 0.0, 0.0, 0.0);
+        // A place past the end holds a sample so far away that its square overflows, and it has no weight.
+        tile[lane][0] = start + lane < end ? vec4(site.rounded, values[index]) : vec4(1e30, 0.0, 0.0, 0.0);
         tile[lane][1] = vec4(site.remainder, 0.0);
         barrier();
         vec4 tile_weighted = vec4(0.0), tile_weights = vec4(0.0);

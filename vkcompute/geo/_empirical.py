@@ -7,7 +7,7 @@ import numpy as np
 
 from vkcompute._arguments import Progress, positive_number, real_numbers, reporter, whole_number
 from vkcompute.errors import ArgumentError
-from vkcompute.geo._samples import SampleSet
+from vkcompute.geo._samples import LEAST_UNIT, SampleSet
 from vkcompute.geo._types import EmpiricalVariogram, NoPairsError
 from vkcompute.geo._variogram import rotation
 from vkcompute.primitives._tree import LEAF
@@ -17,6 +17,7 @@ from vkcompute.runtime.shipped import has_lanes, kernel, takes_cpu_forms
 _GROUP, _RUN, _BINS_A_LAUNCH, _MOST_BINS = 128, 4096, 16, 256
 _PAIRS_A_LAUNCH, _PAIRS_ON_A_CPU = 1 << 32, 1 << 27
 _CUTOFF = 0.33333  # of the diagonal, as in gstat
+_WIDTHS = 1e-19, 1e34  # of a bin in the device's unit, in which float32 can count a distance
 
 
 def empirical_variogram(
@@ -44,8 +45,16 @@ def empirical_variogram(
     samples = SampleSet(points, values, None, missing, device, what)
     if len(samples) < 2:
         raise ArgumentError(f"{what}: needs at least 2 distinct samples, got 1")
+    if samples.deviations[0] ** 2 < LEAST_UNIT:
+        raise ArgumentError(
+            f"{what}: values: they vary by about {samples.deviations[0]:.1g}, too little to square; scale them"
+        )
     diagonal = math.hypot(*(np.ptp(axis) for axis in samples.points.T))
     width = (_CUTOFF * diagonal if cutoff is None else positive_number(cutoff, f"{what}: cutoff")) / bins
+    if not _WIDTHS[0] < width * samples.scale < _WIDTHS[1]:
+        raise ArgumentError(
+            f"{what}: cutoff: {width * bins:g} is out of all proportion to samples that span about {samples.spread:.1g}"
+        )
     least_cosine = 0 if azimuth is None or cone >= 90 else math.cos(math.radians(cone))
     pairs, past_edges, squares = _sums(
         samples, bins, progress, direction=direction, least_cosine=least_cosine, per_bin=1 / (width * samples.scale)

@@ -36,18 +36,27 @@ def fit_variogram(empirical: EmpiricalVariogram, kind: str | None = None, *, nug
         )
     if not gamma.any():
         raise ArgumentError("fit_variogram: the values are all the same, so they have no variogram")
-    fits = [_fitted(each, h, gamma, np.sqrt(pairs) / h, nugget) for each in ([kind] if kind else _USUAL_KINDS)]
-    model = min(fits, key=lambda fit: fit[0] * _handicap(fit[1], h))[1]
+    length, height = _unit_of(h), _unit_of(gamma)
+    scaled = h / length, gamma / height, np.sqrt(pairs) / (h / length), nugget and nugget / height
+    fits = [_fitted(each, *scaled) for each in ([kind] if kind else _USUAL_KINDS)]
+    best = min(fits, key=lambda fit: fit[0] * _handicap(fit[1], scaled[0]))[1]
+    exponent = best.structures[0].exponent
+    sill, reach = best.partial_sill * height, best.range * length
+    model = Variogram(best.kind, sill, reach, best.nugget * height, exponent=exponent)
     if np.ptp(model(h)) < _LEAST_STRUCTURE * model(h).max():
         warn(
             "the fit is all nugget: near samples are no more alike than far ones, so kriging will give their mean. "
             "Try a shorter cutoff, the logarithm of skewed values, or leaving out extreme ones"
         )
         if nugget is None:
-            return Variogram(
-                kind or "spherical", 0, model.range, float(model(h).mean()), exponent=model.structures[0].exponent
-            )
+            return Variogram(kind or "spherical", 0, model.range, float(model(h).mean()), exponent=exponent)
     return model
+
+
+def _unit_of(numbers: np.ndarray) -> float:
+    """1, or a power of two near them if they are so large or small that the fit's squares would suffer."""
+    exponent = int(np.frexp(np.abs(numbers).max())[1])
+    return 1.0 if abs(exponent) < 40 else math.ldexp(0.5, exponent)
 
 
 def _handicap(model: Variogram, h: np.ndarray) -> float:

@@ -23,7 +23,8 @@ class _Solver:
 
     def __init__(self, samples: SampleSet, system: System, factor: Factor) -> None:
         self._samples, self._system, self.factor = samples, system, factor
-        self._centre, sides = samples.points.mean(axis=0, dtype=np.float64), np.ptp(samples.points, axis=0)
+        points = samples.points.astype(np.float64)
+        self._centre, sides = points.mean(axis=0), np.ptp(points, axis=0)
         self._size = np.maximum(sides, 1e-5 * (sides.max() or 1))  # a side that is only rounding must stay singular
         self._mean = samples.means[0] if system.mean is None else system.mean
         self._values = (samples.columns[:, 0].astype(np.float64) - self._mean) / samples.deviations[0]
@@ -110,6 +111,7 @@ class GlobalKriging:
     def run(self, targets: Targets, externals: np.ndarray, progress: Progress | None) -> tuple[int, int]:
         """As `LocalKriging.run`. What the device solves again in float64 is not counted."""
         samples, system, again, singular = self._samples, self._system, 0, 0
+        targets.check_size(system.unit(samples.scale), "variances")
         has_float64, exact = self._has_float64, self._exact
         is_large = self._as_large or (
             len(samples) ** 2 * math.prod(targets.shape) > _LARGE_JOB and not self._leaves_out
@@ -134,6 +136,7 @@ class GlobalKriging:
             if not self._leaves_out and not system.externals and len(system.offsets) == 1:
                 hits = samples.tree.nearest(samples.sites(places), 1, 0)[1].numpy()[:, 0]
                 results[0, hits >= 0], results[1, hits >= 0] = samples.columns[hits[hits >= 0], 0], 0
+            targets.check_near(piece, np.flatnonzero(doubtful & np.isnan(results[0])))
             empty = int(np.isnan(results[0, doubtful]).sum())
             again, singular = again + (empty if has_float64 else int(doubtful.sum())), singular + empty
             targets.amend(piece, slice(None), *results)

@@ -12,7 +12,7 @@ from vkcompute.errors import ArgumentError
 from vkcompute.geo._job import Job, Method, Solver
 from vkcompute.geo._lazy import evaluate
 from vkcompute.geo._samples import SampleSet
-from vkcompute.geo._targets import Neighborhood, Targets
+from vkcompute.geo._targets import FARTHEST, Neighborhood, Targets
 from vkcompute.primitives._tree import Tree
 from vkcompute.runtime.array import Array
 from vkcompute.runtime.registry import DeviceLike
@@ -21,7 +21,6 @@ from vkcompute.runtime.shipped import fill, kernel
 MOST_NEIGHBORS = 256
 _LEVELS, _K = (0.5, 1, 2, 3, 4), 10
 _RUN = 1 << 14  # samples a launch
-_FARTHEST = 1e17  # in the device's unit: nearer than idw_all.comp's padding
 _PAIRS_ON_A_CPU = 1 << 28  # between two reports of progress
 
 
@@ -100,19 +99,17 @@ class AdaptiveWeighting(Method):
         self._area = None if area is None else positive_number(area, "adaptive_idw: area")
 
     def solvers(self, samples: SampleSet) -> Callable[[SampleSet], Solver]:
-        if not (room := self._area or math.prod(float(np.ptp(axis)) for axis in samples.points.T)):
+        # The side of a square or cube of that room. The room itself may be past float64's range.
+        factors = [self._area] if self._area else [float(np.ptp(axis)) for axis in samples.points.T]
+        if not (side := math.prod(factor ** (1 / samples.axes) for factor in factors)):
             raise ArgumentError("adaptive_idw: the samples' bounding box is flat, so they have no density; give area")
-        expected = expected_distance(len(samples), room, samples.axes) * samples.scale
+        expected = float(np.clip(expected_distance(len(samples), samples.axes) * side * samples.scale, 1e-30, 1e30))
         return functools.partial(_solver, Adaptation(self._levels, min(self._k, len(samples)), expected), self._near)
 
 
-def expected_distance(count: int, room: float, axes: int) -> float:
-    """From a place to the nearest of some random points."""
-    return (
-        0.5 * math.sqrt(room / count)
-        if axes == 2
-        else math.gamma(4 / 3) * (3 * room / (4 * math.pi * count)) ** (1 / 3)
-    )
+def expected_distance(count: int, axes: int) -> float:
+    """From a place to the nearest of some random points in a unit square or cube."""
+    return 0.5 / math.sqrt(count) if axes == 2 else math.gamma(4 / 3) * (3 / (4 * math.pi * count)) ** (1 / 3)
 
 
 def _powers(given: Any, shape: tuple[int, ...], what: str) -> np.ndarray:
@@ -128,7 +125,7 @@ def _solver(power: float | Adaptation, near: Neighborhood, samples: SampleSet) -
         most = targets.count if near.most or samples.device.is_gpu else max(_PAIRS_ON_A_CPU // len(samples), 2048)
         for piece in targets.pieces(4 * _listed(power, near), progress, most):
             sites = samples.sites(targets.places(piece))
-            targets.store(piece, *launch(samples.tree, values, sites, power, near, targets.units))
+            targets.store(piece, *launch(samples.tree, values, sites, power, near, targets.units), near.radius)
         return 0, 0
 
     return solve
@@ -146,7 +143,7 @@ def launch(
     distances, neighbors = tree.nearest(sites, listed)
     shape = {"count": count, "listed": listed}
     # A sample at just that distance counts, however it is rounded.
-    radius = min(near.radius * (1 + 2.0**-22), _FARTHEST)
+    radius = min(near.radius * (1 + 2.0**-22), FARTHEST)
     if isinstance(power, Adaptation):
         powers = device.empty(count, np.float32)
         kernel(device, "geo/idw_powers")(count, distances, powers, **power._asdict(), **shape)

@@ -86,7 +86,8 @@ def cross_validate(
     Doubts(aims.count, *counts, has_drift=method.has_drift).warn()
     estimate, variance = aims.results()
     residual = samples.columns[:, 0] - estimate
-    rmse = float(np.sqrt(np.nanmean(residual**2))) if np.isfinite(residual).any() else np.nan
+    unit = samples.deviations[0]  # in which the squares cannot vanish
+    rmse = float(unit * np.sqrt(np.nanmean((residual / unit) ** 2))) if np.isfinite(residual).any() else np.nan
     as_given = [np.where(samples.groups < 0, np.nan, each[samples.groups]) for each in (estimate, variance, residual)]
     return CrossValidation(as_given[0], as_given[1], as_given[2], rmse)
 
@@ -113,6 +114,7 @@ class Kriging(Method):
     def solvers(self, samples: SampleSet) -> Callable[[SampleSet], Solver]:
         what, near, leaves_out = self.name, self._near, self._leaves_out
         system = self._system(samples.columns.shape[1] - 1, axes=samples.axes, what=what)
+        system.check_scale(samples, what)
         usable, terms = len(samples) - leaves_out, 1 + system.polynomials + system.externals
         if near.most is None and (near.radius < np.inf or near.fewest > usable):
             if usable > MOST_NEIGHBORS:

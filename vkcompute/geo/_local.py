@@ -69,13 +69,14 @@ class LocalKriging:
     def run(self, targets: Targets, externals: np.ndarray, progress: Progress | None) -> tuple[int, int]:
         """Fill the targets' results, and give how many were solved again and how many of those were singular."""
         samples, again, singular = self._samples, 0, 0
+        targets.check_size(self.unit, "variances")
         units = targets.units | {"variance_scale": self.unit if targets.stays else 1}
         for piece in targets.pieces(4 * (self._k + 1), progress, _WORK_AT_ONCE // self._rows**3):
             places = targets.places(piece)
             results, status, neighbors = self.launch(
                 samples.tree, samples.sites(places), samples.scaled(externals[piece], 1), units
             )
-            doubtful = targets.store(piece, results, status, self.unit)
+            doubtful = targets.store(piece, results, status, self._reach, self.unit)
             doubtful = doubtful[np.isfinite(externals[piece][doubtful]).all(axis=1)]
             if len(doubtful):
                 where = (

@@ -1,6 +1,7 @@
 """Samples made ready for a device: complete, distinct, and in units that suit float32."""
 
 import copy
+import math
 import sys
 import warnings
 from typing import Any
@@ -19,6 +20,7 @@ from vkcompute.runtime.shipped import check_binding
 
 _PROBED = 4096  # samples, from which the units are taken
 _ALIKE = 1e-12  # a deviation over its mean that is only rounding
+LEAST_UNIT = 1e-290  # of length or of the variogram, below which float64 has no room for its fractions
 _SIZE_EXPONENT = 10  # the samples span about 2 to this power, in the device's unit
 
 
@@ -37,6 +39,19 @@ def check_shapes(points: np.ndarray, values: np.ndarray, what: str) -> None:
         raise ArgumentError(
             f"{what}: values: expected one for each of {len(points):,} points, got shape {values.shape}"
         )
+
+
+def _mean_and_deviation(column: np.ndarray) -> tuple[float, float]:
+    """The deviation is never 0, nor so small that a value would overflow float32 in that unit."""
+    largest = max(-float(column.min()), float(column.max()))
+    exponent = int(np.frexp(largest)[1])  # the squares are taken of numbers near 1
+    probed = np.ldexp(column[:: len(column) // _PROBED + 1].astype(np.float64), -exponent)
+    mean, deviation = float(probed.mean()), float(probed.std())
+    if deviation <= _ALIKE:
+        deviation = float(np.ldexp(column.astype(np.float64), -exponent).std())
+    if deviation <= _ALIKE * abs(mean):
+        deviation = abs(mean) or 1
+    return math.ldexp(mean, exponent), math.ldexp(deviation, exponent) or largest
 
 
 class SampleSet:
@@ -66,17 +81,18 @@ class SampleSet:
         self._groups: np.ndarray | None = None
 
         dropped = self._drop(missing, what)
-        self._locate()
-        merged = self._merge(what)
+        self._locate(what)
+        merged, inexact = self._merge(what)
         notes = [f"{dropped:,} of {count:,} samples had a missing value and were dropped"] if dropped else []
         notes += [f"{merged:,} samples lay on others and were merged with them, by their mean"] if merged else []
+        if inexact:
+            notes.append(
+                f"{inexact:,} of those lay only too near to tell apart, for samples that span {self.spread:.1g}: "
+                "if their distances matter, leave out the far samples"
+            )
         if notes:
             warn("; ".join(notes))
-        probed = self.columns[:: len(self) // _PROBED + 1].astype(np.float64)
-        self.means, self.deviations = probed.mean(axis=0), probed.std(axis=0)
-        if (self.deviations <= _ALIKE * np.abs(self.means)).any():
-            spread, size = self.columns.std(axis=0, dtype=np.float64), np.abs(self.means)
-            self.deviations = np.where(spread > _ALIKE * size, spread, np.where(size > 0, size, 1))
+        self.means, self.deviations = np.array([_mean_and_deviation(column) for column in self.columns.T]).T
         self._warn_of_degrees()
 
     def __len__(self) -> int:
@@ -85,6 +101,11 @@ class SampleSet:
     @property
     def groups(self) -> np.ndarray:
         return np.arange(len(self)) if self._groups is None else self._groups
+
+    @property
+    def spread(self) -> float:
+        """About how far most samples lie from their centre."""
+        return 2.0**_SIZE_EXPONENT / self.scale
 
     def on(self, device: Device) -> "SampleSet":
         """The same samples, with a tree on that device."""
@@ -97,9 +118,10 @@ class SampleSet:
 
     def scaled(self, columns: np.ndarray, first: int = 0) -> Array:
         """Columns from the `first` on, in the device's units."""
-        result = np.subtract(columns, self.means[first:], out=np.empty(columns.shape, np.float32), dtype=np.float64)
-        result /= self.deviations[first:].astype(np.float32)
-        return self.device.array(result)
+        offsets = np.subtract(columns, self.means[first:], dtype=np.float64)
+        result = np.empty(columns.shape, np.float32)
+        with np.errstate(over="ignore"):  # a device doubts a system with an infinite entry
+            return self.device.array(np.divide(offsets, self.deviations[first:], out=result))
 
     def sites(self, points: np.ndarray | Array) -> Array:
         return located(self.device.array(points), self.centre, self._exponent)
@@ -113,7 +135,10 @@ class SampleSet:
         gaps = is_missing(self.points, None, what), is_missing(self.columns, missing, what)
         kept = np.logical_not(np.concatenate(gaps, axis=1).any(axis=1))
         if not kept.any():
-            raise ArgumentError(f"{what}: none of the {len(self):,} samples has both a place and a value")
+            raise ArgumentError(
+                f"{what}: none of the {len(self):,} samples has both a place and a value; "
+                f"NaN, and numbers of {NO_DATA:g} or more in size, count as missing"
+            )
         self.points, self.columns, self._groups = (
             self.points[kept],
             self.columns[kept],
@@ -121,28 +146,32 @@ class SampleSet:
         )
         return len(self.groups) - len(self)
 
-    def _locate(self) -> None:
+    def _locate(self, what: str) -> None:
         probed = self.points[:: len(self) // _PROBED + 1].astype(np.float64)
         middle = np.median(probed, axis=0)
         size = np.quantile(np.abs(probed - middle).max(axis=1), 0.9) or np.abs(self.points - middle).max() or 1.0
+        if size < LEAST_UNIT:
+            raise ArgumentError(f"{what}: points: they span about {size:.1g}, too little to work with; scale them")
         self._exponent = _SIZE_EXPONENT - int(np.frexp(size)[1])
         self.scale = 2.0**self._exponent
         self.centre = (middle * self.scale).astype(np.float32).astype(np.float64) / self.scale
         self.tree = Tree(self.sites(self.points), self.axes)
 
-    def _merge(self, what: str) -> int:
+    def _merge(self, what: str) -> tuple[int, int]:
+        """Gives how many samples were merged with others, and how many of those were not at just the same place."""
         firsts = self.tree.twins().numpy()
         is_first = firsts == np.arange(len(self), dtype=np.int32)
         if is_first.all():
-            return 0
+            return 0, 0
         if (firsts < 0).any():
             raise ArgumentError(f"{what}: points: {self.points[firsts.argmin()]} is absurdly far from the others")
         groups = (is_first.cumsum() - 1)[firsts]
         self.columns = np.column_stack([np.bincount(groups, each) / np.bincount(groups) for each in self.columns.T])
         self._groups = np.where(self.groups < 0, -1, groups[self.groups])
+        inexact = np.count_nonzero((self.points != self.points[firsts]).any(axis=1))
         self.points = self.points[is_first]
-        self._locate()
-        return len(is_first) - len(self)
+        self._locate(what)
+        return len(is_first) - len(self), int(inexact)
 
     def _warn_of_degrees(self) -> None:
         """Places within the bounds of degrees, and on some axis further from 0 than from each other."""

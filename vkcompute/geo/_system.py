@@ -9,12 +9,15 @@ import numpy as np
 
 from vkcompute._arguments import option, real_numbers, whole_number
 from vkcompute.errors import ArgumentError, ArgumentTypeError
-from vkcompute.geo._samples import warn
+from vkcompute.geo._samples import LEAST_UNIT, SampleSet, warn
 from vkcompute.geo._types import sizes_of
-from vkcompute.geo._variogram import Variogram
+from vkcompute.geo._variogram import Structure, Variogram
 
 _MOST_EXTERNAL, _MOST_BLOCK_POINTS = 4, 8  # the latter along each axis
 _LEAST_SMOOTH_NUGGET = 1e-6  # of the sill
+_LEAST_RISE = 1e-12  # of the sill, across the samples. Below it, squared distances in ranges vanish in float32.
+_SHORTEST_RANGE = 1e-19  # in the device's unit, where any two samples lie farther apart
+_USUAL_RANGES = 2.0**-10, 2.0**30  # in that unit, of a structure without a sill
 
 
 @dataclass(frozen=True)
@@ -80,8 +83,9 @@ class System:
         u, axes = places / unit, places.shape[-1]
         terms = [np.ones((*u.shape[:-1], int(self.mean is None))), externals, *([u] if self.degree else [])]
         if self.degree == 2:
+            root_mean_square = np.hypot.reduce(self.offsets, axis=0) / math.sqrt(len(self.offsets))
             terms += [
-                u * u + is_target * (self.offsets**2).mean(axis=0) / unit**2,
+                u * u + is_target * (root_mean_square / unit) ** 2,
                 (u * np.roll(u, -1, -1))[..., : 2 * axes - 3],
             ]
         return np.concatenate(terms, axis=-1)
@@ -90,10 +94,9 @@ class System:
         """The model as shaders/geo/variogram.glsl reads it, for places times `scale` and a variogram over `unit`."""
         rows = np.zeros((4 * len(self.model.structures) + len(self.offsets), 4))
         for at, each in enumerate(self.model.structures):
-            rows[4 * at : 4 * at + 4, :3] = [
-                *each._axes / scale,
-                (Variogram.KINDS.index(each.kind), each.partial_sill / unit, each.exponent or 1),
-            ]
+            axes, partial_sill = _within_float32(each, scale, unit)
+            kind = Variogram.KINDS.index(each.kind)
+            rows[4 * at : 4 * at + 4, :3] = [*axes, (kind, partial_sill, each.exponent or 1)]
         rows[-len(self.offsets) :, : self.offsets.shape[1]] = self.offsets * scale
         return rows
 
@@ -101,7 +104,31 @@ class System:
         """A typical value of the variogram, for places that span about a thousand over `scale`."""
         return self.model.sill if self.model.sill < math.inf else float(self.model(1000 / scale))
 
+    def check_scale(self, samples: SampleSet, what: str) -> None:
+        """Refuse a model whose values across the samples are past what the floats can work with."""
+        with np.errstate(over="ignore"):
+            unit = self.unit(samples.scale)
+            rise = self.model._gamma(samples.spread * np.eye(samples.axes)).max()
+        across = f"{what}: model: across the samples, which span about {samples.spread:.1g}, it reaches"
+        if not LEAST_UNIT < unit < 1 / LEAST_UNIT:
+            raise ArgumentError(f"{across} {rise:.1g}, too near the end of float64's range; change the units")
+        sills = sum(each.partial_sill for each in self.model.structures if each._has_sill)
+        if rise < _LEAST_RISE * sills:
+            raise ArgumentError(
+                f"{across} only {rise / sills:.1g} of its sill; give its range in their unit, or take a linear model"
+            )
+
     @property
     def tolerance(self) -> float:
         """The effect of rounding past which an estimate is doubted, in deviations of the values."""
         return 1e-4 if self.model.nugget else 1e-3
+
+
+def _within_float32(structure: Structure, scale: float, unit: float) -> tuple[np.ndarray, float]:
+    """Its axes and partial sill in the device's units, or those of an equal structure whose range is less extreme."""
+    axes, partial_sill = structure._axes / scale, structure.partial_sill / unit
+    ranges = 1 / np.hypot.reduce(axes, axis=1).clip(LEAST_UNIT)
+    if structure._has_sill:
+        return axes * (np.minimum(ranges, _SHORTEST_RANGE) / _SHORTEST_RANGE)[:, None], partial_sill
+    stretch = np.clip(ranges.min(), *_USUAL_RANGES) / ranges.min()
+    return axes / stretch, partial_sill * stretch ** (structure.exponent or 1)

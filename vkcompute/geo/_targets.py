@@ -9,13 +9,15 @@ import numpy as np
 
 from vkcompute._arguments import Progress, check_memory, limit, reporter, whole_number
 from vkcompute.errors import ArgumentError, ArgumentTypeError
-from vkcompute.geo._input import placed
+from vkcompute.geo._input import NO_DATA, placed
 from vkcompute.geo._samples import SampleSet
 from vkcompute.geo._types import Grid
 from vkcompute.runtime.array import Array
 from vkcompute.runtime.shipped import largest_binding
 
-ESTIMATED, DOUBTFUL = -1, -3  # as in shaders/geo/sites.glsl
+ESTIMATED, EMPTY, DOUBTFUL = -1, -2, -3  # as in shaders/geo/sites.glsl
+FARTHEST = 1e17  # in the device's unit: a distance whose square, and one over that, float32 holds with room to spare
+_SIZES_ON_A_DEVICE = 1e-30, 1e33  # of results that float32 holds with all their digits
 _MOST_AT_ONCE, _MOST_ON_A_CPU = 1 << 20, 1 << 15
 
 
@@ -52,9 +54,30 @@ class Targets:
             self._places = self._places.reshape(self.count, samples.axes)
         if not self.stays:
             check_memory(8 * results * self.count, f"{what}: the results at {self.count:,} targets", "give chunks")
+        self.check_size(max(abs(samples.means[0]), samples.deviations[0]), "values")
         self._results = [
             samples.device.empty(self.count, np.float32) if self.stays else np.empty(self.count) for _ in range(results)
         ]
+
+    def check_size(self, size: float, name: str) -> None:
+        """Refuse to leave results of about that size on the device, if float32 cannot hold them."""
+        if self.stays and not _SIZES_ON_A_DEVICE[0] < size < _SIZES_ON_A_DEVICE[1]:
+            raise ArgumentError(
+                f"{self._what}: {name} of about {size:.1g} do not fit the float32 that is left on a device; "
+                "scale them, or give the points and targets on the host"
+            )
+
+    def check_near(self, piece: slice, empty_rows: np.ndarray) -> None:
+        """Refuse a target that was left empty only because float32 cannot square its distance from the samples."""
+        if not len(empty_rows):
+            return
+        samples, places = self._samples, np.asarray(self.places(piece))[empty_rows]
+        places = places[(np.abs(places) < NO_DATA).all(axis=1)]
+        if len(far := places[np.abs(places - samples.centre).max(axis=1) > FARTHEST / 2 / samples.scale]):
+            raise ArgumentError(
+                f"{self._what}: targets: {far[0]} is too far from samples that span about {samples.spread:.1g}; "
+                "are they in the same unit?"
+            )
 
     def part(self, samples: SampleSet, rows: range, results: Sequence[np.ndarray]) -> "Targets":
         """Some of them, for the samples on one device of a team."""
@@ -80,10 +103,13 @@ class Targets:
         piece = slice(self._first + piece.start, self._first + piece.stop)
         return self._places._centres(piece) if isinstance(self._places, Grid) else self._places[piece]
 
-    def store(self, piece: slice, results: Array, status: Array, variance_unit: float = 1) -> np.ndarray:
-        """Keep what a shader made, and give the places in the piece that it doubted."""
+    def store(self, piece: slice, results: Array, status: Array, reach: float, variance_unit: float = 1) -> np.ndarray:
+        """Keep what a shader made of the samples within `reach`, in the device's unit, and give the places in the
+        piece that it doubted."""
         verdicts = status.numpy()
         special = np.flatnonzero(verdicts != ESTIMATED)
+        if reach > FARTHEST:
+            self.check_near(piece, special[verdicts[special] == EMPTY])
         for number, whole in enumerate(self._results):
             if isinstance(whole, Array):
                 whole[piece] = results[number]

@@ -30,9 +30,18 @@ def thin(points: Any, cell: Any, *, device: DeviceLike = None) -> Any:
         if not (count := (np.ptp(x) + 1) * (np.ptp(y) + 1)) < 2**32:
             raise ArgumentError(f"thin: cell: {cell} gives {count:.3g} cells, and the most is 2³²; take larger ones")
         cells = ((x - x.min()) * (np.ptp(y) + 1) + y - y.min()).astype(np.uint32)
-        heights = host[kept, 2] - host[kept, 2].min()
-        kept = kept[_lowest(cells, heights.astype(np.float32), chosen)]
+        kept = kept[_lowest(cells, host[kept, 2], chosen)]
     return chosen.array(kept.astype(np.int32)) if isinstance(given, Array) else kept
+
+
+def _order_of(heights: np.ndarray, device: Device) -> Array:
+    """A stable order. Float64 is sorted by the two halves of its bits, since rounding would make heights equal."""
+    if heights.dtype == np.float32:
+        return argsort(device.array(heights))
+    sizes = np.abs(heights).view(np.int64)
+    keys = np.where(heights < 0, -sizes, sizes)
+    order = argsort(device.array((keys & 0xFFFFFFFF).astype(np.uint32)))
+    return sort(gather(device.array((keys >> 32).astype(np.int32)), order), order)[1]
 
 
 def _lowest(cells: np.ndarray, heights: np.ndarray, device: Device) -> np.ndarray:
@@ -47,7 +56,7 @@ def _lowest(cells: np.ndarray, heights: np.ndarray, device: Device) -> np.ndarra
         )
         found = np.sort(np.concatenate([half[_lowest(cells[half], heights[half], device)] for half in halves]))
         return found[_lowest(cells[found], heights[found], device)] if is_one else found
-    order = argsort(device.array(heights))
+    order = _order_of(heights, device)
     keys, order = sort(gather(device.array(cells), order), order)
     kernel(device, "geo/firsts")(len(keys), keys, flags := device.empty(len(keys), np.uint32), count=len(keys))
     return sort(compact(order, flags)).numpy()

@@ -45,13 +45,17 @@ class Structure:
     ratios: tuple[float, ...]
 
     @property
+    def _has_sill(self) -> bool:
+        return self.kind not in ("power", "linear")
+
+    @property
     def _axes(self) -> np.ndarray:
         """The rows that take a lag to its parts in ranges."""
         return rotation(*self.angles) / (self.range * np.array([1, *self.ratios]))[:, None]
 
     def _gamma(self, lags: np.ndarray) -> np.ndarray:
-        scaled = lags @ self._axes[:, : lags.shape[-1]].T
-        return self.partial_sill * shape_of(self.kind, np.sqrt(np.einsum("...i,...i", scaled, scaled)), self.exponent)
+        h = _lengths(lags @ self._axes[:, : lags.shape[-1]].T)
+        return self.partial_sill * shape_of(self.kind, h, self.exponent)
 
     def __str__(self) -> str:
         details = [f"partial sill {self.partial_sill:.6g}", f"range {self.range:.6g}"]
@@ -63,12 +67,20 @@ class Structure:
         return f"{self.kind} ({', '.join(details)})"
 
 
+def _lengths(vectors: np.ndarray) -> np.ndarray:
+    """Along the last axis. `hypot` is slow, and so gets only those whose squares leave float64's range."""
+    lengths = np.asarray(np.sqrt(np.einsum("...i,...i", vectors, vectors)))
+    is_extreme = (lengths < 1e-150) | (lengths > 1e150)
+    lengths[is_extreme] = np.hypot.reduce(vectors[is_extreme], axis=-1)
+    return lengths
+
+
 def shape_of(kind: str, h: np.ndarray, exponent: float | None = None) -> np.ndarray:
     """A structure of sill 1, at distances in ranges."""
     if kind == "spherical":
         return (within := np.minimum(h, 1)) * (1.5 - 0.5 * within * within)
     if kind in ("exponential", "gaussian"):
-        return -np.expm1(-3 * (h if kind == "exponential" else h * h))
+        return -np.expm1(-3 * (h if kind == "exponential" else np.minimum(h, 1e3) ** 2))
     return 1 - np.sinc(h) if kind == "hole" else h ** (exponent or 1)
 
 
@@ -151,7 +163,7 @@ class Variogram:
     @property
     def sill(self) -> float:
         """With the nugget. It is infinite for a model that rises for ever."""
-        rises = any(each.kind in ("power", "linear") and each.partial_sill for each in self.structures)
+        rises = any(each.partial_sill and not each._has_sill for each in self.structures)
         return math.inf if rises else self.nugget + self.partial_sill
 
     def __call__(self, distance: Any, azimuth: float | None = None, dip: float = 0) -> np.ndarray:
