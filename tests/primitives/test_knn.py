@@ -45,7 +45,7 @@ def test_a_target_that_is_as_far_from_all_points(device):
     assert_as_scipy(device, points.astype("f4"), np.zeros((1, 3), "f4"), 12)
 
 
-@pytest.mark.parametrize("k", [12, 32, 70])
+@pytest.mark.parametrize("k", [12, 32, 256])
 def test_targets_near_the_centre_of_a_ring(device, k):
     rng = np.random.default_rng(0)
     angles = rng.uniform(0, 2 * np.pi, 16384)
