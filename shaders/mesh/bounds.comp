@@ -18,19 +18,21 @@ shared uint joined[7];
 
 void main() {
     uint lane = gl_LocalInvocationIndex, dropped = 0u;
-    vec3 low = vec3(LARGEST), high = vec3(-LARGEST);
+    // Floats are compared as ordered uints, since a device may take the smallest ones for 0.
+    uvec3 low = uvec3(to_ordered(floatBitsToUint(LARGEST))), high = ~low;
     [[unroll]] for (uint step = 0u; step < 8u; step++) {
         uint i = (gl_WorkGroupID.x * 8u + step) * 256u + lane;
         vec3 p = ROW(vec3, points, min(i, count - 1u));
-        low = is_finite(p) ? min(low, p) : low;
-        high = is_finite(p) ? max(high, p) : high;
+        uvec3 bits = floatBitsToUint(p), ordered = uvec3(to_ordered(bits.x), to_ordered(bits.y), to_ordered(bits.z));
+        low = is_finite(p) ? min(low, ordered) : low;
+        high = is_finite(p) ? max(high, ordered) : high;
         dropped += uint(i < count && !is_finite(p));
     }
     if (lane < 7u) joined[lane] = 0u;
     barrier();
     [[unroll]] for (int axis = 0; axis < 3; axis++) {
-        atomicMax(joined[axis], ~to_ordered(floatBitsToUint(low[axis])));
-        atomicMax(joined[3 + axis], to_ordered(floatBitsToUint(high[axis])));
+        atomicMax(joined[axis], ~low[axis]);
+        atomicMax(joined[3 + axis], high[axis]);
     }
     atomicAdd(joined[6], dropped);
     barrier();

@@ -18,6 +18,9 @@ layout(binding = 2) writeonly buffer Tally { uint tally[]; };
 layout(push_constant) uniform Arguments {
     uint points;
     float level, side;  // a point is inside where side * its value > side * level
+    // The same for float32, whose smallest values a device may take for 0: as ordered uints, the least value that is
+    // inside, and how many are.
+    uint first_inside, inside_count;
 };
 
 const uint IN_A_VECTOR = 4u * IN_A_WORD, VECTORS = 32u / IN_A_VECTOR;
@@ -37,7 +40,9 @@ void main() {
     uvec2 own = uvec2(0u);
     [[unroll]] for (uint i = 0u; i < 32u; i++) {
         float value = unpack(v[i / IN_A_VECTOR][i / IN_A_WORD % 4u], i % IN_A_WORD);
-        own |= uvec2(side * value > side * level, is_missing(value)) << i;
+        bool is_inside = FORMAT == 0u ? to_ordered(v[i / 4u][i % 4u]) - first_inside < inside_count
+            : side * value > side * level;
+        own |= uvec2(is_inside, is_missing(value)) << i;
     }
     handed[lane + lane / 8u] = own;
     barrier();

@@ -9,6 +9,7 @@
 
 layout(local_size_x = 256) in;
 
+#include "../common/denormals.glsl"
 #include "../common/rows.glsl"
 #include "samples.glsl"
 #include "cubes.glsl"
@@ -25,14 +26,22 @@ layout(binding = 6) writeonly buffer Normals { float normals[]; };
 layout(push_constant) uniform Arguments {
     SHAPE, first_plane, most_vertices;
     float level, side;
+    float magnified_level;  // times 2^100
 };
 
 shared uvec4 own_edges[256];
 
+bool is_faint;  // whether the samples at both ends of the vertex's edge are so small that they are magnified
+
 // Infinities become large numbers, and all are scaled so that no difference or sum of them overflows.
-float tamed(float value) {
-    precise float scaled = clamp(value, -LARGEST, LARGEST) * (side / 16.0);
+float bounded(float value) {
+    precise float scaled = clamp(value, -LARGEST, LARGEST) * (side / 32.0);
     return scaled;
+}
+
+float tamed(float value) {
+    if (FORMAT == 0u && is_faint) value = magnified(floatBitsToUint(value));
+    return bounded(value);
 }
 
 float load(uint point) { return unpack(volume[point / IN_A_WORD], point % IN_A_WORD); }
@@ -67,9 +76,13 @@ void make_vertex(uint number, uint place) {
     uint point = (gl_WorkGroupID.x * 256u + word) * 32u + bit;
     uint other = point + (along.x * rows + along.y) * columns + along.z;
     uvec3 at = uvec3(point / columns / rows, point / columns % rows, point % columns);
-    float here = tamed(load(point)), there = tamed(load(other));
+    float here = load(point), there = load(other);
+    is_faint = FORMAT == 0u && max(abs(here), abs(there)) < two_to(-50);
+    here = tamed(here);
+    there = tamed(there);
+    float crossing = bounded(is_faint ? magnified_level : level);
     float margin = dot(vec3(along), vec3(frame[0].w, frame[1].w, frame[2].w));
-    float t = clamp(here == there ? 0.5 : (tamed(level) - here) / (there - here), margin, 1.0 - margin);
+    float t = clamp(here == there ? 0.5 : (crossing - here) / (there - here), margin, 1.0 - margin);
     vec3 index = vec3(at + uvec3(first_plane, 0u, 0u)) + t * vec3(along);
     vec3 position = mat3(frame[0].xyz, frame[1].xyz, frame[2].xyz) * index + frame[3].xyz;
     SET_ROW(vertices, place, position);

@@ -7,15 +7,17 @@
 layout(local_size_x = 256) in;
 
 #include "samples.glsl"
+#include "scale.glsl"
 
 layout(binding = 1) readonly buffer Least { uint least; };
 layout(binding = 2) readonly buffer Greatest { uint greatest; };
 layout(binding = 3) writeonly buffer Target { float target[]; };
 layout(push_constant) uniform Arguments { uint count; };
 
-// Exact for integers, and safe from overflow for floats.
+// Exact for integers. Floats are scaled, so that their differences neither overflow nor are taken for 0.
 float above_least(uint word) {
-    precise float difference = 0.125 * unpack(word, 0u) - 0.125 * unpack(least, 0u);
+    int exponent = max(exponent_of(uintBitsToFloat(least)), exponent_of(uintBitsToFloat(greatest)));
+    precise float difference = scaled(uintBitsToFloat(word), -exponent) - scaled(uintBitsToFloat(least), -exponent);
     return FORMAT == 0u ? difference : float(word - least);
 }
 

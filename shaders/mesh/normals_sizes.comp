@@ -11,9 +11,9 @@ layout(binding = 2) buffer Sizes { uint sizes[]; };
 void main() {
     uint corner = gl_GlobalInvocationID.x % 3u;
     uvec3 face;
-    vec3 normal, weights;
-    if (!load_face(gl_GlobalInvocationID.x / 3u, face, normal, weights)) return;
-    vec3 share = abs(normal) * weights[corner];
-    atomicMax(sizes[2u * face[corner]], floatBitsToUint(max(max(share.x, share.y), share.z)));
+    Shares shares;
+    if (!load_face(gl_GlobalInvocationID.x / 3u, face, shares)) return;
+    int exponent = max(exponent_of(largest(shares.normal) * shares.weights[corner]), -126) + shares.exponent;
+    atomicMax(sizes[2u * face[corner]], uint(exponent + EXPONENT_BIAS));
     atomicAdd(sizes[2u * face[corner] + 1u], 1u);
 }

@@ -13,11 +13,12 @@ layout(binding = 3) buffer Sums { int sums[]; };
 void main() {
     uint axis = gl_GlobalInvocationID.x % 3u;
     uvec3 face;
-    vec3 normal, weights;
-    if (!load_face(gl_GlobalInvocationID.x / 3u, face, normal, weights)) return;
+    Shares shares;
+    if (!load_face(gl_GlobalInvocationID.x / 3u, face, shares)) return;
     [[unroll]] for (int corner = 0; corner < 3; corner++) {
         uvec2 size = sizes[face[corner]];
-        float share = normal[axis] * weights[corner] / max(uintBitsToFloat(size.x), 1e-37);
-        atomicAdd(sums[3u * face[corner] + axis], int(roundEven(share * (1073741824.0 / float(size.y)))));
+        int to_unit = shares.exponent + EXPONENT_BIAS - int(size.x);  // which puts the largest share between 1 and 2
+        float share = to_unit < -126 ? 0.0 : shares.normal[axis] * shares.weights[corner] * two_to(to_unit);
+        atomicAdd(sums[3u * face[corner] + axis], int(roundEven(share * (536870912.0 / float(size.y)))));
     }
 }

@@ -10,19 +10,19 @@
 
 layout(local_size_x = 128) in;
 
+#include "../common/floats.glsl"
 #include "../common/rows.glsl"
+#include "discs.glsl"
 
-layout(binding = 0) readonly buffer Points { float points[]; };    // in cells
-layout(binding = 1) readonly buffer Patches { vec4 patches[]; };   // see scan_patches.comp
-layout(binding = 2) readonly buffer Opinions { float opinions[]; };  // see scan_agree.comp
-layout(binding = 3) buffer Sources { int sources[]; };
+layout(binding = 0) readonly buffer Points { float points[]; };  // in cells
+layout(binding = 1) readonly buffer Discs { Disc discs[]; };
+layout(binding = 2) buffer Sources { int sources[]; };
 layout(push_constant) uniform Arguments {
     ivec3 shape;
-    float scale;  // from the patches' unit to cells
-    uint count, k;
+    uint count;
+    float unit;  // the integer for a cell's worth of surface
 };
 
-const float UNIT = 1048576.0;  // of a cell's worth of surface
 const vec2 GOLDEN_TURN = vec2(-0.73736888, 0.67549029);
 
 vec2 turned(vec2 a, vec2 b) { return vec2(a.x * b.x - a.y * b.y, a.x * b.y + a.y * b.x); }
@@ -46,11 +46,11 @@ void add(vec3 p, vec3 normal) {
 void main() {
     uint i = gl_GlobalInvocationID.x / 8u;
     if (i >= count) return;
-    vec3 normal = patches[i].xyz, centre = ROW(vec3, points, i);
-    vec3 u = normalize(cross(normal, abs(normal.x) < 0.5 ? vec3(1, 0, 0) : vec3(0, 1, 0))), v = cross(normal, u);
-    float reach = patches[i].w * scale, radius = 0.75 * reach;
-    uint samples = clamp(uint(2.0 * radius * radius), 1u, 4096u), first = gl_GlobalInvocationID.x % 8u;
-    float weight = UNIT * opinions[i] * 3.14159265 * reach * reach / float((k - 1u) * samples);
+    Disc disc = discs[i];
+    vec3 centre = ROW(vec3, points, i), span = cross(disc.u, disc.v);
+    uint samples = clamp(uint(2.0 * max(length(span), 0.5 * disc.radius * disc.radius)), 1u, 4096u);
+    uint first = gl_GlobalInvocationID.x % 8u;
+    vec3 share = unit * disc.area / float(samples) * direction(span, vec3(0.0));
 
     // A sunflower's spiral, whose seeds thin out towards the rim.
     vec2 heading = vec2(1.0, 0.0), stride = heading;
@@ -59,8 +59,8 @@ void main() {
         stride = turned(stride, GOLDEN_TURN);
     }
     for (uint j = first; j < samples; j += 8u) {
-        float away = samples == 1u ? 0.0 : radius * sqrt(1.0 - sqrt(1.0 - (float(j) + 0.5) / float(samples)));
-        add(centre + away * (heading.x * u + heading.y * v), weight * normal);
+        float away = samples == 1u ? 0.0 : sqrt(1.0 - sqrt(1.0 - (float(j) + 0.5) / float(samples)));
+        add(centre + away * (heading.x * disc.u + heading.y * disc.v), share);
         heading = turned(heading, stride);
     }
 }

@@ -8,6 +8,7 @@ layout(local_size_x = 256) in;
 
 #include "../common/floats.glsl"
 #include "../common/rows.glsl"
+#include "scale.glsl"
 
 layout(binding = 0) readonly buffer Normals { float normals[]; };
 layout(binding = 1) writeonly buffer Turned { float turned[]; };
@@ -19,6 +20,7 @@ layout(push_constant) uniform Arguments {
 void main() {
     uint i = gl_GlobalInvocationID.x;
     if (i >= count) return;
-    vec3 normal = direction(matrix * ROW(vec3, normals, i), vec3(0.0));
+    vec3 given = ROW(vec3, normals, i);
+    vec3 normal = direction(matrix * scaled(given, -greatest_exponent(given)), vec3(0.0));
     SET_ROW(turned, i, normal);
 }

@@ -144,3 +144,17 @@ def test_help_loads_no_library_of_a_format():
         print({"trimesh", "nibabel", "nrrd"} & {*sys.modules})
     """)
     assert "--level" in output and output.endswith("set()\n")
+
+
+@pytest.mark.parametrize(("dtype", "scale"), [("f4", 2.0**-135), ("f8", 1e-50), ("f8", 1e200)])
+def test_values_at_the_ends_of_float32_and_beyond(extract, dtype, scale):
+    mesh, *_ = extract((BALL.astype("f8") * scale).astype(dtype), "--level", scale)
+    assert_allclose(np.linalg.norm(mesh.vertices - CENTRE, axis=1), 6, atol=0.03)
+
+
+def test_a_slope_that_takes_the_values_beyond_float32(extract, tmp_path):
+    image = nibabel.Nifti1Image(np.rint(BALL * 1000).astype("i2"), np.eye(4))
+    image.header.set_slope_inter(1e37, 0)
+    nibabel.save(image, tmp_path / "steep.nii")
+    mesh, *_ = extract(tmp_path / "steep.nii", "--level", 1e40)
+    assert_allclose(np.linalg.norm(mesh.vertices - CENTRE, axis=1), 6, atol=0.03)

@@ -56,6 +56,28 @@ def test_the_options_reach_the_function(rebuild, monkeypatch):
     assert calls == [(32, True, "poisson", None), (24, False, "distance", 0.25)]
 
 
+def test_a_dropped_part_and_the_distances_are_reported(rebuild):
+    points = np.vstack([SPHERE, SPHERE[:300] * 0.15 + [1.4, 0, 0]])
+    mesh, report, output, errors = rebuild(points)
+    assert mesh.body_count == report["dropped_parts"] == 1 and "small parts dropped: 1" in output
+    assert "300 points round (1.39, 0, 0)" in errors and "--keep-small-parts" in report["warnings"][0]
+    assert report["point_distances"]["max"] == pytest.approx(0.55, abs=0.01) and "greatest 0.5" in output
+    assert report["point_distances"]["median"] < 0.003
+    mesh, report, output, errors = rebuild(points, "--keep-small-parts")
+    assert (mesh.body_count, report["dropped_parts"], report["warnings"]) == (
+        2,
+        0,
+        [],
+    ) and "parts dropped" not in output
+
+
+@pytest.mark.parametrize("scale", [1e-50, 1e200])
+def test_a_scale_beyond_float32(rebuild, scale):
+    mesh, report, *_ = rebuild(SPHERE * scale)
+    assert_allclose(np.linalg.norm(mesh.vertices / scale, axis=1), 1, atol=0.01)
+    assert 0 < report["point_distances"]["mean"] / scale < 0.01
+
+
 def test_an_open_scan_gets_one_line_of_warning(rebuild):
     _, report, _, errors = rebuild(SPHERE[SPHERE[:, 2] > 0.3])
     (warning,) = report["warnings"]

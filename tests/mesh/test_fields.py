@@ -109,3 +109,17 @@ def test_bad_calls(call, words):
 def test_normalize_at_any_scale(device, dtype, scale):
     field = (np.array([-2, -1, np.nan, 1, 2]) * scale).astype(dtype)
     np.testing.assert_allclose(mesh.normalize(field, device=device), [0, 0.25, np.nan, 0.75, 1], atol=1e-6)
+
+
+def test_samples_that_are_equally_far_from_many_points(device):
+    """Their searches open every leaf of the tree, which is more turns than lavapipe gives a loop."""
+    shell = _reference.unit(np.random.default_rng(0).normal(size=(40_000, 3)))
+    for points in (shell, np.repeat(shell[:4], 10_000, axis=0)):
+        grid = mesh.distance_field(points, 4, bounds=[[-1e-4] * 3, [1e-4] * 3], device=device)
+        np.testing.assert_allclose(grid.values, _reference.distances(points, places(grid), np.inf), atol=1e-6)
+
+
+def test_the_widest_band(device):
+    points = cloud(3)
+    grid = mesh.distance_field(points, 64, 1.99, bounds=[[0] * 3, [4] * 3], device=device)
+    np.testing.assert_allclose(grid.values, _reference.distances(points, places(grid), 1.99), atol=3e-6)

@@ -4,9 +4,10 @@ from scipy.spatial import KDTree
 
 import vkcompute as vkc
 from vkcompute import mesh
+from vkcompute.mesh import _coverage
 from vkcompute.mesh._reference import measures, unit
 
-pytestmark = pytest.mark.filterwarnings("error::vkcompute.mesh.OpenScanWarning")
+pytestmark = pytest.mark.filterwarnings("error::vkcompute.mesh.OpenScanWarning", "error::vkcompute.mesh.LeftOutWarning")
 BALL = 4 / 3 * np.pi
 
 
@@ -84,16 +85,68 @@ def test_the_hidden_bore_of_a_pipe_stays_open():
     assert found[:3] == (True, 1, 0) and found.volume == pytest.approx(pipe.volume, rel=0.02)
 
 
-def test_two_objects_are_kept_and_debris_is_not():
-    found = measures(mesh.reconstruct(np.vstack([sphere(), sphere(1000) * 0.5 + 1.5, sphere(60) * 0.12 - 1.2]), 64))
+def test_a_small_part_is_dropped_with_a_warning_or_kept():
+    points = np.vstack([sphere(), sphere(1000) * 0.5 + 1.5, sphere(200) * 0.15 - 1.2])
+    with pytest.warns(mesh.LeftOutWarning, match=r"200 points round \(-1\.\d+, -1\.\d+, -1\.\d+\).*keep_small_parts"):
+        surface = mesh.reconstruct(points, 64)
+    found = measures(surface)
     assert found[:3] == (True, 2, 4) and found.volume == pytest.approx(1.125 * BALL, rel=0.02)
+    assert surface.dropped_parts == 1 and surface.point_distances[-200:].min() > 0.9
+    surface = mesh.reconstruct(points, 64, keep_small_parts=True)
+    assert measures(surface)[:3] == (True, 3, 6) and surface.dropped_parts == 0 and surface.point_distances.max() < 0.03
 
 
 def test_a_far_clump_costs_no_resolution():
     alone = mesh.reconstruct(mesh.Cloud(sphere(), None), 32)
-    assert np.array_equal(
-        mesh.reconstruct(np.vstack([sphere(), sphere(30) * 0.01 + [50, 0, 0]]), 32).faces, alone.faces
+    with pytest.warns(mesh.LeftOutWarning, match=r"30 points round \(50, 0, 0\), up to 49 away"):
+        assert np.array_equal(
+            mesh.reconstruct(np.vstack([sphere(), sphere(30) * 0.01 + [50, 0, 0]]), 32).faces, alone.faces
+        )
+
+
+def test_a_far_part_is_kept_if_asked():
+    surface = mesh.reconstruct(np.vstack([sphere(12_000), sphere(200) * 0.2 + [3, 0, 0]]), 64, keep_small_parts=True)
+    assert measures(surface)[:3] == (True, 2, 4)
+
+
+def test_a_needle_far_thinner_than_a_cell_is_told_of():
+    turns = np.arange(600) * 2.4
+    around = np.column_stack([np.cos(turns), np.sin(turns), 0 * turns])
+    needle = 0.005 * around + np.linspace([0, 0, 1], [0, 0, 2], 600)
+    with pytest.warns(mesh.LeftOutWarning, match=r"round \(0, 0, 1\.[5-8]\).*a higher resolution"):
+        mesh.reconstruct(np.vstack([sphere(), needle]), 32, normals=np.vstack([sphere(), around]))
+
+
+@pytest.mark.parametrize("method", ["poisson", "distance"])
+def test_the_points_distances_from_the_surface(device, method):
+    import trimesh
+
+    strays = np.random.default_rng(0).uniform(-2, 2, (60, 3))
+    points = np.vstack([strays, sphere(), [[1e31, 0, 0], [np.nan, 0, 0]]]) * 10 + 500
+    surface = mesh.reconstruct(points, 32, method=method, device=device)
+    triangles = surface.vertices[surface.faces]
+    for point, distance in zip(points[:120], surface.point_distances, strict=False):
+        near = triangles[np.argsort(np.linalg.norm(triangles[:, 0] - point, axis=1))[:200]]
+        closest = trimesh.triangles.closest_point(near, np.tile(point, (200, 1)))
+        assert distance == pytest.approx(np.linalg.norm(closest - point, axis=1).min(), rel=1e-3, abs=1e-4)
+    np.testing.assert_allclose(surface.point_distances[-2:], [1e32, np.nan])
+
+
+def test_distances_to_a_surface_larger_than_a_binding(device, reopened):
+    surface, points = mesh.reconstruct(sphere().astype("f4"), 32, device=device), sphere(500).astype("f4") * 1.1
+    whole, halved = (
+        _coverage.distances_to(each.array(surface.vertices), each.array(surface.faces), points)
+        for each in (device, reopened(device, binding_bytes=1 << 16))
     )
+    assert surface.faces.nbytes > 1 << 16
+    np.testing.assert_allclose(halved, whole, atol=1e-4)
+
+
+def test_a_part_that_is_joined_in_one_long_chain(device):
+    """Each row hangs all before it under a lower root, which makes a path longer than lavapipe lets a loop run."""
+    ends = np.arange(300_000, 0, -1, dtype="i4")
+    triples = np.vstack([np.column_stack([ends, ends - 1, ends - 1]), [[ends[0], ends[0] + 1, ends[0] + 1]]])
+    assert not _coverage._roots(device.array(triples.astype("i4")), len(ends) + 2).any()
 
 
 @pytest.mark.parametrize(("rings", "each"), [(30, 600), (16, 600), (40, 1200)])

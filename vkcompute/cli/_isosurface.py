@@ -131,7 +131,7 @@ def _sizes(text: str) -> list[float]:
 
 
 def _spacing(affine: np.ndarray) -> np.ndarray:
-    return np.linalg.norm(affine[:3, :3], axis=0)
+    return np.hypot.reduce(affine[:3, :3], axis=0)
 
 
 def _range(planes: "Planes", level: float) -> tuple[Any, Any]:

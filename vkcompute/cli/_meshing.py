@@ -1,7 +1,7 @@
 """What `isosurface` and `reconstruct` share: checks before the work, its measurement, the report and the preview."""
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
@@ -74,8 +74,8 @@ class Job:
             self.notes.append(f"{self.target} is text, since binary STL would round coordinates so far from the origin")
         return content, surface
 
-    def report(self, surface: "Surface", summary: str, **details: Any) -> None:
-        """`summary` describes the input in words, and `details` are the command's own fields of the JSON."""
+    def report(self, surface: "Surface", summary: str, findings: Sequence[str] = (), **details: Any) -> None:
+        """`summary` describes the input, `findings` are lines about the mesh, and `details` go into the JSON."""
         on_device, on_host = None if self._pool is None else self._pool.peak, peak_resident()
         fields = {
             "format": 1,
@@ -93,6 +93,8 @@ class Job:
         write_json(self.json, fields)
         print(f"{self.source}: {summary}")
         print(f"{self.target}: {surface.triangles:,} triangles, {surface.vertices:,} vertices")
+        for line in findings:
+            print(line)
         print(f"time: {self._stages.total:.2f} s ({self._stages})")
         self.crew.print_shares()
         peaks = {self.crew.id: on_device, "the host": on_host}

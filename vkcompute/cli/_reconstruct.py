@@ -4,6 +4,7 @@ import warnings
 from pathlib import Path
 from typing import Annotated, Any
 
+import numpy as np
 import typer
 
 from vkcompute._arguments import Progress, option, real_numbers
@@ -22,13 +23,17 @@ def command(
         float | None, typer.Option(metavar="L", help="Of the method's field. Default: found from the points.")
     ] = None,
     ignore_normals: Annotated[bool, typer.Option("--ignore-normals", help="Do not trust the file's normals.")] = False,
+    keep_small_parts: Annotated[
+        bool, typer.Option("--keep-small-parts", help="Keep separate parts under a twentieth of the largest.")
+    ] = False,
     preview: Preview = None,
     device: OneDevice = None,
     json: Json = None,
 ) -> None:
     """Make a closed surface from scanned points, in their units.
 
-    Points that are NaN or infinite are dropped and counted.
+    Points that are NaN or infinite are dropped and counted. The summary says how far the points lie from the surface,
+    and a warning says where a patch of them is left out.
 
     \b
     Examples:
@@ -39,18 +44,20 @@ def command(
     from vkcompute.mesh._formats.surface import Surface
     from vkcompute.mesh._reconstruct import check_resolution
 
-    dropped = 0
+    results: list[mesh.Mesh] = []
 
     def compute(cloud: mesh.Cloud, step: Progress) -> Surface:
-        nonlocal dropped
-        where: dict[str, Any] = {"progress": step, "device": chosen}
+        options: dict[str, Any] = {"method": method, "level": level, "keep_small_parts": keep_small_parts}
         normals = None if ignore_normals else cloud.normals
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always", mesh.OpenScanWarning)
-            made = mesh.reconstruct(cloud.points, resolution, normals=normals, method=method, level=level, **where)
+            warnings.simplefilter("always", mesh.LeftOutWarning)
+            result = mesh.reconstruct(
+                cloud.points, resolution, normals=normals, progress=step, device=chosen, **options
+            )
         job.notes += notes_of(caught)
-        dropped = made.dropped_points
-        return Surface.of(made)
+        results.append(result)
+        return Surface.of(result)
 
     option(method, ("poisson", "density", "distance"), "--method")
     if level is not None:
@@ -60,16 +67,33 @@ def command(
     cloud, made = job.run(Crew(chosen), mesh.read_points, compute)
     oriented = cloud.normals is not None and not ignore_normals
     summary = f"{len(cloud.points):,} points" + " with normals" * oriented
-    if dropped:
-        summary += f"; {dropped:,} dropped for NaN or infinity"
+    (result,) = results
+    if result.dropped_points:
+        summary += f"; {result.dropped_points:,} dropped for NaN or infinity"
+    distances = _statistics(result.point_distances)
+    findings = [
+        "distance from the points to the mesh: mean {mean:.3g}, median {median:.3g}, 99% within {p99:.3g}, "
+        "greatest {max:.3g}".format(**distances)
+    ]
+    if result.dropped_parts:
+        findings.append(f"small parts dropped: {result.dropped_parts:,} (--keep-small-parts keeps them)")
     job.report(
         made,
         summary,
+        findings,
         points=len(cloud.points),
-        dropped_points=dropped,
+        dropped_points=result.dropped_points,
+        dropped_parts=result.dropped_parts,
+        point_distances=distances,
         normals=oriented,
         method=method,
         resolution=resolution,
         level=level,
     )
     job.draw(made, is_z_up=False)
+
+
+def _statistics(distances: np.ndarray) -> dict[str, float]:
+    finite = distances[np.isfinite(distances)].astype(np.float64)
+    median, p99, greatest = np.quantile(finite, [0.5, 0.99, 1]).tolist()
+    return {"mean": float((finite / len(finite)).sum()), "median": median, "p99": p99, "max": greatest}

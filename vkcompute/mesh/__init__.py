@@ -5,11 +5,12 @@ from vkcompute.mesh._formats import Cloud, Volume, read_points, read_volume, wri
 from vkcompute.mesh._geometry import transform, vertex_normals
 from vkcompute.mesh._marching import marching_cubes
 from vkcompute.mesh._reconstruct import reconstruct
-from vkcompute.mesh._types import Grid, Mesh, MeshBuffers, OpenScanWarning
+from vkcompute.mesh._types import Grid, LeftOutWarning, Mesh, MeshBuffers, OpenScanWarning
 
 __all__ = [
     "Cloud",
     "Grid",
+    "LeftOutWarning",
     "Mesh",
     "MeshBuffers",
     "OpenScanWarning",

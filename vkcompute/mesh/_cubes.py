@@ -22,7 +22,6 @@ HALO = 2  # planes
 ROW_BYTES = 12
 MOST_ROWS = 2**31 - 1  # since faces are int32
 _WHAT = "marching_cubes"
-_LARGEST = float(np.finfo(np.float32).max)
 
 
 def check_volume(data: Any) -> None:
@@ -74,7 +73,7 @@ class Cubes:
             )
         self._planes, self._most_rows = planes, MOST_ROWS
         self._surface = Surface(
-            min(max(level, -_LARGEST), _LARGEST) if _is_native(data) else 0.0,
+            level if _is_native(data) else 0.0,
             side,
             frame.is_mirrored,
             device.array(frame.packed(data.shape, _WHAT)),

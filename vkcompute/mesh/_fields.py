@@ -11,7 +11,8 @@ from vkcompute import _text
 from vkcompute._arguments import limit, real_numbers, whole_number
 from vkcompute.errors import ArgumentError, ArgumentTypeError
 from vkcompute.mesh._formats import Cloud
-from vkcompute.mesh._points import Points, check_rows, in_pieces, shift
+from vkcompute.mesh._frame import FINEST
+from vkcompute.mesh._points import FAINTEST, LARGEST, Points, check_rows, finite_box, in_pieces, shift
 from vkcompute.mesh._slab import FORMATS
 from vkcompute.mesh._types import Grid
 from vkcompute.primitives import reduce
@@ -28,6 +29,7 @@ MOST_RESOLUTION = 1 << 14
 _SPARE_CELLS = 2  # at each side of automatic bounds, beyond their padding
 _PADDING, _MOST_PADDING = 0.05, 10  # times the points' longest side
 _FAINT = 1e-20  # a range of values under this, or over its inverse, is scaled before float32 gets it
+_FARTHEST_CELLS = 1e18  # that a search reaches, since it ranks points by their squared distances
 _WIDEST_WINDOW = 64  # samples, which bounds the loops of distance_band.comp
 _SEARCH_COST = 100  # of one sample's search of the tree, in samples of a window
 _WORK_A_LAUNCH = 1 << 30  # in the same unit
@@ -71,7 +73,10 @@ def voxelize(points: Any, resolution: Any = 256, *, bounds: Any = None, device: 
     """
     data, chosen = place(points.points if isinstance(points, Cloud) else points, device, "voxelize: points")
     cloud, layout, dropped = _laid_out(data, chosen, resolution, bounds, 0, "voxelize")
-    return layout.grid(as_given(count_cells(cloud, layout), data), dropped)
+    farthest = np.abs([layout.low, layout.high, cloud.centre]).max()
+    is_ordinary = cloud.is_in_range and layout.spacing.min() > FAINTEST and farthest < LARGEST / 4
+    counts = count_cells(cloud, layout) if is_ordinary else count_cells(*_in_cell_units(data, layout, chosen))
+    return layout.grid(as_given(counts, data), dropped)
 
 
 def distance_field(
@@ -89,6 +94,7 @@ def distance_field(
     data, chosen = place(points.points if isinstance(points, Cloud) else points, device, "distance_field: points")
     reach = limit(max_distance, "distance_field: max_distance")
     cloud, layout, dropped = _laid_out(data, chosen, resolution, bounds, reach, "distance_field")
+    _check_distances(cloud, layout, reach, is_given=bounds is not None and isinstance(data, np.ndarray))
     return layout.grid(as_given(measure_distances(cloud, layout, reach), data), dropped)
 
 
@@ -142,14 +148,62 @@ def _laid_out(
         low, high = real_numbers(bounds, (2, 3), f"{what}: bounds")
         if (low >= high).any():
             raise ArgumentError(f"{what}: bounds: expected a low corner and then a high one, got {bounds!r:.120}")
-        return cloud, Layout(shape, low, high), 0 if isinstance(data, Array) else cloud.box()[1]
+        return (
+            cloud,
+            _checked(Layout(shape, low, high), f"{what}: bounds"),
+            0 if isinstance(data, Array) else cloud.box()[1],
+        )
     device._stream.refuse_if_recording(f"find the points' bounds (give {what} bounds)")
     box, dropped = cloud.box()
     if dropped == len(data):
         raise ArgumentError(f"{what}: points: none of {len(data):,} is finite, so they have no bounds")
-    longest = (box[1] - box[0]).max() or (reach if 0 < reach < math.inf else 1.0)
-    padding = max(_PADDING * longest, min(reach, _MOST_PADDING * longest) if reach < math.inf else 0)
-    return cloud, Layout.round(box, shape, padding), dropped
+    if not cloud.is_in_range:
+        box = finite_box(np.asarray(data))
+    with np.errstate(over="ignore", invalid="ignore"):
+        longest = (box[1] - box[0]).max() or (reach if 0 < reach < math.inf else 1.0)
+        padding = max(_PADDING * longest, min(reach, _MOST_PADDING * longest) if reach < math.inf else 0)
+        return cloud, _checked(Layout.round(box, shape, padding), f"{what}: points"), dropped
+
+
+def _checked(layout: Layout, what: str) -> Layout:
+    with np.errstate(over="ignore", invalid="ignore"):
+        if not (np.isfinite(layout.spacing) & (layout.spacing >= np.finfo(np.float64).tiny)).all():
+            raise ArgumentError(
+                f"{what}: float64 cannot hold the cells from {layout.low.tolist()} to {layout.high.tolist()}; "
+                "give the points in another unit, or nearer the origin"
+            )
+    return layout
+
+
+def _in_cell_units(data: np.ndarray | Array, layout: Layout, device: Device) -> tuple[Points, Layout]:
+    """The points and their grid, scaled along each axis by the power of two that makes a cell about 1."""
+    scales = np.ldexp(1.0, -np.frexp(layout.spacing)[1])
+    if isinstance(data, Array):
+        offsets, centre = Points(data, np.zeros(3)).moved(shift(np.zeros(3), scales), np.zeros(3)), np.zeros(3)
+    else:
+        centre = layout.low
+        with np.errstate(over="ignore", under="ignore"):
+            offsets = device.array(((data - centre) * scales).astype(np.float32))
+    return Points(offsets, np.zeros(3)), Layout(
+        layout.shape, (layout.low - centre) * scales, (layout.high - centre) * scales
+    )
+
+
+def _check_distances(cloud: Points, layout: Layout, reach: float, is_given: bool) -> None:
+    """Refuse distances that float32 cannot hold. If the grid `is_given`, the points may all lie far outside it."""
+    cell = float(layout.spacing.min())
+    span = math.hypot(*(layout.high - layout.low))
+    if is_given and reach > min(_FARTHEST_CELLS * cell, LARGEST / 8):
+        box, dropped = cloud.box()
+        if dropped < len(cloud.offsets):
+            span = max(span, np.maximum(box[0] - layout.high, layout.low - box[1]).max())
+    if cell < FINEST or span > min(_FARTHEST_CELLS * cell, LARGEST / 8):
+        raise ArgumentError(
+            f"distance_field: float32 cannot hold distances of {span:.3g} on cells of {cell:.3g}; "
+            "give the points in another unit, or other bounds"
+        )
+    if reach < float(np.finfo(np.float32).tiny):
+        raise ArgumentError(f"distance_field: max_distance: float32 cannot hold {reach:g}")
 
 
 def _in_slabs(grid: Array, work: Callable[[Array, int], None], most_cells: int = 1 << 31) -> Array:
@@ -182,7 +236,7 @@ def measure_distances(cloud: Points, layout: Layout, reach: float) -> Array:
     points = cloud.moved(shift(-layout.origin, 1 / unit), layout.origin)
     with np.errstate(over="ignore"):
         field = fill(device.empty(layout.shape), reach)
-    window = np.floor(2 * reach / layout.spacing) + 1
+        window = np.floor(2 * reach / layout.spacing) + 1
     constants = {"spacing": layout.spacing / unit, "unit": unit}
     if window.max() <= _WIDEST_WINDOW and len(points) * window.prod() <= _SEARCH_COST * field.size:
         step = min(largest_binding(device) // 12, _WORK_A_LAUNCH // int(window.prod())) // 256 * 256

@@ -7,7 +7,19 @@ import numpy as np
 
 from vkcompute._arguments import option, real_numbers
 from vkcompute.errors import ArgumentError, ArgumentTypeError
-from vkcompute.mesh._points import Points, check_indices, check_rows, in_pieces, is_wide, middle_of, shift
+from vkcompute.mesh._points import (
+    FAINTEST,
+    LARGEST,
+    Points,
+    as_directions,
+    check_indices,
+    check_rows,
+    finite_box,
+    in_pieces,
+    is_wide,
+    middle_of,
+    shift,
+)
 from vkcompute.mesh._types import Mesh
 from vkcompute.runtime.array import Array
 from vkcompute.runtime.device import Device
@@ -16,6 +28,7 @@ from vkcompute.runtime.registry import DeviceLike
 from vkcompute.runtime.shipped import check_binding, kernel
 
 _FAR = 64  # times their own size, past which float32 is too coarse for moved points
+_ORDINARY = 1e20  # sizes between this and its inverse are well within float32's range
 
 
 def vertex_normals(vertices: Any, faces: Any, *, weight: str = "area", device: DeviceLike = None) -> Any:
@@ -27,7 +40,8 @@ def vertex_normals(vertices: Any, faces: Any, *, weight: str = "area", device: D
     check_rows(data, "vertex_normals: vertices")
     form = {"BY_ANGLE": bool(option(weight, ("area", "angle"), "vertex_normals: weight"))}
     check_binding(chosen, 12 * len(data), "vertex_normals: vertices")
-    triangles, points = _faces(faces, data, chosen, "vertex_normals: faces"), Points.of(data, chosen).offsets
+    triangles = _faces(faces, data, chosen, "vertex_normals: faces")
+    points = Points.scaled(data, chosen, "vertex_normals: vertices")[0].offsets
     sizes, sums = chosen.zeros((len(data), 2), np.uint32), chosen.zeros(data.shape, np.int32)
     for name, outputs in (("sizes", [sizes]), ("sums", [sizes, sums])) if len(data) else ():
         for (part,) in in_pieces(triangles.view(np.uint32)):
@@ -41,7 +55,7 @@ def transform(points: Any, matrix: Any, *, device: DeviceLike = None) -> Any:
     """Points of shape (N, 3), or a `Mesh`, moved by a 4×4 matrix that acts on columns `(x, y, z, 1)`.
 
     A mesh's normals turn with it, and a mirror rewinds its faces, so both still point outwards. On the host the
-    result is float64 if the points are, or if they are moved far from the origin.
+    result is float64 if the points are, or if they are moved far from the origin or out of float32's range.
     """
     whole, mesh = real_numbers(matrix, (4, 4), "transform: matrix"), points if isinstance(points, Mesh) else None
     data, chosen = place(mesh.vertices if mesh else points, device, "transform: points")
@@ -53,27 +67,66 @@ def transform(points: Any, matrix: Any, *, device: DeviceLike = None) -> Any:
             f"transform: matrix: for a mesh, expected three independent axes over the row 0 0 0 1, "
             f"got {whole.tolist()}; its .vertices alone can go through any matrix"
         )
-    near = np.zeros(3) if isinstance(data, Array) else middle_of(data)
-    image = whole @ [*near, 1]
-    is_centred = isinstance(data, np.ndarray) and abs(image[3]) > 0.5 * np.abs(whole[3] * [*near, 1]).sum()
-    centre = image[:3] / image[3] if is_centred else np.zeros(3)
-    moved = as_given(Points.of(data, chosen).moved(shift(-centre) @ whole, near), data)
-    if isinstance(moved, np.ndarray):
-        is_far = np.abs(centre).max() > _FAR * np.fmax.reduce(np.abs(moved), axis=None, initial=0) > 0
-        moved = (moved + centre).astype(np.float64 if is_far or is_wide(data) else np.float32, copy=False)
+    moved = _moved_on_device(data, whole) if isinstance(data, Array) else _moved_on_host(data, whole, chosen)
     if not mesh:
         return moved
 
-    linear, faces, normals = whole[:3, :3] / whole[3, 3], mesh.faces, mesh.normals
+    linear, faces, normals = whole[:3, :3] * np.sign(whole[3, 3]), mesh.faces, mesh.normals
     if np.linalg.slogdet(linear)[0] < 0:
         faces = as_given(
             _each("flip_faces", _faces(faces, data, chosen, "transform: faces").view(np.uint32)).view(np.int32), data
         )
     if normals is not None:
         check_rows(given := beside(normals, data, chosen, "transform: normals"), "transform: normals")
-        inverse, rows = np.linalg.inv(linear), given if isinstance(given, Array) else given.astype(np.float32)
+        inverse = np.linalg.inv(linear / np.abs(linear).max())
+        rows = given if isinstance(given, Array) else as_directions(given)
         normals = as_given(_each("turn_normals", chosen.array(rows), matrix=inverse.T / np.abs(inverse).max()), data)
-    return dataclasses.replace(mesh, vertices=moved, faces=faces, normals=normals)
+    return dataclasses.replace(mesh, vertices=moved, faces=faces, normals=normals, point_distances=None)
+
+
+def _moved_on_device(points: Array, matrix: np.ndarray) -> Array:
+    with np.errstate(over="ignore"):
+        relative = np.abs(matrix[:3]) / np.abs(matrix[3]).max()
+    if relative.max() > LARGEST or (matrix[:3, :3].any() and relative[:, :3].max() < 1 / LARGEST):
+        raise ArgumentError(
+            f"transform: matrix: it scales or shifts beyond float32's range, got {matrix.tolist()}; "
+            "give the points as a NumPy array to get float64"
+        )
+    return Points(points, np.zeros(3)).moved(matrix, np.zeros(3))
+
+
+def _moved_on_host(points: np.ndarray, matrix: np.ndarray, device: Device) -> np.ndarray:
+    """The device moves offsets from the points' middle, to offsets from where that middle goes."""
+    cloud, unit = Points.scaled(points, device, "transform: points")
+    near = cloud.centre if is_wide(points) else middle_of(points)
+    with np.errstate(over="ignore", invalid="ignore"):
+        image = matrix @ [*near, 1]
+        is_centred = abs(image[3]) > 0.5 * np.abs(matrix[3] * [*near, 1]).sum()
+        centre = image[:3] / image[3] if is_centred else np.zeros(3)
+        of_offsets = shift(-centre) @ matrix @ shift(cloud.centre) * [unit, unit, unit, 1]
+        offsets, anchor = Points(cloud.offsets, np.zeros(3)), near - cloud.centre
+        _check_finite(of_offsets)
+        moved = offsets.moved(of_offsets, anchor).numpy()
+        size, is_rescaled = float(np.fmax.reduce(np.abs(moved), axis=None, initial=0)), False
+        factors = np.abs(of_offsets[:3, :3]).max(axis=1)
+        if not FAINTEST < size <= LARGEST or (factors[factors > 0] < factors.max() / _ORDINARY).any():
+            # The result may have left float32's range. If so, it is made again with a unit for each axis.
+            reach = np.abs(finite_box(points) / 2 - near / 2).max() / unit
+            expected = factors * reach / (abs(image[3]) or np.abs(matrix[3]).max())
+            _check_finite(expected)
+            exponents = np.frexp(expected)[1]
+            if is_rescaled := np.abs(exponents).max() > np.log2(_ORDINARY):
+                of_offsets[:3] = np.ldexp(of_offsets[:3], -exponents[:, None])
+                moved = np.ldexp(offsets.moved(of_offsets, anchor).numpy(), exponents, dtype=np.float64)
+        distance = np.abs(centre).max()
+        is_far = distance > _FAR * size > 0 or 0 < distance + size < FAINTEST or distance > LARGEST - size > 0
+    is_narrow = not (is_far or is_rescaled or is_wide(points))
+    return (moved + centre).astype(np.float32 if is_narrow else np.float64, copy=False)
+
+
+def _check_finite(numbers: np.ndarray) -> None:
+    if not np.isfinite(numbers).all():
+        raise ArgumentError("transform: matrix: it moves the points beyond float64's range")
 
 
 def _each(name: str, rows: Array, **constants: Any) -> Array:

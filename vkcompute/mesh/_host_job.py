@@ -15,6 +15,7 @@ import numpy as np
 
 from vkcompute._arguments import Progress
 from vkcompute._formats import require
+from vkcompute.errors import ArgumentError
 from vkcompute.mesh._cubes import HALO, Cubes, check_count, check_volume, planes_at_once, reach_of
 from vkcompute.mesh._frame import Frame
 from vkcompute.mesh._planes import UNSCALED, Planes
@@ -52,6 +53,11 @@ class HostJob:
         else:
             data = host_array(data, f"{_WHAT}: volume")
         check_volume(data)
+        if frame.local.is_in_range(data.shape) and frame.is_beyond_float64(data.shape):
+            raise ArgumentError(
+                f"{_WHAT}: not even float64 can tell the samples apart at the origin {frame.origin.tolist()}; "
+                "leave the origin at 0"
+            )
         if pieces.is_mapped(data) and data.nbytes > _LARGE:
             order = np.argsort(-np.abs(data.strides), kind="stable")
             data, frame = data.transpose(order), Frame(frame.matrix[:, order], frame.origin)

@@ -13,6 +13,7 @@ from vkcompute.runtime.lazy import is_lazy
 
 UNSCALED = (1.0, 0.0)
 _FAINTEST = 1e-35  # that the shaders tell from 0
+_STEEPEST = 1e15  # a slope past which, or past whose inverse, scaled values may leave float32's range
 _SCANNED = 1 << 24  # samples at a time
 
 
@@ -42,7 +43,8 @@ class Planes:
                     break
         border = outer.reduce(each, axis=None)
         if not side * float(border) < side * level:
-            border = np.result_type(self.dtype, np.float32).type(level - side * max(abs(level), 1))
+            with np.errstate(over="ignore"):
+                border = np.result_type(self.dtype, np.float32).type(level - side * max(abs(level), 1))
         return dataclasses.replace(self, shape=tuple(size + 2 for size in self.shape), border=border)
 
     @property
@@ -51,9 +53,11 @@ class Planes:
 
     @property
     def _real(self) -> np.dtype:
-        """Of the data in its real units: float32 if it is scaled, unless that cannot hold the stored type."""
+        """Of the data in its real units: float32 if it is scaled, unless that cannot hold the values."""
         stored = self.data.dtype.newbyteorder("=")
-        return stored if self.scaling == UNSCALED else np.result_type(stored, np.float32)
+        if self.scaling == UNSCALED:
+            return stored
+        return np.result_type(stored, np.float32 if 1 / _STEEPEST < abs(self.scaling[0]) < _STEEPEST else np.float64)
 
     def __len__(self) -> int:
         return self.shape[0]
@@ -94,6 +98,8 @@ def from_level(samples: Any, level: float) -> np.ndarray:
         return np.subtract(samples, level, out=np.empty(samples.shape, np.float32), dtype=np.float64)
     with np.errstate(over="ignore", under="ignore"):
         offsets = np.subtract(samples, level, dtype=np.float64)
+        if abs(level) > 1e290:  # the differences themselves may overflow
+            offsets = np.subtract(samples / np.float64(2), level / 2)
         signs, is_beside = np.sign(offsets), np.zeros(samples.shape, bool)
         for axis in range(3):
             along, marks = signs.swapaxes(0, axis), is_beside.swapaxes(0, axis)

@@ -1,5 +1,6 @@
 """Points on a device, with the precision that they came in."""
 
+import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -11,6 +12,9 @@ from vkcompute.runtime.device import Device
 from vkcompute.runtime.shipped import kernel, largest_binding
 
 _SAMPLE = 1000  # points, from which a centre is taken
+LARGEST = float(np.finfo(np.float32).max)
+FAINTEST = 1e-30  # of a size, under which float32 runs out of exponents before it runs out of digits
+_NO_EXPONENT = -10_000  # of 0, as in shaders/mesh/scale.glsl
 
 
 def check_rows(rows: np.ndarray | Array, what: str) -> None:
@@ -36,7 +40,21 @@ def middle_of(points: np.ndarray) -> np.ndarray:
     sample = points[:: len(points) // _SAMPLE + 1]
     finite = sample[np.isfinite(sample).all(axis=1)]
     finite = finite if len(finite) else points[np.isfinite(points).all(axis=1)]
-    return np.median(finite, axis=0).astype(np.float64) if len(finite) else np.zeros(3)
+    return 2 * np.median(finite / np.float64(2), axis=0) if len(finite) else np.zeros(3)
+
+
+def as_directions(vectors: np.ndarray) -> np.ndarray:
+    """Rows of any length as float32, each scaled by a power of two to a length near 1."""
+    sizes = np.abs(vectors, dtype=np.result_type(vectors.dtype, np.float32))
+    exponents = np.frexp(np.maximum(np.maximum(sizes[:, 0], sizes[:, 1]), sizes[:, 2]))[1]
+    with np.errstate(over="ignore"):
+        return np.ldexp(vectors, -exponents[:, None], dtype=sizes.dtype).astype(np.float32, copy=False)
+
+
+def finite_box(points: np.ndarray) -> np.ndarray:
+    """The low and high corners of the finite points in float64, or zeros if there are none."""
+    finite = points[np.isfinite(points).all(axis=1)]
+    return np.array([finite.min(axis=0), finite.max(axis=0)], np.float64) if len(finite) else np.zeros((2, 3))
 
 
 def shift(by: np.ndarray, scale: Any = 1.0) -> np.ndarray:
@@ -57,14 +75,44 @@ class Points(NamedTuple):
 
     offsets: Array
     centre: np.ndarray
+    is_in_range: bool = True  # or else some offsets were too large or too small for float32
 
     @classmethod
     def of(cls, data: np.ndarray | Array, device: Device) -> "Points":
+        """Offsets beyond float32's range become its largest or smallest numbers, and stay finite."""
         if isinstance(data, Array):
             return cls(data, np.zeros(3))
-        centre = middle_of(data) if is_wide(data) else np.zeros(3)
-        with np.errstate(over="ignore"):
-            return cls(device.array((data - centre if is_wide(data) else data).astype(np.float32, copy=False)), centre)
+        if not is_wide(data):
+            return cls(device.array(data.astype(np.float32, copy=False)), np.zeros(3))
+        centre = middle_of(data)
+        try:
+            with np.errstate(over="raise", under="raise"):
+                return cls(device.array((data - centre).astype(np.float32)), centre)
+        except FloatingPointError:
+            with np.errstate(over="ignore", under="ignore"):
+                offsets = np.where(np.isfinite(data), (data - centre).clip(-LARGEST, LARGEST), data).astype(np.float32)
+            return cls(device.array(offsets), centre, is_in_range=False)
+
+    @classmethod
+    def scaled(cls, data: np.ndarray | Array, device: Device, what: str) -> tuple["Points", float]:
+        """Points whose offsets float32 holds, and the offsets' unit: 1 if it can be, or else a power of two."""
+        points = cls.of(data, device)
+        if points.is_in_range:
+            return points, 1.0
+        host = np.asarray(data)
+        halves = np.abs(host[np.isfinite(host).all(axis=1)] / 2 - points.centre / 2).max(axis=1)
+        if not halves.any():
+            return points, 1.0
+        usual, greatest = np.quantile(halves[halves > 0], [0.5, 1], method="lower").tolist()
+        unit = math.ldexp(1, max(math.frexp(greatest)[1] - 120, -1022))
+        if usual / unit < FAINTEST:
+            raise ArgumentError(
+                f"{what}: most lie within {2 * usual:.3g} of their middle and some are {2 * greatest:.3g} from it, "
+                "which is more than float32 can span; leave the far ones out"
+            )
+        with np.errstate(over="ignore", under="ignore"):
+            offsets = ((host / 2 - points.centre / 2) / (unit / 2)).astype(np.float32)
+        return cls(device.array(offsets), points.centre), unit
 
     def box(self) -> tuple[np.ndarray, int]:
         """The low and high corners of the finite points, and how many are not finite. This waits for the device."""
@@ -78,9 +126,17 @@ class Points(NamedTuple):
 
     def moved(self, matrix: np.ndarray, near: np.ndarray) -> Array:
         """The points times a matrix. The arithmetic is exact to float32's precision of their distance from `near`."""
-        device, anchor = self.offsets.device, (near - self.centre).astype(np.float32)
+        device, anchor = self.offsets.device, (near - self.centre).clip(-LARGEST, LARGEST).astype(np.float32)
         result = device.empty(self.offsets.shape, np.float32)
-        constants = {"matrix": matrix @ shift(self.centre + anchor), "anchor": anchor}
+        whole = matrix @ shift(self.centre + anchor)
+        sizes = np.column_stack([np.abs(whole[:, :3]).max(axis=1), np.abs(whole[:, 3])])
+        exponents = np.where(sizes > 0, np.frexp(sizes)[1] - 1, _NO_EXPONENT)
+        constants = {
+            "matrix": np.ldexp(whole, -exponents[:, [0, 0, 0, 1]]),
+            "factor_exponents": exponents[:, 0],
+            "shift_exponents": exponents[:, 1],
+            "anchor": anchor,
+        }
         for source, target in in_pieces(self.offsets, result):
             kernel(device, "mesh/transform")(len(source), source, target, count=len(source), **constants)
         return result

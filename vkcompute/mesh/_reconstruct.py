@@ -10,20 +10,20 @@ from vkcompute import _text
 from vkcompute._arguments import Progress, option, positive_number, reporter, whole_number
 from vkcompute.errors import ArgumentError
 from vkcompute.mesh import _poisson
+from vkcompute.mesh._coverage import Parts, distances_to, patches_left_out
 from vkcompute.mesh._fields import MOST_RESOLUTION, Layout, measure_distances
 from vkcompute.mesh._formats import Cloud
-from vkcompute.mesh._frame import Frame
+from vkcompute.mesh._local import FARTHEST, LocalPoints, in_the_world
 from vkcompute.mesh._marching import marching_cubes
-from vkcompute.mesh._points import Points, check_rows, is_wide, middle_of
+from vkcompute.mesh._points import Points, as_directions, check_rows
 from vkcompute.mesh._scan import NEIGHBORS, Scan, cleaned, orient, without_strays
-from vkcompute.mesh._types import Mesh, OpenScanWarning
+from vkcompute.mesh._types import LeftOutWarning, Mesh, OpenScanWarning
 from vkcompute.primitives._fft import quick_length
 from vkcompute.primitives._tree import LEAF, POINT_BYTES
-from vkcompute.runtime.array import Array
 from vkcompute.runtime.device import Device
 from vkcompute.runtime.placement import beside, place
 from vkcompute.runtime.registry import DeviceLike
-from vkcompute.runtime.shipped import kernel, largest_binding
+from vkcompute.runtime.shipped import largest_binding
 
 _METHODS = ("poisson", "density", "distance")
 _LEAST_RESOLUTION = 16
@@ -31,8 +31,7 @@ _PADDING, _SPARE_CELLS = 0.04, 2  # at each side: a share of the longest, and ce
 _BYTES_A_CELL = 36  # at the peak of a solve
 _POINTS_A_FACE = 8  # kept, for each cell of a face of the grid
 _FEWEST_KEPT = 50_000
-_FARTHEST = 1e12  # times the cloud's size; an outlier is brought in to there, so that its square is a float32
-_SMALL_PART = 0.05  # of the largest part's support, below which a part is debris
+_PATCHES_NAMED = 3
 _MOST_MADE_UP, _MOST_OPEN, _MOST_ROUGH = 0.15, 0.25, 0.55  # past which a scan is not of a closed object
 
 
@@ -43,6 +42,7 @@ def reconstruct(
     normals: Any = None,
     method: str = "poisson",
     level: float | None = None,
+    keep_small_parts: bool = False,
     progress: Progress | None = None,
     device: DeviceLike = None,
 ) -> Mesh:
@@ -50,6 +50,10 @@ def reconstruct(
 
     The grid has `resolution` cells along its longest side. Points may be noisy, and have holes, outliers and NaN among
     them. `normals` are used if they agree on a side. An `OpenScanWarning` says that the points enclose no object.
+
+    Parts with under a twentieth of the largest one's scanned area are counted in `.dropped_parts` and left out, unless
+    `keep_small_parts`. `.point_distances` has each point's distance from the surface, and a `LeftOutWarning` says where
+    a patch of points is far from it.
 
     The methods "density" and "distance" wrap the points in a shell instead, which suits open sheets too. Its `level` is
     a share of the usual density at the points (0.25 by default), or a distance (by default enough to close their gaps).
@@ -72,8 +76,9 @@ def reconstruct(
     step = reporter(progress, "reconstruct")
 
     step("cleaning the points", 0, 3)
-    scan, centre, unit, dropped = _prepared(np.asarray(data), normals, resolution, chosen)
-    scan = without_strays(scan) if method == "poisson" else scan
+    cloud = LocalPoints.of(np.asarray(data))
+    scan, radius = _cleaned(cloud, normals, resolution, chosen)
+    scan = without_strays(scan) if method == "poisson" and not keep_small_parts else scan
     box = np.array([[axis.min(), axis.max()] for axis in scan.host.T], np.float64).T
     step(f"making the field on {chosen.id}", 1, 3)
     if method == "poisson":
@@ -84,7 +89,10 @@ def reconstruct(
         layout = _layout(box, resolution, scan.fit.radius)
         field, level = _poisson.density(scan, layout, level or 0.25)
     else:
-        level = level / unit if level else max(0.6 * scan.fit.radius, 1.5 * _layout(box, resolution, 0).spacing[0])
+        if level and level > FARTHEST * cloud.unit:
+            raise ArgumentError(f"reconstruct: level: {level:g} is over {FARTHEST:g} times the size of the cloud")
+        closing = max(0.6 * scan.fit.radius, 1.5 * _layout(box, resolution, 0).spacing[0])
+        level = level / cloud.unit if level else closing
         layout = _layout(box, resolution, level)
         field = measure_distances(Points(scan.points, np.zeros(3)), layout, level + 2 * layout.spacing[0])
 
@@ -94,25 +102,25 @@ def reconstruct(
     if not len(mesh.faces):
         advice = "they enclose nothing" if method == "poisson" else "try another level, or a higher resolution"
         raise ArgumentError(f"reconstruct: the method {method} finds no surface for these points: {advice}")
-    vertices, faces, outwards = (array.numpy() for array in (mesh.vertices, mesh.faces, mesh.normals))
+    cell, dropped_parts = layout.spacing[0], 0
     if method == "poisson":
-        kept, made_up = _supported_parts(mesh, scan, layout.spacing[0])
-        _warn_if_open(made_up, sides.openness, scan.fit.roughness)
-        if not kept.all():
-            numbers = np.cumsum(kept, dtype=np.int32) - np.int32(1)
-            vertices, faces, outwards = vertices[kept], numbers[faces[kept[faces[:, 0]]]], outwards[kept]
-    vertices = vertices * np.float64(unit) + centre
-    frame = Frame(np.diag(layout.spacing * unit), layout.origin * unit + centre)
-    if isinstance(data, Array):
-        if frame.is_far(layout.shape):
-            raise ArgumentError(
-                "reconstruct: points: they are too far from the origin for vertices of float32; "
-                "centre them, or give them as a NumPy array"
-            )
-        on_device = [chosen.array(host) for host in (vertices.astype(np.float32), faces, outwards)]
-        return Mesh(on_device[0], on_device[1], on_device[2], dropped_points=dropped)
-    is_narrow = not is_wide(data) and not frame.is_far(layout.shape, 0)
-    return Mesh(vertices.astype(np.float32) if is_narrow else vertices, faces, outwards, dropped_points=dropped)
+        parts = Parts.of(mesh, scan, cell)
+        _warn_if_open(1 - float(parts.is_supported[~parts.is_small].mean()), sides.openness, scan.fit.roughness)
+        if parts.is_small.any() and not keep_small_parts:
+            mesh, dropped_parts = _without(mesh, parts.is_small), len(np.unique(parts.roots[parts.is_small]))
+    distances = distances_to(mesh.vertices, mesh.faces, cloud.offsets)
+    if method == "poisson" and scan.fit.roughness <= _MOST_ROUGH:
+        patches = patches_left_out(cloud.offsets, distances, cell, radius, chosen)
+        _warn_if_left_out(patches, cloud, distances, cell, dropped_parts, keep_small_parts)
+    return in_the_world(mesh, distances, dropped_parts, cloud, layout, data)
+
+
+def _without(mesh: Mesh, is_dropped: np.ndarray) -> Mesh:
+    """A mesh on a device without some whole parts, given by their vertices."""
+    device, is_kept, faces = mesh.faces.device, ~is_dropped, mesh.faces.numpy()
+    numbers = np.cumsum(is_kept, dtype=np.int32) - np.int32(1)
+    vertices, normals = (device.array(each.numpy()[is_kept]) for each in (mesh.vertices, mesh.normals))
+    return Mesh(vertices, device.array(numbers[faces[is_kept[faces[:, 0]]]]), normals)
 
 
 def check_resolution(resolution: Any, method: str, device: Device) -> int:
@@ -134,23 +142,13 @@ def check_resolution(resolution: Any, method: str, device: Device) -> int:
     return asked
 
 
-def _prepared(points: np.ndarray, normals: Any, resolution: int, device: Device) -> tuple[Scan, np.ndarray, float, int]:
-    """The cleaned scan, the centre and unit of its coordinates, and the count of points that were not finite."""
-    finite = np.isfinite(points).all(axis=1) if not np.isfinite(points).all() else slice(None)
-    kept = points[finite]
-    if len(kept) < 2 * NEIGHBORS:
-        also = f", and {len(points) - len(kept):,} that are not finite" if len(kept) < len(points) else ""
-        raise ArgumentError(f"reconstruct: points: a surface needs at least {2 * NEIGHBORS}, got {len(kept)}{also}")
-    every = slice(None, None, math.ceil(len(kept) / (largest_binding(device) // POINT_BYTES - LEAF)))
-    centre = middle_of(kept)
-    offsets = kept[every] - centre
-    sizes = np.abs(offsets[:: len(offsets) // 1000 + 1]).max(axis=1)
-    unit = float(2.0 ** np.frexp(np.median(sizes[sizes > 0]) if sizes.any() else np.abs(offsets).max())[1])
-    local = device.array((offsets / unit).clip(-_FARTHEST, _FARTHEST).astype(np.float32))
-    given = None if normals is None else device.array(np.asarray(normals, np.float32)[finite][every])
+def _cleaned(cloud: LocalPoints, normals: Any, resolution: int, device: Device) -> tuple[Scan, float]:
+    """The cleaned scan, and about the radius that a patch would have among all the points."""
+    stride = math.ceil(len(cloud.offsets) / (largest_binding(device) // POINT_BYTES - LEAF))
+    given = None if normals is None else device.array(as_directions(np.asarray(normals)[cloud.finite][::stride]))
     most = min(max(_POINTS_A_FACE * resolution**2, _FEWEST_KEPT), largest_binding(device) // (4 * NEIGHBORS))
-    scan = cleaned(local, given, most)
-    return scan, centre, unit, len(points) - len(kept)
+    scan, radius = cleaned(device.array(cloud.offsets[::stride]), given, most)
+    return scan, radius / stride**0.5
 
 
 def _refuse_flat(scan: Scan) -> None:
@@ -172,20 +170,6 @@ def _layout(box: np.ndarray, resolution: int, reach: float) -> Layout:
     return Layout.centred(box, tuple(map(quick_length, counts)), cell)
 
 
-def _supported_parts(mesh: Mesh, scan: Scan, cell: float) -> tuple[np.ndarray, float]:
-    """Which vertices belong to a part that much of the scan lies on, and the share of those that are far from it."""
-    device, count = scan.device, len(mesh.vertices)
-    steps, roots = device.zeros(count, np.uint32), device.empty(count, np.uint32)
-    for size, is_joining in ((len(mesh.faces), 1), (count, 0)):
-        kernel(device, "mesh/parts")(size, mesh.faces, steps, roots, count=size, is_joining=is_joining)
-    distances, nearest = scan.tree.nearest(mesh.vertices, 1, float(scan.fit.radii.max()) + 2 * cell)
-    is_supported = distances.numpy()[:, 0] < 0.75 * scan.fit.radii[nearest.numpy()[:, 0]] + 1.5 * cell
-    parts = roots.numpy()
-    support = np.bincount(parts, is_supported)
-    kept = (support >= _SMALL_PART * support.max())[parts]
-    return kept, 1 - float(is_supported[kept].mean())
-
-
 def _warn_if_open(made_up: float, openness: float, roughness: float) -> None:
     if roughness > _MOST_ROUGH:
         cause = "its points fill a volume, or are too few or too noisy to show a surface"
@@ -197,3 +181,31 @@ def _warn_if_open(made_up: float, openness: float, roughness: float) -> None:
         return
     advice = 'the method "distance" wraps an open scan as it is'
     warnings.warn(f"the scan is not of a closed object: {cause}; {advice}", OpenScanWarning, stacklevel=3)
+
+
+def _warn_if_left_out(
+    patches: list[np.ndarray], cloud: LocalPoints, distances: np.ndarray, cell: float, dropped: int, keeps_parts: bool
+) -> None:
+    if not patches:
+        return
+    decimals = -math.floor(math.log10(cell * cloud.unit))
+    places = []
+    for patch in patches[:_PATCHES_NAMED]:
+        middle = cloud.given[cloud.finite][patch].mean(axis=0, dtype=np.float64)
+        where = ", ".join(f"{round(x, decimals) + 0.0:.12g}" for x in middle.tolist())
+        places.append(
+            f"{len(patch):,} points round ({where}), up to {float(distances[patch].max()) * cloud.unit:.3g} away"
+        )
+    if len(patches) > _PATCHES_NAMED:
+        places.append(f"and {len(patches) - _PATCHES_NAMED:,} more")
+    what = "a patch of the scan" if len(patches) == 1 else f"{len(patches):,} patches of the scan"
+    advice = [f"a higher resolution keeps what is thinner than a cell ({cell * cloud.unit:.3g})"]
+    if not keeps_parts:
+        count = f" ({dropped:,} dropped)" if dropped else ""
+        advice.insert(0, f"keep_small_parts=True (--keep-small-parts) keeps small separate parts{count}")
+    warnings.warn(
+        f"the surface leaves out {what}: {'; '.join(places)}. To mend it: {'; '.join(advice)}; "
+        'the method "distance" wraps sheets and lines',
+        LeftOutWarning,
+        stacklevel=3,
+    )

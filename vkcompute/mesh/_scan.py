@@ -21,6 +21,7 @@ _CORE, _GAP = 0.02, 0.2  # the share of points at each end that is not the core;
 _SPARSE, _ISOLATED = 2.5, 12  # times the median radius of a patch
 _VIEWS, _LARGEST_PICTURE = 64, 256
 _GLIMPSE = 0.15  # of a free view. Less may be through a hole, or a gap between discs, and so of the wrong side.
+_JUDGED_PAIRS, _LEVEL = 10_000, 0.25  # of neighbours, to judge given normals by; the sine of a slope that is level
 _ROUNDS, _MOST_BATCHES = 16, 32  # of agreeing: between looks at who is undecided, and of those
 
 
@@ -75,8 +76,7 @@ class Scan:
         """Fewer points, evenly along the tree's curve, each the mean of some neighbours and so less noisy."""
         chosen = compact(self.tree.order, np.arange(len(self)) % _THINNING == 0)
         neighbors = self.tree.nearest(gather(self.points, chosen), _AVERAGED)[1]
-        means = self.device.empty((len(chosen), 3), np.float32)
-        kernel(self.device, "mesh/scan_means")(len(means), self.points, neighbors, means, count=len(means), k=_AVERAGED)
+        means = means_of(self.points, neighbors)
         return Scan(means, None if self.given is None else gather(self.given, chosen)).distinct()
 
 
@@ -97,6 +97,15 @@ class Sides(NamedTuple):
     openness: float  # near 0 for a closed object, and 1 for a sheet
 
 
+def means_of(values: Array, neighbors: Array) -> Array:
+    """The mean of the values, or rows of them, that each row of `neighbors` names."""
+    count, k = neighbors.shape
+    means = values.device.empty((count, *values.shape[1:]), np.float32)
+    run = kernel(values.device, "mesh/scan_means")
+    run(means.size, values, neighbors, means, count=count, columns=means.size // count, k=k)
+    return means
+
+
 def _check_count(count: int) -> None:
     if count < 2 * NEIGHBORS:
         raise ArgumentError(
@@ -105,15 +114,20 @@ def _check_count(count: int) -> None:
         )
 
 
-def cleaned(points: Array, given: Array | None, most: int) -> Scan:
-    """At most `most` points, with no outliers, and far enough apart for their planes to show through the noise."""
+def cleaned(points: Array, given: Array | None, most: int) -> tuple[Scan, float]:
+    """At most `most` points, with no outliers, and far enough apart for their planes to show through the noise.
+
+    Also gives about the radius that a patch would have among all the points.
+    """
     scan = Scan(points, given).distinct()
+    distinct = len(scan)
     while len(scan) > most or (scan.fit.is_stringy and len(scan) >= _FEWEST_ON_LINES):
         scan = scan.thinned()
+    radius = scan.fit.radius * (len(scan) / distinct) ** 0.5
     scan = scan.keeping(~scan.fit.is_outlier)
     while scan.fit.roughness > _ROUGH and len(scan) >= _FEWEST_THINNED:
         scan = scan.thinned()
-    return scan.keeping(~scan.fit.is_outlier)  # those that other outliers shielded
+    return scan.keeping(~scan.fit.is_outlier), radius  # those that other outliers shielded
 
 
 def without_strays(scan: Scan) -> Scan:
@@ -169,6 +183,7 @@ def _agreed(scan: Scan, patches: Array, evidence: Array) -> Array:
                 revised,
                 count=len(scan),
                 k=NEIGHBORS,
+                noise=scan.fit.noise,
             )
             opinions = revised
         before, undecided = undecided, int(np.count_nonzero(np.abs(opinions.numpy()) < 0.5))
@@ -184,8 +199,12 @@ def _trusted_normals(scan: Scan) -> np.ndarray | None:
     with np.errstate(all="ignore"):
         normals = scan.given.numpy()
         normals = np.nan_to_num(normals / np.linalg.norm(normals, axis=1, keepdims=True), posinf=0, neginf=0)
-    along = normals[scan.tree.order.numpy()]
-    cosines = np.einsum("ij,ij->i", along[1:], along[:-1])
+    order = scan.tree.order.numpy()
+    first, second = (each[:: len(scan) // _JUDGED_PAIRS + 1] for each in (order[:-1], order[1:]))
+    gaps = scan.host[second] - scan.host[first]
+    # Neighbours across a thin wall rightly differ, so only those that lie in each other's plane are compared.
+    is_level = np.abs(np.einsum("ij,ij->i", gaps, normals[first])) < _LEVEL * np.linalg.norm(gaps, axis=1)
+    cosines = np.einsum("ij,ij->i", normals[first], normals[second])[is_level]
     fitting = np.abs(np.einsum("ij,ij->i", normals, scan.fit.patches.numpy()[:, :3]))
     if not cosines.any() or np.sign(cosines[cosines != 0]).mean() < 0.7 or np.median(fitting[fitting > 0]) < 0.7:
         return None

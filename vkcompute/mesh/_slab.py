@@ -1,6 +1,6 @@
 """The passes of marching cubes over one slab of a volume."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from vkcompute.runtime.shipped import kernel
 FORMATS = tuple(map(np.dtype, ("f4", "u4", "i4", "f2", "u2", "i2", "u1")))  # numbered as in shaders/mesh/samples.glsl
 MOST_POINTS = 1 << 28  # of a slab, so that its vertices and triangles together are counted in 32 bits
 TALLY_WORDS = 8
+_LEAST_NORMAL, _LARGEST = np.finfo(np.float32).tiny, float(np.finfo(np.float32).max)
 _GROUP, _GROUP_POINTS = 256, 8192
 
 
@@ -22,6 +23,38 @@ class Surface(NamedTuple):
     is_mirrored: bool
     frame: Array
     table: Array
+
+    @property
+    def rounded_level(self) -> np.float32:
+        return _narrowed(self.level)
+
+    @property
+    def magnified_level(self) -> np.float32:
+        """Times 2**100, for shaders/mesh/cubes_vertices.comp."""
+        return _narrowed(self.level * 2.0**100)
+
+    @property
+    def sides(self) -> dict[str, Any]:
+        """What shaders/mesh/cubes_signs.comp tells the inside by."""
+        level, threshold = self.rounded_level, self.rounded_level
+        if 0 < abs(self.level) < float(_LEAST_NORMAL):
+            level = np.copysign(_LEAST_NORMAL, level)  # no integer or float16 lies between the two
+            if self.side * float(threshold) > self.side * self.level:  # rounding would move samples out
+                threshold = np.nextafter(threshold, np.float32(-self.side))
+        # -0 and 0 are neighbours as ordered uints, and both are outside a level of 0.
+        edge = _ordered(threshold if threshold else np.float32(0.0 * self.side))
+        first, last = (edge + 1, _ordered(np.inf)) if self.side > 0 else (_ordered(-np.inf), edge - 1)
+        return {"level": level, "side": self.side, "first_inside": first, "inside_count": last - first + 1}
+
+
+def _narrowed(number: float) -> np.float32:
+    return np.float32(min(max(number, -_LARGEST), _LARGEST))
+
+
+def _ordered(number: Any) -> int:
+    """As `to_ordered` in shaders/common/floats.glsl."""
+    bits = int(np.float32(number).view(np.uint32))
+    return bits ^ (0xFFFFFFFF if bits >> 31 else 0x80000000)
 
 
 class Slab:
@@ -43,7 +76,7 @@ class Slab:
 
         self._signs = device.empty(-(-points // 32) * (2 if samples.dtype.kind == "f" else 1), np.uint32)
         kernel(device, "mesh/cubes_signs", FORMAT=self._format)(
-            self._invocations, self._volume, self._signs, tally, points=points, level=surface.level, side=surface.side
+            self._invocations, self._volume, self._signs, tally, points=points, **surface.sides
         )
         self._edges, counts = device.empty((self._invocations, 4), np.uint32), device.empty(1 + 2 * groups, np.uint32)
         kernel(device, "mesh/cubes_count")(
@@ -81,7 +114,8 @@ class Slab:
             normals,
             first_plane=self._first_plane,
             most_vertices=len(vertices),
-            level=surface.level,
+            level=surface.rounded_level,
+            magnified_level=surface.magnified_level,
             side=surface.side,
             **self._shape,
         )

@@ -16,6 +16,10 @@ class OpenScanWarning(UserWarning):
     """The points do not enclose an object, so much of the closed surface through them is made up."""
 
 
+class LeftOutWarning(UserWarning):
+    """A patch of the points, or a small part that they lie on, is missing from the surface."""
+
+
 @dataclass(frozen=True, eq=False)
 class Mesh:
     """Triangles that share their vertices. The arrays are NumPy's or on a device, as the input was."""
@@ -25,6 +29,8 @@ class Mesh:
     normals: Any = None  # (N, 3) float32, of unit length and pointing outwards
     skipped_cells: int = 0  # cells of the volume with a NaN at a corner
     dropped_points: int = 0  # points of the cloud that were not finite
+    dropped_parts: int = 0  # small parts that `reconstruct` left out
+    point_distances: Any = None  # from `reconstruct`: each given point's distance from the surface, or NaN
 
 
 def overflow_error(vertices: int, triangles: int, most: tuple[int, int]) -> ArgumentError:
