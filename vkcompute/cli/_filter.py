@@ -5,6 +5,7 @@ import functools
 import itertools
 import math
 import time
+import warnings
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any
@@ -20,6 +21,7 @@ from vkcompute.cli._shared import (
     Json,
     check_distinct,
     check_outputs,
+    notes_of,
     peak_resident,
     print_warnings,
     progress,
@@ -89,7 +91,9 @@ def command(
     if normalize and not taps:
         raise ArgumentError("--normalize applies to --taps, which was not given")
     values: dict[str, Any] = {"box": box, "gaussian": gaussian, "taps": taps, "sharpen": amounts}
-    filters = list(_filters(order, {name: itertools.cycle(each or []) for name, each in values.items()}, normalize))
+    given = {name: itertools.cycle(each or []) for name, each in values.items()}
+    with warnings.catch_warnings(record=True, action="always", category=UserWarning) as caught:  # of the taps' files
+        filters = list(_filters(order, given, normalize))
     if not filters:
         raise ArgumentError("give at least one filter: --box N, --gaussian S, --highpass, --sharpen or --taps FILE")
     by_rows = writer_of(target).write_strips is not None
@@ -112,7 +116,7 @@ def command(
         write_strips(picture, made, target)
     report = {"format": 1, "input": str(source), "output": str(target), **crew.fields}
     report |= {"shape": shape, "dtype": picture.pixels.dtype.name, "total_ms": 1000 * (time.perf_counter() - start)}
-    print_warnings(notes := list(picture.notes))
+    print_warnings(notes := [*notes_of(caught), *picture.notes])
     write_json(json, report | {"peak_host_bytes": peak_resident(), "warnings": notes})
     crew.print_shares()
 

@@ -1,7 +1,6 @@
 """The interpolators' cases, in UTM coordinates. A size is the counts of samples and of targets.
 
-Errors are in standard deviations of the values, and those of variances in the values' variance, or in their own size
-where a drift makes that greater.
+Errors are in standard deviations of the values, and those of variances in the values' variance.
 """
 
 import functools
@@ -79,8 +78,7 @@ class _Interpolating(Problem):
             return Deviation(np.inf, f"{empty:,} targets: they were left empty")
         found, is_made = found[:, self._judged], is_made[self._judged]
         expected = self._expected_for(found)
-        units = np.full(expected.shape, self.inputs[1].std())
-        units[1:] = np.maximum(expected[1:], self.inputs[1].var())
+        units = np.array([[self.inputs[1].std()], [self.inputs[1].var()]])[: len(found)]
         return deviation((found / units)[:, is_made], (expected / units)[:, is_made])
 
     def judge_peer(self, result: Any) -> Deviation:

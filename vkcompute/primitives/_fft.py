@@ -13,7 +13,8 @@ from vkcompute.primitives._scale import times_power_of_two
 from vkcompute.primitives._scan import reduce
 from vkcompute.runtime.array import Array
 from vkcompute.runtime.device import Device
-from vkcompute.runtime.placement import as_given, place
+from vkcompute.runtime.download import Download
+from vkcompute.runtime.placement import place
 from vkcompute.runtime.registry import DeviceLike
 from vkcompute.runtime.shipped import check_binding, kernel, takes_cpu_forms
 
@@ -70,23 +71,32 @@ def _transform(grid: Any, axes: Any, device: DeviceLike, what: str) -> Any:
     padded = (data.size // each.length * _chirp_length(each.length) for each in todo if not _radices(each.length))
     check_binding(chosen, 8 * max(padded, default=data.size), what)
 
-    peak = _peak(data)
-    if not 0 < peak < math.inf or _LEAST_PEAK < peak < _GREATEST_PEAK:
-        return as_given(_along_lines(data, todo, chosen, what), data)
+    if isinstance(data, Array):  # the transform is queued before the wait for the peak, so that the device stays busy
+        arriving, result = _start_peak(data), _along_lines(data, todo, chosen, what)
+        peak = max((abs(float(extreme.numpy())) for extreme in arriving), default=1)
+        if not _needs_scaling(peak):
+            return result
+    elif not _needs_scaling(peak := _peak(data)):
+        return _along_lines(data, todo, chosen, what).numpy()
     exponent = int(np.frexp(peak)[1])
     scaled = _along_lines(times_power_of_two(np.asarray(data), -exponent), todo, chosen, what).numpy()
     return _unscaled(scaled, exponent, data, what)
 
 
-def _peak(data: np.ndarray | Array) -> float:
-    """The largest real or imaginary part that is a number. It is 1 for integers, and in a recording, where nothing
-    can be read."""
-    if isinstance(data, Array):
-        if data.device._stream.recording():
-            return 1
-        floats = data.reshape(-1).view(np.float32)
-        least, greatest = reduce(floats, "min"), reduce(floats, "max")
-        return max(-float(least.numpy()), float(greatest.numpy()))
+def _needs_scaling(peak: float) -> bool:
+    return 0 < peak <= _LEAST_PEAK or _GREATEST_PEAK <= peak < math.inf
+
+
+def _start_peak(data: Array) -> list[Download]:
+    """The least and the greatest real or imaginary part, on their way to the host. A recording can read nothing."""
+    if data.device._stream.recording():
+        return []
+    floats = data.reshape(-1).view(np.float32)
+    return [reduce(floats, extreme).download() for extreme in ("min", "max")]
+
+
+def _peak(data: np.ndarray) -> float:
+    """The largest real or imaginary part that is a number, or 1 for integers."""
     if data.dtype.kind not in "fc":
         return 1
     parts = np.ravel(data, "K").view(data.real.dtype)
