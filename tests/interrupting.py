@@ -41,15 +41,16 @@ class Interrupter:
     stored. A trace function, such as a debugger's, can also raise at the start of any line.
     """
 
-    def __init__(self, mode):
+    def __init__(self, mode, within=None):
         self.mode, self.tried, self.place = mode, set(), None
+        self.traced = tuple(module.__file__ for module in within) if within else _TRACED
 
     def run(self, action):
         """Whether it was interrupted. If not, every point has been tried."""
         turns, self.place = Counter(), None
 
         def trace(frame, event, _):
-            if not frame.f_code.co_filename.startswith(_TRACED):
+            if not frame.f_code.co_filename.startswith(self.traced):
                 return None
             frame.f_trace_opcodes = self.mode == SIGNALS
             if self.mode == LINES:

@@ -189,3 +189,12 @@ def test_given_normals_of_any_length_are_used(one_device, length):
 def test_what_cannot_be_held_is_refused(one_device, call, words):
     with pytest.raises(vkc.ArgumentError, match=words):
         call(lambda points: one_device.array(points.astype("f4")))
+
+
+@pytest.mark.parametrize("scale", [1e-200, 1e-50, 1e200])
+def test_files_of_a_mesh_beyond_float32(tmp_path, scale):
+    triangle = mesh.Mesh(np.array([[0, 0, 0], [0, 1, 0], [0, 0, 1]]) * scale, np.array([[0, 1, 2]]))
+    mesh.write_mesh(tmp_path / "a.stl", triangle)
+    assert "facet normal 1.000000" in (tmp_path / "a.stl").read_text()
+    with pytest.raises(vkc.UnsupportedError, match="holds only float32"):
+        mesh.write_mesh(tmp_path / "a.glb", triangle)

@@ -1,9 +1,23 @@
 import numpy as np
 import pytest
+from interrupting import LINES, Interrupter
 from scipy.spatial import ConvexHull
 
 import vkcompute as vkc
-from vkcompute.render import Camera, Light, Material, Model, Object, Renderer, Scene, _reference, _samples, render
+from vkcompute.render import (
+    Camera,
+    Light,
+    Material,
+    Model,
+    Object,
+    Renderer,
+    Scene,
+    _painter,
+    _reference,
+    _samples,
+    _stage,
+    render,
+)
 from vkcompute.render._canvas import sample_offsets
 
 PLANE, BOX, SPHERE = map(Model.shape, ("plane", "box", "sphere"))
@@ -296,3 +310,16 @@ def test_a_cylinder_is_round_and_a_chamfered_top_is_flat(device):
     assert top.normal[..., 1].min() > np.cos(np.radians(3))
     side = Renderer(Scene([can], Camera((0, 0, 1000), fov=0.1)), device=device).layers(32, 32)
     np.testing.assert_allclose(side.normal[16, :, 0], np.linspace(-31, 31, 32) / 32 * np.radians(50), atol=0.01)
+
+
+def test_a_frame_after_an_interrupted_one_shows_the_scene_as_it_is(one_device):
+    box = Model.shape("box")
+    model = Model(box.vertices, box.faces)
+    renderer = Renderer(Scene([model], Camera((2, 3, 5))), device=one_device)
+    first, expected = model.vertices, renderer.frame(40, 30)
+    interrupter, is_interrupted = Interrupter(LINES, within=[_painter, _stage]), True
+    while is_interrupted:
+        model.vertices = first / 2
+        is_interrupted = interrupter.run(lambda: renderer.frame(40, 30))
+        model.vertices = first
+        assert np.array_equal(renderer.frame(40, 30), expected), interrupter.place

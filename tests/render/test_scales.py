@@ -199,3 +199,15 @@ def test_a_tiny_file_is_smoothed_framed_and_lit_as_any_other(one_device, tmp_pat
         return render(Scene.load(tmp_path / "a.obj"), 40, 30)
 
     assert_alike(picture(size), picture(1))
+
+
+def test_a_gpus_frame_that_did_not_wait_for_the_size_is_told_of_by_the_next(device, reopened):
+    device, box = reopened(device, kind="discrete"), Model.shape("box")
+    model, out = Model(device.array(box.vertices), box.faces), device.empty((30, 40, 3), np.uint8)
+    renderer = Renderer(Scene([model], Camera((2, 3, 5))), device=device)
+    expected = renderer.frame(40, 30)
+    model.vertices = device.array(np.ldexp(box.vertices, -100))
+    renderer.scene.camera.position = np.ldexp([2, 3, 5], -100)
+    renderer.frame(40, 30, out=out)
+    with pytest.warns(UserWarning, match="the frame before this one may be wrong"):
+        assert_alike(renderer.frame(40, 30, out=out).numpy(), expected)

@@ -1,6 +1,7 @@
 """What `isosurface` and `reconstruct` share: checks before the work, its measurement, the report and the preview."""
 
 import sys
+import warnings
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, TypeVar
@@ -14,6 +15,7 @@ from vkcompute.cli._shared import (
     Stages,
     check_distinct,
     check_outputs,
+    notes_of,
     peak_resident,
     print_warnings,
     progress,
@@ -56,8 +58,10 @@ class Job:
         self.crew = crew
         with progress() as step:
             step(f"reading {self.source.name}", 0, 1)
-            with self._stages.timing("read"):
+            noting = warnings.catch_warnings(record=True, action="always", category=UserWarning)
+            with self._stages.timing("read"), noting as caught:
                 content = read(self.source)
+            self.notes += notes_of(caught)
             step(f"meshing on {crew.name}", 0, 1)
             with self._stages.timing("compute"):
                 self._pool = None if crew.scheduler else Team(crew.device)[0]._stream.pool

@@ -2,12 +2,11 @@
 
 import copy
 import math
-import sys
-import warnings
 from typing import Any
 
 import numpy as np
 
+from vkcompute import _text
 from vkcompute.errors import ArgumentError
 from vkcompute.geo._input import NO_DATA, columns_of, is_missing, numbers, placed
 from vkcompute.geo._types import DataWarning, DegreesWarning
@@ -25,11 +24,7 @@ _SIZE_EXPONENT = 10  # the samples span about 2 to this power, in the device's u
 
 
 def warn(message: str, kind: type[DataWarning] = DataWarning) -> None:
-    """From the line that called into the package."""
-    level, frame = 1, sys._getframe()
-    while frame.f_back and frame.f_globals["__name__"].startswith("vkcompute."):
-        level, frame = level + 1, frame.f_back
-    warnings.warn(message, kind, stacklevel=level)
+    _text.warn(message, kind)
 
 
 def check_shapes(points: np.ndarray, values: np.ndarray, what: str) -> None:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from vkcompute.runtime.array import Array
-from vkcompute.toolchain.shader import shipped
+from vkcompute.runtime.shipped import kernel
 
 MODES = ("reflect", "constant", "nearest", "mirror", "wrap")  # numbered as in shaders/common/border.glsl
 
@@ -62,7 +62,7 @@ def launch(
     target = device.empty((*shape, channels), dtype or source.dtype)
     formats = {"CHANNELS": channels, "SOURCE_BITS": 8 * source.dtype.itemsize, "TARGET_BITS": 8 * target.dtype.itemsize}
     rows, elements, invocations = tile
-    device.kernel(shipped(shader), **formats, **constants)(
+    kernel(device, shader, **formats, **constants)(
         (-(-shape[1] * channels // elements) * invocations, -(-shape[0] // rows)),
         source._words(),
         target._words(),

@@ -116,11 +116,17 @@ class Points(NamedTuple):
 
     def box(self) -> tuple[np.ndarray, int]:
         """The low and high corners of the finite points, and how many are not finite. This waits for the device."""
+        return self.box_from(self.measure().numpy())
+
+    def measure(self) -> Array:
+        """Queue the work of `box`, whose result `box_from` reads."""
         device = self.offsets.device
         found = device.zeros(7, np.uint32)
         for (part,) in in_pieces(self.offsets):
             kernel(device, "mesh/bounds")(-(-len(part) // 8), part, found, count=len(part))
-        words = found.numpy()
+        return found
+
+    def box_from(self, words: np.ndarray) -> tuple[np.ndarray, int]:
         ordered = np.stack([~words[:3], words[3:6]])
         return self.centre + np.where(ordered >> 31, ordered ^ 1 << 31, ~ordered).view(np.float32), int(words[6])
 

@@ -14,7 +14,7 @@ from vkcompute.primitives._scan import reduce
 from vkcompute.runtime.array import Array
 from vkcompute.runtime.device import Device
 from vkcompute.runtime.download import Download
-from vkcompute.runtime.placement import place
+from vkcompute.runtime.placement import as_given, place
 from vkcompute.runtime.registry import DeviceLike
 from vkcompute.runtime.shipped import check_binding, kernel, takes_cpu_forms
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from vkcompute import _text
 from vkcompute.errors import ArgumentError
 from vkcompute.mesh._points import Points, is_wide, middle_of
 from vkcompute.render._model import Model
@@ -12,6 +13,7 @@ from vkcompute.render._tree import CornerNormals, Forest, Tree
 from vkcompute.render._units import largest_coordinate, model_unit, unit_sized
 from vkcompute.runtime.array import Array
 from vkcompute.runtime.device import Device
+from vkcompute.runtime.download import Download
 from vkcompute.runtime.sequence import Sequence
 from vkcompute.runtime.shipped import check_binding, kernel
 
@@ -104,15 +106,31 @@ class Part:
         self.creases = CornerNormals(self.faces) if self.shading == CREASED else None
         self.seen: tuple[Any, Any] = None, None  # the vertices and normals
         self.build = _Routine(device)
+        self._measuring: tuple[Points, Download] | None = None  # vertices that were taken to be of an ordinary size
+
+    def check_last_frame(self) -> None:
+        """If the last frame took vertices for ordinary that were not, say so, and have this frame scale them."""
+        if self._measuring:
+            points, arriving = self._measuring
+            extent = largest_coordinate(points.box_from(arriving.numpy())[0])
+            is_ordinary = extent > 0 and model_unit(extent) == 1
+            if not is_ordinary:
+                self.seen, self.extent = (None, None), 0.0
+            self._measuring = None
+            if extent > 0 and not is_ordinary:
+                jump = f"a model's vertices jumped to a size of {extent:.3g}, which float32 cannot trace unscaled"
+                _text.warn(f"render: the frame before this one may be wrong: {jump}; render it again", UserWarning)
 
     def take(self, vertices: np.ndarray | Array, may_wait: bool) -> None:
         """Vertices on the device are used as they are, unless their size is extreme."""
         device = self.vertices.device
         if isinstance(vertices, Array):
             vertices = _resident(vertices, device, np.float32)
-            is_ordinary = self.extent > 0 and self.unit == 1
+            points, is_ordinary = Points.of(vertices, device), self.extent > 0 and self.unit == 1
             if may_wait or not device.is_gpu or not is_ordinary:
-                self.extent = largest_coordinate(Points.of(vertices, device).box()[0])
+                self.extent = largest_coordinate(points.box()[0])
+            else:
+                self._measuring = points, points.measure().download()
             if self.extent > 0 and model_unit(self.extent) == 1:  # the device may measure denormals as 0
                 self.centre, self.unit = np.zeros(3), 1.0
                 self.vertices._copy_from(device.array(vertices))
@@ -170,9 +188,10 @@ class Stage:
         """Build the model's tree, if it has none or its vertices were set.
 
         Measuring vertices that are on the device waits for it. Unless the caller `may_wait`, a GPU is kept busy
-        instead, and vertices that were of an ordinary size are taken to have stayed so.
+        instead: vertices that were of an ordinary size are taken to have stayed so, and the next frame checks that.
         """
         part, device = self.parts[model], self._device
+        part.check_last_frame()
 
         def build() -> None:
             Tree(part.vertices, part.faces).fit(part.vertices, self.forest, part.root, part.materials)
@@ -180,10 +199,11 @@ class Stage:
                 part.creases.write(part.vertices, self.normals, part.first_normal)
 
         vertices, normals = model.vertices, model.normals
-        if normals is not part.seen[1]:
+        seen, part.seen = part.seen, (None, None)  # until they have been taken whole, which Ctrl-C may prevent
+        if normals is not None and normals is not seen[1]:
             rows = _resident(normals, device, np.float32) if isinstance(normals, Array) else unit_sized(normals)
             self.normals[part.first_normal : part.first_normal + len(normals)] = rows
-        if vertices is not part.seen[0]:
+        if vertices is not seen[0]:
             part.take(vertices, may_wait)
             part.build.run(build)
         part.seen = vertices, normals

@@ -8,7 +8,7 @@ from vkcompute.primitives._tree import join_boxes
 from vkcompute.runtime.array import Array
 from vkcompute.runtime.device import Device
 from vkcompute.runtime.kernel import Kernel
-from vkcompute.runtime.shipped import check_binding, cuts_loops, kernel
+from vkcompute.runtime.shipped import check_binding, cuts_loops, kernel, unwatched_kernel
 
 _FEW = 2048  # keys, which one launch sorts sooner than the radix sort
 
@@ -107,4 +107,4 @@ def tracer(device: Device, name: str, **constants: int) -> Kernel:
     through nodes until all have reached a leaf. Where the driver cuts loops, it marks the results that are cut, for
     the caller to work out again. A recording cannot, so there a cut is an error."""
     constants |= {"STRIDE": 3 if device.is_gpu else 1 << 30, "CUTS_LOOPS": cuts_loops(device)}
-    return kernel(device, f"render/{name}", watch_loops=bool(device._stream.recording()), **constants)
+    return (kernel if device._stream.recording() else unwatched_kernel)(device, f"render/{name}", **constants)

@@ -1,7 +1,5 @@
 """What every family needs to launch the package's own shaders."""
 
-from typing import Any
-
 import numpy as np
 
 from vkcompute import _text
@@ -15,9 +13,14 @@ from vkcompute.toolchain.shader import shipped
 _ADDRESSED = 1 << 32  # bytes, past which an index of a byte no longer fits a uint
 
 
-def kernel(device: Device, name: str, *, watch_loops: Any = True, **constants: bool | int | float) -> Kernel:
-    """If the driver ends its loops early, the next wait raises. `watch_loops=False` is for one that sees to that."""
-    return device._kernel(shipped(name), constants, on_cut="raise" if watch_loops else "ignore")
+def kernel(device: Device, name: str, **constants: bool | int | float) -> Kernel:
+    """If the driver ends its loops early, the next wait raises."""
+    return device._kernel(shipped(name), constants, on_cut="raise")
+
+
+def unwatched_kernel(device: Device, name: str, **constants: bool | int | float) -> Kernel:
+    """For a shader that marks the results whose loops were ended early, so that its caller can make them again."""
+    return device._kernel(shipped(name), constants, on_cut="ignore")
 
 
 def largest_binding(device: Device) -> int:

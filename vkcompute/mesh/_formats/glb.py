@@ -22,6 +22,9 @@ def check_size(nbytes: int, triangles: int) -> None:
 def write(surface: Surface, file: BinaryIO) -> None:
     nbytes = 12 * (surface.triangles + surface.vertices * (1 + surface.has_normals)) if surface.triangles else 0
     check_size(nbytes, surface.triangles)
+    size = 0 if surface.fits_float32 else float(np.ptp(surface.bounds, axis=0).max())
+    if 0 < size <= 1e-30 or size >= 1e38:
+        raise UnsupportedError(f"a GLB file holds only float32, and the mesh is {size:.3g} across; write .ply")
     centre = np.zeros(3) if surface.fits_float32 else surface.bounds.mean(axis=0)
     content: dict[str, Any] = {"asset": {"version": "2.0", "generator": "vkcompute"}, "scene": 0, "scenes": [{}]}
     text = json.dumps(content | (_description(surface, centre, nbytes) if nbytes else {})).encode()

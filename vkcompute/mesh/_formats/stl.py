@@ -17,7 +17,9 @@ def write(surface: Surface, file: BinaryIO) -> None:
     file.write(struct.pack("<80sI", b"vkcompute", surface.triangles) if is_binary else b"solid vkcompute\n")
     for vertices, faces in surface.facets():
         corners = vertices.take(faces, axis=0).astype(np.float64)
-        normals = unit(np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0]))
+        edges = corners[:, 1:] - corners[:, :1]
+        edges = np.ldexp(edges, -np.frexp(np.abs(edges).max(initial=0))[1])  # so that their products stay in range
+        normals = unit(np.cross(edges[:, 0], edges[:, 1]))
         if is_binary:
             file.write(np.rec.fromarrays([normals, corners, np.zeros(len(corners))], RECORD).tobytes())
         else:
