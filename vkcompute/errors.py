@@ -57,5 +57,5 @@ class OutOfMemoryError(Error, MemoryError):
     """The device has no room for an allocation. It remains usable."""
 
 
-class CutLoopWarning(RuntimeWarning):
-    """The driver ended a shader's loops early, as lavapipe 22.3 does after 65,535 turns, so its results are wrong."""
+class DriverFaultWarning(RuntimeWarning):
+    """A known fault of the driver has spoiled a shader's results, as when lavapipe 22.3 ends its loops early."""

@@ -206,8 +206,7 @@ def test_a_gpus_frame_that_did_not_wait_for_the_size_is_told_of_by_the_next(devi
     model, out = Model(device.array(box.vertices), box.faces), device.empty((30, 40, 3), np.uint8)
     renderer = Renderer(Scene([model], Camera((2, 3, 5))), device=device)
     expected = renderer.frame(40, 30)
-    model.vertices = device.array(np.ldexp(box.vertices, -100))
-    renderer.scene.camera.position = np.ldexp([2, 3, 5], -100)
+    model.vertices, renderer.scene.objects[0].scale = device.array(np.ldexp(box.vertices, 100)), 2.0**-100
     renderer.frame(40, 30, out=out)
     with pytest.warns(UserWarning, match="the frame before this one may be wrong"):
         assert_alike(renderer.frame(40, 30, out=out).numpy(), expected)

@@ -11,6 +11,7 @@ from numpy.testing import assert_array_equal
 import vkcompute as vkc
 from vkcompute.runtime import cache, opencl, opencl_nvidia, pinned, translated
 from vkcompute.toolchain.shader import shipped
+from vkcompute.toolchain.translate import OPENCL_POCL6
 
 HOST = np.arange(1000, dtype="f4")
 
@@ -51,14 +52,14 @@ def assert_saxpy_works(device):
 
 
 def test_the_dialect_of_pocl_6_runs_on_any_driver(own, monkeypatch):
-    monkeypatch.setattr(opencl, "_dialect", lambda device: opencl.OPENCL_POCL6)
+    monkeypatch.setattr(opencl, "_dialect", lambda device: OPENCL_POCL6)
     text = """#version 450
     layout(local_size_x = 2, local_size_y = 3) in;
     layout(binding = 0) buffer Y { uint y[]; };
     uint place() { return gl_GlobalInvocationID.y * gl_NumWorkGroups.x * 2 + gl_GlobalInvocationID.x; }
     void main() { y[place()] = y.length() - place(); }"""
     shader, y = vkc.Shader.from_glsl(text), own.device.zeros(48, "u4")
-    assert "noinline" in translated.translation(shader, opencl.OPENCL_POCL6, True).source
+    assert "noinline" in translated.translation(shader, OPENCL_POCL6, True).source
     own.device.kernel(shader)((8, 6), y)
     assert_array_equal(y.numpy(), np.arange(48, 0, -1))
 

@@ -15,7 +15,7 @@ from vkcompute.errors import ArgumentError, ArgumentTypeError, DeviceError, OutO
 from vkcompute.runtime import registry
 from vkcompute.runtime.array import host_array
 from vkcompute.runtime.device import Device
-from vkcompute.runtime.loop_watch import CutLoopError
+from vkcompute.runtime.fault_watch import DriverFaultError
 from vkcompute.runtime.parameters import Signature, check_fit
 from vkcompute.runtime.registry import DeviceLike
 from vkcompute.toolchain.bounds import bounded
@@ -27,7 +27,7 @@ Outputs = dict[str, np.ndarray]
 class Fault(NamedTuple):
     """Why a device gave no content for a buffer that is worth comparing."""
 
-    kind: Literal["unsupported", "cut-loop", "crash", "stray-access", "unwritten", "unstable"]
+    kind: Literal["unsupported", "driver-fault", "crash", "stray-access", "unwritten", "unstable"]
     result: Result
 
 
@@ -158,7 +158,7 @@ class Trial:
 
         runs = []
         try:
-            kernel = device._kernel(self._bounded, {}, on_cut="raise")
+            kernel = device._kernel(self._bounded, {}, on_fault="raise")
             for poison in POISONS:
                 with Guards(device, poison) as guards:
                     arrays = {
@@ -170,8 +170,8 @@ class Trial:
                     if overrun := self._stray(strays.numpy()) or guards.overrun(arrays):
                         return everywhere("stray-access", overrun)
                     runs.append({name: arrays[name].numpy() for name in self.contents})
-        except CutLoopError as error:
-            return everywhere("cut-loop", str(error))
+        except DriverFaultError as error:
+            return everywhere("driver-fault", str(error))
         except (UnsupportedError, OutOfMemoryError) as error:
             return everywhere("unsupported", str(error))
         except DeviceError as error:

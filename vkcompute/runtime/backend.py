@@ -67,7 +67,7 @@ class Backend(ABC):
     info: DeviceInfo
     alignment: int  # of a region in a launch: a power of two from 16 to 256
     slabs: set[Memory]  # each from the moment that `allocate` begins, until `release` has ended
-    may_cut_loops = False  # whether the driver may end a shader's loops early, and `cut_flag` tells when it did
+    has_probes = False  # whether the driver has known faults, which `fault_flags` tells of
 
     @abstractmethod
     def allocate(self, nbytes: int) -> Memory: ...
@@ -123,8 +123,8 @@ class Backend(ABC):
     def close(self) -> None:
         """Wait, then free all that was made through this backend. It must succeed on a lost device, and again."""
 
-    def cut_flag(self, program: Program) -> np.ndarray | None:
-        """A word that a launch of the program sets if its loops are ended early, or None if it has no loops."""
+    def fault_flags(self, program: Program) -> np.ndarray | None:
+        """The words that launches of the program set, as in toolchain/probes.py, or None if it has no probes."""
         return None
 
     def start_read(self, region: Region) -> Arrival | None:

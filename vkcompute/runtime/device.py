@@ -14,10 +14,10 @@ from numpy.typing import DTypeLike
 from vkcompute.errors import ArgumentTypeError, Error, StateError
 from vkcompute.runtime.array import Array, Shape, Store, dtype_of, host_array, shape_of
 from vkcompute.runtime.backend import Backend, Fill, Pause, Region
+from vkcompute.runtime.fault_watch import OnFault
 from vkcompute.runtime.info import DeviceInfo, Limits
 from vkcompute.runtime.interrupts import locked
 from vkcompute.runtime.kernel import Kernel
-from vkcompute.runtime.loop_watch import OnCut
 from vkcompute.runtime.sequence import Sequence, Timer
 from vkcompute.runtime.stream import Stream
 from vkcompute.toolchain.shader import Shader
@@ -129,15 +129,15 @@ class Device:
             raise ArgumentTypeError(
                 f"kernel: expected a Shader, from Shader.load or Shader.from_glsl, got {type(shader).__name__}"
             )
-        return self._kernel(shader, constants, on_cut="warn")
+        return self._kernel(shader, constants, on_fault="warn")
 
-    def _kernel(self, shader: Shader, constants: Mapping[str, bool | int | float], on_cut: OnCut) -> Kernel:
-        """As `kernel`. `on_cut` is what a wait does if the driver has ended the kernel's loops early."""
-        key = (shader.spirv, shader.name, repr(constants), on_cut)
+    def _kernel(self, shader: Shader, constants: Mapping[str, bool | int | float], on_fault: OnFault) -> Kernel:
+        """As `kernel`. `on_fault` is what a wait does if a fault of the driver has spoiled its results."""
+        key = (shader.spirv, shader.name, repr(constants), on_fault)
 
         def find_or_compile(_: Backend) -> Kernel:
             if key not in self._kernels:
-                self._kernels[key] = Kernel(self, shader._specialized(constants), on_cut)
+                self._kernels[key] = Kernel(self, shader._specialized(constants), on_fault)
                 while len(self._kernels) > _KEPT_KERNELS:
                     self._kernels.popitem(last=False)
             self._kernels.move_to_end(key)

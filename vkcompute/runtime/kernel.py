@@ -12,8 +12,8 @@ import numpy as np
 from vkcompute.errors import ArgumentError, ArgumentTypeError, StateError, UnsupportedError
 from vkcompute.runtime.array import Array
 from vkcompute.runtime.backend import Backend, Launch, Pause, Region
+from vkcompute.runtime.fault_watch import OnFault
 from vkcompute.runtime.info import DeviceInfo
-from vkcompute.runtime.loop_watch import OnCut
 from vkcompute.runtime.parameters import Signature, check_fit
 from vkcompute.runtime.parts import MOST_INVOCATIONS, Split, Triple, plan_parts
 from vkcompute.runtime.pool import ANYONE, Lease
@@ -29,7 +29,7 @@ _KEPT_UNIFORMS = 16
 class Kernel:
     """Call it as `kernel(invocations, *buffers, **buffers_and_constants)`. It returns before the work is done."""
 
-    def __init__(self, device: Device, shader: Shader, on_cut: OnCut = "warn") -> None:
+    def __init__(self, device: Device, shader: Shader, on_fault: OnFault = "warn") -> None:
         check_support(device._info, shader)
         self._device, self._shader, self._stream = device, shader, device._stream
         self._signature = Signature(shader)
@@ -42,8 +42,8 @@ class Kernel:
         ]
         self._push = self._uniforms.pop(0) if shader.push_constants else None
         self._uploaded: dict[bytes, Lease] = {}
-        self._on_cut = on_cut
-        self._program = self._stream.compile(shader, on_cut, self)
+        self._on_fault = on_fault
+        self._program = self._stream.compile(shader, on_fault, self)
 
     @property
     def device(self) -> Device:
@@ -173,7 +173,7 @@ class Kernel:
 
     @functools.cached_property
     def _for_parts(self) -> Kernel:
-        return Kernel(self._device, self._shader._for_parts(), self._on_cut)
+        return Kernel(self._device, self._shader._for_parts(), self._on_fault)
 
     def _launch_in_parts(self, groups: Triple, regions: list[Region], owners: list[object], push: bytes) -> None:
         parts = plan_parts(self._shader, groups, self._most_groups)

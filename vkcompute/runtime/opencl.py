@@ -19,7 +19,7 @@ from vkcompute.runtime.backend import Arrival, Backend, Command, Copy, Fill, Lau
 from vkcompute.runtime.info import VENDORS, DeviceInfo, Limits
 from vkcompute.runtime.pinned import PinnedRing
 from vkcompute.toolchain.shader import Shader
-from vkcompute.toolchain.translate import OPENCL, OPENCL_NVIDIA, OPENCL_POCL, OPENCL_POCL6, Dialect, Translation
+from vkcompute.toolchain.translate import OPENCL, OPENCL_NVIDIA, OPENCL_POCL, Dialect, Translation, pocl_dialect
 
 _CPU_HINT = 'for one on the CPU, `sudo apt-get install pocl-opencl-icd` or `pip install "pyopencl[pocl]"`'
 _POCL = "Portable Computing Language"
@@ -90,7 +90,9 @@ def _is_usable(device: Any) -> bool:
 
 def _dialect(device: Any) -> Dialect:
     dialect = _DIALECTS.get(device.platform.name, OPENCL)
-    return OPENCL_POCL6 if dialect is OPENCL_POCL and device.driver_version.startswith("6.") else dialect
+    if dialect is not OPENCL_POCL:
+        return dialect
+    return pocl_dialect(device.driver_version) if _kind(device) == "cpu" else OPENCL
 
 
 def _kind(device: Any) -> Literal["discrete", "integrated", "cpu", "other"]:
@@ -243,7 +245,7 @@ class OpenclBackend(Backend):
         self._pinned = _Pinned(self._queue) if self.info.kind == "discrete" else None
         self.slabs: set[_Slab] = set()
         # PoCL has a cache of its own, and asking it for a binary compiles the kernel a second time.
-        self._keeps_binaries = _dialect(device) not in (OPENCL_POCL, OPENCL_POCL6)
+        self._keeps_binaries = device.platform.name != _POCL
         self._skips_events = _dialect(device) is OPENCL_NVIDIA and "cl_khr_icd" in device.platform.extensions
 
     @_typed_errors

@@ -80,5 +80,5 @@ class Timer:
 
     def _elapsed_ms(self, backend: Backend) -> float:
         elapsed = backend.elapsed_ms(*self._marks)
-        self._stream.report_cut_loops()
+        self._stream.report_faults()
         return elapsed

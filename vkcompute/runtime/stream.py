@@ -9,8 +9,8 @@ import numpy as np
 
 from vkcompute.errors import DeviceLostError, Error, StateError
 from vkcompute.runtime.backend import Backend, Command, Launch, Program, Region, Replay
+from vkcompute.runtime.fault_watch import FaultWatch, OnFault
 from vkcompute.runtime.interrupts import Loans, locked
-from vkcompute.runtime.loop_watch import LoopWatch, OnCut
 from vkcompute.runtime.pool import ANYONE, Lease, Pool
 from vkcompute.toolchain.shader import Shader
 
@@ -71,7 +71,7 @@ class Stream:
         self._recordings: dict[int, Recording] = {}  # by thread
         # How to free each program and replay. Commands may still use one that was dropped, so that follows a wait.
         self._discards: Loans[Callable[[], None]] = Loans()
-        self._loop_watch = LoopWatch(backend) if backend.may_cut_loops else None
+        self._fault_watch = FaultWatch(backend) if backend.has_probes else None
         self._closed = False
 
     @_exclusive
@@ -89,8 +89,8 @@ class Stream:
         for owner in owners:
             if type(owner) is Lease:
                 owner.user = ANYONE
-        if self._loop_watch and type(command) is Launch:
-            self._loop_watch.launching([command.program])
+        if self._fault_watch and type(command) is Launch:
+            self._fault_watch.launching([command.program])
         self._backend.submit(command)
 
     @_exclusive
@@ -115,21 +115,21 @@ class Stream:
     def read(self, region: Region, data: np.ndarray) -> None:
         if data.size:
             self._backend.read(region, data)
-        self.report_cut_loops()
+        self.report_faults()
 
     @_exclusive
-    def compile(self, shader: Shader, on_cut: OnCut, owner: object) -> Program:
+    def compile(self, shader: Shader, on_fault: OnFault, owner: object) -> Program:
         """A program that lasts as long as `owner`."""
         self._limit_dropped()
         program = self._backend.compile(shader)
         self._discards.lend(lambda: self._discard_program(program), owner)
-        if self._loop_watch:
-            self._loop_watch.watch(program, shader.name, on_cut)
+        if self._fault_watch:
+            self._fault_watch.watch(program, shader.name, on_fault)
         return program
 
     def _discard_program(self, program: Program) -> None:
-        if self._loop_watch:
-            self._loop_watch.forget(program)
+        if self._fault_watch:
+            self._fault_watch.forget(program)
         self._backend.discard_program(program)
 
     @_exclusive
@@ -142,25 +142,25 @@ class Stream:
 
     @_exclusive
     def replay(self, prepared: Replay, programs: Iterable[Program]) -> None:
-        if self._loop_watch:
-            self._loop_watch.launching(programs)
+        if self._fault_watch:
+            self._fault_watch.launching(programs)
         self._backend.replay(prepared)
 
     @_exclusive
     def synchronize(self) -> None:
         self._wait_and_discard()
-        self.report_cut_loops()
+        self.report_faults()
 
-    def report_cut_loops(self) -> None:
+    def report_faults(self) -> None:
         """After a wait, with the lock held."""
-        if self._loop_watch:
-            self._loop_watch.report()
+        if self._fault_watch:
+            self._fault_watch.report()
 
     def _wait_and_discard(self) -> None:
         dropped = len(self._discards.ended)
         self._backend.synchronize()
-        if self._loop_watch:
-            self._loop_watch.check()
+        if self._fault_watch:
+            self._fault_watch.check()
         for _ in range(dropped):
             if discard := self._discards.take_back():
                 discard()

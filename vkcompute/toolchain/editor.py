@@ -100,11 +100,15 @@ class Writer:
                 words = (words[0], entry, *words[2:], *(id_ for id_ in variables if id_ not in known))
             elif op in (Op.ExecutionMode, Op.ExecutionModeId):
                 words = (entry, *words[1:])
-            self._emit(op, *words)
+            self._copy(Instruction(op, words))
         void, _, _, signature = self._old_entry()
         self._emit(Op.Function, void, entry, 0, signature)
         self._emit(Op.Label, label := self._editor.new_id())
         return label
+
+    def _copy(self, instruction: Instruction) -> None:
+        """Emit one of the module's own instructions."""
+        self._code.append(instruction)
 
     def _old_entry(self) -> tuple[int, ...]:
         module = self._module

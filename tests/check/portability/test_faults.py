@@ -107,7 +107,7 @@ def test_a_loop_that_lavapipe_cuts_is_no_evidence_and_no_fault(check):
     status, _, report = check("long_loop", 256, "--threads", 16, "--partial", "y")
     sized = [step for name, step in steps(report).items() if name.startswith("lavapipe")]
     kinds = {finding["kind"] for finding in report["findings"]}
-    assert status == 0 and kinds <= {"cut-loop"} and len(sized) == 3
+    assert status == 0 and kinds <= {"driver-fault"} and len(sized) == 3
     if "Mesa 22." in vkc.device("vulkan").driver:
         assert kinds and all(step["status"] == "not run" and "65,535 turns" in step["detail"] for step in sized)
         assert not having(report, "passed")

@@ -31,9 +31,11 @@ def judge(shader: Shader, trial: Trial, answers: Outputs, runs: Sequence[Run], n
     ran: dict[str, Run] = {}
     for run in runs:
         faults = [each for each in (run.outcomes[0] or {}).values() if isinstance(each, Fault)]
-        missed = run.missed or [fault.result.detail for fault in faults if fault.kind in ("unsupported", "cut-loop")]
-        if any(fault.kind == "cut-loop" for fault in faults):
-            evidence.findings.append(_cut_loops(shader, run.step))
+        missed = run.missed or [
+            fault.result.detail for fault in faults if fault.kind in ("unsupported", "driver-fault")
+        ]
+        if spoiled := [fault.result.detail for fault in faults if fault.kind == "driver-fault"]:
+            evidence.findings.append(_driver_fault(shader, run.step, spoiled[0]))
         evidence.steps.append(dataclasses.replace(run.step, detail=run.step.detail + note)._lacking(missed, 1))
         if run.outcomes[0] and not missed:
             ran[run.step.name] = run
@@ -65,17 +67,17 @@ def judge(shader: Shader, trial: Trial, answers: Outputs, runs: Sequence[Run], n
     return depends
 
 
-def _cut_loops(shader: Shader, step: Step) -> Finding:
+def _driver_fault(shader: Shader, step: Step, detail: str) -> Finding:
     """lavapipe 22.3 also runs the lanes past the end of a group's row. They read zeros, so a loop that waits for other
     data never ends for them, and uses up the turns of the whole subgroup."""
-    remedy = "bound the loops, give the check less work, or use a newer Mesa"
+    remedy = "check it on a GPU too, or change it as this says"
     if shader.group_size[0] % (step.subgroup_size or 1):
         remedy = f"make local_size_x a multiple of 16, since lavapipe also runs a group's spare lanes; or {remedy}"
     return Finding(
         severity="warning",
-        kind="cut-loop",
+        kind="driver-fault",
         shader=shader.name,
-        cause=f"{step.name} ended its loops after 65,535 turns, so that run says nothing of its results",
+        cause=f"the run on {step.name} is no evidence: {detail.removeprefix(f'{shader.name}: ')}",
         remedy=remedy,
         profiles=tuple(profiles()),
     )

@@ -15,7 +15,7 @@ from vkcompute.runtime.vulkan.pipeline import Pipeline
 from vkcompute.runtime.vulkan.queue import Queue
 from vkcompute.runtime.vulkan.recorder import Recorder
 from vkcompute.runtime.vulkan.transfer import Transfers
-from vkcompute.toolchain import loop_probe
+from vkcompute.toolchain import probes
 from vkcompute.toolchain.shader import Shader
 
 
@@ -24,7 +24,7 @@ class VulkanBackend(Backend):
         self.info = physical.info
         self.alignment = physical.alignment
         self.slabs: set[Buffer] = set()
-        self.may_cut_loops = physical.info.name.startswith("llvmpipe")  # the probe is harmless on one that does not
+        self.has_probes = physical.info.name.startswith("llvmpipe")  # they are harmless on a version without the faults
         self._physical = physical
         device = self._device = physical.open(physical.features.chain, physical.features.extensions)
         self._queue = Queue(device, physical.family)
@@ -56,24 +56,32 @@ class VulkanBackend(Backend):
         return self._transfers.start_read(region)
 
     def compile(self, shader: Shader) -> Pipeline:
-        if not (self.may_cut_loops and loop_probe.has_loops(shader._module)):
-            return Pipeline(self._device, self._physical, shader)
-        if len(shader.buffers) == self._physical.info.limits.buffers:
+        probed = self._probed(shader) if self.has_probes and probes.has_loops(shader._module) else None
+        pipeline = Pipeline(self._device, self._physical, probed or shader)
+        if probed:
+            pipeline.fault_flags = self._staging(ATOM)
+            assert pipeline.fault_flags.host is not None
+            pipeline.fault_flags.host.fill(0)
+        return pipeline
+
+    def _probed(self, shader: Shader) -> Shader | None:
+        limits = self._physical.info.limits
+        if len(shader.buffers) == limits.buffers:
             logging.getLogger("vkcompute").warning(
                 "vkcompute: %s may end the loops of %s after 65,535 turns, and no binding is left to detect that",
                 self.info.id,
                 shader.name,
             )
-            return Pipeline(self._device, self._physical, shader)
-        pipeline = Pipeline(self._device, self._physical, shader._rewritten(loop_probe.with_probe(shader._module)))
-        pipeline.cut_flag = self._staging(ATOM)
-        assert pipeline.cut_flag.host is not None
-        pipeline.cut_flag.host.fill(0)
-        return pipeline
+            return None
+        # The package's own shaders leave their loops together, and are spared the cost.
+        is_own = shader._source is not None and shader._source.text is None
+        has_room = shader.shared_bytes + probes.SHARED_BYTES <= limits.shared_bytes
+        watch_barriers = not is_own and has_room and probes.may_wait_in_a_loop(shader._module)
+        return shader._rewritten(probes.with_probes(shader._module, watch_barriers))
 
-    def cut_flag(self, program: Pipeline) -> np.ndarray | None:
-        flag = program.cut_flag
-        return None if flag is None or flag.host is None else flag.host[:4].view(np.uint32)
+    def fault_flags(self, program: Pipeline) -> np.ndarray | None:
+        flags = program.fault_flags
+        return None if flags is None or flags.host is None else flags.host[: probes.FLAG_BYTES].view(np.uint32)
 
     def discard_program(self, program: Pipeline) -> None:
         program.destroy()

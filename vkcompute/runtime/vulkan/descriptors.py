@@ -54,7 +54,7 @@ class Descriptors:
         made = ffi.new("VkDescriptorSet*")
         check(lib.vkAllocateDescriptorSets(device, ffi.addressof(allocation), made), "vkAllocateDescriptorSets")
         numbers: list[int] = []
-        for buffer, offset, size in pipeline.with_cut_flag(regions) if pipeline.cut_flag else regions:
+        for buffer, offset, size in pipeline.with_fault_flags(regions) if pipeline.fault_flags else regions:
             numbers += (buffer.number, offset, size or 1)  # a range may not be empty
         data = ffi.from_buffer(pipeline.descriptors.pack(*numbers))
         lib.vkUpdateDescriptorSetWithTemplate(device, made[0], pipeline.template, data)

@@ -10,7 +10,7 @@ from vkcompute.runtime.vulkan.api import NULL, Handle, check, ffi, lib, vk
 from vkcompute.runtime.vulkan.logical import LogicalDevice
 from vkcompute.runtime.vulkan.memory import Buffer
 from vkcompute.runtime.vulkan.physical import PhysicalDevice
-from vkcompute.toolchain import loop_probe, rewrite
+from vkcompute.toolchain import probes, rewrite
 from vkcompute.toolchain.shader import Shader
 
 _NEWEST_SPIRV = {(1, 1): (1, 3), (1, 2): (1, 5), (1, 3): (1, 6)}
@@ -30,7 +30,7 @@ class Pipeline:
                 f"{shader.name}: its SPIR-V is newer than {physical.info.id} reads; compile it for vulkan1.1"
             )
         self._device = device
-        self.cut_flag: Buffer | None = None  # the last buffer of a shader that has a loop probe
+        self.fault_flags: Buffer | None = None  # the last buffer of a shader that has probes
         self.buffers, self.uniforms = len(shader.buffers), len(shader.uniforms)
         self.invocations = shader.group_size[0] * shader.group_size[1] * shader.group_size[2]
         self.descriptors = struct.Struct(_DESCRIPTOR * (self.buffers + self.uniforms))
@@ -44,10 +44,10 @@ class Pipeline:
     def _create(self, kind: str, info: object) -> Handle:
         return self._device.create(self, kind, info)
 
-    def with_cut_flag(self, regions: tuple[Region, ...]) -> tuple[Region, ...]:
-        """A launch's regions, with the flag between its buffers and its uniform blocks."""
+    def with_fault_flags(self, regions: tuple[Region, ...]) -> tuple[Region, ...]:
+        """A launch's regions, with the flags between its buffers and its uniform blocks."""
         slot = self.buffers - 1
-        return *regions[:slot], (self.cut_flag, 0, loop_probe.FLAG_BYTES), *regions[slot:]
+        return *regions[:slot], (self.fault_flags, 0, probes.FLAG_BYTES), *regions[slot:]
 
     def _lay_out(self, shader: Shader) -> None:
         types = [vk.VK_DESCRIPTOR_TYPE_STORAGE_BUFFER] * self.buffers
@@ -106,6 +106,6 @@ class Pipeline:
         return ffi.buffer(data, size[0])[:]
 
     def destroy(self) -> None:
-        if self.cut_flag:
-            self.cut_flag.destroy()
+        if self.fault_flags:
+            self.fault_flags.destroy()
         self._device.destroy(self)

@@ -1,4 +1,4 @@
-"""A shader whose loops lavapipe ends early gives the right result or a message, on any driver."""
+"""A shader that meets a fault of lavapipe gives the right result or a message, on any driver."""
 
 import threading
 import warnings
@@ -26,7 +26,7 @@ LONG = 100_000
 def heard(action):
     with warnings.catch_warnings(record=True, action="always") as caught:
         action()
-    return [each for each in caught if each.category is vkc.CutLoopWarning]
+    return [each for each in caught if each.category is vkc.DriverFaultWarning]
 
 
 @pytest.fixture
@@ -36,7 +36,7 @@ def cutting(reopened):
         if found.name.startswith("llvmpipe"):
             device = reopened(found)
             y = device.zeros(64, "u4")
-            device._kernel(SHADER, {}, on_cut="ignore")(64, y, n=LONG)
+            device._kernel(SHADER, {}, on_fault="ignore")(64, y, n=LONG)
             if y.numpy()[0] != LONG:
                 return device
     pytest.skip("no driver here cuts loops")
@@ -104,3 +104,38 @@ def test_a_shader_that_leaves_no_binding_for_the_probe_is_told_of(cutting, caplo
     total = " + ".join(f"b{at}[k]" for at in range(1, count))
     cutting.kernel(glsl(declared, f"for (uint k = 0; k < i; k++) b0[i] += {total};"))
     assert "no binding is left" in caplog.text
+
+
+LEFT_EARLY = """
+    uint l = gl_LocalInvocationIndex, last = gl_WorkGroupSize.x * gl_WorkGroupSize.y - 1, sum = 0;
+    for (uint k = 0; k < n; k++) {
+        barrier(); s[l] = l + k; barrier();
+        if (k == n - 1 && l >= first) break;
+        sum += s[last - l];
+    }
+"""
+GROUPS = {"local_size_x = 64": 64, "local_size_x = 13, local_size_y = 3": 39}
+
+
+def left_early(device, group, ending):
+    """For each first invocation that leaves: the sums that the loop must give, what was written, and the warnings."""
+    declared = DECLARED.replace("uint n;", "uint n, first;") + "shared uint s[64];"
+    kernel, lanes = device.kernel(glsl(declared, LEFT_EARLY + ending, group)), np.arange(GROUPS[group])
+    for first in (0, 10, 64):
+        y = device.zeros(len(lanes), "u4")
+        kernel(1, y, n=2, first=first)
+        told = heard(device.synchronize)
+        yield first, lanes[::-1] + (lanes < first) * (lanes[::-1] + 1), y.numpy(), told
+
+
+@pytest.mark.parametrize("group", GROUPS)
+def test_all_finish_after_a_barrier_loop_that_some_left_early(device, group):
+    for _, sums, found, told in left_early(device, group, "y[l] = sum + 1000;"):
+        assert not told and np.array_equal(found, sums + 1000)
+
+
+@pytest.mark.parametrize("group", GROUPS)
+def test_a_barrier_after_such_a_loop_holds_or_is_told_of(device, group):
+    for first, sums, found, told in left_early(device, group, "barrier(); s[l] = sum; barrier(); y[l] = s[last - l];"):
+        assert np.array_equal(found, sums[::-1]) or "pass a barrier" in str(told[0].message)
+        assert first == 10 or not told

@@ -1,0 +1,165 @@
+"""Rewrites by which a shader tells whether one of lavapipe's faults has spoiled its results.
+
+Cut loops. lavapipe 22.3 has one counter of 65,535 turns for all the loops of a subgroup. Once that is spent, every loop
+ends after its first turn. Testing a loop's own condition afterwards shows nothing, since the compiler knows that it is
+false there. So the shader ends with a loop of two turns, counted from a zero that the compiler cannot know.
+
+Barriers out of step. lavapipe runs a group's subgroups in turn, each up to its next barrier, whether or not any of its
+invocations takes that path. A subgroup that leaves a loop by `break` thus meets fewer barriers than one that goes back
+to the loop's test, and gets ahead. If the last subgroup ends early, the others are never finished. So the shader ends
+by waiting for all its invocations, which mends that, and notes if one reached a barrier that another had passed.
+"""
+
+from vkcompute.toolchain.binary import Instruction
+from vkcompute.toolchain.editor import Writer
+from vkcompute.toolchain.module import Module
+from vkcompute.toolchain.opcodes import Op, Storage
+from vkcompute.toolchain.types import Scalar
+
+CUT_LOOPS, BARRIERS_OUT_OF_STEP, _ZERO = range(3)  # the words of the buffer of flags
+FLAG_BYTES = 12
+SHARED_BYTES = 32  # the most that watching barriers adds, with padding
+
+_LAST_BINDING = 0xFFFF  # after the blocks that other rewrites add
+_WORKGROUP, _RELAXED, _SHARED_ACQUIRE_RELEASE = 2, 0, 0x108
+
+
+def has_loops(module: Module) -> bool:
+    return any(op == Op.LoopMerge for op, _ in module.instructions)
+
+
+def may_wait_in_a_loop(module: Module) -> bool:
+    """Whether a loop holds a barrier or, where a function other than the entry point has one, a call."""
+    called = [function for function in module.functions.values() if function is not module.entry]
+    calls_may_wait = any(_is_group_barrier(module, each) for function in called for each in function.body)
+    open_loops: set[int] = set()  # by the labels that follow them
+    for instruction in module.instructions:
+        op, words = instruction
+        if op == Op.LoopMerge:
+            open_loops.add(words[0])
+        elif op == Op.Label:
+            open_loops.discard(words[0])
+        elif open_loops and (_is_group_barrier(module, instruction) or (op == Op.FunctionCall and calls_may_wait)):
+            return True
+    return False
+
+
+def _is_group_barrier(module: Module, instruction: Instruction) -> bool:
+    return instruction.op == Op.ControlBarrier and module.constants[instruction.words[0]][1] == _WORKGROUP
+
+
+def with_probes(module: Module, watch_barriers: bool) -> bytes:
+    """The module with a last buffer of flags, which must start as zeros."""
+    return (_BarrierProbe if watch_barriers else _LoopProbe)(module).spirv()
+
+
+class _LoopProbe(Writer):
+    def __init__(self, module: Module) -> None:
+        super().__init__(module)
+        self._bool = self._editor.type(Scalar("bool", 32), Op.TypeBool)
+        members = [(f"vkc flag {word}", self._uint, 4 * word) for word in range(FLAG_BYTES // 4)]
+        self._flags, self._flag_pointer = self._buffer(members, _LAST_BINDING)
+        self._zero, self._one = self._constant(0), self._constant(1)
+
+    def spirv(self) -> bytes:
+        self._begin_new_entry()
+        self._call_old_entry()
+        self._probe_loops()
+        return self._end_new_entry()
+
+    def _probe_loops(self) -> None:
+        """for (index = zero, turns = 0; index < 2; index++) turns++; and the flag if turns < 2."""
+        uint, two, before = self._uint, self._constant(2), self._begin_block()
+        first = self._value(Op.Load, uint, self._flag(_ZERO))
+        test, again, after, next_index, next_turns = (self._editor.new_id() for _ in range(5))
+        head = self._begin_block()
+        index = self._value(Op.Phi, uint, first, before, next_index, again)
+        turns = self._value(Op.Phi, uint, self._zero, before, next_turns, again)
+        self._emit(Op.LoopMerge, after, again, 0)
+        self._emit(Op.Branch, test)
+        self._emit(Op.Label, test)
+        self._emit(Op.BranchConditional, self._value(Op.ULessThan, self._bool, index, two), again, after)
+        self._emit(Op.Label, again)
+        self._emit(Op.IAdd, uint, next_index, index, self._one)
+        self._emit(Op.IAdd, uint, next_turns, turns, self._one)
+        self._emit(Op.Branch, head)
+        self._emit(Op.Label, after)
+        self._set_flag_if(self._value(Op.ULessThan, self._bool, turns, two), CUT_LOOPS)
+
+    def _begin_block(self) -> int:
+        self._emit(Op.Branch, label := self._editor.new_id())
+        self._emit(Op.Label, label)
+        return label
+
+    def _flag(self, word: int) -> int:
+        return self._value(Op.AccessChain, self._flag_pointer, self._flags, self._constant(word))
+
+    def _set_flag_if(self, condition: int, word: int) -> None:
+        then, end = self._editor.new_id(), self._editor.new_id()
+        self._emit(Op.SelectionMerge, end, 0)
+        self._emit(Op.BranchConditional, condition, then, end)
+        self._emit(Op.Label, then)
+        self._emit(Op.Store, self._flag(word), self._one)
+        self._emit(Op.Branch, end)
+        self._emit(Op.Label, end)
+
+
+class _BarrierProbe(_LoopProbe):
+    def __init__(self, module: Module) -> None:
+        super().__init__(module)
+        self._passed = self._variable(Storage.Workgroup)  # the most barriers that any invocation has passed
+        self._ended = self._variable(Storage.Workgroup)  # the invocations that have
+        self._reached = self._variable(Storage.Private)  # the barriers that this one has
+        self._was_late = self._variable(Storage.Private)
+        self._scope, self._relaxed = self._constant(_WORKGROUP), self._constant(_RELAXED)
+
+    def _variable(self, storage: Storage) -> int:
+        return self._editor.declare(Op.Variable, storage, of=self._editor.declare(Op.TypePointer, storage, self._uint))
+
+    def spirv(self) -> bytes:
+        variables = self._passed, self._ended, self._reached, self._was_late
+        self._begin_new_entry(variables if self._module.version >= (1, 4) else ())
+        for variable in variables:
+            self._emit(Op.Store, variable, self._zero)
+        self._barrier()
+        self._call_old_entry()
+        self._probe_loops()
+        was_late = self._value(Op.Load, self._uint, self._was_late)
+        self._set_flag_if(self._value(Op.INotEqual, self._bool, was_late, self._zero), BARRIERS_OUT_OF_STEP)
+        self._wait_for_all()
+        return self._end_new_entry()
+
+    def _copy(self, instruction: Instruction) -> None:
+        if not _is_group_barrier(self._module, instruction):
+            super()._copy(instruction)
+            return
+        uint = self._uint
+        number = self._value(Op.IAdd, uint, self._value(Op.Load, uint, self._reached), self._one)
+        self._emit(Op.Store, self._reached, number)
+        passed = self._atomic(Op.AtomicUMax, self._passed, self._zero)
+        is_in_time = self._value(Op.ULessThan, self._bool, passed, number)
+        was_late = self._value(Op.Select, uint, is_in_time, self._value(Op.Load, uint, self._was_late), self._one)
+        self._emit(Op.Store, self._was_late, was_late)
+        super()._copy(instruction)
+        self._atomic(Op.AtomicUMax, self._passed, number)
+
+    def _wait_for_all(self) -> None:
+        """ended++; do barrier(); while (0 < ended && ended < size); where the 0 is what a spare lane reads."""
+        x, y, z = self._module.group_size
+        self._atomic(Op.AtomicIAdd, self._ended, self._one)
+        test, after = self._editor.new_id(), self._editor.new_id()
+        head = self._begin_block()
+        self._emit(Op.LoopMerge, after, test, 0)
+        self._emit(Op.Branch, test)
+        self._emit(Op.Label, test)
+        self._barrier()
+        others = self._value(Op.ISub, self._uint, self._atomic(Op.AtomicUMax, self._ended, self._zero), self._one)
+        is_waiting = self._value(Op.ULessThan, self._bool, others, self._constant(x * y * z - 1))
+        self._emit(Op.BranchConditional, is_waiting, head, after)
+        self._emit(Op.Label, after)
+
+    def _atomic(self, op: Op, variable: int, value: int) -> int:
+        return self._value(op, self._uint, variable, self._scope, self._relaxed, value)
+
+    def _barrier(self) -> None:
+        self._emit(Op.ControlBarrier, self._scope, self._scope, self._constant(_SHARED_ACQUIRE_RELEASE))
