@@ -57,6 +57,16 @@ def test_repeats_cost_few_turns_and_the_first_win(device, launches, kind, dtype,
             assert np.array_equal(taken, np.flatnonzero((points == place).all(axis=1))[: len(taken)])
 
 
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_clusters_within_clusters_cost_few_turns(device, launches, dtype):
+    """Seven scales are more than three rounds of the sort can order, and only a CPU driver takes more."""
+    rng = np.random.default_rng(0)
+    points = (rng.random((40_000, 3)) * 1e-4 ** rng.integers(-3, 4, size=(40_000, 1))).astype(dtype)
+    index = primitives.knn(points, points[:50], 12, device=device).index
+    assert device.is_gpu or len(launches) * TURNS < 400
+    assert np.array_equal(index, by_brute_force(points, points[:50], 12))
+
+
 def test_launches_do_not_grow_with_the_points(device, monkeypatch):
     launched, launch = [], _tree.Kernel._launch
     monkeypatch.setattr(

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from vkcompute.errors import ArgumentError, ArgumentTypeError
+from vkcompute.primitives._tree import corners_of
 from vkcompute.runtime.array import Array
 from vkcompute.runtime.device import Device
 from vkcompute.runtime.shipped import kernel, largest_binding
@@ -127,8 +128,7 @@ class Points(NamedTuple):
         return found
 
     def box_from(self, words: np.ndarray) -> tuple[np.ndarray, int]:
-        ordered = np.stack([~words[:3], words[3:6]])
-        return self.centre + np.where(ordered >> 31, ordered ^ 1 << 31, ~ordered).view(np.float32), int(words[6])
+        return self.centre + corners_of(words), int(words[6])
 
     def moved(self, matrix: np.ndarray, near: np.ndarray) -> Array:
         """The points times a matrix. The arithmetic is exact to float32's precision of their distance from `near`."""

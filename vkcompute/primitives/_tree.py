@@ -15,6 +15,8 @@ from vkcompute.runtime.shipped import cuts_loops, fill, kernel, largest_binding
 LEAF = 8
 POINT_BYTES = 16  # in the largest of the tree's arrays
 _FEW_POINTS = 1024  # so few are searched quickly in any order
+_CROWD = 128  # points in no order, which are worth another round of the sort
+_MOST_ROUNDS = 32  # of the sort, each of which looks hundreds of times closer: enough for all of float32's range
 # lavapipe 22.3 ends a shader's loops after 65,535 passes in all, and a target at the centre of a sphere of points opens
 # every leaf. A turn of walk.glsl takes up to 17 passes, or 98 where keeping a neighbour is a loop too.
 _LAVAPIPE_TURNS, _LAVAPIPE_HEAP_TURNS = 2048, 512
@@ -37,10 +39,14 @@ def located(points: Array, centre: np.ndarray, exponent: int = 0) -> Array:
 
 def curve_order(points: Array, axes: int, rounds: int) -> Array:
     """The indices of points along a curve. Each round after the first orders the points that the last could not tell
-    apart, within a box of their own, so that neither a far outlier nor a tight cluster leaves a crowd in no order."""
+    apart, within a box of their own, so that neither a far outlier nor a tight cluster leaves a crowd in no order.
+
+    A CPU driver, where waiting costs little and a crowd costs much, goes on past `rounds` while crowds are left.
+    """
     device, (count, width) = points.device, points.shape
     keys = order = starts = device.empty(0, np.uint32)
-    for number in range(rounds if count > _FEW_POINTS else 1):
+    most_rounds = rounds if device.is_gpu or device._stream.recording() else _MOST_ROUNDS
+    for number in range(most_rounds if count > _FEW_POINTS else 1):
         if number:
             kernel(device, "primitives/curve_runs")(count, keys, starts := device.empty(count, np.uint32), count=count)
             starts = scan(starts, "max")
@@ -48,10 +54,25 @@ def curve_order(points: Array, axes: int, rounds: int) -> Array:
         constants = {"count": count, "axes": axes, "width": width, "is_first": int(not number)}
         constants["spare_bits"] = 32 - count.bit_length()
         kernel(device, "primitives/curve_boxes")(count, points, order, starts, records, **constants)
+        if number >= rounds and not _has_crowd(records.numpy()):
+            break
         kernel(device, "primitives/curve_keys")(count, points, order, starts, records, keys, **constants)
         keys, order = sort_pairs(keys, order if number else None)
         order = order.view(np.uint32)
     return order
+
+
+def _has_crowd(records: np.ndarray) -> bool:
+    """Whether a long run is of more than one place, by the records of curve.glsl."""
+    runs = records[: len(records) // 8 * 8].reshape(-1, 8)
+    low, high = corners_of(runs[runs[:, 6] > _CROWD])
+    return bool((low < high).any())
+
+
+def corners_of(words: np.ndarray) -> np.ndarray:
+    """The low and the high corners of boxes that shaders keep as six ordered uints, with the low corner inverted."""
+    ordered = np.stack([~words[..., :3], words[..., 3:6]])
+    return np.where(ordered >> 31, ordered ^ 1 << 31, ~ordered).view(np.float32)
 
 
 def join_boxes(boxes: Array, remainder_boxes: Array | None = None) -> None:
