@@ -96,6 +96,18 @@ def test_a_small_part_is_dropped_with_a_warning_or_kept():
     assert measures(surface)[:3] == (True, 3, 6) and surface.dropped_parts == 0 and surface.point_distances.max() < 0.03
 
 
+@pytest.mark.parametrize("part", [sphere(150) * 0.3, np.linspace([0, 0, -0.5], [0, 0, 3], 50)], ids=["ball", "line"])
+def test_a_part_that_is_scanned_more_sparsely_than_the_body_is_told_of(part):
+    with pytest.warns(mesh.LeftOutWarning, match=r"\d+ points round"):
+        mesh.reconstruct(np.vstack([sphere(40_000), part + np.array([0, 0, 2])]), 32)
+
+
+@pytest.mark.parametrize("spread", [0.05, 0.3, 3])
+def test_scattered_outliers_are_no_patch(spread):
+    outliers = sphere(300) + np.random.default_rng(0).normal(0, spread, (300, 3))
+    assert_ball(mesh.reconstruct(np.vstack([sphere(12_000), outliers]), 64))
+
+
 def test_a_far_clump_costs_no_resolution():
     alone = mesh.reconstruct(mesh.Cloud(sphere(), None), 32)
     with pytest.warns(mesh.LeftOutWarning, match=r"30 points round \(50, 0, 0\), up to 49 away"):

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from vkcompute.mesh._scan import Scan
+from vkcompute.mesh._scan import NEIGHBORS, Scan
 from vkcompute.mesh._types import Mesh
 from vkcompute.primitives._tree import LEAF, POINT_BYTES, Tree
 from vkcompute.runtime.array import Array
@@ -81,18 +81,22 @@ def patches_left_out(
 ) -> list[np.ndarray]:
     """The indices of each group of points that are far from the surface and close together, the largest group first.
 
-    `radius` holds 20 points where the scan has its usual density. Scattered outliers are much sparser than that.
+    `radius` holds 20 points where the scan has its usual density. Scattered outliers are much sparser than that. So may
+    a part be that was scanned from farther away, but its points lie on a surface of their own.
     """
     quartile = np.quantile(distances[:: len(distances) // 10_000 + 1], 0.25)
     far = np.flatnonzero(distances > max(_FAR_CELLS * cell, _FAR_QUARTILES * quartile))
-    far = far[:: len(far) // (largest_binding(device) // (12 * _NEAREST)) + 1]
+    far = far[:: len(far) // (largest_binding(device) // (4 * NEIGHBORS)) + 1]
     if len(far) >= _FEWEST_IN_PATCH:
         far = far[Tree(device.array(points[far]), 3).twins().numpy() == np.arange(len(far))]
     if len(far) < _FEWEST_IN_PATCH:
         return []
     places = device.array(points[far])
     gaps, neighbors = (each.numpy() for each in Tree(places, 3).nearest(places, _NEAREST))
-    crowded = neighbors[gaps[:, -1] < _CROWDED * radius]
+    is_crowded = gaps[:, -1] < _CROWDED * radius
+    if len(far) >= 2 * NEIGHBORS:  # outliers that hug the surface trace it too, but with gaps wider than their distance
+        is_crowded |= Scan(places, None).fit.is_coherent & (gaps[:, -1] < distances[far])
+    crowded = neighbors[is_crowded]
     if not len(crowded):
         return []
     roots = _roots(device.array(crowded[:, [0, 1, 2, 0, 3, 4, 0, 0, 5]].reshape(-1, 3)), len(far))

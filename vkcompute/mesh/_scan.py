@@ -16,6 +16,7 @@ NEIGHBORS = 20  # of a patch, the point itself included
 _THINNING, _AVERAGED = 3, 6  # one point is kept of so many, as the mean of so many
 _ROUGH = 0.4  # a patch's thickness over its width, past which noise hides its plane
 _NARROW = 0.2  # a patch's width over its radius, below which it has no plane; a disc has a half
+_SMOOTH, _STRAIGHT = 0.25, 0.05  # the same two ratios, under which a patch is surely a surface, or a line
 _FEWEST_THINNED, _FEWEST_ON_LINES = 6000, 900
 _CORE, _GAP = 0.02, 0.2  # the share of points at each end that is not the core; and a gap, over the core's size
 _SPARSE, _ISOLATED = 2.5, 12  # times the median radius of a patch
@@ -61,6 +62,7 @@ class Scan:
             rough,
             bool(np.quantile(width / radii, 0.25) < _NARROW),
             is_off_plane | is_adrift | (radii > _ISOLATED * radius),
+            (roughness < _SMOOTH) | (width < _STRAIGHT * radii),
         )
 
     def keeping(self, keep: np.ndarray) -> "Scan":
@@ -88,6 +90,7 @@ class Fit(NamedTuple):
     roughness: float
     is_stringy: bool  # many patches are pieces of one line of the scan
     is_outlier: np.ndarray
+    is_coherent: np.ndarray  # whether the point's neighbours lie on a surface or a line, as scattered points do not
 
 
 class Sides(NamedTuple):
