@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from interrupting import LINES, Interrupter
 from scipy.spatial import ConvexHull
+from scipy.spatial.transform import Rotation
 
 import vkcompute as vkc
 from vkcompute.render import (
@@ -152,6 +153,22 @@ def test_layers_and_picking(device):
     assert (picked.object_id, picked.face) == (0, layers.face[9, 16])
     np.testing.assert_allclose(picked.point, 0.5 * layers.normal[9, 16], atol=1e-3)
     assert renderer.pick(0, 0, 31, 21) is None
+
+
+def test_a_tilted_camera_sees_each_face_where_a_pinhole_does_and_in_its_own_material(device):
+    """The reference takes its camera rays and its choice of materials from the renderer, so they are held here."""
+    turn, eye = Rotation.from_rotvec([0.4, -1.1, 0.7]).as_matrix(), np.array([3, -2, 5])
+    pixels = np.array([[2, 3], [25, 17], [16, 1]])  # of 31 by 21, whose 60 degrees span the 21 rows
+    across = (pixels[:, None] + [[-0.2, 0.2], [0.2, 0.2], [0, -0.2]] - [15, 10]) * [1, -1] * np.tan(np.pi / 6) / 10.5
+    corners = 4 * np.c_[across.reshape(-1, 2), -np.ones(9)] @ turn.T + eye
+    materials = [Material(0, emission=color) for color in np.eye(3)]
+    specks = Model(corners, np.arange(9).reshape(3, 3), materials=materials, face_materials=[2, 0, 1])
+    scene = Scene([Object(specks)], Camera(eye, eye - turn[:, 2], up=turn[:, 1], fov=60), [], background=0)
+    expected = np.zeros((21, 31, 3))
+    expected[pixels[:, 1], pixels[:, 0], [2, 0, 1]] = 255
+    assert np.array_equal(render(scene, 31, 21, device=device), expected)
+    scene.objects[0].material = materials[1]
+    assert np.array_equal(render(scene, 31, 21, device=device), expected.max(axis=2, keepdims=True) * [0, 1, 0])
 
 
 def test_a_renderer_follows_every_change(device):

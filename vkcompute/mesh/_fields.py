@@ -12,11 +12,12 @@ from vkcompute._arguments import limit, real_numbers, whole_number
 from vkcompute.errors import ArgumentError, ArgumentTypeError
 from vkcompute.mesh._formats import Cloud
 from vkcompute.mesh._frame import FINEST
-from vkcompute.mesh._points import FAINTEST, LARGEST, Points, check_rows, finite_box, in_pieces, shift
+from vkcompute.mesh._points import FAINTEST, Points, check_rows, finite_box, in_pieces, shift
 from vkcompute.mesh._slab import FORMATS
 from vkcompute.mesh._types import Grid
 from vkcompute.primitives import reduce
 from vkcompute.primitives._rows import gather
+from vkcompute.primitives._scale import LARGEST_FLOAT, SMALLEST_NORMAL
 from vkcompute.primitives._tree import LEAF, POINT_BYTES, Tree, curve_order
 from vkcompute.runtime import pieces
 from vkcompute.runtime.array import Array
@@ -74,7 +75,7 @@ def voxelize(points: Any, resolution: Any = 256, *, bounds: Any = None, device: 
     data, chosen = place(points.points if isinstance(points, Cloud) else points, device, "voxelize: points")
     cloud, layout, dropped = _laid_out(data, chosen, resolution, bounds, 0, "voxelize")
     farthest = np.abs([layout.low, layout.high, cloud.centre]).max()
-    is_ordinary = cloud.is_in_range and layout.spacing.min() > FAINTEST and farthest < LARGEST / 4
+    is_ordinary = cloud.is_in_range and layout.spacing.min() > FAINTEST and farthest < LARGEST_FLOAT / 4
     counts = count_cells(cloud, layout) if is_ordinary else count_cells(*_in_cell_units(data, layout, chosen))
     return layout.grid(as_given(counts, data), dropped)
 
@@ -193,16 +194,16 @@ def _check_distances(cloud: Points, layout: Layout, reach: float, is_given: bool
     """Refuse distances that float32 cannot hold. If the grid `is_given`, the points may all lie far outside it."""
     cell = float(layout.spacing.min())
     span = math.hypot(*(layout.high - layout.low))
-    if is_given and reach > min(_FARTHEST_CELLS * cell, LARGEST / 8):
+    if is_given and reach > min(_FARTHEST_CELLS * cell, LARGEST_FLOAT / 8):
         box, dropped = cloud.box()
         if dropped < len(cloud.offsets):
             span = max(span, np.maximum(box[0] - layout.high, layout.low - box[1]).max())
-    if cell < FINEST or span > min(_FARTHEST_CELLS * cell, LARGEST / 8):
+    if cell < FINEST or span > min(_FARTHEST_CELLS * cell, LARGEST_FLOAT / 8):
         raise ArgumentError(
             f"distance_field: float32 cannot hold distances of {span:.3g} on cells of {cell:.3g}; "
             "give the points in another unit, or other bounds"
         )
-    if reach < float(np.finfo(np.float32).tiny):
+    if reach < SMALLEST_NORMAL:
         raise ArgumentError(f"distance_field: max_distance: float32 cannot hold {reach:g}")
 
 

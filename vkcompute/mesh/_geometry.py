@@ -9,9 +9,7 @@ from vkcompute._arguments import option, real_numbers
 from vkcompute.errors import ArgumentError, ArgumentTypeError
 from vkcompute.mesh._points import (
     FAINTEST,
-    LARGEST,
     Points,
-    as_directions,
     check_indices,
     check_rows,
     finite_box,
@@ -21,6 +19,7 @@ from vkcompute.mesh._points import (
     shift,
 )
 from vkcompute.mesh._types import Mesh
+from vkcompute.primitives._scale import LARGEST_FLOAT, as_directions
 from vkcompute.runtime.array import Array
 from vkcompute.runtime.device import Device
 from vkcompute.runtime.placement import as_given, beside, place
@@ -87,7 +86,7 @@ def transform(points: Any, matrix: Any, *, device: DeviceLike = None) -> Any:
 def _moved_on_device(points: Array, matrix: np.ndarray) -> Array:
     with np.errstate(over="ignore"):
         relative = np.abs(matrix[:3]) / np.abs(matrix[3]).max()
-    if relative.max() > LARGEST or (matrix[:3, :3].any() and relative[:, :3].max() < 1 / LARGEST):
+    if relative.max() > LARGEST_FLOAT or (matrix[:3, :3].any() and relative[:, :3].max() < 1 / LARGEST_FLOAT):
         raise ArgumentError(
             f"transform: matrix: it scales or shifts beyond float32's range, got {matrix.tolist()}; "
             "give the points as a NumPy array to get float64"
@@ -109,7 +108,7 @@ def _moved_on_host(points: np.ndarray, matrix: np.ndarray, device: Device) -> np
         moved = offsets.moved(of_offsets, anchor).numpy()
         size, is_rescaled = float(np.fmax.reduce(np.abs(moved), axis=None, initial=0)), False
         factors = np.abs(of_offsets[:3, :3]).max(axis=1)
-        if not FAINTEST < size <= LARGEST or (factors[factors > 0] < factors.max() / _ORDINARY).any():
+        if not FAINTEST < size <= LARGEST_FLOAT or (factors[factors > 0] < factors.max() / _ORDINARY).any():
             # The result may have left float32's range. If so, it is made again with a unit for each axis.
             reach = np.abs(finite_box(points) / 2 - near / 2).max() / unit
             expected = factors * reach / (abs(image[3]) or np.abs(matrix[3]).max())
@@ -119,7 +118,7 @@ def _moved_on_host(points: np.ndarray, matrix: np.ndarray, device: Device) -> np
                 of_offsets[:3] = np.ldexp(of_offsets[:3], -exponents[:, None])
                 moved = np.ldexp(offsets.moved(of_offsets, anchor).numpy(), exponents, dtype=np.float64)
         distance = np.abs(centre).max()
-        is_far = distance > _FAR * size > 0 or 0 < distance + size < FAINTEST or distance > LARGEST - size > 0
+        is_far = distance > _FAR * size > 0 or 0 < distance + size < FAINTEST or distance > LARGEST_FLOAT - size > 0
     is_narrow = not (is_far or is_rescaled or is_wide(points))
     return (moved + centre).astype(np.float32 if is_narrow else np.float64, copy=False)
 

@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from vkcompute.errors import ArgumentError, ArgumentTypeError
+from vkcompute.primitives._scale import LARGEST_FLOAT
 from vkcompute.primitives._tree import corners_of
 from vkcompute.runtime.array import Array
 from vkcompute.runtime.device import Device
 from vkcompute.runtime.shipped import kernel, largest_binding
 
 _SAMPLE = 1000  # points, from which a centre is taken
-LARGEST = float(np.finfo(np.float32).max)
 FAINTEST = 1e-30  # of a size, under which float32 runs out of exponents before it runs out of digits
 _NO_EXPONENT = -10_000  # of 0, as in shaders/mesh/scale.glsl
 
@@ -42,14 +42,6 @@ def middle_of(points: np.ndarray) -> np.ndarray:
     finite = sample[np.isfinite(sample).all(axis=1)]
     finite = finite if len(finite) else points[np.isfinite(points).all(axis=1)]
     return 2 * np.median(finite / np.float64(2), axis=0) if len(finite) else np.zeros(3)
-
-
-def as_directions(vectors: np.ndarray) -> np.ndarray:
-    """Rows of any length as float32, each scaled by a power of two to a length near 1."""
-    sizes = np.abs(vectors, dtype=np.result_type(vectors.dtype, np.float32))
-    exponents = np.frexp(np.maximum(np.maximum(sizes[:, 0], sizes[:, 1]), sizes[:, 2]))[1]
-    with np.errstate(over="ignore"):
-        return np.ldexp(vectors, -exponents[:, None], dtype=sizes.dtype).astype(np.float32, copy=False)
 
 
 def finite_box(points: np.ndarray) -> np.ndarray:
@@ -91,7 +83,9 @@ class Points(NamedTuple):
                 return cls(device.array((data - centre).astype(np.float32)), centre)
         except FloatingPointError:
             with np.errstate(over="ignore", under="ignore"):
-                offsets = np.where(np.isfinite(data), (data - centre).clip(-LARGEST, LARGEST), data).astype(np.float32)
+                offsets = np.where(np.isfinite(data), (data - centre).clip(-LARGEST_FLOAT, LARGEST_FLOAT), data).astype(
+                    np.float32
+                )
             return cls(device.array(offsets), centre, is_in_range=False)
 
     @classmethod
@@ -132,7 +126,10 @@ class Points(NamedTuple):
 
     def moved(self, matrix: np.ndarray, near: np.ndarray) -> Array:
         """The points times a matrix. The arithmetic is exact to float32's precision of their distance from `near`."""
-        device, anchor = self.offsets.device, (near - self.centre).clip(-LARGEST, LARGEST).astype(np.float32)
+        device, anchor = (
+            self.offsets.device,
+            (near - self.centre).clip(-LARGEST_FLOAT, LARGEST_FLOAT).astype(np.float32),
+        )
         result = device.empty(self.offsets.shape, np.float32)
         whole = matrix @ shift(self.centre + anchor)
         sizes = np.column_stack([np.abs(whole[:, :3]).max(axis=1), np.abs(whole[:, 3])])

@@ -15,10 +15,11 @@ from vkcompute.mesh._fields import MOST_RESOLUTION, Layout, measure_distances
 from vkcompute.mesh._formats import Cloud
 from vkcompute.mesh._local import FARTHEST, LocalPoints, in_the_world
 from vkcompute.mesh._marching import marching_cubes
-from vkcompute.mesh._points import Points, as_directions, check_rows
+from vkcompute.mesh._points import Points, check_rows
 from vkcompute.mesh._scan import NEIGHBORS, Scan, cleaned, orient, without_strays
 from vkcompute.mesh._types import LeftOutWarning, Mesh, OpenScanWarning
 from vkcompute.primitives._fft import quick_length
+from vkcompute.primitives._scale import as_directions
 from vkcompute.primitives._tree import LEAF, POINT_BYTES
 from vkcompute.runtime.device import Device
 from vkcompute.runtime.placement import beside, place

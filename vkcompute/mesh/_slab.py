@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from vkcompute.primitives._scale import LARGEST_FLOAT, SMALLEST_NORMAL
 from vkcompute.primitives._scan import running_sum
 from vkcompute.runtime.array import Array
 from vkcompute.runtime.shipped import kernel
@@ -11,7 +12,6 @@ from vkcompute.runtime.shipped import kernel
 FORMATS = tuple(map(np.dtype, ("f4", "u4", "i4", "f2", "u2", "i2", "u1")))  # numbered as in shaders/mesh/samples.glsl
 MOST_POINTS = 1 << 28  # of a slab, so that its vertices and triangles together are counted in 32 bits
 TALLY_WORDS = 8
-_LEAST_NORMAL, _LARGEST = np.finfo(np.float32).tiny, float(np.finfo(np.float32).max)
 _GROUP, _GROUP_POINTS = 256, 8192
 
 
@@ -37,8 +37,8 @@ class Surface(NamedTuple):
     def sides(self) -> dict[str, Any]:
         """What shaders/mesh/cubes_signs.comp tells the inside by."""
         level, threshold = self.rounded_level, self.rounded_level
-        if 0 < abs(self.level) < float(_LEAST_NORMAL):
-            level = np.copysign(_LEAST_NORMAL, level)  # no integer or float16 lies between the two
+        if 0 < abs(self.level) < SMALLEST_NORMAL:
+            level = np.copysign(np.float32(SMALLEST_NORMAL), level)  # no integer or float16 lies between the two
             if self.side * float(threshold) > self.side * self.level:  # rounding would move samples out
                 threshold = np.nextafter(threshold, np.float32(-self.side))
         # -0 and 0 are neighbours as ordered uints, and both are outside a level of 0.
@@ -48,7 +48,7 @@ class Surface(NamedTuple):
 
 
 def _narrowed(number: float) -> np.float32:
-    return np.float32(min(max(number, -_LARGEST), _LARGEST))
+    return np.float32(min(max(number, -LARGEST_FLOAT), LARGEST_FLOAT))
 
 
 def _ordered(number: Any) -> int:

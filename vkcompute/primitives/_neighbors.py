@@ -6,7 +6,7 @@ import numpy as np
 
 from vkcompute._arguments import limit, whole_number
 from vkcompute.errors import ArgumentError, ArgumentTypeError
-from vkcompute.primitives._scale import scaled_back
+from vkcompute.primitives._scale import LARGEST_FLOAT, scaled_back
 from vkcompute.primitives._tree import LEAF, LEAST_DISTANCE, POINT_BYTES, Tree, located
 from vkcompute.runtime.array import Array
 from vkcompute.runtime.device import Device
@@ -49,7 +49,7 @@ def knn(
 
     if isinstance(samples, Array):
         check_binding(chosen, row_bytes * len(asked), "knn: targets")
-        if isinstance(asked, np.ndarray) and largest > float(np.finfo(np.float32).max):
+        if isinstance(asked, np.ndarray) and largest > LARGEST_FLOAT:
             raise ArgumentError(f"knn: targets: {largest:g} is past the range of the points' float32")
         on_device = asked if isinstance(asked, Array) else chosen.array(asked.astype(np.float32))
         return Neighbors(*Tree(samples, axes).nearest_at_any_scale(on_device, k, reach))

@@ -1,6 +1,18 @@
-"""Numbers that were scaled by a power of two, so that float32 could work on them."""
+"""The range of float32, and the scaling by powers of two that brings numbers into it and back."""
+
+import functools
 
 import numpy as np
+
+SMALLEST_NORMAL, LARGEST_FLOAT = float(np.finfo(np.float32).tiny), float(np.finfo(np.float32).max)
+
+
+def as_directions(vectors: np.ndarray) -> np.ndarray:
+    """Vectors of any length as float32, each scaled so that its largest component is from a half to 1."""
+    vectors = vectors.astype(np.result_type(vectors, np.float32), copy=False)
+    exponents = np.frexp(functools.reduce(np.maximum, np.abs(vectors).T).T)[1][..., None]
+    with np.errstate(all="ignore"):
+        return np.ldexp(vectors, -exponents).astype(np.float32, copy=False)
 
 
 def times_power_of_two(numbers: np.ndarray, exponent: int) -> np.ndarray:

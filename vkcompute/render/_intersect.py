@@ -9,11 +9,12 @@ import numpy as np
 from vkcompute._arguments import limit
 from vkcompute.errors import ArgumentError, ArgumentTypeError
 from vkcompute.mesh._points import Points, check_indices, is_wide
+from vkcompute.primitives._scale import LARGEST_FLOAT
 from vkcompute.render._fields import between
 from vkcompute.render._model import face_rows, vertex_rows
 from vkcompute.render._resumed import resume_rays
-from vkcompute.render._tree import Forest, Tree, box_of, tracer
-from vkcompute.render._units import LARGEST_FLOAT, largest_coordinate, narrowed_directions
+from vkcompute.render._tree import Forest, Tree, tracer
+from vkcompute.render._units import largest_coordinate, narrowed_directions
 from vkcompute.runtime import pieces
 from vkcompute.runtime.array import Array
 from vkcompute.runtime.device import Device
@@ -59,7 +60,7 @@ class Hierarchy:
         if data.shape != self._points.offsets.shape:
             raise ArgumentError(f"update: vertices: expected shape {self._points.offsets.shape}, got {data.shape}")
         self._points = self._placed(data, "update: vertices")
-        self._tree.fit(self._points.offsets, self._forest, 0, box=box_of(self._points.offsets))
+        self._tree.fit(self._points.offsets, self._forest, 0, box=self._points.measure())
 
     def intersect(self, origins: Any, directions: Any, *, near: float = 0.0, far: float | None = None) -> Hits:
         """See `vkc.render.intersect`."""

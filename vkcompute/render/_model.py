@@ -110,9 +110,7 @@ class Material(Checked):
     alpha: float = checked(between(0, 1), 1.0)  # the share of the surface that is there; rays pass the rest unchanged
     alpha_texture: Any = checked(optional(_alpha_texture), None, repr=False)  # multiplies the alpha
     alpha_cutoff: float | None = checked(optional(between(0)), None)  # an alpha under it is 0, and any other is 1
-    wrap: Any = checked(
-        _wrap, ("repeat", "repeat")
-    )  # of both textures: "repeat", "clamp" or "mirror", or one for u and one for v
+    wrap: Any = checked(_wrap, ("repeat", "repeat"))  # or "clamp" or "mirror": one for both, or for u and for v
     filter: str = checked(_filter, "linear")  # or "nearest"
 
     def _has_texture(self) -> bool:

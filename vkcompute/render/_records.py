@@ -9,11 +9,12 @@ import math
 import numpy as np
 
 from vkcompute.errors import ArgumentError
+from vkcompute.primitives._scale import SMALLEST_NORMAL
 from vkcompute.render._keyframes import value_at
 from vkcompute.render._model import WRAPS, Material
 from vkcompute.render._scene import Light, Object, Scene, matrices
 from vkcompute.render._stage import NONE, Stage, Textures, has_attributes
-from vkcompute.render._units import FARTHEST, SMALLEST_NORMAL, is_too_near, scene_unit
+from vkcompute.render._units import FARTHEST, is_too_near, scene_unit
 
 _HEAD, _INSTANCE, _LIGHT, _MATERIAL = 8, 8, 2, 5  # rows of each
 _PLAIN = Material()

@@ -8,13 +8,14 @@ import numpy as np
 
 from vkcompute._arguments import Progress, real_numbers, reporter, whole_number
 from vkcompute.errors import ArgumentError, ArgumentTypeError
+from vkcompute.primitives._scale import LARGEST_FLOAT, SMALLEST_NORMAL
 from vkcompute.render._canvas import sample_offsets
 from vkcompute.render._fields import instance_of
 from vkcompute.render._keyframes import value_at
 from vkcompute.render._painter import Painter, corner_of
 from vkcompute.render._records import pixel_steps
 from vkcompute.render._scene import MOST_BOUNCES, Scene
-from vkcompute.render._units import LARGEST_FLOAT, SMALLEST_NORMAL, largest_coordinate
+from vkcompute.render._units import largest_coordinate
 from vkcompute.runtime import dealer
 from vkcompute.runtime.array import Array
 from vkcompute.runtime.device import Device

@@ -8,9 +8,10 @@ import numpy as np
 from vkcompute import _text
 from vkcompute.errors import ArgumentError
 from vkcompute.mesh._points import Points, is_wide, middle_of
+from vkcompute.primitives._scale import as_directions
 from vkcompute.render._model import Model
 from vkcompute.render._tree import CornerNormals, Forest, Tree
-from vkcompute.render._units import largest_coordinate, model_unit, unit_sized
+from vkcompute.render._units import largest_coordinate, model_unit
 from vkcompute.runtime.array import Array
 from vkcompute.runtime.device import Device
 from vkcompute.runtime.download import Download
@@ -201,7 +202,7 @@ class Stage:
         vertices, normals = model.vertices, model.normals
         seen, part.seen = part.seen, (None, None)  # until they have been taken whole, which Ctrl-C may prevent
         if normals is not None and normals is not seen[1]:
-            rows = _resident(normals, device, np.float32) if isinstance(normals, Array) else unit_sized(normals)
+            rows = _resident(normals, device, np.float32) if isinstance(normals, Array) else as_directions(normals)
             self.normals[part.first_normal : part.first_normal + len(normals)] = rows
         if vertices is not seen[0]:
             part.take(vertices, may_wait)

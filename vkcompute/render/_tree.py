@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from vkcompute.mesh._points import Points
 from vkcompute.primitives._rows import gather
 from vkcompute.primitives._sort import sort_pairs
 from vkcompute.primitives._tree import join_boxes
@@ -29,13 +30,6 @@ def _order(keys: list[Array]) -> Array:
     for words in keys[-2::-1]:
         order = sort_pairs(gather(words, order), order)[1]
     return order
-
-
-def box_of(vertices: Array) -> Array:
-    """The words of mesh/bounds, left on the device."""
-    box = vertices.device.zeros(7, np.uint32)
-    kernel(vertices.device, "mesh/bounds")(-(-len(vertices) // 8), vertices, box, count=len(vertices))
-    return box
 
 
 class CornerNormals:
@@ -70,7 +64,7 @@ class Tree:
         device, count = vertices.device, max(len(faces), 1)
         self._faces = faces.view(np.uint32)
         self._counts = {"count": count, "face_count": len(faces), "vertex_count": len(vertices)}
-        self.box = box = box_of(vertices)
+        self.box = box = Points(vertices, np.zeros(3)).measure()
         keys = [device.empty(count, np.uint32) for _ in range(3)]
         kernel(device, "render/build_keys")(count, vertices, self._faces, box, *keys, **self._counts)
         order = _order(keys)

@@ -3,14 +3,13 @@
 Scaling by them is exact, and they are 1 for ordinary sizes.
 """
 
-import functools
 import math
 
 import numpy as np
 
 from vkcompute.errors import ArgumentError
+from vkcompute.primitives._scale import as_directions
 
-SMALLEST_NORMAL, LARGEST_FLOAT = float(np.finfo(np.float32).tiny), float(np.finfo(np.float32).max)
 FARTHEST = 2.0**50  # of a length in a scene's unit, and its inverse is the least: float32 must hold their squares
 
 _SMALLEST_MODEL, _LARGEST_MODEL, _SMALLEST_SCALE = 2.0**-16, 2.0**40, 2.0**-32  # that need no unit
@@ -78,12 +77,4 @@ def narrowed_directions(vectors: np.ndarray) -> np.ndarray:
         with np.errstate(over="raise", under="raise"):
             return vectors.astype(np.float32, copy=False)
     except FloatingPointError:
-        return unit_sized(vectors)
-
-
-def unit_sized(vectors: np.ndarray) -> np.ndarray:
-    """As float32, each scaled so that its largest component is from a half to 1."""
-    vectors = vectors.astype(np.result_type(vectors, np.float32), copy=False)
-    exponents = np.frexp(functools.reduce(np.maximum, np.abs(vectors).T).T)[1][..., None]
-    with np.errstate(all="ignore"):
-        return np.ldexp(vectors, -exponents).astype(np.float32)
+        return as_directions(vectors)
