@@ -181,3 +181,47 @@ def test_a_name_with_a_line_break(tmp_path, name, delimiter):
     (tmp_path / "a.csv").write_bytes(text.replace(",", delimiter).encode())
     samples = read_samples(tmp_path / "a.csv", name)
     assert (samples.name, samples.values.tolist(), samples.notes) == ("Zinc (ppm)", [3.5, 7.5], ())
+
+
+POINTS = [[at + 0.5, 2 * at + 0.25, 7.5] for at in range(12)]
+
+
+def table_of(head, row):
+    return head + "\n" + "".join(row.format(at=at, x=x, y=y, z=z) + "\n" for at, (x, y, z) in enumerate(POINTS))
+
+
+@pytest.mark.parametrize(
+    ("head", "row"),
+    [
+        ("id,x,y,z", "Well # {at},{x},{y},{z}"),
+        ("x id y z", "{x} #{at} {y} {z}"),
+        ('"id" "x" "y" "z"', '"Well #{at}" {x} {y} {z}'),
+        ('"y" "x" "z"', '"{at}" {y} {x} {z}'),  # R's write.table
+        ("a,b,x,y,z,c", '",",{x},{y},{z},"'),
+        ("x y z note", '{x} {y} {z} "'),
+        ("# the columns are x y z", "{x} {y} {z}"),
+        ("# x y z in metres", "{x} {y} {z}"),
+    ],
+)
+def test_labels_and_dittos_on_every_row(read, head, row):
+    cloud = read(table_of(head, row), "cloud")
+    assert (cloud.points.tolist(), cloud.notes) == (POINTS, ())
+
+
+@pytest.mark.parametrize("reader", ["cloud", "targets"])
+@pytest.mark.parametrize("head", ["# y x z", "# id x y z and more"])
+def test_names_in_a_comment_that_do_not_fit_are_noted(read, head, reader):
+    (note,) = read(table_of(head, "{x} {y} {z} 1"), reader).notes
+    assert "line 1: took the columns by their places" in note
+
+
+@pytest.mark.parametrize("label", ["%Cu", "//server/log"])
+def test_a_label_that_starts_with_a_percent_sign_or_slashes_is_read(read, label):
+    samples = read(table_of("id,x,y,z", "B{at},{x},{y},{z}").replace("B5", label))
+    assert (len(samples.values), samples.notes) == (12, ())
+
+
+def test_a_quote_beside_a_ditto_mark_that_may_open_a_cell_is_noted(read):
+    text = table_of("x,y,z,a,b", "{x},{y},{z},a,b") + '1,2,3,","see\n4,5,6,a,b"\n'
+    (note,) = read(text).notes
+    assert "line 14: read the quote" in note

@@ -185,6 +185,12 @@ def test_an_alpha_band_is_a_mask(run):
     assert_array_equal(result[3], alpha)
 
 
+@pytest.mark.filterwarnings("ignore::rasterio.errors.NodataShadowWarning")
+def test_a_fourth_band_that_gdal_calls_alpha_is_filtered(run):
+    save(holed(hills("uint8", 4), 0), nodata=0)
+    assert_same(run("--box 3"), mean_of_valid(hills("uint8", 4)))
+
+
 def test_no_data_of_whole_pixels(run):
     bands = holed(hills("uint8", 3), 0)
     bands[0, 30:] = 0
@@ -291,10 +297,79 @@ def test_what_interpolate_writes(run, command):
 @pytest.mark.parametrize("name", ["out.png", "out.npy"])
 def test_what_out_cannot_hold_is_said(command, name):
     save(holed(hills("uint16"), 9999), nodata=9999)
-    Path("in.tfw").write_text("10\n0\n0\n-10\n5\n5\n")
     status, _, errors = command("filter", "in.tif", name, "--box", 3, "--json", "a.json")
-    assert status == 0 and all(words in errors for words in ("the CRS", "no-data, and they hold 9999", "in.tfw"))
-    assert len(json.loads(Path("a.json").read_text())["warnings"]) == 3
+    assert status == 0 and all(words in errors for words in ("the CRS", "no-data, and they hold 9999"))
+    assert len(json.loads(Path("a.json").read_text())["warnings"]) == 2
+
+
+def test_a_world_file_and_its_prj_go_inside_out(run):
+    tifffile.imwrite("in.tif", hills()[0])
+    Path("in.TFW").write_text("10\n0\n0\n-10\n500005\n5599995\n")
+    Path("in.prj").write_text(rasterio.CRS.from_epsg(25832).to_wkt(version="WKT1_ESRI"))
+    run("--box 3")
+    with rasterio.open("out.tif") as raster:
+        assert (raster.crs.to_epsg(), raster.transform, raster.files) == (25832, PLACE["transform"], ["out.tif"])
+
+
+def test_what_aux_xml_says_is_used_and_goes_inside_out(run):
+    tifffile.imwrite("in.tif", holed(hills("int16"), -9999)[0])
+    Path("in.tif.aux.xml").write_text(
+        "<PAMDataset><SRS>EPSG:25832</SRS><GeoTransform>500000, 10, 0, 5600000, 0, -10</GeoTransform>"
+        '<PAMRasterBand band="1"><NoDataValue>-9999</NoDataValue><Scale>0.5</Scale></PAMRasterBand></PAMDataset>'
+    )
+    assert_same(run("--box 3"), mean_of_valid(hills("int16")))
+    with rasterio.open("out.tif") as raster:
+        assert (raster.crs, raster.transform) == (PLACE["crs"], PLACE["transform"])
+        assert (raster.nodata, raster.scales, raster.files) == (-9999, (0.5,), ["out.tif"])
+
+
+def test_statistics_beside_in_get_no_warning(run):
+    save(holed(hills(), np.nan), nodata=np.nan)
+    with rasterio.open("in.tif") as source:
+        source.stats()
+    assert Path("in.tif.aux.xml").exists()
+    assert_same(run("--box 3"), mean_of_valid(hills()))
+
+
+def test_a_mask_beside_in_is_used(run):
+    save(hills())
+    with rasterio.Env(GDAL_TIFF_INTERNAL_MASK=False), rasterio.open("in.tif", "r+") as source:
+        source.write_mask(~HOLES)
+    assert Path("in.tif.msk").exists()
+    assert_same(run("--box 3"), mean_of_valid(hills()))
+
+
+def test_what_is_lost_of_the_files_beside_in_is_said(command):
+    save(hills("uint8"), crs="+proj=ob_tran +o_proj=longlat +o_lon_p=0 +o_lat_p=39 +lon_0=18 +ellps=WGS84")
+    status, _, errors = command("filter", "in.tif", "out.tif", "--box", 3)
+    assert status == 0 and "cannot hold the CRS in in.tif.aux.xml" in errors
+    command("filter", "in.tif", "map.png", "--box", 3)
+    Path("map.pgw").write_text("10\n0\n0\n-10\n5\n5\n")
+    status, _, errors = command("filter", "map.png", "out.png", "--box", 3)
+    assert status == 0 and "map.pgw is neither used nor copied" in errors
+
+
+def test_a_prj_that_cannot_be_read_only_gets_a_warning(command):
+    tifffile.imwrite("in.tif", hills()[0])
+    Path("in.tfw").write_text("10\n0\n0\n-10\n5\n5\n")
+    Path("in.prj").write_text("Projection UTM\nZone 32\n")
+    status, _, errors = command("filter", "in.tif", "out.tif", "--box", 3)
+    assert status == 0 and "in.tfw, in.prj is neither used nor copied" in errors
+
+
+def test_no_data_that_differs_by_band_gets_a_warning(command):
+    save(hills(bands=2))
+    bands = "".join(f'<PAMRasterBand band="{at}"><NoDataValue>{at}</NoDataValue></PAMRasterBand>' for at in (1, 2))
+    Path("in.tif.aux.xml").write_text(f"<PAMDataset>{bands}</PAMDataset>")
+    status, _, errors = command("filter", "in.tif", "out.tif", "--box", 3)
+    assert status == 0 and "different no-data values" in errors
+
+
+def test_the_lowest_float_as_no_data_logs_nothing(run, caplog):
+    lowest = float(np.finfo(np.float32).min)
+    save(holed(hills(), lowest), nodata=lowest)
+    assert_same(run("--box 3"), mean_of_valid(hills()))
+    assert not [record for record in caplog.records if record.name == "tifffile"]
 
 
 def test_overviews_of_an_older_out_are_named(command):

@@ -254,3 +254,9 @@ def test_a_path_that_gdal_cannot_open(read):
     assert rows_of(read(geojson((point(1, 2), 3)), name="été #1 (2).GEOJSON")) == [[1, 2, 3]]
     with pytest.raises(vkc.FileError, match="has a ! in it"):
         read(geojson((point(1, 2), 3)), name="new!.geojson")
+
+
+def test_numbers_that_could_be_degrees_near_the_origin_of_a_crs_are_noted(tmp_path):
+    (tmp_path / "a.csv").write_text("x,y,v\n-120.5,40.1,1\n10.2,50.3,2\n140.7,-30.9,3\n-60.4,-10.6,4\n")
+    samples = vkc.geo.read_samples(tmp_path / "a.csv", crs="EPSG:5070")
+    assert not samples.in_degrees and "could be degrees" in samples.notes[0]

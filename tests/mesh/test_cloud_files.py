@@ -225,7 +225,7 @@ def test_bad_ply_files(read, text, cause):
 
 def test_obj_vertices(read, blocks):
     text = "\ufeffv 1.5 -2.25 3 1 0 0\r\nvt 0 0\r\n\tv\t4 5.125 \\\r\n6.5 # a note\r\n#v 9 9 9\r\nv -7.75 8 .5\r\n"
-    cloud = read(text.encode() + b"g caf\xe9", "a.obj")
+    cloud = read(text.encode() + b"g caf\xe9\n", "a.obj")
     assert cloud.points.tolist() == POINTS and cloud.normals is None
 
 

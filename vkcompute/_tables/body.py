@@ -45,14 +45,15 @@ def _block(numbers: np.ndarray, lines: list[str], dialect: Dialect, counts: list
     def with_points(text: str) -> str:
         return _with_points(text, layout.delimiter) if dialect.decimal_commas else text
 
+    plain = _without_dittos(text, layout.delimiter)
     if not re.search("#[A-Z]", text):  # such as #N/A or 1.#INF, which would pass for the start of a comment
         with contextlib.suppress(ValueError):
-            return layout.parse(with_points(text).split("\n"))
+            return layout.parse(with_points(plain).split("\n"))
     if counts:
         counts += map(int, COUNT.findall(text))
-        text = COUNT.sub("", text)
+        text, plain = COUNT.sub("", text), COUNT.sub("", plain)
     with contextlib.suppress(ValueError):
-        return layout.parse(_tidied(with_points(text), layout.delimiter).split("\n"))
+        return layout.parse(_tidied(with_points(plain), layout.delimiter).split("\n"))
     text = "\n".join(with_points(_numbers_alone(line, dialect)) for line in text.split("\n"))
     return layout.read(numbers, _tidied(text, layout.delimiter).split("\n"), path, as_saved=lines)
 
@@ -66,6 +67,14 @@ def _uncommented(number: int, line: str, dialect: Dialect) -> str:
     if dialect.shape.comment_may_be_row(line):
         dialect.doubts.add(notes.COMMENTED, number)
     return ""
+
+
+def _without_dittos(text: str, delimiter: str | None) -> str:
+    """With other text in their place, since NumPy takes them for quotes. Text with any other quote stays as it is."""
+    mark = re.escape(delimiter or "")
+    if '"' not in text or re.search(rf'"(?:(?<=[^\s{mark}]")|[^\s{mark}])', text):
+        return text
+    return text.replace('"', "_")
 
 
 def _numbers_alone(line: str, dialect: Dialect) -> str:

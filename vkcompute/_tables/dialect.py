@@ -73,7 +73,10 @@ class Top:
         return self.shape.delimiter
 
     def names(self, row: Row, units: bool = False) -> list[str]:
-        return _names(row, self.shape, units)
+        """R's `write.table` quotes the names, and gives none to its first column, which labels the rows in quotes."""
+        names = _names(row, self.shape, units)
+        is_from_r = len(names) == self.width - 1 and all(each.text.startswith('"') for each in (row, *self.body))
+        return ["", *names] if is_from_r and row is self.head[-1] and row.text.count('"') == 2 * len(names) else names
 
     def fits(self, names: Sequence[str]) -> bool:
         return len(names) >= self.width and not any(names[self.width :])
@@ -86,8 +89,11 @@ class Top:
     def numeric(self) -> list[int]:
         return [at for at, column in enumerate(zip(*(row.values for row in self.body), strict=True)) if any(column)]
 
-    def unnamed(self, least: int) -> list[int]:
-        """The columns of numbers, for a table with no names whose coordinates are taken to come first."""
+    def unnamed(self, least: int, find_axes: Callable[[list[str]], list[int]]) -> list[int]:
+        """The columns of numbers, for a table with no names whose coordinates are taken to come first.
+
+        `find_axes` gives the coordinates' places among names. A comment that puts them elsewhere is noted.
+        """
         body, numeric = self.body, self.numeric()
         where, shown = f"{self.path}, line {body[0].line}", f"{body[0].text.strip()!r:.80}"
         if len(numeric) < least:
@@ -102,6 +108,11 @@ class Top:
                 f"{where}: the commas in {shown} may part columns or decimals; "
                 f"part the columns by semicolons, or {_NAME_THEM} x,y,z,r,g,b"
             )
+        for row in self.head:
+            if not row.cells and (axes := find_axes(names := self.names(row))):
+                are_elsewhere = axes != sorted(axes) or (axes[-1] < self.width and axes != numeric[: len(axes)])
+                if are_elsewhere or columns.is_angle(names[axes[0]]):
+                    self.doubts.add(notes.UNUSED_NAMES, row.line)
         return numeric
 
     def dialect(self, wanted: Sequence[int]) -> Dialect:

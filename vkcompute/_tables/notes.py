@@ -9,6 +9,7 @@ COMMENTED_TAPS = "left out {lines} of possible taps behind a comment mark"
 ABOVE_DATA = "left out {lines} of possible data, taken for a title, names or units"
 STRAY_QUOTE = "read the quote that opens in {lines} as plain text, since the lines up to the next quote are rows"
 INSIDE_QUOTES = "left out {lines} of possible data inside a quoted cell; remove its quotes if they are stray"
+UNUSED_NAMES = "took the columns by their places, since this comment's names are not one for each column; correct them"
 CUT_NUMBER = "the last number has fewer digits than those above it, and no line end follows; is the file cut short?"
 
 

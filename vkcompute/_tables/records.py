@@ -27,20 +27,35 @@ def one_on_each_line(text: str, shape: Shape, doubts: notes.Notes) -> str:
     mark = re.escape(shape.delimiter) if shape.delimiter else r" \t"
     # A quote opens a cell only at the cell's start, and closes it only at its end.
     cell = re.compile(rf'(?> *"(?P<quoted>(?:[^"]++|"")*+)" *?(?![^{mark}\n])|[^{mark}\n]*)(?P<more>[{mark}])?')
-    pieces, copied = [], 0
+    rows_with_dittos = _rows_with_dittos(shape)
+    pieces, copied, settled = [], 0, 0  # the quotes before `settled` need no further look
     line, counted = 1, 0
     for open_quote in re.finditer(rf'"(?<![^{mark} \n]")(?:[^"\n]++|"")*+$', text, re.MULTILINE):
-        if open_quote.start() < copied:
+        if open_quote.start() < settled:
             continue
         start = text.rfind("\n", 0, open_quote.start()) + 1
+        if shape.width and (run := rows_with_dittos.match(text, start)):
+            settled = text.rfind("\n", 0, text.rfind(DITTO, start, run.end()))  # the last may still open a cell
+            if open_quote.start() < settled:
+                continue
         cells = [*_cells_of_record(text, start, cell)]
         end = cells[-1].end()
         lines = text[start:end].split("\n")
         line, counted = line + text.count("\n", counted, start), start
-        if len(lines) > 1 and _is_one_record(lines, _hidden_rows(cells, shape), line, shape, doubts):
+        if len(lines) > 1 and _is_one_record(lines, cells, line, shape, doubts):
             pieces += [text[copied:start], " ".join(lines), "\n" * (len(lines) - 1)]
-            copied = end
+            copied = settled = end
     return "".join([*pieces, text[copied:]])
+
+
+def _rows_with_dittos(shape: Shape) -> re.Pattern[str]:
+    """Matches a run of lines that have a row's width, and no quotes but ditto marks."""
+    if shape.delimiter:
+        between = re.escape(shape.delimiter)
+        cell = rf' *+(?:"|[^"{between}\n]*+)'
+    else:
+        between, cell = r"[ \t]++", r'(?:"|[^"\s]++)'
+    return re.compile(rf"(?: *+{cell}(?:{between}{cell}){{{max(shape.width - 1, 0)}}} *+\n)++")
 
 
 def _without_rare_breaks(line: str, shape: Shape) -> str:
@@ -76,12 +91,21 @@ def _may_be_row(text: str, shape: Shape) -> bool:
     return shape.may_be_row(shape.cells(text)) or shape.has_numbers_of_a_row(text)
 
 
-def _is_one_record(lines: list[str], hidden: set[int], first_line: int, shape: Shape, doubts: notes.Notes) -> bool:
+def _opens_with_ditto(cells: list[re.Match[str]], shape: Shape) -> bool:
+    """Whether the first quote that spans lines could be a whole cell."""
+    quoted = next(cell["quoted"] for cell in cells if "\n" in cell[0])
+    return quoted.lstrip(" ")[0] in ("\n", shape.delimiter) if shape.delimiter else quoted[0].isspace()
+
+
+def _is_one_record(
+    lines: list[str], cells: list[re.Match[str]], first_line: int, shape: Shape, doubts: notes.Notes
+) -> bool:
     """Whether the quotes that span these lines are a cell's, and not stray. Where they may be either, that is noted."""
     first, last = shape.cells(lines[0]), shape.cells(lines[-1])
+    hidden, is_ditto = _hidden_rows(cells, shape), _opens_with_ditto(cells, shape)
     fits_joined = len(shape.cells(" ".join(lines))) == shape.width
-    if len(first) == shape.width and (shape.is_row(last) or (DITTO in first and len(last) == shape.width)):
-        if fits_joined and DITTO not in first:
+    if len(first) == shape.width and (shape.is_row(last) or (is_ditto and len(last) == shape.width)):
+        if fits_joined and not is_ditto:
             doubts.add(notes.STRAY_QUOTE, first_line)
         return False
     if shape.width and shape.has_numbers_of_a_row(lines[0]) and shape.has_numbers_of_a_row(lines[-1]):

@@ -15,6 +15,7 @@ DITTO = '"'
 
 _GROUPED = re.compile(r"[-+−]?\d{1,3}(?:[ \xa0\u202f'’]\d{3})+(?:[.,]\d+)?")  # as 182 910,89
 _NUMBERED_LABEL = re.compile(r"(?:#|//|%) ?\d\S*")
+_PATH_OR_PERCENT_LABEL = re.compile(r"(?://|%)[^\s#/%].*")  # as //server/logs and %Cu
 _MARKED_LABEL = re.compile(r"(?:#|//|%)+[^\s#/%].*")
 
 
@@ -41,7 +42,12 @@ class Shape:
         for text, has_dittos in ((bare, False), (line, False), (bare, True), (line, True)) if self.width else ():
             if len(found := rows.cells(text, self.delimiter, has_dittos)) == self.width:
                 return found
-        return rows.cells(bare, self.delimiter)
+        before_hash = rows.cells(bare, self.delimiter)
+        if self.width or bare == line or COMMENT_MARK.match(line):
+            return before_hash
+        whole = rows.cells(line, self.delimiter)
+        is_in_label = sum(self.values(before_hash)) < 2 <= sum(self.values(whole))  # as in "Well # 5"
+        return whole if is_in_label else before_hash
 
     def values(self, cells: Sequence[str]) -> list[bool]:
         """Which cells are numbers, or stand for a missing one."""
@@ -72,6 +78,8 @@ class Shape:
             return False
         cells = self.cells(line)
         label = cells[0] if cells else ""
+        if _PATH_OR_PERCENT_LABEL.fullmatch(label) and 0 not in self.numeric and self.is_row(cells):
+            return False
         is_label = _NUMBERED_LABEL.fullmatch(label) or (self.has_marked_labels and _MARKED_LABEL.fullmatch(label))
         if not is_label or 0 in self.numeric:
             return True

@@ -15,9 +15,7 @@ def filtered(step: Step, pixels: np.ndarray, mode: str, device: DeviceLike) -> n
         premultiplied[pixels[..., -1] == 0] = 0  # a hidden colour may be NaN
     premultiplied[..., :-1] *= premultiplied[..., -1:] / top
     result = step.sums(premultiplied, Border(mode, 0), device)
-    # A filter that finds edges would make everything transparent, so it leaves alpha as it is.
-    spreads_alpha = abs(step.total - 1) < 0.05 or (step.is_weighted_mean and step.total > 0)
-    result[..., -1] = result[..., -1] / step.total if spreads_alpha else premultiplied[..., -1]
+    result[..., -1] = result[..., -1] / step.total if step.spreads_alpha else premultiplied[..., -1]
     # By the alpha before it is clipped, or a sharpened edge of one colour would get a fringe.
     alpha = result[..., -1:]
     result[..., :-1] = np.divide(result[..., :-1] * top, alpha, out=np.zeros_like(result[..., :-1]), where=alpha > 0)

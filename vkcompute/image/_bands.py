@@ -48,20 +48,27 @@ def filtered(
     missing = nodata.missing(pixels, mask) if nodata else np.zeros(pixels.shape, bool)
     result, was_rounded_down = pixels.copy(), np.zeros(pixels.shape, bool)
     for band in range(pixels.shape[2]):
-        if nodata and band == nodata.alpha_band:
-            continue
-        at = np.s_[..., band : band + 1]
+        at, is_alpha = np.s_[..., band : band + 1], nodata and band == nodata.alpha_band
         for step in steps:
+            if is_alpha and not step.spreads_alpha:
+                continue
             exact = _filter_band(step, result[at], missing[at], mode, device)
+            if is_alpha:
+                exact = _visible(exact / step.total, pixels.dtype)
             np.copyto(result[at], stored(exact, pixels.dtype), where=~missing[at])
-        was_rounded_down[at] = exact >= result[at]
+            was_rounded_down[at] = exact >= result[at]
     if nodata and nodata.values:
         clashes = nodata.marked(result) & ~missing
         for band, value in enumerate(np.broadcast_to(nodata.values, pixels.shape[2]).tolist()):
-            if band != nodata.alpha_band and (here := clashes[..., band]).any():
+            if (band != nodata.alpha_band or len(nodata.values) == 1) and (here := clashes[..., band]).any():
                 below, above = _neighbours(value, pixels.dtype)
                 result[here, band] = np.where(was_rounded_down[here, band], above, below)
     return result
+
+
+def _visible(alpha: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    """Above 0, which would mark no-data."""
+    return np.maximum(alpha, np.finfo(dtype).tiny if dtype.kind == "f" else 1)
 
 
 def _filter_band(step: Step, band: np.ndarray, missing: np.ndarray, mode: str, device: DeviceLike) -> np.ndarray:

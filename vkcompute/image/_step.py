@@ -43,6 +43,11 @@ class Step(NamedTuple):
         """Or a multiple of one: whether the taps have one sign."""
         return self.total != 0 and all(each.min() >= 0 or each.max() <= 0 for each in self.taps.passes)
 
+    @property
+    def spreads_alpha(self) -> bool:
+        """A filter that finds edges would make everything transparent, so it leaves alpha as it is."""
+        return abs(self.total - 1) < 0.05 or (self.is_weighted_mean and self.total > 0)
+
     def float_type(self, dtype: np.dtype) -> np.dtype:
         """The type in which to filter samples of `dtype` that must be weighed first."""
         is_gentle = _FLOAT32_GAINS[0] <= self.taps.gain <= _FLOAT32_GAINS[1] and _softfloat.suit_float32(self.taps)

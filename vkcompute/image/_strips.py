@@ -33,7 +33,7 @@ class Chain:
 
     @staticmethod
     def of(steps: Sequence[Step], mode: str, device: DeviceLike, picture: Picture) -> "Chain":
-        """A raster's alpha marks its no-data, and is not filtered."""
+        """A raster's alpha marks its no-data, and does not weigh the other bands."""
         raster, dtype, nodata = picture.raster, picture.pixels.dtype, None
         if raster and (dtype.kind == "f" or raster.nodata or raster.mask is not None or raster.alpha_band is not None):
             nodata = _bands.NoData(raster.nodata, raster.alpha_band)

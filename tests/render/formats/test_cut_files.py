@@ -144,3 +144,11 @@ def test_an_stl_that_is_cut_in_its_second_solid(load):
     for end in range(1, len(solid)):
         with pytest.raises(vkc.FormatError, match="cut short"):
             load("a.stl", f"{solid}\n{solid[:end]}")
+
+
+@READERS
+@pytest.mark.parametrize("last", ["o lid", "g li", "usemtl re"])
+def test_an_obj_that_stops_as_it_opens_a_part_gets_a_warning(tmp_path, read, last):
+    (tmp_path / "a.obj").write_text(obj(TRIANGLES) + last)
+    with pytest.warns(UserWarning, match="nothing follows its last line"):
+        read(tmp_path / "a.obj")

@@ -64,7 +64,8 @@ def judge(points: np.ndarray, names: tuple[str, ...], system: str | None, what: 
         return Verdict(system, False)
     margin = _AREA_MARGIN_SHARE * (bounds[1] - bounds[0])
     if _mostly_within(plane, bounds[0] - margin, bounds[1] + margin):
-        return Verdict(system, False)
+        doubt = f"its coordinates are taken for lengths near the origin of {system:.40}, though they could be degrees"
+        return Verdict(system, False, doubt if could_be_degrees(plane) or could_be_degrees(plane[:, ::-1]) else "")
     box = ",".join(f"{number:.0f}" for number in bounds.flat)
     return Verdict(
         system,

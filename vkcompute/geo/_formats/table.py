@@ -36,7 +36,7 @@ def read(path: Path) -> Source:
         names or [str(at + 1) for at in range(top.width)],
         numeric,
         lambda wanted: body.read(top.dialect(wanted), path),
-        (lambda needed: top.unnamed(min(needed, max(len(numeric), 2)))) if by_place else None,
+        (lambda needed: top.unnamed(min(needed, max(len(numeric), 2)), find_plane)) if by_place else None,
         is_named=bool(names),
         notes=top.doubts.messages,
     )

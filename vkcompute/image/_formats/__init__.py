@@ -15,7 +15,7 @@ from vkcompute._arguments import check_memory
 from vkcompute._formats import by_ending, decoding
 from vkcompute._overlap import behind
 from vkcompute.errors import ArgumentError, Error, FormatError
-from vkcompute.image._formats import exif, geotiff, icc, pillow, png, tiff
+from vkcompute.image._formats import exif, geotiff, icc, pillow, png, sidecars, tiff
 from vkcompute.image._formats.picture import DTYPES, Picture, opaque
 
 _GATHERED_COPIES, _REMEDY = 3, "write .tif or .npy, which go strip by strip"
@@ -104,7 +104,8 @@ def read(path: Path, by_rows: bool = False) -> Picture:
                 raise ValueError("it starts as none of them does") from None
             except Error as error:
                 raise type(error)(f"{path}: {error}") from None
-        picture = _noting(picture, *geotiff.sidecar_notes(path))
+        if not is_tiff:
+            picture = _noting(picture, *sidecars.unread_notes(path))
     # More channels in an array would more likely be a stack of images. A TIFF says that they are bands.
     if not picture.pixels.size or (picture.pixels.shape[2] > 4 and path.suffix.lower() == ".npy"):
         raise FormatError(f"{path}: expected some pixels of 1 to 4 channels, got shape {picture.pixels.shape}")
@@ -130,7 +131,7 @@ def fitted(picture: Picture, path: Path) -> Picture:
     picture = _with_fitted_colours(_with_fitted_pixels(picture, path), path)
     writer, raster, cannot_hold = writer_of(path), picture.raster, f"{path}: a {path.suffix} file cannot hold"
     if raster and writer is _TIFF:
-        picture = _noting(picture, *geotiff.stale_sidecar_notes(path))
+        picture = _noting(picture, *sidecars.stale_notes(path))
     elif raster:
         if raster.is_georeferenced:
             picture = _noting(picture, f"{cannot_hold} the CRS and the transform; write .tif to keep them")

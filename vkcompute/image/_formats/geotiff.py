@@ -4,16 +4,16 @@ The tags are copied as they are, so every CRS, transform and set of control poin
 """
 
 import dataclasses
-import os
-from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
 
 from vkcompute.image._formats.ifd import Directory, Field
 
 METADATA, NODATA = 42112, 42113
-# The pixel scale, tiepoints, Intergraph's matrix, the transformation, the keys with their numbers and text, and RPCs.
-_GEOREFERENCING = {33550, 33922, 33920, 34264, 34735, 34736, 34737, 50844}
+# The pixel scale, tiepoints, Intergraph's matrix, the transformation, and the keys with their numbers and text.
+PLACING = {33550, 33922, 33920, 34264, 34735, 34736, 34737}
+_RPCS = 50844
+_GEOREFERENCING = {*PLACING, _RPCS}
 TAGS = {*_GEOREFERENCING, METADATA, NODATA}
 
 
@@ -58,22 +58,14 @@ def is_scaled(raster: Raster) -> bool:
     return metadata is not None and any(item.get("role") in ("scale", "offset") for item in metadata)
 
 
-def sidecar_notes(path: Path) -> tuple[str, ...]:
-    """Of the files in which a GIS keeps what the image's own format does not."""
-    ending = path.suffix.lower()
-    worlds = (ending[:2] + ending[-1:] + "w", ending + "w", ".wld", ".prj")
-    found = _beside(path, [*(path.stem + each for each in worlds), f"{path.name}.aux.xml", f"{path.name}.msk"])
-    return (f"{path}: any georeferencing or no-data in {found} is neither used nor copied",) if found else ()
-
-
-def stale_sidecar_notes(path: Path) -> tuple[str, ...]:
-    """Of the statistics, overviews and mask of an older file that is written over."""
-    found = _beside(path, [path.name + each for each in (".aux.xml", ".ovr", ".msk")])
-    return (f"{path}: a GIS will still use {found}, left by an older file; delete or rebuild that",) if found else ()
-
-
-def _beside(path: Path, names: list[str]) -> str:
-    return ", ".join(name for name in names if os.path.isfile(path.parent / name))
+def with_metadata_of(newer: Directory, tags: Directory) -> Directory:
+    """The tags, with each item of the newer ones' metadata added, or in place of their own."""
+    if (added := _metadata(newer)) is None:
+        return tags
+    own = _metadata(tags)
+    items = {frozenset(item.items()): item for item in (*(() if own is None else own), *added)}
+    added[:] = items.values()
+    return tags | {METADATA: _field(added)}
 
 
 def _text(tags: Directory, tag: int) -> bytes:

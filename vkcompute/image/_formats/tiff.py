@@ -1,6 +1,7 @@
 """TIFF. Pillow knows its palettes and compressions, and tifffile its deep colour and its bands of measurements."""
 
 import dataclasses
+import logging
 import math
 import os
 import zlib
@@ -15,7 +16,7 @@ import tifffile
 from vkcompute._arguments import check_memory
 from vkcompute._orientation import upright
 from vkcompute.errors import UnavailableError, UnsupportedError
-from vkcompute.image._formats import exif, geotiff, ifd, pillow, tiff_rows
+from vkcompute.image._formats import exif, geotiff, ifd, pillow, sidecars, tiff_rows
 from vkcompute.image._formats.geotiff import Raster
 from vkcompute.image._formats.ifd import Field
 from vkcompute.image._formats.picture import DTYPES, Picture, check_size, opaque, stored, upright_dpi
@@ -35,6 +36,9 @@ _STRIP_BYTES, _MOST_THREADS = 256 << 10, 16
 _MASK_STRIP_PIXELS = 1 << 23
 _MOST_CLASSIC = 2**32 - 2**26  # bytes of pixels, past which it is a BigTIFF
 
+# tifffile complains of usual no-data values, such as float32's lowest. `geotiff` reads that tag for itself.
+logging.getLogger("tifffile").addFilter(lambda record: "GDAL_NODATA" not in record.getMessage())
+
 
 def read(file: BinaryIO, by_rows: bool = False) -> Picture:
     """With `by_rows`, the pixels of a large one that needs no conversion stay in the file."""
@@ -50,8 +54,9 @@ def read(file: BinaryIO, by_rows: bool = False) -> Picture:
         tags = reader.first(geotiff.TAGS)
         if reader.damaged:
             raise ValueError(f"its tag {reader.damaged[0]} cannot be read")
-        if tags or masks:
-            mask = _rows(file, masks[0]) if masks else None
+        tags, sidecar_notes = sidecars.merged(Path(file.name), tags)
+        mask = _rows(file, masks[0]) if masks else _mask_beside(Path(file.name), page)
+        if tags or mask is not None:
             raster = geotiff.raster_of(tags, mask, page.samplesperpixel)
             picture, orientation = _read_raster(file, page, raster, reader.first(_BAND_TAGS), may_stay), None
         else:
@@ -67,8 +72,18 @@ def read(file: BinaryIO, by_rows: bool = False) -> Picture:
             profile=page.tags.valueof("InterColorProfile"),
             dpi=upright_dpi([value * per_inch for value in page.resolution], orientation),
             exif=exif.read(reader, described, orientation, picture.pixels.shape),
-            notes=exif.damage_notes(reader),
+            notes=(*sidecar_notes, *exif.damage_notes(reader)),
         )
+
+
+def _mask_beside(path: Path, page: Any) -> tiff_rows.Rows | None:
+    """GDAL's .msk file, which is a TIFF too."""
+    if not (found := sidecars.mask_file(path)):
+        return None
+    with found.open("rb") as file, tifffile.TiffFile(file) as tiff:
+        if tiff.pages.first.shape != page.shaped[2:4]:
+            raise UnsupportedError(f"its mask, {found.name}, is not one band of its size; delete or rebuild that")
+        return _rows(file, tiff.pages.first)
 
 
 def _read_photo(file: BinaryIO, page: Any, may_stay: bool) -> Picture:

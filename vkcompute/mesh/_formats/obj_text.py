@@ -4,6 +4,7 @@ OBJ has no mark for its end, so a file that is cut between two lines can be told
 """
 
 import re
+import warnings
 from pathlib import Path
 from typing import NamedTuple
 
@@ -75,7 +76,10 @@ def _corners(faces: str) -> tuple[np.ndarray, np.ndarray]:
 
 
 def check_last_line(text: str, path: Path) -> None:
-    """Refuse one that has no line end and is unfinished, or is filled with the zeros of a broken download."""
+    """Refuse one that has no line end and is unfinished, or is filled with the zeros of a broken download.
+
+    One that opens an object, a group or a material gets a warning, since what is there may be whole.
+    """
     if text.endswith("\0" * 16) and not text.rstrip("\0").endswith("\n"):
         raise cut_short(text, path, "its text stops inside a line, and zero bytes follow")
     if not (lines := endings.last_lines(text)) or "#" in (last := lines[-1]):
@@ -93,6 +97,8 @@ def check_last_line(text: str, path: Path) -> None:
         is_unfinished = False
     if is_unfinished:
         raise cut_short(text, path, f"its last line, {last.strip()!r:.80}, is unfinished")
+    if keyword in ("o", "usemtl") or (keyword == "g" and arguments):
+        warnings.warn(f"{path}: nothing follows its last line, {last.strip()!r:.80}; is it cut short?", stacklevel=5)
 
 
 def _is_unfinished_face(last: str, above: list[str]) -> bool:

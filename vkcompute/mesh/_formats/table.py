@@ -13,7 +13,7 @@ def read(path: Path) -> Cloud:
     text = records.with_plain_newlines(_files.read_text(path).rstrip("\0\x1a"))
     top = dialect.top_of(text, path, "x, y and z", 3, lambda names: bool(columns.find(names)))
     named = _named(top, path)
-    unnamed = [] if named else top.unnamed(3)
+    unnamed = [] if named else top.unnamed(3, lambda names: columns.find(names)[:3])
     table = body.read(top.dialect(named or unnamed[: 6 if len(unnamed) >= 6 else 3]), path)
     cloud = cloud_of(table[:, :3], table[:, 3:] if named or are_unit(table[:, 3:]) else None)
     return dataclasses.replace(cloud, notes=top.doubts.messages())
