@@ -19,13 +19,17 @@ class DriverFaultError(UnsupportedError):
 
 
 class FaultWatch:
-    """Each thread hears, at its next wait, of the programs that it launched. Its stream's lock guards it."""
+    """Each thread hears, at its next wait, of the programs that it launched. Its stream's lock guards it.
+
+    The first thread to wait is warned in any case, since it may have been handed their results.
+    """
 
     def __init__(self, backend: Backend) -> None:
         self._backend = backend
         self._watched: dict[Program, tuple[str, OnFault]] = {}  # with the shader's name
         self._unchecked: dict[Program, set[int]] = {}  # with the threads that launched them
         self._untold: dict[int, dict[str, OnFault]] = {}  # by thread, then by message
+        self._unheard: list[str] = []  # messages that no thread has been given
 
     def watch(self, program: Program, name: str, on_fault: OnFault) -> None:
         if on_fault != "ignore" and self._backend.fault_flags(program) is not None:
@@ -46,15 +50,19 @@ class FaultWatch:
         for program, threads in list(self._unchecked.items()):
             if (flags := self._backend.fault_flags(program)) is not None and flags.any():
                 name, on_fault = self._watched[program]
+                self._unheard.append(message := self._message(name, flags))
                 for thread in threads:
-                    self._untold.setdefault(thread, {})[self._message(name, flags)] = on_fault
+                    self._untold.setdefault(thread, {})[message] = on_fault
                 flags.fill(0)
             del self._unchecked[program]
 
     def report(self) -> None:
-        """Warn of, or raise for, each fault that a shader which this thread launched has met."""
+        """Warn of, or raise for, each fault that a shader which this thread launched has met, or that is news."""
         self.check()
         untold = self._untold.pop(threading.get_ident(), {})
+        unheard, self._unheard = self._unheard, []
+        for message in unheard:
+            untold.setdefault(message, "warn")
         for message, on_fault in sorted(untold.items(), key=lambda item: item[1] == "raise"):
             if on_fault == "raise":
                 raise DriverFaultError(message)

@@ -8,7 +8,14 @@ Barriers out of step. lavapipe runs a group's subgroups in turn, each up to its 
 invocations takes that path. A subgroup that leaves a loop by `break` thus meets fewer barriers than one that goes back
 to the loop's test, and gets ahead. If the last subgroup ends early, the others are never finished. So the shader ends
 by waiting for all its invocations, which mends that, and notes if one reached a barrier that another had passed.
+
+Spare lanes. Where a group's rows do not fill its subgroups, lavapipe runs the lanes that are left over too. They write
+nothing and read zeros, so a loop that waits for other data never ends for them, and spends the counter. So only a lane
+that can read a one runs the shader. Its id would not tell: in a group one wide, that is 0 in every lane.
 """
+
+import contextlib
+from collections.abc import Iterator
 
 from vkcompute.toolchain.binary import Instruction
 from vkcompute.toolchain.editor import Writer
@@ -16,12 +23,14 @@ from vkcompute.toolchain.module import Module
 from vkcompute.toolchain.opcodes import Op, Storage
 from vkcompute.toolchain.types import Scalar
 
-CUT_LOOPS, BARRIERS_OUT_OF_STEP, _ZERO = range(3)  # the words of the buffer of flags
-FLAG_BYTES = 12
+CUT_LOOPS, BARRIERS_OUT_OF_STEP, _ZERO, _ONE = range(4)  # the words of the buffer of flags
+FAULTS = 2  # the first words, which the shader sets
+CLEAR_FLAGS = (0, 0, 0, 1)
+FLAG_BYTES = 4 * len(CLEAR_FLAGS)
 SHARED_BYTES = 32  # the most that watching barriers adds, with padding
 
 _LAST_BINDING = 0xFFFF  # after the blocks that other rewrites add
-_WORKGROUP, _RELAXED, _SHARED_ACQUIRE_RELEASE = 2, 0, 0x108
+_WORKGROUP, _RELAXED, _SHARED_ACQUIRE_RELEASE = 2, 0, 0x108  # a scope, and two memory semantics
 
 
 def has_loops(module: Module) -> bool:
@@ -48,24 +57,41 @@ def _is_group_barrier(module: Module, instruction: Instruction) -> bool:
     return instruction.op == Op.ControlBarrier and module.constants[instruction.words[0]][1] == _WORKGROUP
 
 
-def with_probes(module: Module, watch_barriers: bool) -> bytes:
-    """The module with a last buffer of flags, which must start as zeros."""
-    return (_BarrierProbe if watch_barriers else _LoopProbe)(module).spirv()
+def with_probes(module: Module, watch_barriers: bool, stop_spare_lanes: bool) -> bytes:
+    """The module with a last buffer of flags, which must start as CLEAR_FLAGS."""
+    return (_BarrierProbe if watch_barriers else _LoopProbe)(module, stop_spare_lanes).spirv()
 
 
 class _LoopProbe(Writer):
-    def __init__(self, module: Module) -> None:
+    def __init__(self, module: Module, stop_spare_lanes: bool) -> None:
         super().__init__(module)
+        self._stop_spare_lanes = stop_spare_lanes
         self._bool = self._editor.type(Scalar("bool", 32), Op.TypeBool)
         members = [(f"vkc flag {word}", self._uint, 4 * word) for word in range(FLAG_BYTES // 4)]
         self._flags, self._flag_pointer = self._buffer(members, _LAST_BINDING)
         self._zero, self._one = self._constant(0), self._constant(1)
+        self._scope, self._relaxed = self._constant(_WORKGROUP), self._constant(_RELAXED)
 
     def spirv(self) -> bytes:
         self._begin_new_entry()
-        self._call_old_entry()
+        self._run_shader()
         self._probe_loops()
         return self._end_new_entry()
+
+    def _run_shader(self) -> None:
+        if not self._stop_spare_lanes:
+            self._call_old_entry()
+            return
+        one = self._read_in_each_lane(self._flag(_ONE))
+        with self._if(self._value(Op.INotEqual, self._bool, one, self._zero)):
+            self._call_old_entry()
+
+    def _read_in_each_lane(self, pointer: int) -> int:
+        """A plain load may be made once for a whole subgroup, or not be made again after a barrier."""
+        return self._atomic(Op.AtomicUMax, pointer, self._zero)
+
+    def _atomic(self, op: Op, pointer: int, value: int) -> int:
+        return self._value(op, self._uint, pointer, self._scope, self._relaxed, value)
 
     def _probe_loops(self) -> None:
         """for (index = zero, turns = 0; index < 2; index++) turns++; and the flag if turns < 2."""
@@ -95,23 +121,27 @@ class _LoopProbe(Writer):
         return self._value(Op.AccessChain, self._flag_pointer, self._flags, self._constant(word))
 
     def _set_flag_if(self, condition: int, word: int) -> None:
+        with self._if(condition):
+            self._emit(Op.Store, self._flag(word), self._one)
+
+    @contextlib.contextmanager
+    def _if(self, condition: int) -> Iterator[None]:
         then, end = self._editor.new_id(), self._editor.new_id()
         self._emit(Op.SelectionMerge, end, 0)
         self._emit(Op.BranchConditional, condition, then, end)
         self._emit(Op.Label, then)
-        self._emit(Op.Store, self._flag(word), self._one)
+        yield
         self._emit(Op.Branch, end)
         self._emit(Op.Label, end)
 
 
 class _BarrierProbe(_LoopProbe):
-    def __init__(self, module: Module) -> None:
-        super().__init__(module)
+    def __init__(self, module: Module, stop_spare_lanes: bool) -> None:
+        super().__init__(module, stop_spare_lanes)
         self._passed = self._variable(Storage.Workgroup)  # the most barriers that any invocation has passed
-        self._ended = self._variable(Storage.Workgroup)  # the invocations that have
-        self._reached = self._variable(Storage.Private)  # the barriers that this one has
+        self._ended = self._variable(Storage.Workgroup)  # how many invocations have ended
+        self._reached = self._variable(Storage.Private)  # how many barriers this invocation has reached
         self._was_late = self._variable(Storage.Private)
-        self._scope, self._relaxed = self._constant(_WORKGROUP), self._constant(_RELAXED)
 
     def _variable(self, storage: Storage) -> int:
         return self._editor.declare(Op.Variable, storage, of=self._editor.declare(Op.TypePointer, storage, self._uint))
@@ -122,7 +152,7 @@ class _BarrierProbe(_LoopProbe):
         for variable in variables:
             self._emit(Op.Store, variable, self._zero)
         self._barrier()
-        self._call_old_entry()
+        self._run_shader()
         self._probe_loops()
         was_late = self._value(Op.Load, self._uint, self._was_late)
         self._set_flag_if(self._value(Op.INotEqual, self._bool, was_late, self._zero), BARRIERS_OUT_OF_STEP)
@@ -136,7 +166,7 @@ class _BarrierProbe(_LoopProbe):
         uint = self._uint
         number = self._value(Op.IAdd, uint, self._value(Op.Load, uint, self._reached), self._one)
         self._emit(Op.Store, self._reached, number)
-        passed = self._atomic(Op.AtomicUMax, self._passed, self._zero)
+        passed = self._read_in_each_lane(self._passed)
         is_in_time = self._value(Op.ULessThan, self._bool, passed, number)
         was_late = self._value(Op.Select, uint, is_in_time, self._value(Op.Load, uint, self._was_late), self._one)
         self._emit(Op.Store, self._was_late, was_late)
@@ -144,8 +174,7 @@ class _BarrierProbe(_LoopProbe):
         self._atomic(Op.AtomicUMax, self._passed, number)
 
     def _wait_for_all(self) -> None:
-        """ended++; do barrier(); while (0 < ended && ended < size); where the 0 is what a spare lane reads."""
-        x, y, z = self._module.group_size
+        """ended++; do barrier(); while (others are running); and the flag if that loop itself was cut."""
         self._atomic(Op.AtomicIAdd, self._ended, self._one)
         test, after = self._editor.new_id(), self._editor.new_id()
         head = self._begin_block()
@@ -153,13 +182,15 @@ class _BarrierProbe(_LoopProbe):
         self._emit(Op.Branch, test)
         self._emit(Op.Label, test)
         self._barrier()
-        others = self._value(Op.ISub, self._uint, self._atomic(Op.AtomicUMax, self._ended, self._zero), self._one)
-        is_waiting = self._value(Op.ULessThan, self._bool, others, self._constant(x * y * z - 1))
-        self._emit(Op.BranchConditional, is_waiting, head, after)
+        self._emit(Op.BranchConditional, self._others_are_running(), head, after)
         self._emit(Op.Label, after)
+        self._set_flag_if(self._others_are_running(), CUT_LOOPS)
 
-    def _atomic(self, op: Op, variable: int, value: int) -> int:
-        return self._value(op, self._uint, variable, self._scope, self._relaxed, value)
+    def _others_are_running(self) -> int:
+        """0 < ended && ended < size, where the 0 is what a spare lane reads."""
+        x, y, z = self._module.group_size
+        others_ended = self._value(Op.ISub, self._uint, self._read_in_each_lane(self._ended), self._one)
+        return self._value(Op.ULessThan, self._bool, others_ended, self._constant(x * y * z - 1))
 
     def _barrier(self) -> None:
         self._emit(Op.ControlBarrier, self._scope, self._scope, self._constant(_SHARED_ACQUIRE_RELEASE))

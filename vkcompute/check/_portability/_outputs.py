@@ -68,17 +68,12 @@ def judge(shader: Shader, trial: Trial, answers: Outputs, runs: Sequence[Run], n
 
 
 def _driver_fault(shader: Shader, step: Step, detail: str) -> Finding:
-    """lavapipe 22.3 also runs the lanes past the end of a group's row. They read zeros, so a loop that waits for other
-    data never ends for them, and uses up the turns of the whole subgroup."""
-    remedy = "check it on a GPU too, or change it as this says"
-    if shader.group_size[0] % (step.subgroup_size or 1):
-        remedy = f"make local_size_x a multiple of 16, since lavapipe also runs a group's spare lanes; or {remedy}"
     return Finding(
         severity="warning",
         kind="driver-fault",
         shader=shader.name,
         cause=f"the run on {step.name} is no evidence: {detail.removeprefix(f'{shader.name}: ')}",
-        remedy=remedy,
+        remedy="check it on a GPU too, or change it as this says",
         profiles=tuple(profiles()),
     )
 

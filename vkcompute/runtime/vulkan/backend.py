@@ -9,6 +9,7 @@ import numpy as np
 from vkcompute.errors import OutOfMemoryError
 from vkcompute.runtime.backend import Arrival, Backend, Command, Mark, Pause, Region
 from vkcompute.runtime.vulkan.clock import Clock
+from vkcompute.runtime.vulkan.instance import is_validating
 from vkcompute.runtime.vulkan.memory import ATOM, Buffer
 from vkcompute.runtime.vulkan.physical import PhysicalDevice
 from vkcompute.runtime.vulkan.pipeline import Pipeline
@@ -61,7 +62,7 @@ class VulkanBackend(Backend):
         if probed:
             pipeline.fault_flags = self._staging(ATOM)
             assert pipeline.fault_flags.host is not None
-            pipeline.fault_flags.host.fill(0)
+            pipeline.fault_flags.host.view(np.uint32)[: len(probes.CLEAR_FLAGS)] = probes.CLEAR_FLAGS
         return pipeline
 
     def _probed(self, shader: Shader) -> Shader | None:
@@ -73,15 +74,17 @@ class VulkanBackend(Backend):
                 shader.name,
             )
             return None
-        # The package's own shaders leave their loops together, and are spared the cost.
+        # The package's own shaders leave their loops together, spare lanes too, and are spared the cost.
         is_own = shader._source is not None and shader._source.text is None
-        has_room = shader.shared_bytes + probes.SHARED_BYTES <= limits.shared_bytes
+        # lavapipe gives a group as much shared memory as it declares. Only the validation layer holds it to the limit.
+        has_room = shader.shared_bytes + probes.SHARED_BYTES <= limits.shared_bytes or not is_validating()
         watch_barriers = not is_own and has_room and probes.may_wait_in_a_loop(shader._module)
-        return shader._rewritten(probes.with_probes(shader._module, watch_barriers))
+        stop_spare_lanes = not is_own and shader.group_size[0] % (self.info.subgroup_size or 1) != 0
+        return shader._rewritten(probes.with_probes(shader._module, watch_barriers, stop_spare_lanes))
 
     def fault_flags(self, program: Pipeline) -> np.ndarray | None:
         flags = program.fault_flags
-        return None if flags is None or flags.host is None else flags.host[: probes.FLAG_BYTES].view(np.uint32)
+        return None if flags is None or flags.host is None else flags.host.view(np.uint32)[: probes.FAULTS]
 
     def discard_program(self, program: Pipeline) -> None:
         program.destroy()

@@ -35,6 +35,10 @@ def _listen(instance: Handle) -> None:
     check(function(instance, ffi.addressof(info), NULL, ffi.new("VkDebugUtilsMessengerEXT*")), name)
 
 
+def is_validating() -> bool:
+    return os.environ.get("VKCOMPUTE_VALIDATE", "0") not in ("", "0")
+
+
 def has_validation_layer() -> bool:
     installed = listed(lib.vkEnumerateInstanceLayerProperties, "VkLayerProperties")
     return _LAYER in [text(layer.layerName) for layer in installed]
@@ -45,7 +49,7 @@ def _create_instance() -> Handle:
     extensions = [name for item in offered if (name := text(item.extensionName)) == _PORTABILITY]
     flags = vk.VK_INSTANCE_CREATE_ENUMERATE_PORTABILITY_BIT_KHR if extensions else 0
     layers, checks = [], None
-    if os.environ.get("VKCOMPUTE_VALIDATE", "0") not in ("", "0"):
+    if is_validating():
         if not has_validation_layer():
             raise UnavailableError(
                 "VKCOMPUTE_VALIDATE is set, and the validation layer is missing: "
