@@ -23,7 +23,7 @@ layout(push_constant) uniform Arguments {
     uint polynomials, external_count, structures, block_points;
     float nugget, within_block;  // the latter is the variogram's mean there
     float inverse_sill;          // for simple kriging about 0; else 0
-    float tolerance;             // of an estimate
+    float tolerance;             // of an estimate, and of a variance
     float value_scale, value_shift, variance_scale;
 };
 
@@ -71,7 +71,7 @@ void finish(uint target, int nearest, float first_value, vec3 u, float gamma, ve
     float estimate = first_value - gamma * inverse_sill * first_value - corner.y, variance = max(corner.x, 0.0);
     float error = sqrt(doubt.by_root.x) * sqrt(doubt.by_root.y) + dot(sqrt(doubt.plain), sqrt(doubt.by_size.yx));
     bool is_trusted = ROUNDING * error < tolerance
-        && ROUNDING * doubt.by_root.x < 1e-3 * variance + 1e-5 * size + 1e-30;
+        && ROUNDING * doubt.by_root.x < min(1e-3 * variance, tolerance) + 1e-5 * size + 1e-30;
     int verdict = is_trusted && abs(estimate) < 1e30 ? ESTIMATED : DOUBTFUL;
     if (block_points == 1u && u == vec3(0.0) && external_count == 0u) {
         verdict = nearest;

@@ -120,7 +120,7 @@ class System:
 
     @property
     def tolerance(self) -> float:
-        """The effect of rounding past which an estimate is doubted, in deviations of the values."""
+        """The effect of rounding past which a result is doubted, in deviations of the values, or in sills."""
         return 1e-4 if self.model.nugget else 1e-3
 
 
