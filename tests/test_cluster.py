@@ -15,9 +15,9 @@ from PIL import Image
 from support import NO_DRIVERS, python
 
 import vkcompute as vkc
-from vkcompute import _workers
 from vkcompute.cli import _crew
 from vkcompute.mesh import _host_job, _shapes
+from vkcompute.scaling import workers
 
 distributed, da = pytest.importorskip("distributed"), pytest.importorskip("dask.array")
 
@@ -112,9 +112,9 @@ def test_a_dense_surface_comes_back_a_little_at_a_time(both, monkeypatch):
         sizes.append(sum(len(part.faces) for _, part in parts))
         return amount, parts
 
-    sizes, result = [], _workers.Workers._result
+    sizes, result = [], workers.Workers._result
     np.save("volume.npy", np.random.default_rng(0).random((40, 9, 8)))  # some 180 triangles a plane
-    monkeypatch.setattr(_workers.Workers, "_result", spy)
+    monkeypatch.setattr(workers.Workers, "_result", spy)
     monkeypatch.setattr(_host_job, "_SENT_ROWS", 400)
     here, _, _ = both("isosurface volume.npy {}.ply --level 0.5")
     assert Path("there.ply").read_bytes() == Path("here.ply").read_bytes()
@@ -165,8 +165,8 @@ def test_the_samples_are_sent_and_readied_once(client, command, monkeypatch):
         sent.append((function, sum(len(each) for each in arguments if isinstance(each, bytes))))
         return submit(workers, worker, function, *arguments)
 
-    sent, submit = [], _workers.Workers._submit
-    monkeypatch.setattr(_workers.Workers, "_submit", spy)
+    sent, submit = [], workers.Workers._submit
+    monkeypatch.setattr(workers.Workers, "_submit", spy)
     client.run(count)
     status = command(*KRIGE.format("a").split(), "--scheduler", client.scheduler.address)[0]
     assert (status, list(client.run(counted).values())) == (0, [1, 1])
@@ -202,7 +202,7 @@ def test_workers_without_this_vkcompute(client, command, monkeypatch):
         sys.hidden, sys.modules["vkcompute"] = sys.modules["vkcompute"], None if is_hidden else sys.hidden
 
     line = "filter", "image.npy", "a.npy", "--box", 3, "--scheduler", client.scheduler.address
-    monkeypatch.setattr(_workers, "__version__", "0.0.1")
+    monkeypatch.setattr(workers, "__version__", "0.0.1")
     assert f"has vkcompute {vkc.__version__}, and this is 0.0.1" in command(*line)[2]
     client.run(hide, True)
     try:
@@ -218,7 +218,7 @@ def test_no_scheduler_and_no_workers(command, monkeypatch):
         assert status == 2 and errors.count("\n") == 1 and not Path("a.npy").exists()
         return errors
 
-    monkeypatch.setattr(_workers, "_TO_CONNECT", 1.5)
+    monkeypatch.setattr(workers, "_TO_CONNECT", 1.5)
     with socket.socket() as silent:
         silent.bind(("127.0.0.1", 0))
         assert "no Dask scheduler answers" in refusal(f"tcp://127.0.0.1:{silent.getsockname()[1]}")
@@ -239,8 +239,8 @@ def test_a_worker_killed_on_the_way_loses_nothing(client, command, monkeypatch):
         return result(workers, sent)
 
     assert command(*KRIGE.format("here").split())[0] == 0
-    killed, processes, result = [], client.run(os.getpid), _workers.Workers._result
-    monkeypatch.setattr(_workers.Workers, "_result", kill_at_first)
+    killed, processes, result = [], client.run(os.getpid), workers.Workers._result
+    monkeypatch.setattr(workers.Workers, "_result", kill_at_first)
     status, _, errors = command(*KRIGE.format("there").split(), "--scheduler", client.scheduler.address)
     assert status == 0 and killed, errors
     assert_array_equal(tifffile.imread("there.tif"), tifffile.imread("here.tif"))

@@ -9,17 +9,23 @@ from support import ROOT
 from vkcompute import cli
 
 LAYERS = [  # each imports only from those before it; what is not named is plumbing, which knows only itself
-    ["toolchain"],
+    ["base"],
+    ["toolchain", "formats"],
     ["runtime"],
-    ["_case", "_workers", "_pytest_plugin", "cluster"],
-    ["primitives", "_engine_cases"],
+    ["scaling"],
+    ["operations", "_pytest_plugin", "cluster"],
+    ["primitives"],
     ["image", "mesh", "geo"],
     ["render"],
     ["check", "export"],
     ["bench"],
     ["cli"],
 ]
-BINDINGS = {"vulkan": "runtime/vulkan/", "cupy": "runtime/cuda", "pyopencl": "runtime/opencl.py"}
+BINDINGS = {
+    "vulkan": "runtime/backends/vulkan/",
+    "cupy": "runtime/backends/cuda/",
+    "pyopencl": "runtime/backends/opencl/",
+}
 
 
 def imports():

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import vkcompute as vkc
-from vkcompute._tables import rows
+from vkcompute.formats.tables import rows
 from vkcompute.geo._formats import read_samples, read_targets
 
 LIKE = vkc.geo.Samples(np.zeros((1, 2)), np.zeros(1), "v")

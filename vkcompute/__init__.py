@@ -34,7 +34,7 @@ if TYPE_CHECKING:
     from vkcompute.runtime.kernel import Kernel
     from vkcompute.runtime.registry import device, devices
     from vkcompute.runtime.sequence import Sequence, Timer
-    from vkcompute.runtime.team import Team
+    from vkcompute.scaling.team import Team
     from vkcompute.toolchain.shader import Shader
 
 __all__ = [
@@ -82,7 +82,7 @@ _HOMES = {  # of what is imported when it is first used, as the packages are
     "Limits": "runtime.info",
     "Sequence": "runtime.sequence",
     "Shader": "toolchain.shader",
-    "Team": "runtime.team",
+    "Team": "scaling.team",
     "Timer": "runtime.sequence",
     "device": "runtime.registry",
     "devices": "runtime.registry",

@@ -6,11 +6,11 @@ import os
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from vkcompute._arguments import whole_number
-from vkcompute._formats import require
+from vkcompute.base.arguments import whole_number
+from vkcompute.base.libraries import require
 from vkcompute.errors import ArgumentError
 from vkcompute.runtime import registry
-from vkcompute.runtime.team import Team, each_card
+from vkcompute.scaling.team import Team, each_card
 
 __all__ = ["local"]
 

@@ -10,11 +10,11 @@ import pytest
 from support import NO_DRIVERS, ROOT, python
 
 import vkcompute as vkc
-from vkcompute import _engine_cases
-from vkcompute._case import Deviation
 from vkcompute.bench import _results, _runner, _tables, _timing
 from vkcompute.bench.peers import Entry, _scipy
+from vkcompute.check import _engine_cases
 from vkcompute.cli._shared import show
+from vkcompute.operations.case import Deviation
 
 
 @pytest.fixture

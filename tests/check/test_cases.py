@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 import vkcompute as vkc
-from vkcompute._engine_cases import Copy
 from vkcompute.check import _catalog
 from vkcompute.check._cases import verify
+from vkcompute.check._engine_cases import Copy
 from vkcompute.image import _cases as image_cases
 from vkcompute.image import _reference
 from vkcompute.toolchain.shader import shipped

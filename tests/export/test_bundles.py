@@ -45,7 +45,7 @@ def export_every_kind_of_step(device, folder, targets):
     with device.record() as steps:
         y = device.zeros(103, np.uint32)
         y[:100] = x
-        device._pause()
+        device.flush()
         kernel(100, y=y, table=table, before=3, after=5, count=100, offsets=[9, 7])
     return vkc.export.bundle(steps, folder, inputs={"x": x}, outputs={"y": y}, targets=targets)
 

@@ -9,7 +9,7 @@ import tifffile
 from numpy.testing import assert_allclose, assert_array_equal
 
 import vkcompute as vkc
-from vkcompute._tables import rows
+from vkcompute.formats.tables import rows
 from vkcompute.geo._formats import Layers, plots, read_samples, write_layers
 
 

@@ -7,7 +7,7 @@ from numpy.testing import assert_array_equal
 from support import python
 
 import vkcompute as vkc
-from vkcompute._tables import rows
+from vkcompute.formats.tables import rows
 from vkcompute.mesh._formats import read_points
 
 POINTS = [[1.5, -2.25, 3], [4, 5.125, 6.5], [-7.75, 8, 0.5]]

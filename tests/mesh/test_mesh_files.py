@@ -9,7 +9,7 @@ import trimesh
 from numpy.testing import assert_allclose, assert_array_equal
 
 import vkcompute as vkc
-from vkcompute._tables import rows
+from vkcompute.formats.tables import rows
 from vkcompute.mesh._formats import read_points, write_mesh
 from vkcompute.mesh._types import Mesh
 

@@ -11,7 +11,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import vkcompute as vkc
-from vkcompute.runtime import cuda
+from vkcompute.runtime.backends import cuda
 from vkcompute.toolchain.shader import shipped
 
 N = 1000

@@ -11,9 +11,10 @@ import vkcompute as vkc
 from vkcompute.mesh import _host_job, _shapes
 from vkcompute.mesh._frame import Frame
 from vkcompute.render import _samples
-from vkcompute.runtime import dealer, registry
+from vkcompute.runtime import registry
 from vkcompute.runtime.info import DeviceInfo
-from vkcompute.runtime.team import each_card
+from vkcompute.scaling import dealer
+from vkcompute.scaling.team import each_card
 
 
 @pytest.fixture

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import vkcompute as vkc
-from vkcompute.runtime import pinned
+from vkcompute.runtime.backends import pinned
 
 
 @pytest.mark.parametrize("shape", [(0,), (), (5, 3), ((16 << 20) + 3,)])

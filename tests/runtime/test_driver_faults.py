@@ -8,7 +8,7 @@ import pytest
 from support import glsl
 
 import vkcompute as vkc
-from vkcompute.runtime import shipped
+from vkcompute.operations import shipped
 
 DECLARED = "layout(binding = 0) buffer Y { uint y[]; }; layout(binding = 1) uniform U { uint n; };"
 STEP = "s += (k & 999u) * (k & 999u) % 7u == 3u ? 2u : 1u;"  # always 1, which no compiler sees

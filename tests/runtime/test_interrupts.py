@@ -11,9 +11,12 @@ from numpy.testing import assert_array_equal
 from support import glsl
 
 import vkcompute as vkc
+from vkcompute.base import hostcopy
 from vkcompute.check._guards import POISONS, Guards
-from vkcompute.runtime import dealer, hostcopy, opencl, pinned, pool
-from vkcompute.runtime.vulkan import descriptors, physical, queue, transfer
+from vkcompute.runtime import pool
+from vkcompute.runtime.backends import opencl, pinned
+from vkcompute.runtime.backends.vulkan import descriptors, physical, queue, transfer
+from vkcompute.scaling import dealer
 
 ADD = "layout(binding = 0) buffer Y { uint y[]; }; layout(push_constant) uniform P { uint amount; };"
 SET = "layout(binding = 0) buffer Y { uint y[]; }; layout(binding = 1) uniform U { uint value; };"
@@ -146,7 +149,7 @@ def test_recordings(bench, mode):
         with bench.device.record() as steps:
             sequences.append(steps)
             bench.set(64, bench.scratch, value=7)
-            bench.device._pause()
+            bench.device.flush()
             bench.add(64, bench.scratch, amount=1)
         steps.run()
         with bench.device.record() as outer:

@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import vkcompute as vkc
-from vkcompute import _host_memory
+from vkcompute.base import host_memory
 from vkcompute.toolchain.shader import shipped
 
 
@@ -34,10 +34,10 @@ def test_a_cpu_driver_keeps_within_a_containers_memory(device, reopened, monkeyp
     for name, text in {"own": f"1:cpu:/\n{line}\n", limit: f"{600 << 20}\n", unlimited: "max\n"}.items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text)
-    monkeypatch.setattr(_host_memory, "_OWN_GROUPS", tmp_path / "own")
-    monkeypatch.setattr(_host_memory, "_GROUPS", tmp_path)
-    monkeypatch.setattr(_host_memory, "_group_limit", _host_memory._group_limit.__wrapped__)
-    assert _host_memory.total() == 600 << 20
+    monkeypatch.setattr(host_memory, "_OWN_GROUPS", tmp_path / "own")
+    monkeypatch.setattr(host_memory, "_GROUPS", tmp_path)
+    monkeypatch.setattr(host_memory, "_group_limit", host_memory._group_limit.__wrapped__)
+    assert host_memory.total() == 600 << 20
     own = reopened(device)
     held = own.empty(300 << 20, "uint8")
     if not device.is_gpu:

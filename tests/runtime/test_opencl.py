@@ -9,7 +9,8 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import vkcompute as vkc
-from vkcompute.runtime import cache, opencl, opencl_nvidia, pinned, translated
+from vkcompute.runtime.backends import cache, opencl, pinned, translated
+from vkcompute.runtime.backends.opencl import nvidia
 from vkcompute.toolchain.shader import shipped
 from vkcompute.toolchain.translate import OPENCL_POCL6
 
@@ -142,7 +143,7 @@ def test_a_replay_without_events(own, monkeypatch):
     steps.run()
     steps.run()
     assert_array_equal(y.numpy(), 5 * HOST)
-    monkeypatch.setattr(opencl_nvidia, "launcher", lambda *given: lambda: -4)
+    monkeypatch.setattr(nvidia, "launcher", lambda *given: lambda: -4)
     with own.device.record() as refused:
         steps.run()
     with pytest.raises(vkc.OutOfMemoryError, match="status -4"):
@@ -151,7 +152,7 @@ def test_a_replay_without_events(own, monkeypatch):
 
 def test_nvidias_registers_follow_what_a_shader_keeps_in_them():
     forms = [("primitives/knn", {"K": k}) for k in (1, 18, 256)] + [("geo/krige", {"WIDTH": 24}), ("engine/copy", {})]
-    found = [opencl_nvidia.most_registers(shipped(name)._specialized(constants)) for name, constants in forms]
+    found = [nvidia.most_registers(shipped(name)._specialized(constants)) for name, constants in forms]
     assert found == [64, 80, 128, 80, 128]
 
 

@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import vkcompute as vkc
-from vkcompute.runtime import pieces
+from vkcompute.scaling import pieces
 
 
 @pytest.mark.parametrize("periodic", [False, True])

@@ -133,7 +133,7 @@ def test_too_little_memory_for_a_driver_is_named_as_the_cause(api):
     if any(found.is_gpu for found in vkc.devices()):
         pytest.skip("it is about the drivers on the CPU")
     code = f"""
-        import resource, vkcompute.runtime.registry, vkcompute.runtime.{api}
+        import resource, vkcompute.runtime.registry, vkcompute.runtime.backends.{api}
         size = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
         resource.setrlimit(resource.RLIMIT_AS, (size + (60 << 20), resource.RLIM_INFINITY))
         try:

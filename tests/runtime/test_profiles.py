@@ -7,7 +7,8 @@ import pytest
 from support import ROOT, glsl, python
 
 import vkcompute as vkc
-from vkcompute.runtime import profiles, registry, translated
+from vkcompute.runtime import profiles, registry
+from vkcompute.runtime.backends import translated
 from vkcompute.toolchain.translate import CUDA
 
 Y = "layout(binding = 0) buffer Y { float y[]; };"

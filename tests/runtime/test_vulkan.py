@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import vkcompute as vkc
-from vkcompute.runtime.vulkan import memory, physical, pipeline, queue, recorder, transfer
+from vkcompute.runtime.backends.vulkan import memory, physical, pipeline, queue, recorder, transfer
 from vkcompute.toolchain.shader import shipped
 
 

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from vkcompute._case import Case, Problem, Step
 from vkcompute.bench._timing import Effort, Timing, batch_size, on_wall, sample, wall_ms
+from vkcompute.operations.case import Case, Problem, Step
 from vkcompute.runtime.array import Array
 from vkcompute.runtime.device import Device
 

@@ -3,8 +3,7 @@
 import functools
 from collections.abc import Iterable
 
-from vkcompute._arguments import Progress
-from vkcompute._case import Case, Problem, Size
+from vkcompute.base.arguments import Progress
 from vkcompute.bench import _timing
 from vkcompute.bench._measure import measure
 from vkcompute.bench._results import REFERENCE, Ceilings, Result, Run
@@ -12,6 +11,7 @@ from vkcompute.bench.peers import Peers
 from vkcompute.check import _catalog
 from vkcompute.check._cases import verify
 from vkcompute.errors import Error
+from vkcompute.operations.case import Case, Problem, Size
 from vkcompute.runtime.device import Device
 
 _COPY, _FMA = "engine/copy", "engine/fma"

@@ -7,7 +7,7 @@ import types
 import typing
 from typing import Any
 
-from vkcompute import _files
+from vkcompute.base import files
 from vkcompute.bench._results import FORMAT, REFERENCE, PeerResult, Result, Trial
 from vkcompute.errors import FormatError
 
@@ -49,8 +49,8 @@ class Report:
         return _typed(cls, fields, "the report")
 
     @classmethod
-    def load(cls, path: _files.PathLike) -> "Report":
-        text = _files.read_text(path, _LARGEST)
+    def load(cls, path: files.PathLike) -> "Report":
+        text = files.read_text(path, _LARGEST)
         try:
             fields = json.loads(text)
             version = fields.get("format") if isinstance(fields, dict) else None

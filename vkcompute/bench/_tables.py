@@ -5,7 +5,7 @@ from statistics import geometric_mean
 
 from rich.table import Table
 
-from vkcompute import _text
+from vkcompute.base import wording
 from vkcompute.bench._results import REFERENCE, Result, Run, Trial
 from vkcompute.runtime.device import Device
 
@@ -45,7 +45,7 @@ def scaling_rows(trials: list[Trial]) -> Iterator[tuple[str, ...]]:
     for trial in trials:
         ratio = f"{trial.ms / trial.base_ms:.2f}" if trial.ms and trial.base_ms else ""
         verdict = {True: "ok", False: "FAILED", None: "not run"}[trial.ok]
-        memory = _text.size(trial.host_bytes) if trial.host_bytes else ""
+        memory = wording.size(trial.host_bytes) if trial.host_bytes else ""
         yield (
             trial.name,
             trial.device,

@@ -5,11 +5,11 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from vkcompute._arguments import Progress
-from vkcompute._case import Case, Problem
+from vkcompute.base.arguments import Progress
 from vkcompute.check._guards import POISONS, Guards, unwritten
 from vkcompute.check._report import Report, Result
 from vkcompute.errors import Error, UnsupportedError
+from vkcompute.operations.case import Case, Problem
 from vkcompute.runtime import registry
 from vkcompute.runtime.array import Array
 from vkcompute.runtime.device import Device

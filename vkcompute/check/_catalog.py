@@ -2,12 +2,12 @@
 
 from collections.abc import Iterable
 
-from vkcompute import _engine_cases
-from vkcompute._arguments import starting
-from vkcompute._case import Case
+from vkcompute.base.arguments import starting
+from vkcompute.check import _engine_cases
 from vkcompute.geo import _cases as geo_cases
 from vkcompute.image import _cases as image_cases
 from vkcompute.mesh import _cases as mesh_cases
+from vkcompute.operations.case import Case
 from vkcompute.primitives import _cases as primitive_cases
 from vkcompute.render import _cases as render_cases
 

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from vkcompute.base.integers import ceil_div
 from vkcompute.toolchain import layout
 from vkcompute.toolchain.reflection import Buffer, blocks_of
 from vkcompute.toolchain.shader import Shader
@@ -80,7 +81,7 @@ def _members(type_: Type, member: Member, starts: np.ndarray, nbytes: int) -> It
             yield from _members(inner.type, inner, starts + (inner.offset or 0), nbytes)
     elif isinstance(type_, ArrayType):
         stride = type_.stride or 1
-        steps = np.arange(type_.count or -(-nbytes // stride)) * stride
+        steps = np.arange(type_.count or ceil_div(nbytes, stride)) * stride
         yield from _members(type_.element, member, np.add.outer(starts, steps).ravel(), nbytes)
     else:
         yield scalars_of(type_).pop().dtype, np.add.outer(starts, layout.offsets_of(type_, member)).ravel()

@@ -10,10 +10,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from vkcompute.base.integers import ceil_div
+from vkcompute.base.interrupts import WithBlock
 from vkcompute.runtime.array import Array, Store
 from vkcompute.runtime.backend import Fill, Region
 from vkcompute.runtime.device import Device
-from vkcompute.runtime.interrupts import WithBlock
 from vkcompute.runtime.pool import Lease
 
 POISONS = (0x7FFBFDF9, 0x4B5A4C3D)  # NaN in floats of any width, and a large number; no byte is in both
@@ -28,7 +29,7 @@ class _Guarded(NamedTuple):
 
 
 def poison_bytes(poison: int, count: int) -> np.ndarray:
-    return np.full(-(-count // 4), poison, np.uint32).view(np.uint8)[:count]
+    return np.full(ceil_div(count, 4), poison, np.uint32).view(np.uint8)[:count]
 
 
 class Guards(WithBlock):

@@ -5,7 +5,7 @@ import math
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from vkcompute import _text
+from vkcompute.base import wording
 from vkcompute.runtime.device import Device
 
 FORMAT = 1
@@ -63,7 +63,7 @@ class Report:
         counted = [result for result in self.results if result.status != "not run"]
         failed = sum(result.status == "failed" for result in counted)
         verdict = (
-            f"FAILED: {failed} of {len(counted)} results." if failed else f"Passed on {_text.counted(ran, 'device')}."
+            f"FAILED: {failed} of {len(counted)} results." if failed else f"Passed on {wording.counted(ran, 'device')}."
         )
         if ran > 1:
             return verdict

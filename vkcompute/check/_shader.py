@@ -6,8 +6,8 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from vkcompute import _text
-from vkcompute._files import PathLike
+from vkcompute.base import wording
+from vkcompute.base.files import PathLike
 from vkcompute.check._compare import Contents, Difference
 from vkcompute.check._guards import GUARD_BYTES, POISONS, Guards, unwritten
 from vkcompute.check._report import Report, Result
@@ -78,9 +78,9 @@ def specialized(
     shader: Shader, arguments: Mapping[str, Any] | None, constants: Mapping[str, Any] | None
 ) -> tuple[Shader, dict[str, Any]]:
     """The shader with the specialization constants from both, and the arguments that are left."""
-    given = _text.by_name(arguments, "arguments")
+    given = wording.by_name(arguments, "arguments")
     fixed = {each.name: given.pop(each.name) for each in shader.constants if each.name in given}
-    if twice := fixed.keys() & (constants := _text.by_name(constants, "constants")):
+    if twice := fixed.keys() & (constants := wording.by_name(constants, "constants")):
         raise ArgumentTypeError(f"{shader.name}: got two values for {min(twice)!r}")
     return shader._specialized(fixed | constants), given
 
@@ -136,7 +136,7 @@ class Trial:
         return name
 
     def answers(self, expected: Mapping[str, Any] | None) -> Outputs:
-        given = {self.output(name): value for name, value in _text.by_name(expected, "expected").items()}
+        given = {self.output(name): value for name, value in wording.by_name(expected, "expected").items()}
         return {name: self._answer(name, value) for name, value in given.items()}
 
     def _answer(self, name: str, value: Any) -> np.ndarray:

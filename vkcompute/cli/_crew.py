@@ -8,12 +8,12 @@ from typing import Annotated, Any, TypeVar
 
 import typer
 
-from vkcompute._arguments import Progress
-from vkcompute._text import counted
-from vkcompute._workers import Task, Workers
+from vkcompute.base.arguments import Progress
+from vkcompute.base.wording import counted
 from vkcompute.errors import ArgumentError
 from vkcompute.runtime.registry import DeviceLike
-from vkcompute.runtime.team import Team
+from vkcompute.scaling.team import Team
+from vkcompute.scaling.workers import Task, Workers
 
 T = TypeVar("T")
 

@@ -4,7 +4,7 @@ import dataclasses
 
 from rich.table import Table
 
-from vkcompute import _text
+from vkcompute.base import wording
 from vkcompute.cli._shared import Devices, Json, check_outputs, show, write_json
 from vkcompute.runtime import registry
 from vkcompute.runtime.device import Device
@@ -30,7 +30,7 @@ def command(device: Devices = None, json: Json = None) -> None:
     table = Table("id", "name", "vendor", "kind", "memory", "driver", box=None, pad_edge=False)
     for each in found:
         table.add_row(
-            each.id, each.name, each.vendor, each._info.kind, _text.size(each.limits.memory_bytes), each.driver
+            each.id, each.name, each.vendor, each._info.kind, wording.size(each.limits.memory_bytes), each.driver
         )
     show(table if found else "No device was found.")
     show(*(f"\n{api}: {reason}" for api, reason in missing.items()), *map(_details, found if device else []))

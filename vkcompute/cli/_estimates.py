@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from vkcompute._overlap import behind
+from vkcompute.base.overlap import behind
 from vkcompute.cli._places import by
 from vkcompute.cli._survey import Survey
 

@@ -10,8 +10,8 @@ from typing import Annotated, Any
 import typer
 from rich.table import Table
 
-from vkcompute import _text
-from vkcompute._arguments import option
+from vkcompute.base import wording
+from vkcompute.base.arguments import option
 from vkcompute.cli import _values
 from vkcompute.cli._filter import _filters
 from vkcompute.cli._isosurface import _sizes
@@ -165,7 +165,9 @@ def _input(device: Device, shape: str | None, dtype: str, what: str) -> Array:
     if 0 in sizes or len(sizes) > 3:
         raise ArgumentError(f"--shape: expected at most three axes, and no size of 0; got {shape}")
     if (nbytes := math.prod(sizes) * element.itemsize) > most:
-        raise ArgumentError(f"--shape: {shape} takes {_text.size(nbytes)}, and a buffer holds up to {_text.size(most)}")
+        raise ArgumentError(
+            f"--shape: {shape} takes {wording.size(nbytes)}, and a buffer holds up to {wording.size(most)}"
+        )
     return device.empty(sizes, element)
 
 
@@ -185,7 +187,7 @@ def _list(json: Path | None) -> None:
 def _summary(manifest: dict[str, Any], folder: Path) -> Iterator[str]:
     if manifest["kind"] == "bundle":
         counts = ", ".join(f"{part}: {len(manifest[part])}" for part in ("shaders", "buffers", "steps"))
-        yield f"{folder}: {counts}, in {_text.size(manifest['needs']['memory_bytes'])} of device memory"
+        yield f"{folder}: {counts}, in {wording.size(manifest['needs']['memory_bytes'])} of device memory"
         for side in ("input", "output"):
             for name, place in manifest[f"{side}s"].items():
                 yield f"  {side:6} {name}: {'×'.join(map(str, place['shape'])) or 'one'} {place['dtype']}"

@@ -15,7 +15,7 @@ import typer
 from typer.core import TyperCommand
 
 from vkcompute import image
-from vkcompute._arguments import option
+from vkcompute.base.arguments import option
 from vkcompute.cli._crew import Scheduler, SharingDevices, hired
 from vkcompute.cli._shared import (
     Json,

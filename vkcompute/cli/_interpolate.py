@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 import numpy as np
 import typer
 
-from vkcompute import _files
-from vkcompute._arguments import option, positive_number
+from vkcompute.base import files
+from vkcompute.base.arguments import option, positive_number
 from vkcompute.cli import _estimates, _kriging, _places
 from vkcompute.cli._crew import Scheduler, SharingDevices, hired
 from vkcompute.cli._shared import Json, check_distinct, check_outputs, peak_resident
@@ -130,7 +130,7 @@ def command(
         survey.notes += _places.doubts_of(where, samples.points, f"--targets {targets}" if targets else "--bounds")
         names = [samples.name, f"{samples.name}_variance"][: 1 + (method == "kriging")]
         layers = _formats.Layers(where, _formats.Layers.empty(where, names), samples.crs, samples=samples.points)
-        _files.check_room(target, writer.size(layers))
+        files.check_room(target, writer.size(layers))
         count = _count(neighbors, len(samples.values), radius, min_neighbors)
         search: dict[str, Any] = {"neighbors": count, "radius": radius, "min_neighbors": min_neighbors}
         near = Neighborhood(count, min_neighbors, radius or math.inf)

@@ -10,16 +10,16 @@ from typing import TYPE_CHECKING, Annotated, Any
 import numpy as np
 import typer
 
-from vkcompute._arguments import Progress, option, real_numbers
+from vkcompute.base.arguments import Progress, option, real_numbers
 from vkcompute.cli._crew import Crew, Scheduler, SharingDevices, hired
 from vkcompute.cli._meshing import Job, Preview, Target
 from vkcompute.cli._shared import Json
 from vkcompute.errors import ArgumentError, FormatError
 
 if TYPE_CHECKING:
-    from vkcompute._workers import Task
     from vkcompute.mesh._host_job import HostJob, Keep
     from vkcompute.mesh._planes import Planes
+    from vkcompute.scaling.workers import Task
 
 _SLABS_A_WORKER, _FEWEST_PLANES = 4, 4
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from vkcompute import _text
+from vkcompute.base import wording
 from vkcompute.cli._places import by
 from vkcompute.cli._survey import Survey
 from vkcompute.errors import ArgumentError
@@ -26,7 +26,7 @@ def model_file(model: str) -> Path:
     from vkcompute.geo import Variogram
 
     if model.isalpha() and not os.path.exists(model):
-        raise ArgumentError(f"--model: {model!r} is no file and no kind; {_text.choices(model, Variogram.KINDS)}")
+        raise ArgumentError(f"--model: {model!r} is no file and no kind; {wording.choices(model, Variogram.KINDS)}")
     return Path(model)
 
 

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 import typer
 
-from vkcompute import _text
-from vkcompute._arguments import Progress
+from vkcompute.base import wording
+from vkcompute.base.arguments import Progress
 from vkcompute.cli._crew import Crew
 from vkcompute.cli._shared import (
     Stages,
@@ -22,7 +22,7 @@ from vkcompute.cli._shared import (
     write_json,
 )
 from vkcompute.errors import ArgumentError, Error
-from vkcompute.runtime.team import Team
+from vkcompute.scaling.team import Team
 
 if TYPE_CHECKING:
     from vkcompute.mesh._formats.surface import Surface
@@ -102,7 +102,7 @@ class Job:
         print(f"time: {self._stages.total:.2f} s ({self._stages})")
         self.crew.print_shares()
         peaks = {self.crew.id: on_device, "the host": on_host}
-        found = [f"{_text.size(peak)} on {where}" for where, peak in peaks.items() if peak is not None]
+        found = [f"{wording.size(peak)} on {where}" for where, peak in peaks.items() if peak is not None]
         print(f"peak memory: {', '.join(found) or 'unknown'}", flush=True)
         print_warnings(self.notes)
 

@@ -7,11 +7,11 @@ from typing import Annotated, Any
 import numpy as np
 import typer
 
-from vkcompute._arguments import Progress, option, real_numbers
+from vkcompute.base.arguments import Progress, option, real_numbers
 from vkcompute.cli._crew import Crew
 from vkcompute.cli._meshing import Job, Preview, Target
 from vkcompute.cli._shared import Json, OneDevice, notes_of
-from vkcompute.runtime.team import Team
+from vkcompute.scaling.team import Team
 
 
 def command(

@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from vkcompute import _files
-from vkcompute._arguments import check_memory, real_numbers, whole_number
-from vkcompute._text import counted
+from vkcompute.base import files
+from vkcompute.base.arguments import check_memory, real_numbers, whole_number
+from vkcompute.base.wording import counted
 from vkcompute.cli._crew import Crew, Scheduler, SharingDevices, hired
 from vkcompute.cli._shared import Json, Stages, notes_of, print_warnings, progress, write_json
 from vkcompute.cli._tracing import Film, trace
 from vkcompute.errors import ArgumentError
-from vkcompute.runtime.team import team_of
+from vkcompute.scaling.team import team_of
 
 if TYPE_CHECKING:
     from vkcompute.render import Scene
@@ -87,7 +87,7 @@ def command(
 
     stages = Stages()
     with hired(device, scheduler) as crew:
-        with stages.timing("read"), _files.noting_reads() as inputs:  # a scene's textures and includes too
+        with stages.timing("read"), files.noting_reads() as inputs:  # a scene's textures and includes too
             scene, notes = loaded(source, depth, size, crew)
         _check_apart(written, inputs)
         is_turntable = bool(frames) and not scene.duration

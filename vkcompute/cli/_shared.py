@@ -15,8 +15,8 @@ import rich.console
 import rich.progress
 import typer
 
-from vkcompute import _files
-from vkcompute._arguments import Progress
+from vkcompute.base import files
+from vkcompute.base.arguments import Progress
 from vkcompute.errors import ArgumentError
 
 Texts = list[str] | None
@@ -108,7 +108,7 @@ def peak_resident() -> int | None:
 
 def check_outputs(*paths: Path | None) -> None:
     for path in filter(None, paths):
-        _files.check_writable(path)
+        files.check_writable(path)
 
 
 def check_distinct(*paths: Path | None) -> None:
@@ -119,7 +119,7 @@ def check_distinct(*paths: Path | None) -> None:
 
 
 def write_text(path: Path, text: str) -> None:
-    with _files.replacing(path) as scratch:
+    with files.replacing(path) as scratch:
         scratch.write_text(text, "utf-8", newline="")
 
 

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from vkcompute._arguments import Progress
+from vkcompute.base.arguments import Progress
 from vkcompute.cli._crew import Crew
 from vkcompute.cli._shared import Stages, progress
-from vkcompute.runtime import pieces
 from vkcompute.runtime.registry import DeviceLike
+from vkcompute.scaling import pieces
 
 if TYPE_CHECKING:
     from vkcompute.render import Renderer, Scene

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from vkcompute import _files, _text
+from vkcompute.base import files, wording
 from vkcompute.errors import ArgumentError
 from vkcompute.runtime.array import dtype_of
 
@@ -40,7 +40,7 @@ def shape(text: str, what: str) -> tuple[int, ...]:
 
 def _value(text: str, what: str) -> Any:
     if text.lower().endswith(".npy"):
-        return _files.read_array(text)
+        return files.read_array(text)
     if text.count(":") == 2:
         return _made(text, what)
     if text.lower() in _WORDS:
@@ -56,12 +56,12 @@ def _value(text: str, what: str) -> Any:
 def _made(text: str, what: str) -> np.ndarray:
     kind, dtype_name, sizes = text.split(":")
     if kind not in _KINDS:
-        raise ArgumentError(f"{what}: no kind of buffer {kind!r}; {_text.choices(kind, _KINDS)}")
+        raise ArgumentError(f"{what}: no kind of buffer {kind!r}; {wording.choices(kind, _KINDS)}")
     dtype, dimensions = dtype_of(dtype_name, what), shape(sizes, what)
     if dtype.kind not in "iuf":
         raise ArgumentError(f"{what}: expected a dtype of integers or floats, got {dtype}; save others as .npy")
     if math.prod(filter(None, dimensions)) * dtype.itemsize > _MOST_BYTES or len(dimensions) > 8:
-        raise ArgumentError(f"{what}: expected at most {_text.size(_MOST_BYTES)} and 8 axes, got {sizes} of {dtype}")
+        raise ArgumentError(f"{what}: expected at most {wording.size(_MOST_BYTES)} and 8 axes, got {sizes} of {dtype}")
     if kind in ("zeros", "ones"):
         return np.full(dimensions, kind == "ones", dtype)
     rng = np.random.default_rng(zlib.crc32(what.encode()))  # the same on every run, and another for each name

@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from vkcompute._arguments import option, positive_number, real_numbers
+from vkcompute.base.arguments import option, positive_number, real_numbers
 from vkcompute.cli._crew import Crew
 from vkcompute.cli._shared import Json, OneDevice, check_distinct, check_outputs
 from vkcompute.cli._survey import Crs, Log, Missing, Planar, Source, Subset, Survey, Value, X, Y, Z
 from vkcompute.errors import ArgumentError
-from vkcompute.runtime.team import Team
+from vkcompute.scaling.team import Team
 
 if TYPE_CHECKING:
     from vkcompute.geo import EmpiricalVariogram

@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from vkcompute import _text
-from vkcompute._files import PathLike
+from vkcompute.base import wording
+from vkcompute.base.files import PathLike
 from vkcompute.errors import ArgumentError, ArgumentTypeError, StateError
 from vkcompute.export import _describe, _portable, _targets
 from vkcompute.export._describe import Json
@@ -83,7 +83,7 @@ def bundle(
 
 
 def _arrays(given: Mapping[str, Array] | None, sequence: Sequence, what: str) -> dict[str, Array]:
-    arrays = _text.by_name(given, f"bundle: {what}")
+    arrays = wording.by_name(given, f"bundle: {what}")
     for name, array in arrays.items():
         if not isinstance(name, str) or not name or not name.isprintable():
             raise ArgumentError(f"bundle: {what}: expected names of printable characters, got {name!r:.80}")

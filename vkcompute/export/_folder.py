@@ -9,8 +9,8 @@ import shutil
 from collections.abc import Mapping
 from pathlib import Path
 
-from vkcompute import _files
-from vkcompute._files import PathLike
+from vkcompute.base import files
+from vkcompute.base.files import PathLike
 from vkcompute.errors import FileError
 from vkcompute.export._describe import Json
 
@@ -21,7 +21,7 @@ class Folder:
     """A place that is new, or empty, or holds just an unchanged export of the same kind and name as `like`."""
 
     def __init__(self, path: PathLike, like: Json) -> None:
-        self._given, self._like = _files.path_of(path), like
+        self._given, self._like = files.path_of(path), like
         self._path = Path(os.path.realpath(self._given))
         self._check()
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from vkcompute import _files
+from vkcompute.base import files
 from vkcompute.errors import Error, UnsupportedError
 from vkcompute.export._describe import interface
 from vkcompute.toolchain import binary
@@ -33,7 +33,7 @@ def own_glsl(shader: Shader) -> str | None:
     original = shader._rewritten(source.spirv)
     if source.text is None:
         path = _SHIPPED / f"{shader.name}.comp"
-        return _specialized(_whole(source._replace(folders=(path.parent,)), _files.read_text(path)), original, shader)
+        return _specialized(_whole(source._replace(folders=(path.parent,)), files.read_text(path)), original, shader)
     try:  # an include may have changed since the shader was loaded, and a macro may hide a constant
         whole = _whole(source, source.text)
         if _code(Shader.from_glsl(whole)) != _code(original):
@@ -80,7 +80,7 @@ def _whole(source: Source, text: str) -> str:
                 return "#error an include was not found when this file was exported"
             if path.resolve() in map(Path.resolve, within):  # so it has a guard
                 return ""
-            return expanded(_files.read_text(path, binary.MAX_BYTES, "replace"), (*within, path)).rstrip() + "\n"
+            return expanded(files.read_text(path, binary.MAX_BYTES, "replace"), (*within, path)).rstrip() + "\n"
 
         text = re.sub(r"\r\n?", "\n", text.removeprefix("\ufeff"))
         return _replace(_INCLUDE, included, _replace(_SWITCH + r"(?:\n)?", lambda _: "", text)[0])[0]

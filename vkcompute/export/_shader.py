@@ -4,8 +4,8 @@ import difflib
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from vkcompute import _text
-from vkcompute._files import PathLike
+from vkcompute.base import wording
+from vkcompute.base.files import PathLike
 from vkcompute.errors import ArgumentError, ArgumentTypeError
 from vkcompute.export import _describe, _portable, _targets
 from vkcompute.export._folder import Folder
@@ -31,7 +31,7 @@ def shader(
     and the manifest's "refused" gives the reason for each of the others.
     """
     wanted = _targets.chosen(targets, "export: targets")
-    specialized = resolve(shader)._specialized(_text.by_name(constants, "export: constants"))
+    specialized = resolve(shader)._specialized(wording.by_name(constants, "export: constants"))
     heading = _describe.heading("shader")
     place = Folder(folder, heading | {"name": specialized.name})
     described, files = _targets.write(specialized, _targets.file_stem(specialized), wanted)

@@ -5,13 +5,13 @@ import re
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
-from vkcompute._arguments import option
+from vkcompute.base.arguments import option
 from vkcompute.errors import ArgumentError, ArgumentTypeError, UnavailableError, UnsupportedError
 from vkcompute.export import _cross, _describe
 from vkcompute.export._describe import Json
 from vkcompute.export._glsl import own_glsl
 from vkcompute.export._header import header
-from vkcompute.runtime import translated
+from vkcompute.runtime.backends import translated
 from vkcompute.toolchain import binary
 from vkcompute.toolchain.shader import Shader
 from vkcompute.toolchain.translate import CUDA, OPENCL, OPENCL_POCL6, Dialect, translate

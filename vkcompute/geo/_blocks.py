@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from vkcompute._arguments import Progress
+from vkcompute.base.arguments import Progress
 from vkcompute.geo._doubts import Doubts
 from vkcompute.geo._formats.layers import Box
 from vkcompute.geo._job import Job

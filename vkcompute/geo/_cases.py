@@ -13,12 +13,12 @@ from typing import Any
 import numpy as np
 
 from vkcompute import geo
-from vkcompute._case import Case, Deviation, Problem, Size, Step, TimedSizes, deviation, equality
 from vkcompute.geo import _global, _idw, _reference
 from vkcompute.geo._local import LocalKriging
 from vkcompute.geo._samples import SampleSet
 from vkcompute.geo._system import System
 from vkcompute.geo._targets import DOUBTFUL, Neighborhood, Targets
+from vkcompute.operations.case import Case, Deviation, Problem, Size, Step, TimedSizes, deviation, equality
 from vkcompute.primitives._tree import Tree
 from vkcompute.runtime.array import Array
 from vkcompute.runtime.device import Device

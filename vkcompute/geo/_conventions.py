@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from vkcompute._arguments import option, positive_number, real_numbers
+from vkcompute.base.arguments import option, positive_number, real_numbers
 from vkcompute.errors import ArgumentError, UnsupportedError
 
 # Each model's kind, and its practical range over the other program's range.

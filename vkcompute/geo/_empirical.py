@@ -5,14 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from vkcompute._arguments import Progress, positive_number, real_numbers, reporter, whole_number
+from vkcompute.base.arguments import Progress, positive_number, real_numbers, reporter, whole_number
+from vkcompute.base.integers import ceil_div
 from vkcompute.errors import ArgumentError
 from vkcompute.geo._samples import LEAST_UNIT, SampleSet
 from vkcompute.geo._types import EmpiricalVariogram, NoPairsError
 from vkcompute.geo._variogram import rotation
+from vkcompute.operations.shipped import has_lanes, kernel, takes_cpu_forms
 from vkcompute.primitives._tree import LEAF
 from vkcompute.runtime.registry import DeviceLike
-from vkcompute.runtime.shipped import has_lanes, kernel, takes_cpu_forms
 
 _GROUP, _RUN, _BINS_A_LAUNCH, _MOST_BINS = 128, 4096, 16, 256
 _PAIRS_A_LAUNCH, _PAIRS_ON_A_CPU = 1 << 32, 1 << 27
@@ -71,7 +72,7 @@ def empirical_variogram(
 
 def _sums(samples: SampleSet, bins: int, progress: Progress | None, **constants: Any) -> np.ndarray:
     device, count, values = samples.device, len(samples), samples.scaled(samples.columns)
-    totals = np.zeros((-(-bins // _BINS_A_LAUNCH), _BINS_A_LAUNCH, 3))
+    totals = np.zeros((ceil_div(bins, _BINS_A_LAUNCH), _BINS_A_LAUNCH, 3))
     step = max((_PAIRS_A_LAUNCH if device.is_gpu else _PAIRS_ON_A_CPU) // count // _GROUP, 1) * _GROUP
     name, rows = ("cpu/pairs_lanes", 16) if takes_cpu_forms(device) and has_lanes(device) else ("geo/pairs", 1)
     pairs, tree = kernel(device, name), samples.tree  # a group writes `rows` of sums
@@ -79,7 +80,7 @@ def _sums(samples: SampleSet, bins: int, progress: Progress | None, **constants:
     constants |= {"count": count, "axes": samples.axes, "first_box": max(tree.leaves * LEAF // _GROUP, 1)}
     for first in range(0, count, step):
         reporter(progress, "empirical_variogram")(f"pairing on {device.id}", first * first // 2, count * count // 2)
-        groups, runs = -(-min(step, count - first) // _GROUP), -(-min(first + step, count) // _RUN)
+        groups, runs = ceil_div(min(step, count - first), _GROUP), ceil_div(min(first + step, count), _RUN)
         sums = device.empty((groups * runs * rows, _BINS_A_LAUNCH, 3), np.float32)
         for number, total in enumerate(totals):
             low = number * _BINS_A_LAUNCH

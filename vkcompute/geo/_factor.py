@@ -9,10 +9,11 @@ from collections.abc import Callable
 
 import numpy as np
 
+from vkcompute.base.integers import round_up
 from vkcompute.geo._samples import SampleSet
 from vkcompute.geo._system import System
+from vkcompute.operations.shipped import kernel, largest_binding, takes_cpu_forms
 from vkcompute.runtime.array import Array
-from vkcompute.runtime.shipped import kernel, largest_binding, takes_cpu_forms
 
 _TILE, _PANEL = 128, 64
 _SAMPLES, _TARGETS, _IDENTITY = range(3)  # what tall_fill.glsl's rows are
@@ -104,7 +105,7 @@ class HostFactor(Factor):
 
 
 def _padded(count: int, step: int) -> int:
-    return -(-count // step) * step
+    return round_up(count, step)
 
 
 class DeviceFactor(Factor):
@@ -182,7 +183,7 @@ class DeviceFactor(Factor):
         own = range(panel, panel + 1)
         self._multiply(tall, self._inverses, own, own, panel * _PANEL**2, is_scaling=1)
         if panel % _PANELS_A_SUBMISSION == 0:
-            tall.device._pause()
+            tall.device.flush()
 
     def _multiply(self, tall: Array, factor: Array, read: range, written: range, start: int, is_scaling: int) -> None:
         self._panel(

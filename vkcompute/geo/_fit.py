@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from vkcompute._arguments import option, real_numbers
+from vkcompute.base.arguments import option, real_numbers
 from vkcompute.errors import ArgumentError, ArgumentTypeError
 from vkcompute.geo._samples import warn
 from vkcompute.geo._types import EmpiricalVariogram

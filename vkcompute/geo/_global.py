@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from vkcompute._arguments import Progress
+from vkcompute.base.arguments import Progress
 from vkcompute.geo._factor import DeviceFactor, Factor, HostFactor
 from vkcompute.geo._input import is_missing
 from vkcompute.geo._samples import SampleSet

@@ -7,16 +7,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from vkcompute._arguments import Progress, positive_number, real_numbers, whole_number
+from vkcompute.base.arguments import Progress, positive_number, real_numbers, whole_number
+from vkcompute.base.integers import ceil_div
 from vkcompute.errors import ArgumentError
 from vkcompute.geo._job import Job, Method, Solver
 from vkcompute.geo._lazy import evaluate
 from vkcompute.geo._samples import SampleSet
 from vkcompute.geo._targets import FARTHEST, Neighborhood, Targets
+from vkcompute.operations.shipped import kernel
 from vkcompute.primitives._tree import Tree
 from vkcompute.runtime.array import Array
 from vkcompute.runtime.registry import DeviceLike
-from vkcompute.runtime.shipped import fill, kernel
 
 MOST_NEIGHBORS = 256
 _LEVELS, _K = (0.5, 1, 2, 3, 4), 10
@@ -148,7 +149,7 @@ def launch(
         powers = device.empty(count, np.float32)
         kernel(device, "geo/idw_powers")(count, distances, powers, **power._asdict(), **shape)
     else:
-        powers = fill(device.empty(count), power)
+        powers = device.empty(count).fill(np.float32(power))
     sums = device.zeros((0 if near.most else count, 2), np.float32)
     for first in range(0, 0 if near.most else len(values), _RUN):
         run = kernel(
@@ -158,8 +159,8 @@ def launch(
             IS_PLAIN=isinstance(power, float) and (power, near.radius) == (2, math.inf),
         )
         where = {"first": first, "end": min(first + _RUN, len(values)), "radius": radius}
-        run(-(-count // 4), tree.points, values, sites, distances, powers, sums, **shape, **where)
-        device._pause()
+        run(ceil_div(count, 4), tree.points, values, sites, distances, powers, sums, **shape, **where)
+        device.flush()
     results, status = device.empty((1, count), np.float32), device.empty(count, np.int32)
     kernel(device, "geo/idw")(
         count,

@@ -7,17 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from vkcompute._arguments import Progress, reporter
+from vkcompute.base.arguments import Progress, reporter
 from vkcompute.errors import ArgumentError
 from vkcompute.geo._doubts import Doubts, runaways_of
 from vkcompute.geo._input import columns_of, host_copy, is_missing
 from vkcompute.geo._samples import SampleSet, check_shapes
 from vkcompute.geo._targets import Targets
-from vkcompute.runtime import dealer, lazy
+from vkcompute.operations.placement import device_among
 from vkcompute.runtime.device import Device
-from vkcompute.runtime.placement import device_among
 from vkcompute.runtime.registry import DeviceLike
-from vkcompute.runtime.team import team_of
+from vkcompute.scaling import dealer, lazy
+from vkcompute.scaling.team import team_of
 
 # Fills the targets' results, given their external variables. It tells how many systems were doubted, and how many of
 # those were singular.

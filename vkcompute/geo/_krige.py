@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from vkcompute._arguments import Progress
+from vkcompute.base.arguments import Progress
 from vkcompute.errors import ArgumentError
 from vkcompute.geo._doubts import Doubts
 from vkcompute.geo._global import GlobalKriging

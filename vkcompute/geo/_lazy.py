@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from vkcompute._arguments import Progress
-from vkcompute._formats import require
+from vkcompute.base.arguments import Progress
+from vkcompute.base.libraries import require
 from vkcompute.errors import ArgumentError
 from vkcompute.geo._input import check_columns, numbers
 from vkcompute.geo._job import Job
 from vkcompute.geo._types import Grid
-from vkcompute.runtime.lazy import check_chunks, is_lazy
+from vkcompute.scaling.lazy import check_chunks, is_lazy
 
 _AUTOMATIC_BYTES = 32 << 20  # of one result in a chunk
 

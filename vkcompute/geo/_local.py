@@ -2,14 +2,15 @@
 
 import numpy as np
 
-from vkcompute._arguments import Progress
+from vkcompute.base.arguments import Progress
+from vkcompute.base.integers import ceil_div
 from vkcompute.geo._fallback import krige_again
 from vkcompute.geo._samples import SampleSet
 from vkcompute.geo._system import System
 from vkcompute.geo._targets import Neighborhood, Targets
+from vkcompute.operations.shipped import has_lanes, kernel, takes_cpu_forms
 from vkcompute.primitives._tree import Tree
 from vkcompute.runtime.array import Array
-from vkcompute.runtime.shipped import has_lanes, kernel, takes_cpu_forms
 
 _GROUP = 256
 _WIDTHS = (8, 16, 24, 32, 48, 64, 80)  # of a row in registers; few, so that few kernels are compiled
@@ -56,7 +57,7 @@ class LocalKriging:
             solve, invocations = kernel(device, name, K=self._k, DRIFTS=self._rows - self._k - 1), count
         else:
             solve = kernel(device, "geo/krige", WIDTH=next(width for width in _WIDTHS if width >= self._rows))
-            invocations = -(-count // (_GROUP // self._rows)) * _GROUP
+            invocations = ceil_div(count, _GROUP // self._rows) * _GROUP
         solve(
             invocations,
             *(tree.points, self._values, sites, externals, neighbors, self._model, results, status),

@@ -6,16 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from vkcompute import _text
+from vkcompute.base import wording
 from vkcompute.errors import ArgumentError
 from vkcompute.geo._input import NO_DATA, columns_of, is_missing, numbers, placed
 from vkcompute.geo._types import DataWarning, DegreesWarning
+from vkcompute.operations.placement import device_among
+from vkcompute.operations.shipped import check_binding
 from vkcompute.primitives._tree import LEAF, Tree, located
 from vkcompute.runtime.array import Array
 from vkcompute.runtime.device import Device
-from vkcompute.runtime.placement import device_among
 from vkcompute.runtime.registry import DeviceLike
-from vkcompute.runtime.shipped import check_binding
 
 _PROBED = 4096  # samples, from which the units are taken
 _ALIKE = 1e-12  # a deviation over its mean that is only rounding
@@ -24,7 +24,7 @@ _SIZE_EXPONENT = 10  # the samples span about 2 to this power, in the device's u
 
 
 def warn(message: str, kind: type[DataWarning] = DataWarning) -> None:
-    _text.warn(message, kind)
+    wording.warn(message, kind)
 
 
 def check_shapes(points: np.ndarray, values: np.ndarray, what: str) -> None:

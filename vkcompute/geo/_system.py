@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from vkcompute._arguments import option, real_numbers, whole_number
+from vkcompute.base.arguments import option, real_numbers, whole_number
 from vkcompute.errors import ArgumentError, ArgumentTypeError
 from vkcompute.geo._samples import LEAST_UNIT, SampleSet, warn
 from vkcompute.geo._types import sizes_of

@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from vkcompute._arguments import Progress, check_memory, limit, reporter, whole_number
+from vkcompute.base.arguments import Progress, check_memory, limit, reporter, whole_number
 from vkcompute.errors import ArgumentError, ArgumentTypeError
 from vkcompute.geo._input import NO_DATA, placed
 from vkcompute.geo._samples import SampleSet
 from vkcompute.geo._types import Grid
+from vkcompute.operations.shipped import largest_binding
 from vkcompute.runtime.array import Array
-from vkcompute.runtime.shipped import largest_binding
 
 ESTIMATED, EMPTY, DOUBTFUL = -1, -2, -3  # as in shaders/geo/sites.glsl
 FARTHEST = 1e17  # in the device's unit: a distance whose square, and one over that, float32 holds with room to spare

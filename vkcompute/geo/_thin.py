@@ -7,12 +7,12 @@ import numpy as np
 from vkcompute.errors import ArgumentError
 from vkcompute.geo._input import NO_DATA, numbers, placed
 from vkcompute.geo._types import sizes_of
+from vkcompute.operations.shipped import kernel, largest_binding
 from vkcompute.primitives import argsort, compact, sort
 from vkcompute.primitives._rows import gather
 from vkcompute.runtime.array import Array
 from vkcompute.runtime.device import Device
 from vkcompute.runtime.registry import DeviceLike
-from vkcompute.runtime.shipped import kernel, largest_binding
 
 
 def thin(points: Any, cell: Any, *, device: DeviceLike = None) -> Any:

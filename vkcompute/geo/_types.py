@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from vkcompute._arguments import real_numbers, whole_number
+from vkcompute.base.arguments import real_numbers, whole_number
+from vkcompute.base.integers import ceil_div
 from vkcompute.errors import ArgumentError
 from vkcompute.geo._input import NO_DATA, numbers
 
@@ -107,7 +108,7 @@ class Grid:
         if row > cells.stop - cells.start:
             indices = np.unravel_index(np.arange(cells.start, cells.stop), self.shape)
             return self.origin + np.column_stack(indices) * self.cell
-        rows = range(cells.start // row, -(-cells.stop // row))
+        rows = range(cells.start // row, ceil_div(cells.stop, row))
         whole = self._points([rows, *map(range, self.shape[1:])]).reshape(-1, len(self.shape))
         return whole[cells.start - rows.start * row : cells.stop - rows.start * row]
 

@@ -11,9 +11,9 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from vkcompute import _files
-from vkcompute._arguments import option, positive_number, real_numbers
-from vkcompute._files import PathLike
+from vkcompute.base import files
+from vkcompute.base.arguments import option, positive_number, real_numbers
+from vkcompute.base.files import PathLike
 from vkcompute.errors import ArgumentError, ArgumentTypeError, Error, FormatError
 from vkcompute.geo import _conventions
 from vkcompute.geo._input import numbers
@@ -204,12 +204,12 @@ class Variogram:
 
     def save(self, path: PathLike) -> None:
         """As JSON."""
-        with _files.replacing(path) as scratch:
+        with files.replacing(path) as scratch:
             scratch.write_text(json.dumps(self.to_dict(), indent=1) + "\n", "utf-8")
 
     @classmethod
     def load(cls, path: PathLike) -> Variogram:
-        text = _files.read_text(path, _LARGEST_FILE)
+        text = files.read_text(path, _LARGEST_FILE)
         try:
             return cls.from_dict(json.loads(text, object_pairs_hook=_without_repeats))
         except (ValueError, RecursionError) as error:

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from vkcompute._case import Case, Deviation, Problem, Size, Step, TimedSizes, deviation
 from vkcompute.image import _filters, _reference, _taps
+from vkcompute.operations.case import Case, Deviation, Problem, Size, Step, TimedSizes, deviation
 from vkcompute.runtime.array import Array
 from vkcompute.runtime.device import Device
 

@@ -11,16 +11,16 @@ from typing import Any, Literal, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from vkcompute._arguments import option
+from vkcompute.base.arguments import option
 from vkcompute.errors import ArgumentError, ArgumentTypeError
 from vkcompute.image import _taps
 from vkcompute.image._launch import MODES, Border
 from vkcompute.image._run import Filter
 from vkcompute.image._taps import Taps
-from vkcompute.runtime import lazy
+from vkcompute.operations.placement import place
 from vkcompute.runtime.array import Array
-from vkcompute.runtime.placement import place
 from vkcompute.runtime.registry import DeviceLike
+from vkcompute.scaling import lazy
 
 Image = TypeVar("Image", np.ndarray, Array)
 Mode = Literal["reflect", "constant", "nearest", "mirror", "wrap"]

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from vkcompute.base.integers import ceil_div
 from vkcompute.image._launch import Border, Pair, launch
 from vkcompute.runtime.array import Array
 from vkcompute.runtime.device import Device
@@ -44,14 +45,14 @@ def best_tiles(device: Device, taps_shape: Pair, shape: tuple[int, ...]) -> Tile
 @functools.lru_cache(maxsize=64)
 def _cheapest(taps_shape: Pair, size: Pair) -> Tiles | None:
     def splits(count: int, room: int) -> Iterator[Pair]:
-        return ((parts, side) for parts in range(1, _MOST_BLOCKS + 1) if (side := -(-count // parts)) <= room)
+        return ((parts, side) for parts in range(1, _MOST_BLOCKS + 1) if (side := ceil_div(count, parts)) <= room)
 
     options = []
     for pitch in _PITCHES if all(size) else ():
         cuts = splits(taps_shape[0], _POINTS // pitch), splits(taps_shape[1], pitch)
         for (down, height), (across, width) in itertools.product(*cuts):
             tiles = Tiles(0, pitch, (down, across), (height, width))
-            groups = math.prod(-(-whole // part) for whole, part in zip(size, tiles.core, strict=True))
+            groups = math.prod(ceil_div(whole, part) for whole, part in zip(size, tiles.core, strict=True))
             work = groups * _POINTS * (_ONE_BLOCK if down * across == 1 else down * across * _EACH_BLOCK + _BACK)
             options.append(tiles._replace(products=work // math.prod(size) + _ROUNDING))
     return min(options, default=None)

@@ -5,8 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from vkcompute.base.integers import ceil_div
+from vkcompute.operations.shipped import kernel
 from vkcompute.runtime.array import Array
-from vkcompute.runtime.shipped import kernel
 
 MODES = ("reflect", "constant", "nearest", "mirror", "wrap")  # numbered as in shaders/common/border.glsl
 
@@ -63,9 +64,9 @@ def launch(
     formats = {"CHANNELS": channels, "SOURCE_BITS": 8 * source.dtype.itemsize, "TARGET_BITS": 8 * target.dtype.itemsize}
     rows, elements, invocations = tile
     kernel(device, shader, **formats, **constants)(
-        (-(-shape[1] * channels // elements) * invocations, -(-shape[0] // rows)),
-        source._words(),
-        target._words(),
+        (-(-shape[1] * channels // elements) * invocations, ceil_div(shape[0], rows)),
+        source.words(),
+        target.words(),
         *buffers,
         **source_arguments(source, corner, border),
         **size_arguments(shape, taps_shape),

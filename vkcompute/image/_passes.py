@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from vkcompute.base.integers import ceil_div
 from vkcompute.errors import ArgumentError
 from vkcompute.image import _fourier, _softfloat, _sweeps
 from vkcompute.image._launch import Border, Method, Pair, launch
@@ -139,16 +140,16 @@ class _Direct:
         self._device, self.taps, self._unusual = device, taps, unusual
         tiling = _tiling(device, taps.shape, shape, dtype)
         height, width = taps.shape
-        across = -(-width // tiling.widest)
-        block_width = -(-width // across)
+        across = ceil_div(width, tiling.widest)
+        block_width = ceil_div(width, across)
         rows, quads = tiling.down * tiling.rows, tiling.threads // tiling.down * tiling.quads
         # Each row of the block costs a staged row, with its padding and skew, and a row of taps.
         cell = 8 if dtype == np.uint8 else 4
-        cells = -(-(4 * quads + (block_width - 1) * shape[2]) // cell)
+        cells = ceil_div(4 * quads + (block_width - 1) * shape[2], cell)
         row_cells = cells + cells * tiling.rows % 2 + 1 / tiling.rows
-        tallest = int((tiling.shared_bytes / 16 - (rows - 1) * row_cells) / (row_cells + -(-block_width // 4)))
-        down = -(-height // max(1, min(tallest, tiling.threads // -(-block_width // 4))))
-        block_height = -(-height // down)
+        tallest = int((tiling.shared_bytes / 16 - (rows - 1) * row_cells) / (row_cells + ceil_div(block_width, 4)))
+        down = ceil_div(height, max(1, min(tallest, tiling.threads // ceil_div(block_width, 4))))
+        block_height = ceil_div(height, down)
         subtotals = subtotals and across * down > 1
         self.depth = block_width * block_height + across * down if subtotals else taps.size
         self._tile = (rows, 4 * quads, tiling.threads)
@@ -167,7 +168,7 @@ class _Direct:
     def _weights(self) -> Array:
         height, width = self._constants["BLOCK_HEIGHT"], self._constants["BLOCK_WIDTH"]
         tall = np.pad(self.taps, ((0, -len(self.taps) % height), (0, 0)))
-        columns = np.array_split(tall, -(-tall.shape[1] // width), axis=1)
+        columns = np.array_split(tall, ceil_div(tall.shape[1], width), axis=1)
         blocks = np.zeros((len(tall) // height, len(columns), height, width + -width % 4), _FLOAT)
         for at, column in enumerate(columns):
             blocks[:, at, :, : column.shape[1]] = column.reshape(len(blocks), height, -1)

@@ -6,16 +6,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from vkcompute._arguments import check_memory
+from vkcompute.base.arguments import check_memory
 from vkcompute.errors import ArgumentTypeError
 from vkcompute.image import _passes
 from vkcompute.image._launch import Border, Method
 from vkcompute.image._taps import Taps
-from vkcompute.runtime import dealer, pieces
 from vkcompute.runtime.array import Array
 from vkcompute.runtime.device import Device
 from vkcompute.runtime.registry import DeviceLike
-from vkcompute.runtime.team import team_of
+from vkcompute.scaling import dealer, pieces
+from vkcompute.scaling.team import team_of
 
 _MOST_ELEMENTS = 1 << 28  # in a piece: indices are 32 bits wide
 _MOST_PRODUCTS = 1 << 36  # in a submission: a fraction of a second on the slowest GPU, so that no watchdog bites
@@ -36,7 +36,7 @@ class Filter:
     def __call__(self, data: np.ndarray, device: DeviceLike) -> np.ndarray:
         check_memory(data.nbytes, f"{self.name}: the result", "give a Dask array, or use `vkcompute filter`")
         team, result = team_of(device), np.empty(data.shape, data.dtype)
-        if team[0]._stream.recording():
+        if team[0].is_recording:
             raise ArgumentTypeError(f"{self.name}: a recording takes arrays on the device; upload with device.array()")
         if not data.size:
             return result
@@ -85,4 +85,4 @@ class Filter:
     ) -> None:
         for piece in self._plan(data, device, method, part):
             piece.write(target, self._made(piece, data, device, method), part)
-            device._pause()
+            device.flush()

@@ -10,9 +10,9 @@ import numpy as np
 
 from vkcompute.image._launch import MODES, Border, Method, Pair
 from vkcompute.image._taps import Taps
+from vkcompute.operations.shipped import kernel
 from vkcompute.runtime.array import Array
 from vkcompute.runtime.device import Device
-from vkcompute.runtime.shipped import fill, kernel
 
 _EXTREME, _NOT_FINITE = 1, 2  # as in shaders/image/unusual.glsl
 _ORDINARY_VALUES = (2.0**-64, 2.0**64)  # likewise
@@ -46,7 +46,7 @@ def reviewed(quick: Method, device: Device, taps: Taps, unusual: Array) -> Metho
         constant = abs(border.cval) if border.mode == "constant" and math.isfinite(border.cval) else 0
         if constant and not _ORDINARY_VALUES[0] <= constant <= _ORDINARY_VALUES[1]:
             return sums.run(source, shape, corner, border)
-        fill(unusual, 0)
+        unusual.fill(0)
         return sums.run(source, shape, corner, border, quick.run(source, shape, corner, border), only_if)
 
     return quick._replace(run=run)
@@ -90,13 +90,13 @@ class _Sums:
         step = _MOST_PRODUCTS // (height * width)
         for first in range(0, target.size, step):
             if first:
-                self._device._pause()
+                self._device.flush()
             end = min(first + step, target.size)
             stride = math.ceil((end - first) / each)
             kernel(self._device, "image/softfloat", BITS=8 * source.dtype.itemsize)(
                 stride,
-                source._words(),
-                target._words(),
+                source.words(),
+                target.words(),
                 taps,
                 self._unusual,
                 fill=_words(border.cval),

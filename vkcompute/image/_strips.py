@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from vkcompute._arguments import Progress, check_memory
+from vkcompute.base.arguments import Progress, check_memory
 from vkcompute.image import _alpha, _bands
 from vkcompute.image._formats.picture import Picture
 from vkcompute.image._launch import Border
 from vkcompute.image._step import Step
-from vkcompute.runtime import pieces
 from vkcompute.runtime.registry import DeviceLike
+from vkcompute.scaling import pieces
 
 _COPIES = 4  # of a strip, as float32, that are alive at once
 _BAND_COST = 4  # filtering band by band, through float64, takes so many times that memory

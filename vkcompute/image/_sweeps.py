@@ -5,11 +5,12 @@ import os
 
 import numpy as np
 
+from vkcompute.base.integers import ceil_div
 from vkcompute.image._launch import Border, Method, Pair, size_arguments, source_arguments
 from vkcompute.image._taps import Taps
+from vkcompute.operations.shipped import has_lanes, kernel, largest_binding, takes_cpu_forms
 from vkcompute.runtime.array import Array
 from vkcompute.runtime.device import Device
-from vkcompute.runtime.shipped import has_lanes, kernel, largest_binding, takes_cpu_forms
 
 _DIRECT, _SEPARABLE, _BOX = range(3)  # as in shaders/cpu/strips.glsl
 _NAMES = ("direct sweep", "separable sweep", "box sweep")
@@ -37,7 +38,7 @@ def _formats(dtype: np.dtype, channels: int) -> dict[str, int]:
 def _strip_height(rows: int, groups_across: float, taps_height: int) -> int:
     """A few groups for each core, but no more, since a strip reads the rows of the taps' height before its first."""
     strips = min(round(4 * (os.cpu_count() or 1) / groups_across), rows // (2 * taps_height))
-    return -(-rows // max(strips, -(-rows // 512)))
+    return ceil_div(rows, max(strips, ceil_div(rows, 512)))
 
 
 class _Loops:
@@ -64,9 +65,9 @@ class _Loops:
         across = -(-shape[1] * channels // self._strip)
         strip_height = _strip_height(shape[0], across, self._size[0])
         kernel(device, "cpu/filter_loops", **self._constants)(
-            (across, -(-shape[0] // strip_height)),
-            source._words(),
-            target._words(),
+            (across, ceil_div(shape[0], strip_height)),
+            source.words(),
+            target.words(),
             self._weights,
             unusual,
             **source_arguments(source, corner, border),
@@ -107,7 +108,7 @@ class _Lanes:
             "int64" in device.features
             and self._halo <= self._WIDEST_HALO
             and height <= self._TALLEST[kind]
-            and (kind != _DIRECT or width * -(-height // 4) <= self._TAP_VECTORS)
+            and (kind != _DIRECT or width * ceil_div(height, 4) <= self._TAP_VECTORS)
             and (dtype.kind == "u" or self.depth <= self._LONGEST_FLOAT_SUM)
             and 2 * height * self._cells(shape[1] * shape[2]) * self._CELL_BYTES <= self._room
         )
@@ -124,7 +125,7 @@ class _Lanes:
     def run(self, unusual: Array, source: Array, shape: tuple[int, ...], corner: Pair, border: Border) -> Array:
         device, elements, height = source.device, shape[1] * source.shape[2], self._taps.shape[0]
         target = device.empty((*shape, source.shape[2]), source.dtype)
-        cells, across, weights = self._cells(elements), -(-elements // self._run), self._weights()
+        cells, across, weights = self._cells(elements), ceil_div(elements, self._run), self._weights()
         is_aligned = elements * self._itemsize % 8 == 0
         sweep = kernel(device, "cpu/filter_lanes", ALIGNED=is_aligned, **self._constants, **self._formats)
         row_bytes = cells * self._CELL_BYTES
@@ -133,9 +134,9 @@ class _Lanes:
             rows = min(step, shape[0] - first)
             strip_height = min(_strip_height(rows, across / self._GROUP, height), self._tallest_strip)
             sweep(
-                across * -(-rows // strip_height),
+                across * ceil_div(rows, strip_height),
                 self._padded(source, rows + height - 1, cells, (corner[0] + first, corner[1]), border),
-                target._words(),
+                target.words(),
                 unusual,
                 taps=weights,
                 target_width=shape[1],
@@ -151,13 +152,13 @@ class _Lanes:
         device, (_, width, channels) = source.device, source.shape
         padded = device.empty(rows * cells * self._CELL_BYTES // 4, np.uint32)
         before = -corner[1] * channels * self._itemsize  # bytes of a row of the copy, before the source's first
-        first = min(max(-(-before // self._CELL_BYTES), 0), cells)
+        first = min(max(ceil_div(before, self._CELL_BYTES), 0), cells)
         end = min(max((before + width * channels * self._itemsize - 8) // self._CELL_BYTES, first), cells)
         for is_edge, invocations in enumerate((end - first, self._CELL_BYTES // 4 * (cells - end + first))):
             if invocations:
                 kernel(device, "cpu/pad", EDGES=bool(is_edge), **self._formats)(
                     (invocations, rows),
-                    source._words(),
+                    source.words(),
                     padded,
                     **source_arguments(source, corner, border),
                     cells=cells,

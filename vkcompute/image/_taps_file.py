@@ -10,10 +10,10 @@ from pathlib import Path
 
 import numpy as np
 
-from vkcompute import _files
-from vkcompute._tables import notes
-from vkcompute._tables.syntax import MISSING
+from vkcompute.base import files
 from vkcompute.errors import FormatError
+from vkcompute.formats.tables import notes
+from vkcompute.formats.tables.syntax import MISSING
 from vkcompute.image import _taps
 
 _MOST_BYTES = 1 << 20
@@ -31,13 +31,13 @@ Line = tuple[int, str]  # with its number in the file
 
 def read(path: Path) -> np.ndarray:
     is_array = path.suffix.lower() == ".npy"
-    taps = _files.read_array(path, mapped=True) if is_array else _read_text(path)
+    taps = files.read_array(path, mapped=True) if is_array else _read_text(path)
     return _taps.checked(np.atleast_2d(taps), 2, f"{path}: taps")
 
 
 def _read_text(path: Path) -> np.ndarray:
     """Warns of comments that would do as rows."""
-    lines = list(enumerate(_files.read_text(path, _MOST_BYTES).replace("−", "-").splitlines(), 1))
+    lines = list(enumerate(files.read_text(path, _MOST_BYTES).replace("−", "-").splitlines(), 1))
     taps = _parse([(at, _COMMENT.sub("", line)) for at, line in lines], str(path))
     doubts = notes.Notes(path)
     for at, line in lines:

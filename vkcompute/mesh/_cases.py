@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from vkcompute import mesh
-from vkcompute._case import Case, Deviation, Problem, Size, Step, TimedSizes, deviation, equality
 from vkcompute.mesh import _reference, _scan, _shapes
+from vkcompute.operations.case import Case, Deviation, Problem, Size, Step, TimedSizes, deviation, equality
 from vkcompute.runtime.array import Array
 from vkcompute.runtime.device import Device
 

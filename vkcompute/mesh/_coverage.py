@@ -7,10 +7,10 @@ import numpy as np
 
 from vkcompute.mesh._scan import NEIGHBORS, Scan
 from vkcompute.mesh._types import Mesh
+from vkcompute.operations.shipped import kernel, largest_binding
 from vkcompute.primitives._tree import LEAF, POINT_BYTES, Tree
 from vkcompute.runtime.array import Array
 from vkcompute.runtime.device import Device
-from vkcompute.runtime.shipped import kernel, largest_binding
 
 _SMALL_PART = 0.05  # of the largest part's support, below which a part is debris
 _NEAREST = 6  # vertices whose triangles a point is measured to; and points, itself included, that make it crowded

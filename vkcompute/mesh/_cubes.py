@@ -6,17 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from vkcompute._arguments import Progress
+from vkcompute.base.arguments import Progress
+from vkcompute.base.integers import ceil_div
 from vkcompute.errors import ArgumentError, ArgumentTypeError
 from vkcompute.mesh import _table
 from vkcompute.mesh._frame import Frame
 from vkcompute.mesh._planes import Planes, from_level
 from vkcompute.mesh._slab import FORMATS, MOST_POINTS, TALLY_WORDS, Slab, Surface
 from vkcompute.mesh._types import Mesh, MeshBuffers
-from vkcompute.runtime import pieces
+from vkcompute.operations.shipped import check_binding, largest_binding
 from vkcompute.runtime.array import Array
 from vkcompute.runtime.device import Device
-from vkcompute.runtime.shipped import check_binding, fill, largest_binding
+from vkcompute.scaling import pieces
 
 HALO = 2  # planes
 ROW_BYTES = 12
@@ -87,7 +88,7 @@ class Cubes:
     def into_buffers(self, most: tuple[int, int]) -> MeshBuffers:
         check_binding(self._device, ROW_BYTES * max(most), f"{_WHAT}: max_triangles and max_vertices")
         tally, outputs = self._device.zeros(TALLY_WORDS, np.uint32), self._outputs(*most)
-        fill(outputs[1], -1)
+        outputs[1].fill(-1)
         for core in self._cores(range(len(self._data))):
             self._slab(core, tally, most).emit(*outputs)
         return MeshBuffers(*outputs, tally[:4])
@@ -104,7 +105,7 @@ class Cubes:
             slab = self._slab(core, tally, (room, room))
             vertices, triangles, overflow, skipped = tally.numpy()[:4].tolist()
             if (overflow or max(vertices, triangles) > self._most_rows) and len(core) > 1:
-                count = min(max(2, -(-max(vertices, triangles) // self._most_rows)), len(core))
+                count = min(max(2, ceil_div(max(vertices, triangles), self._most_rows)), len(core))
                 todo += [core[len(core) * at // count : len(core) * (at + 1) // count] for at in reversed(range(count))]
             else:
                 check_count(earlier + vertices)
@@ -126,7 +127,7 @@ class Cubes:
     def _slab(self, core: range, tally: Array, most: tuple[int, int]) -> Slab:
         self._progress(f"marching on {self._device.id}", core.start, len(self._data))
         if core.start:
-            self._device._pause()
+            self._device.flush()
         reach = reach_of(core, len(self._data))
         samples = self._data[reach.start : reach.stop]
         if not _is_native(self._data):  # the level comes off first, so that float32 keeps what matters

@@ -7,24 +7,24 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from vkcompute import _text
-from vkcompute._arguments import limit, real_numbers, whole_number
+from vkcompute.base import wording
+from vkcompute.base.arguments import limit, real_numbers, whole_number
 from vkcompute.errors import ArgumentError, ArgumentTypeError
 from vkcompute.mesh._formats import Cloud
 from vkcompute.mesh._frame import FINEST
 from vkcompute.mesh._points import FAINTEST, Points, check_rows, finite_box, in_pieces, shift
 from vkcompute.mesh._slab import FORMATS
 from vkcompute.mesh._types import Grid
+from vkcompute.operations.placement import as_given, place
+from vkcompute.operations.shipped import kernel, largest_binding, takes_cpu_forms
 from vkcompute.primitives import reduce
 from vkcompute.primitives._rows import gather
 from vkcompute.primitives._scale import LARGEST_FLOAT, SMALLEST_NORMAL
 from vkcompute.primitives._tree import LEAF, POINT_BYTES, Tree, curve_order
-from vkcompute.runtime import pieces
 from vkcompute.runtime.array import Array
 from vkcompute.runtime.device import Device
-from vkcompute.runtime.placement import as_given, place
 from vkcompute.runtime.registry import DeviceLike
-from vkcompute.runtime.shipped import fill, kernel, largest_binding, takes_cpu_forms
+from vkcompute.scaling import pieces
 
 MOST_RESOLUTION = 1 << 14
 _SPARE_CELLS = 2  # at each side of automatic bounds, beyond their padding
@@ -122,8 +122,8 @@ def normalize(field: Any, *, device: DeviceLike = None) -> Any:
         if data.dtype not in FORMATS[:3]:
             data = np.subtract(data, low, out=np.empty(data.shape, np.float32), dtype=np.float64)
     values = chosen.array(data)
-    ends = [reduce(values, op)._words() for op in ("min", "max")]
-    for source, target in in_pieces(values._words(), result.reshape(-1)):
+    ends = [reduce(values, op).words() for op in ("min", "max")]
+    for source, target in in_pieces(values.words(), result.reshape(-1)):
         run = kernel(chosen, "mesh/normalize", FORMAT=FORMATS.index(values.dtype))
         run(len(source), source, *ends, target, count=len(source))
     return as_given(result, data)
@@ -141,8 +141,8 @@ def _laid_out(
     shape = tuple(whole_number(size, least, MOST_RESOLUTION, f"{what}: resolution") for size in sizes)
     if 4 * math.prod(shape) > device.limits.allocation_bytes or 4 * math.prod(shape[1:]) > largest_binding(device):
         raise ArgumentError(
-            f"{what}: resolution: a grid of {shape} takes {_text.size(4 * math.prod(shape))}, and {device.id} holds "
-            f"at most {_text.size(device.limits.allocation_bytes)} in one array"
+            f"{what}: resolution: a grid of {shape} takes {wording.size(4 * math.prod(shape))}, and {device.id} holds "
+            f"at most {wording.size(device.limits.allocation_bytes)} in one array"
         )
     cloud = Points.of(data, device)
     if bounds is not None:
@@ -212,7 +212,7 @@ def _in_slabs(grid: Array, work: Callable[[Array, int], None], most_cells: int =
     planes = max(min(largest_binding(grid.device) // 4, most_cells) // plane, 1)
     for piece in pieces.plan(grid.shape[:1], [0], planes, planes):
         if first := piece.core[0].start:
-            grid.device._pause()
+            grid.device.flush()
         work(grid[first : piece.core[0].stop], first)
     return grid
 
@@ -236,7 +236,7 @@ def measure_distances(cloud: Points, layout: Layout, reach: float) -> Array:
     device, unit = cloud.offsets.device, layout.spacing.min()
     points = cloud.moved(shift(-layout.origin, 1 / unit), layout.origin)
     with np.errstate(over="ignore"):
-        field = fill(device.empty(layout.shape), reach)
+        field = device.empty(layout.shape).fill(np.float32(reach))
         window = np.floor(2 * reach / layout.spacing) + 1
     constants = {"spacing": layout.spacing / unit, "unit": unit}
     if window.max() <= _WIDEST_WINDOW and len(points) * window.prod() <= _SEARCH_COST * field.size:
@@ -247,7 +247,7 @@ def measure_distances(cloud: Points, layout: Layout, reach: float) -> Array:
         def mark(slab: Array, first: int) -> None:
             for start in range(0, len(points), step):
                 if start:
-                    device._pause()
+                    device.flush()
                 part, run = points[start : start + step], kernel(device, "mesh/distance_band")
                 if sorts and slab.nbytes > _CACHED_BYTES and len(part) * window.prod() > slab.size:
                     part = gather(part, curve_order(part, 3, 1))  # so that those which run together mark the same lines

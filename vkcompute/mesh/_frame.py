@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from vkcompute._arguments import real_numbers
+from vkcompute.base.arguments import real_numbers
 from vkcompute.errors import ArgumentError
 
 # A vertex stays this share of an edge away from its ends, or 8 of float32's steps if that is more. So the vertices

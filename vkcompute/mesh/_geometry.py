@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from vkcompute._arguments import option, real_numbers
+from vkcompute.base.arguments import option, real_numbers
 from vkcompute.errors import ArgumentError, ArgumentTypeError
 from vkcompute.mesh._points import (
     FAINTEST,
@@ -19,12 +19,12 @@ from vkcompute.mesh._points import (
     shift,
 )
 from vkcompute.mesh._types import Mesh
+from vkcompute.operations.placement import as_given, beside, place
+from vkcompute.operations.shipped import check_binding, kernel
 from vkcompute.primitives._scale import LARGEST_FLOAT, as_directions
 from vkcompute.runtime.array import Array
 from vkcompute.runtime.device import Device
-from vkcompute.runtime.placement import as_given, beside, place
 from vkcompute.runtime.registry import DeviceLike
-from vkcompute.runtime.shipped import check_binding, kernel
 
 _FAR = 64  # times their own size, past which float32 is too coarse for moved points
 _ORDINARY = 1e20  # sizes between this and its inverse are well within float32's range

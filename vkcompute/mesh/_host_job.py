@@ -13,18 +13,20 @@ from typing import Any
 
 import numpy as np
 
-from vkcompute._arguments import Progress
-from vkcompute._formats import require
+from vkcompute.base import hostcopy
+from vkcompute.base.arguments import Progress
+from vkcompute.base.integers import ceil_div
+from vkcompute.base.libraries import require
 from vkcompute.errors import ArgumentError
 from vkcompute.mesh._cubes import HALO, Cubes, check_count, check_volume, planes_at_once, reach_of
 from vkcompute.mesh._frame import Frame
 from vkcompute.mesh._planes import UNSCALED, Planes
 from vkcompute.mesh._types import Mesh
-from vkcompute.runtime import dealer, hostcopy, lazy, pieces
 from vkcompute.runtime.array import host_array
 from vkcompute.runtime.device import Device
 from vkcompute.runtime.registry import DeviceLike
-from vkcompute.runtime.team import team_of
+from vkcompute.scaling import dealer, lazy, pieces
+from vkcompute.scaling.team import team_of
 
 Keep = Callable[[int, Mesh], None]
 
@@ -80,7 +82,7 @@ class HostJob:
             job = dataclasses.replace(self, planes=self.planes.transpose(order), frame=turned)
         team = team._only([team[0], *(each for each in team if planes_at_once(job.planes, each) > 2 * HALO)])
         count, is_alone = len(job.planes), len(team) == 1
-        most_rows = -(-_FRUGAL_ROWS // (1 if is_alone else 2 * len(team)))  # a few parts a device may wait for `keep`
+        most_rows = ceil_div(_FRUGAL_ROWS, 1 if is_alone else 2 * len(team))  # a few parts a device may wait for `keep`
         dealer.deal(
             team,
             count,

@@ -5,18 +5,18 @@ from typing import Any
 
 import numpy as np
 
-from vkcompute._arguments import Progress, option, real_numbers, reporter, whole_number
+from vkcompute.base.arguments import Progress, option, real_numbers, reporter, whole_number
 from vkcompute.errors import ArgumentError
 from vkcompute.mesh._cubes import MOST_ROWS, ROW_BYTES, Cubes, check_volume, joined
 from vkcompute.mesh._formats import Volume
 from vkcompute.mesh._frame import Frame
 from vkcompute.mesh._host_job import HostJob, renumbered
 from vkcompute.mesh._types import Grid, Mesh, overflow_error
-from vkcompute.runtime import lazy
+from vkcompute.operations.placement import place
+from vkcompute.operations.shipped import largest_binding
 from vkcompute.runtime.array import Array
-from vkcompute.runtime.placement import place
 from vkcompute.runtime.registry import DeviceLike
-from vkcompute.runtime.shipped import largest_binding
+from vkcompute.scaling import lazy
 
 _WHAT = "marching_cubes"
 

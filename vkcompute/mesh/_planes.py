@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from vkcompute.runtime import pieces
-from vkcompute.runtime.lazy import is_lazy
+from vkcompute.scaling import pieces
+from vkcompute.scaling.lazy import is_lazy
 
 UNSCALED = (1.0, 0.0)
 _FAINTEST = 1e-35  # that the shaders tell from 0

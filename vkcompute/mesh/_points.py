@@ -6,12 +6,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from vkcompute.base.integers import ceil_div
 from vkcompute.errors import ArgumentError, ArgumentTypeError
+from vkcompute.operations.shipped import kernel, largest_binding
 from vkcompute.primitives._scale import LARGEST_FLOAT
 from vkcompute.primitives._tree import corners_of
 from vkcompute.runtime.array import Array
 from vkcompute.runtime.device import Device
-from vkcompute.runtime.shipped import kernel, largest_binding
 
 _SAMPLE = 1000  # points, from which a centre is taken
 FAINTEST = 1e-30  # of a size, under which float32 runs out of exponents before it runs out of digits
@@ -118,7 +119,7 @@ class Points(NamedTuple):
         device = self.offsets.device
         found = device.zeros(7, np.uint32)
         for (part,) in in_pieces(self.offsets):
-            kernel(device, "mesh/bounds")(-(-len(part) // 8), part, found, count=len(part))
+            kernel(device, "mesh/bounds")(ceil_div(len(part), 8), part, found, count=len(part))
         return found
 
     def box_from(self, words: np.ndarray) -> tuple[np.ndarray, int]:

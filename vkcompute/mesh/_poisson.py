@@ -6,9 +6,9 @@ from vkcompute.mesh._fields import Layout, count_cells
 from vkcompute.mesh._points import Points, shift
 from vkcompute.mesh._scan import NEIGHBORS, Scan, Sides
 from vkcompute.mesh._screen import Samples, correction
+from vkcompute.operations.shipped import kernel
 from vkcompute.primitives import fft, ifft
 from vkcompute.runtime.array import Array
-from vkcompute.runtime.shipped import kernel
 
 _LEAST_BLUR = 0.5  # cells
 _SOURCE_UNIT = 2.0**20  # the integer for a cell's worth of surface

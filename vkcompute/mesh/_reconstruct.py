@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from vkcompute import _text
-from vkcompute._arguments import Progress, option, positive_number, reporter, whole_number
+from vkcompute.base import wording
+from vkcompute.base.arguments import Progress, option, positive_number, reporter, whole_number
 from vkcompute.errors import ArgumentError
 from vkcompute.mesh import _poisson
 from vkcompute.mesh._coverage import Parts, distances_to, patches_left_out
@@ -18,13 +18,13 @@ from vkcompute.mesh._marching import marching_cubes
 from vkcompute.mesh._points import Points, check_rows
 from vkcompute.mesh._scan import NEIGHBORS, Scan, cleaned, orient, without_strays
 from vkcompute.mesh._types import LeftOutWarning, Mesh, OpenScanWarning
+from vkcompute.operations.placement import beside, place
+from vkcompute.operations.shipped import largest_binding
 from vkcompute.primitives._fft import quick_length
 from vkcompute.primitives._scale import as_directions
 from vkcompute.primitives._tree import LEAF, POINT_BYTES
 from vkcompute.runtime.device import Device
-from vkcompute.runtime.placement import beside, place
 from vkcompute.runtime.registry import DeviceLike
-from vkcompute.runtime.shipped import largest_binding
 
 _METHODS = ("poisson", "density", "distance")
 _LEAST_RESOLUTION = 16
@@ -137,8 +137,8 @@ def check_resolution(resolution: Any, method: str, device: Device) -> int:
         most = max((size for size in range(0, asked, 16) if quick_length(max(size, 1)) ** 3 <= cells), default=0)
         nbytes = quick_length(asked) ** 3 * (4 if is_plain else 8)
         raise ArgumentError(
-            f"reconstruct: resolution: {asked} needs grids of up to {_text.size(nbytes)}, and {device.id} has room for "
-            f"a resolution of at most {most}"
+            f"reconstruct: resolution: {asked} needs grids of up to {wording.size(nbytes)}, and {device.id} has "
+            f"room for a resolution of at most {most}"
         )
     return asked
 

@@ -6,11 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from vkcompute.errors import ArgumentError
+from vkcompute.operations.shipped import kernel
 from vkcompute.primitives import compact
 from vkcompute.primitives._rows import gather
 from vkcompute.primitives._tree import Tree
 from vkcompute.runtime.array import Array
-from vkcompute.runtime.shipped import kernel
 
 NEIGHBORS = 20  # of a patch, the point itself included
 _THINNING, _AVERAGED = 3, 6  # one point is kept of so many, as the mean of so many

@@ -13,8 +13,8 @@ from typing import NamedTuple
 import numpy as np
 
 from vkcompute.mesh._scan import means_of
+from vkcompute.operations.shipped import kernel
 from vkcompute.runtime.array import Array
-from vkcompute.runtime.shipped import fill, kernel
 
 _ROUNDS = 3
 _WEIGHT_UNIT, _FADING = 2.0**20, 0.25  # the integer for the weight of one sheet; the share under which a mean fades
@@ -66,7 +66,7 @@ def correction(
     amounts, lacking = np.zeros_like(wanted), wanted
     for _ in range(_ROUNDS):
         amounts = amounts + lacking
-        spread(4 * count, points, discs, device.array(amounts), fill(words, 0), lifts=0, **spreading)
+        spread(4 * count, points, discs, device.array(amounts), words.fill(0), lifts=0, **spreading)
         average(math.prod(nodes), words, count=math.prod(nodes), **averaging)
         lacking = wanted - result.at(points)
     # At the foot of a thin feature the body's points outnumber its own, and their mean would leave a gap.

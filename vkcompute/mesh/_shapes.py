@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from vkcompute._case import Size
 from vkcompute.mesh._reference import unit
+from vkcompute.operations.case import Size
 
 
 def _axes(size: Size) -> tuple[np.ndarray, ...]:

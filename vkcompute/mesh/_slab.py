@@ -4,10 +4,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from vkcompute.base.integers import ceil_div
+from vkcompute.operations.shipped import kernel
 from vkcompute.primitives._scale import LARGEST_FLOAT, SMALLEST_NORMAL
 from vkcompute.primitives._scan import running_sum
 from vkcompute.runtime.array import Array
-from vkcompute.runtime.shipped import kernel
 
 FORMATS = tuple(map(np.dtype, ("f4", "u4", "i4", "f2", "u2", "i2", "u1")))  # numbered as in shaders/mesh/samples.glsl
 MOST_POINTS = 1 << 28  # of a slab, so that its vertices and triangles together are counted in 32 bits
@@ -67,14 +68,14 @@ class Slab:
         self, samples: Array, core: range, reach: range, surface: Surface, tally: Array, most: tuple[int, int]
     ) -> None:
         device, (_, rows, columns), points = samples.device, samples.shape, samples.size
-        self._volume, self._surface, self._tally, self._first_plane = samples._words(), surface, tally, reach.start
+        self._volume, self._surface, self._tally, self._first_plane = samples.words(), surface, tally, reach.start
         self._format = FORMATS.index(samples.dtype)
         self._shape = {"rows": rows, "columns": columns, "points": points}
         self._first, end = ((plane - reach.start) * rows * columns for plane in (core.start, core.stop))
-        groups = -(-points // _GROUP_POINTS)
+        groups = ceil_div(points, _GROUP_POINTS)
         self._invocations = groups * _GROUP
 
-        self._signs = device.empty(-(-points // 32) * (2 if samples.dtype.kind == "f" else 1), np.uint32)
+        self._signs = device.empty(ceil_div(points, 32) * (2 if samples.dtype.kind == "f" else 1), np.uint32)
         kernel(device, "mesh/cubes_signs", FORMAT=self._format)(
             self._invocations, self._volume, self._signs, tally, points=points, **surface.sides
         )

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from vkcompute import primitives
-from vkcompute._case import Case, Deviation, Problem, Size, Step, TimedSizes, deviation, equality
+from vkcompute.operations.case import Case, Deviation, Problem, Size, Step, TimedSizes, deviation, equality
 from vkcompute.runtime.array import Array
 from vkcompute.runtime.device import Device
 

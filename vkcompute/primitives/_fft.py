@@ -7,16 +7,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from vkcompute._arguments import whole_number
+from vkcompute.base.arguments import whole_number
+from vkcompute.base.integers import round_up
 from vkcompute.errors import ArgumentError, ArgumentTypeError
+from vkcompute.operations.placement import as_given, place
+from vkcompute.operations.shipped import check_binding, kernel, takes_cpu_forms
 from vkcompute.primitives._scale import times_power_of_two
 from vkcompute.primitives._scan import reduce
 from vkcompute.runtime.array import Array
 from vkcompute.runtime.device import Device
 from vkcompute.runtime.download import Download
-from vkcompute.runtime.placement import as_given, place
 from vkcompute.runtime.registry import DeviceLike
-from vkcompute.runtime.shipped import check_binding, kernel, takes_cpu_forms
 
 Parts = tuple[float, float]  # the factors of a real and an imaginary part
 _SAME: Parts = (1.0, 1.0)
@@ -50,7 +51,7 @@ def ifft(spectrum: Any, axes: int | Iterable[int] | None = None, *, device: Devi
 
 def quick_length(least: int) -> int:
     """The next length that is a multiple of 16, with no other prime factors than 3 and 5."""
-    length = -(-least // 16) * 16
+    length = round_up(least, 16)
     while 30**32 % length:
         length += 16
     return length
@@ -89,7 +90,7 @@ def _needs_scaling(peak: float) -> bool:
 
 def _start_peak(data: Array) -> list[Download]:
     """The least and the greatest real or imaginary part, on their way to the host. A recording can read nothing."""
-    if data.device._stream.recording():
+    if data.device.is_recording:
         return []
     floats = data.reshape(-1).view(np.float32)
     return [reduce(floats, extreme).download() for extreme in ("min", "max")]

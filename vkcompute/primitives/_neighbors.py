@@ -4,15 +4,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from vkcompute._arguments import limit, whole_number
+from vkcompute.base.arguments import limit, whole_number
+from vkcompute.base.integers import ceil_div
 from vkcompute.errors import ArgumentError, ArgumentTypeError
+from vkcompute.operations.placement import beside, place
+from vkcompute.operations.shipped import check_binding, largest_binding
 from vkcompute.primitives._scale import LARGEST_FLOAT, scaled_back
 from vkcompute.primitives._tree import LEAF, LEAST_DISTANCE, POINT_BYTES, Tree, located
 from vkcompute.runtime.array import Array
 from vkcompute.runtime.device import Device
-from vkcompute.runtime.placement import beside, place
 from vkcompute.runtime.registry import DeviceLike
-from vkcompute.runtime.shipped import check_binding, largest_binding
 
 _MOST_NEIGHBORS = 256
 _SMALL = 1e-6  # coordinates of float32 that are all smaller are scaled up, which spares them the slow search
@@ -67,7 +68,7 @@ def knn(
         is_all_points = asked is samples and step >= len(asked)
         results = search(tree.points if is_all_points else _rows(asked[part], centre, exponent, chosen), k, reach)
         for result, host in zip(results, found, strict=True):
-            result._download(host[part])
+            result.numpy(out=host[part])
     if is_wide:
         _check_told_apart(samples, asked, found, exponent, largest)
     return Neighbors(scaled_back(found.distance, exponent), found.index)
@@ -95,7 +96,7 @@ def _has_any_below(coordinates: np.ndarray, size: float) -> bool:
 
 def _centre(points: np.ndarray, exponent: int) -> np.ndarray:
     """The median as float32 holds it once scaled, but 0 on an axis where it would cost tiny coordinates digits."""
-    median = np.median(points[:: -(-len(points) // 1000)].astype(np.float64), axis=0)
+    median = np.median(points[:: ceil_div(len(points), 1000)].astype(np.float64), axis=0)
     drowns = [_has_any_below(axis, abs(middle) * 2.0**-24) for axis, middle in zip(points.T, median, strict=True)]
     scaled = np.ldexp(np.where(drowns, 0, median), exponent).astype(np.float32)
     return np.ldexp(scaled.astype(np.float64), -exponent)

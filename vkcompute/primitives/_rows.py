@@ -4,12 +4,13 @@ from typing import Any
 
 import numpy as np
 
+from vkcompute.base.integers import ceil_div
 from vkcompute.errors import ArgumentError, ArgumentTypeError
+from vkcompute.operations.placement import beside, place
+from vkcompute.operations.shipped import check_binding, kernel
 from vkcompute.primitives._scan import running_sum
 from vkcompute.runtime.array import Array
-from vkcompute.runtime.placement import beside, place
 from vkcompute.runtime.registry import DeviceLike
-from vkcompute.runtime.shipped import check_binding, kernel
 
 _TILE, _GROUP, _COLUMNS = 4096, 256, 64
 
@@ -58,23 +59,23 @@ def gather(rows: Array, indices: Array) -> Array:
     device, width = rows.device, row_words(rows, "gather")
     result = device.empty((len(indices), *rows.shape[1:]), rows.dtype)
     run = kernel(device, "primitives/gather")
-    run(len(indices) * width, rows._words(), indices._words(), result._words(), count=len(indices), row_words=width)
+    run(len(indices) * width, rows.words(), indices.words(), result.words(), count=len(indices), row_words=width)
     return result
 
 
 def _compacted(rows: Array, flags: Array, count: Array | None) -> Array:
-    device, width, tiles = rows.device, row_words(rows, "compact: values"), -(-len(rows) // _TILE)
-    form, words = {"FLAG_BYTES": flags.dtype.itemsize}, flags._words()
+    device, width, tiles = rows.device, row_words(rows, "compact: values"), ceil_div(len(rows), _TILE)
+    form, words = {"FLAG_BYTES": flags.dtype.itemsize}, flags.words()
     totals = device.empty(tiles, np.uint32) if tiles else device.zeros(1, np.uint32)
     kernel(device, "primitives/compact_count", **form)(tiles * _GROUP, words, totals, count=len(rows))
     ends = running_sum(totals)
     if count is not None:
         count[...] = ends[-1].reshape(count.shape)
     result = device.empty((int(ends[-1].numpy()) if count is None else len(rows), *rows.shape[1:]), rows.dtype)
-    buffers = words, ends, rows._words(), result._words()
+    buffers = words, ends, rows.words(), result.words()
     if width == 1:
         kernel(device, "primitives/compact_words", **form)(tiles * _GROUP, *buffers, count=len(rows))
     else:
-        invocations = tiles * _GROUP, -(-width // _COLUMNS)
+        invocations = tiles * _GROUP, ceil_div(width, _COLUMNS)
         kernel(device, "primitives/compact", **form)(invocations, *buffers, count=len(rows), row_words=width)
     return result

@@ -5,12 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from vkcompute._arguments import option
+from vkcompute.base.arguments import option
+from vkcompute.base.integers import ceil_div
 from vkcompute.errors import ArgumentError, ArgumentTypeError
+from vkcompute.operations.placement import as_given, place
+from vkcompute.operations.shipped import kernel, largest_binding
 from vkcompute.runtime.array import Array
-from vkcompute.runtime.placement import as_given, place
 from vkcompute.runtime.registry import DeviceLike
-from vkcompute.runtime.shipped import kernel, largest_binding
 
 _KINDS = (np.dtype(np.uint32), np.dtype(np.int32), np.dtype(np.float32))  # numbered as the shaders' KIND
 _OPERATIONS = ("sum", "min", "max")
@@ -27,11 +28,11 @@ def reduce(values: Any, op: str = "sum", *, device: DeviceLike = None) -> Any:
     constants = _constants(data.dtype, op, "reduce")
     if not data.size and op != "sum":
         raise ArgumentError(f"reduce: values: an empty array has no {op}")
-    words = chosen.array(data)._words() if data.size else chosen.zeros(1, np.uint32)
+    words = chosen.array(data).words() if data.size else chosen.zeros(1, np.uint32)
     words = _tile_totals(words, constants)
     while len(words) > 1:
         words = _tile_totals(words, constants)
-    return as_given(words._part(0, (), data.dtype), data)[()]
+    return as_given(words.view_at(0, (), data.dtype), data)[()]
 
 
 def scan(values: Any, op: str = "sum", *, exclusive: bool = False, device: DeviceLike = None) -> Any:
@@ -41,8 +42,8 @@ def scan(values: Any, op: str = "sum", *, exclusive: bool = False, device: Devic
     """
     data, chosen = place(values, device, "scan: values")
     constants = _constants(data.dtype, op, "scan")
-    result = _running(chosen.array(data)._words(), constants, not exclusive)
-    return as_given(result._part(0, data.shape, data.dtype), data)
+    result = _running(chosen.array(data).words(), constants, not exclusive)
+    return as_given(result.view_at(0, data.shape, data.dtype), data)
 
 
 def running_sum(words: Array) -> Array:
@@ -66,12 +67,12 @@ def _pieces(*arrays: Array) -> Iterator[tuple[int, list[Array], dict[str, int]]]
     step, whole = largest_binding(arrays[0].device) // 4 // _TILE * _TILE, len(arrays[0])
     for start in range(0, whole, step):
         count = min(step, whole - start)
-        views = [array._part(4 * start, (count,), array.dtype) for array in arrays]
-        yield -(-count // _TILE) * _GROUP, views, {"count": count, "first_tile": start // _TILE}
+        views = [array.view_at(4 * start, (count,), array.dtype) for array in arrays]
+        yield ceil_div(count, _TILE) * _GROUP, views, {"count": count, "first_tile": start // _TILE}
 
 
 def _tile_totals(words: Array, constants: dict[str, int]) -> Array:
-    totals = words.device.empty(-(-len(words) // _TILE), np.uint32)
+    totals = words.device.empty(ceil_div(len(words), _TILE), np.uint32)
     for invocations, (source,), where in _pieces(words):
         kernel(words.device, "primitives/reduce", **constants)(invocations, source, totals, **where)
     return totals

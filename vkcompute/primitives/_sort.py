@@ -4,14 +4,15 @@ from typing import Any
 
 import numpy as np
 
+from vkcompute.base.integers import ceil_div
 from vkcompute.errors import ArgumentError
+from vkcompute.operations.placement import as_given, beside, place
+from vkcompute.operations.shipped import check_binding, kernel, takes_cpu_forms
 from vkcompute.primitives._rows import gather, row_words
 from vkcompute.primitives._scan import kind_of, running_sum
 from vkcompute.runtime.array import Array
 from vkcompute.runtime.device import Device
-from vkcompute.runtime.placement import as_given, beside, place
 from vkcompute.runtime.registry import DeviceLike
-from vkcompute.runtime.shipped import check_binding, kernel, takes_cpu_forms
 
 _TILE, _GROUP, _DIGITS = 3840, 256, 256
 _FEW_TILES, _MOST_CHUNKS = 16, 1024
@@ -49,7 +50,7 @@ def argsort(keys: Any, *, descending: bool = False, device: DeviceLike = None) -
 def sort_pairs(keys: Array, values: Array | None, descending: bool = False) -> tuple[Array, Array]:
     """Keys with a word for each, or else with their indices, and with no checks."""
     ordered, words = _rounds(keys, values, _PLACES if values is None else _VALUES, descending)
-    return ordered, words.view(np.int32) if values is None else words._part(0, values.shape, values.dtype)
+    return ordered, words.view(np.int32) if values is None else words.view_at(0, values.shape, values.dtype)
 
 
 def _keys(keys: Any, device: DeviceLike, what: str) -> tuple[np.ndarray | Array, Device]:
@@ -64,20 +65,20 @@ def _keys(keys: Any, device: DeviceLike, what: str) -> tuple[np.ndarray | Array,
 def _rounds(keys: Array, values: Array | None, carrying: int, descending: bool) -> tuple[Array, Array]:
     device, count, kind = keys.device, len(keys), kind_of(keys.dtype, "sort: keys")
     one_round = _round_on_a_cpu if takes_cpu_forms(device) else _round
-    source = [keys._words(), (keys if values is None else values)._words()]
+    source = [keys.words(), (keys if values is None else values).words()]
     targets = [[device.empty(size, np.uint32) for size in (count, count if carrying else 0)] for _ in range(2)]
     for number in range(4):
         constants = {"count": count, "shift": 8 * number, "reverse": 255 * bool(descending), "carrying": carrying}
         one_round(source, targets[number % 2], kind, constants)
         source, carrying = targets[number % 2], min(carrying, _VALUES)
         if count > _LONG:
-            device._pause()
+            device.flush()
     return source[0].view(keys.dtype), source[1]
 
 
 def _round(source: list[Array], target: list[Array], kind: int, constants: dict[str, int]) -> None:
-    device, tiles = source[0].device, -(-len(source[0]) // _TILE)
-    chunks = -(-tiles // max(-(-tiles // _MOST_CHUNKS), 1))
+    device, tiles = source[0].device, ceil_div(len(source[0]), _TILE)
+    chunks = ceil_div(tiles, max(ceil_div(tiles, _MOST_CHUNKS), 1))
     counts, offsets = (device.empty(rows * _DIGITS, np.uint32) for rows in (tiles, chunks + 1))
     kernel(device, "primitives/sort_count", KIND=kind)(chunks * _GROUP, source[0], counts, offsets, **constants)
     if tiles > _FEW_TILES:
@@ -86,7 +87,7 @@ def _round(source: list[Array], target: list[Array], kind: int, constants: dict[
 
 
 def _round_on_a_cpu(source: list[Array], target: list[Array], kind: int, constants: dict[str, int]) -> None:
-    device, tiles = source[0].device, -(-len(source[0]) // _TILE)
+    device, tiles = source[0].device, ceil_div(len(source[0]), _TILE)
     counts = device.empty(tiles * _DIGITS, np.uint32)
     kernel(device, "cpu/sort_count", KIND=kind)(tiles, source[0], counts, **constants)
     kernel(device, "cpu/sort", KIND=kind)(tiles, *source, running_sum(counts), *target, **constants)

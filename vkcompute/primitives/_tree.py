@@ -5,12 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from vkcompute.base.integers import round_up
+from vkcompute.operations.shipped import cuts_loops, kernel, largest_binding
 from vkcompute.primitives._scan import scan
 from vkcompute.primitives._sort import sort_pairs
 from vkcompute.runtime.array import Array
 from vkcompute.runtime.device import Device
 from vkcompute.runtime.kernel import Kernel
-from vkcompute.runtime.shipped import cuts_loops, fill, kernel, largest_binding
 
 LEAF = 8
 POINT_BYTES = 16  # in the largest of the tree's arrays
@@ -33,7 +34,7 @@ def located(points: Array, centre: np.ndarray, exponent: int = 0) -> Array:
     result = points.device.empty((count, 2 * axes), np.float32)
     constants = {"centre": np.resize(np.ldexp(centre, exponent), 3), "is_double": int(points.dtype == np.float64)}
     run = kernel(points.device, "primitives/locate")
-    run(points.size, points._words(), result, exponent=exponent, count=count, axes=axes, **constants)
+    run(points.size, points.words(), result, exponent=exponent, count=count, axes=axes, **constants)
     return result
 
 
@@ -45,7 +46,7 @@ def curve_order(points: Array, axes: int, rounds: int) -> Array:
     """
     device, (count, width) = points.device, points.shape
     keys = order = starts = device.empty(0, np.uint32)
-    most_rounds = rounds if device.is_gpu or device._stream.recording() else _MOST_ROUNDS
+    most_rounds = rounds if device.is_gpu or device.is_recording else _MOST_ROUNDS
     for number in range(most_rounds if count > _FEW_POINTS else 1):
         if number:
             kernel(device, "primitives/curve_runs")(count, keys, starts := device.empty(count, np.uint32), count=count)
@@ -97,7 +98,7 @@ class Tree:
         device, (count, width) = points.device, points.shape
         self.points, self._axes, self._wide = points, axes, width > axes
         self.order = curve_order(points, axes, 3)
-        places = -(-count // LEAF) * LEAF
+        places = round_up(count, LEAF)
         self.leaves = 1 << (places // LEAF - 1).bit_length()
         self.sorted = device.empty((places, 4), np.uint32)
         self._remainders = device.empty((places if self._wide else 0, 4), np.uint32)
@@ -133,7 +134,7 @@ class Tree:
         distances, indices = self._nearest(targets, order, k, max(reach, LEAST_DISTANCE))
         turns = turns_a_launch(device, has_heap=True)
         search = kernel(device, "primitives/knn_extreme", PAUSES=bool(turns))
-        buffers = self.sorted, self.points._words(), self.boxes, distances._words(), indices._words()
+        buffers = self.sorted, self.points.words(), self.boxes, distances.words(), indices.words()
         with np.errstate(over="ignore"):
             reach_bits = int(np.float32(reach).view(np.uint32))
         self._search(search, turns, targets, order, *buffers, k=k, reach_bits=reach_bits)
@@ -152,7 +153,7 @@ class Tree:
         tree = self.sorted, self._remainders.view(np.float32), self.boxes, self._remainder_boxes
         with np.errstate(over="ignore", under="ignore"):
             constants = {"width": width, "reach_squared": np.float32(reach) ** 2}
-        self._search(search, turns, targets, order, *tree, distances._words(), indices._words(), **constants)
+        self._search(search, turns, targets, order, *tree, distances.words(), indices.words(), **constants)
         return distances, indices
 
     def _search(self, search: Kernel, turns: int, targets: Array, order: Array, *buffers: Array, **more: Any) -> None:
@@ -162,7 +163,7 @@ class Tree:
         for start in range(0, len(order), step):
             part = order[start : start + step]
             if start:
-                device._pause()
+                device.flush()
             for number, state in enumerate(self._until_ended(part, turns) if turns else [part]):
                 search(len(part), targets, state, *buffers, count=len(part), is_first=int(not number), **constants)
 
@@ -174,7 +175,7 @@ class Tree:
         state[: len(order)] = order
         most_turns = leaves + 2 * (leaves + self.leaves.bit_length()) // _STEPS + 1
         for _ in range(0, most_turns, turns):
-            is_unfinished = fill(state[-1:], 0)
+            is_unfinished = state[-1:].fill(0)
             yield state
-            if most_turns > turns and not device._stream.recording() and not is_unfinished.numpy()[0]:
+            if most_turns > turns and not device.is_recording and not is_unfinished.numpy()[0]:
                 return

@@ -6,10 +6,11 @@ from collections.abc import Callable
 
 import numpy as np
 
+from vkcompute.base.integers import ceil_div
+from vkcompute.operations.shipped import kernel
 from vkcompute.runtime.array import Array
 from vkcompute.runtime.device import Device
 from vkcompute.runtime.kernel import Kernel
-from vkcompute.runtime.shipped import fill, kernel
 
 _UNLIMITED = 3e38
 
@@ -26,7 +27,7 @@ def sample_offsets(samples: int) -> np.ndarray:
 
 def invocations(size: tuple[int, ...]) -> tuple[int, int]:
     """For the tiles of surface.glsl over a width and a height."""
-    return 64 * -(-size[0] // 8), -(-size[1] // 8)
+    return 64 * ceil_div(size[0], 8), ceil_div(size[1], 8)
 
 
 class Canvas:
@@ -36,9 +37,9 @@ class Canvas:
         self.form, self._size, self._count = (shape, dtype), shape[::-1], 3 * math.prod(shape)
         self._is_linear, self._turn = dtype == np.float32, 0
         self._ceiling = _UNLIMITED if self._is_linear else 1.0
-        self._sums = device.zeros(self._count + 1 + 2 * math.prod(-(-side // 8) for side in shape), np.float32)
+        self._sums = device.zeros(self._count + 1 + 2 * math.prod(ceil_div(side, 8) for side in shape), np.float32)
         self._words = device.empty(-(-self._count * dtype.itemsize // 4), np.uint32)
-        self._band = self._words._part(0, (*shape, 3), dtype)
+        self._band = self._words.view_at(0, (*shape, 3), dtype)
 
     def add(self, shade: Kernel, buffers: tuple[Array, ...], corner: np.ndarray, is_first: bool) -> None:
         self._turn = (self._turn + 1) % (1 << 20)
@@ -56,7 +57,7 @@ class Canvas:
         flag = self._sums[self._count]
         if not flag.numpy():
             return
-        fill(flag, 0)
+        flag.fill(0)
         sums = self._sums[: self._count].numpy().reshape(*self._size[::-1], 3)
         is_cut = np.isnan(sums[..., 0])
         pixels = np.argwhere(is_cut)[:, ::-1].astype(np.float32)

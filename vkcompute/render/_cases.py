@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from vkcompute._case import Case, Deviation, Problem, Size, Step, TimedSizes, deviation
+from vkcompute.operations.case import Case, Deviation, Problem, Size, Step, TimedSizes, deviation
+from vkcompute.operations.shipped import kernel
 from vkcompute.render import Hierarchy, Hits, Object, Renderer, Scene, _reference, _samples
 from vkcompute.runtime.array import Array
 from vkcompute.runtime.device import Device
-from vkcompute.runtime.shipped import kernel
 
 _JUDGED_PAIRS = 1 << 26  # of a pixel and a triangle; beyond, a random choice of pixels is judged
 _FEWEST_JUDGED = 128

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from vkcompute import _text
-from vkcompute._arguments import real_numbers
+from vkcompute.base import wording
+from vkcompute.base.arguments import real_numbers
 from vkcompute.errors import ArgumentError, ArgumentTypeError
 
 Check = Callable[[Any, str], Any]  # from a value and its name to the value that is kept
@@ -30,7 +30,7 @@ class Checked:
     def __setattr__(self, name: str, value: Any) -> None:
         kind, fields = type(self).__name__, self.__dataclass_fields__
         if name not in fields:
-            raise ArgumentTypeError(f"{kind}: has no {name!r}; {_text.choices(name, fields)}")
+            raise ArgumentTypeError(f"{kind}: has no {name!r}; {wording.choices(name, fields)}")
         object.__setattr__(self, name, fields[name].metadata["check"](value, f"{kind}: {name}"))
 
     def __setstate__(self, state: dict[str, Any]) -> None:

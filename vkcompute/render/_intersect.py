@@ -6,21 +6,22 @@ from typing import Any
 
 import numpy as np
 
-from vkcompute._arguments import limit
+from vkcompute.base.arguments import limit
+from vkcompute.base.integers import ceil_div
 from vkcompute.errors import ArgumentError, ArgumentTypeError
 from vkcompute.mesh._points import Points, check_indices, is_wide
+from vkcompute.operations.placement import device_among, place
+from vkcompute.operations.shipped import cuts_loops
 from vkcompute.primitives._scale import LARGEST_FLOAT
 from vkcompute.render._fields import between
 from vkcompute.render._model import face_rows, vertex_rows
 from vkcompute.render._resumed import resume_rays
 from vkcompute.render._tree import Forest, Tree, tracer
 from vkcompute.render._units import largest_coordinate, narrowed_directions
-from vkcompute.runtime import pieces
 from vkcompute.runtime.array import Array
 from vkcompute.runtime.device import Device
-from vkcompute.runtime.placement import device_among, place
 from vkcompute.runtime.registry import DeviceLike
-from vkcompute.runtime.shipped import cuts_loops
+from vkcompute.scaling import pieces
 
 _RAYS_A_LAUNCH = 1 << 22
 _FAR = 1e37
@@ -83,7 +84,7 @@ class Hierarchy:
                 piece.write(whole, part)
             results = results or found
             if len(plan) > 1:
-                self._device._pause()
+                self._device.flush()
         return Hits(*(array.reshape((*shape, *array.shape[1:])) for array in results))
 
     def _placed(self, vertices: np.ndarray | Array, what: str) -> Points:
@@ -121,13 +122,13 @@ class Hierarchy:
 
     def _search(self, rays: list[Array], count: int, columns: int, reach: dict[str, float]) -> list[Array]:
         device, found = self._device, _outputs(self._device.empty, count)
-        tiles = -(-columns // 8) * -(-count // (8 * columns))
+        tiles = ceil_div(columns, 8) * ceil_div(count, 8 * columns)
         steps = {"origin_step": int(len(rays[0]) > 1), "direction_step": int(len(rays[1]) > 1)}
         outputs = found[0].view(np.uint32), found[1].view(np.uint32), found[2]
         buffers = self._forest.nodes, self._forest.triangles, *rays, *outputs
         arguments = {"columns": columns, **steps, **reach}
         tracer(device, "intersect")(64 * tiles, *buffers, count=count, **arguments)
-        if cuts_loops(device) and not device._stream.recording():
+        if cuts_loops(device) and not device.is_recording:
             resume_rays(device, buffers, np.flatnonzero(np.isnan(found[0].numpy())), **arguments)
         return found
 

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from vkcompute import _text
-from vkcompute._arguments import option
+from vkcompute.base import wording
+from vkcompute.base.arguments import option
 from vkcompute.errors import ArgumentError, ArgumentTypeError
 from vkcompute.render._fields import Check, between, list_of
 
@@ -28,7 +28,7 @@ def keyframes_of(**animated: Check) -> Check:
         if not isinstance(given, Mapping) or "time" not in given:
             raise ArgumentTypeError(f'{what}: expected a "time" and the values at that time, got {given!r:.80}')
         for name in given.keys() - checks.keys():
-            raise ArgumentError(f"{what}: has no {name!r}; {_text.choices(str(name), checks)}")
+            raise ArgumentError(f"{what}: has no {name!r}; {wording.choices(str(name), checks)}")
         return {name: checks[name](value, f"{what}: {name}") for name, value in given.items()}
 
     def check(given: Any, what: str) -> Keyframes:

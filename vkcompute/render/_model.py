@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from vkcompute._arguments import option
-from vkcompute._files import PathLike
+from vkcompute.base.arguments import option
+from vkcompute.base.files import PathLike
 from vkcompute.errors import ArgumentError, ArgumentTypeError
 from vkcompute.mesh._points import check_indices
 from vkcompute.render._fields import (
@@ -132,9 +132,7 @@ def _rows(columns: int, kinds: str, on_device: tuple[str, ...] = ()) -> Check:
         if isinstance(data, Array):
             if data.dtype.name not in on_device:
                 raise ArgumentTypeError(f"{what}: expected {' or '.join(on_device)} on a device, got {data.dtype}")
-            return data._part(
-                0, data.shape, data.dtype
-            )  # a new object, so that setting an array again counts as a change
+            return data[...]  # a new object, so that setting an array again counts as a change
         if data.dtype.kind not in kinds:
             raise ArgumentTypeError(f"{what}: expected {'numbers' if 'f' in kinds else 'integers'}, got {data.dtype}")
         return frozen(data, np.float64 if "f" in kinds and data.dtype != np.float32 else data.dtype.newbyteorder("="))

@@ -5,16 +5,17 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from vkcompute.base.integers import round_up
+from vkcompute.operations.shipped import cuts_loops
 from vkcompute.render._canvas import Canvas, invocations
 from vkcompute.render._records import palette, records
 from vkcompute.render._resumed import resumed_colors, resumed_layers
 from vkcompute.render._scene import Scene
 from vkcompute.render._stage import Stage, Textures
 from vkcompute.render._tree import tracer
-from vkcompute.runtime import pieces
 from vkcompute.runtime.array import Array
 from vkcompute.runtime.device import Device
-from vkcompute.runtime.shipped import cuts_loops
+from vkcompute.scaling import pieces
 from vkcompute.toolchain.shader import shipped
 
 _PIXELS_A_LAUNCH = {True: 1 << 21, False: 1 << 15}  # by whether on a GPU, so that no launch is long
@@ -45,7 +46,7 @@ class Painter:
         stage.arrange(words)
         has_alpha = any(m._needs_alpha_shader() for m in materials) or any(m.alphas is not None for m in models)
         self._shader = "shade_alpha" if has_alpha else "shade"
-        self._pending = -(-(len(scene.lights) + (depth + 1) * (1 + has_alpha)) // 16) * 16
+        self._pending = round_up(len(scene.lights) + (depth + 1) * (1 + has_alpha), 16)
 
     @property
     def _buffers(self) -> tuple[Array, ...]:
@@ -75,7 +76,7 @@ class Painter:
                 if progress:
                     progress(done * len(offsets) + number, len(plan) * len(offsets))
                 if number or done:
-                    (device.synchronize if progress else device._pause)()
+                    (device.synchronize if progress else device.flush)()
                 self._canvas.add(shade, buffers, corner, not number)
             if cuts_loops(device):
                 self._canvas.mend(corner_of(piece) + offsets, functools.partial(resumed_colors, device, buffers))

@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from vkcompute._arguments import Progress, real_numbers, reporter, whole_number
+from vkcompute.base.arguments import Progress, real_numbers, reporter, whole_number
 from vkcompute.errors import ArgumentError, ArgumentTypeError
+from vkcompute.operations.placement import device_among
 from vkcompute.primitives._scale import LARGEST_FLOAT, SMALLEST_NORMAL
 from vkcompute.render._canvas import sample_offsets
 from vkcompute.render._fields import instance_of
@@ -16,12 +17,11 @@ from vkcompute.render._painter import Painter, corner_of
 from vkcompute.render._records import pixel_steps
 from vkcompute.render._scene import MOST_BOUNCES, Scene
 from vkcompute.render._units import largest_coordinate
-from vkcompute.runtime import dealer
 from vkcompute.runtime.array import Array
 from vkcompute.runtime.device import Device
-from vkcompute.runtime.placement import device_among
 from vkcompute.runtime.registry import DeviceLike
-from vkcompute.runtime.team import team_of
+from vkcompute.scaling import dealer
+from vkcompute.scaling.team import team_of
 
 LARGEST_SIDE, MOST_SAMPLES = 16384, 1024
 

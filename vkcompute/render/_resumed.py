@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from vkcompute.operations.shipped import kernel
 from vkcompute.runtime.array import Array
 from vkcompute.runtime.device import Device
-from vkcompute.runtime.shipped import kernel
 from vkcompute.toolchain.shader import shipped
 
 _BATCH_BYTES = 16 << 20

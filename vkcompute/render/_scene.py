@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from vkcompute._arguments import positive_number, real_numbers, whole_number
-from vkcompute._files import PathLike
+from vkcompute.base.arguments import positive_number, real_numbers, whole_number
+from vkcompute.base.files import PathLike
 from vkcompute.errors import ArgumentError
 from vkcompute.mesh import Mesh
 from vkcompute.render._fields import (

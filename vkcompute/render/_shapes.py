@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import ArrayLike
 
-from vkcompute._arguments import option
+from vkcompute.base.arguments import option
 from vkcompute.render._model import Model
 
 _ROUND = 128  # steps of a full turn

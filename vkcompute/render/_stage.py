@@ -5,9 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from vkcompute import _text
+from vkcompute.base import wording
+from vkcompute.base.integers import ceil_div
 from vkcompute.errors import ArgumentError
 from vkcompute.mesh._points import Points, is_wide, middle_of
+from vkcompute.operations.shipped import check_binding, kernel
 from vkcompute.primitives._scale import as_directions
 from vkcompute.render._model import Model
 from vkcompute.render._tree import CornerNormals, Forest, Tree
@@ -16,7 +18,6 @@ from vkcompute.runtime.array import Array
 from vkcompute.runtime.device import Device
 from vkcompute.runtime.download import Download
 from vkcompute.runtime.sequence import Sequence
-from vkcompute.runtime.shipped import check_binding, kernel
 
 NONE = 0xFFFFFFFF
 FLAT, SMOOTH, CREASED = range(3)
@@ -88,7 +89,7 @@ def _resident(data: np.ndarray | Array, device: Device, dtype: type) -> np.ndarr
         return data.astype(dtype, copy=False)
     if data.device is not device:
         raise ArgumentError(f"Model: expected arrays on {device.id} or on the host, got one on {data.device.id}")
-    return data._part(0, data.shape, np.dtype(dtype))
+    return data.view_at(0, data.shape, np.dtype(dtype))
 
 
 class Part:
@@ -120,7 +121,7 @@ class Part:
             self._measuring = None
             if extent > 0 and not is_ordinary:
                 jump = f"a model's vertices jumped to a size of {extent:.3g}, which float32 cannot trace unscaled"
-                _text.warn(f"render: the frame before this one may be wrong: {jump}; render it again", UserWarning)
+                wording.warn(f"render: the frame before this one may be wrong: {jump}; render it again", UserWarning)
 
     def take(self, vertices: np.ndarray | Array, may_wait: bool) -> None:
         """Vertices on the device are used as they are, unless their size is extreme."""
@@ -231,7 +232,7 @@ class Textures:
 
     def __init__(self, device: Device, images: list[np.ndarray]) -> None:
         self._images = list({id(image): image for image in images}.values())
-        words = [image.size // 3 if image.ndim == 3 else -(-image.size // 4) for image in self._images]
+        words = [image.size // 3 if image.ndim == 3 else ceil_div(image.size, 4) for image in self._images]
         *firsts, count = np.cumsum([0, *words]).tolist()
         check_binding(device, 4 * count, "the scene's textures")
         self._firsts = dict(zip(map(id, self._images), firsts, strict=True))

@@ -3,13 +3,13 @@
 import numpy as np
 
 from vkcompute.mesh._points import Points
+from vkcompute.operations.shipped import check_binding, cuts_loops, kernel, unwatched_kernel
 from vkcompute.primitives._rows import gather
 from vkcompute.primitives._sort import sort_pairs
 from vkcompute.primitives._tree import join_boxes
 from vkcompute.runtime.array import Array
 from vkcompute.runtime.device import Device
 from vkcompute.runtime.kernel import Kernel
-from vkcompute.runtime.shipped import check_binding, cuts_loops, kernel, unwatched_kernel
 
 _FEW = 2048  # keys, which one launch sorts sooner than the radix sort
 
@@ -101,4 +101,4 @@ def tracer(device: Device, name: str, **constants: int) -> Kernel:
     through nodes until all have reached a leaf. Where the driver cuts loops, it marks the results that are cut, for
     the caller to work out again. A recording cannot, so there a cut is an error."""
     constants |= {"STRIDE": 3 if device.is_gpu else 1 << 30, "CUTS_LOOPS": cuts_loops(device)}
-    return (kernel if device._stream.recording() else unwatched_kernel)(device, f"render/{name}", **constants)
+    return (kernel if device.is_recording else unwatched_kernel)(device, f"render/{name}", **constants)

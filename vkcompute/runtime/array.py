@@ -5,14 +5,17 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Iterable
+from numbers import Real
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, SupportsIndex
 
 import numpy as np
 from numpy.typing import DTypeLike
 
+from vkcompute.base.arguments import whole_number
+from vkcompute.base.integers import ceil_div, round_up
 from vkcompute.errors import ArgumentError, ArgumentTypeError, ArrayIndexError, StateError, UnsupportedError
-from vkcompute.runtime.backend import Copy, Region
+from vkcompute.runtime.backend import Copy, Fill, Region
 from vkcompute.runtime.download import Download
 from vkcompute.runtime.pool import ANYONE, Lease
 
@@ -117,11 +120,19 @@ class Array:
         state = "freed" if self._store.owner is None else f"on {self._device.id}"
         return f"<Array {self._shape} {self._dtype} {state}>"
 
-    def numpy(self) -> np.ndarray:
-        """A copy on the host, made when all earlier calls on the device have ended."""
-        host = np.empty(self._shape, self._dtype)
-        self._download(host)
-        return host
+    def numpy(self, out: np.ndarray | None = None) -> np.ndarray:
+        """A copy on the host, made when all earlier calls on the device have ended. It goes into `out`, if given."""
+        if out is None:
+            out = np.empty(self._shape, self._dtype)
+        elif not isinstance(out, np.ndarray) or out.dtype != self._dtype:
+            got = getattr(out, "dtype", type(out).__name__)
+            raise ArgumentTypeError(f"numpy: out: expected a NumPy array of {self._dtype}, got {got}")
+        elif out.shape != self._shape or not (out.flags.c_contiguous and out.flags.writeable):
+            raise ArgumentError(f"numpy: out: expected a writable, C-contiguous array of shape {self._shape}")
+        self._owner()
+        self._device._stream.refuse_if_recording("read an array")
+        self._device._stream.read(self._region, _bytes(out))
+        return out
 
     def download(self) -> Download:
         """Start that copy without waiting for it, so that the host can queue more work and collect it afterwards."""
@@ -165,6 +176,34 @@ class Array:
             return self._like(self._outline().view(wanted))
         except ValueError as error:
             raise ArgumentError(f"view: cannot see {self!r} as {wanted}: {error}") from None
+
+    def view_at(self, offset: int, shape: Shape, dtype: DTypeLike) -> Array:
+        """A view of any shape and dtype, which starts `offset` bytes into this array."""
+        element = dtype_of(dtype, "view_at")
+        view = self._part(offset, shape_of(shape, "view_at") + element.shape, element.base)
+        whole_number(offset, 0, self.nbytes, "view_at: offset")
+        if offset + view.nbytes > round_up(self.nbytes, 4):
+            raise ArgumentError(f"view_at: {view.nbytes:,} bytes from byte {offset:,} on do not fit in {self!r}")
+        return view
+
+    def words(self) -> Array:
+        """The bytes as flat uint32, for a shader that unpacks them itself. The last word may end in other bytes.
+
+        It is a view, or a copy if this array starts where the device cannot bind.
+        """
+        aligned = self.copy() if self._region[1] % self._device._stream.alignment else self
+        return aligned._part(0, (ceil_div(self.nbytes, 4),), np.dtype(np.uint32))
+
+    def fill(self, value: float | np.number) -> Array:
+        """Set every element of an array of 32-bit numbers on the device, with no transfer, and return the array."""
+        if self._dtype.itemsize != 4 or self._dtype.kind == "V" or self._region[1] % 4:
+            raise ArgumentTypeError(f"fill: expected 32-bit numbers that start at a multiple of 4 bytes, got {self!r}")
+        if not isinstance(value, Real):
+            raise ArgumentTypeError(f"fill: expected a number, got {type(value).__name__}")
+        word = int(_converted(np.array(value), self._dtype).view(np.uint32))
+        if self.nbytes:
+            self._device._stream.submit(Fill(self._region, word), [self._owner()])
+        return self
 
     def __getitem__(self, index: Any) -> Array:
         """A view of a contiguous part, chosen by ints and slices."""
@@ -250,20 +289,9 @@ class Array:
             self._device, self._store, (memory, offset + skip, math.prod(shape) * dtype.itemsize), shape, dtype
         )
 
-    def _words(self) -> Array:
-        """The bytes as uint32, for shaders that unpack them themselves. The last word may end in other bytes."""
-        aligned = self.copy() if self._region[1] % self._device._stream.alignment else self
-        return aligned._part(0, (-(-self.nbytes // 4),), np.dtype(np.uint32))
-
     def _upload(self, host: np.ndarray) -> None:
         self._touch()
         self._device._stream.write(self._region, _bytes(host))
-
-    def _download(self, host: np.ndarray) -> None:
-        """Read into a contiguous host array of the same size."""
-        self._owner()
-        self._device._stream.refuse_if_recording("read an array")
-        self._device._stream.read(self._region, _bytes(host))
 
     def _copy_from(self, source: Array) -> None:
         owners = (self._owner(), source._owner())

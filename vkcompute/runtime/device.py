@@ -11,12 +11,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
+from vkcompute.base.interrupts import locked
 from vkcompute.errors import ArgumentTypeError, Error, StateError
 from vkcompute.runtime.array import Array, Shape, Store, dtype_of, host_array, shape_of
 from vkcompute.runtime.backend import Backend, Fill, Pause, Region
 from vkcompute.runtime.fault_watch import OnFault
 from vkcompute.runtime.info import DeviceInfo, Limits
-from vkcompute.runtime.interrupts import locked
 from vkcompute.runtime.kernel import Kernel
 from vkcompute.runtime.sequence import Sequence, Timer
 from vkcompute.runtime.stream import Stream
@@ -153,6 +153,15 @@ class Device:
         """`with device.timer() as timer:` measures the calls within on the device's clock, as `timer.ms`."""
         return Timer(self._stream)
 
+    @property
+    def is_recording(self) -> bool:
+        """Whether this thread's calls are being recorded, so that nothing can be read back."""
+        return self._stream.recording() is not None
+
+    def flush(self) -> None:
+        """End the current submission without waiting. Between pieces of long work, this keeps a watchdog quiet."""
+        self._stream.submit(Pause())
+
     def synchronize(self) -> None:
         """Wait until all queued calls have ended."""
         self._stream.refuse_if_recording("wait")
@@ -195,7 +204,3 @@ class Device:
 
     def _empty(self, shape: tuple[int, ...], dtype: np.dtype) -> Array:
         return Array(self, *self._reserve(math.prod(shape) * dtype.itemsize), shape, dtype)
-
-    def _pause(self) -> None:
-        """End the submission here. Long work does this between its pieces."""
-        self._stream.submit(Pause())

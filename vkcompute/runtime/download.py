@@ -32,7 +32,7 @@ class Download:
         if not (is_like and host.flags.c_contiguous and host.flags.writeable):
             raise ArgumentError(f"numpy: out: expected a writable, contiguous {self._dtype} array of {self._shape}")
         if self._copy is not None:
-            self._copy._download(host)
+            self._copy.numpy(out=host)
         elif arrival := self._arrival:
             self._stream.use(lambda _: arrival(np.asarray(host).reshape(-1).view(np.uint8)))
         return host

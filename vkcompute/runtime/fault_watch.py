@@ -6,7 +6,7 @@ from typing import Literal
 
 import numpy as np
 
-from vkcompute import _text
+from vkcompute.base import wording
 from vkcompute.errors import DriverFaultWarning, UnsupportedError
 from vkcompute.runtime.backend import Backend, Program
 from vkcompute.toolchain.probes import CUT_LOOPS
@@ -66,7 +66,7 @@ class FaultWatch:
         for message, on_fault in sorted(untold.items(), key=lambda item: item[1] == "raise"):
             if on_fault == "raise":
                 raise DriverFaultError(message)
-            _text.warn(message, DriverFaultWarning)
+            wording.warn(message, DriverFaultWarning)
 
     def _message(self, name: str, flags: np.ndarray) -> str:
         info = self._backend.info

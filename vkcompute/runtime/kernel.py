@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from vkcompute.base.integers import ceil_div
 from vkcompute.errors import ArgumentError, ArgumentTypeError, StateError, UnsupportedError
 from vkcompute.runtime.array import Array
 from vkcompute.runtime.backend import Backend, Launch, Pause, Region
@@ -74,7 +75,7 @@ class Kernel:
     def _groups(self, invocations: Any) -> Triple:
         width, height, depth = self._group_size
         if type(invocations) is int and 0 <= invocations <= MOST_INVOCATIONS - width:
-            return -(-invocations // width), 1, 1
+            return ceil_div(invocations, width), 1, 1
         expected = f"{self._shader.name}: invocations: expected one to three ints"
         if isinstance(invocations, Array):
             raise ArgumentTypeError(f"{expected} before the buffers, got an array")
@@ -85,7 +86,7 @@ class Kernel:
         if not 1 <= len(counts) <= 3 or min(counts) < 0:
             raise ArgumentError(f"{expected}, none negative, got {invocations!r:.80}")
         x, y, z, *_ = *counts, 1, 1
-        groups = -(-x // width), -(-y // height), -(-z // depth)
+        groups = ceil_div(x, width), ceil_div(y, height), ceil_div(z, depth)
         if max(groups[0] * width, groups[1] * height, groups[2] * depth) > MOST_INVOCATIONS:
             raise ArgumentError(f"{expected}, each at most 2³² in whole groups, got {invocations!r:.80}")
         return groups

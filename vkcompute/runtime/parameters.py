@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from vkcompute import _text
+from vkcompute.base import wording
 from vkcompute.errors import ArgumentError, ArgumentTypeError
 from vkcompute.toolchain.reflection import Buffer, BufferView
 from vkcompute.toolchain.shader import Shader
@@ -62,7 +62,7 @@ class Signature:
     def position(self, name: str) -> int:
         if name not in self.positions:
             raise ArgumentTypeError(
-                f"{self._shader}: no buffer or constant {name!r}; {_text.choices(name, self.names)}"
+                f"{self._shader}: no buffer or constant {name!r}; {wording.choices(name, self.names)}"
             )
         return self.positions[name]
 

@@ -12,10 +12,10 @@ from __future__ import annotations
 import bisect
 import itertools
 
-from vkcompute import _host_memory, _text
+from vkcompute.base import host_memory, wording
+from vkcompute.base.interrupts import Loans
 from vkcompute.errors import OutOfMemoryError
 from vkcompute.runtime.backend import Backend, Memory, Region
-from vkcompute.runtime.interrupts import Loans
 
 ALIGNMENT = 256
 ANYONE = object()
@@ -153,9 +153,9 @@ class Pool:
 
     def _grow(self, size: int) -> _Block:
         limits = self._backend.info.limits
-        asked = f"{self._backend.info.id}: cannot allocate {_text.size(size)}"
+        asked = f"{self._backend.info.id}: cannot allocate {wording.size(size)}"
         if size > limits.allocation_bytes:
-            raise OutOfMemoryError(f"{asked}: one array can take at most {_text.size(limits.allocation_bytes)}")
+            raise OutOfMemoryError(f"{asked}: one array can take at most {wording.size(limits.allocation_bytes)}")
         if sum(block.size for block in self._empty_slabs()) > limits.memory_bytes // _IDLE_SHARE:
             self._release_empty_slabs()
         roomy = _SMALL_SLAB if size <= _SMALL else max(_LARGE_SLAB, size + -size % _SLAB_STEP)
@@ -164,10 +164,10 @@ class Pool:
             self._release_empty_slabs()
             slab = self._new_slab(size, size <= _SMALL)
         if slab is None:
-            held = f"this process's arrays hold {_text.size(self._used)}"
+            held = f"this process's arrays hold {wording.size(self._used)}"
             if self._backend.info.kind == "cpu" and self.reserved + size <= limits.memory_bytes:
                 raise OutOfMemoryError(f"{asked}: the system gives this process no more memory; {held}")
-            raise OutOfMemoryError(f"{asked}: the device has {_text.size(limits.memory_bytes)}, of which {held}")
+            raise OutOfMemoryError(f"{asked}: the device has {wording.size(limits.memory_bytes)}, of which {held}")
         return slab
 
     def _new_slab(self, size: int, small: bool) -> _Block | None:
@@ -185,7 +185,7 @@ class Pool:
     def _host_has_room(self, size: int) -> bool:
         """A driver on the CPU also compiles in this process, and aborts it if the arrays leave no memory for that."""
         spare = min(_COMPILER_BYTES, self.reserved + size)
-        return self.reserved + size + spare <= _host_memory.total() and _host_memory.can_reserve(size + spare)
+        return self.reserved + size + spare <= host_memory.total() and host_memory.can_reserve(size + spare)
 
     def _collect(self) -> None:
         while self._leased.ended and (block := self._leased.take_back()):

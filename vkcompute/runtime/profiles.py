@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from vkcompute import _files, _text
+from vkcompute.base import files, wording
 from vkcompute.errors import ArgumentError
 from vkcompute.runtime.info import DeviceInfo, Limits
 
@@ -61,7 +61,7 @@ def _least(several: Iterable[Limits]) -> Limits:
 
 @functools.cache
 def profiles() -> dict[str, Profile]:
-    data = tomllib.loads(_files.read_text(Path(__file__).with_suffix(".toml")))
+    data = tomllib.loads(files.read_text(Path(__file__).with_suffix(".toml")))
 
     def source(given: dict[str, Any]) -> Source:
         limits: dict[str, Any] = {k: tuple(v) if isinstance(v, list) else v for k, v in given["limits"].items()}
@@ -77,5 +77,5 @@ def profiles() -> dict[str, Profile]:
 
 def named(name: str, what: str) -> Profile:
     if (wanted := name.strip().lower()) not in profiles():
-        raise ArgumentError(f"{what}: no profile is called {name!r:.80}; {_text.choices(wanted, profiles())}")
+        raise ArgumentError(f"{what}: no profile is called {name!r:.80}; {wording.choices(wanted, profiles())}")
     return profiles()[wanted]

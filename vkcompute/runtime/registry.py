@@ -9,7 +9,8 @@ import threading
 from collections.abc import Sequence
 from types import ModuleType
 
-from vkcompute import _host_memory, _text
+from vkcompute.base import host_memory, wording
+from vkcompute.base.interrupts import holding
 from vkcompute.errors import (
     ArgumentError,
     ArgumentTypeError,
@@ -21,9 +22,8 @@ from vkcompute.runtime import profiles
 from vkcompute.runtime.backend import Backend
 from vkcompute.runtime.device import Device
 from vkcompute.runtime.info import DeviceInfo
-from vkcompute.runtime.interrupts import holding
 
-APIS = ("vulkan", "cuda", "opencl")  # each is a module beside this one, and the first wins among equals
+APIS = ("vulkan", "cuda", "opencl")  # each is a package in backends/, and the first wins among equals
 DeviceLike = Device | str | Sequence[Device | str] | None
 
 _RANK = {"discrete": 0, "integrated": 1, "other": 2, "cpu": 3}
@@ -41,7 +41,7 @@ _forked = False
 
 
 def _backend(api: str) -> ModuleType:
-    return importlib.import_module(f"vkcompute.runtime.{api}")
+    return importlib.import_module(f"vkcompute.runtime.backends.{api}")
 
 
 def _unopened(info: DeviceInfo, index: int) -> Device:
@@ -74,9 +74,9 @@ def _listed(api: str) -> list[Device]:
 
 def _why_missing(error: Exception) -> str:
     """A loader passes over a driver that it has no memory to load, as if that were not installed."""
-    if _host_memory.can_reserve(_DRIVER_BYTES):
+    if host_memory.can_reserve(_DRIVER_BYTES):
         return str(error)
-    lack = f"this process may take under {_text.size(_DRIVER_BYTES)} more (see `ulimit -v`)"
+    lack = f"this process may take under {wording.size(_DRIVER_BYTES)} more (see `ulimit -v`)"
     return f"{lack}, which is too little to load a driver; raise that limit first"
 
 
@@ -155,7 +155,7 @@ def matching(name: str) -> list[Device]:
     wanted, suffix = _split(name)
     api, colon, _ = wanted.partition(":")
     if api not in APIS:
-        raise ArgumentError(f"device: no API is called {api!r}; {_text.choices(api, APIS)}")
+        raise ArgumentError(f"device: no API is called {api!r}; {wording.choices(api, APIS)}")
     found = _devices_of(api)
     if not found:
         raise UnavailableError(f"device {name!r}: {_missing[api]}")

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+from vkcompute.base.interrupts import WithBlock
 from vkcompute.errors import StateError
 from vkcompute.runtime.backend import Backend, Launch, Mark, Pause, Program, Replay
-from vkcompute.runtime.interrupts import WithBlock
 from vkcompute.runtime.pool import ANYONE, Lease
 from vkcompute.runtime.stream import Recording, Stream
 

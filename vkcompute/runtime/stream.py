@@ -7,10 +7,10 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 
 import numpy as np
 
+from vkcompute.base.interrupts import Loans, locked
 from vkcompute.errors import DeviceLostError, Error, StateError
 from vkcompute.runtime.backend import Backend, Command, Launch, Program, Region, Replay
 from vkcompute.runtime.fault_watch import FaultWatch, OnFault
-from vkcompute.runtime.interrupts import Loans, locked
 from vkcompute.runtime.pool import ANYONE, Lease, Pool
 from vkcompute.toolchain.shader import Shader
 

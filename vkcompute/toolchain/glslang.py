@@ -7,8 +7,8 @@ import tempfile
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from vkcompute import _text
-from vkcompute._files import PathLike
+from vkcompute.base import wording
+from vkcompute.base.files import PathLike
 from vkcompute.errors import ArgumentError, ShaderError, UnavailableError
 from vkcompute.toolchain import includes
 
@@ -39,7 +39,7 @@ def compile_glsl(
         output = Path(folder, "shader.spv")
         command = [program, "--stdin", "-S", "comp", "--target-env", "vulkan1.1", "--quiet", "-o", str(output)]
         command += [f"-I{path}" for path in folders] + ["-g"] * lines
-        source = _with_preamble(text, name, _text.by_name(defines, f"{name}: defines")).encode(errors="replace")
+        source = _with_preamble(text, name, wording.by_name(defines, f"{name}: defines")).encode(errors="replace")
         try:
             done = subprocess.run(command, input=source, capture_output=True, cwd=folder, timeout=_SECONDS)
         except subprocess.TimeoutExpired:

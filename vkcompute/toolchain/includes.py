@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from vkcompute import _files
+from vkcompute.base import files
 from vkcompute.errors import ShaderError
 from vkcompute.toolchain.binary import MAX_BYTES
 
@@ -27,7 +27,7 @@ def check_loops(text: str, folders: Sequence[Path], bare: Callable[[str], str]) 
                 raise ShaderError(f"{path}: includes itself, through {within[-1].name}; guard it with #ifndef")
             if real not in seen:
                 seen.add(real)
-                waiting.append((_files.read_text(path, MAX_BYTES, "replace"), (*within, path)))
+                waiting.append((files.read_text(path, MAX_BYTES, "replace"), (*within, path)))
 
 
 def _unguarded(text: str) -> list[str]:
@@ -43,7 +43,7 @@ def _unguarded(text: str) -> list[str]:
 def check_encodings(causes: str, name: str) -> None:
     """Of the files, other than the shader `name`, in whose first lines glslang found errors."""
     for path in filter(os.path.isfile, re.findall(r"^(.+?):1: .*(?:unexpected token|syntax error)", causes, re.M)):
-        data = _files.read_bytes(path, MAX_BYTES)
+        data = files.read_bytes(path, MAX_BYTES)
         if path != name and data.startswith(codecs.BOM_UTF8):
             raise ShaderError(f"{path}:1: glslang takes no byte order mark in an include; save it as UTF-8 without BOM")
-        _files.text_of(data, path, "replace")
+        files.text_of(data, path, "replace")

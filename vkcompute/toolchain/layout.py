@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from vkcompute.base.integers import ceil_div, round_up
 from vkcompute.errors import ShaderError
 from vkcompute.toolchain.types import ArrayType, Matrix, Member, Scalar, Struct, Type, Vector, scalars_of
 
@@ -117,7 +118,7 @@ def _misplaced(type_: Type, member: Member, std140: bool) -> Iterator[bool]:
                     free = start + size
                 else:
                     yield start < free or start % alignment != 0 or any(_misplaced(m.type, m, std140))
-                    free = -(-(start + size) // alignment) * alignment
+                    free = round_up(start + size, alignment)
 
 
 def keeps_standard_layout(block: Struct, std140: bool) -> bool:
@@ -148,7 +149,7 @@ def natural_size(type_: Type) -> int:
             return natural_size(ArrayType(type_.column, type_.count, None))
         case ArrayType():
             alignment = natural_alignment(type_.element)
-            return (type_.count or 0) * -(-natural_size(type_.element) // alignment) * alignment
+            return (type_.count or 0) * ceil_div(natural_size(type_.element), alignment) * alignment
         case Struct():
             size = 0
             for member in type_.members:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from vkcompute import _text
+from vkcompute.base import wording
 from vkcompute.errors import ArgumentError, ArgumentTypeError
 from vkcompute.toolchain import layout
 from vkcompute.toolchain.language import unwrapped
@@ -75,7 +75,7 @@ class _Bytes:
             names = [m.name for m in type_.members]
             if isinstance(value, Mapping):
                 for name in sorted(set(names) ^ set(value), key=str):
-                    problem = "is missing" if name in names else f"is unknown; {_text.choices(str(name), names)}"
+                    problem = "is missing" if name in names else f"is unknown; {wording.choices(str(name), names)}"
                     raise ArgumentTypeError(f"{what}: the member {name!r} {problem}")
                 value = [value[name] for name in names]
             parts = [(m.offset or 0, m.type, m, f"{what}.{m.name}") for m in type_.members]

@@ -8,9 +8,9 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from vkcompute import _files, _text
-from vkcompute._arguments import option
-from vkcompute._files import PathLike
+from vkcompute.base import files, wording
+from vkcompute.base.arguments import option
+from vkcompute.base.files import PathLike
 from vkcompute.errors import ArgumentTypeError, Error, ShaderError, UnsupportedError
 from vkcompute.toolchain import binary, rewrite
 from vkcompute.toolchain.glslang import Defines, compile_glsl
@@ -90,15 +90,15 @@ class Shader:
         language: str | None = None,
     ) -> Shader:
         """Read a .spv file, or compile any other as GLSL. `#include` looks beside it, then in `include_dirs`."""
-        path = _files.path_of(path, "the shader")
+        path = files.path_of(path, "the shader")
         if path.suffix.lower() != ".spv":
             if language not in (None, "glsl"):
                 raise ArgumentTypeError(f"{path}: only GLSL is compiled here; compile {language!r:.80} to a .spv file")
-            text = _files.read_text(path, binary.MAX_BYTES)
+            text = files.read_text(path, binary.MAX_BYTES)
             return cls._compiled(text, str(path), path.name, [path.parent, *_folders(include_dirs)], defines)
         if defines:
             raise ArgumentTypeError(f"{path}: defines apply to GLSL, and this is compiled SPIR-V")
-        return cls(_files.read_bytes(path, binary.MAX_BYTES), path.name, language=language)
+        return cls(files.read_bytes(path, binary.MAX_BYTES), path.name, language=language)
 
     @property
     def name(self) -> str:
@@ -153,7 +153,7 @@ class Shader:
         for name, value in given.items():
             if name not in known:
                 raise ArgumentTypeError(
-                    f"{self._name}: no specialization constant {name!r}; {_text.choices(name, known)}"
+                    f"{self._name}: no specialization constant {name!r}; {wording.choices(name, known)}"
                 )
             values[known[name].id] = convert(value, known[name].dtype, (), f"{self._name}: {name}").item()
         if not values:
@@ -184,13 +184,13 @@ class Shader:
 
 def _folders(given: Iterable[PathLike]) -> list[Path]:
     is_one = isinstance(given, str) or not isinstance(given, Iterable)
-    return [_files.path_of(each, "include_dirs") for each in ([given] if is_one else given)]
+    return [files.path_of(each, "include_dirs") for each in ([given] if is_one else given)]
 
 
 @functools.cache
 def shipped(name: str) -> Shader:
     """One of the package's own shaders, such as "image/correlate"."""
-    shader = Shader(_files.read_bytes(_BUILT / f"{name}.spv"), name)
+    shader = Shader(files.read_bytes(_BUILT / f"{name}.spv"), name)
     shader._source = Source(shader.spirv, None)
     return shader
 

@@ -8,7 +8,7 @@ from numpy.testing import assert_array_equal
 from toolchain.translate.tools import compiled, corpus, optimized
 
 import vkcompute as vkc
-from vkcompute.runtime import translated
+from vkcompute.runtime.backends import translated
 from vkcompute.toolchain import translate
 from vkcompute.toolchain.shader import shipped
 from vkcompute.toolchain.translate import CUDA, OPENCL, OPENCL_NVIDIA, OPENCL_POCL, OPENCL_POCL6

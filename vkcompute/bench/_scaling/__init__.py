@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from vkcompute._arguments import Progress, starting
+from vkcompute.base.arguments import Progress, starting
 from vkcompute.bench._results import Run, Trial
 from vkcompute.bench._scaling import _disk, _sharing
 from vkcompute.errors import Error, UnavailableError

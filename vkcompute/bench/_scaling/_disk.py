@@ -12,8 +12,9 @@ from typing import Any
 
 import numpy as np
 
-from vkcompute import _text, geo
-from vkcompute._formats import require
+from vkcompute import geo
+from vkcompute.base import wording
+from vkcompute.base.libraries import require
 from vkcompute.bench._results import Trial
 from vkcompute.bench._scaling import _work
 from vkcompute.errors import DeviceError, UnavailableError
@@ -22,7 +23,7 @@ from vkcompute.runtime.device import Device
 
 def _scratch(nbytes: int) -> tempfile.TemporaryDirectory[str]:
     if nbytes > (free := shutil.disk_usage(tempfile.gettempdir()).free):
-        raise UnavailableError(f"needs {_text.size(nbytes)} in $TMPDIR, which has {_text.size(free)}")
+        raise UnavailableError(f"needs {wording.size(nbytes)} in $TMPDIR, which has {wording.size(free)}")
     return tempfile.TemporaryDirectory(prefix="vkcompute-")
 
 
@@ -55,7 +56,9 @@ def _isosurface(trial: Trial, device: Device, scale: float) -> None:
             np.lib.format.write_array_header_1_0(file, {"descr": "|u1", "fortran_order": False, "shape": (side,) * 3})
             file.writelines((plane + value).data for value in x)
         report = _command(trial, Path(name), "isosurface", source, target, "--level", 127.5)
-        trial.detail = f"{side}³ uint8 to {report['triangles']:,} triangles, {_text.size(target.stat().st_size)} of PLY"
+        trial.detail = (
+            f"{side}³ uint8 to {report['triangles']:,} triangles, {wording.size(target.stat().st_size)} of PLY"
+        )
     if report["vertices"] != vertices:
         trial.ok, trial.detail = False, f"the mesh has {report['vertices']:,} vertices, and should have {vertices:,}"
 
@@ -73,7 +76,7 @@ def _interpolate(trial: Trial, device: Device, scale: float) -> None:
         places = 1000 + (np.vstack([cells, [(0, 0), (side - 1, side - 1)]]) + 0.5) / 16
         with rasterio.open(target) as raster:
             written = np.array(list(raster.sample(places.tolist())))
-        trial.detail = f"{count:,} samples onto {side}², {_text.size(target.stat().st_size)} of GeoTIFF"
+        trial.detail = f"{count:,} samples onto {side}², {wording.size(target.stat().st_size)} of GeoTIFF"
     expected = np.column_stack(geo.krige(points + 1000, values, places, _work.MODEL, 12, device=device))
     if not (error := np.abs(written - expected).max()) <= 1e-6:
         trial.ok, trial.detail = False, f"a cell of the file is {error:.3g} from the library's estimate"

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from vkcompute import geo
-from vkcompute._formats import require
+from vkcompute.base.libraries import require
 from vkcompute.bench import _timing
 from vkcompute.bench._results import Trial
 from vkcompute.bench._scaling import _work
@@ -16,7 +16,7 @@ from vkcompute.bench._scaling._work import Work
 from vkcompute.errors import UnavailableError
 from vkcompute.runtime import registry
 from vkcompute.runtime.device import Device
-from vkcompute.runtime.team import Team
+from vkcompute.scaling.team import Team
 
 Maker = Callable[[float], Work]
 _ROUNDS = 5

@@ -11,10 +11,10 @@ from collections.abc import Callable, Iterator
 from types import ModuleType
 from typing import Any, NamedTuple
 
-from vkcompute._case import Case, Problem
 from vkcompute.bench import _timing
 from vkcompute.bench._results import PeerResult
 from vkcompute.errors import UnavailableError
+from vkcompute.operations.case import Case, Problem
 from vkcompute.runtime import registry
 from vkcompute.runtime.device import Device
 

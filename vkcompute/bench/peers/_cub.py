@@ -11,8 +11,8 @@ from typing import Any
 
 import cupy
 
-from vkcompute._case import Problem
 from vkcompute.bench.peers import Entry
+from vkcompute.operations.case import Problem
 from vkcompute.primitives._cases import Compacting, Reducing, Scanning, Sorting
 
 if not (_NVCC := shutil.which("nvcc")):

@@ -8,10 +8,11 @@ import cupy
 import numpy as np
 from cupyx.scipy import ndimage, signal, spatial
 
-from vkcompute._case import Problem
-from vkcompute._engine_cases import Launches, RoundTrip
+from vkcompute.base.integers import ceil_div
 from vkcompute.bench.peers import Entry, _ndimage
+from vkcompute.check._engine_cases import Launches, RoundTrip
 from vkcompute.image._cases import Filtering
+from vkcompute.operations.case import Problem
 from vkcompute.primitives._cases import Searching, Transforming
 
 VERSIONS = {"cupy": cupy.__version__}
@@ -43,7 +44,7 @@ def _on_host(arrays: tuple[Any, ...]) -> tuple[np.ndarray, ...]:
 
 def _launches(problem: Launches) -> Entry:
     kernel, (x, y) = cupy.RawKernel(_SAXPY, "saxpy"), map(cupy.asarray, problem.inputs)
-    launch = (-(-x.size // 256),), (256,), (x, y, np.float32(problem.a), np.uint32(x.size))
+    launch = (ceil_div(x.size, 256),), (256,), (x, y, np.float32(problem.a), np.uint32(x.size))
 
     def step() -> Any:
         for _ in range(problem.calls):

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from embreex import mesh_construction, rtcore_scene
 
-from vkcompute._case import Problem
 from vkcompute.bench.peers import Entry
+from vkcompute.operations.case import Problem
 from vkcompute.render._cases import Building, Primary
 
 VERSIONS = {"embreex": importlib.metadata.version("embreex")}

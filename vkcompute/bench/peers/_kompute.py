@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from vkcompute._case import Problem
-from vkcompute._engine_cases import Launches, Replay, RoundTrip
+from vkcompute.base.integers import ceil_div
 from vkcompute.bench.peers import Entry
+from vkcompute.check._engine_cases import Launches, Replay, RoundTrip
+from vkcompute.operations.case import Problem
 from vkcompute.toolchain.shader import shipped
 
 _handlers = logging.root.handlers[:]
@@ -39,7 +40,7 @@ def _manager(card: str) -> Any:
 
 def _round_trip(manager: Any, image: np.ndarray) -> Entry:
     """The tensor and the commands are made beforehand, which spares Kompute the allocations that it has no pool for."""
-    tensor = manager.tensor_t(np.zeros(-(-image.nbytes // 4), np.uint32))
+    tensor = manager.tensor_t(np.zeros(ceil_div(image.nbytes, 4), np.uint32))
     staged = tensor.data().view(np.uint8)[: image.nbytes].view(image.dtype).reshape(image.shape)
     there_and_back = manager.sequence().record(kp.OpTensorSyncDevice([tensor])).record(kp.OpTensorSyncLocal([tensor]))
 
@@ -57,7 +58,7 @@ def _saxpy(manager: Any, problem: Launches) -> tuple[Any, Any]:
     x, y = map(manager.tensor_t, problem.inputs)
     manager.sequence().eval(kp.OpTensorSyncDevice([x, y]))
     push = np.array([np.float32(problem.a).view(np.uint32), count], np.uint32)
-    groups = (-(-count // shader.group_size[0]), 1, 1)
+    groups = (ceil_div(count, shader.group_size[0]), 1, 1)
     algorithm = manager.algorithm([x, y], shader.spirv, groups, np.empty(0, np.uint32), push)
 
     def fetch(_: object) -> np.ndarray:

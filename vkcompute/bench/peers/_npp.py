@@ -9,10 +9,10 @@ from typing import Any
 import cupy
 import numpy as np
 
-from vkcompute._case import Problem
 from vkcompute.bench.peers import Entry
 from vkcompute.errors import DeviceError
 from vkcompute.image._cases import Filtering
+from vkcompute.operations.case import Problem
 
 _MAJOR = cupy.cuda.runtime.runtimeGetVersion() // 1000
 _FILTERS = ctypes.CDLL(ctypes.util.find_library("nppif") or f"libnppif.so.{_MAJOR}")

@@ -6,9 +6,9 @@ from typing import Any
 import cv2
 import numpy as np
 
-from vkcompute._case import Problem
 from vkcompute.bench.peers import Entry
 from vkcompute.image._cases import Filtering
+from vkcompute.operations.case import Problem
 
 VERSIONS = {"opencv": cv2.__version__}
 

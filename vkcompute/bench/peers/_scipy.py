@@ -7,10 +7,10 @@ import numpy as np
 import scipy
 from scipy import fft, ndimage, signal, spatial
 
-from vkcompute._case import Problem
 from vkcompute.bench.peers import Entry, _kriging, _ndimage
 from vkcompute.geo._cases import Kriging
 from vkcompute.image._cases import Filtering
+from vkcompute.operations.case import Problem
 from vkcompute.primitives._cases import Searching, Transforming
 
 VERSIONS = {"scipy": scipy.__version__}

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 
 from skimage import measure
 
-from vkcompute._case import Problem
 from vkcompute.bench.peers import Entry
 from vkcompute.mesh._cases import Marching
+from vkcompute.operations.case import Problem
 
 VERSIONS = {"scikit-image": importlib.metadata.version("scikit-image")}
 

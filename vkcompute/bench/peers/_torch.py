@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import torch
 
-from vkcompute._case import Problem
 from vkcompute.bench.peers import Entry, _kriging
 from vkcompute.bench.peers._ndimage import from_planes
 from vkcompute.geo._cases import HostKriging, Kriging, Weighting
 from vkcompute.image._cases import Filtering
+from vkcompute.operations.case import Problem
 
 VERSIONS = {"torch": str(torch.__version__)}
 _PAIRS_AT_ONCE = 1 << 28

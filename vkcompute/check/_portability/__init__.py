@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from vkcompute import _files, _text
-from vkcompute._arguments import Progress, reporter
-from vkcompute._files import PathLike
+from vkcompute.base import files, wording
+from vkcompute.base.arguments import Progress, reporter
+from vkcompute.base.files import PathLike
 from vkcompute.check._portability import _library, _shader, _subgroups, _verdicts
 from vkcompute.check._portability._report import PortabilityReport
 from vkcompute.check._report import describe
@@ -50,8 +50,8 @@ def check_portability(
     tell, required = reporter(progress, "check_portability"), {*profiles.VENDORS, *_required(require)}
     shown = [each for name, each in profiles.profiles().items() if name in required or name == profiles.MINIMUM]
     partial = list(partial) if np.iterable(partial) and not isinstance(partial, str) else partial
-    arguments, constants = _text.by_name(arguments, "arguments"), _text.by_name(constants, "constants")
-    expected = _text.by_name(expected, "expected")
+    arguments, constants = wording.by_name(arguments, "arguments"), wording.by_name(constants, "constants")
+    expected = wording.by_name(expected, "expected")
     of_launch = expected or partial or rtol is not None or atol is not None
     if shader is None:
         if invocations is not None or arguments or constants or of_launch or defines or include_dirs:
@@ -88,7 +88,7 @@ def _with_lines(given: Shader | PathLike, defines: Defines | None, include_dirs:
         if defines or include_dirs:
             raise ArgumentTypeError(f"{given.name}: defines and include_dirs apply to GLSL, and this is compiled")
         return given
-    if (path := _files.path_of(given)).suffix.lower() == ".spv":
+    if (path := files.path_of(given)).suffix.lower() == ".spv":
         return Shader.load(path, defines=defines)
-    text, folders = _files.read_text(path, binary.MAX_BYTES), [path.parent, *_folders(include_dirs)]
+    text, folders = files.read_text(path, binary.MAX_BYTES), [path.parent, *_folders(include_dirs)]
     return Shader(compile_glsl(text, str(path), folders, defines, lines=True), path.name)

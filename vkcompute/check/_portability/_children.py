@@ -15,7 +15,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO, Any, Literal, NamedTuple
 
-from vkcompute._arguments import Progress
+from vkcompute.base.arguments import Progress
 from vkcompute.errors import Error
 
 SECONDS = 300  # for a child to start, and then for each of its items

@@ -5,7 +5,7 @@ import functools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from vkcompute._arguments import Progress
+from vkcompute.base.arguments import Progress
 from vkcompute.check._portability._children import Done, Job, Started, Stopped, run_jobs
 from vkcompute.check._portability._report import COMPILES, Evidence, Finding, Step
 from vkcompute.check._portability._runs import vendor_of
@@ -85,7 +85,7 @@ def _started(info: DeviceInfo, statistics: Any) -> Started:
 
 def _start_radeon(family: str) -> Started:
     try:
-        from vkcompute.runtime.vulkan import instance, statistics
+        from vkcompute.runtime.backends.vulkan import instance, statistics
 
         (physical, *_) = [each for each in instance.compilers() if family in each.info.name.lower()]
     except (UnavailableError, ValueError):
@@ -99,11 +99,11 @@ def _start_radeon(family: str) -> Started:
 def _start_device(id_: str) -> Started:
     device = registry.device(id_)
     if device.api == "vulkan":
-        from vkcompute.runtime.vulkan import instance, statistics
+        from vkcompute.runtime.backends.vulkan import instance, statistics
 
         (physical,) = [each for each in instance.physical_devices() if each.info.id == id_]
         return _started(device._info, statistics.Compiler(physical).statistics)
-    from vkcompute.runtime import cuda_statistics
+    from vkcompute.runtime.backends.cuda.statistics import statistics as cuda_statistics
 
     backend: Any = device._open_backend()
-    return _started(device._info, lambda shader: cuda_statistics.statistics(backend, backend.compile(shader)))
+    return _started(device._info, lambda shader: cuda_statistics(backend, backend.compile(shader)))

@@ -6,17 +6,17 @@ import math
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
-from vkcompute._arguments import Progress
-from vkcompute._case import Case
-from vkcompute._text import counted
+from vkcompute.base.arguments import Progress
+from vkcompute.base.wording import counted
 from vkcompute.check._cases import verify_all
 from vkcompute.check._portability import _compilers, _limits, _oclgrind, _runs
+from vkcompute.check._portability._capture import Captured, Capturing
 from vkcompute.check._portability._children import Stopped, run_jobs
 from vkcompute.check._portability._report import Evidence, Finding
 from vkcompute.check._report import Result
+from vkcompute.operations.case import Case
 from vkcompute.runtime import registry
 from vkcompute.runtime.backend import Launch
-from vkcompute.runtime.capture import Captured, Capturing
 from vkcompute.runtime.device import Device
 from vkcompute.runtime.profiles import PORTABLE, VENDORS, Profile, profiles
 from vkcompute.toolchain.shader import Shader, shipped, shipped_names

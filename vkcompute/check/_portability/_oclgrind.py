@@ -11,15 +11,15 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from vkcompute import _text
-from vkcompute._arguments import Progress
-from vkcompute._text import counted
+from vkcompute.base import wording
+from vkcompute.base.arguments import Progress
+from vkcompute.base.wording import counted
+from vkcompute.check._portability import _simulator
+from vkcompute.check._portability._capture import Captured
 from vkcompute.check._portability._children import Job, Started, Stopped, run_jobs
 from vkcompute.check._portability._report import RAN, Evidence, Finding, Step
+from vkcompute.check._portability._simulator import Origin
 from vkcompute.errors import DeviceError, UnsupportedError
-from vkcompute.runtime import oclgrind
-from vkcompute.runtime.capture import Captured
-from vkcompute.runtime.oclgrind import Origin
 
 MOST_BYTES = 32 << 20  # of a launch's buffers: the race detector keeps tens of bytes for each
 RACES = "Oclgrind, for races and stray accesses"
@@ -76,13 +76,13 @@ def simulate(
 def _start(title: str, option: str, most_groups: int) -> Started:
     path = Path(tempfile.gettempdir(), "oclgrind.log")  # the parent removes the folder
     os.environ["OCLGRIND_LOG"] = str(path)
-    simulator = oclgrind.Simulator()
+    simulator = _simulator.Simulator()
     log, is_full = path.open(encoding="utf-8", errors="replace"), False
 
     def work(launch: Captured) -> list[Finding]:
         nonlocal is_full
         if (nbytes := sum(map(len, launch.memories))) > MOST_BYTES:
-            raise UnsupportedError(f"its buffers take {_text.size(nbytes)}; give at most {_text.size(MOST_BYTES)}")
+            raise UnsupportedError(f"its buffers take {wording.size(nbytes)}; give at most {wording.size(MOST_BYTES)}")
         origins = simulator.run(launch, most_groups)
         text = log.read()
         is_full |= "suppressing further errors" in text

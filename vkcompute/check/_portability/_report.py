@@ -6,8 +6,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from vkcompute._text import counted
 from vkcompute._version import __version__
+from vkcompute.base.wording import counted
 from vkcompute.check._report import Result, finite
 from vkcompute.runtime import profiles
 from vkcompute.toolchain.lines import Line

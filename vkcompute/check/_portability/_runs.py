@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from vkcompute._arguments import Progress
+from vkcompute.base.arguments import Progress
 from vkcompute.check._portability._children import Job, Started, Stopped, run_jobs
 from vkcompute.check._portability._report import RAN, Evidence, Finding, Step
 from vkcompute.errors import UnavailableError
@@ -108,7 +108,7 @@ def job_of(target: Target, worker: Worker, items: Sequence[Any], validate: bool)
 def _has_layer() -> bool:
     if not registry._devices_of("vulkan"):
         return False
-    from vkcompute.runtime.vulkan import instance
+    from vkcompute.runtime.backends.vulkan import instance
 
     return instance.has_validation_layer()
 

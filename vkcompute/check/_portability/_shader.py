@@ -8,12 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from vkcompute._arguments import Progress, whole_number
+from vkcompute.base.arguments import Progress, whole_number
+from vkcompute.base.integers import ceil_div
 from vkcompute.check._portability import _compilers, _limits, _oclgrind, _outputs, _runs, _subgroups
+from vkcompute.check._portability._capture import Captured
 from vkcompute.check._portability._report import Evidence, Finding
 from vkcompute.check._shader import Trial
 from vkcompute.errors import ArgumentError
-from vkcompute.runtime.capture import Captured
 from vkcompute.runtime.device import Device
 from vkcompute.runtime.parameters import Signature
 from vkcompute.runtime.profiles import MINIMUM, Profile
@@ -81,7 +82,7 @@ def _launch(shader: Shader, trial: Trial, invocations: Any) -> Captured:
     if not 1 <= len(counts) <= 3:
         raise ArgumentError(f"{what}: expected one to three ints, got {invocations!r:.80}")
     sizes = zip([*counts, 1, 1], shader.group_size, strict=False)
-    x, y, z = (-(-whole_number(count, 1, (1 << 32) // size * size, what) // size) for count, size in sizes)
+    x, y, z = (ceil_div(whole_number(count, 1, (1 << 32) // size * size, what), size) for count, size in sizes)
     values = iter(trial.constants)
     blocks = [Packer(block, shader.name)([next(values) for _ in block.fields]) for block in Signature(shader).blocks]
     push = blocks.pop(0) if shader.push_constants else b""

@@ -4,6 +4,7 @@ import math
 from collections import defaultdict
 from typing import NamedTuple
 
+from vkcompute.base.integers import ceil_div
 from vkcompute.toolchain.lines import Line, located
 from vkcompute.toolchain.opcodes import BuiltIn, Op, Storage
 from vkcompute.toolchain.shader import Shader
@@ -84,7 +85,7 @@ def too_few_slots(shader: Shader) -> Assumption | None:
         if op == Op.AccessChain and ids.intersection(words[3:4]) and (array := module.variables.get(words[2])):
             count = array.type.count if array.storage == Storage.Workgroup and isinstance(array.type, ArrayType) else 0
             if count and 4 * count < invocations:
-                size = 1 << (-(-invocations // count) - 1).bit_length()
+                size = 1 << (ceil_div(invocations, count) - 1).bit_length()
                 return Assumption(size, f"has shared memory for only {count} of a group's subgroups", line)
     return None
 

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from vkcompute import _files
-from vkcompute._arguments import real_numbers
-from vkcompute._formats import by_ending, reader_of, require
+from vkcompute.base import files
+from vkcompute.base.arguments import real_numbers
+from vkcompute.base.libraries import by_ending, reader_of, require
 from vkcompute.errors import ArgumentError, ArgumentTypeError, FormatError
 from vkcompute.geo._formats import crs as systems
 from vkcompute.geo._formats import geotiff, plots, table, text, vector, vtk
@@ -44,7 +44,7 @@ _WRITERS = {
 
 
 def read_samples(
-    path: _files.PathLike,
+    path: files.PathLike,
     value: Column = None,
     *,
     x: Column = None,
@@ -63,7 +63,7 @@ def read_samples(
     code = None if missing is None or missing != missing else float(real_numbers(missing, (), "read_samples: missing"))
     if not isinstance(crs, str | None):
         raise ArgumentTypeError(f"read_samples: crs: expected text such as 'EPSG:28992', got {crs!r:.80}")
-    source = _source(_files.path_of(path))
+    source = _source(files.path_of(path))
     if crs is None:
         return samples_of(source, value, (x, y, z), external, code)
     stated = systems.parse(crs, "read_samples: crs").to_string()
@@ -83,9 +83,9 @@ def read_targets(path: Path, like: Samples, external: Column = None, missing: fl
     return targets
 
 
-def write_layers(path: _files.PathLike, layers: Layers) -> None:
+def write_layers(path: files.PathLike, layers: Layers) -> None:
     """Write estimates in the format that the name's ending gives. The file appears whole or not at all."""
-    with writing(_files.path_of(path), layers) as put:
+    with writing(files.path_of(path), layers) as put:
         put(tuple(map(range, layers.shape)), [array.T for array in layers.arrays.values()])
 
 
@@ -98,14 +98,14 @@ def boxes(path: Path, layers: Layers, most: int) -> list[Box]:
 def writing(path: Path, layers: Layers) -> Iterator[Put]:
     """Takes the values of `layers` box by box. The file appears when the block ends without an error."""
     writer = writer_of(path, len(layers.axes), on_grid=not isinstance(layers.where, np.ndarray))
-    _files.check_room(path, writer.size(layers))
-    with _files.replacing(path) as scratch, writer.open(layers, scratch) as put:
+    files.check_room(path, writer.size(layers))
+    with files.replacing(path) as scratch, writer.open(layers, scratch) as put:
         yield put
 
 
 def writer_of(path: Path, axes: int, on_grid: bool) -> Writer:
     """Also refuses, before any work is done, a file that could not be written."""
-    _files.check_writable(path)
+    files.check_writable(path)
     write = by_ending(path, _WRITERS, "write estimates to")
     if axes == 3 and write in (_GEOTIFF, _MAP):
         raise ArgumentError(f"{path}: holds two axes, and the estimates have three; write .vtk, .csv or .gslib")

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from vkcompute._formats import decoding, require
+from vkcompute.base.libraries import decoding, require
 from vkcompute.errors import ArgumentError, FormatError
 
 _ANGLE = re.compile(r"(?i)(?<![a-z])(?:lon|long|lng|lat|deg|degrees?)(?![a-z])|longitude|latitude|°")

@@ -4,8 +4,8 @@ import json
 from pathlib import Path
 from typing import Any
 
-from vkcompute import _files
-from vkcompute._formats import decoding
+from vkcompute.base import files
+from vkcompute.base.libraries import decoding
 from vkcompute.errors import FormatError
 
 _COPIES = 8  # of the file's size, as Python's objects
@@ -14,8 +14,8 @@ _SHAPES = ("multipoint", "linestring", "multilinestring", "polygon", "multipolyg
 
 def check(path: Path) -> None:
     """Of a sequence of features, one on each line, only the first is parsed."""
-    _files.check_size(path, copies=_COPIES)
-    text = _files.read_text(path).replace("\x1e", " ", 1)
+    files.check_size(path, copies=_COPIES)
+    text = files.read_text(path).replace("\x1e", " ", 1)
     with decoding(path, "GeoJSON"):
         top, _ = json.JSONDecoder(strict=False).raw_decode(text, len(text) - len(text.lstrip()))
     if _type(top) != "featurecollection" or not isinstance(top.get("features"), list):

@@ -10,8 +10,9 @@ from pathlib import Path
 
 import numpy as np
 
-from vkcompute import _files
-from vkcompute._formats import require
+from vkcompute.base import files
+from vkcompute.base.integers import ceil_div, round_up
+from vkcompute.base.libraries import require
 from vkcompute.geo._formats import crs
 from vkcompute.geo._formats.layers import Box, Layers, Put, one_line, runs
 
@@ -46,7 +47,7 @@ def writing(layers: Layers, path: Path) -> Iterator[Put]:
     def put(box: Box, arrays: Sequence[np.ndarray]) -> None:
         row, column = (layers.shape[0] - box[0].stop) // down, box[1].start // across
         for places, array in zip(offsets, arrays, strict=True):
-            for down_by, across_by in np.ndindex(-(-len(box[0]) // down), -(-len(box[1]) // across)):
+            for down_by, across_by in np.ndindex(ceil_div(len(box[0]), down), ceil_div(len(box[1]), across)):
                 part = array[::-1][down_by * down :, across_by * across :][:down, :across]
                 if part.shape != tile.shape:
                     tile.fill(np.nan)
@@ -54,7 +55,7 @@ def writing(layers: Layers, path: Path) -> Iterator[Put]:
                 places[row + down_by, column + across_by] = file.tell()
                 file.write(tile.data)
 
-    with _files.in_any_order(path) as file:
+    with files.in_any_order(path) as file:
         file.write(_header(layers, path))
         file.write(bytes(-file.tell() % _ALIGNMENT))
         yield put
@@ -66,11 +67,11 @@ def writing(layers: Layers, path: Path) -> Iterator[Put]:
 
 
 def _tile(shape: tuple[int, ...]) -> tuple[int, ...]:
-    return tuple(min(-(-count // _TILE_STEP) * _TILE_STEP, _TILE) for count in shape)
+    return tuple(min(round_up(count, _TILE_STEP), _TILE) for count in shape)
 
 
 def _tiles(shape: tuple[int, ...]) -> tuple[int, ...]:
-    return tuple(-(-count // side) for count, side in zip(shape, _tile(shape), strict=True))
+    return tuple(ceil_div(count, side) for count, side in zip(shape, _tile(shape), strict=True))
 
 
 def _header(layers: Layers, path: Path) -> bytes:

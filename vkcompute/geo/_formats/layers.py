@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from vkcompute.runtime import pieces
+from vkcompute.scaling import pieces
 
 if TYPE_CHECKING:
     from vkcompute.geo import Grid

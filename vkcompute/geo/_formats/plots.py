@@ -11,9 +11,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from vkcompute import _files
-from vkcompute._arguments import check_memory
-from vkcompute._formats import by_ending
+from vkcompute.base import files
+from vkcompute.base.arguments import check_memory
+from vkcompute.base.integers import ceil_div
+from vkcompute.base.libraries import by_ending
 from vkcompute.geo._formats.layers import Box, Layers, Put, one_line, slices
 
 if TYPE_CHECKING:
@@ -70,7 +71,7 @@ def kind_of(path: Path) -> str:
 def write_variogram(path: Path, bins: Sequence["EmpiricalVariogram"], model: "Variogram", name: str) -> None:
     """The first of `bins` is the one that the model was fitted to; the others are by direction."""
     kind = kind_of(path)
-    with _files.replacing(path) as scratch, _figure(scratch, kind, (7.5, 5), f"{name}: {model}") as figure:
+    with files.replacing(path) as scratch, _figure(scratch, kind, (7.5, 5), f"{name}: {model}") as figure:
         panel = figure.subplots()
         distances = np.linspace(0, 1.05 * max(each.distance.max(initial=0) for each in bins), 400)[1:]
         panel.plot(distances, model(distances), color="black", label="model")
@@ -110,7 +111,7 @@ def _paint(panel: Any, layers: Layers, array: np.ndarray, colours: str) -> Any:
         size = np.clip(60_000 / len(array), 1, 40)
         return panel.scatter(*layers.where.T, c=array, s=size, cmap=colours, linewidths=0)
     (west, south), (across, up) = layers.corner, np.multiply(layers.grid.shape, layers.grid.cell)
-    shown = array[tuple(slice(None, None, -(-count // _MOST_PIXELS)) for count in array.shape)]
+    shown = array[tuple(slice(None, None, ceil_div(count, _MOST_PIXELS)) for count in array.shape)]
     return panel.imshow(shown.T, colours, origin="lower", extent=(west, west + across, south, south + up))
 
 

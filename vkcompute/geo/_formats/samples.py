@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from vkcompute._tables import columns
 from vkcompute.errors import ArgumentError, FormatError
+from vkcompute.formats.tables import columns
 from vkcompute.geo._formats import crs
 from vkcompute.geo._formats.source import Column, Source
 

@@ -8,9 +8,9 @@ from pathlib import Path
 
 import numpy as np
 
-from vkcompute import _text
-from vkcompute._tables import columns
+from vkcompute.base import wording
 from vkcompute.errors import ArgumentError, ArgumentTypeError
+from vkcompute.formats.tables import columns
 
 Column = str | int | None
 
@@ -56,7 +56,7 @@ class Source:
             raise ArgumentError(f"{self.path}: {role}: columns {places} are all named {column!r}; give one's number")
         found = found or [at for at in range(len(self.names)) if str(at + 1) == str(column)]
         if not found:
-            known = _text.choices(str(column), self.names)
+            known = wording.choices(str(column), self.names)
             raise ArgumentError(f"{self.path}: {role}: no column {column!r}; {known}")
         return found[0]
 

@@ -5,11 +5,11 @@ import itertools
 import re
 from pathlib import Path
 
-from vkcompute import _files
-from vkcompute._arguments import check_memory
-from vkcompute._formats import decoding
-from vkcompute._tables import body, columns, dialect, notes, records, rows
+from vkcompute.base import files
+from vkcompute.base.arguments import check_memory
+from vkcompute.base.libraries import decoding
 from vkcompute.errors import FormatError
+from vkcompute.formats.tables import body, columns, dialect, notes, records, rows
 from vkcompute.geo._formats.source import Source, find_plane, is_angle
 
 _GSLIB_COUNT = re.compile(r"\s*([0-9]{1,4})(?:\s+[-+.\deE]+)*\s*")  # a grid's sizes may follow
@@ -44,14 +44,14 @@ def read(path: Path) -> Source:
 
 def _text_of(path: Path) -> str:
     if path.suffix.lower() != ".gz":
-        return _files.read_text(path)
-    _files.check_size(path, copies=_files.TEXT_COPIES)
+        return files.read_text(path)
+    files.check_size(path, copies=files.TEXT_COPIES)
     data = bytearray()
-    with _files.reading(path) as packed, decoding(path, "packed by gzip"), gzip.open(packed) as file:
+    with files.reading(path) as packed, decoding(path, "packed by gzip"), gzip.open(packed) as file:
         while part := file.read(_UNPACKED_AT_ONCE):  # since gzip states no size past 4 GiB
             data += part
-            check_memory(_files.TEXT_COPIES * len(data), f"{path}: even a part of its text", "give a smaller one")
-    return _files.text_of(data, path)
+            check_memory(files.TEXT_COPIES * len(data), f"{path}: even a part of its text", "give a smaller one")
+    return files.text_of(data, path)
 
 
 def _gslib_header(text: str) -> tuple[list[str], str]:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from vkcompute._tables import rows
+from vkcompute.formats.tables import rows
 from vkcompute.geo._formats.layers import Box, Layers, Put, one_line
 
 

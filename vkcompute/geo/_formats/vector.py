@@ -5,10 +5,10 @@ from pathlib import Path
 
 import numpy as np
 
-from vkcompute import _files
-from vkcompute._formats import decoding, require
-from vkcompute._tables.syntax import MISSING
+from vkcompute.base import files
+from vkcompute.base.libraries import decoding, require
 from vkcompute.errors import FileError, FormatError, MissingFileError
+from vkcompute.formats.tables.syntax import MISSING
 from vkcompute.geo._formats import geojson
 from vkcompute.geo._formats.source import Source
 
@@ -48,7 +48,7 @@ def _check_whole(path: Path) -> None:
     for ending in (".shx", ".dbf"):
         if not (path.with_suffix(ending).exists() or path.with_suffix(ending.upper()).exists()):
             raise MissingFileError(f"{path}: needs {path.with_suffix(ending).name} beside it, and there is none")
-    with _files.reading(path) as file:
+    with files.reading(path) as file:
         stated = 2 * int.from_bytes(file.read(28)[24:], "big")
     if path.stat().st_size < stated:
         raise FormatError(f"{path}: not a Shapefile, or cut short: it states a length of {stated:,} bytes")

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from vkcompute import _files
+from vkcompute.base import files
 from vkcompute.geo._formats.layers import Box, Layers, Put, one_line
 
 
@@ -37,7 +37,7 @@ def writing(layers: Layers, path: Path) -> Iterator[Put]:
         f"FIELD estimates {len(layers.arrays)}\n",
     )
     starts: list[int] = []
-    with _files.in_any_order(path) as file:
+    with files.in_any_order(path) as file:
         file.write("\n".join(header).encode())
         for name in layers.arrays:
             quoted = urllib.parse.quote(name, safe="()[]/")  # VTK undoes that

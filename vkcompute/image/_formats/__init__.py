@@ -10,10 +10,10 @@ from typing import NamedTuple
 import numpy as np
 from PIL import UnidentifiedImageError
 
-from vkcompute import _files
-from vkcompute._arguments import check_memory
-from vkcompute._formats import by_ending, decoding
-from vkcompute._overlap import behind
+from vkcompute.base import files
+from vkcompute.base.arguments import check_memory
+from vkcompute.base.libraries import by_ending, decoding
+from vkcompute.base.overlap import behind
 from vkcompute.errors import ArgumentError, Error, FormatError
 from vkcompute.image._formats import exif, geotiff, icc, pillow, png, sidecars, tiff
 from vkcompute.image._formats.picture import DTYPES, Picture, opaque
@@ -90,12 +90,12 @@ def read(path: Path, by_rows: bool = False) -> Picture:
     """An image is known by its content, whatever its name. With `by_rows`, its pixels may stay in the file, and be
     good only for taking runs of rows."""
     if path.suffix.lower() == ".npy":
-        picture = _from_array(_files.read_array(path, mapped=True), path)
+        picture = _from_array(files.read_array(path, mapped=True), path)
         if not by_rows:
             check_memory(_GATHERED_COPIES * picture.pixels.nbytes, f"{path}: its pixels", _REMEDY)
             picture = dataclasses.replace(picture, pixels=np.array(picture.pixels, picture.pixels.dtype.name))
     else:
-        with _files.reading(path) as file, decoding(path, "an image in PNG, JPEG, TIFF, WebP, BMP, GIF or PPM"):
+        with files.reading(path) as file, decoding(path, "an image in PNG, JPEG, TIFF, WebP, BMP, GIF or PPM"):
             is_tiff = file.read(4) in tiff.MAGIC
             file.seek(0)
             try:
@@ -122,7 +122,7 @@ def _from_array(array: np.ndarray, path: Path) -> Picture:
 
 
 def writer_of(path: Path) -> Writer:
-    _files.check_writable(path)
+    files.check_writable(path)
     return by_ending(path, _WRITERS, "write an image to")
 
 
@@ -229,7 +229,7 @@ def _with_fitted_pixels(picture: Picture, path: Path) -> Picture:
 def write(picture: Picture, path: Path) -> None:
     if picture.to_srgb:
         picture = dataclasses.replace(picture, pixels=picture.to_srgb(picture.pixels))
-    with _files.replacing(path) as scratch:
+    with files.replacing(path) as scratch:
         writer_of(path).write(picture, scratch)
 
 
@@ -238,9 +238,9 @@ def write_strips(picture: Picture, strips: Iterable[np.ndarray], path: Path) -> 
     writer, pixels = writer_of(path), picture.pixels
     nbytes = math.prod(pixels.shape) * pixels.dtype.itemsize
     if path.suffix.lower() == ".npy":
-        _files.check_room(path, nbytes)
+        files.check_room(path, nbytes)
     if writer.write_strips:
-        with _files.replacing(path) as scratch:
+        with files.replacing(path) as scratch:
             writer.write_strips(picture, map(picture.to_srgb, strips) if picture.to_srgb else strips, scratch)
         return
     check_memory(_GATHERED_COPIES * nbytes, f"{path}: its pixels", _REMEDY)

@@ -3,7 +3,7 @@
 import io
 from typing import NamedTuple
 
-from vkcompute._orientation import TRANSPOSED
+from vkcompute.formats.orientation import TRANSPOSED
 from vkcompute.image._formats import ifd
 from vkcompute.image._formats.ifd import Directory, Field
 

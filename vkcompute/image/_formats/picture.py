@@ -6,8 +6,8 @@ from typing import Literal
 
 import numpy as np
 
-from vkcompute._orientation import TRANSPOSED
 from vkcompute.errors import UnsupportedError
+from vkcompute.formats.orientation import TRANSPOSED
 from vkcompute.image._formats.exif import Exif
 from vkcompute.image._formats.geotiff import Raster
 

@@ -8,9 +8,9 @@ from typing import Any, BinaryIO
 import numpy as np
 from PIL import ExifTags, Image
 
-from vkcompute._arguments import check_memory
-from vkcompute._orientation import upright
+from vkcompute.base.arguments import check_memory
 from vkcompute.errors import UnsupportedError
+from vkcompute.formats.orientation import upright
 from vkcompute.image._formats import exif, icc, png
 from vkcompute.image._formats.picture import Picture, check_size, opaque, upright_dpi
 

@@ -8,8 +8,8 @@ import os
 from pathlib import Path
 from typing import Any
 
-from vkcompute import _files
-from vkcompute._formats import decoding, require
+from vkcompute.base import files
+from vkcompute.base.libraries import decoding, require
 from vkcompute.errors import FormatError, UnavailableError
 from vkcompute.image._formats import geotiff, ifd
 from vkcompute.image._formats.ifd import Directory
@@ -51,7 +51,7 @@ def _merged_by_gdal(path: Path, found: list[Path], tags: Directory) -> tuple[Dir
             own = _description(rasterio, path)
         whole = _description(rasterio, path)
         if whole["transform"] and not whole["crs"] and (projection := _beside(path, path.stem, [".prj"])):
-            whole["crs"] = rasterio.CRS.from_wkt(_files.read_text(projection[0]).strip())
+            whole["crs"] = rasterio.CRS.from_wkt(files.read_text(projection[0]).strip())
         if whole == own:
             return tags, ()
         made, holds_crs = _as_tags(rasterio, whole)

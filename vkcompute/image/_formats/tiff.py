@@ -13,9 +13,9 @@ from typing import Any, BinaryIO
 import numpy as np
 import tifffile
 
-from vkcompute._arguments import check_memory
-from vkcompute._orientation import upright
+from vkcompute.base.arguments import check_memory
 from vkcompute.errors import UnavailableError, UnsupportedError
+from vkcompute.formats.orientation import upright
 from vkcompute.image._formats import exif, geotiff, ifd, pillow, sidecars, tiff_rows
 from vkcompute.image._formats.geotiff import Raster
 from vkcompute.image._formats.ifd import Field

@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 import tifffile
 
-from vkcompute import _files
-from vkcompute._formats import decoding, require
+from vkcompute.base import files
+from vkcompute.base.integers import ceil_div
+from vkcompute.base.libraries import decoding, require
 
 _BUILT_IN = (
     1,
@@ -30,7 +31,7 @@ class Rows:
         self.shape = page.imagelength, page.imagewidth, page.samplesperpixel
         self.size = page.size
         self._tall = page.tilelength if page.is_tiled else page.rowsperstrip
-        self._across = -(-page.imagewidth // page.tilewidth) if page.is_tiled else 1
+        self._across = ceil_div(page.imagewidth, page.tilewidth) if page.is_tiled else 1
         self._planes = page.shaped[0]
         self._segments = np.column_stack([page.dataoffsets, page.databytecounts]).tolist()
         self._decode = functools.partial(page.decode, jpegtables=page.jpegtables)
@@ -45,9 +46,9 @@ class Rows:
     def decoded(self, rows: slice) -> np.ndarray:
         """Decodes the strips or tiles that they cross."""
         found = np.full((rows.stop - rows.start, *self.shape[1:]), self._blank, self.dtype)
-        crossed = range(rows.start // self._tall * self._across, -(-rows.stop // self._tall) * self._across)
-        in_plane = -(-len(self) // self._tall) * self._across
-        with _files.reading(self._path) as file:
+        crossed = range(rows.start // self._tall * self._across, ceil_div(rows.stop, self._tall) * self._across)
+        in_plane = ceil_div(len(self), self._tall) * self._across
+        with files.reading(self._path) as file:
             for index in (plane * in_plane + at for plane in range(self._planes) for at in crossed):
                 offset, nbytes = self._segments[index]
                 file.seek(offset)

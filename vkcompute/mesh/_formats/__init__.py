@@ -8,8 +8,8 @@ from typing import BinaryIO, NamedTuple
 
 import numpy as np
 
-from vkcompute import _files
-from vkcompute._formats import by_ending, reader_of
+from vkcompute.base import files
+from vkcompute.base.libraries import by_ending, reader_of
 from vkcompute.errors import FormatError
 from vkcompute.mesh._formats import glb, nifti, nrrd, obj, ply, stl, table, tiff
 from vkcompute.mesh._formats.cloud import Cloud, from_array
@@ -29,20 +29,20 @@ class Writer(NamedTuple):
         nbytes = int(np.dot(self.least_bytes, np.array([vertices, vertices * has_normals, triangles], np.int64)))
         if self.write is glb.write:
             glb.check_size(nbytes, triangles)
-        _files.check_room(path, nbytes)
+        files.check_room(path, nbytes)
 
 
 _CLOUDS: dict[str, Callable[[Path], Cloud]] = {
     ".ply": ply.read,
     ".obj": obj.read,
     **dict.fromkeys((".xyz", ".csv", ".tsv", ".txt", ".pts", ".asc", ".dat", ".xyzn", ".xyzrgb"), table.read),
-    ".npy": lambda path: from_array(_files.read_array(path), path),
+    ".npy": lambda path: from_array(files.read_array(path), path),
 }
 _VOLUMES: dict[str, Callable[[Path, bool], Stored]] = {  # the flag asks for a map wherever one can be had
     **dict.fromkeys((".nii", ".nii.gz"), nifti.read),
     **dict.fromkeys((".nrrd", ".nhdr"), nrrd.read),
     **dict.fromkeys(tiff.ENDINGS, tiff.read),
-    ".npy": lambda path, _: Stored(_files.read_array(path, mapped=True), np.eye(4)),
+    ".npy": lambda path, _: Stored(files.read_array(path, mapped=True), np.eye(4)),
 }
 _WRITERS = {
     ".obj": Writer(obj.write, (8, 30, 8)),
@@ -52,12 +52,12 @@ _WRITERS = {
 }
 
 
-def read_points(path: _files.PathLike) -> Cloud:
+def read_points(path: files.PathLike) -> Cloud:
     """The points of a PLY, OBJ or .npy file, or of a table such as XYZ, CSV or PTS. Non-finite points are kept.
 
     Each of the cloud's `notes` is also given as a warning.
     """
-    path = _files.path_of(path)
+    path = files.path_of(path)
     cloud = reader_of(path, _CLOUDS, "read points from")(path)
     if not len(cloud.points):
         raise FormatError(f"{path}: has no points")
@@ -66,9 +66,9 @@ def read_points(path: _files.PathLike) -> Cloud:
     return cloud
 
 
-def read_volume(path: _files.PathLike) -> Volume:
+def read_volume(path: files.PathLike) -> Volume:
     """The volume in a NIfTI, NRRD, TIFF or .npy file, or in a folder of TIFF slices."""
-    path = _files.path_of(path)
+    path = files.path_of(path)
     return stored_volume(path, mapped=False).loaded(path)
 
 
@@ -79,19 +79,19 @@ def stored_volume(path: Path, mapped: bool = True) -> Stored:
     return checked(found, path)
 
 
-def write_mesh(path: _files.PathLike, mesh: Mesh) -> None:
+def write_mesh(path: files.PathLike, mesh: Mesh) -> None:
     """Write an OBJ, PLY, STL or GLB file, by the ending of its name. It appears whole or not at all."""
-    write_surface(_files.path_of(path), Surface.of(mesh))
+    write_surface(files.path_of(path), Surface.of(mesh))
 
 
 def write_surface(path: Path, surface: Surface) -> None:
     writer = writer_of(path)
     writer.check(path, surface.vertices, surface.triangles, surface.has_normals)
-    with _files.replacing(path) as scratch, scratch.open("wb") as file:
+    with files.replacing(path) as scratch, scratch.open("wb") as file:
         writer.write(surface, file)
 
 
 def writer_of(path: Path) -> Writer:
     """Also refuses, before any work is done, a file that could not be written."""
-    _files.check_writable(path)
+    files.check_writable(path)
     return by_ending(path, _WRITERS, "write a mesh to")

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from vkcompute import _files
-from vkcompute._formats import decoding, require
+from vkcompute.base import files
+from vkcompute.base.libraries import decoding, require
 from vkcompute.errors import FormatError
 from vkcompute.mesh._formats.volume import Stored, check_dtype, check_fits, check_shape
 
@@ -19,7 +19,7 @@ _LONGEST_HEADER = 540
 
 def read(path: Path, _: bool) -> Stored:
     nibabel = require("nibabel", path)
-    with _files.reading(path) as on_disk, decoding(path, "a NIfTI file", "nibabel.global"):
+    with files.reading(path) as on_disk, decoding(path, "a NIfTI file", "nibabel.global"):
         is_packed = on_disk.read(2) == _GZIP_MAGIC  # a download may unpack a file, and leave its name
         on_disk.seek(0)
         file = gzip.GzipFile(fileobj=on_disk) if is_packed else on_disk

@@ -7,8 +7,8 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from vkcompute import _files, _text
-from vkcompute._formats import decoding, require
+from vkcompute.base import files, wording
+from vkcompute.base.libraries import decoding, require
 from vkcompute.errors import FormatError
 from vkcompute.mesh._formats import nrrd_data, nrrd_files
 from vkcompute.mesh._formats.volume import Stored, check_shape
@@ -22,7 +22,7 @@ _LONGEST_LINE = 1 << 20
 def read(path: Path, mapped: bool) -> Stored:
     nrrd = require("nrrd", path)
     with decoding(path, "an NRRD file"):
-        with _files.reading(path) as file:
+        with files.reading(path) as file:
             header = nrrd.read_header(_header_lines(file, path))
             is_listed = nrrd_files.LIST.fullmatch(_field(header, "data file", ""))
             listed = list(filter(None, iter(lambda: _next_line(file), None))) if is_listed else []
@@ -51,7 +51,7 @@ def _header_lines(file: BinaryIO, path: Path) -> Iterator[str]:
 
     The file is left where the data starts, or the list of data files.
     """
-    magic = _files.text_of(file.readline(_LONGEST_LINE), path, "replace").strip()
+    magic = files.text_of(file.readline(_LONGEST_LINE), path, "replace").strip()
     if "\r" in magic and magic.startswith("NRRD"):
         raise FormatError(f"{path}: its lines end in CR alone; save it with LF or CRLF")
     yield "NRRD0005" if magic in ("NRRD00.01", "NRRD0006") else magic  # the first and the latest, unknown to pynrrd
@@ -88,7 +88,7 @@ def _check_fields(header: dict[str, Any], path: Path) -> None:
             raise FormatError(f"{path}: {name}: expected one for each of {header['dimension']} axes, got {len(found)}")
     if header["encoding"] not in nrrd_data.ENCODINGS:
         raise FormatError(
-            f"{path}: encoding {header['encoding']!r:.40}: {_text.choices(header['encoding'], nrrd_data.ENCODINGS)}"
+            f"{path}: encoding {header['encoding']!r:.40}: {wording.choices(header['encoding'], nrrd_data.ENCODINGS)}"
         )
     for name, least in (("line skip", 0), ("byte skip", -1)):
         if _field(header, name, 0) < least:

@@ -17,10 +17,10 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from vkcompute import _files
-from vkcompute._formats import decoding
-from vkcompute._tables import words
+from vkcompute.base import files
+from vkcompute.base.libraries import decoding
 from vkcompute.errors import FormatError
+from vkcompute.formats.tables import words
 from vkcompute.mesh._formats.nrrd_files import DataFile
 from vkcompute.mesh._formats.volume import check_fits
 
@@ -62,8 +62,8 @@ def read(data: Data, mapped: bool) -> np.ndarray:
     chunks = (chunk for each in data.files for chunk in _checked_chunks(data, each))
     if mapped and len(data.files) > 1 and data.nbytes > _MOST_JOINED_IN_MEMORY:
         place = Path(tempfile.gettempdir(), f"a copy of {data.header.name}")
-        _files.check_room(place, data.nbytes)
-        with _files.writing(place), _files.spool_for(place) as joined:
+        files.check_room(place, data.nbytes)
+        with files.writing(place), files.spool_for(place) as joined:
             joined.writelines(chunks)
             joined.flush()
             return np.memmap(joined, data.dtype, "r", 0, data.shape, "F")
@@ -90,7 +90,7 @@ def _wrong_length(data: Data, source: DataFile, nbytes: int) -> FormatError:
 
 @contextlib.contextmanager
 def _after_skipped_lines(data: Data, source: DataFile) -> Iterator[BinaryIO]:
-    with _files.reading(source.path) as file:
+    with files.reading(source.path) as file:
         file.seek(data.start)
         for _ in range(data.line_skip):
             if not file.readline():
@@ -130,7 +130,7 @@ def _checked_chunks(data: Data, source: DataFile) -> Iterator[bytes]:
 
 
 def _raw_chunks(data: Data, source: DataFile) -> Iterator[bytes]:
-    with _files.reading(source.path) as file:
+    with files.reading(source.path) as file:
         file.seek(_raw_offset(data, source))
         yield from iter(lambda: file.read(_CHUNK_BYTES), b"")
 

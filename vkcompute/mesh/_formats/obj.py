@@ -5,8 +5,8 @@ from typing import BinaryIO
 
 import numpy as np
 
-from vkcompute._tables import rows
 from vkcompute.errors import FormatError
+from vkcompute.formats.tables import rows
 from vkcompute.mesh._formats import obj_text
 from vkcompute.mesh._formats.cloud import Cloud, cloud_of
 from vkcompute.mesh._formats.surface import Surface

@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from vkcompute import _files
-from vkcompute._tables import endings, records, words
+from vkcompute.base import files
 from vkcompute.errors import FormatError
+from vkcompute.formats.tables import endings, records, words
 
 _CONTINUED = re.compile(r"^[ \t]*[vf](?:[^#\n]*\\\n)++.*", re.MULTILINE)
 _NEED_AN_ARGUMENT = ("v", "vt", "vn", "f", "l", "p", "s")
@@ -34,7 +34,7 @@ class Counts(NamedTuple):
 
 def read(path: Path, errors: str) -> str:
     """With each statement on one line. Empty lines follow a continued one, so that later lines keep their numbers."""
-    text = records.with_plain_newlines(_files.read_text(path, errors=errors))
+    text = records.with_plain_newlines(files.read_text(path, errors=errors))
     if "\\\n" not in text:
         return text
     return _CONTINUED.sub(

@@ -8,9 +8,9 @@ from typing import BinaryIO, NamedTuple
 
 import numpy as np
 
-from vkcompute import _files
-from vkcompute._tables import columns, endings, rows
+from vkcompute.base import files
 from vkcompute.errors import FormatError
+from vkcompute.formats.tables import columns, endings, rows
 from vkcompute.mesh._formats.cloud import Cloud, cloud_of
 from vkcompute.mesh._formats.surface import Surface
 
@@ -44,7 +44,7 @@ class Element:
 
 def opened(path: Path) -> tuple[list[str], str, list[Element], memoryview]:
     """The header's lines, the byte order (empty for text), the elements, and what follows the header."""
-    data = _files.read_bytes(path).removeprefix(b"\xef\xbb\xbf")
+    data = files.read_bytes(path).removeprefix(b"\xef\xbb\xbf")
     if data[:3].lower() != b"ply":
         raise FormatError(f"{path}: not a PLY file, which starts with 'ply' in ASCII or UTF-8")
     if not (end := re.search(rb"(?i)[\r\n][ \t]*end_header[ \t]*(\r?\n|\r|$)", data)):

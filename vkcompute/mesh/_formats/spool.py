@@ -7,8 +7,8 @@ from typing import BinaryIO
 
 import numpy as np
 
-from vkcompute import _files
-from vkcompute._overlap import behind
+from vkcompute.base import files
+from vkcompute.base.overlap import behind
 from vkcompute.mesh._cubes import check_count
 from vkcompute.mesh._formats import writer_of
 from vkcompute.mesh._formats.surface import Part, Surface
@@ -36,7 +36,7 @@ class Spool:
             with behind(self._keep) as keep:
                 yield keep
             if self._file:
-                with _files.writing(self._target):
+                with files.writing(self._target):
                     self._file.flush()
                     self._map = np.memmap(self._file, mode="r")  # which keeps the file's content
         finally:
@@ -61,8 +61,8 @@ class Spool:
         if self._nbytes <= _HELD_BYTES or not nbytes:
             self._held[first] = part
             return
-        with _files.writing(self._target):
-            file = self._file = self._file or _files.spool_for(self._target)
+        with files.writing(self._target):
+            file = self._file = self._file or files.spool_for(self._target)
             self._stored[first] = []
             for array in part:
                 self._stored[first].append((file.tell(), file.tell() + array.nbytes, array.dtype))

@@ -5,7 +5,7 @@ from typing import BinaryIO
 
 import numpy as np
 
-from vkcompute._tables import rows
+from vkcompute.formats.tables import rows
 from vkcompute.mesh._formats.surface import Surface, unit
 
 RECORD = np.dtype([("normal", "<f4", 3), ("corners", "<f4", (3, 3)), ("attribute", "<u2")])

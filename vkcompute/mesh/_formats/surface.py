@@ -6,11 +6,11 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from vkcompute._arguments import check_memory
-from vkcompute._tables import rows
+from vkcompute.base.arguments import check_memory
 from vkcompute.errors import ArgumentError, ArgumentTypeError
+from vkcompute.formats.tables import rows
 from vkcompute.mesh._types import Mesh
-from vkcompute.runtime.pieces import forget_pages
+from vkcompute.scaling.pieces import forget_pages
 
 _TOLERANCE = 1e-6  # of the longest side
 _BLOCKS_IN_MEMORY = 128  # after which a map's pages are given back

@@ -3,14 +3,14 @@
 import dataclasses
 from pathlib import Path
 
-from vkcompute import _files
-from vkcompute._tables import body, columns, dialect, records
+from vkcompute.base import files
 from vkcompute.errors import FormatError
+from vkcompute.formats.tables import body, columns, dialect, records
 from vkcompute.mesh._formats.cloud import Cloud, are_unit, cloud_of
 
 
 def read(path: Path) -> Cloud:
-    text = records.with_plain_newlines(_files.read_text(path).rstrip("\0\x1a"))
+    text = records.with_plain_newlines(files.read_text(path).rstrip("\0\x1a"))
     top = dialect.top_of(text, path, "x, y and z", 3, lambda names: bool(columns.find(names)))
     named = _named(top, path)
     unnamed = [] if named else top.unnamed(3, lambda names: columns.find(names)[:3])

@@ -6,9 +6,9 @@ from xml.etree import ElementTree
 
 import numpy as np
 
-from vkcompute._formats import decoding, reader_of, require
-from vkcompute._orientation import TRANSPOSED, upright
+from vkcompute.base.libraries import decoding, reader_of, require
 from vkcompute.errors import FileError, FormatError, UnavailableError
+from vkcompute.formats.orientation import TRANSPOSED, upright
 from vkcompute.mesh._formats.slices import in_order
 from vkcompute.mesh._formats.volume import Stored, check_fits
 from vkcompute.mesh._planes import UNSCALED

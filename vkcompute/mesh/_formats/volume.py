@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from vkcompute._arguments import check_memory
+from vkcompute.base.arguments import check_memory
 from vkcompute.errors import FormatError
 from vkcompute.mesh._planes import UNSCALED, Planes
 

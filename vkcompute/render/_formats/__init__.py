@@ -7,16 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from vkcompute import _files
-from vkcompute._formats import reader_of
+from vkcompute.base import files
+from vkcompute.base.libraries import reader_of
 from vkcompute.errors import ArgumentError, ArgumentTypeError, FormatError
+from vkcompute.operations.shipped import largest_binding
 from vkcompute.render._formats import fbx, framing, gltf, obj, ply, scene, stl
 from vkcompute.render._formats.geometry import ANY_ROOM, Room
 from vkcompute.render._formats.textures import Companions
 from vkcompute.render._model import Model
 from vkcompute.render._scene import Scene
 from vkcompute.runtime.device import Device
-from vkcompute.runtime.shipped import largest_binding
 
 MOST_BYTES = 4 << 30
 
@@ -39,10 +39,10 @@ def room_on(devices: Iterable[Device]) -> Room:
     return Room(most, f"the limit on {largest.id}")
 
 
-def read_model(path: _files.PathLike, room: Room = ANY_ROOM) -> Model:
-    path = _files.path_of(path)
+def read_model(path: files.PathLike, room: Room = ANY_ROOM) -> Model:
+    path = files.path_of(path)
     read, companions = _reader(path, _MODELS, "read a model from"), Companions(path)
-    _files.check_size(path, MOST_BYTES)
+    files.check_size(path, MOST_BYTES)
     try:
         with np.errstate(all="ignore"):  # the renderer leaves out a triangle that is not finite
             model = read(path, companions, room)
@@ -57,9 +57,9 @@ def read_model(path: _files.PathLike, room: Room = ANY_ROOM) -> Model:
     return model
 
 
-def read_scene(path: _files.PathLike, aspect: float = 1, room: Room = ANY_ROOM) -> Scene:
+def read_scene(path: files.PathLike, aspect: float = 1, room: Room = ANY_ROOM) -> Scene:
     """`aspect` is the picture's width over its height, for a file that has no camera."""
-    path = _files.path_of(path)
+    path = files.path_of(path)
     if _reader(path, {".cfg": None, **_MODELS}, "read a scene from") is None:
         return scene.read(path, functools.partial(read_model, room=room), aspect)
     framing.fit(made := framing.framed(read_model(path, room)), aspect)

@@ -12,8 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from vkcompute import _files
-from vkcompute._formats import decoding, require
+from vkcompute.base import files
+from vkcompute.base.libraries import decoding, require
 from vkcompute.errors import FormatError, UnsupportedError
 from vkcompute.render._formats import assimp, geometry
 from vkcompute.render._formats.materials import material
@@ -29,7 +29,7 @@ _TEXT_FIELD = re.compile(rb'RelativeFilename:\s*"([^"]*)"|Content:((?:[\s,]*"[^"
 
 def read(path: Path, companions: Companions, _: geometry.Room) -> Model:
     require("assimp_py", path)
-    data = _files.read_bytes(path)
+    data = files.read_bytes(path)
     _check_version(data, path)
     meshes, root, described = _imported(data, path)
     with decoding(path, "an FBX file"):

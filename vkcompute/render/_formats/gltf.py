@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from vkcompute._formats import decoding
+from vkcompute.base.libraries import decoding
 from vkcompute.errors import FormatError
 from vkcompute.render._formats import geometry, polygons
 from vkcompute.render._formats.gltf_data import Document, inline

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from vkcompute import _files
+from vkcompute.base import files
 from vkcompute.errors import FormatError, MissingFileError, UnsupportedError
 from vkcompute.render._formats import geometry
 from vkcompute.render._formats.textures import find
@@ -27,9 +27,9 @@ class Document:
     def __init__(self, path: Path) -> None:
         self.path = path
         self._buffers: dict[int, memoryview] = {}
-        data = memoryview(_files.read_bytes(path))
+        data = memoryview(files.read_bytes(path))
         self._chunks = self._chunks_of(data) if bytes(data[:4]) == b"glTF" else {b"JSON": data}
-        self.json = json.loads(_files.text_of(bytes(self._chunks[b"JSON"]).rstrip(b"\0"), path))
+        self.json = json.loads(files.text_of(bytes(self._chunks[b"JSON"]).rstrip(b"\0"), path))
         self._check_version(str(self.json["asset"]["version"]).partition(".")[0])
         for name in self.json.get("extensionsRequired", ()):
             if not name.startswith(_KNOWN):
@@ -70,7 +70,7 @@ class Document:
             uri = self.item("buffers", index).get("uri")
             try:
                 data: Any = self._chunks[b"BIN\0"] if uri is None else inline(uri)
-                data = _files.read_bytes(find(self.path.parent, urllib.parse.unquote(uri))) if data is None else data
+                data = files.read_bytes(find(self.path.parent, urllib.parse.unquote(uri))) if data is None else data
             except MissingFileError as error:
                 raise MissingFileError(f"{self.path}: needs {error}") from None
             self._buffers[index] = memoryview(data)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from vkcompute import _files
+from vkcompute.base import files
 from vkcompute.errors import FileError, FormatError
 
 MOST_CHARACTERS, MOST_INCLUDES, DEEPEST = 8 << 20, 1000, 32
@@ -71,7 +71,7 @@ class _Parser:
         self.next = next(self.tokens)
 
     def _text(self, path: Path) -> str:
-        text = _files.read_text(path, MOST_CHARACTERS)
+        text = files.read_text(path, MOST_CHARACTERS)
         self.characters += len(text)
         if self.characters > MOST_CHARACTERS:
             raise FormatError(f"{path}: takes the scene's files past the limit of {MOST_CHARACTERS:,} characters")

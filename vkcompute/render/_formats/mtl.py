@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from vkcompute import _files
+from vkcompute.base import files
 from vkcompute.errors import FormatError
 from vkcompute.render._formats.materials import material
 from vkcompute.render._formats.textures import Companions
@@ -29,7 +29,7 @@ def statement(line: str) -> tuple[str, str]:
 def read(path: Path) -> dict[str, Definition]:
     found: dict[str, Definition] = {}
     current: Definition = {}
-    for number, line in enumerate(_files.read_text(path, MOST_BYTES, "surrogateescape").splitlines(), 1):
+    for number, line in enumerate(files.read_text(path, MOST_BYTES, "surrogateescape").splitlines(), 1):
         keyword, rest = statement(line)
         words = rest.partition("#")[0].removeprefix("-halo").removeprefix("xyz").split()
         try:

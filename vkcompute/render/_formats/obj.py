@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from vkcompute._tables import endings, rows
 from vkcompute.errors import FileError, FormatError
+from vkcompute.formats.tables import endings, rows
 from vkcompute.mesh._formats import last_face, obj_text
 from vkcompute.mesh._formats.obj_text import starting
 from vkcompute.render._formats import geometry, mtl, polygons

@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from vkcompute._tables import rows, words
 from vkcompute.errors import FormatError
+from vkcompute.formats.tables import rows, words
 from vkcompute.mesh._formats import last_face
 from vkcompute.mesh._formats.cloud import cloud_of
 from vkcompute.mesh._formats.ply import Element, check_last_line, check_nothing_left, even, opened, vertex_of

@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from vkcompute import _text
-from vkcompute._arguments import whole_number
+from vkcompute.base import wording
+from vkcompute.base.arguments import whole_number
 from vkcompute.errors import ArgumentError, ArgumentTypeError, Error
 from vkcompute.render._fields import Triple, albedo
 from vkcompute.render._formats import framing, libconfig, textures
@@ -72,7 +72,7 @@ def _group(setting: Setting, known: Collection[str] | None = None) -> dict[str, 
         raise setting.error(f"expected a group, {{ key = value; ... }}, got {_described(setting)}")
     for name, each in setting.value.items():
         if known is not None and name not in known:
-            raise each.error(f"unknown key; {_text.choices(name, known)}")
+            raise each.error(f"unknown key; {wording.choices(name, known)}")
     return dict(setting.value)
 
 
@@ -92,7 +92,7 @@ def _one_of(setting: Setting, known: Collection[str], kind: str) -> str:
     if not isinstance(setting.value, str):
         raise setting.error(f"expected the name of a {kind} in double quotes, got {_described(setting)}")
     if setting.value not in known:
-        raise setting.error(f"unknown {kind} {setting.value!r:.80}; {_text.choices(setting.value, known)}")
+        raise setting.error(f"unknown {kind} {setting.value!r:.80}; {wording.choices(setting.value, known)}")
     return setting.value
 
 

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
-from vkcompute import _files
-from vkcompute._tables import rows
+from vkcompute.base import files
 from vkcompute.errors import FormatError
+from vkcompute.formats.tables import rows
 from vkcompute.mesh._formats.stl import RECORD
 from vkcompute.render._formats import geometry
 from vkcompute.render._formats.textures import Companions
@@ -19,7 +19,7 @@ _VERTEX = re.compile(r"\n[ \t]*vertex(.*)")
 
 
 def read(path: Path, _: Companions, room: geometry.Room) -> Model:
-    data = _files.read_bytes(path)
+    data = files.read_bytes(path)
     count = int.from_bytes(data[_HEADER - 4 : _HEADER], "little")
     is_whole = len(data) >= _HEADER + count * RECORD.itemsize
     # A binary file's title may start with "solid" too, but its count has a zero byte, or else matches its size.

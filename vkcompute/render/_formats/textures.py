@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
 
-from vkcompute import _files
-from vkcompute._formats import decoding
+from vkcompute.base import files
+from vkcompute.base.libraries import decoding
 from vkcompute.errors import Error, FormatError, MissingFileError
 from vkcompute.render._fields import Triple
 from vkcompute.render._model import _LARGEST_TEXTURE, Material
@@ -67,11 +67,11 @@ def decoded(data: bytes, name: Path, upright: bool = False) -> Decoded:
 
 
 def photo(path: Path) -> np.ndarray:
-    return decoded(_files.read_bytes(path), path, upright=True).color
+    return decoded(files.read_bytes(path), path, upright=True).color
 
 
 def photo_alpha(path: Path) -> np.ndarray:
-    return decoded(_files.read_bytes(path), path, upright=True).mask()
+    return decoded(files.read_bytes(path), path, upright=True).mask()
 
 
 def _folded(name: str) -> str:
@@ -114,7 +114,7 @@ class Companions:
             self._images[key] = None
             try:
                 path = find(folder, name) if embedded is None else Path(name)
-                self._images[key] = decoded(_files.read_bytes(path) if embedded is None else embedded, path)
+                self._images[key] = decoded(files.read_bytes(path) if embedded is None else embedded, path)
             except Error as error:
                 self.note(error)
         return self._images[key]

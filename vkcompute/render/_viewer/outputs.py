@@ -8,7 +8,8 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from vkcompute import _files
+from vkcompute.base import files
+from vkcompute.base.integers import ceil_div
 from vkcompute.errors import ArgumentError, FileError
 from vkcompute.image._formats import fitted, write
 from vkcompute.image._formats.picture import Picture
@@ -34,7 +35,7 @@ class Output:
         if frames and is_numbered:
             self.paths = [_numbered(path, number) for number in range(frames)]
         for each in self.paths:
-            _files.check_writable(each)
+            files.check_writable(each)
         if self.is_animation and self._ending not in _ANIMATED:
             raise ArgumentError(
                 f"{path}: an animation ends in {', '.join(_ANIMATED)}; "
@@ -65,7 +66,7 @@ class Output:
         delays = tick * np.diff(np.rint(np.arange(len(self._frames) + 1) * (1000 / tick / fps))).astype(int)
         first, *rest = _with_one_palette(self._frames) if self._ending == ".gif" else self._frames
         options = {"duration": delays.tolist() if rest else int(delays[0]), "loop": 0, "lossless": True}
-        with _files.replacing(self.path) as scratch:
+        with files.replacing(self.path) as scratch:
             first.save(scratch, self._ending[1:], save_all=True, append_images=rest, **options)
 
 
@@ -81,7 +82,7 @@ def _picture(pixels: np.ndarray) -> Picture:
 def _with_one_palette(frames: list[Image.Image]) -> list[Image.Image]:
     """One palette and an ordered dither, so that what stands still does not flicker."""
     rng = np.random.default_rng(0)
-    chosen = frames[:: -(-len(frames) // _PALETTE_FRAMES)]
+    chosen = frames[:: ceil_div(len(frames), _PALETTE_FRAMES)]
     sample = np.stack([rng.choice(np.asarray(frame).reshape(-1, 3), _PALETTE_PIXELS) for frame in chosen])
     palette = Image.fromarray(sample).quantize(255, Image.Quantize.MAXCOVERAGE, kmeans=len(chosen) * 500)
     rows, columns = np.ogrid[: frames[0].height, : frames[0].width]
@@ -96,8 +97,8 @@ class _Rehearsed(Exception):
 
 def rehearse(path: Path) -> None:
     """Refuse a file that could not be written after the work, as in a read-only folder. Nothing is left behind."""
-    _files.check_writable(path)
-    with contextlib.suppress(_Rehearsed), _files.replacing(path) as scratch:
+    files.check_writable(path)
+    with contextlib.suppress(_Rehearsed), files.replacing(path) as scratch:
         if scratch != path:
             scratch.touch()
         raise _Rehearsed

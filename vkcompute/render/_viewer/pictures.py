@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from vkcompute._arguments import Progress
+from vkcompute.base.arguments import Progress
 from vkcompute.mesh import Mesh
 from vkcompute.render._model import Material, Model
 from vkcompute.render._renderer import Layers, Renderer

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from vkcompute._formats import require
+from vkcompute.base.libraries import require
 from vkcompute.errors import UnavailableError
 
 os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")

@@ -1,0 +1,1 @@
+"""What every other package stands on: checks of arguments, files, the wording of messages, and safe interrupts."""

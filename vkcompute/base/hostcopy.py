@@ -1,0 +1,72 @@
+"""Copying host memory with several threads. One thread copies far slower than the bus to a GPU does."""
+
+import contextlib
+import functools
+import os
+import threading
+from queue import SimpleQueue
+
+import numpy as np
+
+from vkcompute.base.interrupts import locked
+
+_BYTES_A_THREAD = 3 << 20
+_THREADS = min(8, len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1)
+
+
+class _Part:
+    """A part of a copy, made by whichever thread gets to it first."""
+
+    def __init__(self, target: np.ndarray, source: np.ndarray) -> None:
+        self._todo: tuple[np.ndarray, np.ndarray] | None = (target, source)
+        self._lock = threading.RLock()
+
+    @locked
+    def finish(self) -> None:
+        if self._todo:
+            np.copyto(*self._todo)
+            self._todo = None
+
+    @locked
+    def cancel(self) -> None:
+        """Waits, if another thread has begun it."""
+        self._todo = None
+
+
+@functools.cache
+def _queues(process: int) -> list[SimpleQueue[_Part]]:
+    """One for each copying thread, so that all wake at once. A forked child has none of its parent's threads."""
+    queues: list[SimpleQueue[_Part]] = []
+    with contextlib.suppress(RuntimeError):  # no more threads can be started, so the caller copies more parts
+        for _ in range(_THREADS - 1):
+            parts: SimpleQueue[_Part] = SimpleQueue()
+            threading.Thread(target=_serve, args=[parts], name="vkcompute-copy", daemon=True).start()
+            queues.append(parts)
+    return queues
+
+
+def _serve(parts: SimpleQueue[_Part]) -> None:
+    while True:
+        with contextlib.suppress(Exception):  # the caller meets it again, when it tries the part itself
+            parts.get().finish()
+
+
+def copy(target: np.ndarray, source: np.ndarray) -> None:
+    """Copy between arrays of one shape and dtype. However it ends, no thread goes on writing to `target`."""
+    count = min(_THREADS, source.nbytes // _BYTES_A_THREAD)
+    if count < 2:
+        np.copyto(target, source)
+        return
+    cuts = [slice(len(source) * part // count, len(source) * (part + 1) // count) for part in range(count)]
+    parts = [_Part(target[cut], source[cut]) for cut in cuts]
+    try:
+        for part, queue in zip(parts[1:], _queues(os.getpid()), strict=False):
+            queue.put(part)
+        for part in parts:
+            part.finish()
+    except BaseException:
+        while parts:
+            with contextlib.suppress(KeyboardInterrupt):  # a second Ctrl-C must wait, too
+                parts[-1].cancel()
+                parts.pop()
+        raise

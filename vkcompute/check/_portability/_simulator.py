@@ -1,0 +1,82 @@
+"""Running one launch on Oclgrind's simulated device, in such a way that what it logs is true and can be placed."""
+
+import math
+import re
+from typing import NamedTuple
+
+import numpy as np
+
+from vkcompute.check._portability._capture import Captured
+from vkcompute.errors import UnavailableError
+from vkcompute.runtime.backends import opencl
+from vkcompute.toolchain import instrument
+from vkcompute.toolchain.lines import Line
+from vkcompute.toolchain.translate import OPENCL, translate
+
+# Optimized or inlined code has instructions that Oclgrind does not know, and accesses that the shader never made.
+_OPTIONS = ["-cl-std=CL1.2", "-w", "-cl-opt-disable"]
+_INLINED = " inline __attribute__((always_inline))"
+_MARK = re.compile(rf"\s*\(?\*?{instrument.MARK}_\)? = (\d+)u;")
+# A float atomic is a loop of swaps, which starts from a plain read. It is as right if it starts from a guess.
+_FIRST_GUESS = re.compile(r"(?<=old, seen = )\*\(volatile [^;]*")
+
+
+class Origin(NamedTuple):
+    """A line of C, and the line of the shader that it came from."""
+
+    code: str
+    line: Line | None
+
+
+class Simulator:
+    """For a process that was started by `oclgrind`."""
+
+    def __init__(self) -> None:
+        devices = [device for device in opencl._find() if device.platform.name == "Oclgrind"]
+        if not devices:
+            raise UnavailableError("pyopencl does not see Oclgrind's device")
+        self.version: str = devices[0].driver_version
+        self._context = opencl.cl.Context(devices[:1])
+        self._queue = opencl.cl.CommandQueue(self._context)
+
+    @opencl._typed_errors
+    def run(self, launch: Captured, most_groups: int) -> list[Origin]:
+        """Run the first and the last groups of a launch. The list is indexed by the line numbers in the log."""
+        cl, shader, chosen = opencl.cl, launch.shader, _sample(launch.groups, most_groups)
+        spirv, lines = instrument.for_simulation(shader._module)
+        translation = translate(shader._rewritten(spirv), OPENCL)
+        source = _FIRST_GUESS.sub("0", translation.source).replace(_INLINED, "")
+        origins, line = [Origin("", None)], None
+        for row in [*_renumbering(launch.groups, chosen), *source.splitlines()]:
+            if mark := _MARK.fullmatch(row):
+                line = lines[int(mark[1])]
+            else:
+                origins.append(Origin(row, line := None if row == "}" else line))
+        program = cl.Program(self._context, "\n".join(origin.code for origin in origins[1:]))
+        built = program.build(_OPTIONS, cache_dir=False)
+        kernel = opencl._Variant(cl.Kernel(built, translation.entry), translation, len(launch.slots))
+        # Each buffer ends where its binding does: within one of the pool's slabs, no overrun would show.
+        flags = cl.mem_flags.READ_WRITE | cl.mem_flags.COPY_HOST_PTR
+        slabs = [opencl._Slab(cl.Buffer(self._context, flags, hostbuf=data or b"\0")) for data in launch.memories]
+        kernel.bind(tuple((slabs[index], offset, size) for index, offset, size in launch.slots), launch.push)
+        x, y, z = shader.group_size
+        cl.enqueue_nd_range_kernel(self._queue, kernel.kernel, (x * len(chosen), y, z), (x, y, z))
+        self._queue.finish()
+        return origins
+
+
+def _sample(groups: tuple[int, int, int], most: int) -> list[tuple[int, ...]]:
+    """All groups, or else the first ones, which have neighbours, and the last ones, which meet the buffers' ends."""
+    count, last = math.prod(groups), max(most // 4, 1)
+    numbers = range(count) if count <= most else [*range(most - last), *range(count - last, count)]
+    return [(n % groups[0], n // groups[0] % groups[1], n // (groups[0] * groups[1])) for n in numbers]
+
+
+def _renumbering(groups: tuple[int, int, int], chosen: list[tuple[int, ...]]) -> list[str]:
+    """The C that makes a row of groups take themselves for the chosen ones of the whole launch."""
+    table = ", ".join(f"{number}u" for number in np.ravel([groups, *chosen]))
+    return [
+        f"__constant uint vkc_groups[] = {{{table}}};",
+        "#define get_num_groups(axis) vkc_groups[axis]",
+        "#define get_group_id(axis) vkc_groups[3 + 3 * get_group_id(0) + axis]",
+    ]

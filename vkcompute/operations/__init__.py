@@ -1,0 +1,1 @@
+"""What the algorithms are written with: operations and their forms, the placing of inputs, and cases."""

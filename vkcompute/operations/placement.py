@@ -1,0 +1,53 @@
+"""The rule that every algorithm keeps: NumPy in gives NumPy out, and what is on a device stays there."""
+
+from typing import Any
+
+import numpy as np
+
+from vkcompute.errors import ArgumentError
+from vkcompute.runtime import registry
+from vkcompute.runtime.array import DLPACK_CUDA, Array, host_array
+from vkcompute.runtime.device import Device
+from vkcompute.runtime.registry import DeviceLike
+from vkcompute.scaling.team import team_of
+
+
+def adopted(data: Any) -> Any:
+    """Another library's array on a CUDA device as an Array, and anything else as it is."""
+    if not isinstance(data, Array | np.ndarray) and hasattr(data, "__dlpack_device__"):
+        kind, number = data.__dlpack_device__()
+        if kind == DLPACK_CUDA:
+            return registry.device(f"cuda:{number}").array(data)
+    return data
+
+
+def device_among(device: DeviceLike, *inputs: Any) -> DeviceLike:
+    """The device that was asked for, or else that of the first input which is on one."""
+    homes = (each.device for each in map(adopted, inputs) if isinstance(each, Array))
+    return next(homes, None) if device is None else device
+
+
+def place(data: Any, device: DeviceLike, what: str) -> tuple[np.ndarray | Array, Device]:
+    """An algorithm's input, as a host array in this machine's byte order or an Array, and the device to run on:
+    the best one, if several are named."""
+    if isinstance(data := adopted(data), Array):
+        data._owner()
+        if device is not None and data.device not in (team := team_of(device)):
+            named = ", ".join(each.id for each in team)
+            raise ArgumentError(f"{what}: expected an array on {named} or on the host, got one on {data.device.id}")
+        return data, data.device
+    host, chosen = host_array(data, what), device if isinstance(device, Device) else team_of(device)[0]
+    return host.astype(host.dtype.newbyteorder("="), copy=False), chosen
+
+
+def as_given(result: Array, like: np.ndarray | Array) -> Any:
+    """A result on the host or the device, wherever the input was."""
+    return result if isinstance(like, Array) else result.numpy()
+
+
+def beside(data: Any, first: np.ndarray | Array, device: Device, what: str) -> np.ndarray | Array:
+    """A further input. The results go where the first one is, so it cannot be on a device unless that one is."""
+    placed, _ = place(data, device if isinstance(first, Array) or not isinstance(data, Array) else None, what)
+    if isinstance(placed, Array) and not isinstance(first, Array):
+        raise ArgumentError(f"{what}: is on {placed.device.id}, and the first input on the host; upload that one too")
+    return placed

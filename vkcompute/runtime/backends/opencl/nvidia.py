@@ -1,0 +1,36 @@
+"""What makes NVIDIA's OpenCL quicker: a limit on registers, and launches without events."""
+
+import ctypes
+import math
+from collections.abc import Callable
+from typing import Any
+
+from vkcompute.base.integers import ceil_div, round_up
+from vkcompute.toolchain.shader import Shader
+
+_REGISTERS = 128
+# These shaders mostly wait for memory, so more groups at once are worth more to them. By their constants.
+_FEWER_REGISTERS: dict[str, Callable[[dict[str, Any]], int]] = {
+    "render/shade": lambda _: 80,
+    "primitives/knn": lambda constants: 40 + 2 * constants.get("K", _REGISTERS),
+    "geo/krige": lambda constants: 32 + 2 * constants.get("WIDTH", _REGISTERS),
+}
+_ENQUEUE_KERNEL = 59  # the place of clEnqueueNDRangeKernel in cl_khr_icd's table of a driver's functions
+
+
+def most_registers(shader: Shader) -> int:
+    """Left alone, the compiler takes so many that few groups run at once."""
+    rule = _FEWER_REGISTERS.get(shader.name)
+    wanted = rule({constant.name: constant.default for constant in shader.constants}) if rule else _REGISTERS
+    warps = ceil_div(math.prod(shader.group_size), 128)  # on each quarter of a multiprocessor, of 512 registers a lane
+    return min(max(round_up(wanted, 8), 64), _REGISTERS, 512 // warps // 8 * 8)
+
+
+def launcher(queue: Any, kernel: Any, whole: tuple[int, ...], size: tuple[int, ...]) -> Callable[[], int]:
+    """A call that queues a kernel and gives OpenCL's status. pyopencl always asks for an event, which doubles the gap
+    between two kernels."""
+    table = ctypes.cast(ctypes.c_void_p.from_address(queue.int_ptr), ctypes.POINTER(ctypes.c_void_p))
+    enqueue, sizes = ctypes.CFUNCTYPE(ctypes.c_int)(table[_ENQUEUE_KERNEL]), ctypes.c_size_t * 3
+    handles = ctypes.c_void_p(queue.int_ptr), ctypes.c_void_p(kernel.int_ptr)
+    arguments = *handles, 3, None, sizes(*whole), sizes(*size), 0, None, None
+    return lambda _kept=(queue, kernel): enqueue(*arguments)  # type: ignore[misc]

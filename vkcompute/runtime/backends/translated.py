@@ -1,0 +1,68 @@
+"""What the backends that run translated shaders have in common."""
+
+import dataclasses
+import functools
+import json
+import time
+from collections.abc import Callable
+
+from vkcompute.runtime.backends import cache
+from vkcompute.toolchain import translate
+from vkcompute.toolchain.shader import Shader
+from vkcompute.toolchain.translate import Dialect, Translation
+
+PUSH_CONSTANT_BYTES = 256
+UNIFORM_BLOCKS = 8
+BINDING_BYTES = (1 << 32) - 4  # as under Vulkan, since indices and lengths have 32 bits
+GROUP_COUNT = ((1 << 31) - 1, 65535, 65535)
+_SPIN_SECONDS = 0.002
+
+
+def features(dialect: Dialect, *, float64: bool, atomics64: bool) -> frozenset[str]:
+    """What shaders may use. The translator supplies halves, float atomics and subgroups where a device lacks them."""
+    found = {"float16", "int8", "int16", "int64", "scalar_layout", "memory_model"}
+    found |= {f"{memory}{bits}" for memory in ("storage", "uniform", "push_constant") for bits in (8, 16)}
+    subgroup = ["basic", "vote", "arithmetic", "ballot", "shuffle", "shuffle_relative", "extended_types"]
+    found |= {f"subgroup_{name}" for name in subgroup + ["clustered", "quad"] * (dialect.subgroup_size >= 4)}
+    floats = ["float32"] + ["float64"] * (float64 and atomics64)
+    atomics = [f"{type_}_atomic{op}" for type_ in floats for op in ("", "_add", "_min_max")]
+    found |= {memory + name for memory in ("", "shared_") for name in atomics + ["int64_atomic"] * atomics64}
+    return frozenset(found | ({"float64"} if float64 else set()))
+
+
+def translation(shader: Shader, dialect: Dialect, distinct: bool) -> Translation:
+    """A shader's translation, from memory or from disk if it was ever made before."""
+    return _translation(_Keyed(shader.spirv, shader.name, shader), dialect, distinct)
+
+
+@dataclasses.dataclass(frozen=True)
+class _Keyed:
+    spirv: bytes
+    name: str
+    shader: Shader = dataclasses.field(compare=False)
+
+
+@functools.lru_cache(maxsize=128)
+def _translation(keyed: _Keyed, dialect: Dialect, distinct: bool) -> Translation:
+    key = translate.fingerprint() + json.dumps([dialect.name, distinct, keyed.name]).encode() + keyed.spirv
+    if stored := cache.load("translations", key):
+        source, entry, measured, push_bytes = json.loads(stored)
+        return Translation(source, entry, tuple(measured), push_bytes)
+    made = translate.translate(keyed.shader, dialect, distinct=distinct)
+    cache.store("translations", key, json.dumps(dataclasses.astuple(made)).encode())
+    return made
+
+
+def hazards(shader: Shader) -> list[tuple[int, int]]:
+    """The pairs of a slot that is only read and one that is written. If any overlap, the buffers are not distinct."""
+    read = [slot for slot, buffer in enumerate(shader.buffers) if buffer.access == "read"]
+    return [(r, slot) for slot, buffer in enumerate(shader.buffers) if "write" in buffer.access for r in read]
+
+
+def wait_while(is_pending: Callable[[], bool]) -> None:
+    """Wait in Python, where Ctrl-C is heard, and never sleep for more than a small part of the time waited."""
+    start = time.perf_counter()
+    while is_pending():
+        waited = time.perf_counter() - start
+        if waited > _SPIN_SECONDS:
+            time.sleep(min(waited / 50, _SPIN_SECONDS))

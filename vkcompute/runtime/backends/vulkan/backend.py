@@ -1,0 +1,130 @@
+"""An open Vulkan device behind the engine's seam."""
+
+import itertools
+import logging
+from collections.abc import Sequence
+
+import numpy as np
+
+from vkcompute.errors import OutOfMemoryError
+from vkcompute.runtime.backend import Arrival, Backend, Command, Mark, Pause, Region
+from vkcompute.runtime.backends.vulkan.clock import Clock
+from vkcompute.runtime.backends.vulkan.instance import is_validating
+from vkcompute.runtime.backends.vulkan.memory import ATOM, Buffer
+from vkcompute.runtime.backends.vulkan.physical import PhysicalDevice
+from vkcompute.runtime.backends.vulkan.pipeline import Pipeline
+from vkcompute.runtime.backends.vulkan.queue import Queue
+from vkcompute.runtime.backends.vulkan.recorder import Recorder
+from vkcompute.runtime.backends.vulkan.transfer import Transfers
+from vkcompute.toolchain import probes
+from vkcompute.toolchain.shader import Shader
+
+
+class VulkanBackend(Backend):
+    def __init__(self, physical: PhysicalDevice) -> None:
+        self.info = physical.info
+        self.alignment = physical.alignment
+        self.slabs: set[Buffer] = set()
+        self.has_probes = physical.info.name.startswith("llvmpipe")  # they are harmless on a version without the faults
+        self._physical = physical
+        device = self._device = physical.open(physical.features.chain, physical.features.extensions)
+        self._queue = Queue(device, physical.family)
+        self._transfers = Transfers(self._queue, self._staging)
+        self._clock = Clock(device, physical, self._queue)
+
+    def _staging(self, nbytes: int) -> Buffer:
+        return Buffer(self._device, self._physical).allocate(nbytes, staging=True)
+
+    def allocate(self, nbytes: int) -> Buffer:
+        self.slabs.add(buffer := Buffer(self._device, self._physical))
+        try:
+            return buffer.allocate(nbytes)
+        except OutOfMemoryError:
+            self.slabs.remove(buffer)
+            raise
+
+    def release(self, memory: Buffer) -> None:
+        memory.destroy()
+        self.slabs.remove(memory)
+
+    def write(self, region: Region, data: np.ndarray) -> None:
+        self._transfers.write(region, data)
+
+    def read(self, region: Region, data: np.ndarray) -> None:
+        self._transfers.read(region, data)
+
+    def start_read(self, region: Region) -> Arrival | None:
+        return self._transfers.start_read(region)
+
+    def compile(self, shader: Shader) -> Pipeline:
+        probed = self._probed(shader) if self.has_probes and probes.has_loops(shader._module) else None
+        pipeline = Pipeline(self._device, self._physical, probed or shader)
+        if probed:
+            pipeline.fault_flags = self._staging(ATOM)
+            assert pipeline.fault_flags.host is not None
+            pipeline.fault_flags.host.view(np.uint32)[: len(probes.CLEAR_FLAGS)] = probes.CLEAR_FLAGS
+        return pipeline
+
+    def _probed(self, shader: Shader) -> Shader | None:
+        limits = self._physical.info.limits
+        if len(shader.buffers) == limits.buffers:
+            logging.getLogger("vkcompute").warning(
+                "vkcompute: %s may end the loops of %s after 65,535 turns, and no binding is left to detect that",
+                self.info.id,
+                shader.name,
+            )
+            return None
+        # The package's own shaders leave their loops together, spare lanes too, and are spared the cost.
+        is_own = shader._source is not None and shader._source.text is None
+        # lavapipe gives a group as much shared memory as it declares. Only the validation layer holds it to the limit.
+        has_room = shader.shared_bytes + probes.SHARED_BYTES <= limits.shared_bytes or not is_validating()
+        watch_barriers = not is_own and has_room and probes.may_wait_in_a_loop(shader._module)
+        stop_spare_lanes = not is_own and shader.group_size[0] % (self.info.subgroup_size or 1) != 0
+        return shader._rewritten(probes.with_probes(shader._module, watch_barriers, stop_spare_lanes))
+
+    def fault_flags(self, program: Pipeline) -> np.ndarray | None:
+        flags = program.fault_flags
+        return None if flags is None or flags.host is None else flags.host.view(np.uint32)[: probes.FAULTS]
+
+    def discard_program(self, program: Pipeline) -> None:
+        program.destroy()
+
+    def submit(self, command: Command) -> None:
+        if isinstance(command, Pause):
+            self._queue.flush()
+        else:
+            self._queue.add(command)
+
+    def prepare(self, commands: Sequence[Command]) -> list[Recorder]:
+        """A command buffer for each run of commands between pauses."""
+        recorders = []
+        for is_pause, run in itertools.groupby(commands, lambda command: isinstance(command, Pause)):
+            if not is_pause:
+                recorders.append(recorder := Recorder(self._device, self._physical.family))
+                recorder.begin(once=False)
+                for command in run:
+                    assert not isinstance(command, Pause)
+                    recorder.add(command)
+                recorder.end()
+        return recorders
+
+    def replay(self, prepared: list[Recorder]) -> None:
+        for recorder in prepared:
+            self._queue.flush(recorder)
+
+    def discard_replay(self, prepared: list[Recorder]) -> None:
+        for recorder in prepared:
+            recorder.destroy()
+
+    def mark(self) -> Mark:
+        return self._clock.mark()
+
+    def elapsed_ms(self, start: Mark, end: Mark) -> float:
+        return self._clock.elapsed_ms(start, end)
+
+    def synchronize(self) -> None:
+        self._queue.wait()
+
+    def close(self) -> None:
+        self._queue.close()
+        self._device.close()

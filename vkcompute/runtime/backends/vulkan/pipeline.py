@@ -1,0 +1,111 @@
+"""Compute pipelines, each with an entry of its own in the disk cache."""
+
+import functools
+import struct
+
+from vkcompute.errors import UnsupportedError
+from vkcompute.runtime.backend import Region
+from vkcompute.runtime.backends import cache
+from vkcompute.runtime.backends.vulkan.api import NULL, Handle, check, ffi, lib, vk
+from vkcompute.runtime.backends.vulkan.logical import LogicalDevice
+from vkcompute.runtime.backends.vulkan.memory import Buffer
+from vkcompute.runtime.backends.vulkan.physical import PhysicalDevice
+from vkcompute.toolchain import probes, rewrite
+from vkcompute.toolchain.shader import Shader
+
+_NEWEST_SPIRV = {(1, 1): (1, 3), (1, 2): (1, 5), (1, 3): (1, 6)}
+_COMPUTE = vk.VK_SHADER_STAGE_COMPUTE_BIT
+_DESCRIPTOR = "QQQ"  # VkDescriptorBufferInfo
+
+
+class Pipeline:
+    """A pipeline whose one descriptor set has a binding for each slot, written from `descriptors` by `template`.
+
+    One with `flags` is compiled afresh, and never stored.
+    """
+
+    def __init__(self, device: LogicalDevice, physical: PhysicalDevice, shader: Shader, flags: int = 0) -> None:
+        if shader._module.version > _NEWEST_SPIRV[physical.version]:
+            raise UnsupportedError(
+                f"{shader.name}: its SPIR-V is newer than {physical.info.id} reads; compile it for vulkan1.1"
+            )
+        self._device = device
+        self.fault_flags: Buffer | None = None  # the last buffer of a shader that has probes
+        self.buffers, self.uniforms = len(shader.buffers), len(shader.uniforms)
+        self.invocations = shader.group_size[0] * shader.group_size[1] * shader.group_size[2]
+        self.descriptors = struct.Struct(_DESCRIPTOR * (self.buffers + self.uniforms))
+        try:
+            self._lay_out(shader)
+            self.handle = self._compile(physical, shader, flags)
+        except BaseException:
+            self.destroy()
+            raise
+
+    def _create(self, kind: str, info: object) -> Handle:
+        return self._device.create(self, kind, info)
+
+    def with_fault_flags(self, regions: tuple[Region, ...]) -> tuple[Region, ...]:
+        """A launch's regions, with the flags between its buffers and its uniform blocks."""
+        slot = self.buffers - 1
+        return *regions[:slot], (self.fault_flags, 0, probes.FLAG_BYTES), *regions[slot:]
+
+    def _lay_out(self, shader: Shader) -> None:
+        types = [vk.VK_DESCRIPTOR_TYPE_STORAGE_BUFFER] * self.buffers
+        types += [vk.VK_DESCRIPTOR_TYPE_UNIFORM_BUFFER] * self.uniforms
+        bindings = [
+            vk.VkDescriptorSetLayoutBinding(binding=slot, descriptorType=type_, descriptorCount=1, stageFlags=_COMPUTE)
+            for slot, type_ in enumerate(types)
+        ]
+        set_layout = self._create("DescriptorSetLayout", vk.VkDescriptorSetLayoutCreateInfo(pBindings=bindings or None))
+        self.set_layouts = ffi.new("VkDescriptorSetLayout[]", [set_layout])
+        push = shader.push_constants
+        ranges = [vk.VkPushConstantRange(stageFlags=_COMPUTE, offset=0, size=push.size)] if push else None
+        info = vk.VkPipelineLayoutCreateInfo(pSetLayouts=[set_layout], pPushConstantRanges=ranges)
+        self.layout = self._create("PipelineLayout", info)
+        if types:
+            stride = struct.calcsize(_DESCRIPTOR)
+            entries = [
+                vk.VkDescriptorUpdateTemplateEntry(
+                    dstBinding=slot, descriptorCount=1, descriptorType=type_, offset=slot * stride, stride=stride
+                )
+                for slot, type_ in enumerate(types)
+            ]
+            info = vk.VkDescriptorUpdateTemplateCreateInfo(
+                pDescriptorUpdateEntries=entries, descriptorSetLayout=set_layout
+            )
+            self.template = self._create("DescriptorUpdateTemplate", info)
+
+    def _compile(self, physical: PhysicalDevice, shader: Shader, flags: int) -> Handle:
+        spirv = rewrite.bind_by_slot(shader._module, shader._interface)
+        key = physical.cache_key + spirv
+        stored = b"" if flags else cache.load("vulkan", key) or b""
+        initial = ffi.from_buffer(stored) if stored else None
+        device, temporary = self._device, object()  # the owner of what only the compilation needs
+        try:
+            info = vk.VkPipelineCacheCreateInfo(initialDataSize=len(stored), pInitialData=initial)
+            pipeline_cache = device.create(temporary, "PipelineCache", info)
+            info = vk.VkShaderModuleCreateInfo(codeSize=len(spirv), pCode=spirv)
+            module = device.create(temporary, "ShaderModule", info)
+            # The stage is copied into the next struct by value: its name is freed with it, so it must stay alive.
+            stage = vk.VkPipelineShaderStageCreateInfo(stage=_COMPUTE, module=module, pName=shader._module.entry_name)
+            info = vk.VkComputePipelineCreateInfo(flags=flags, stage=stage, layout=self.layout)
+            arguments = device.handle, pipeline_cache, 1, ffi.addressof(info), NULL
+            create = functools.partial(lib.vkCreateComputePipelines, *arguments)
+            handle = device.make(self, "Pipeline", create, f"compiling {shader.name}")
+            if not stored and not flags:
+                cache.store("vulkan", key, self._contents(pipeline_cache))
+        finally:
+            device.destroy(temporary)
+        return handle
+
+    def _contents(self, pipeline_cache: Handle) -> bytes:
+        device, size = self._device.handle, ffi.new("size_t*")
+        check(lib.vkGetPipelineCacheData(device, pipeline_cache, size, NULL), "vkGetPipelineCacheData")
+        data = ffi.new("char[]", size[0])
+        check(lib.vkGetPipelineCacheData(device, pipeline_cache, size, data), "vkGetPipelineCacheData")
+        return ffi.buffer(data, size[0])[:]
+
+    def destroy(self) -> None:
+        if self.fault_flags:
+            self.fault_flags.destroy()
+        self._device.destroy(self)

@@ -1,0 +1,175 @@
+"""The device's queue. Commands gather in a batch, since a submission costs as much as several launches.
+
+A batch is submitted when it is full, when it is waited for, when it gets a large launch, and otherwise a moment after
+it was begun, by a thread that does nothing else: so work always starts, whatever the caller does next.
+
+A batch is listed from before its first command until it has run, and keeps account of how far it has got. So a
+submission that is interrupted is taken up by the next one, and no command is lost or run twice.
+"""
+
+import threading
+import time
+from collections import deque
+from queue import SimpleQueue
+
+from vkcompute.base.interrupts import call_once, locked
+from vkcompute.errors import DeviceLostError, Error
+from vkcompute.runtime.backend import Copy, Fill, Launch
+from vkcompute.runtime.backends.vulkan.api import Handle, check, ffi, lib, vk
+from vkcompute.runtime.backends.vulkan.logical import LogicalDevice
+from vkcompute.runtime.backends.vulkan.recorder import Recorder
+
+_COMMANDS_A_BATCH = 256
+_LARGE_LAUNCH = 1 << 22  # invocations
+_LINGER_SECONDS = 0.001
+_MOST_IN_FLIGHT = 32
+_POLL_NS = 50_000_000  # a wait returns to Python this often, where Ctrl-C is noticed
+
+
+class _Batch:
+    """One submission: commands, or a finished command buffer, or the first followed by the second."""
+
+    __slots__ = ("count", "fence", "is_open", "recorder", "serial", "submitted", "then")
+
+    def __init__(self, serial: int, fence: Handle, recorder: Recorder | None) -> None:
+        self.serial, self.fence, self.recorder = serial, fence, recorder
+        self.then: Recorder | None = None
+        self.count = 0
+        self.is_open = recorder is not None  # to more commands
+        self.submitted: list[int] = []  # for `call_once`
+
+
+class Queue:
+    """Batches are numbered from 1."""
+
+    def __init__(self, device: LogicalDevice, family: int) -> None:
+        self._device, self._family = device, family
+        made = ffi.new("VkQueue*")
+        lib.vkGetDeviceQueue(device.handle, family, 0, made)
+        self._handle = made[0]
+        self._submit = vk.VkSubmitInfo()
+        self._last_serial = 0
+        self._batches: deque[_Batch] = deque()  # in order; all but the last have been submitted
+        self._recorders: list[Recorder] = []  # idle, as are the fences
+        self._fences: list[Handle] = []
+        self._failure: Error | None = None
+        self._lock = threading.RLock()  # against the thread below; callers are serialised already
+        self._begun: SimpleQueue[None] = SimpleQueue()  # wakes that thread
+        self._is_closed = False
+        threading.Thread(target=self._submit_lingering, name="vkcompute-submit", daemon=True).start()
+
+    @locked
+    def add(self, command: Launch | Copy | Fill) -> int:
+        """Queue a command, and give the number of its batch."""
+        batch, recorder = self._open()
+        recorder.add(command)
+        batch.count += 1
+        large = False
+        if isinstance(command, Launch):
+            x, y, z = command.groups
+            large = x * y * z * command.program.invocations >= _LARGE_LAUNCH
+        if large or batch.count >= _COMMANDS_A_BATCH:
+            self._submit_last()
+        return batch.serial
+
+    @locked
+    def update(self, buffer: Handle, offset: int, data: bytes) -> None:
+        self._open()[1].update(buffer, offset, data)
+
+    @locked
+    def timestamp(self, pool: Handle, query: int) -> int:
+        """Write a timestamp, and give the number of its batch."""
+        batch, recorder = self._open()
+        recorder.timestamp(pool, query)
+        return batch.serial
+
+    @locked
+    def flush(self, then: Recorder | None = None) -> None:
+        """Submit the open batch, if there is one, followed by a finished command buffer, if one is given."""
+        if then:
+            batch = self._batches[-1] if self._batches and self._batches[-1].is_open else self._begin(None)
+            batch.is_open = False
+            batch.then = then
+        self._submit_last()
+
+    @locked
+    def wait(self, serial: int | None = None) -> None:
+        """Wait for one batch and those before it, or for all."""
+        if serial is None or self._failure or (self._batches and serial >= self._batches[-1].serial):
+            self._submit_last()
+        self._retire(self._last_serial if serial is None else serial, others=False)
+
+    @locked
+    def idle(self) -> bool:
+        self._retire(0)
+        return not self._batches
+
+    @locked
+    def close(self) -> None:
+        """Submit nothing more."""
+        self._is_closed = True
+        self._begun.put(None)
+
+    def _open(self) -> tuple[_Batch, Recorder]:
+        """The batch that takes the next command."""
+        if self._batches and (batch := self._batches[-1]).is_open and batch.recorder:
+            return batch, batch.recorder
+        recorder = self._recorders.pop() if self._recorders else Recorder(self._device, self._family)
+        recorder.begin(once=True)
+        if self._begun.empty():
+            self._begun.put(None)
+        return self._begin(recorder), recorder
+
+    def _begin(self, recorder: Recorder | None) -> _Batch:
+        self._submit_last()
+        self._retire(self._last_serial - _MOST_IN_FLIGHT)
+        fence = self._fences.pop() if self._fences else self._device.create(self, "Fence", vk.VkFenceCreateInfo())
+        self._last_serial += 1
+        self._batches.append(batch := _Batch(self._last_serial, fence, recorder))
+        return batch
+
+    def _submit_last(self) -> None:
+        if self._failure:
+            raise self._failure
+        if not self._batches:
+            return
+        batch = self._batches[-1]
+        try:
+            if not batch.submitted:
+                batch.is_open = False
+                if batch.recorder:
+                    batch.recorder.end()
+                handles = ffi.new("VkCommandBuffer[]", [part.handle for part in (batch.recorder, batch.then) if part])
+                self._submit.commandBufferCount, self._submit.pCommandBuffers = len(handles), handles
+                call_once(batch.submitted, lib.vkQueueSubmit, self._handle, 1, ffi.addressof(self._submit), batch.fence)
+            check(batch.submitted[0], "vkQueueSubmit")
+        except Error as error:
+            self._failure = DeviceLostError(f"queued commands could not run, and their results are gone: {error}")
+            raise self._failure from None
+
+    def _retire(self, through: int, others: bool = True) -> None:
+        """Take back the batches up to a number, waiting for them, and any others that have ended."""
+        while self._batches and (batch := self._batches[0]).submitted:
+            is_due = batch.serial <= through
+            if not is_due and not others:
+                return
+            result = lib.vkWaitForFences(self._device.handle, 1, [batch.fence], 1, _POLL_NS if is_due else 0)
+            check(result, "waiting for the device")
+            if result == vk.VK_SUCCESS:
+                self._batches.popleft()
+                check(lib.vkResetFences(self._device.handle, 1, [batch.fence]), "vkResetFences")
+                self._fences.append(batch.fence)
+                self._recorders += [batch.recorder] if batch.recorder else []
+            elif not is_due:
+                return
+
+    def _submit_lingering(self) -> None:
+        while not self._is_closed:
+            self._begun.get()
+            time.sleep(_LINGER_SECONDS)
+            with self._lock:
+                if not self._is_closed and not self._failure:
+                    try:
+                        self._submit_last()
+                    except Error as error:
+                        self._failure = error

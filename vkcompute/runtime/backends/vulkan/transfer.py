@@ -1,0 +1,111 @@
+"""Moving data between the host and a buffer: directly where memory is shared, and otherwise through staging."""
+
+from collections import deque
+from collections.abc import Callable
+
+import numpy as np
+
+from vkcompute.base import hostcopy
+from vkcompute.base.interrupts import Loans
+from vkcompute.runtime.backend import Arrival, Copy, Region
+from vkcompute.runtime.backends.vulkan.memory import ATOM, Buffer
+from vkcompute.runtime.backends.vulkan.queue import Queue
+
+_INLINE_BYTES = 4096  # so little goes inside the command buffer
+_SLOT_BYTES = 16 << 20
+_SLOTS = 4
+
+
+class _Slot:
+    """A staging buffer, handed out from its start until it is full."""
+
+    def __init__(self, buffer: Buffer) -> None:
+        assert buffer.host is not None
+        self.buffer, self.host = buffer, buffer.host
+        self.used = 0
+        self.serial: int | None = 0  # of the last batch that uses it; None if that could be any
+
+
+class Transfers:
+    """Large transfers go round a ring of staging buffers: the host copies one part while the bus moves another."""
+
+    def __init__(self, queue: Queue, make_staging: Callable[[int], Buffer]) -> None:
+        self._queue = queue
+        self._make_staging = make_staging
+        self._slots: deque[_Slot] = deque()  # the current one last
+        self._lent: Loans[_Slot] = Loans()  # to downloads that are left to arrive
+
+    def write(self, region: Region, data: np.ndarray) -> None:
+        buffer, offset, size = region
+        inline = size <= _INLINE_BYTES and not (offset | size) % 4
+        if buffer.host is not None and (not inline or self._queue.idle()):
+            self._queue.wait()
+            hostcopy.copy(buffer.host[offset : offset + size], data)
+        elif inline:
+            self._queue.update(buffer.handle, offset, data.tobytes())
+        else:
+            for start in range(0, size, _SLOT_BYTES):
+                part = data[start : start + _SLOT_BYTES]
+                slot, at = self._reserve(part.size)
+                hostcopy.copy(slot.host[at : at + part.size], part)
+                slot.buffer.flush(at, part.size)
+                self._send(slot, Copy((slot.buffer, at, part.size), (buffer, offset + start, part.size)))
+
+    def read(self, region: Region, data: np.ndarray) -> None:
+        buffer, offset, size = region
+        if buffer.host is not None:
+            self._queue.wait()
+            hostcopy.copy(data, buffer.host[offset : offset + size])
+            return
+        pending: deque[tuple[_Slot, int, np.ndarray]] = deque()
+        for start in range(0, size, _SLOT_BYTES):
+            part = data[start : start + _SLOT_BYTES]
+            slot, at = self._reserve(part.size)
+            self._send(slot, Copy((buffer, offset + start, part.size), (slot.buffer, at, part.size)))
+            pending.append((slot, at, part))
+            if len(pending) == _SLOTS:
+                self._receive(*pending.popleft())
+        while pending:
+            self._receive(*pending.popleft())
+
+    def start_read(self, region: Region) -> Arrival | None:
+        buffer, offset, size = region
+        if buffer.host is not None:
+            return None
+        slots: dict[int, _Slot] = {}  # by where their part starts
+
+        def arrival(data: np.ndarray) -> None:
+            for start, slot in slots.items():
+                self._receive(slot, 0, data[start : start + _SLOT_BYTES])
+
+        for start in range(0, size, _SLOT_BYTES):
+            slot = slots[start] = self._lent.take_back() or _Slot(self._make_staging(_SLOT_BYTES))
+            self._lent.lend(slot, arrival)
+            length = min(size - start, _SLOT_BYTES)
+            slot.serial = self._queue.add(Copy((buffer, offset + start, length), (slot.buffer, 0, length)))
+        self._queue.flush()
+        return arrival
+
+    def _reserve(self, size: int) -> tuple[_Slot, int]:
+        if not self._slots or self._slots[-1].used + size > _SLOT_BYTES:
+            if len(self._slots) < _SLOTS:
+                self._slots.append(_Slot(self._make_staging(_SLOT_BYTES)))
+            else:
+                self._queue.wait(self._slots[0].serial)
+                self._slots[0].used = 0
+                self._slots.rotate(-1)
+        slot = self._slots[-1]
+        at = slot.used
+        slot.used += size + -size % ATOM
+        return slot, at
+
+    def _send(self, slot: _Slot, copy: Copy) -> None:
+        slot.serial = None  # should an interrupt come between queueing the copy and noting its batch
+        slot.serial = self._queue.add(copy)
+        if copy.target[2] >= _SLOT_BYTES // 16:
+            self._queue.flush()
+
+    def _receive(self, slot: _Slot, at: int, part: np.ndarray) -> None:
+        self._queue.wait(slot.serial)
+        slot.buffer.invalidate(at, part.size)
+        hostcopy.copy(part, slot.host[at : at + part.size])

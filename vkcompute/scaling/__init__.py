@@ -1,0 +1,1 @@
+"""Work that is too large for one launch, one device or one machine."""
