@@ -15,8 +15,8 @@ from PIL import Image
 from support import NO_DRIVERS, python
 
 import vkcompute as vkc
-from vkcompute.cli import _crew
-from vkcompute.mesh import _host_job, _shapes
+from vkcompute.cli import _team
+from vkcompute.mesh import _host, _shapes
 from vkcompute.scaling import workers
 
 distributed, da = pytest.importorskip("distributed"), pytest.importorskip("dask.array")
@@ -112,10 +112,10 @@ def test_a_dense_surface_comes_back_a_little_at_a_time(both, monkeypatch):
         sizes.append(sum(len(part.faces) for _, part in parts))
         return amount, parts
 
-    sizes, result = [], workers.Workers._result
+    sizes, result = [], workers.ClusterTeam._result
     np.save("volume.npy", np.random.default_rng(0).random((40, 9, 8)))  # some 180 triangles a plane
-    monkeypatch.setattr(workers.Workers, "_result", spy)
-    monkeypatch.setattr(_host_job, "_SENT_ROWS", 400)
+    monkeypatch.setattr(workers.ClusterTeam, "_result", spy)
+    monkeypatch.setattr(_host, "_SENT_ROWS", 400)
     here, _, _ = both("isosurface volume.npy {}.ply --level 0.5")
     assert Path("there.ply").read_bytes() == Path("here.ply").read_bytes()
     assert max(sizes) <= 600 and sum(sizes) == here["triangles"] > 6000
@@ -150,23 +150,23 @@ def test_render_by_bands_of_a_turntable(both):
 
 def test_the_samples_are_sent_and_readied_once(client, command, monkeypatch):
     def count():
-        from vkcompute.geo import _job
+        from vkcompute.geo import _interpolator
 
-        real, _job.made = _job.SampleSet, []
-        _job.SampleSet = lambda *arguments: _job.made.append(real) or real(*arguments)
+        real, _interpolator.made = _interpolator.SampleSet, []
+        _interpolator.SampleSet = lambda *arguments: _interpolator.made.append(real) or real(*arguments)
 
     def counted():
-        from vkcompute.geo import _job
+        from vkcompute.geo import _interpolator
 
-        _job.SampleSet = (_job.made or [_job.SampleSet])[0]
-        return len(_job.made)
+        _interpolator.SampleSet = (_interpolator.made or [_interpolator.SampleSet])[0]
+        return len(_interpolator.made)
 
     def spy(workers, worker, function, *arguments):
         sent.append((function, sum(len(each) for each in arguments if isinstance(each, bytes))))
         return submit(workers, worker, function, *arguments)
 
-    sent, submit = [], workers.Workers._submit
-    monkeypatch.setattr(workers.Workers, "_submit", spy)
+    sent, submit = [], workers.ClusterTeam._submit
+    monkeypatch.setattr(workers.ClusterTeam, "_submit", spy)
     client.run(count)
     status = command(*KRIGE.format("a").split(), "--scheduler", client.scheduler.address)[0]
     assert (status, list(client.run(counted).values())) == (0, [1, 1])
@@ -180,8 +180,8 @@ def test_only_a_few_pieces_are_in_flight(client):
             yield 1, (-number,)
 
     taken = []
-    with _crew.hired(None, client.scheduler.address) as crew:
-        ahead = {value: len(taken) - value for value in crew.map(abs, tasks(), lambda _: None)}
+    with _team.open_team(None, client.scheduler.address) as team:
+        ahead = {value: len(taken) - value for value in team.map(abs, tasks(), lambda _: None)}
     assert list(ahead) == taken and max(ahead.values()) == 6
 
 
@@ -239,8 +239,8 @@ def test_a_worker_killed_on_the_way_loses_nothing(client, command, monkeypatch):
         return result(workers, sent)
 
     assert command(*KRIGE.format("here").split())[0] == 0
-    killed, processes, result = [], client.run(os.getpid), workers.Workers._result
-    monkeypatch.setattr(workers.Workers, "_result", kill_at_first)
+    killed, processes, result = [], client.run(os.getpid), workers.ClusterTeam._result
+    monkeypatch.setattr(workers.ClusterTeam, "_result", kill_at_first)
     status, _, errors = command(*KRIGE.format("there").split(), "--scheduler", client.scheduler.address)
     assert status == 0 and killed, errors
     assert_array_equal(tifffile.imread("there.tif"), tifffile.imread("here.tif"))

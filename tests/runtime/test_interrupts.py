@@ -16,7 +16,7 @@ from vkcompute.check._guards import POISONS, Guards
 from vkcompute.runtime import pool
 from vkcompute.runtime.backends import opencl, pinned
 from vkcompute.runtime.backends.vulkan import descriptors, physical, queue, transfer
-from vkcompute.scaling import dealer
+from vkcompute.scaling import sharing
 
 ADD = "layout(binding = 0) buffer Y { uint y[]; }; layout(push_constant) uniform P { uint amount; };"
 SET = "layout(binding = 0) buffer Y { uint y[]; }; layout(binding = 1) uniform U { uint value; };"
@@ -221,7 +221,7 @@ def test_sharing_work(one_device, reopened, mode):
 
     def number_rows():
         rows = np.zeros(40, int)
-        dealer.deal(team, 40, lambda device: lambda own, part: np.copyto(part, own), [rows], most=4)
+        sharing.share_rows(team, 40, lambda device: lambda own, part: np.copyto(part, own), [rows], most=4)
         return rows
 
     while interrupter.run(number_rows):

@@ -65,7 +65,7 @@ def check_memory(nbytes: int, what: str, remedy: str) -> None:
 
 
 def reporter(progress: Any, what: str) -> Progress:
-    """What to tell of progress, which may be nobody."""
+    """The progress callback, or a no-op."""
     if progress is not None and not callable(progress):
         raise ArgumentTypeError(f"{what}: progress: expected a function of (label, done, total), got {progress!r:.80}")
     return progress or (lambda *_: None)

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from vkcompute.geo import Grid, Samples
     from vkcompute.geo._doubts import Doubts
     from vkcompute.geo._formats.layers import Box, Layers
-    from vkcompute.geo._job import Method
+    from vkcompute.geo._interpolator import Method
 
 _CELLS_A_DEVICE, _CELLS_A_WORKER = 1 << 22, 1 << 20  # in a block
 _BLOCKS_A_WORKER, _FEWEST_CELLS = 8, 256
@@ -57,16 +57,16 @@ def write(survey: Survey, method: "Method", layers: "Layers", external: np.ndarr
 
 
 def _most_cells(survey: Survey, layers: "Layers") -> int:
-    if not survey.crew.scheduler:
-        return _CELLS_A_DEVICE * len(survey.crew)
-    return min(max(math.prod(layers.shape) // (_BLOCKS_A_WORKER * len(survey.crew)), _FEWEST_CELLS), _CELLS_A_WORKER)
+    if not survey.team.scheduler:
+        return _CELLS_A_DEVICE * len(survey.team)
+    return min(max(math.prod(layers.shape) // (_BLOCKS_A_WORKER * len(survey.team)), _FEWEST_CELLS), _CELLS_A_WORKER)
 
 
 def _made(
     survey: Survey, method: "Method", layers: "Layers", boxes: list["Box"], external: np.ndarray | None
 ) -> Iterator[tuple[list[np.ndarray], "Doubts"]]:
     from vkcompute.geo._blocks import Blocks
-    from vkcompute.geo._job import Job
+    from vkcompute.geo._interpolator import Interpolator
 
     def arguments(box: "Box") -> tuple[Any, Any]:
         if not isinstance(where, np.ndarray):
@@ -74,11 +74,13 @@ def _made(
         part = slice(box[0].start, box[0].stop)
         return where[part], None if external is None else external[part]
 
-    samples, crew, where = survey.samples, survey.crew, layers.where
-    job = Job(method, samples.points, samples.values, None if external is None else samples.external, None, crew.device)
+    samples, team, where = survey.samples, survey.team, layers.where
+    interpolator = Interpolator(
+        method, samples.points, samples.values, None if external is None else samples.external, None, team.device
+    )
     tasks = ((math.prod(map(len, box)), arguments(box)) for box in boxes)
-    work, total = Blocks(job, None if isinstance(where, np.ndarray) else where), math.prod(layers.shape)
-    return crew.map(work, tasks, lambda done: survey.step(f"{method.name} on {crew.name}", done, total))
+    work, total = Blocks(interpolator, None if isinstance(where, np.ndarray) else where), math.prod(layers.shape)
+    return team.map(work, tasks, lambda done: survey.step(f"{method.name} on {team.name}", done, total))
 
 
 def why_empty(

@@ -16,7 +16,6 @@ from typer.core import TyperCommand
 
 from vkcompute import image
 from vkcompute.base.arguments import option
-from vkcompute.cli._crew import Scheduler, SharingDevices, hired
 from vkcompute.cli._shared import (
     Json,
     check_distinct,
@@ -27,6 +26,7 @@ from vkcompute.cli._shared import (
     progress,
     write_json,
 )
+from vkcompute.cli._team import Scheduler, SharingDevices, open_team
 from vkcompute.errors import ArgumentError
 from vkcompute.image import _taps, _taps_file
 from vkcompute.image._formats import fitted, geotiff, read, write_strips, writer_of
@@ -102,23 +102,23 @@ def command(
         check_distinct(each, json)
 
     start = time.perf_counter()
-    with hired(device, scheduler) as crew, progress() as step:
+    with open_team(device, scheduler) as team, progress() as step:
         step(f"reading {source.name}", 0, 1)
         picture = fitted(read(source, by_rows), target)
         if picture.raster:
             raster = geotiff.after_gain(picture.raster, math.prod(each.total for each in filters))
             picture = dataclasses.replace(picture, raster=raster)
-        chain, shape = Chain.of(filters, mode, crew.device, picture), picture.pixels.shape
-        even = math.prod(shape) // (_STRIPS_A_WORKER * len(crew))
-        strips = chain.plan(shape, min(even, _SAMPLES_A_WORKER) if scheduler else _SAMPLES_A_DEVICE * len(crew))
+        chain, shape = Chain.of(filters, mode, team.device, picture), picture.pixels.shape
+        even = math.prod(shape) // (_STRIPS_A_WORKER * len(team))
+        strips = chain.plan(shape, min(even, _SAMPLES_A_WORKER) if scheduler else _SAMPLES_A_DEVICE * len(team))
         tasks = ((strip.shape[0], (strip, *reach_of(strip, picture))) for strip in strips)
-        made = crew.map(chain, tasks, lambda done: step(f"filtering on {crew.name}", done, shape[0]))
+        made = team.map(chain, tasks, lambda done: step(f"filtering on {team.name}", done, shape[0]))
         write_strips(picture, made, target)
-    report = {"format": 1, "input": str(source), "output": str(target), **crew.fields}
+    report = {"format": 1, "input": str(source), "output": str(target), **team.fields}
     report |= {"shape": shape, "dtype": picture.pixels.dtype.name, "total_ms": 1000 * (time.perf_counter() - start)}
     print_warnings(notes := [*notes_of(caught), *picture.notes])
     write_json(json, report | {"peak_host_bytes": peak_resident(), "warnings": notes})
-    crew.print_shares()
+    team.print_shares()
 
 
 def _filters(order: list[str], given: dict[str, Any], normalize: bool) -> Iterator[Step]:

@@ -11,9 +11,9 @@ import typer
 from vkcompute.base import files
 from vkcompute.base.arguments import option, positive_number
 from vkcompute.cli import _estimates, _kriging, _places
-from vkcompute.cli._crew import Scheduler, SharingDevices, hired
 from vkcompute.cli._shared import Json, check_distinct, check_outputs, peak_resident
 from vkcompute.cli._survey import Crs, Log, Missing, Planar, Source, Subset, Survey, Value, X, Y, Z
+from vkcompute.cli._team import Scheduler, SharingDevices, open_team
 from vkcompute.errors import ArgumentError
 
 if TYPE_CHECKING:
@@ -82,7 +82,7 @@ def command(
     from vkcompute import geo
     from vkcompute.geo import _formats
     from vkcompute.geo._idw import AdaptiveWeighting, Weighting
-    from vkcompute.geo._job import Method
+    from vkcompute.geo._interpolator import Method
     from vkcompute.geo._krige import Kriging
     from vkcompute.geo._targets import Neighborhood
 
@@ -119,7 +119,7 @@ def command(
     if crs is not None:
         crs = _formats.crs.parse(crs, "--crs").to_string()
 
-    with hired(device, scheduler) as crew, (survey := Survey(source, crew, planar)).running():
+    with open_team(device, scheduler) as team, (survey := Survey(source, team, planar)).running():
         samples = survey.read(value, log, crs, x=x, y=y, z=z, missing=missing, external=external)
         if thin:
             samples = _thinned(survey, thin)
@@ -157,11 +157,11 @@ def command(
         if cross_validate:
             survey.step("cross-validating", 0, 1)
             options = search | {"drift": drift, "mean": mean, "external": samples.external}
-            errors = crew.call(geo.cross_validate, samples.points, samples.values, variogram, **options)
+            errors = team.call(geo.cross_validate, samples.points, samples.values, variogram, **options)
             _kriging.report_errors(survey, errors)
         layers = dataclasses.replace(layers, title=f"{samples.name} by {words}")
         tally = _estimates.write(survey, way, layers, places.external if places else None, target)
-        survey.fields |= crew.fields
+        survey.fields |= team.fields
         if tally.empty == tally.count:
             cause = _estimates.why_empty(survey, layers, places, drift, radius, min_neighbors)
             survey.notes.append(f"every estimate is empty, since {cause}")
@@ -194,7 +194,7 @@ def _thinned(survey: Survey, size: float) -> "Samples":
     from vkcompute.geo import thin
 
     samples = survey.samples
-    survey.keep(survey.crew.call(thin, np.column_stack([samples.points, samples.values])[:, :3], size))
+    survey.keep(survey.team.call(thin, np.column_stack([samples.points, samples.values])[:, :3], size))
     count = survey.fields["thinned_samples"] = len(survey.samples.values)
     survey.lines.append(f"thinned: to {count:,} samples, the lowest in each square of {size:g}")
     return survey.samples

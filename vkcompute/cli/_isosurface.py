@@ -11,13 +11,13 @@ import numpy as np
 import typer
 
 from vkcompute.base.arguments import Progress, option, real_numbers
-from vkcompute.cli._crew import Crew, Scheduler, SharingDevices, hired
-from vkcompute.cli._meshing import Job, Preview, Target
+from vkcompute.cli._meshing import MeshingRun, Preview, Target
 from vkcompute.cli._shared import Json
+from vkcompute.cli._team import CommandTeam, Scheduler, SharingDevices, open_team
 from vkcompute.errors import ArgumentError, FormatError
 
 if TYPE_CHECKING:
-    from vkcompute.mesh._host_job import HostJob, Keep
+    from vkcompute.mesh._host import HostMarcher, Keep
     from vkcompute.mesh._planes import Planes
     from vkcompute.scaling.workers import Task
 
@@ -57,7 +57,7 @@ def command(
     from vkcompute.mesh._formats.surface import Surface
     from vkcompute.mesh._formats.volume import Stored
     from vkcompute.mesh._frame import Frame
-    from vkcompute.mesh._host_job import HostJob
+    from vkcompute.mesh._host import HostMarcher
 
     def read(path: Path) -> Stored:
         volume = stored_volume(path)
@@ -67,50 +67,50 @@ def command(
 
     def compute(volume: Stored, step: Progress) -> Surface:
         frame = Frame.of(1, 0, volume.affine, "marching_cubes")
-        marching = HostJob.of(volume.values, level, side, frame, closed, volume.scaling)
+        marcher = HostMarcher.of(volume.values, level, side, frame, closed, volume.scaling)
         with spool.filling() as keep:
-            _march(dataclasses.replace(marching, is_frugal=True), crew, keep, step)
+            _march(dataclasses.replace(marcher, is_frugal=True), team, keep, step)
         return spool.surface()
 
     side = (1.0, -1.0)[option(inside, ("above", "below"), "--inside")]
     real_numbers(level, (), "--level")
     sizes = None if spacing is None else _sizes(spacing)
-    job, spool = Job(source, target, json, preview), Spool(target)
-    with hired(device, scheduler) as crew:
-        volume, made = job.run(crew, read, compute)
+    meshing, spool = MeshingRun(source, target, json, preview), Spool(target)
+    with open_team(device, scheduler) as team:
+        volume, made = meshing.run(team, read, compute)
         if closed or not made.triangles:
             low, high = _range(volume.planes, level if made.triangles else math.nan)
             data = f"the data runs from {low!s} to {high!s}" if low < high else f"every value is {low!s}"
             if not made.triangles or not float(low) <= level <= float(high):
                 what = "only the volume's border" if made.triangles else "empty"
-                job.notes.append(f"the mesh is {what}: no surface lies at --level {level:.15g}; {data}")
+                meshing.notes.append(f"the mesh is {what}: no surface lies at --level {level:.15g}; {data}")
         shape, voxel, skipped = volume.values.shape, _spacing(volume.affine).tolist(), spool.skipped_cells
         summary = f"{'×'.join(map(str, shape))} voxels of {volume.planes.dtype}"
         summary += f", each {'×'.join(f'{x:.4g}' for x in voxel)}" + f"; {skipped:,} cells skipped for NaN" * (
             skipped > 0
         )
-        job.report(made, summary, shape=shape, spacing=voxel, skipped_cells=skipped, level=level, **crew.fields)
-        job.draw(made, is_z_up=True)
+        meshing.report(made, summary, shape=shape, spacing=voxel, skipped_cells=skipped, level=level, **team.fields)
+        meshing.draw(made, is_z_up=True)
 
 
-def _march(marching: "HostJob", crew: Crew, keep: "Keep", step: Progress) -> None:
-    if not crew.scheduler:
-        marching.run(crew.device, keep, step)
+def _march(marcher: "HostMarcher", team: CommandTeam, keep: "Keep", step: Progress) -> None:
+    if not team.scheduler:
+        marcher.run(team.device, keep, step)
         return
-    count, done = len(marching.planes), 0
-    todo = [(range(count), max(count // (_SLABS_A_WORKER * len(crew)), _FEWEST_PLANES))]
+    count, done = len(marcher.planes), 0
+    todo = [(range(count), max(count // (_SLABS_A_WORKER * len(team)), _FEWEST_PLANES))]
 
     def tasks(spans: list[tuple[range, int]]) -> Iterator["Task"]:
-        for core, samples in (slab for span in spans for slab in marching.slabs(*span)):
+        for core, samples in (slab for span in spans for slab in marcher.slabs(*span)):
             sent.append(core)
             yield len(core), (core, np.asarray(samples))
 
     def report(_: int) -> None:
-        step(f"marching on {crew.name}", done, count)
+        step(f"marching on {team.name}", done, count)
 
     sent: collections.deque[range] = collections.deque()
     while todo:  # A worker stops where its surface grows large. The rest goes out again, in slabs as thin as it made.
-        made, todo = crew.map(marching.remote(crew.device), tasks(todo), report), []
+        made, todo = team.map(marcher.remote(team.device), tasks(todo), report), []
         for parts in made:
             core, end = sent.popleft(), parts[-1][0].stop
             todo += [(range(end, core.stop), end - core.start)] if end < core.stop else []

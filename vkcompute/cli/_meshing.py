@@ -10,7 +10,6 @@ import typer
 
 from vkcompute.base import wording
 from vkcompute.base.arguments import Progress
-from vkcompute.cli._crew import Crew
 from vkcompute.cli._shared import (
     Stages,
     check_distinct,
@@ -21,6 +20,7 @@ from vkcompute.cli._shared import (
     progress,
     write_json,
 )
+from vkcompute.cli._team import CommandTeam
 from vkcompute.errors import ArgumentError, Error
 from vkcompute.scaling.team import Team
 
@@ -33,10 +33,10 @@ Target = Annotated[Path, typer.Argument(metavar="OUT", help="Ends in .obj, .ply,
 Preview = Annotated[Path | None, typer.Option(metavar="OUT.png", help="Also write a picture of the mesh.")]
 
 
-class Job:
+class MeshingRun:
     """The way from one file to a mesh in another. Outputs that cannot be written are refused at once."""
 
-    crew: Crew
+    team: CommandTeam
 
     def __init__(self, source: Path, target: Path, json: Path | None, preview: Path | None) -> None:
         from vkcompute.mesh._formats import writer_of
@@ -51,20 +51,20 @@ class Job:
         self.notes: list[str] = []
 
     def run(
-        self, crew: Crew, read: Callable[[Path], T], compute: Callable[[T, Progress], "Surface"]
+        self, team: CommandTeam, read: Callable[[Path], T], compute: Callable[[T, Progress], "Surface"]
     ) -> tuple[T, "Surface"]:
         from vkcompute.mesh._formats import write_surface
 
-        self.crew = crew
+        self.team = team
         with progress() as step:
             step(f"reading {self.source.name}", 0, 1)
             noting = warnings.catch_warnings(record=True, action="always", category=UserWarning)
             with self._stages.timing("read"), noting as caught:
                 content = read(self.source)
             self.notes += notes_of(caught)
-            step(f"meshing on {crew.name}", 0, 1)
+            step(f"meshing on {team.name}", 0, 1)
             with self._stages.timing("compute"):
-                self._pool = None if crew.scheduler else Team(crew.device)[0]._stream.pool
+                self._pool = None if team.scheduler else Team(team.device)[0]._stream.pool
                 if self._pool is not None:
                     self._pool.peak = 0
                 try:
@@ -85,7 +85,7 @@ class Job:
             "format": 1,
             "input": str(self.source),
             "output": str(self.target),
-            "device": self.crew.id,
+            "device": self.team.id,
             "triangles": surface.triangles,
             "vertices": surface.vertices,
             **details,
@@ -100,8 +100,8 @@ class Job:
         for line in findings:
             print(line)
         print(f"time: {self._stages.total:.2f} s ({self._stages})")
-        self.crew.print_shares()
-        peaks = {self.crew.id: on_device, "the host": on_host}
+        self.team.print_shares()
+        peaks = {self.team.id: on_device, "the host": on_host}
         found = [f"{wording.size(peak)} on {where}" for where, peak in peaks.items() if peak is not None]
         print(f"peak memory: {', '.join(found) or 'unknown'}", flush=True)
         print_warnings(self.notes)
@@ -117,7 +117,7 @@ class Job:
         try:
             with progress() as step:
                 step(f"drawing {self.preview.name}", 0, 1)
-                pixels = self.crew.call(preview, surface.bare(), is_z_up, progress=step)
+                pixels = self.team.call(preview, surface.bare(), is_z_up, progress=step)
                 write(Picture(pixels, "rgb"), self.preview)
         except (Error, MemoryError) as error:
             cause = str(error) or "out of memory"

@@ -8,9 +8,9 @@ import numpy as np
 import typer
 
 from vkcompute.base.arguments import Progress, option, real_numbers
-from vkcompute.cli._crew import Crew
-from vkcompute.cli._meshing import Job, Preview, Target
+from vkcompute.cli._meshing import MeshingRun, Preview, Target
 from vkcompute.cli._shared import Json, OneDevice, notes_of
+from vkcompute.cli._team import CommandTeam
 from vkcompute.scaling.team import Team
 
 
@@ -55,16 +55,16 @@ def command(
             result = mesh.reconstruct(
                 cloud.points, resolution, normals=normals, progress=step, device=chosen, **options
             )
-        job.notes += notes_of(caught)
+        meshing.notes += notes_of(caught)
         results.append(result)
         return Surface.of(result)
 
     option(method, ("poisson", "density", "distance"), "--method")
     if level is not None:
         real_numbers(level, (), "--level")
-    job, chosen = Job(source, target, json, preview), Team(device)[0]
+    meshing, chosen = MeshingRun(source, target, json, preview), Team(device)[0]
     check_resolution(resolution, method, chosen)
-    cloud, made = job.run(Crew(chosen), mesh.read_points, compute)
+    cloud, made = meshing.run(CommandTeam(chosen), mesh.read_points, compute)
     oriented = cloud.normals is not None and not ignore_normals
     summary = f"{len(cloud.points):,} points" + " with normals" * oriented
     (result,) = results
@@ -77,7 +77,7 @@ def command(
     ]
     if result.dropped_parts:
         findings.append(f"small parts dropped: {result.dropped_parts:,} (--keep-small-parts keeps them)")
-    job.report(
+    meshing.report(
         made,
         summary,
         findings,
@@ -90,7 +90,7 @@ def command(
         resolution=resolution,
         level=level,
     )
-    job.draw(made, is_z_up=False)
+    meshing.draw(made, is_z_up=False)
 
 
 def _statistics(distances: np.ndarray) -> dict[str, float]:

@@ -11,8 +11,8 @@ import typer
 from vkcompute.base import files
 from vkcompute.base.arguments import check_memory, real_numbers, whole_number
 from vkcompute.base.wording import counted
-from vkcompute.cli._crew import Crew, Scheduler, SharingDevices, hired
 from vkcompute.cli._shared import Json, Stages, notes_of, print_warnings, progress, write_json
+from vkcompute.cli._team import CommandTeam, Scheduler, SharingDevices, open_team
 from vkcompute.cli._tracing import Film, trace
 from vkcompute.errors import ArgumentError
 from vkcompute.scaling.team import team_of
@@ -86,21 +86,21 @@ def command(
     _check_apart(written, {os.path.realpath(source)})
 
     stages = Stages()
-    with hired(device, scheduler) as crew:
+    with open_team(device, scheduler) as team:
         with stages.timing("read"), files.noting_reads() as inputs:  # a scene's textures and includes too
-            scene, notes = loaded(source, depth, size, crew)
+            scene, notes = loaded(source, depth, size, team)
         _check_apart(written, inputs)
         is_turntable = bool(frames) and not scene.duration
         times = [scene.duration * number / frames for number in range(frames)] if frames else [start]
         rate = _rate(scene, frames, fps, animations) if frames else None
-        trace(Film(scene, size, samples, times, is_turntable), crew, outputs, stages)
+        trace(Film(scene, size, samples, times, is_turntable), team, outputs, stages)
     with progress() as step, stages.timing("write"):
         for done, output in enumerate(animations):
             step(f"writing {output.path.name}", done, len(animations))
             output.finish(rate or 0)
 
     triangles = sum(len(part.model.faces) for part in scene.objects)
-    report = {"format": 1, "input": str(source), "output": str(target), **crew.fields}
+    report = {"format": 1, "input": str(source), "output": str(target), **team.fields}
     report |= {"width": size[0], "height": size[1], "samples": samples, "depth": scene.depth}
     report |= {"frames": len(times), "times": times, "fps": rate, "turntable": is_turntable}
     report |= {"objects": [part.name for part in scene.objects], "triangles": triangles, "warnings": notes}
@@ -110,8 +110,8 @@ def command(
     )
     print(f"{source}: {counted(len(scene.objects), 'object')}, {counted(triangles, 'triangle')}")
     print(f"{target}: {size[0]}×{size[1]}, {counted(samples, 'sample')} a pixel{loop}")
-    print(f"time: {stages.total:.2f} s on {crew.name} ({stages})")
-    crew.print_shares()
+    print(f"time: {stages.total:.2f} s on {team.name} ({stages})")
+    team.print_shares()
 
 
 def checked_size(width: int | None, height: int | None, samples: int, depth: int | None) -> tuple[int, int]:
@@ -128,12 +128,12 @@ def checked_size(width: int | None, height: int | None, samples: int, depth: int
     return whole_number(width, 1, LARGEST_SIDE, "--width"), height or round(width * 9 / 16)
 
 
-def loaded(source: Path, depth: int | None, size: tuple[int, int], crew: Crew) -> tuple["Scene", list[str]]:
+def loaded(source: Path, depth: int | None, size: tuple[int, int], team: CommandTeam) -> tuple["Scene", list[str]]:
     """The file's scene, and the warnings about the file, which have been printed."""
     from vkcompute.render._formats import read_scene, room_on
     from vkcompute.render._formats.geometry import ANY_ROOM
 
-    room = ANY_ROOM if crew.scheduler else room_on(team_of(crew.device))
+    room = ANY_ROOM if team.scheduler else room_on(team_of(team.device))
     with progress() as step, warnings.catch_warnings(record=True, action="always", category=UserWarning) as caught:
         step(f"reading {source.name}", 0, 1)
         scene = read_scene(source, size[0] / size[1], room)

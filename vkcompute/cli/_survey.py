@@ -14,8 +14,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 import numpy as np
 import typer
 
-from vkcompute.cli._crew import Crew
 from vkcompute.cli._shared import progress, write_json
+from vkcompute.cli._team import CommandTeam
 from vkcompute.errors import ArgumentError
 
 if TYPE_CHECKING:
@@ -45,11 +45,11 @@ class Survey:
 
     samples: "Samples"
 
-    def __init__(self, source: Path, crew: Crew, planar: bool) -> None:
-        self.source, self.crew, self.planar = source, crew, planar
+    def __init__(self, source: Path, team: CommandTeam, planar: bool) -> None:
+        self.source, self.team, self.planar = source, team, planar
         self.notes: list[str] = []
         self.lines: list[str] = []
-        self.fields: dict[str, Any] = {"format": 1, "input": str(source), "device": crew.id}
+        self.fields: dict[str, Any] = {"format": 1, "input": str(source), "device": team.id}
         self._start = time.perf_counter()
 
     @contextlib.contextmanager
@@ -128,7 +128,7 @@ class Survey:
         They are of a seeded subset where all pairs would take too long. The default cutoff is widened as needed.
         `advice` ends the refusal where the pairs fill too few bins.
         """
-        points, most = self.samples.points, subset or (_SUBSET_ON_GPU if self.crew.is_gpu else _SUBSET_ON_CPU)
+        points, most = self.samples.points, subset or (_SUBSET_ON_GPU if self.team.is_gpu else _SUBSET_ON_CPU)
         if not np.ptp(points, axis=0).any():
             raise self.no_variogram("there are samples at only one place")
         if not np.ptp(self.samples.values):
@@ -141,7 +141,7 @@ class Survey:
         options["progress"] = self.step
         diagonal = math.hypot(*np.ptp(points, axis=0))
         for reach in [cutoff] if cutoff else [None, *(share * diagonal for share in _WIDER_CUTOFFS)]:
-            whole = self.crew.call(_measured, points, values, cutoff=reach, **options)
+            whole = self.team.call(_measured, points, values, cutoff=reach, **options)
             if len(whole.pairs) >= _FEWEST_BINS and whole.gamma.any():
                 break
         else:
@@ -151,7 +151,7 @@ class Survey:
             raise self.no_variogram(f"a fit needs {_FEWEST_BINS} bins, and {pairs} fill {len(whole.pairs)}", advice)
         if reach != cutoff:
             self.lines.append(f"variogram: the cutoff is widened to {reach:.4g}, since the usual one gives no fit")
-        along = [self.crew.call(_measured, points, values, *each, cutoff=reach, **options) for each in directions]
+        along = [self.team.call(_measured, points, values, *each, cutoff=reach, **options) for each in directions]
         return [whole, *along]
 
     def no_variogram(self, why: str, advice: str = "") -> ArgumentError:
@@ -161,8 +161,8 @@ class Survey:
     def report(self, json: Path | None) -> None:
         notes, seconds = list(dict.fromkeys(self.notes)), time.perf_counter() - self._start
         write_json(json, self.fields | {"total_ms": 1000 * seconds, "warnings": notes})
-        print(*self.lines, f"time: {seconds:.2f} s on {self.crew.name}", sep="\n")
-        self.crew.print_shares()
+        print(*self.lines, f"time: {seconds:.2f} s on {self.team.name}", sep="\n")
+        self.team.print_shares()
         sys.stdout.flush()
         for note in notes:
             print(f"vkcompute: warning: {note}", file=sys.stderr)

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from vkcompute.base.arguments import Progress
-from vkcompute.cli._crew import Crew
 from vkcompute.cli._shared import Stages, progress
+from vkcompute.cli._team import CommandTeam
 from vkcompute.runtime.registry import DeviceLike
 from vkcompute.scaling import pieces
 
@@ -30,7 +30,7 @@ class Film(NamedTuple):
     is_turntable: bool
 
 
-def trace(film: Film, crew: Crew, outputs: dict[str, "Output"], stages: Stages) -> None:
+def trace(film: Film, team: CommandTeam, outputs: dict[str, "Output"], stages: Stages) -> None:
     """Workers take whole frames, or bands of them where there are few."""
     from vkcompute.render._viewer.pictures import viewable
 
@@ -40,16 +40,16 @@ def trace(film: Film, crew: Crew, outputs: dict[str, "Output"], stages: Stages) 
         nonlocal drawn
         if time.perf_counter() >= drawn + _REDRAW:
             what = f"frame {min(done // height + 1, count):,} of {count:,}" if count > 1 else "tracing"
-            step(f"{what} on {crew.name}", done, count * height)
+            step(f"{what} on {team.name}", done, count * height)
             drawn = time.perf_counter()
 
-    most = max(count * height // (_BANDS_A_WORKER * len(crew)), _FEWEST_ROWS) if crew.scheduler else height
+    most = max(count * height // (_BANDS_A_WORKER * len(team)), _FEWEST_ROWS) if team.scheduler else height
     bands: list[range | None] = [piece.core[0] for piece in pieces.plan([height], [0], most, most)]
     parts = bands + [None] * (len(outputs) > 1)
     tasks = ((len(rows or ()), (number, rows)) for number in range(count) for rows in parts)
-    made = crew.map(_Tracer(film, crew.device), tasks, report)
+    made = team.map(_Tracer(film, team.device), tasks, report)
     with progress() as step:
-        step(f"building on {crew.name}", 0, 1)
+        step(f"building on {team.name}", 0, 1)
         for number in range(count):
             with stages.timing("compute"):
                 image = np.concatenate([next(made) for _ in bands])

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from vkcompute.base.arguments import option, positive_number, real_numbers
-from vkcompute.cli._crew import Crew
 from vkcompute.cli._shared import Json, OneDevice, check_distinct, check_outputs
 from vkcompute.cli._survey import Crs, Log, Missing, Planar, Source, Subset, Survey, Value, X, Y, Z
+from vkcompute.cli._team import CommandTeam
 from vkcompute.errors import ArgumentError
 from vkcompute.scaling.team import Team
 
@@ -83,7 +83,7 @@ def command(
     check_distinct(source, save, plot, json)
     if crs is not None:
         crs = parse(crs, "--crs").to_string()
-    survey = Survey(source, Crew(Team(device)[0]), planar)
+    survey = Survey(source, CommandTeam(Team(device)[0]), planar)
     with survey.running():
         samples = survey.read(value, log, crs, x=x, y=y, z=z, missing=missing)
         advice = "another --cutoff or more --bins may give one"

@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
-from vkcompute.cli._crew import Crew, SharingDevices
 from vkcompute.cli._render import SAMPLES, Depth, Height, Source, Width, checked_size, loaded
+from vkcompute.cli._team import CommandTeam, SharingDevices
 
 
 def command(
@@ -34,6 +34,6 @@ def command(
 
     signal.signal(signal.SIGTERM, signal.SIG_DFL)  # SDL then takes it for closing the window
     with display(source):
-        crew = Crew(device)
-        Viewer(Renderer(loaded(source, depth, size, crew)[0], device=crew.device), source, size, samples).run()
-    crew.print_shares()
+        team = CommandTeam(device)
+        Viewer(Renderer(loaded(source, depth, size, team)[0], device=team.device), source, size, samples).run()
+    team.print_shares()

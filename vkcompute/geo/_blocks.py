@@ -7,7 +7,7 @@ import numpy as np
 from vkcompute.base.arguments import Progress
 from vkcompute.geo._doubts import Doubts
 from vkcompute.geo._formats.layers import Box
-from vkcompute.geo._job import Job
+from vkcompute.geo._interpolator import Interpolator
 from vkcompute.geo._types import Grid
 
 
@@ -15,7 +15,7 @@ from vkcompute.geo._types import Grid
 class Blocks:
     """What all blocks share. It can be sent to a worker."""
 
-    job: Job
+    interpolator: Interpolator
     grid: Grid | None
 
     def __call__(
@@ -24,4 +24,4 @@ class Blocks:
         """At points, or in a box of the grid whose axes, like the results', run z, y, x."""
         if self.grid and not isinstance(where, np.ndarray):
             where = self.grid._points(list(where[::-1]), x_last=True)
-        return self.job.at(where, external, progress)
+        return self.interpolator.at(where, external, progress)

@@ -10,7 +10,7 @@ import numpy as np
 from vkcompute.base.arguments import Progress, positive_number, real_numbers, whole_number
 from vkcompute.base.integers import ceil_div
 from vkcompute.errors import ArgumentError
-from vkcompute.geo._job import Job, Method, Solver
+from vkcompute.geo._interpolator import Interpolator, Method, Solver
 from vkcompute.geo._lazy import evaluate
 from vkcompute.geo._samples import SampleSet
 from vkcompute.geo._targets import FARTHEST, Neighborhood, Targets
@@ -51,8 +51,8 @@ def idw(
     `min_neighbors`, and on a sample it has that sample's value. `chunks` is as for `krige`.
     """
     near = Neighborhood.of(neighbors, min_neighbors, radius, MOST_NEIGHBORS, "idw")
-    job = Job(Weighting(near, power), points, values, None, missing, device)
-    return evaluate(job, targets, None, chunks, progress)[0]
+    interpolator = Interpolator(Weighting(near, power), points, values, None, missing, device)
+    return evaluate(interpolator, targets, None, chunks, progress)[0]
 
 
 def adaptive_idw(
@@ -77,8 +77,8 @@ def adaptive_idw(
     expected of as many random points in `area`: by default their bounding box, and in 3D a volume.
     """
     near = Neighborhood.of(neighbors, min_neighbors, radius, MOST_NEIGHBORS, "adaptive_idw")
-    job = Job(AdaptiveWeighting(near, levels, k, area), points, values, None, missing, device)
-    return evaluate(job, targets, None, chunks, progress)[0]
+    interpolator = Interpolator(AdaptiveWeighting(near, levels, k, area), points, values, None, missing, device)
+    return evaluate(interpolator, targets, None, chunks, progress)[0]
 
 
 class Weighting(Method):

@@ -10,7 +10,7 @@ from vkcompute.base.arguments import Progress
 from vkcompute.errors import ArgumentError
 from vkcompute.geo._doubts import Doubts
 from vkcompute.geo._global import GlobalKriging
-from vkcompute.geo._job import Job, Method, Solver
+from vkcompute.geo._interpolator import Interpolator, Method, Solver
 from vkcompute.geo._lazy import evaluate
 from vkcompute.geo._local import LocalKriging
 from vkcompute.geo._samples import SampleSet
@@ -55,8 +55,8 @@ def krige(
         raise ArgumentError("krige: external: expected a pair: the variables at the samples, and at the targets")
     at_samples, at_targets = external or (None, None)
     method = Kriging("krige", model, near, drift, mean, at_samples is not None, block, block_points)
-    job = Job(method, points, values, at_samples, missing, device)
-    return Estimates(*evaluate(job, targets, at_targets, chunks, progress))
+    interpolator = Interpolator(method, points, values, at_samples, missing, device)
+    return Estimates(*evaluate(interpolator, targets, at_targets, chunks, progress))
 
 
 def cross_validate(

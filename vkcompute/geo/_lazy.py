@@ -9,27 +9,29 @@ from vkcompute.base.arguments import Progress
 from vkcompute.base.libraries import require
 from vkcompute.errors import ArgumentError
 from vkcompute.geo._input import check_columns, numbers
-from vkcompute.geo._job import Job
+from vkcompute.geo._interpolator import Interpolator
 from vkcompute.geo._types import Grid
-from vkcompute.scaling.lazy import check_chunks, is_lazy
+from vkcompute.scaling.lazy import check_chunks, is_lazy, shared
 
 _AUTOMATIC_BYTES = 32 << 20  # of one result in a chunk
 
 
-def evaluate(job: Job, targets: Any, external: Any, chunks: Any, progress: Progress | None) -> list[Any]:
+def evaluate(
+    interpolator: Interpolator, targets: Any, external: Any, chunks: Any, progress: Progress | None
+) -> list[Any]:
     if chunks is None and not is_lazy(targets):
-        results, doubts = job.at(targets, external, progress)
+        results, doubts = interpolator.at(targets, external, progress)
         doubts.warn()
         return results
 
-    what = job.method.name
-    da, dask = require("dask.array", what), require("dask", what)
+    what = interpolator.method.name
+    da = require("dask.array", what)
     if is_lazy(targets):
         check_chunks(targets, f"{what}: targets")
     elif not isinstance(targets, Grid):
         targets = da.from_array(numbers(targets, f"{what}: targets"), chunks=-1, name=False)
     shape = targets.shape if isinstance(targets, Grid) else targets.shape[:-1]
-    job = job.detached(len(shape) if isinstance(targets, Grid) else sum(targets.shape[-1:]))
+    interpolator = interpolator.detached(len(shape) if isinstance(targets, Grid) else sum(targets.shape[-1:]))
     try:
         wanted = targets.chunks[:-1] if chunks is None else chunks
         sizes = da.core.normalize_chunks(wanted, shape, limit=_AUTOMATIC_BYTES, dtype=np.float64)
@@ -41,18 +43,18 @@ def evaluate(job: Job, targets: Any, external: Any, chunks: Any, progress: Progr
         check_columns(external, shape, f"{what}: external")
         external = (external if external.ndim > len(shape) else external[..., None]).rechunk((*sizes, -1))
 
-    # A key of its own in the graph: a worker fetches it once, and keeps it ready on its device for all its chunks.
-    name = f"{what}-{uuid.uuid4().hex}"
-    shared = dask.delayed(job, name=f"samples-{name}", traverse=False)
+    name, layers = f"{what}-{uuid.uuid4().hex}", interpolator.method.results
     grid = targets if isinstance(targets, Grid) else None
-    form = {"chunks": (*sizes, (job.method.results,)), "meta": np.empty((0,) * (len(shape) + 1)), "dtype": np.float64}
-    stacked = da.map_blocks(_chunk, shared, grid, places, external, name=name, **form)
-    return [stacked[..., number] for number in range(job.method.results)]
+    form = {"chunks": (*sizes, (layers,)), "meta": np.empty((0,) * (len(shape) + 1)), "dtype": np.float64}
+    stacked = da.map_blocks(_chunk, shared(interpolator, what), grid, places, external, name=name, **form)
+    return [stacked[..., number] for number in range(layers)]
 
 
-def _chunk(job: Job, grid: Grid | None, places: Any, external: Any, block_info: Any = None) -> np.ndarray:
+def _chunk(
+    interpolator: Interpolator, grid: Grid | None, places: Any, external: Any, block_info: Any = None
+) -> np.ndarray:
     if grid:
         places = grid._points([range(*ends) for ends in block_info[None]["array-location"][:-1]])
-    results, doubts = job.at(places, external)
+    results, doubts = interpolator.at(places, external)
     doubts.warn()
     return np.stack(results, axis=-1)

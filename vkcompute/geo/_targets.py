@@ -79,11 +79,11 @@ class Targets:
                 "are they in the same unit?"
             )
 
-    def part(self, samples: SampleSet, rows: range, results: Sequence[np.ndarray]) -> "Targets":
+    def piece(self, samples: SampleSet, rows: range, results: Sequence[np.ndarray]) -> "Targets":
         """Some of them, for the samples on one device of a team."""
-        part = copy.copy(self)
-        part._samples, part._first, part.count, part._results = samples, rows.start, len(rows), list(results)
-        return part
+        piece = copy.copy(self)
+        piece._samples, piece._first, piece.count, piece._results = samples, rows.start, len(rows), list(results)
+        return piece
 
     @property
     def units(self) -> dict[str, float]:

@@ -1,4 +1,4 @@
-"""The public filters. Each checks its input as a `_Job`, works out its taps, and applies them.
+"""The public filters. Each checks its input as an `_Input`, works out its taps, and applies them.
 
 An image is (H, W) or (H, W, C) with 1 to 4 channels, and a signal is (N,), of uint8, uint16 or float32. The result has
 the input's shape and dtype, integers being rounded and saturated. `mode` and `cval` say what lies past the edges, as in
@@ -42,8 +42,8 @@ def correlate(
     The tap at `size // 2 + origin` of each axis lies on the result's pixel. Taps may be larger than the image.
     NaN and infinity do not spread through a tap of zero.
     """
-    job = _Job("correlate", image, mode, cval, device)
-    return job.apply(_taps.from_array(*job.anchored(taps, origin)))
+    checked = _Input("correlate", image, mode, cval, device)
+    return checked.apply(_taps.from_array(*checked.anchored(taps, origin)))
 
 
 def convolve(
@@ -56,18 +56,18 @@ def convolve(
     device: DeviceLike = None,
 ) -> Image:
     """Convolve each channel with the taps, as `scipy.ndimage.convolve` does: correlate with them turned round."""
-    job = _Job("convolve", image, mode, cval, device)
-    given, (down, across) = job.anchored(taps, origin)
-    return job.apply(_taps.from_array(given[::-1, ::-1], (len(given) - 1 - down, given.shape[1] - 1 - across)))
+    checked = _Input("convolve", image, mode, cval, device)
+    given, (down, across) = checked.anchored(taps, origin)
+    return checked.apply(_taps.from_array(given[::-1, ::-1], (len(given) - 1 - down, given.shape[1] - 1 - across)))
 
 
 def box(
     image: Image, size: int | tuple[int, int], mode: Mode = "reflect", cval: float = 0, *, device: DeviceLike = None
 ) -> Image:
     """The mean over a box of `size`, or (height, width), pixels."""
-    job = _Job("box", image, mode, cval, device)
-    sizes = _taps.per_axis(size, job.axes, 1, "box: size", whole=True)
-    return job.apply(_taps.centred(*(_taps.mean(size, "box: size") for size in sizes)))
+    checked = _Input("box", image, mode, cval, device)
+    sizes = _taps.per_axis(size, checked.axes, 1, "box: size", whole=True)
+    return checked.apply(_taps.centred(*(_taps.mean(size, "box: size") for size in sizes)))
 
 
 def gaussian(
@@ -80,23 +80,23 @@ def gaussian(
     device: DeviceLike = None,
 ) -> Image:
     """Blur with a Gaussian of standard deviation `sigma`, or (down, across), cut off at `truncate` times that."""
-    job = _Job("gaussian", image, mode, cval, device)
-    sigmas = _taps.per_axis(sigma, job.axes, 0, "gaussian: sigma")
+    checked = _Input("gaussian", image, mode, cval, device)
+    sigmas = _taps.per_axis(sigma, checked.axes, 0, "gaussian: sigma")
     truncate = _taps.number(truncate, "gaussian: truncate")
-    return job.apply(_taps.centred(*(_taps.bell(sigma, truncate, "gaussian") for sigma in sigmas)))
+    return checked.apply(_taps.centred(*(_taps.bell(sigma, truncate, "gaussian") for sigma in sigmas)))
 
 
 def highpass(image: Image, mode: Mode = "reflect", cval: float = 0, *, device: DeviceLike = None) -> Image:
     """Correlate with [[¼, −1, ¼], [−1, 3, −1], [¼, −1, ¼]]. In an integer image, negative results become 0."""
-    return _Job("highpass", image, mode, cval, device, signals=False).apply(Taps((1, 1), _taps.HIGHPASS))
+    return _Input("highpass", image, mode, cval, device, signals=False).apply(Taps((1, 1), _taps.HIGHPASS))
 
 
 def sharpen(
     image: Image, amount: float = 1.0, mode: Mode = "reflect", cval: float = 0, *, device: DeviceLike = None
 ) -> Image:
     """The image plus `amount` times its `highpass`, negative parts included."""
-    job = _Job("sharpen", image, mode, cval, device, signals=False)
-    return job.apply(Taps((1, 1), _taps.sharpening(amount, "sharpen: amount"), skips_zeros=True))
+    checked = _Input("sharpen", image, mode, cval, device, signals=False)
+    return checked.apply(Taps((1, 1), _taps.sharpening(amount, "sharpen: amount"), skips_zeros=True))
 
 
 def fir(
@@ -107,12 +107,12 @@ def fir(
     As there, NaN spreads through a tap of zero too.
     For a filter centred on each sample, give the signal to `correlate` or `convolve`.
     """
-    job = _Job("fir", signal, mode, cval, device, images=False)
+    checked = _Input("fir", signal, mode, cval, device, images=False)
     given = _taps.checked(taps, 1, "fir: taps")
-    return job.apply(_taps.from_array(given[:, ::-1], (0, given.size - 1), skips_zeros=False))
+    return checked.apply(_taps.from_array(given[:, ::-1], (0, given.size - 1), skips_zeros=False))
 
 
-class _Job:
+class _Input:
     """One call's checked input. A signal is treated as an image of one row."""
 
     def __init__(

@@ -14,12 +14,12 @@ from vkcompute.image._taps import Taps
 from vkcompute.runtime.array import Array
 from vkcompute.runtime.device import Device
 from vkcompute.runtime.registry import DeviceLike
-from vkcompute.scaling import dealer, pieces
+from vkcompute.scaling import pieces, sharing
 from vkcompute.scaling.team import team_of
 
 _MOST_ELEMENTS = 1 << 28  # in a piece: indices are 32 bits wide
 _MOST_PRODUCTS = 1 << 36  # in a submission: a fraction of a second on the slowest GPU, so that no watchdog bites
-_FEWEST_ROWS = 8  # that a device is dealt
+_FEWEST_ROWS = 8  # in a piece
 
 
 @dataclass(frozen=True)
@@ -43,19 +43,20 @@ class Filter:
         axis = int(len(data) < min(data.shape[1], 16 * _FEWEST_ROWS))
 
         def work(device: Device, method: Method, span: range, target: np.ndarray) -> None:
-            part = [span if at == axis else range(size) for at, size in enumerate(data.shape[:2])]
-            self._fill(target.swapaxes(0, axis), data, device, method, part)
+            region = [span if at == axis else range(size) for at, size in enumerate(data.shape[:2])]
+            self._fill(target.swapaxes(0, axis), data, device, method, region)
 
-        def start(device: Device) -> dealer.Work:
+        def start(device: Device) -> sharing.Work:
             return functools.partial(work, device, self._method(data, device))
 
-        dealer.deal(team, data.shape[axis], start, [result.swapaxes(0, axis)], least=max(self.halo[axis], _FEWEST_ROWS))
+        least = max(self.halo[axis], _FEWEST_ROWS)
+        sharing.share_rows(team, data.shape[axis], start, [result.swapaxes(0, axis)], least=least)
         return result
 
     def on_device(self, data: Array) -> Array:
         device, method = data.device, self._method(data, data.device)
-        if len(parts := self._plan(data, device, method)) == 1:
-            return self._made(parts[0], data, device, method)
+        if len(plan := self._plan(data, device, method)) == 1:
+            return self._made(plan[0], data, device, method)
         self._fill(result := device.empty(data.shape, data.dtype), data, device, method)
         return result
 
@@ -63,13 +64,13 @@ class Filter:
         return _passes.choose(device, self.taps, data.dtype, data.shape, self.name)
 
     def _plan(
-        self, data: np.ndarray | Array, device: Device, method: Method, part: Sequence[range] = ()
+        self, data: np.ndarray | Array, device: Device, method: Method, region: Sequence[range] = ()
     ) -> list[pieces.Piece]:
         limits, channels = device.limits, data.shape[2]
         room = min(limits.binding_bytes // 4 * 4, limits.allocation_bytes, limits.memory_bytes // 8)
         most = min(room // (4 if method.through_floats else data.dtype.itemsize), _MOST_ELEMENTS) // channels
         most_core = _MOST_PRODUCTS // (method.products * channels)
-        return pieces.plan(data.shape[:2], self.halo, most, most_core, self.border.mode == "wrap", part)
+        return pieces.plan(data.shape[:2], self.halo, most, most_core, self.border.mode == "wrap", region)
 
     def _made(self, piece: pieces.Piece, data: np.ndarray | Array, device: Device, method: Method) -> Array:
         corner = (piece.inset[0] - self.taps.anchor[0], piece.inset[1] - self.taps.anchor[1])
@@ -81,8 +82,8 @@ class Filter:
         data: np.ndarray | Array,
         device: Device,
         method: Method,
-        part: Sequence[range] = (),
+        region: Sequence[range] = (),
     ) -> None:
-        for piece in self._plan(data, device, method, part):
-            piece.write(target, self._made(piece, data, device, method), part)
+        for piece in self._plan(data, device, method, region):
+            piece.write(target, self._made(piece, data, device, method), region)
             device.flush()

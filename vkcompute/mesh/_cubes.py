@@ -117,7 +117,7 @@ class Cubes:
             del slab
 
     def _cores(self, planes: range) -> list[range]:
-        plan = pieces.plan([len(self._data)], [HALO], self._planes, self._planes, part=[planes])
+        plan = pieces.plan([len(self._data)], [HALO], self._planes, self._planes, region=[planes])
         return [piece.core[0] for piece in plan]
 
     def _outputs(self, vertices: int, triangles: int) -> tuple[Array, Array, Array]:

@@ -10,7 +10,7 @@ from vkcompute.errors import ArgumentError
 from vkcompute.mesh._cubes import MOST_ROWS, ROW_BYTES, Cubes, check_volume, joined
 from vkcompute.mesh._formats import Volume
 from vkcompute.mesh._frame import Frame
-from vkcompute.mesh._host_job import HostJob, renumbered
+from vkcompute.mesh._host import HostMarcher, renumbered
 from vkcompute.mesh._types import Grid, Mesh, overflow_error
 from vkcompute.operations.placement import place
 from vkcompute.operations.shipped import largest_binding
@@ -65,12 +65,12 @@ def marching_cubes(
         return joined([part for _, part in cubes.parts(range(len(data)), numbered_on=True)])
 
     most = _capacities(max_triangles, max_vertices, math.inf, MOST_ROWS)
-    job = HostJob.of(data, level, side, frame, closed)
+    marcher = HostMarcher.of(data, level, side, frame, closed)
     parts: dict[int, Mesh] = {}
     if lazy.is_lazy(data):
-        job.run_lazily(device, parts.__setitem__)
+        marcher.run_lazily(device, parts.__setitem__)
     else:
-        job.run(device, parts.__setitem__, report)
+        marcher.run(device, parts.__setitem__, report)
     mesh = renumbered([parts.pop(first) for first in sorted(parts)])
     if most and (len(mesh.vertices) > most[0] or len(mesh.faces) > most[1]):
         raise overflow_error(len(mesh.vertices), len(mesh.faces), most)

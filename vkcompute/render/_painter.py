@@ -54,8 +54,8 @@ class Painter:
         assert self._stage
         return *self._stage.buffers, self._stage.attributes, self._textures.texels
 
-    def bands(self, shape: tuple[int, ...], part: Sequence[range] = ()) -> list[pieces.Piece]:
-        return pieces.plan(shape, (0, 0), shape[0] * shape[1], _PIXELS_A_LAUNCH[self.device.is_gpu], part=part)
+    def bands(self, shape: tuple[int, ...], region: Sequence[range] = ()) -> list[pieces.Piece]:
+        return pieces.plan(shape, (0, 0), shape[0] * shape[1], _PIXELS_A_LAUNCH[self.device.is_gpu], region=region)
 
     def paint(
         self,
@@ -66,8 +66,8 @@ class Painter:
         image: np.ndarray | Array,
     ) -> None:
         """Fill `image` with these rows of the picture."""
-        device, part = self.device, (rows, range(shape[1]))
-        shade, plan = tracer(device, self._shader, PENDING=self._pending), self.bands(shape, part)
+        device, region = self.device, (rows, range(shape[1]))
+        shade, plan = tracer(device, self._shader, PENDING=self._pending), self.bands(shape, region)
         buffers = self._buffers
         for done, piece in enumerate(plan):
             if self._canvas is None or self._canvas.form != (piece.shape, image.dtype):
@@ -80,7 +80,7 @@ class Painter:
                 self._canvas.add(shade, buffers, corner, not number)
             if cuts_loops(device):
                 self._canvas.mend(corner_of(piece) + offsets, functools.partial(resumed_colors, device, buffers))
-            piece.write(image, self._canvas.mean(len(offsets)), part)
+            piece.write(image, self._canvas.mean(len(offsets)), region)
 
     def look(self, shape: tuple[int, ...], corner: np.ndarray) -> list[np.ndarray]:
         """The depths in float64, normals, objects and faces of a window whose first pixel is at `corner`."""

@@ -20,8 +20,8 @@ from vkcompute.render._units import largest_coordinate
 from vkcompute.runtime.array import Array
 from vkcompute.runtime.device import Device
 from vkcompute.runtime.registry import DeviceLike
-from vkcompute.scaling import dealer
-from vkcompute.scaling.team import team_of
+from vkcompute.scaling import sharing
+from vkcompute.scaling.team import subteam, team_of
 
 LARGEST_SIDE, MOST_SAMPLES = 16384, 1024
 
@@ -52,7 +52,7 @@ class Renderer:
         models = [part.model for part in scene.objects]
         own: Any = device_among(None, *(rows for m in models for rows in (m.vertices, m.faces, m.normals)))
         self._team = team_of(own if device is None else device)
-        self._team = self._team._only([own]) if own and own in self._team else self._team
+        self._team = subteam(self._team, [own]) if own and own in self._team else self._team
         self._device: Device = self._team[0]
         self._painters = {each: Painter(each) for each in self._team}
 
@@ -82,14 +82,14 @@ class Renderer:
         depth = self._scene.depth if depth is None else whole_number(depth, 0, MOST_BOUNCES, "render: depth")
         image, report = self._image(out, (height, width, 3), linear), reporter(progress, "render")
         time, shape = self._checked(time), (height, width)
-        team = self._team._only([self._device]) if isinstance(image, Array) else self._team
+        team = subteam(self._team, [self._device]) if isinstance(image, Array) else self._team
         steps = functools.partial(report, "tracing") if progress and len(team) == 1 else None
 
-        def start(device: Device) -> dealer.Work:
+        def start(device: Device) -> sharing.Work:
             painter = self._prepared(device, time, height, depth, may_wait=not isinstance(image, Array))
             return functools.partial(painter.paint, shape, offsets, steps)
 
-        dealer.deal(team, height, start, [image], least=8, progress=lambda done: report("tracing", done, height))
+        sharing.share_rows(team, height, start, [image], least=8, progress=lambda done: report("tracing", done, height))
         return image
 
     def layers(self, width: int = 1280, height: int = 720, *, time: float = 0.0) -> Layers:

@@ -1,9 +1,11 @@
 """What the families need to take Dask's arrays, without importing Dask for anything else."""
 
 import sys
+import uuid
 from collections.abc import Sequence
 from typing import Any
 
+from vkcompute.base.libraries import require
 from vkcompute.errors import ArgumentError
 from vkcompute.runtime.device import Device
 from vkcompute.runtime.registry import DeviceLike
@@ -16,6 +18,11 @@ def is_lazy(data: Any) -> bool:
 def check_chunks(data: Any, what: str) -> None:
     if any(size != size for size in data.shape):
         raise ArgumentError(f"{what}: the sizes of its chunks are unknown; call its .compute_chunk_sizes()")
+
+
+def shared(value: object, what: str) -> Any:
+    """`value` under a key of its own in Dask's graph, so that a worker fetches it once for all its chunks."""
+    return require("dask", what).delayed(value, name=f"{what}-shared-{uuid.uuid4().hex}", traverse=False)
 
 
 def device_names(device: DeviceLike) -> Any:

@@ -19,7 +19,7 @@ _MOST_PIECES = 1 << 20
 
 @dataclass(frozen=True)
 class Piece:
-    """`core` is the part of the whole that a piece makes, and `reach` the part that it reads, on the leading axes.
+    """`core` is the region of the whole that a piece makes, and `reach` the one that it reads, on the leading axes.
 
     The reach stops at the ends of an axis, unless that is periodic and cut: then it runs past them, and wraps.
     """
@@ -41,18 +41,18 @@ class Piece:
         """The reach of an array, from the host or the device, as an array on the device."""
         forget_pages(data)
         axes = [list(runs(reach, size)) for reach, size in zip(self.reach, self.whole, strict=True)]
-        parts = [tuple(zip(*combination, strict=True)) for combination in itertools.product(*axes)]
+        boxes = [tuple(zip(*combination, strict=True)) for combination in itertools.product(*axes)]
         shape = (*map(len, self.reach), *data.shape[len(self.whole) :])
-        if len(parts) == 1 and (isinstance(data, np.ndarray) or shape[1:] == data.shape[1:]):
-            return device.array(data[parts[0][0]])
+        if len(boxes) == 1 and (isinstance(data, np.ndarray) or shape[1:] == data.shape[1:]):
+            return device.array(data[boxes[0][0]])
         gathered = (np.empty if isinstance(data, np.ndarray) else device.empty)(shape, data.dtype)
-        for source, target in parts:
+        for source, target in boxes:
             _copy_box(gathered, target, data, source)
         return device.array(gathered)
 
-    def write(self, data: np.ndarray | Array, result: Array, part: Sequence[range] = ()) -> None:
-        """Put a piece's result in its place in an array on the host or the device, which may hold only a `part`."""
-        firsts = [axis.start for axis in part] or [0] * len(self.core)
+    def write(self, data: np.ndarray | Array, result: Array, region: Sequence[range] = ()) -> None:
+        """Put a piece's result in its place in an array on the host or the device, which may hold only a `region`."""
+        firsts = [axis.start for axis in region] or [0] * len(self.core)
         box = tuple(slice(core.start - first, core.stop - first) for core, first in zip(self.core, firsts, strict=True))
         if isinstance(data, Array):
             _copy_box(data, box, result, tuple(slice(0, size) for size in self.shape))
@@ -68,17 +68,17 @@ def plan(
     most: int,
     most_core: int,
     periodic: bool = False,
-    part: Sequence[range] = (),
+    region: Sequence[range] = (),
 ) -> list[Piece]:
-    """Pieces that cover a shape, or a `part` of it, once, each reading at most `most` cells.
+    """Pieces that cover a shape, or a `region` of it, once, each reading at most `most` cells.
 
     A piece makes at most `most_core` cells, and reads `halo` more to both sides. Leading axes are cut first, since
     those pieces are contiguous, but not so thin that the halo outweighs the core while another axis could be cut.
     """
     if 0 in shape:
         return []
-    part = part or [range(size) for size in shape]
-    sizes = list(map(len, part))
+    region = region or [range(size) for size in shape]
+    sizes = list(map(len, region))
 
     def reach(axis: int, size: int) -> int:
         if size == shape[axis]:
@@ -97,7 +97,7 @@ def plan(
                 sizes[axis] = (low + high + 1) // 2
                 low, high = (sizes[axis], high) if fits() else (low, sizes[axis] - 1)
             sizes[axis] = low
-    counts = [ceil_div(len(span), size) for span, size in zip(part, sizes, strict=True)]
+    counts = [ceil_div(len(span), size) for span, size in zip(region, sizes, strict=True)]
     if math.prod(itertools.starmap(reach, enumerate(sizes))) > most or math.prod(counts) > _MOST_PIECES:
         raise ArgumentError(f"shape {tuple(shape)} with a halo of {tuple(halo)} cannot be cut into pieces of {most:,}")
 
@@ -107,7 +107,7 @@ def plan(
             first, end = start - width, stop + width
             yield range(start, stop), range(first, end) if wraps else range(max(first, 0), min(end, whole))
 
-    axes = [list(along(*axis)) for axis in zip(shape, part, counts, halo, strict=True)]
+    axes = [list(along(*axis)) for axis in zip(shape, region, counts, halo, strict=True)]
     return [Piece(tuple(shape), *zip(*combination, strict=True)) for combination in itertools.product(*axes)]
 
 
@@ -137,8 +137,8 @@ def runs(reach: range, size: int) -> Iterator[tuple[slice, slice]]:
 
 
 def _copy_box(target: np.ndarray | Array, to: Box, source: np.ndarray | Array, of: Box) -> None:
-    """`target[to] = source[of]`, which on a device goes by contiguous parts."""
-    spans = [part.stop - part.start for part in of]
+    """`target[to] = source[of]`, which on a device goes by contiguous runs."""
+    spans = [axis.stop - axis.start for axis in of]
     whole_rows = list(source.shape[1 : len(of)]) == spans[1:] == list(target.shape[1 : len(of)])
     if isinstance(target, np.ndarray) or whole_rows:
         target[to] = source[of]

@@ -42,18 +42,21 @@ class Team(Sequence[Device]):
         """By id, the part that each device did of the rows, planes or targets that the team was given so far."""
         return {device.id: self._done[device.id] / (self._done.total() or 1) for device in self}
 
-    def _only(self, devices: Sequence[Device]) -> "Team":
-        """Some of the devices, whose work still counts here."""
-        part = Team(devices)
-        part._done = self._done
-        return part
-
-    def _leaders(self) -> "Team":
-        return self._only([device for device in self if registry.rank(device) == registry.rank(self[0])])
-
 
 def team_of(given: registry.DeviceLike) -> Team:
     return given if isinstance(given, Team) else Team(given)
+
+
+def subteam(team: Team, devices: Sequence[Device]) -> Team:
+    """Some of a team's devices, whose work still counts in its shares."""
+    chosen = Team(devices)
+    chosen._done = team._done
+    return chosen
+
+
+def leaders(team: Team) -> Team:
+    """The devices of a team's best kind."""
+    return subteam(team, [device for device in team if registry.rank(device) == registry.rank(team[0])])
 
 
 def each_card() -> list[Device]:

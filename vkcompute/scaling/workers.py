@@ -38,7 +38,7 @@ class _Sent(NamedTuple):
     nbytes: int
 
 
-class Workers:
+class ClusterTeam:
     """Those of a scheduler. Each opens `device`, or else its own default; `id` and `is_gpu` are the best one's."""
 
     def __init__(self, address: str, device: str | None, stack: contextlib.ExitStack) -> None:

@@ -22,7 +22,7 @@ from vkcompute.check._portability import (
     _subgroups,
     _verdicts,
 )
-from vkcompute.check._portability._children import Job, Stopped, run_jobs
+from vkcompute.check._portability._children import Batch, Stopped, run_batches
 from vkcompute.check._portability._report import Evidence, Step
 from vkcompute.runtime.profiles import profiles
 from vkcompute.toolchain import binary
@@ -207,8 +207,8 @@ def test_registers_spills_and_occupancy_on_three_generations(needs):
 def test_a_devices_own_statistics(device):
     if device.api == "opencl":
         pytest.skip("OpenCL gives none")
-    job = Job(functools.partial(_compilers._start_device, device.id), [glsl(Y, "y[i] += 1;")])
-    (done,) = run_jobs([job], "", quiet)
+    batch = Batch(functools.partial(_compilers._start_device, device.id), [glsl(Y, "y[i] += 1;")])
+    (done,) = run_batches([batch], "", quiet)
     assert done.facts == device.driver and isinstance(done.outcomes[0], dict)
     assert device.vendor != "NVIDIA" or any("Register" in name and n > 0 for name, n in done.outcomes[0].items())
 
@@ -321,7 +321,7 @@ def test_a_child_that_crashes_fails_or_prints_costs_only_its_item():
         "2",
     ]
     start = functools.partial(eval, "('facts', eval)")
-    done, unstarted = run_jobs([Job(start, items), Job(start, ["1"], launcher=["no-such-launcher"])], "", quiet)
+    done, unstarted = run_batches([Batch(start, items), Batch(start, ["1"], launcher=["no-such-launcher"])], "", quiet)
     first, crashed, failed, last = done.outcomes
     assert (done.facts, first, last) == ("facts", 1, 2)
     assert crashed.how == "crashed" and "(signal 9)" in crashed.cause
@@ -331,7 +331,7 @@ def test_a_child_that_crashes_fails_or_prints_costs_only_its_item():
 
 def test_a_child_that_hangs_is_ended(monkeypatch):
     monkeypatch.setattr(_children, "SECONDS", 0.05)
-    (done,) = run_jobs([Job(signal.pause, ["never"])], "", quiet)
+    (done,) = run_batches([Batch(signal.pause, ["never"])], "", quiet)
     assert done.outcomes == [("refused", "on starting, it did not end within 0.05 s")]
 
 
@@ -344,7 +344,7 @@ def test_an_interrupt_ends_the_children(tmp_path):
             raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
-        run_jobs([Job(functools.partial(eval, code), ["never"])], "", interrupt)
+        run_batches([Batch(functools.partial(eval, code), ["never"])], "", interrupt)
     with pytest.raises(ProcessLookupError):
         os.kill(int(note.read_text()), 0)
 

@@ -25,7 +25,7 @@ Started = tuple[Any, Callable[[Any], Any]]  # facts for the parent, and what doe
 
 
 @dataclass(frozen=True)
-class Job:
+class Batch:
     """`start` and the items are pickled. After a crash or a hang, a new child takes the items that are left."""
 
     start: Callable[[], Started]
@@ -47,46 +47,46 @@ class Done:
     outcomes: list[Any] = field(default_factory=list)
 
 
-def run_jobs(jobs: Sequence[Job], label: str, progress: Progress) -> list[Done]:
-    done, team = [Done() for _ in jobs], _Team()
+def run_batches(batches: Sequence[Batch], label: str, progress: Progress) -> list[Done]:
+    done, children = [Done() for _ in batches], _Children()
     with concurrent.futures.ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_AT_ONCE)) as pool:
         try:
-            futures = [pool.submit(team.work, *pair) for pair in zip(jobs, done, strict=True)]
+            futures = [pool.submit(children.work, *pair) for pair in zip(batches, done, strict=True)]
             while concurrent.futures.wait(futures, 0.2).not_done:
-                progress(label, sum(len(each.outcomes) for each in done), sum(len(job.items) for job in jobs))
+                progress(label, sum(len(each.outcomes) for each in done), sum(len(batch.items) for batch in batches))
         finally:
-            team.dismiss()
+            children.stop()
     for future in futures:
         future.result()
     return done
 
 
-class _Team:
+class _Children:
     def __init__(self) -> None:
-        self._lock, self._children, self._is_dismissed = threading.Lock(), list[subprocess.Popen[bytes]](), False
+        self._lock, self._children, self._is_stopped = threading.Lock(), list[subprocess.Popen[bytes]](), False
 
-    def dismiss(self) -> None:
+    def stop(self) -> None:
         with self._lock:
-            self._is_dismissed = True
+            self._is_stopped = True
             for child in self._children:
                 child.kill()
 
-    def work(self, job: Job, done: Done) -> None:
-        while len(done.outcomes) < len(job.items) and not self._is_dismissed:
+    def work(self, batch: Batch, done: Done) -> None:
+        while len(done.outcomes) < len(batch.items) and not self._is_stopped:
             with tempfile.TemporaryDirectory(prefix="vkcompute-", ignore_cleanup_errors=True) as folder:
                 try:
-                    self._child(job, done, Path(folder))
+                    self._child(batch, done, Path(folder))
                 except OSError as error:
-                    _give_up(job, done, f"its process could not be started: {error}")
+                    _give_up(batch, done, f"its process could not be started: {error}")
 
-    def _child(self, job: Job, done: Done, folder: Path) -> None:
-        (folder / "job").write_bytes(pickle.dumps((job.start, job.items[len(done.outcomes) :])))
-        command = [*job.launcher, sys.executable, "-P", "-c", f"from {__name__} import serve; serve()"]
+    def _child(self, batch: Batch, done: Done, folder: Path) -> None:
+        (folder / "batch").write_bytes(pickle.dumps((batch.start, batch.items[len(done.outcomes) :])))
+        command = [*batch.launcher, sys.executable, "-P", "-c", f"from {__name__} import serve; serve()"]
         ours = {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path)), "TMPDIR": str(folder)}
-        with self._lock, open(folder / "job", "rb") as given, open(folder / "log", "wb") as log:
-            if self._is_dismissed:
+        with self._lock, open(folder / "batch", "rb") as given, open(folder / "log", "wb") as log:
+            if self._is_stopped:
                 return
-            environment = {**os.environ, **ours, **job.environment}
+            environment = {**os.environ, **ours, **batch.environment}
             child = subprocess.Popen(command, stdin=given, stdout=subprocess.PIPE, stderr=log, env=environment)
             self._children.append(child)
         answers: queue.SimpleQueue[Any] = queue.SimpleQueue()
@@ -101,10 +101,10 @@ class _Team:
 
         try:
             if isinstance(facts := answer(), Stopped):
-                _give_up(job, done, facts.cause if facts.how == "refused" else f"on starting, {facts.cause}")
+                _give_up(batch, done, facts.cause if facts.how == "refused" else f"on starting, {facts.cause}")
                 return
             done.facts = facts
-            while len(done.outcomes) < len(job.items):
+            while len(done.outcomes) < len(batch.items):
                 done.outcomes.append(outcome := answer())
                 if isinstance(outcome, Stopped):
                     return
@@ -113,8 +113,8 @@ class _Team:
             child.wait()
 
 
-def _give_up(job: Job, done: Done, cause: str) -> None:
-    done.outcomes += [Stopped("refused", cause)] * (len(job.items) - len(done.outcomes))
+def _give_up(batch: Batch, done: Done, cause: str) -> None:
+    done.outcomes += [Stopped("refused", cause)] * (len(batch.items) - len(done.outcomes))
 
 
 def _listen(pipe: IO[bytes], answers: queue.SimpleQueue[Any]) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from vkcompute.base.arguments import Progress
-from vkcompute.check._portability._children import Done, Job, Started, Stopped, run_jobs
+from vkcompute.check._portability._children import Batch, Done, Started, Stopped, run_batches
 from vkcompute.check._portability._report import COMPILES, Evidence, Finding, Step
 from vkcompute.check._portability._runs import vendor_of
 from vkcompute.errors import DeviceError, UnavailableError, UnsupportedError
@@ -32,16 +32,16 @@ def compile_all(
     """Compile each, by its label, for three generations of AMD's GPUs and for each GPU that is here."""
     items = list(shaders.values())
 
-    def radeon(family: str) -> Job:
-        return Job(functools.partial(_start_radeon, family), items, {**_PLAIN, "RADV_FORCE_FAMILY": family})
+    def radeon(family: str) -> Batch:
+        return Batch(functools.partial(_start_radeon, family), items, {**_PLAIN, "RADV_FORCE_FAMILY": family})
 
     gpus = [device for device in devices if device.is_gpu and device.api != "opencl" and "@" not in device.id]
-    jobs = [radeon(names[0]) for names in _GENERATIONS.values()]
-    jobs += [Job(functools.partial(_start_device, device.id), items, _PLAIN) for device in gpus]
-    done = run_jobs(jobs, "compiling", progress)
+    batches = [radeon(names[0]) for names in _GENERATIONS.values()]
+    batches += [Batch(functools.partial(_start_device, device.id), items, _PLAIN) for device in gpus]
+    done = run_batches(batches, "compiling", progress)
     for (name, (_, *renamed)), each in zip(_GENERATIONS.items(), done, strict=False):
         if each.facts is None and renamed:
-            (each,) = run_jobs([radeon(renamed[0])], "compiling", progress)
+            (each,) = run_batches([radeon(renamed[0])], "compiling", progress)
         _judge(name, "amd", shaders, each, evidence)
     for device, each in zip(gpus, done[len(_GENERATIONS) :], strict=True):
         _judge(f"{device.id} ({device.name})", vendor_of(device._info), shaders, each, evidence)

@@ -11,7 +11,7 @@ from vkcompute.base.wording import counted
 from vkcompute.check._cases import verify_all
 from vkcompute.check._portability import _compilers, _limits, _oclgrind, _runs
 from vkcompute.check._portability._capture import Captured, Capturing
-from vkcompute.check._portability._children import Stopped, run_jobs
+from vkcompute.check._portability._children import Stopped, run_batches
 from vkcompute.check._portability._report import Evidence, Finding
 from vkcompute.check._report import Result
 from vkcompute.operations.case import Case
@@ -131,8 +131,8 @@ def _launches(
         )
         return []
     whole = _runs.target_of(registry.device(floor.info.id.partition("@")[0]))
-    jobs = [_runs.job_of(target, _capturer, names, False) for target in (whole, floor)]
-    outcomes = [outcome for done in run_jobs(jobs, "taking down launches", progress) for outcome in done.outcomes]
+    batches = [_runs.batch_of(target, _capturer, names, False) for target in (whole, floor)]
+    outcomes = [outcome for done in run_batches(batches, "taking down launches", progress) for outcome in done.outcomes]
     best = {label_of(each.shader): each for o in outcomes if not isinstance(o, Stopped) for each in o[0]}
     launches = [best[label] for label in sorted(best)]
     stopped = [outcome.cause for outcome in outcomes if isinstance(outcome, Stopped)]

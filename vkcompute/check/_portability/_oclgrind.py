@@ -16,7 +16,7 @@ from vkcompute.base.arguments import Progress
 from vkcompute.base.wording import counted
 from vkcompute.check._portability import _simulator
 from vkcompute.check._portability._capture import Captured
-from vkcompute.check._portability._children import Job, Started, Stopped, run_jobs
+from vkcompute.check._portability._children import Batch, Started, Stopped, run_batches
 from vkcompute.check._portability._report import RAN, Evidence, Finding, Step
 from vkcompute.check._portability._simulator import Origin
 from vkcompute.errors import DeviceError, UnsupportedError
@@ -53,12 +53,12 @@ def simulate(
         return skip(reason, evidence)
     chunks = [launches[at : at + _LAUNCHES_A_CHILD] for at in range(0, len(launches), _LAUNCHES_A_CHILD)]
     titles = [Step(claim=RAN, name=name)._title for name in PASSES]
-    jobs = [
-        Job(functools.partial(_start, title, option, most), chunk, launcher=["oclgrind", option, *_OPTIONS])
+    batches = [
+        Batch(functools.partial(_start, title, option, most), chunk, launcher=["oclgrind", option, *_OPTIONS])
         for title, option, most in zip(titles, PASSES.values(), most_groups, strict=True)
         for chunk in chunks
     ]
-    done = run_jobs(jobs, "simulating", progress)
+    done = run_batches(batches, "simulating", progress)
     groups = [math.prod(launch.groups) for launch in launches]
     for index, name in enumerate(PASSES):
         share = f"{sum(min(count, most_groups[index]) for count in groups):,} of {counted(sum(groups), 'group')}"

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from vkcompute.base.arguments import Progress
-from vkcompute.check._portability._children import Job, Started, Stopped, run_jobs
+from vkcompute.check._portability._children import Batch, Started, Stopped, run_batches
 from vkcompute.check._portability._report import RAN, Evidence, Finding, Step
 from vkcompute.errors import UnavailableError
 from vkcompute.runtime import profiles, registry
@@ -72,8 +72,8 @@ def run_all(
     """Do the items, by name, on each target. Crashes, hangs and the layer's messages go into the evidence."""
     has_layer = _has_layer()
     present = [target for target in chosen if target.info]
-    jobs = [job_of(target, worker, list(items.values()), has_layer) for target in present]
-    done = dict(zip(present, run_jobs(jobs, "running", progress), strict=True))
+    batches = [batch_of(target, worker, list(items.values()), has_layer) for target in present]
+    done = dict(zip(present, run_batches(batches, "running", progress), strict=True))
     runs, validated = [], 0
     for target in chosen:
         if not target.info:
@@ -95,14 +95,14 @@ def run_all(
     return runs
 
 
-def job_of(target: Target, worker: Worker, items: Sequence[Any], validate: bool) -> Job:
+def batch_of(target: Target, worker: Worker, items: Sequence[Any], validate: bool) -> Batch:
     assert target.info
     environment = {"VKCOMPUTE_VALIDATE": str(int(validate))}
     if target.subgroup_size:
         environment["LP_NATIVE_VECTOR_WIDTH"] = str(32 * target.subgroup_size)
         # Mesa's cache ignores the width: it would serve one size's code to the others, and to later programs.
         environment["MESA_SHADER_CACHE_DISABLE"] = "true"
-    return Job(functools.partial(_start, target.info.id, target.subgroup_size, worker), items, environment)
+    return Batch(functools.partial(_start, target.info.id, target.subgroup_size, worker), items, environment)
 
 
 def _has_layer() -> bool:

@@ -12,7 +12,7 @@ from vkcompute.base.overlap import behind
 from vkcompute.mesh._cubes import check_count
 from vkcompute.mesh._formats import writer_of
 from vkcompute.mesh._formats.surface import Part, Surface
-from vkcompute.mesh._host_job import Keep
+from vkcompute.mesh._host import Keep
 from vkcompute.mesh._types import Mesh
 
 _HELD_BYTES = 256 << 20  # past which parts go to disk

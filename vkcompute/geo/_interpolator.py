@@ -16,8 +16,8 @@ from vkcompute.geo._targets import Targets
 from vkcompute.operations.placement import device_among
 from vkcompute.runtime.device import Device
 from vkcompute.runtime.registry import DeviceLike
-from vkcompute.scaling import dealer, lazy
-from vkcompute.scaling.team import team_of
+from vkcompute.scaling import lazy, sharing
+from vkcompute.scaling.team import leaders, subteam, team_of
 
 # Fills the targets' results, given their external variables. It tells how many systems were doubted, and how many of
 # those were singular.
@@ -39,8 +39,8 @@ class Method(ABC):
         """Checks the arguments against the samples, and gives what makes a solver from those on any device."""
 
 
-class Job:
-    """The samples are checked and put on a device at first use, once in each process that the job is sent to."""
+class Interpolator:
+    """The samples are checked and put on a device at first use, once in each process that this is sent to."""
 
     def __init__(
         self, method: Method, points: Any, values: Any, external: Any, missing: Any, device: DeviceLike
@@ -51,10 +51,10 @@ class Job:
         self._ready: dict[Device, tuple[SampleSet, Solver]] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
-        given = (None if part is None else np.asanyarray(part) for part in self._given)
-        return Job, (self.method, *given, self._missing, lazy.device_names(self._device))
+        given = (None if data is None else np.asanyarray(data) for data in self._given)
+        return Interpolator, (self.method, *given, self._missing, lazy.device_names(self._device))
 
-    def detached(self, axes: int) -> "Job":
+    def detached(self, axes: int) -> "Interpolator":
         """For later, with a copy of the samples, so that the caller may change its own. Their shapes are checked now,
         against targets of so many axes, since that takes no device."""
         what, (points, values, external) = self.method.name, self._given
@@ -67,7 +67,7 @@ class Job:
             )
         if external is not None:
             external = columns_of(external, values.shape, f"{what}: external").copy()
-        return Job(self.method, points, values, external, self._missing, device)
+        return Interpolator(self.method, points, values, external, self._missing, device)
 
     def samples(self, targets: Any = None) -> SampleSet:
         """On the first device. Targets that are on a device choose that one."""
@@ -84,15 +84,16 @@ class Job:
         what, samples = self.method.name, self.samples(given)
         targets = Targets(given, samples, self.method.results, what)
         externals = self._externals(external, targets, samples.columns.shape[1] - 1)
-        team = self._team._leaders() if self.method.is_slow_to_start else self._team
-        team = team._only([samples.device]) if targets.stays else team
+        team = leaders(self._team) if self.method.is_slow_to_start else self._team
+        team = subteam(team, [samples.device]) if targets.stays else team
         counts, report = [(0, 0)], reporter(progress, what)
+        steps = progress if len(team) == 1 else None
 
-        def start(device: Device) -> dealer.Work:
-            (own, solve), steps = self._on(device), progress if len(team) == 1 else None
-            return lambda rows, *parts: solve(targets.part(own, rows, parts), externals[rows.start : rows.stop], steps)
+        def start(device: Device) -> sharing.Work:
+            own, solve = self._on(device)
+            return lambda rows, *out: solve(targets.piece(own, rows, out), externals[rows.start : rows.stop], steps)
 
-        dealer.deal(
+        sharing.share_rows(
             team,
             targets.count,
             start,

@@ -24,7 +24,7 @@ import numpy as np
 from vkcompute.base.interrupts import locked
 from vkcompute.errors import DeviceError, Error, OutOfMemoryError, StateError, UnsupportedError
 from vkcompute.runtime.device import Device
-from vkcompute.scaling.team import Team
+from vkcompute.scaling.team import Team, leaders
 
 # From a range of rows, and those rows of each output, to anything else that they give. If that can be large, and there
 # are no outputs, it is a generator of some rows and what they give, in order, and is held up while `keep` is behind.
@@ -38,7 +38,7 @@ _WORTH_JOINING = 1.0  # seconds that the leaders have left
 _threads: weakref.WeakKeyDictionary[Device, ThreadPoolExecutor] = weakref.WeakKeyDictionary()
 
 
-def deal(
+def share_rows(
     team: Team,
     count: int,
     start: Callable[[Device], Work],
@@ -61,25 +61,25 @@ def deal(
         return
     for device in team:
         device._stream.refuse_if_recording("share work among devices")
-    dealing = _Dealing(team, count, start, outputs, (least, most or count))
+    scheduler = _Scheduler(team, count, start, outputs, (least, most or count))
 
     def gather() -> None:  # apart from the `try`, which in Python 3.12 misses an interrupt at the end of a `while`
         done = 0
         while done < count:
             progress(done)
-            device, rows, value = dealing.result()
+            device, rows, value = scheduler.result()
             keep(rows, value)
             done += len(rows)
             team._done[device.id] += len(rows)
 
     try:
-        _thread.start_new_thread(dealing.start_serving, (team,))
+        _thread.start_new_thread(scheduler.start_serving, (team,))
         gather()
-        dealing.stop()
+        scheduler.stop()
     except BaseException as error:
-        dealing.stop()
+        scheduler.stop()
         if isinstance(error, Exception):
-            dealing.wait_for_writers()
+            scheduler.wait_for_writers()
         raise
 
 
@@ -88,7 +88,7 @@ def _results(work: Work, rows: range, parts: Sequence[Any]) -> Iterable[tuple[ra
     return given if isinstance(given, Generator) else [(rows, given)]
 
 
-class _Dealing:
+class _Scheduler:
     def __init__(
         self,
         team: Team,
@@ -98,7 +98,7 @@ class _Dealing:
         sizes: tuple[int, int],
     ) -> None:
         self._count, self._start, self._outputs, (self._least, self._most) = count, start, outputs, sizes
-        self._leaders = set(team._leaders())
+        self._leaders = set(leaders(team))
         self._lock = threading.RLock()
         self._changed = threading.Condition(self._lock)
         self._news: SimpleQueue[None] = SimpleQueue()  # wakes the calling thread
@@ -110,7 +110,7 @@ class _Dealing:
         self._results: list[tuple[Device, range, Any]] = []
         self._failure: BaseException | None = None
         self._is_over = False
-        self._firsts = {device: self._cut(count * _FIRST_SHARE / len(self._leaders)) for device in team._leaders()}
+        self._firsts = {device: self._cut(count * _FIRST_SHARE / len(self._leaders)) for device in leaders(team)}
 
     def result(self) -> tuple[Device, range, Any]:
         while not (result := self._next_result()):

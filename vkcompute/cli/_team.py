@@ -13,7 +13,7 @@ from vkcompute.base.wording import counted
 from vkcompute.errors import ArgumentError
 from vkcompute.runtime.registry import DeviceLike
 from vkcompute.scaling.team import Team
-from vkcompute.scaling.workers import Task, Workers
+from vkcompute.scaling.workers import ClusterTeam, Task
 
 T = TypeVar("T")
 
@@ -26,7 +26,7 @@ Scheduler = Annotated[
 ]
 
 
-class Crew:
+class CommandTeam:
     """This machine's devices."""
 
     device: DeviceLike  # for the work's `device=`
@@ -34,7 +34,7 @@ class Crew:
 
     def __init__(self, device: DeviceLike) -> None:
         self.device = team = Team(device)
-        self._members: Team | Workers = team
+        self._members: Team | ClusterTeam = team
         self.id, self.is_gpu = team[0].id, team[0].is_gpu  # of the best
         self.name = self.id if len(team) == 1 else f"{len(team)} devices"
 
@@ -63,10 +63,10 @@ class Crew:
             done += amount
 
 
-class _Cluster(Crew):
-    _members: Workers
+class _OnCluster(CommandTeam):
+    _members: ClusterTeam
 
-    def __init__(self, device: str | None, workers: Workers) -> None:
+    def __init__(self, device: str | None, workers: ClusterTeam) -> None:
         self.device, self.scheduler, self._members = device, workers.address, workers
         self.id, self.is_gpu = workers.id, workers.is_gpu
         self.name = f"{counted(len(workers), 'worker')} of {workers.address}"
@@ -84,16 +84,16 @@ class _Cluster(Crew):
 
 
 @contextlib.contextmanager
-def hired(device: str | None, scheduler: str | None) -> Iterator[Crew]:
+def open_team(device: str | None, scheduler: str | None) -> Iterator[CommandTeam]:
     if scheduler is None:
-        yield Crew(device)
+        yield CommandTeam(device)
         return
     if not scheduler.strip():
         raise ArgumentError("--scheduler: expected an address such as tcp://host:8786, got none")
     with contextlib.ExitStack() as stack:
         stack.callback(logging.disable, logging.root.manager.disable)
         logging.disable()  # Dask logs with a traceback what it also raises
-        yield _Cluster(device, Workers(scheduler, device, stack))
+        yield _OnCluster(device, ClusterTeam(scheduler, device, stack))
 
 
 def _within(step: Callable[[int], None], before: int, amount: int) -> Progress:

@@ -1,13 +1,12 @@
 """Marching cubes over a volume on the host: on one device, on a team, or on a cluster's workers.
 
-The surface comes in parts, each under the number of its first plane, and in no order. Put in order, a part's faces
-number its own vertices from 0, and go on into those of the next.
+Each piece of the volume gives a part of the mesh, under the number of its first plane, and in no order. Put in order, a
+part's faces number its own vertices from 0, and go on into those of the next.
 """
 
 import dataclasses
 import functools
 import math
-import uuid
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -25,8 +24,8 @@ from vkcompute.mesh._types import Mesh
 from vkcompute.runtime.array import host_array
 from vkcompute.runtime.device import Device
 from vkcompute.runtime.registry import DeviceLike
-from vkcompute.scaling import dealer, lazy, pieces
-from vkcompute.scaling.team import team_of
+from vkcompute.scaling import lazy, pieces, sharing
+from vkcompute.scaling.team import subteam, team_of
 
 Keep = Callable[[int, Mesh], None]
 
@@ -39,7 +38,7 @@ _LARGE = 1 << 30
 
 
 @dataclasses.dataclass(frozen=True)
-class HostJob:
+class HostMarcher:
     planes: Planes
     level: float
     side: float  # 1 if inside is above the level, else -1
@@ -49,7 +48,7 @@ class HostJob:
     @classmethod
     def of(
         cls, data: Any, level: float, side: float, frame: Frame, closed: bool, scaling: tuple[float, float] = UNSCALED
-    ) -> "HostJob":
+    ) -> "HostMarcher":
         if lazy.is_lazy(data):
             lazy.check_chunks(data, f"{_WHAT}: volume")
         else:
@@ -75,20 +74,20 @@ class HostJob:
         return self.frame.is_far(self.planes.shape)
 
     def run(self, device: DeviceLike, keep: Keep, progress: Progress) -> None:
-        team, job = team_of(device), self
+        team, marcher = team_of(device), self
         if planes_at_once(self.planes, team[0]) <= 2 * HALO:  # then it is cut across its longest axis
             order = np.argsort(self.planes.shape)[::-1].tolist()
             turned = Frame(self.frame.matrix[:, order], self.frame.origin)
-            job = dataclasses.replace(self, planes=self.planes.transpose(order), frame=turned)
-        team = team._only([team[0], *(each for each in team if planes_at_once(job.planes, each) > 2 * HALO)])
-        count, is_alone = len(job.planes), len(team) == 1
+            marcher = dataclasses.replace(self, planes=self.planes.transpose(order), frame=turned)
+        team = subteam(team, [team[0], *(each for each in team if planes_at_once(marcher.planes, each) > 2 * HALO)])
+        count, is_alone = len(marcher.planes), len(team) == 1
         most_rows = ceil_div(_FRUGAL_ROWS, 1 if is_alone else 2 * len(team))  # a few parts a device may wait for `keep`
-        dealer.deal(
+        sharing.share_rows(
             team,
             count,
-            lambda own: lambda rows: job._parts(own, rows, most_rows, progress if is_alone else lambda *_: None),
+            lambda own: lambda rows: marcher._parts(own, rows, most_rows, progress if is_alone else lambda *_: None),
             least=HALO,
-            most=job._planes_in(_FRUGAL_BYTES) if job.is_frugal else count,
+            most=marcher._planes_in(_FRUGAL_BYTES) if marcher.is_frugal else count,
             keep=lambda core, part: keep(core.start, part),
             progress=lambda done: progress(f"marching on {len(team)} devices", done, count),
         )
@@ -96,23 +95,22 @@ class HostJob:
     def slabs(self, planes: range, most_planes: int) -> Iterator[tuple[range, Any]]:
         """For workers: some of the planes, and the samples that they need."""
         count, most = len(self.planes), min(most_planes, self._planes_in(_SENT_BYTES))
-        for piece in pieces.plan([count], [0], most, most, part=[planes]):
+        for piece in pieces.plan([count], [0], most, most, region=[planes]):
             reach = reach_of(piece.core[0], count)
             yield piece.core[0], self.planes[reach.start : reach.stop]
 
     def remote(self, device: DeviceLike) -> Callable[[range, np.ndarray], list[tuple[range, Mesh]]]:
         """What a worker calls with one of `slabs`. It holds none of the volume.
 
-        It gives parts with their planes, in order. Those of a frugal job may stop short of the slab's end.
+        It gives parts with their planes, in order. Those of a frugal marcher may stop short of the slab's end.
         """
         hollow = dataclasses.replace(self, planes=Planes(None, self.planes.shape))
         return functools.partial(hollow._slab_parts, lazy.device_names(device), _SENT_ROWS)
 
     def run_lazily(self, device: DeviceLike, keep: Keep) -> None:
-        dask = require("dask", _WHAT)
-        march = dask.delayed(self.remote(device), name=f"{_WHAT}-{uuid.uuid4().hex}", traverse=False)
+        march = lazy.shared(self.remote(device), _WHAT)
         slabs = self.slabs(range(len(self.planes)), max(*self.planes.data.chunks[0], HALO))
-        for parts in dask.compute(*(march(core, samples) for core, samples in slabs)):
+        for parts in require("dask", _WHAT).compute(*(march(core, samples) for core, samples in slabs)):
             while parts:
                 planes, part = parts.pop()
                 keep(planes.start, part)
@@ -124,8 +122,8 @@ class HostJob:
         self, device: DeviceLike, most_rows: int, core: range, samples: np.ndarray
     ) -> list[tuple[range, Mesh]]:
         window = Planes(np.asarray(samples), self.planes.shape, reach_of(core, len(self.planes)).start)
-        job, parts, rows = dataclasses.replace(self, planes=window), [], 0
-        for planes, part in job._parts(team_of(device)[0], core, most_rows, lambda *_: None):
+        marcher, parts, rows = dataclasses.replace(self, planes=window), [], 0
+        for planes, part in marcher._parts(team_of(device)[0], core, most_rows, lambda *_: None):
             parts.append((planes, part))
             rows += max(len(part.vertices), len(part.faces))
             if self.is_frugal and 2 * rows > most_rows:
@@ -133,7 +131,7 @@ class HostJob:
         return parts
 
     def _parts(self, device: Device, rows: range, most_rows: int, progress: Progress) -> Iterator[tuple[range, Mesh]]:
-        """`most_rows` is of a part's triangles or vertices, and holds only for a frugal job."""
+        """`most_rows` is of a part's triangles or vertices, and holds only for a frugal marcher."""
         cubes = Cubes(
             self.planes, self.level, self.side, self.frame.local if self.is_far else self.frame, device, progress
         )

@@ -1,4 +1,4 @@
-"""Sharing work among devices: the dealer itself, and then each family."""
+"""Sharing work among devices: the scheduler itself, and then each family."""
 
 import dataclasses
 import threading
@@ -8,12 +8,12 @@ import numpy as np
 import pytest
 
 import vkcompute as vkc
-from vkcompute.mesh import _host_job, _shapes
+from vkcompute.mesh import _host, _shapes
 from vkcompute.mesh._frame import Frame
 from vkcompute.render import _samples
 from vkcompute.runtime import registry
 from vkcompute.runtime.info import DeviceInfo
-from vkcompute.scaling import dealer
+from vkcompute.scaling import sharing
 from vkcompute.scaling.team import each_card
 
 
@@ -30,8 +30,8 @@ def team():
 @pytest.fixture
 def unequal(reopened, monkeypatch):
     """A GPU and a CPU, which joins however little is left."""
-    monkeypatch.setattr(dealer, "_WORTH_JOINING", 0)
-    monkeypatch.setattr(dealer, "_SHORTEST", 0)  # or work that takes no time would all go in one piece
+    monkeypatch.setattr(sharing, "_WORTH_JOINING", 0)
+    monkeypatch.setattr(sharing, "_SHORTEST", 0)  # or work that takes no time would all go in one piece
     first, second = vkc.devices()[0], vkc.devices()[-1]
     if first is second:
         pytest.skip("needs two devices")
@@ -53,7 +53,7 @@ def numbering(before=lambda device, rows: None):
 @pytest.mark.parametrize("count", [0, 1, 2, 17, 1000])
 def test_each_row_is_made_once(team, count):
     made, kept = np.full(count, -1), []
-    dealer.deal(team, count, numbering(), [made], least=3, keep=lambda rows, device: kept.extend(rows))
+    sharing.share_rows(team, count, numbering(), [made], least=3, keep=lambda rows, device: kept.extend(rows))
     assert made.tolist() == sorted(kept) == list(range(count))
     assert sum(team.shares.values()) == pytest.approx(min(count, 1))
 
@@ -61,7 +61,7 @@ def test_each_row_is_made_once(team, count):
 def test_pieces_follow_each_devices_pace(team, monkeypatch):
     """On a clock of its own, the last device is a hundred times as slow as the others."""
     clock = threading.local()
-    monkeypatch.setattr(dealer.time, "perf_counter", lambda: getattr(clock, "now", 0))
+    monkeypatch.setattr(sharing.time, "perf_counter", lambda: getattr(clock, "now", 0))
     slow = team[-1]
 
     def spend(device, rows):
@@ -69,7 +69,9 @@ def test_pieces_follow_each_devices_pace(team, monkeypatch):
         time.sleep(0.002)
 
     sizes = {device: [] for device in team}
-    dealer.deal(team, 20_000, numbering(spend), [np.empty(20_000)], keep=lambda rows, by: sizes[by].append(len(rows)))
+    sharing.share_rows(
+        team, 20_000, numbering(spend), [np.empty(20_000)], keep=lambda rows, by: sizes[by].append(len(rows))
+    )
     assert max(sizes[slow][1:]) <= 11
     assert 900 <= max(sizes[team[0]]) <= 1001
 
@@ -84,12 +86,12 @@ def test_a_gpu_takes_over_from_a_cpu_that_is_stuck(unequal):
         elif rows.start:
             has_begun.wait(60)
 
-    dealer.deal(unequal, 1000, numbering(stall), [made])
+    sharing.share_rows(unequal, 1000, numbering(stall), [made])
     assert has_begun.is_set()
     assert (made.tolist(), list(unequal.shares.values())) == (list(range(1000)), [1, 0])
     made[:] = -1
     is_free.set()
-    dealer._threads[unequal[1]].submit(int).result()
+    sharing._threads[unequal[1]].submit(int).result()
     assert (made == -1).all()
 
 
@@ -100,7 +102,9 @@ def test_a_cpu_helps_a_gpu(unequal):
         if device.is_gpu and rows.start:
             has_helped.wait(60)
 
-    dealer.deal(unequal, 1000, numbering(wait_for_help), [made], keep=lambda _, by: by.is_gpu or has_helped.set())
+    sharing.share_rows(
+        unequal, 1000, numbering(wait_for_help), [made], keep=lambda _, by: by.is_gpu or has_helped.set()
+    )
     assert made.tolist() == list(range(1000))
     assert min(unequal.shares.values()) > 0
 
@@ -120,7 +124,7 @@ def test_a_gpu_takes_over_the_rest_of_a_piece_that_comes_in_steps(unequal):
 
         return work
 
-    dealer.deal(unequal, 100, start, least=5, keep=lambda rows, _: kept.extend(rows))
+    sharing.share_rows(unequal, 100, start, least=5, keep=lambda rows, _: kept.extend(rows))
     is_free.set()
     assert (sorted(kept), list(unequal.shares.values())) == (list(range(100)), [0.99, 0.01])
 
@@ -138,14 +142,14 @@ def test_a_dense_surface_does_not_pile_up(team, monkeypatch):
         ahead.append(len(made) - len(parts))
         time.sleep(0.002)
 
-    volume, real, made, parts, ahead = np.random.default_rng(0).random((200, 4, 4)), _host_job.Cubes.parts, [], {}, []
+    volume, real, made, parts, ahead = np.random.default_rng(0).random((200, 4, 4)), _host.Cubes.parts, [], {}, []
     expected = vkc.mesh.marching_cubes(volume, 0.5)
-    monkeypatch.setattr(_host_job.Cubes, "parts", counting)
-    monkeypatch.setattr(_host_job, "_FRUGAL_ROWS", 1)
-    job = _host_job.HostJob.of(volume, 0.5, 1, Frame.of(1, 0, None, "a test"), closed=False)
-    dataclasses.replace(job, is_frugal=True).run(team, keep, lambda *_: None)
+    monkeypatch.setattr(_host.Cubes, "parts", counting)
+    monkeypatch.setattr(_host, "_FRUGAL_ROWS", 1)
+    marcher = _host.HostMarcher.of(volume, 0.5, 1, Frame.of(1, 0, None, "a test"), closed=False)
+    dataclasses.replace(marcher, is_frugal=True).run(team, keep, lambda *_: None)
     assert len(parts) == 200 and max(ahead) <= 4 * len(team)
-    np.testing.assert_array_equal(_host_job.renumbered([parts[at] for at in sorted(parts)]).faces, expected.faces)
+    np.testing.assert_array_equal(_host.renumbered([parts[at] for at in sorted(parts)]).faces, expected.faces)
 
 
 @pytest.mark.parametrize("error", [vkc.DeviceLostError("gone"), vkc.OutOfMemoryError("full"), KeyError("odd")])
@@ -155,12 +159,14 @@ def test_a_device_that_fails_is_named(team, error):
             raise error
 
     with pytest.raises(type(error) if isinstance(error, vkc.Error) else vkc.DeviceError, match=f"^{team[1].id}: "):
-        dealer.deal(team, 100, numbering(fail), [np.empty(100)])
+        sharing.share_rows(team, 100, numbering(fail), [np.empty(100)])
 
 
 def test_a_device_that_is_alone_works_in_the_calling_thread(one_device):
     team, made, calls = vkc.Team(one_device), np.empty(1000), []
-    dealer.deal(team, 1000, numbering(lambda _, rows: calls.append((rows, threading.get_ident()))), [made], most=9)
+    sharing.share_rows(
+        team, 1000, numbering(lambda _, rows: calls.append((rows, threading.get_ident()))), [made], most=9
+    )
     assert calls == [(range(1000), threading.get_ident())] and team.shares == {one_device.id: 1}
     assert made.tolist() == list(range(1000))
 
