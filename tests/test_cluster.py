@@ -40,7 +40,7 @@ def client():
 @pytest.fixture(autouse=True)
 def files(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("vkcompute.geo._formats.geotiff._TILE", 16)
+    monkeypatch.setattr("vkcompute.formats.gis.geotiff._TILE", 16)
     rows = np.column_stack([POINTS, VALUES])
     np.savetxt("in.csv", [*rows, rows[0]], delimiter=",", header="x,y,v", comments="")
     MODEL.save("model.json")

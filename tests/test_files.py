@@ -8,7 +8,8 @@ import pytest
 from PIL import Image
 
 import vkcompute as vkc
-from vkcompute.image import _formats, _taps_file
+from vkcompute.formats.images import io as image_files
+from vkcompute.image.io import read_taps
 
 TRIANGLE = "v 0 0 0\nv 1 0 0\nv 0 1 0\nf 1 2 3\n"
 READERS = [
@@ -23,7 +24,7 @@ READERS = [
     (vkc.render.Model.load, "a.stl"),
     (vkc.render.Scene.load, "a.cfg"),
     (vkc.Shader.load, "a.comp"),
-    (_taps_file.read, "a.txt"),
+    (read_taps, "a.txt"),
 ]
 
 
@@ -66,7 +67,7 @@ def test_a_file_that_memory_cannot_hold(tmp_path, little_memory, read, name):
 def test_a_file_that_unpacks_to_more_than_memory(tmp_path, little_memory):
     (tmp_path / "a.csv.gz").write_bytes(gzip.compress(b"1,2,3\n" * 20_000))
     Image.new("RGB", (200, 200)).save(tmp_path / "a.png")
-    for read, name in ((vkc.geo.read_samples, "a.csv.gz"), (_formats.read, "a.png")):
+    for read, name in ((vkc.geo.read_samples, "a.csv.gz"), (image_files.read, "a.png")):
         with pytest.raises(vkc.ArgumentError, match=f"{name}: .*this machine has 64 KiB"):
             read(tmp_path / name)
 
@@ -74,7 +75,7 @@ def test_a_file_that_unpacks_to_more_than_memory(tmp_path, little_memory):
 @pytest.mark.parametrize(
     ("read", "name", "limit"),
     [
-        (_taps_file.read, "a.txt", 1 << 20),
+        (read_taps, "a.txt", 1 << 20),
         (vkc.geo.Variogram.load, "a.json", 1 << 20),
         (vkc.render.Scene.load, "a.cfg", 8 << 20),
         (vkc.Shader.load, "a.comp", 16 << 20),
@@ -89,7 +90,7 @@ def test_a_byte_past_the_limit(tmp_path, read, name, limit):
         read(tmp_path / name)
 
 
-@pytest.mark.parametrize("read", [vkc.mesh.read_points, vkc.mesh.read_volume, _taps_file.read, _formats.read])
+@pytest.mark.parametrize("read", [vkc.mesh.read_points, vkc.mesh.read_volume, read_taps, image_files.read])
 def test_an_array_whose_header_claims_terabytes(tmp_path, read):
     with open(tmp_path / "a.npy", "wb") as file:
         np.lib.format.write_array_header_1_0(file, {"descr": "<f4", "fortran_order": False, "shape": (10**12, 3)})

@@ -10,7 +10,7 @@ import pytest
 
 import vkcompute as vkc
 from vkcompute.formats.tables import rows
-from vkcompute.geo._formats import read_samples, read_targets
+from vkcompute.geo.io import read_samples, read_targets
 
 LIKE = vkc.geo.Samples(np.zeros((1, 2)), np.zeros(1), "v")
 # Text that says nothing about where a row ends, and text that may mislead. A | stands for the delimiter.

@@ -5,7 +5,7 @@ from PIL import Image, ImageOps
 from scipy import ndimage
 
 import vkcompute as vkc
-from vkcompute.image import _formats
+from vkcompute.formats.images import io as image_files
 
 
 @pytest.fixture
@@ -27,7 +27,7 @@ def test_every_test_image(command, data, tmp_path, one_device):
     assert len(paths) >= 15
     for path in paths:
         assert command("filter", path, tmp_path / "out.png", "--box", 3, "--device", one_device.id)[0] == 0
-        source, result = _formats.read(path), _formats.read(tmp_path / "out.png")
+        source, result = image_files.read(path), image_files.read(tmp_path / "out.png")
         if path.suffix == ".jpg":
             pixels = np.asarray(ImageOps.exif_transpose(Image.open(path)).convert("RGB"))
         else:

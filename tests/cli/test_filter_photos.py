@@ -13,8 +13,8 @@ from PIL import Image, ImageCms
 from PIL.ExifTags import GPS, IFD, Base
 from PIL.TiffImagePlugin import IFDRational
 
-from vkcompute.image import _formats
-from vkcompute.image._formats.picture import Picture
+from vkcompute.formats.images import io as image_files
+from vkcompute.formats.images.picture import Picture
 
 PIXELS = np.random.default_rng(0).integers(256, size=(20, 30, 3), dtype=np.uint8)
 NOTE, THUMBNAIL = b"a maker's note with offsets", b"\xff\xd8 the unfiltered thumbnail"
@@ -182,7 +182,7 @@ def test_grey_with_the_profile_of_its_colour_original(copy):
 
 @pytest.mark.parametrize("curve", CURVES)
 def test_sixteen_bits_are_converted_as_eight_are(copy, curve):
-    _formats.write(Picture(PIXELS * np.uint16(257), "rgb", rgb_profile(curve)), Path("in.png"))
+    image_files.write(Picture(PIXELS * np.uint16(257), "rgb", rgb_profile(curve)), Path("in.png"))
     assert copy("in.png", "out.npy") == ""
     assert_allclose(np.load("out.npy") / 257, by_lcms(Image.fromarray(PIXELS), rgb_profile(curve)), atol=0.8)
 
@@ -191,7 +191,7 @@ def test_sixteen_bits_are_converted_as_eight_are(copy, curve):
 def test_conversion_keeps_depth_and_alpha(copy, channels):
     pixels = np.random.default_rng(0).integers(1, 65536, size=(20, 30, channels), dtype=np.uint16)
     grey, turned = profile_of(b"GRAY", {b"kTRC": CURVES["linear"]}), rgb_profile("linear", SRGB_PRIMARIES[::-1])
-    _formats.write(Picture(pixels, *(("grey", grey) if channels == 2 else ("rgb", turned))), Path("in.tif"))
+    image_files.write(Picture(pixels, *(("grey", grey) if channels == 2 else ("rgb", turned))), Path("in.tif"))
     assert copy("in.tif", "out.npy") == ""
     assert_array_equal(np.load("out.npy")[..., -1], pixels[..., -1])
     assert_allclose(np.load("out.npy")[..., :-1], 65535 * encoded(pixels[..., -2::-1] / 65535), atol=0.51)
@@ -199,7 +199,7 @@ def test_conversion_keeps_depth_and_alpha(copy, channels):
 
 def test_srgb_is_left_as_it_is(copy):
     pixels = PIXELS * np.uint16(201)
-    _formats.write(Picture(pixels, "rgb", SRGB), Path("in.png"))
+    image_files.write(Picture(pixels, "rgb", SRGB), Path("in.png"))
     assert copy("in.png", "out.npy") == ""
     assert_array_equal(np.load("out.npy"), pixels)
 
@@ -217,7 +217,7 @@ def test_what_is_not_converted_in_full_is_said(copy):
     assert "unconverted" in copy("cmyk.tif", "out.npy") and np.load("out.npy").shape[2] == 4
     Image.fromarray(PIXELS).save("damaged.png", icc_profile=rgb_profile()[:200])
     assert "unconverted" in copy("damaged.png", "out.bmp")
-    _formats.write(Picture(PIXELS * np.uint16(257), "rgb", table_profile(b"RGB ", 3)), Path("tables.png"))
+    image_files.write(Picture(PIXELS * np.uint16(257), "rgb", table_profile(b"RGB ", 3)), Path("tables.png"))
     assert "only 8 bits" in copy("tables.png", "out.npy")
     assert_allclose(np.load("out.npy") / 257, by_lcms(Image.fromarray(PIXELS), table_profile(b"RGB ", 3)), atol=2)
     with open("linear.png", "wb") as file:

@@ -23,11 +23,11 @@ from support import python
 
 import vkcompute as vkc
 from vkcompute.cli import _estimates, _filter
-from vkcompute.geo._formats import geotiff
-from vkcompute.image import _formats
-from vkcompute.image._formats import tiff
-from vkcompute.mesh import _host
-from vkcompute.mesh._formats import spool, stored_volume
+from vkcompute.formats.gis import geotiff
+from vkcompute.formats.images import io as image_files
+from vkcompute.formats.images import tiff
+from vkcompute.mesh import _host, spool
+from vkcompute.mesh.io import stored_volume
 
 RNG = np.random.default_rng(0)
 SAMPLES = RNG.random((60, 4)) * (1000, 600, 100, 1) + (5000, 5000, 0, 0)
@@ -189,7 +189,7 @@ def test_a_large_image_is_read_by_rows(run, monkeypatch, name, options):
     )
     monkeypatch.setattr(tiff, "_LARGE", 0)
     monkeypatch.setattr(_filter, "_SAMPLES_A_DEVICE", 1000)
-    assert type(_formats.read(Path(name), by_rows=True).pixels) is not np.ndarray
+    assert type(image_files.read(Path(name), by_rows=True).pixels) is not np.ndarray
     assert run(f"filter {name} out.tif --box 5 --mode wrap")["shape"] == [70, 37, 3]
     assert_array_equal(tifffile.imread("out.tif"), vkc.image.box(pixels, 5, "wrap"))
 
@@ -271,7 +271,7 @@ def test_what_must_be_gathered_has_to_fit(command, monkeypatch, line, cause):
 
 
 def test_a_surface_too_large_for_glb(command, monkeypatch):
-    monkeypatch.setattr("vkcompute.mesh._formats.glb._MOST_BYTES", 1000)
+    monkeypatch.setattr("vkcompute.formats.meshes.glb._MOST_BYTES", 1000)
     status, _, errors = command("isosurface", "volume.npy", "a.glb", "--level", 50)
     assert status == 2 and "at most 4 GiB" in errors and not Path("a.glb").exists()
 

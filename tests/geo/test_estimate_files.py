@@ -9,8 +9,10 @@ import tifffile
 from numpy.testing import assert_allclose, assert_array_equal
 
 import vkcompute as vkc
+from vkcompute.formats.gis import plots
+from vkcompute.formats.gis.layers import Layers
 from vkcompute.formats.tables import rows
-from vkcompute.geo._formats import Layers, plots, read_samples, write_layers
+from vkcompute.geo.io import read_samples, write_layers
 
 
 def layers_of(shape=(4, 3), name="zinc", **more):

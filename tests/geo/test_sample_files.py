@@ -9,7 +9,7 @@ from numpy.testing import assert_array_equal
 from support import python
 
 import vkcompute as vkc
-from vkcompute.geo._formats import read_samples, read_targets
+from vkcompute.geo.io import read_samples, read_targets
 
 ROWS = [[1.5, -2.25, 3], [4, 5.125, 6.5], [-7.75, 8, 0.5]]
 
@@ -223,7 +223,7 @@ def test_a_missing_extra_gives_the_install_line(read, monkeypatch):
 
 
 def test_importing_loads_no_library_of_a_format():
-    code = "import sys, vkcompute.geo._formats; print({'matplotlib', 'rasterio', 'pyogrio'} & {*sys.modules})"
+    code = "import sys, vkcompute.geo.io; print({'matplotlib', 'rasterio', 'pyogrio'} & {*sys.modules})"
     assert python(code).strip() == "set()"
 
 

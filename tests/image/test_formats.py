@@ -6,8 +6,8 @@ from numpy.testing import assert_array_equal
 from PIL import Image, ImageCms, ImageOps
 
 import vkcompute as vkc
-from vkcompute.image import _formats
-from vkcompute.image._formats.picture import Picture
+from vkcompute.formats.images import io as image_files
+from vkcompute.formats.images.picture import Picture
 
 PROFILE = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
 
@@ -26,7 +26,7 @@ def test_every_png_is_read_as_pypng_reads_it(data):
     paths = sorted((data / "images").glob("*.png"))
     assert len(paths) > 10
     for path in paths:
-        assert_array_equal(_formats.read(path).pixels, pypng_pixels(path), path.name)
+        assert_array_equal(image_files.read(path).pixels, pypng_pixels(path), path.name)
 
 
 @pytest.mark.parametrize(("depth", "channels"), [(1, 1), (2, 1), (4, 1), (8, 1), (16, 1), (8, 3), (16, 3)])
@@ -37,7 +37,7 @@ def test_a_transparent_colour_becomes_alpha(tmp_path, depth, channels):
     )
     with open(tmp_path / "a.png", "wb") as file:
         writer.write(file, pixels.reshape(5, -1).tolist())
-    assert_array_equal(_formats.read(tmp_path / "a.png").pixels, pypng_pixels(tmp_path / "a.png"))
+    assert_array_equal(image_files.read(tmp_path / "a.png").pixels, pypng_pixels(tmp_path / "a.png"))
 
 
 @pytest.mark.parametrize("channels", [1, 2, 3, 4])
@@ -45,8 +45,8 @@ def test_a_transparent_colour_becomes_alpha(tmp_path, depth, channels):
 def test_round_trips(tmp_path, name, channels):
     path = tmp_path / name
     picture = Picture(noise(channels, path.stem), "grey" if channels < 3 else "rgb", PROFILE, (300, 300))
-    _formats.write(picture, path)
-    back = _formats.read(path)
+    image_files.write(picture, path)
+    back = image_files.read(path)
     assert_array_equal(back.pixels, picture.pixels, strict=True)
     assert (back.colours, back.profile, back.dpi) == (picture.colours, PROFILE, pytest.approx((300, 300), abs=0.01))
     assert_array_equal(
@@ -57,8 +57,8 @@ def test_round_trips(tmp_path, name, channels):
 @pytest.mark.parametrize("channels", [2, 4])
 def test_channels_of_data_are_not_alpha(tmp_path, channels):
     np.save(tmp_path / "a.npy", noise(channels))
-    _formats.write(_formats.read(tmp_path / "a.npy"), tmp_path / "a.tif")
-    back = _formats.read(tmp_path / "a.tif")
+    image_files.write(image_files.read(tmp_path / "a.npy"), tmp_path / "a.tif")
+    back = image_files.read(tmp_path / "a.tif")
     assert not back.has_alpha
     assert_array_equal(back.pixels, noise(channels))
 
@@ -77,30 +77,30 @@ def test_orientation_is_applied_once(tmp_path, name, orientation):
         image.save(
             tmp_path / name, exif=image.getexif(), lossless=True, compression="tiff_lzw" if "lzw" in name else None
         )
-    _formats.write(_formats.read(tmp_path / name), tmp_path / "again.png")
-    assert_array_equal(_formats.read(tmp_path / "again.png").pixels, ImageOps.exif_transpose(image))
+    image_files.write(image_files.read(tmp_path / name), tmp_path / "again.png")
+    assert_array_equal(image_files.read(tmp_path / "again.png").pixels, ImageOps.exif_transpose(image))
 
 
 def test_a_premultiplied_tiff(tmp_path):
     pixels = np.full((2, 2, 4), (0.25, 0.5, 0, 0.5), np.float32)
     tifffile.imwrite(tmp_path / "a.tif", pixels, photometric="rgb", extrasamples=["assocalpha"])
-    assert _formats.read(tmp_path / "a.tif").pixels[0, 0].tolist() == [0.5, 1, 0, 0.5]
+    assert image_files.read(tmp_path / "a.tif").pixels[0, 0].tolist() == [0.5, 1, 0, 0.5]
 
 
 def test_a_file_is_known_by_its_content(tmp_path):
     Image.fromarray(noise(3)).save(tmp_path / "misnamed.jpg", "PNG")
-    assert_array_equal(_formats.read(tmp_path / "misnamed.jpg").pixels, noise(3))
+    assert_array_equal(image_files.read(tmp_path / "misnamed.jpg").pixels, noise(3))
 
 
 @pytest.mark.parametrize("suffix", [".png", ".jpg", ".tif", ".webp", ".bmp", ".ppm", ".npy"])
 def test_files_cut_short(tmp_path, suffix):
     path = tmp_path / f"a{suffix}"
-    _formats.write(Picture(np.tile(noise(3), (9, 9, 1)), "rgb"), path)
+    image_files.write(Picture(np.tile(noise(3), (9, 9, 1)), "rgb"), path)
     whole = path.read_bytes()
     for size in (0, 3, 20, len(whole) // 2):
         path.write_bytes(whole[:size])
         with pytest.raises(vkc.FormatError, match=path.name):
-            _formats.read(path)
+            image_files.read(path)
 
 
 def test_what_would_be_lost_in_reading_is_refused(tmp_path):
@@ -111,7 +111,7 @@ def test_what_would_be_lost_in_reading_is_refused(tmp_path):
     (tmp_path / "huge.ppm").write_bytes(b"P6 99999 99999 255 ")
     for name, words in {"a.gif": "2 frames", "a.tif": "2 pages", "deep.ppm": "depth", "huge.ppm": "limit"}.items():
         with pytest.raises(vkc.UnsupportedError, match=f"{name}: .*{words}"):
-            _formats.read(tmp_path / name)
+            image_files.read(tmp_path / name)
 
 
 @pytest.mark.parametrize(
@@ -126,4 +126,4 @@ def test_what_would_be_lost_in_reading_is_refused(tmp_path):
 )
 def test_what_would_be_lost_in_writing_is_refused(tmp_path, picture, name, words):
     with pytest.raises(vkc.ArgumentError, match=words):
-        _formats.fitted(picture, tmp_path / name)
+        image_files.fitted(picture, tmp_path / name)

@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import vkcompute as vkc
-from vkcompute.image import _taps_file
+from vkcompute.image.io import read_taps
 
 TAPS = [[0.25, -1, 0.5], [2, 3, -0.125]]
 
@@ -13,7 +13,7 @@ pytestmark = pytest.mark.filterwarnings("error")
 def read(tmp_path, content):
     path = tmp_path / "taps.txt"
     path.write_bytes(content if isinstance(content, bytes) else content.encode())
-    return _taps_file.read(path)
+    return read_taps(path)
 
 
 @pytest.mark.parametrize(
@@ -84,7 +84,7 @@ def test_a_row_behind_a_comment_mark_is_counted(tmp_path, text):
 
 def test_npy(tmp_path):
     np.save(tmp_path / "taps.npy", TAPS)
-    assert_array_equal(_taps_file.read(tmp_path / "taps.npy"), TAPS)
+    assert_array_equal(read_taps(tmp_path / "taps.npy"), TAPS)
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ from support import python
 
 import vkcompute as vkc
 from vkcompute.formats.tables import rows
-from vkcompute.mesh._formats import read_points
+from vkcompute.mesh.io import read_points
 
 POINTS = [[1.5, -2.25, 3], [4, 5.125, 6.5], [-7.75, 8, 0.5]]
 NORMALS = [[0, 0, 1], [0, -1, 0], [1, 0, 0]]
@@ -282,9 +282,7 @@ def test_paths_that_are_not_clouds(read, tmp_path):
 
 
 def test_importing_loads_no_library_of_a_format():
-    code = (
-        "import sys, vkcompute.mesh._formats; print({'trimesh', 'nibabel', 'nrrd', 'tifffile', 'PIL'} & {*sys.modules})"
-    )
+    code = "import sys, vkcompute.mesh.io; print({'trimesh', 'nibabel', 'nrrd', 'tifffile', 'PIL'} & {*sys.modules})"
     assert python(code).strip() == "set()"
 
 

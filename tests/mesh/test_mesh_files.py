@@ -10,8 +10,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import vkcompute as vkc
 from vkcompute.formats.tables import rows
-from vkcompute.mesh._formats import read_points, write_mesh
 from vkcompute.mesh._types import Mesh
+from vkcompute.mesh.io import read_points, write_mesh
 
 ENDINGS = [".obj", ".ply", ".stl", ".glb"]
 UTM = (665187.522077, 5648349.895035, 241.767693)

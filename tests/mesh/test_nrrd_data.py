@@ -7,7 +7,8 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import vkcompute as vkc
-from vkcompute.mesh._formats import nrrd_data, read_volume, stored_volume
+from vkcompute.formats.volumes import nrrd_data
+from vkcompute.mesh.io import read_volume, stored_volume
 
 VALUES = np.random.default_rng(0).integers(-999, 999, size=(4, 5, 6)).astype("int16")
 ENCODERS = {

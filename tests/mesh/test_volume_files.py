@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image, ImageOps
 
 import vkcompute as vkc
-from vkcompute.mesh._formats import read_volume
+from vkcompute.mesh.io import read_volume
 
 VALUES = np.random.default_rng(0).integers(1000, size=(5, 6, 7)).astype("int16")
 AFFINE = np.array([[0, -2, 0, 10], [0.5, 0, 0, 20], [0, 0, -3, 30], [0, 0, 0, 1]])

@@ -8,7 +8,7 @@ from scipy.spatial.transform import Rotation
 import vkcompute as vkc
 from vkcompute.render import Camera, Light, Material, Model, Object, Renderer, Scene, render
 from vkcompute.render._keyframes import value_at
-from vkcompute.render._scene import matrices
+from vkcompute.render._parts import matrices
 
 BOX = Model.shape("box")
 

@@ -79,3 +79,9 @@ def starting(only: str | Iterable[str] | None, names: Collection[str], kind: str
         if not any(name.startswith(prefix) for name in names):
             raise ArgumentError(f"no {kind} starts with {prefix!r}; {wording.choices(prefix, names)}")
     return [name for name in names if not prefixes or name.startswith(prefixes)]
+
+
+def check_indices(indices: object, count: int, what: str) -> None:
+    """On a device they are not read back: a triangle with an index out of range is left out."""
+    if isinstance(indices, np.ndarray) and indices.size and not 0 <= indices.min() <= indices.max() < count:
+        raise ArgumentError(f"{what}: expected indices from 0 to {count - 1}, got {indices.min()} to {indices.max()}")

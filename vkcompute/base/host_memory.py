@@ -8,6 +8,8 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
+import numpy as np
+
 _OWN_GROUPS, _GROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 
 
@@ -45,3 +47,13 @@ def can_reserve(nbytes: int) -> bool:
     except (OSError, OverflowError):
         return False
     return True
+
+
+def forget_pages(data: object) -> None:
+    """If it is a map of a file, give back the memory that reading it has taken. The system would count all of that
+    as this process's. A private map keeps its pages, since it may have changed them."""
+    while isinstance(data, np.ndarray):
+        is_shared = isinstance(data, np.memmap) and data.mode != "c"
+        if is_shared and isinstance(data.base, mmap.mmap) and hasattr(mmap, "MADV_DONTNEED"):
+            data.base.madvise(mmap.MADV_DONTNEED)
+        data = data.base

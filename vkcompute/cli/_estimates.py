@@ -13,9 +13,9 @@ from vkcompute.cli._places import by
 from vkcompute.cli._survey import Survey
 
 if TYPE_CHECKING:
+    from vkcompute.formats.gis.layers import Box, Layers
     from vkcompute.geo import Grid, Samples
     from vkcompute.geo._doubts import Doubts
-    from vkcompute.geo._formats.layers import Box, Layers
     from vkcompute.geo._interpolator import Method
 
 _CELLS_A_DEVICE, _CELLS_A_WORKER = 1 << 22, 1 << 20  # in a block
@@ -38,7 +38,7 @@ class Tally:
 
 def write(survey: Survey, method: "Method", layers: "Layers", external: np.ndarray | None, target: Path) -> Tally:
     """`external` is the drift at the targets. One block is written while the next is made."""
-    from vkcompute.geo import _formats
+    from vkcompute.geo import io
     from vkcompute.geo._doubts import Doubts
 
     def keep(box: "Box", arrays: list[np.ndarray]) -> None:
@@ -46,8 +46,8 @@ def write(survey: Survey, method: "Method", layers: "Layers", external: np.ndarr
         put(box, arrays)
 
     tally, doubts = Tally(), Doubts()
-    boxes = _formats.boxes(target, layers, _most_cells(survey, layers))
-    with _formats.writing(target, layers) as put, behind(keep) as hand_over:
+    boxes = io.boxes(target, layers, _most_cells(survey, layers))
+    with io.writing(target, layers) as put, behind(keep) as hand_over:
         for box, (arrays, own) in zip(boxes, _made(survey, method, layers, boxes, external), strict=True):
             hand_over(box, arrays)
             doubts += own
@@ -87,7 +87,7 @@ def why_empty(
     survey: Survey, layers: "Layers", places: "Samples | None", drift: str | None, radius: float | None, least: int
 ) -> str:
     """The cause where no target has an estimate, and the options that bear on it."""
-    from vkcompute.geo._formats.layers import runs
+    from vkcompute.formats.gis.layers import runs
     from vkcompute.geo._idw import Weighting
     from vkcompute.geo._targets import Neighborhood
 

@@ -28,11 +28,13 @@ from vkcompute.cli._shared import (
 )
 from vkcompute.cli._team import Scheduler, SharingDevices, open_team
 from vkcompute.errors import ArgumentError
-from vkcompute.image import _taps, _taps_file
-from vkcompute.image._formats import fitted, geotiff, read, write_strips, writer_of
+from vkcompute.formats.images import geotiff
+from vkcompute.formats.images.io import fitted, read, write_strips, writer_of
+from vkcompute.image import _taps
 from vkcompute.image._launch import MODES
 from vkcompute.image._step import Step
 from vkcompute.image._strips import Chain, reach_of
+from vkcompute.image.io import read_taps
 
 _SAMPLES_A_DEVICE, _SAMPLES_A_WORKER = 1 << 25, 1 << 23  # in a strip
 _STRIPS_A_WORKER = 4
@@ -138,7 +140,7 @@ def _filters(order: list[str], given: dict[str, Any], normalize: bool) -> Iterat
         elif name == "sharpen":
             yield Step.of(_taps.sharpening(next(given[name]), "--amount"))
         elif name == "taps":
-            taps = _taps_file.read(path := next(given[name]))
+            taps = read_taps(path := next(given[name]))
             if normalize and abs(taps.sum()) <= 1e-6 * np.abs(taps).sum():
                 raise ArgumentError(f"{path}: the taps sum to 0, so they cannot be normalized")
             yield Step.of(taps / taps.sum() if normalize else taps)

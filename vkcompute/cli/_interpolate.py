@@ -80,11 +80,13 @@ def command(
       vkcompute interpolate soundings.csv depth.tif --cell 1 --scheduler tcp://head:8786
     """
     from vkcompute import geo
-    from vkcompute.geo import _formats
+    from vkcompute.formats.gis.crs import parse as parse_crs
+    from vkcompute.formats.gis.layers import Layers
     from vkcompute.geo._idw import AdaptiveWeighting, Weighting
     from vkcompute.geo._interpolator import Method
     from vkcompute.geo._krige import Kriging
     from vkcompute.geo._targets import Neighborhood
+    from vkcompute.geo.io import read_targets, writer_of
 
     option(method, _METHODS, "--method")
     if drift is not None:
@@ -108,7 +110,7 @@ def command(
     sizes, box = _places.sizes_of(cell, axes, "--cell"), _places.box_of(bounds, axes)
     blocks = None if block == "cell" else _places.sizes_of(block, axes, "--block")
     _count(neighbors, 0, radius, min_neighbors)
-    writer = _formats.writer_of(target, axes, on_grid=not targets)
+    writer = writer_of(target, axes, on_grid=not targets)
     check_outputs(json)
     saved = None if model is None or model in geo.Variogram.KINDS else _kriging.model_file(model)
     if saved:
@@ -117,19 +119,19 @@ def command(
         check_distinct(each, target, json)
     known = geo.Variogram.load(saved) if saved else None
     if crs is not None:
-        crs = _formats.crs.parse(crs, "--crs").to_string()
+        crs = parse_crs(crs, "--crs").to_string()
 
     with open_team(device, scheduler) as team, (survey := Survey(source, team, planar)).running():
         samples = survey.read(value, log, crs, x=x, y=y, z=z, missing=missing, external=external)
         if thin:
             samples = _thinned(survey, thin)
-        places = _formats.read_targets(targets, samples, external, missing) if targets else None
+        places = read_targets(targets, samples, external, missing) if targets else None
         if targets and places:
             _places.check_units(targets, places, survey)
         where = places.points if places else _places.grid_of(samples.points, sizes, box)
         survey.notes += _places.doubts_of(where, samples.points, f"--targets {targets}" if targets else "--bounds")
         names = [samples.name, f"{samples.name}_variance"][: 1 + (method == "kriging")]
-        layers = _formats.Layers(where, _formats.Layers.empty(where, names), samples.crs, samples=samples.points)
+        layers = Layers(where, Layers.empty(where, names), samples.crs, samples=samples.points)
         files.check_room(target, writer.size(layers))
         count = _count(neighbors, len(samples.values), radius, min_neighbors)
         search: dict[str, Any] = {"neighbors": count, "radius": radius, "min_neighbors": min_neighbors}

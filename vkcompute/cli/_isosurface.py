@@ -52,16 +52,16 @@ def command(
       vkcompute isosurface slices/ cell.glb --level 80 --spacing 0.2,0.2,1
       vkcompute isosurface rock.npy pores.ply --level 90 --device all
     """
-    from vkcompute.mesh._formats import stored_volume
-    from vkcompute.mesh._formats.spool import Spool
-    from vkcompute.mesh._formats.surface import Surface
-    from vkcompute.mesh._formats.volume import Stored
+    from vkcompute.formats.meshes.surface import Surface
+    from vkcompute.formats.volumes.volume import Stored
     from vkcompute.mesh._frame import Frame
     from vkcompute.mesh._host import HostMarcher
+    from vkcompute.mesh.io import planes_of, stored_volume
+    from vkcompute.mesh.spool import Spool
 
     def read(path: Path) -> Stored:
         volume = stored_volume(path)
-        if not any(np.isfinite(block).any() for block in volume.planes.scan()):
+        if not any(np.isfinite(block).any() for block in planes_of(volume).scan()):
             raise FormatError(f"{path}: has no values but NaN or infinity")
         return volume._replace(affine=volume.affine * [*sizes / _spacing(volume.affine), 1]) if sizes else volume
 
@@ -79,13 +79,13 @@ def command(
     with open_team(device, scheduler) as team:
         volume, made = meshing.run(team, read, compute)
         if closed or not made.triangles:
-            low, high = _range(volume.planes, level if made.triangles else math.nan)
+            low, high = _range(planes_of(volume), level if made.triangles else math.nan)
             data = f"the data runs from {low!s} to {high!s}" if low < high else f"every value is {low!s}"
             if not made.triangles or not float(low) <= level <= float(high):
                 what = "only the volume's border" if made.triangles else "empty"
                 meshing.notes.append(f"the mesh is {what}: no surface lies at --level {level:.15g}; {data}")
         shape, voxel, skipped = volume.values.shape, _spacing(volume.affine).tolist(), spool.skipped_cells
-        summary = f"{'×'.join(map(str, shape))} voxels of {volume.planes.dtype}"
+        summary = f"{'×'.join(map(str, shape))} voxels of {volume.dtype}"
         summary += f", each {'×'.join(f'{x:.4g}' for x in voxel)}" + f"; {skipped:,} cells skipped for NaN" * (
             skipped > 0
         )

@@ -25,7 +25,7 @@ from vkcompute.errors import ArgumentError, Error
 from vkcompute.scaling.team import Team
 
 if TYPE_CHECKING:
-    from vkcompute.mesh._formats.surface import Surface
+    from vkcompute.formats.meshes.surface import Surface
 
 T = TypeVar("T")
 
@@ -39,7 +39,7 @@ class MeshingRun:
     team: CommandTeam
 
     def __init__(self, source: Path, target: Path, json: Path | None, preview: Path | None) -> None:
-        from vkcompute.mesh._formats import writer_of
+        from vkcompute.mesh.io import writer_of
 
         writer_of(target)
         check_outputs(json, preview)
@@ -53,7 +53,7 @@ class MeshingRun:
     def run(
         self, team: CommandTeam, read: Callable[[Path], T], compute: Callable[[T, Progress], "Surface"]
     ) -> tuple[T, "Surface"]:
-        from vkcompute.mesh._formats import write_surface
+        from vkcompute.mesh.io import write_surface
 
         self.team = team
         with progress() as step:
@@ -110,14 +110,15 @@ class MeshingRun:
         """The preview, if one was asked for. It comes last, so that it can cost neither the mesh nor the report."""
         if not self.preview:
             return
-        from vkcompute.image._formats import write
-        from vkcompute.image._formats.picture import Picture
+        from vkcompute.formats.images.io import write
+        from vkcompute.formats.images.picture import Picture
+        from vkcompute.mesh import Mesh
         from vkcompute.render._viewer.pictures import preview
 
         try:
             with progress() as step:
                 step(f"drawing {self.preview.name}", 0, 1)
-                pixels = self.team.call(preview, surface.bare(), is_z_up, progress=step)
+                pixels = self.team.call(preview, Mesh(*surface.bare()), is_z_up, progress=step)
                 write(Picture(pixels, "rgb"), self.preview)
         except (Error, MemoryError) as error:
             cause = str(error) or "out of memory"

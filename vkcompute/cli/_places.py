@@ -75,7 +75,7 @@ def _round_cell(spans: np.ndarray, samples: int) -> float:
 
 def check_units(path: Path, places: "Samples", survey: Survey) -> None:
     """With --planar, samples that could be degrees are taken to match targets that are."""
-    from vkcompute.geo._formats.crs import could_be_degrees, is_geographic, judge
+    from vkcompute.formats.gis.crs import could_be_degrees, is_geographic, judge
 
     samples = survey.samples
     is_projected = bool(samples.crs and not is_geographic(samples.crs, path))

@@ -41,7 +41,7 @@ def command(
       vkcompute reconstruct survey.csv rock.glb --resolution 128
     """
     from vkcompute import mesh
-    from vkcompute.mesh._formats.surface import Surface
+    from vkcompute.formats.meshes.surface import Surface
     from vkcompute.mesh._reconstruct import check_resolution
 
     results: list[mesh.Mesh] = []
@@ -57,7 +57,7 @@ def command(
             )
         meshing.notes += notes_of(caught)
         results.append(result)
-        return Surface.of(result)
+        return Surface.of(result.vertices, result.faces, result.normals)
 
     option(method, ("poisson", "density", "distance"), "--method")
     if level is not None:

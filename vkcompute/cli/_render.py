@@ -130,8 +130,8 @@ def checked_size(width: int | None, height: int | None, samples: int, depth: int
 
 def loaded(source: Path, depth: int | None, size: tuple[int, int], team: CommandTeam) -> tuple["Scene", list[str]]:
     """The file's scene, and the warnings about the file, which have been printed."""
-    from vkcompute.render._formats import read_scene, room_on
-    from vkcompute.render._formats.geometry import ANY_ROOM
+    from vkcompute.formats.meshes.geometry import ANY_ROOM
+    from vkcompute.render.io import read_scene, room_on
 
     room = ANY_ROOM if team.scheduler else room_on(team_of(team.device))
     with progress() as step, warnings.catch_warnings(record=True, action="always", category=UserWarning) as caught:

@@ -73,12 +73,13 @@ class Survey:
 
     def read(self, value: str | None, log: bool, crs: str | None = None, **columns: Any) -> "Samples":
         """The samples that are whole. `crs` takes the place of the file's."""
-        from vkcompute.geo import _formats
+        from vkcompute.formats.gis.crs import is_geographic
+        from vkcompute.geo import read_samples
 
         self.step(f"reading {self.source.name}", 0, 1)
-        samples = _formats.read_samples(self.source, value, crs=crs, **columns)
+        samples = read_samples(self.source, value, crs=crs, **columns)
         if samples.in_degrees and not self.planar:
-            if samples.crs and not _formats.crs.is_geographic(samples.crs, self.source):
+            if samples.crs and not is_geographic(samples.crs, self.source):
                 raise ArgumentError(
                     f"{self.source}: has longitude and latitude in degrees, and {samples.crs:.40} is in lengths. "
                     "Stating a CRS reprojects nothing: project the samples first, or give --planar if these "

@@ -66,8 +66,8 @@ def command(
       vkcompute variogram holes.csv --value au --z elev --dip -90 --cutoff 30
     """
     from vkcompute import geo
-    from vkcompute.geo._formats import plots
-    from vkcompute.geo._formats.crs import parse
+    from vkcompute.formats.gis import plots
+    from vkcompute.formats.gis.crs import parse
 
     if model is not None:
         option(model, geo.Variogram.KINDS, "--model")

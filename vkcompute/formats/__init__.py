@@ -1,1 +1,1 @@
-"""One reader and one writer for each file format. Arrays and plain records go in and out; no device is known here."""
+"""One reader and one writer for each file format. They take and give plain arrays and records, and know no device."""

@@ -1,13 +1,14 @@
 """Spatial interpolation: variograms, kriging and inverse distance weighting."""
 
+from vkcompute.formats.gis.samples import Samples
 from vkcompute.geo._empirical import empirical_variogram
 from vkcompute.geo._fit import fit_variogram
-from vkcompute.geo._formats import Samples, read_samples
 from vkcompute.geo._idw import adaptive_idw, idw
 from vkcompute.geo._krige import cross_validate, krige
 from vkcompute.geo._thin import thin
 from vkcompute.geo._types import CrossValidation, DataWarning, EmpiricalVariogram, Estimates, Grid
 from vkcompute.geo._variogram import Structure, Variogram
+from vkcompute.geo.io import read_samples
 
 __all__ = [
     "CrossValidation",

@@ -5,10 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from vkcompute.base.arguments import Progress
+from vkcompute.formats.gis.layers import Box, Grid, centres
 from vkcompute.geo._doubts import Doubts
-from vkcompute.geo._formats.layers import Box
 from vkcompute.geo._interpolator import Interpolator
-from vkcompute.geo._types import Grid
 
 
 @dataclass(frozen=True)
@@ -23,5 +22,5 @@ class Blocks:
     ) -> tuple[list[np.ndarray], Doubts]:
         """At points, or in a box of the grid whose axes, like the results', run z, y, x."""
         if self.grid and not isinstance(where, np.ndarray):
-            where = self.grid._points(list(where[::-1]), x_last=True)
+            where = centres(self.grid, where)
         return self.interpolator.at(where, external, progress)

@@ -96,10 +96,10 @@ class Grid:
         """The centres, of shape `(*shape, axes)`."""
         return self._points(list(map(range, self.shape)))
 
-    def _points(self, box: list[range], x_last: bool = False) -> np.ndarray:
-        points = np.empty((*map(len, box[::-1] if x_last else box), len(box)))
+    def _points(self, box: list[range]) -> np.ndarray:
+        points = np.empty((*map(len, box), len(box)))
         for axis, indices in enumerate(np.ix_(*(np.arange(span.start, span.stop) for span in box))):
-            points[..., axis] = self.origin[axis] + (indices.T if x_last else indices) * self.cell[axis]
+            points[..., axis] = self.origin[axis] + indices * self.cell[axis]
         return points
 
     def _centres(self, cells: slice) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from vkcompute.image._formats.picture import opaque, stored
+from vkcompute.formats.images.picture import opaque, stored
 from vkcompute.image._launch import Border
 from vkcompute.image._step import Step
 from vkcompute.runtime.registry import DeviceLike

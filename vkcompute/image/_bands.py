@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from vkcompute.image._formats.picture import stored
+from vkcompute.formats.images.picture import stored
 from vkcompute.image._launch import Border
 from vkcompute.image._step import Step
 from vkcompute.runtime.registry import DeviceLike

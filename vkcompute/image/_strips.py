@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from vkcompute.base.arguments import Progress, check_memory
+from vkcompute.base.host_memory import forget_pages
+from vkcompute.formats.images.picture import Picture
 from vkcompute.image import _alpha, _bands
-from vkcompute.image._formats.picture import Picture
 from vkcompute.image._launch import Border
 from vkcompute.image._step import Step
 from vkcompute.runtime.registry import DeviceLike
@@ -83,11 +84,11 @@ def _reach(strip: pieces.Piece, pixels: Any) -> np.ndarray:
 
 
 def _rows(pixels: Any, rows: slice) -> np.ndarray:
-    pieces.forget_pages(pixels)
+    forget_pages(pixels)
     if not (isinstance(pixels, np.memmap) and pixels.strides[0] < pixels.strides[1]):
         return np.asarray(pixels[rows])
     copied, step = np.empty(pixels[rows].shape, pixels.dtype), _COLUMNS_BYTES // pixels[:, 0].nbytes + 1
     for at in range(0, pixels.shape[1], step):
         copied[:, at : at + step] = pixels[rows, at : at + step]
-        pieces.forget_pages(pixels)
+        forget_pages(pixels)
     return copied

@@ -10,7 +10,7 @@ import numpy as np
 from vkcompute.base import wording
 from vkcompute.base.arguments import limit, real_numbers, whole_number
 from vkcompute.errors import ArgumentError, ArgumentTypeError
-from vkcompute.mesh._formats import Cloud
+from vkcompute.formats.meshes.cloud import Cloud
 from vkcompute.mesh._frame import FINEST
 from vkcompute.mesh._points import FAINTEST, Points, check_rows, finite_box, in_pieces, shift
 from vkcompute.mesh._slab import FORMATS

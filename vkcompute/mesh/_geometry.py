@@ -5,12 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from vkcompute.base.arguments import option, real_numbers
+from vkcompute.base.arguments import check_indices, option, real_numbers
 from vkcompute.errors import ArgumentError, ArgumentTypeError
 from vkcompute.mesh._points import (
     FAINTEST,
     Points,
-    check_indices,
     check_rows,
     finite_box,
     in_pieces,

@@ -17,9 +17,10 @@ from vkcompute.base.arguments import Progress
 from vkcompute.base.integers import ceil_div
 from vkcompute.base.libraries import require
 from vkcompute.errors import ArgumentError
+from vkcompute.formats.volumes.volume import UNSCALED
 from vkcompute.mesh._cubes import HALO, Cubes, check_count, check_volume, planes_at_once, reach_of
 from vkcompute.mesh._frame import Frame
-from vkcompute.mesh._planes import UNSCALED, Planes
+from vkcompute.mesh._planes import Planes
 from vkcompute.mesh._types import Mesh
 from vkcompute.runtime.array import host_array
 from vkcompute.runtime.device import Device

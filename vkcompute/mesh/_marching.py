@@ -7,8 +7,8 @@ import numpy as np
 
 from vkcompute.base.arguments import Progress, option, real_numbers, reporter, whole_number
 from vkcompute.errors import ArgumentError
+from vkcompute.formats.volumes.volume import Volume
 from vkcompute.mesh._cubes import MOST_ROWS, ROW_BYTES, Cubes, check_volume, joined
-from vkcompute.mesh._formats import Volume
 from vkcompute.mesh._frame import Frame
 from vkcompute.mesh._host import HostMarcher, renumbered
 from vkcompute.mesh._types import Grid, Mesh, overflow_error

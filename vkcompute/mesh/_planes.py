@@ -8,12 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from vkcompute.scaling import pieces
+from vkcompute.base.host_memory import forget_pages
+from vkcompute.formats.volumes.volume import UNSCALED, in_real_units, real_dtype
 from vkcompute.scaling.lazy import is_lazy
 
-UNSCALED = (1.0, 0.0)
 _FAINTEST = 1e-35  # that the shaders tell from 0
-_STEEPEST = 1e15  # a slope past which, or past whose inverse, scaled values may leave float32's range
 _SCANNED = 1 << 24  # samples at a time
 
 
@@ -49,15 +48,7 @@ class Planes:
 
     @property
     def dtype(self) -> np.dtype:
-        return self._real if self.border is None else self.border.dtype
-
-    @property
-    def _real(self) -> np.dtype:
-        """Of the data in its real units: float32 if it is scaled, unless that cannot hold the values."""
-        stored = self.data.dtype.newbyteorder("=")
-        if self.scaling == UNSCALED:
-            return stored
-        return np.result_type(stored, np.float32 if 1 / _STEEPEST < abs(self.scaling[0]) < _STEEPEST else np.float64)
+        return real_dtype(self.data.dtype, self.scaling) if self.border is None else self.border.dtype
 
     def __len__(self) -> int:
         return self.shape[0]
@@ -80,13 +71,8 @@ class Planes:
         return dataclasses.replace(self, data=self.data.transpose(order), shape=shape)
 
     def _read(self, start: int, stop: int) -> Any:
-        pieces.forget_pages(self.data)
-        if self.scaling == UNSCALED:
-            return self.data[start:stop].astype(self._real, copy=False)
-        values = np.array(self.data[start:stop], self._real)
-        values *= self.scaling[0]
-        values += self.scaling[1]
-        return values
+        forget_pages(self.data)
+        return in_real_units(self.data[start:stop], self.scaling)
 
 
 def from_level(samples: Any, level: float) -> np.ndarray:

@@ -26,12 +26,6 @@ def check_rows(rows: np.ndarray | Array, what: str) -> None:
         raise ArgumentTypeError(f"{what}: expected real numbers, on a device as float32, got {rows.dtype}")
 
 
-def check_indices(indices: np.ndarray | Array, count: int, what: str) -> None:
-    """On a device they are not read back: a triangle with an index out of range is left out."""
-    if isinstance(indices, np.ndarray) and indices.size and not 0 <= indices.min() <= indices.max() < count:
-        raise ArgumentError(f"{what}: expected indices from 0 to {count - 1}, got {indices.min()} to {indices.max()}")
-
-
 def is_wide(points: np.ndarray | Array) -> bool:
     """Whether float32 may not hold them."""
     return np.result_type(points.dtype, np.float32) != np.float32

@@ -9,10 +9,10 @@ import numpy as np
 from vkcompute.base import wording
 from vkcompute.base.arguments import Progress, option, positive_number, reporter, whole_number
 from vkcompute.errors import ArgumentError
+from vkcompute.formats.meshes.cloud import Cloud
 from vkcompute.mesh import _poisson
 from vkcompute.mesh._coverage import Parts, distances_to, patches_left_out
 from vkcompute.mesh._fields import MOST_RESOLUTION, Layout, measure_distances
-from vkcompute.mesh._formats import Cloud
 from vkcompute.mesh._local import FARTHEST, LocalPoints, in_the_world
 from vkcompute.mesh._marching import marching_cubes
 from vkcompute.mesh._points import Points, check_rows

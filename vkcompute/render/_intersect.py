@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from vkcompute.base.arguments import limit
+from vkcompute.base.arguments import check_indices, limit
+from vkcompute.base.floats import largest_coordinate
 from vkcompute.base.integers import ceil_div
 from vkcompute.errors import ArgumentError, ArgumentTypeError
-from vkcompute.mesh._points import Points, check_indices, is_wide
+from vkcompute.mesh._points import Points, is_wide
 from vkcompute.operations.placement import device_among, place
 from vkcompute.operations.shipped import cuts_loops
 from vkcompute.primitives._scale import LARGEST_FLOAT
@@ -17,7 +18,7 @@ from vkcompute.render._fields import between
 from vkcompute.render._model import face_rows, vertex_rows
 from vkcompute.render._resumed import resume_rays
 from vkcompute.render._tree import Forest, Tree, tracer
-from vkcompute.render._units import largest_coordinate, narrowed_directions
+from vkcompute.render._units import narrowed_directions
 from vkcompute.runtime.array import Array
 from vkcompute.runtime.device import Device
 from vkcompute.runtime.registry import DeviceLike

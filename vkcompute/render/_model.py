@@ -7,10 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from vkcompute.base.arguments import option
-from vkcompute.base.files import PathLike
+from vkcompute.base.arguments import check_indices, option
+from vkcompute.base.files import PathLike, path_of
 from vkcompute.errors import ArgumentError, ArgumentTypeError
-from vkcompute.mesh._points import check_indices
+from vkcompute.formats.meshes import models
+from vkcompute.formats.meshes.geometry import ANY_ROOM, ModelData, Room
+from vkcompute.formats.meshes.textures import LARGEST_TEXTURE, grey, photo, photo_alpha
 from vkcompute.render._fields import (
     LARGEST,
     Check,
@@ -27,7 +29,6 @@ from vkcompute.render._fields import (
 )
 from vkcompute.runtime.array import Array, host_array
 
-_LARGEST_TEXTURE = 16384
 WRAPS, _FILTERS = ("repeat", "clamp", "mirror"), ("linear", "nearest")
 _PLAIN_SAMPLING = ("repeat", "repeat", "linear")
 
@@ -47,8 +48,8 @@ def _pixels(value: Any, what: str) -> np.ndarray:
     pixels = host_array(value, what)
     if pixels.ndim not in (2, 3) or not 0 < np.atleast_3d(pixels).shape[2] <= 4 or not pixels.size:
         raise ArgumentError(f"{what}: expected an image of shape (H, W) or (H, W, 1 to 4), got {pixels.shape}")
-    if max(pixels.shape) > _LARGEST_TEXTURE:
-        raise ArgumentError(f"{what}: expected at most {_LARGEST_TEXTURE:,} pixels a side, got {pixels.shape}")
+    if max(pixels.shape) > LARGEST_TEXTURE:
+        raise ArgumentError(f"{what}: expected at most {LARGEST_TEXTURE:,} pixels a side, got {pixels.shape}")
     return pixels
 
 
@@ -59,8 +60,6 @@ def _is_shareable(pixels: np.ndarray) -> bool:
 
 def _texture(value: Any, what: str) -> np.ndarray:
     if isinstance(value, str | os.PathLike):
-        from vkcompute.render._formats.textures import photo
-
         return photo(Path(value))
     pixels = _pixels(value, what)
     if pixels.shape[2:] == (3,) and _is_shareable(pixels):
@@ -72,15 +71,13 @@ def _texture(value: Any, what: str) -> np.ndarray:
 def _alpha_texture(value: Any, what: str) -> np.ndarray:
     """The last of two or four channels, or else the grey."""
     if isinstance(value, str | os.PathLike):
-        from vkcompute.render._formats.textures import photo_alpha
-
         return photo_alpha(Path(value))
     pixels = _pixels(value, what)
     if pixels.ndim == 2 and _is_shareable(pixels):
         return pixels
     pixels = np.atleast_3d(pixels)
     if pixels.shape[2] == 3:
-        return frozen(np.rint(_bytes(pixels, what) @ np.array([0.2126, 0.7152, 0.0722], np.float32)), np.uint8)
+        return grey(_bytes(pixels, what))
     return _bytes(pixels[..., -1], what)
 
 
@@ -201,8 +198,6 @@ class Model(Checked):
     @staticmethod
     def load(path: PathLike) -> "Model":
         """All of an FBX, OBJ, glTF, PLY or STL file, with its nodes in their places and +y up."""
-        from vkcompute.render._formats import read_model
-
         return read_model(path)
 
     @staticmethod
@@ -225,3 +220,11 @@ class Model(Checked):
         check_indices(self.faces, len(self.vertices), "Model: faces")
         if self.face_materials is not None:
             check_indices(self.face_materials, max(len(self.materials), 1), "Model: face_materials")
+
+
+def read_model(path: PathLike, room: Room = ANY_ROOM) -> Model:
+    def convert(data: ModelData) -> Model:
+        fields: dict[str, Any] = vars(data) | {"materials": [Material(**each) for each in data.materials]}
+        return Model(**fields)
+
+    return models.read(path_of(path), room, convert)

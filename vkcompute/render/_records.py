@@ -12,7 +12,8 @@ from vkcompute.errors import ArgumentError
 from vkcompute.primitives._scale import SMALLEST_NORMAL
 from vkcompute.render._keyframes import value_at
 from vkcompute.render._model import WRAPS, Material
-from vkcompute.render._scene import Light, Object, Scene, matrices
+from vkcompute.render._parts import Light, Object, matrices
+from vkcompute.render._scene import Scene
 from vkcompute.render._stage import NONE, Stage, Textures, has_attributes
 from vkcompute.render._units import FARTHEST, is_too_near, scene_unit
 

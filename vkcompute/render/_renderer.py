@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from vkcompute.base.arguments import Progress, real_numbers, reporter, whole_number
+from vkcompute.base.floats import largest_coordinate
 from vkcompute.errors import ArgumentError, ArgumentTypeError
 from vkcompute.operations.placement import device_among
 from vkcompute.primitives._scale import LARGEST_FLOAT, SMALLEST_NORMAL
@@ -16,7 +17,6 @@ from vkcompute.render._keyframes import value_at
 from vkcompute.render._painter import Painter, corner_of
 from vkcompute.render._records import pixel_steps
 from vkcompute.render._scene import MOST_BOUNCES, Scene
-from vkcompute.render._units import largest_coordinate
 from vkcompute.runtime.array import Array
 from vkcompute.runtime.device import Device
 from vkcompute.runtime.registry import DeviceLike

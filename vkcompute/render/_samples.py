@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from vkcompute.render._model import Material, Model
-from vkcompute.render._scene import Camera, Light, Object, Scene
+from vkcompute.render._parts import Camera, Light, Object
+from vkcompute.render._scene import Scene
 
 _RINGS = 24
 

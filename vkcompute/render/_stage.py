@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from vkcompute.base import wording
+from vkcompute.base.floats import largest_coordinate
 from vkcompute.base.integers import ceil_div
 from vkcompute.errors import ArgumentError
 from vkcompute.mesh._points import Points, is_wide, middle_of
@@ -13,7 +14,7 @@ from vkcompute.operations.shipped import check_binding, kernel
 from vkcompute.primitives._scale import as_directions
 from vkcompute.render._model import Model
 from vkcompute.render._tree import CornerNormals, Forest, Tree
-from vkcompute.render._units import largest_coordinate, model_unit
+from vkcompute.render._units import model_unit
 from vkcompute.runtime.array import Array
 from vkcompute.runtime.device import Device
 from vkcompute.runtime.download import Download

@@ -7,6 +7,7 @@ import math
 
 import numpy as np
 
+from vkcompute.base.floats import power_of_two
 from vkcompute.errors import ArgumentError
 from vkcompute.primitives._scale import as_directions
 
@@ -15,21 +16,6 @@ FARTHEST = 2.0**50  # of a length in a scene's unit, and its inverse is the leas
 _SMALLEST_MODEL, _LARGEST_MODEL, _SMALLEST_SCALE = 2.0**-16, 2.0**40, 2.0**-32  # that need no unit
 _FINEST_VIEW = 2.0**-45  # in a model's unit: in a nearer view, the areas of the triangles that show would underflow
 _SPECK = 1e-15  # of an object's distance, under which no ray can be aimed at it
-
-
-def power_of_two(size: float) -> float:
-    """The largest that is not above it."""
-    return math.ldexp(1, math.frexp(size)[1] - 1)
-
-
-def largest_coordinate(points: np.ndarray) -> float:
-    """In size, of those that are finite."""
-    return float(np.abs(points).max(initial=0, where=np.isfinite(points)))
-
-
-def near_one(values: np.ndarray) -> np.ndarray:
-    """In float64, scaled so that the largest is from 1 to 2. Their products then stay in range."""
-    return values.astype(np.float64) / power_of_two(largest_coordinate(values) or 1)
 
 
 def model_unit(size: float) -> float:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from vkcompute.base.host_memory import forget_pages
 from vkcompute.base.integers import ceil_div
 from vkcompute.errors import ArgumentError
 from vkcompute.runtime.array import Array
@@ -115,16 +116,6 @@ def is_mapped(data: object) -> bool:
     while isinstance(data, np.ndarray):
         data = data.base
     return isinstance(data, mmap.mmap)
-
-
-def forget_pages(data: object) -> None:
-    """If it is a map of a file, give back the memory that reading it has taken. The system would count all of that
-    as this process's. A private map keeps its pages, since it may have changed them."""
-    while isinstance(data, np.ndarray):
-        is_shared = isinstance(data, np.memmap) and data.mode != "c"
-        if is_shared and isinstance(data.base, mmap.mmap) and hasattr(mmap, "MADV_DONTNEED"):
-            data.base.madvise(mmap.MADV_DONTNEED)
-        data = data.base
 
 
 def runs(reach: range, size: int) -> Iterator[tuple[slice, slice]]:

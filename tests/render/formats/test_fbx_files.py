@@ -6,8 +6,8 @@ import pytest
 from scipy.spatial import KDTree
 
 import vkcompute as vkc
+from vkcompute.formats.meshes import assimp
 from vkcompute.render import Model
-from vkcompute.render._formats import assimp
 
 
 def properties(**values):

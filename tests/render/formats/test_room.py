@@ -5,8 +5,10 @@ import json
 import pytest
 
 import vkcompute as vkc
-from vkcompute.render._formats import geometry, read_model, read_scene, room_on
+from vkcompute.formats.meshes import geometry
+from vkcompute.render._model import read_model
 from vkcompute.render._tree import Forest
+from vkcompute.render.io import read_scene, room_on
 
 PLY = "ply\nformat ascii 1.0\nelement vertex 3\nproperty float x\nproperty float y\nproperty float z\n"
 PLY += "element face {}\nproperty list uchar int vertex_indices\nend_header\n0 0 0\n1 0 0\n0 1 0\n"

@@ -6,8 +6,8 @@ import pytest
 from support import ROOT
 
 import vkcompute as vkc
+from vkcompute.formats import libconfig
 from vkcompute.render import Scene
-from vkcompute.render._formats import libconfig
 
 EXAMPLES = sorted((ROOT / "examples/scenes").glob("*.cfg"))
 TRIANGLE = "v 0 0 0\nv 1 0 0\nv 0 1 0\nf 1 2 3\n"

@@ -9,9 +9,10 @@ import numpy as np
 
 from vkcompute.render._fields import LARGEST, Triple
 from vkcompute.render._keyframes import Keyframes, value_at
+from vkcompute.render._parts import Object, matrices
 from vkcompute.render._records import pixel_steps
 from vkcompute.render._renderer import Pick, Renderer
-from vkcompute.render._scene import Object, Scene, matrices
+from vkcompute.render._scene import Scene
 from vkcompute.render._viewer.orbit import Orbit
 
 Pixel = tuple[int, int]

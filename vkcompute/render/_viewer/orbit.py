@@ -7,8 +7,9 @@ import numpy as np
 
 from vkcompute.render._fields import LARGEST
 from vkcompute.render._keyframes import value_at
+from vkcompute.render._parts import Camera, Light
 from vkcompute.render._records import pixel_steps
-from vkcompute.render._scene import Camera, Light, Scene
+from vkcompute.render._scene import Scene
 
 _STEEPEST = math.radians(89.99)  # short of the pole, where the picture would turn over
 _MOST_ZOOM = 1e4  # in or out

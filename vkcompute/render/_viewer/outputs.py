@@ -11,8 +11,8 @@ from PIL import Image
 from vkcompute.base import files
 from vkcompute.base.integers import ceil_div
 from vkcompute.errors import ArgumentError, FileError
-from vkcompute.image._formats import fitted, write
-from vkcompute.image._formats.picture import Picture
+from vkcompute.formats.images.io import fitted, write
+from vkcompute.formats.images.picture import Picture
 
 SLOWEST, FASTEST = 0.1, 100.0  # frames a second
 

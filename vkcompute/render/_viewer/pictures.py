@@ -5,8 +5,9 @@ import numpy as np
 from vkcompute.base.arguments import Progress
 from vkcompute.mesh import Mesh
 from vkcompute.render._model import Material, Model
+from vkcompute.render._parts import Object
 from vkcompute.render._renderer import Layers, Renderer
-from vkcompute.render._scene import Object, Scene
+from vkcompute.render._scene import Scene
 from vkcompute.runtime.registry import DeviceLike
 
 _PREVIEW_SIDE, _PREVIEW_SAMPLES = 800, 5

@@ -1,0 +1,100 @@
+"""The container of glTF 2, as JSON or as GLB, and the arrays in it."""
+
+import base64
+import json
+import struct
+import urllib.parse
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from vkcompute.base import files
+from vkcompute.errors import FormatError, MissingFileError, UnsupportedError
+from vkcompute.formats.meshes import geometry
+from vkcompute.formats.meshes.textures import find
+
+_COMPONENTS = {5120: "i1", 5121: "u1", 5122: "<i2", 5123: "<u2", 5125: "<u4", 5126: "<f4"}
+_WIDTHS = {"SCALAR": 1, "VEC2": 2, "VEC3": 3, "VEC4": 4, "MAT4": 16}
+_KNOWN = ("KHR_materials_", "KHR_texture_", "EXT_texture_", "KHR_lights_", "KHR_mesh_quantization", "EXT_mesh_gpu_inst")
+
+
+def inline(uri: str) -> bytes | None:
+    return base64.b64decode(uri.partition(",")[2]) if uri.startswith("data:") else None
+
+
+class Document:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._buffers: dict[int, memoryview] = {}
+        data = memoryview(files.read_bytes(path))
+        self._chunks = self._chunks_of(data) if bytes(data[:4]) == b"glTF" else {b"JSON": data}
+        self.json = json.loads(files.text_of(bytes(self._chunks[b"JSON"]).rstrip(b"\0"), path))
+        self._check_version(str(self.json["asset"]["version"]).partition(".")[0])
+        for name in self.json.get("extensionsRequired", ()):
+            if not name.startswith(_KNOWN):
+                raise UnsupportedError(f"{path}: needs the extension {name}; export it without, and uncompressed")
+
+    def _check_version(self, version: object) -> None:
+        if str(version) != "2":
+            raise UnsupportedError(f"{self.path}: is glTF {version}, and only glTF 2 is read")
+
+    def _chunks_of(self, data: memoryview) -> dict[bytes, memoryview]:
+        version, size = struct.unpack_from("<II", data, 4)
+        self._check_version(version)
+        if size > len(data):
+            raise FormatError(f"{self.path}: cut short: it has {len(data):,} of its {size:,} bytes")
+        chunks: dict[bytes, memoryview] = {}
+        rest = data[12:size]
+        for _ in range(2):  # the JSON, then any buffer
+            if len(rest) < 8:
+                break
+            length, kind = struct.unpack_from("<I4s", rest)
+            chunks[kind], rest = rest[8 : 8 + length], rest[8 + length :]
+        return chunks
+
+    def item(self, kind: str, index: Any) -> Any:
+        if not isinstance(index, int) or not 0 <= index < len(self.json.get(kind, ())):
+            raise FormatError(f"{self.path}: refers to {kind}[{index!r:.20}], which it does not have")
+        return self.json[kind][index]
+
+    def view(self, index: int) -> memoryview:
+        view = self.item("bufferViews", index)
+        start, size, buffer = view.get("byteOffset", 0), view["byteLength"], self._buffer(view["buffer"])
+        if not 0 <= start <= start + size <= len(buffer):
+            raise FormatError(f"{self.path}: cut short: bufferViews[{index}] passes the end of its buffer")
+        return buffer[start : start + size]
+
+    def _buffer(self, index: int) -> memoryview:
+        if index not in self._buffers:
+            uri = self.item("buffers", index).get("uri")
+            try:
+                data: Any = self._chunks[b"BIN\0"] if uri is None else inline(uri)
+                data = files.read_bytes(find(self.path.parent, urllib.parse.unquote(uri))) if data is None else data
+            except MissingFileError as error:
+                raise MissingFileError(f"{self.path}: needs {error}") from None
+            self._buffers[index] = memoryview(data)
+        return self._buffers[index]
+
+    def _rows(self, source: dict[str, Any], count: int, width: int, component: int) -> np.ndarray:
+        dtype = np.dtype(_COMPONENTS[component])
+        if "bufferView" not in source:
+            return np.zeros((count, width), dtype)
+        stride = self.item("bufferViews", source["bufferView"]).get("byteStride") or width * dtype.itemsize
+        view, start = self.view(source["bufferView"]), source.get("byteOffset", 0)
+        if min(start, stride) < 0 or start + (count - 1) * stride + width * dtype.itemsize > len(view):
+            raise FormatError(f"{self.path}: an accessor passes the end of bufferViews[{source['bufferView']}]")
+        return np.ndarray((count, width), dtype, view, start, (stride, dtype.itemsize))
+
+    def array(self, index: int) -> np.ndarray:
+        accessor = self.item("accessors", index)
+        geometry.ANY_ROOM.check(accessor["count"] // 3)
+        form = _WIDTHS[accessor["type"]], accessor["componentType"]
+        values = self._rows(accessor, accessor["count"], *form)
+        if sparse := accessor.get("sparse"):
+            count, indices, values = min(sparse["count"], len(values)), sparse["indices"], values.copy()
+            places = self._rows(indices, count, 1, indices["componentType"])[:, 0]
+            values[places] = self._rows(sparse["values"], count, *form)
+        if accessor.get("normalized") and values.dtype.kind != "f":
+            return np.maximum(values / np.float32(np.iinfo(values.dtype).max), -1)
+        return values

@@ -1,0 +1,1 @@
+"""Files of voxels: NIfTI, NRRD and TIFF stacks. Each reader gives a `Stored` volume."""
