@@ -3,14 +3,17 @@
 import contextlib
 import logging
 import os
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
 
 from vkcompute.base.arguments import whole_number
 from vkcompute.base.libraries import require
 from vkcompute.errors import ArgumentError
 from vkcompute.runtime import registry
-from vkcompute.scaling.team import Team, each_card
+from vkcompute.scaling.team import Team, as_list, each_card
+
+if TYPE_CHECKING:
+    import distributed
 
 __all__ = ["local"]
 
@@ -19,7 +22,7 @@ _LOOPBACK = {"host": "127.0.0.1", "dashboard": False, "dashboard_address": "127.
 _THREADS = ("LP_NUM_THREADS", "POCL_MAX_PTHREAD_COUNT", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 
 
-def local(devices: registry.DeviceLike = None, *, threads: int | None = None) -> Any:
+def local(devices: registry.DeviceLike = None, *, threads: int | None = None) -> "distributed.Client":
     """Start a worker process for each of `devices`, which may repeat, and give the `distributed.Client` of them.
 
     By default there is one for each GPU, or without any one on the CPU. `threads` limits what a driver on the CPU, and
@@ -28,9 +31,9 @@ def local(devices: registry.DeviceLike = None, *, threads: int | None = None) ->
     """
     distributed, dask = require("distributed", _WHAT), require("dask", _WHAT)
     ids = _ids(devices)
-    limits = (
-        {} if threads is None else dict.fromkeys(_THREADS, str(whole_number(threads, 1, 4096, f"{_WHAT}: threads")))
-    )
+    limits = {}
+    if threads is not None:
+        limits = dict.fromkeys(_THREADS, str(whole_number(threads, 1, 4096, f"{_WHAT}: threads")))
     each = _LOOPBACK | {"nthreads": 1, "memory_limit": 1 / len(ids), "silence_logs": logging.ERROR}
     workers = {
         f"worker-{number}": {"cls": distributed.Nanny, "options": each | {"env": {"VKCOMPUTE_DEVICE": name}}}
@@ -49,11 +52,10 @@ def local(devices: registry.DeviceLike = None, *, threads: int | None = None) ->
     return Client(cluster)
 
 
-def _ids(devices: Any) -> list[str]:
+def _ids(devices: registry.DeviceLike) -> list[str]:
     if devices is None:
         return [found.id for found in each_card() if found.is_gpu] or [Team("all")[0].id]
-    names = devices.split(",") if isinstance(devices, str) else devices if isinstance(devices, Sequence) else [devices]
-    if not names:
+    if not (names := as_list(devices)):
         raise ArgumentError(f"{_WHAT}: devices: expected at least one, got an empty list")
     return [found.id for name in names for found in Team(name)]
 

@@ -51,9 +51,8 @@ def option(name: Any, known: tuple[str, ...], what: str) -> int:
 
 def limit(value: Any, what: str) -> float:
     """A distance above 0, for which None is infinity."""
-    return (
-        math.inf if value is None or (isinstance(value, float) and value == math.inf) else positive_number(value, what)
-    )
+    is_unlimited = value is None or (isinstance(value, float) and value == math.inf)
+    return math.inf if is_unlimited else positive_number(value, what)
 
 
 def check_memory(nbytes: int, what: str, remedy: str) -> None:

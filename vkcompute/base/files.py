@@ -106,12 +106,12 @@ def read_array(path: PathLike, mapped: bool = False) -> np.ndarray:
         _check_size(file, path, None, copies=0 if mapped else 1)
         try:
             _check_array_is_whole(file)
-            array = (
-                np.lib.format.open_memmap(path, "r") if mapped else np.lib.format.read_array(file, allow_pickle=False)
-            )
+            if mapped:
+                return np.lib.format.open_memmap(path, "r")
+            array = np.lib.format.read_array(file, allow_pickle=False)
         except (ValueError, OverflowError, SyntaxError, tokenize.TokenError) as error:
             raise FormatError(f"{path}: not a whole .npy file of numbers: {error}") from None
-    return array if mapped else array.astype(array.dtype.newbyteorder("="), copy=False)
+    return array.astype(array.dtype.newbyteorder("="), copy=False)
 
 
 def _check_array_is_whole(file: BinaryIO) -> None:

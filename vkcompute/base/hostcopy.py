@@ -14,8 +14,8 @@ _BYTES_A_THREAD = 3 << 20
 _THREADS = min(8, len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1)
 
 
-class _Part:
-    """A part of a copy, made by whichever thread gets to it first."""
+class _Piece:
+    """A piece of a copy, made by whichever thread gets to it first."""
 
     def __init__(self, target: np.ndarray, source: np.ndarray) -> None:
         self._todo: tuple[np.ndarray, np.ndarray] | None = (target, source)
@@ -34,21 +34,21 @@ class _Part:
 
 
 @functools.cache
-def _queues(process: int) -> list[SimpleQueue[_Part]]:
+def _queues(process: int) -> list[SimpleQueue[_Piece]]:
     """One for each copying thread, so that all wake at once. A forked child has none of its parent's threads."""
-    queues: list[SimpleQueue[_Part]] = []
-    with contextlib.suppress(RuntimeError):  # no more threads can be started, so the caller copies more parts
+    queues: list[SimpleQueue[_Piece]] = []
+    with contextlib.suppress(RuntimeError):  # no more threads can be started, so the caller copies more pieces
         for _ in range(_THREADS - 1):
-            parts: SimpleQueue[_Part] = SimpleQueue()
-            threading.Thread(target=_serve, args=[parts], name="vkcompute-copy", daemon=True).start()
-            queues.append(parts)
+            pieces: SimpleQueue[_Piece] = SimpleQueue()
+            threading.Thread(target=_serve, args=[pieces], name="vkcompute-copy", daemon=True).start()
+            queues.append(pieces)
     return queues
 
 
-def _serve(parts: SimpleQueue[_Part]) -> None:
+def _serve(pieces: SimpleQueue[_Piece]) -> None:
     while True:
-        with contextlib.suppress(Exception):  # the caller meets it again, when it tries the part itself
-            parts.get().finish()
+        with contextlib.suppress(Exception):  # the caller meets it again, when it tries the piece itself
+            pieces.get().finish()
 
 
 def copy(target: np.ndarray, source: np.ndarray) -> None:
@@ -57,16 +57,16 @@ def copy(target: np.ndarray, source: np.ndarray) -> None:
     if count < 2:
         np.copyto(target, source)
         return
-    cuts = [slice(len(source) * part // count, len(source) * (part + 1) // count) for part in range(count)]
-    parts = [_Part(target[cut], source[cut]) for cut in cuts]
+    cuts = [slice(len(source) * piece // count, len(source) * (piece + 1) // count) for piece in range(count)]
+    pieces = [_Piece(target[cut], source[cut]) for cut in cuts]
     try:
-        for part, queue in zip(parts[1:], _queues(os.getpid()), strict=False):
-            queue.put(part)
-        for part in parts:
-            part.finish()
+        for piece, queue in zip(pieces[1:], _queues(os.getpid()), strict=False):
+            queue.put(piece)
+        for piece in pieces:
+            piece.finish()
     except BaseException:
-        while parts:
+        while pieces:
             with contextlib.suppress(KeyboardInterrupt):  # a second Ctrl-C must wait, too
-                parts[-1].cancel()
-                parts.pop()
+                pieces[-1].cancel()
+                pieces.pop()
         raise

@@ -71,6 +71,8 @@ def _residuals(samples: "Samples", drift: str | None) -> np.ndarray:
 
 def doubts_of_scale(model: "Variogram", samples: "Samples", drift: str | None) -> Iterator[str]:
     """Compares semivariances over the nearest tenth of random pairs. The model may be the values' or the residuals'."""
+    from vkcompute.geo._variogram import semivariance
+
     count = len(samples.values)
     pairs = np.random.default_rng(0).integers(count, size=(2, _PAIRS))
     lags = samples.points[pairs[0]] - samples.points[pairs[1]]
@@ -80,7 +82,7 @@ def doubts_of_scale(model: "Variogram", samples: "Samples", drift: str | None) -
     share = min(1, max(0.1, 200 / count**2))  # a hundred distinct pairs or more, where there are so many
     near = (distances > 0) & (distances <= np.quantile(distances[distances > 0], share))
     first, second = pairs[:, near]
-    stated = float(model._gamma(lags[near]).mean())
+    stated = float(semivariance(model, lags[near]).mean())
     found = [
         float(np.mean((each[first] - each[second]) ** 2)) / 2 for each in (samples.values, _residuals(samples, drift))
     ]

@@ -78,9 +78,10 @@ class _Tracer:
 
     def __call__(self, number: int, rows: range | None, progress: Progress | None = None) -> Any:
         """Some rows of a frame, or else its layers."""
-        from vkcompute.render._canvas import sample_offsets
+        from vkcompute.render._renderer import frame_rows
 
-        (renderer, orbit), (scene, (width, height), samples, times, is_turntable) = self._stage, self._film
+        renderer, orbit = self._stage
+        _, (width, height), samples, times, is_turntable = self._film
         if is_turntable and number != self._number:
             orbit.turn(-360 / len(times) * (number - self._number), 0)
         self._number = number
@@ -88,7 +89,4 @@ class _Tracer:
             return renderer.layers(width, height, time=times[number])
         if len(rows) == height:
             return renderer.frame(width, height, time=times[number], samples=samples, progress=progress)
-        band = np.empty((len(rows), width, 3), np.uint8)
-        painter = renderer._prepared(renderer.device, times[number], height, scene.depth)
-        painter.paint((height, width), sample_offsets(samples), None, rows, band)
-        return band
+        return frame_rows(renderer, width, height, rows, times[number], samples)

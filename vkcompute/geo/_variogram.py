@@ -67,6 +67,11 @@ class Structure:
         return f"{self.kind} ({', '.join(details)})"
 
 
+def semivariance(model: Variogram, lags: np.ndarray) -> np.ndarray:
+    """At lag vectors, whose coordinates run along the last axis."""
+    return model._gamma(lags)
+
+
 def _lengths(vectors: np.ndarray) -> np.ndarray:
     """Along the last axis. `hypot` is slow, and so gets only those whose squares leave float64's range."""
     lengths = np.asarray(np.sqrt(np.einsum("...i,...i", vectors, vectors)))

@@ -141,6 +141,14 @@ class Renderer:
         return out
 
 
+def frame_rows(renderer: Renderer, width: int, height: int, rows: range, time: float, samples: int) -> np.ndarray:
+    """Some rows of a frame, for a cluster's worker. The arguments have been checked."""
+    band = np.empty((len(rows), width, 3), np.uint8)
+    painter = renderer._prepared(renderer.device, time, height, renderer.scene.depth)
+    painter.paint((height, width), sample_offsets(samples), None, rows, band)
+    return band
+
+
 def _shape(width: int, height: int) -> tuple[int, int]:
     rows = whole_number(height, 1, LARGEST_SIDE, "render: height")
     return rows, whole_number(width, 1, LARGEST_SIDE, "render: width")

@@ -1,5 +1,6 @@
 """What the families need to take Dask's arrays, without importing Dask for anything else."""
 
+import math
 import sys
 import uuid
 from collections.abc import Sequence
@@ -16,7 +17,7 @@ def is_lazy(data: Any) -> bool:
 
 
 def check_chunks(data: Any, what: str) -> None:
-    if any(size != size for size in data.shape):
+    if any(map(math.isnan, data.shape)):
         raise ArgumentError(f"{what}: the sizes of its chunks are unknown; call its .compute_chunk_sizes()")
 
 

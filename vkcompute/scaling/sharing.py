@@ -26,9 +26,10 @@ from vkcompute.errors import DeviceError, Error, OutOfMemoryError, StateError, U
 from vkcompute.runtime.device import Device
 from vkcompute.scaling.team import Team, leaders
 
-# From a range of rows, and those rows of each output, to anything else that they give. If that can be large, and there
-# are no outputs, it is a generator of some rows and what they give, in order, and is held up while `keep` is behind.
+# Takes a range of rows, and those rows of each output to fill. What it returns goes to `keep`. Work without outputs may
+# instead yield (rows, result) in order; it is then paused while `keep` is behind, so that results do not pile up.
 Work = Callable[..., Any]
+Start = Callable[[Device], Work]
 
 _FIRST_SHARE = 1 / 16  # of a leader's even share, for the piece that shows its pace
 _FIRST_SLOW_SHARE = 1 / 512  # of the whole
@@ -41,7 +42,7 @@ _threads: weakref.WeakKeyDictionary[Device, ThreadPoolExecutor] = weakref.WeakKe
 def share_rows(
     team: Team,
     count: int,
-    start: Callable[[Device], Work],
+    start: Start,
     outputs: Sequence[Any] = (),  # on the host, unless the device is alone
     *,
     least: int = 1,
@@ -49,8 +50,8 @@ def share_rows(
     keep: Callable[[range, Any], None] = lambda *_: None,
     progress: Callable[[int], None] = lambda _: None,
 ) -> None:
-    """Have `count` rows made, `least` to `most` at a time. `start` readies a device. `keep` is given what each piece
-    gave, in no order, and `progress` the rows that are done, both in the calling thread.
+    """Compute `count` rows in pieces of `least` to `most`. `start` prepares a device, and returns its work. `keep` gets
+    each piece's result, in no order, and `progress` the count of finished rows, both in the calling thread.
 
     A device that is alone does all the rows as one piece, in the calling thread, and its work reports its own progress.
     """
@@ -61,7 +62,7 @@ def share_rows(
         return
     for device in team:
         device._stream.refuse_if_recording("share work among devices")
-    scheduler = _Scheduler(team, count, start, outputs, (least, most or count))
+    scheduler = _Scheduler(team, count, start, outputs, least, most or count)
 
     def gather() -> None:  # apart from the `try`, which in Python 3.12 misses an interrupt at the end of a `while`
         done = 0
@@ -83,38 +84,35 @@ def share_rows(
         raise
 
 
-def _results(work: Work, rows: range, parts: Sequence[Any]) -> Iterable[tuple[range, Any]]:
-    given = work(rows, *parts)
+def _results(work: Work, rows: range, outputs: Sequence[Any]) -> Iterable[tuple[range, Any]]:
+    given = work(rows, *outputs)
     return given if isinstance(given, Generator) else [(rows, given)]
 
 
 class _Scheduler:
     def __init__(
-        self,
-        team: Team,
-        count: int,
-        start: Callable[[Device], Work],
-        outputs: Sequence[np.ndarray],
-        sizes: tuple[int, int],
+        self, team: Team, count: int, start: Start, outputs: Sequence[np.ndarray], least: int, most: int
     ) -> None:
-        self._count, self._start, self._outputs, (self._least, self._most) = count, start, outputs, sizes
+        self._count, self._start, self._outputs = count, start, outputs
+        self._least, self._most = least, most
         self._leaders = set(leaders(team))
         self._lock = threading.RLock()
         self._changed = threading.Condition(self._lock)
-        self._news: SimpleQueue[None] = SimpleQueue()  # wakes the calling thread
+        self._wakeups: SimpleQueue[None] = SimpleQueue()  # of the calling thread
         self._next = 0
         self._paces: dict[Device, float] = {}  # rows a second
-        self._doubled: dict[Device, int] = {}  # the most rows for its next piece
-        self._open: dict[Device, range] = {}  # slower devices' pieces, which a leader may take over
+        self._size_limits: dict[Device, int] = {}  # the most rows for its next piece
+        self._stealable: dict[Device, range] = {}  # slower devices' pieces, which a leader may take over
         self._writing: set[Device] = set()
         self._results: list[tuple[Device, range, Any]] = []
         self._failure: BaseException | None = None
         self._is_over = False
-        self._firsts = {device: self._cut(count * _FIRST_SHARE / len(self._leaders)) for device in leaders(team)}
+        first_size = count * _FIRST_SHARE / len(self._leaders)
+        self._first_pieces = {device: self._next_rows(first_size) for device in leaders(team)}
 
     def result(self) -> tuple[Device, range, Any]:
         while not (result := self._next_result()):
-            self._news.get()
+            self._wakeups.get()
         return result
 
     @locked
@@ -133,7 +131,7 @@ class _Scheduler:
 
     def wait_for_writers(self) -> None:
         while self._writing:
-            self._news.get()
+            self._wakeups.get()
 
     def start_serving(self, team: Team) -> None:
         for device in team:
@@ -147,51 +145,53 @@ class _Scheduler:
             work = None
             while rows := self._take(device):
                 work = work or self._start(device)
-                self._make(device, work, rows)
+                self._run_piece(device, work, rows)
         except BaseException as error:
             self._fail(error, device)
         finally:
             with self._changed:
                 self._writing.discard(device)
-                self._announce()
+                self._wake_all()
 
     def _fail(self, error: BaseException, device: Device) -> None:
         with self._changed:
-            self._failure = self._failure or _blamed(error, device)
+            self._failure = self._failure or _with_device_name(error, device)
             self._is_over = True
-            self._announce()
+            self._wake_all()
 
-    def _announce(self) -> None:
+    def _wake_all(self) -> None:
         self._changed.notify_all()
-        self._news.put(None)
+        self._wakeups.put(None)
 
-    def _make(self, device: Device, work: Work, rows: range) -> None:
-        began, places = time.perf_counter(), [whole[rows.start : rows.stop] for whole in self._outputs]
-        parts = places if device in self._leaders else [np.empty_like(place) for place in places]
-        for made, value in _results(work, rows, parts):
+    def _run_piece(self, device: Device, work: Work, rows: range) -> None:
+        began, is_leader = time.perf_counter(), device in self._leaders
+        places = [whole[rows.start : rows.stop] for whole in self._outputs]
+        targets = places if is_leader else [np.empty_like(place) for place in places]
+        for made, value in _results(work, rows, targets):
             rest = range(made.stop, rows.stop)
-            if device not in self._leaders:
+            if not is_leader:
                 with self._changed:
-                    if self._is_over or not self._open.pop(device, None):
+                    if self._is_over or not self._stealable.pop(device, None):  # a leader has taken it over
                         return
-                    self._open |= {device: rest} if rest else {}
+                    if rest:
+                        self._stealable[device] = rest
                     self._writing.add(device)
-                for place, part in zip(places, parts, strict=True):
-                    place[...] = part
+                for place, target in zip(places, targets, strict=True):
+                    place[...] = target
             with self._changed:
                 self._paces[device] = (made.stop - rows.start) / max(time.perf_counter() - began, 1e-9)
-                self._doubled[device] = (16 if device in self._leaders else 4) * len(rows)
-                if not (rest and device in self._leaders):
+                self._size_limits[device] = (16 if is_leader else 4) * len(rows)
+                if not (rest and is_leader):
                     self._writing.discard(device)
                 self._results.append((device, made, value))
-                self._announce()
+                self._wake_all()
                 if rest:
                     self._changed.wait_for(lambda: self._is_over or self._has_room())
                 if self._is_over:
                     return
 
     def _has_room(self) -> bool:
-        """Or else `keep` is behind, and results would pile up."""
+        """Whether `keep` has caught up enough for more results."""
         return len(self._results) <= 2 * len(self._leaders)
 
     def _take(self, device: Device) -> range:
@@ -206,44 +206,44 @@ class _Scheduler:
             return range(0)
 
     def _for_leader(self, device: Device) -> range:
-        rows = self._firsts.pop(device, None) or self._cut(self._suited(device))
-        if not rows and self._open:
-            rows = self._open.popitem()[1]
-        self._writing |= {device} if rows else set()
+        rows = self._first_pieces.pop(device, None) or self._next_rows(self._piece_size(device))
+        if not rows and self._stealable:
+            rows = self._stealable.popitem()[1]
+        if rows:
+            self._writing.add(device)
         return rows
 
     def _for_helper(self, device: Device) -> range:
         pace = sum(self._paces.get(leader, 0) for leader in self._leaders)
         if not pace or (device not in self._paces and (self._count - self._next) / pace < _WORTH_JOINING):
             return range(0)
-        if rows := self._cut(self._suited(device) if device in self._paces else self._count * _FIRST_SLOW_SHARE):
-            self._open[device] = rows
+        size = self._piece_size(device) if device in self._paces else self._count * _FIRST_SLOW_SHARE
+        if rows := self._next_rows(size):
+            self._stealable[device] = rows
         return rows
 
-    def _suited(self, device: Device) -> float:
+    def _piece_size(self, device: Device) -> float:
         """Half its share of what is left, or nothing if the others would be through before it."""
         pace, left = self._paces.get(device, 0), self._count - self._next
         if not pace:
             return self._least
         total = sum(self._paces.values()) + pace * len(self._leaders - self._paces.keys())
         # The fastest leader never stands by: a slower kind of device is not waited for, however well it began.
-        if pace < max(self._paces.get(leader, 0) for leader in self._leaders) and self._least / pace > left / (
-            total - pace
-        ):
+        fastest = max(self._paces.get(leader, 0) for leader in self._leaders)
+        if pace < fastest and self._least / pace > left / (total - pace):
             return 0
         share = left * pace / total
         is_alone = pace == total and left < pace * _WORTH_JOINING  # then no other will come
-        return min(
-            share if is_alone else max(share / 2, min(share, pace * _SHORTEST)), pace * _LONGEST, self._doubled[device]
-        )
+        size = share if is_alone else max(share / 2, min(share, pace * _SHORTEST))
+        return min(size, pace * _LONGEST, self._size_limits[device])
 
-    def _cut(self, size: float) -> range:
-        first = self._next
-        self._next = min(first + (max(min(math.ceil(size), self._most), self._least) if size else 0), self._count)
+    def _next_rows(self, size: float) -> range:
+        first, length = self._next, max(min(math.ceil(size), self._most), self._least) if size else 0
+        self._next = min(first + length, self._count)
         return range(first, self._next)
 
 
-def _blamed(error: BaseException, device: Device) -> BaseException:
+def _with_device_name(error: BaseException, device: Device) -> BaseException:
     """With the device's name, unless the fault is the input's."""
     if isinstance(error, DeviceError | OutOfMemoryError | StateError | UnsupportedError):
         named: BaseException = error if device.id in str(error) else type(error)(f"{device.id}: {error}")

@@ -1,8 +1,8 @@
 """The devices that an algorithm's `device=` names."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Sequence
+from typing import overload
 
 from vkcompute.errors import ArgumentError, UnavailableError
 from vkcompute.runtime import registry
@@ -16,23 +16,23 @@ class Team(Sequence[Device]):
     """
 
     def __init__(self, devices: registry.DeviceLike = "all") -> None:
-        names: Any = devices.split(",") if isinstance(devices, str) else devices
         found: list[Device] = []
-        for name in names if isinstance(names, Sequence) else [names]:
+        for name in as_list(devices):
             found += each_card() if isinstance(name, str) and name.strip().lower() == "all" else [registry.device(name)]
         if not found:
             raise ArgumentError("device: expected at least one, got an empty list")
         self._devices = sorted(dict.fromkeys(found), key=registry.rank)
         self._done: Counter[str] = Counter()
 
-    def __getitem__(self, index: Any) -> Any:
+    @overload
+    def __getitem__(self, index: int) -> Device: ...
+    @overload
+    def __getitem__(self, index: slice) -> list[Device]: ...
+    def __getitem__(self, index: int | slice) -> Device | list[Device]:
         return self._devices[index]
 
     def __len__(self) -> int:
         return len(self._devices)
-
-    def __iter__(self) -> Iterator[Device]:
-        return iter(self._devices)
 
     def __repr__(self) -> str:
         return f"<Team {', '.join(device.id for device in self)}>"
@@ -41,6 +41,12 @@ class Team(Sequence[Device]):
     def shares(self) -> dict[str, float]:
         """By id, the part that each device did of the rows, planes or targets that the team was given so far."""
         return {device.id: self._done[device.id] / (self._done.total() or 1) for device in self}
+
+
+def as_list(devices: registry.DeviceLike) -> Sequence[Device | str | None]:
+    if isinstance(devices, str):
+        return devices.split(",")
+    return devices if isinstance(devices, Sequence) else [devices]
 
 
 def team_of(given: registry.DeviceLike) -> Team:
@@ -62,11 +68,12 @@ def leaders(team: Team) -> Team:
 def each_card() -> list[Device]:
     """Each processor once. APIs name a card differently, so a vendor's GPUs all come from the one API that lists the
     most of them. All drivers on the CPU share its cores, and count as one."""
-    lists: dict[tuple[str, str], list[Device]] = {}
+    by_vendor: dict[str, dict[str, list[Device]]] = {}  # and then by API
     for found in registry.devices():
-        own = lists.setdefault(("" if found._info.kind == "cpu" else found.vendor, found.api), [])
-        own += [found] if found._info.kind != "cpu" or not own else []
-    if not lists:
+        is_cpu = found._info.kind == "cpu"
+        listed = by_vendor.setdefault("" if is_cpu else found.vendor, {}).setdefault(found.api, [])
+        if not (is_cpu and listed):
+            listed.append(found)
+    if not by_vendor:
         raise UnavailableError(registry.no_device_message())
-    makers = dict.fromkeys(maker for maker, _ in lists)
-    return [found for maker in makers for found in max((own for key, own in lists.items() if key[0] == maker), key=len)]
+    return [found for by_api in by_vendor.values() for found in max(by_api.values(), key=len)]

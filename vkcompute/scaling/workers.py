@@ -24,10 +24,10 @@ from vkcompute.errors import ArgumentError, DeviceError, Error, UnavailableError
 from vkcompute.runtime import registry
 from vkcompute.scaling.team import Team
 
-Task = tuple[int, tuple[Any, ...]]  # how much of the whole a piece is, and its arguments
+Task = tuple[int, tuple[Any, ...]]  # a piece for `map`: its size, and the arguments of the work
 
 _TO_CONNECT, _TO_COME_BACK = 5.0, 60.0  # seconds: for the scheduler and a first worker; for one after all have died
-_LOOK = 1.0  # seconds between looks at the cluster, while a piece is awaited
+_POLL = 1.0  # seconds between checks of the cluster, while a piece is awaited
 _PIECES_A_WORKER, _MOST_SENT_BYTES = 3, 1 << 30  # in flight
 
 
@@ -39,7 +39,7 @@ class _Sent(NamedTuple):
 
 
 class ClusterTeam:
-    """Those of a scheduler. Each opens `device`, or else its own default; `id` and `is_gpu` are the best one's."""
+    """A Dask scheduler's workers. Each opens `device`, or else its default. `id` and `is_gpu` are the best device's."""
 
     def __init__(self, address: str, device: str | None, stack: contextlib.ExitStack) -> None:
         self.address, self._distributed = address, require("distributed", "--scheduler")
@@ -73,27 +73,27 @@ class ClusterTeam:
     def map(self, work: Callable[..., Any], tasks: Iterable[Task]) -> Iterator[tuple[int, Any]]:
         """Each task's amount, and what `work` gives for it, in order. Tasks are taken only as there is room."""
         shared = self._submit(None, pickle.loads, pickle.dumps(_Shared(uuid.uuid4().hex, pickle.dumps(work))))
-        own: dict[str, Any] = {}
-        flying: collections.deque[_Sent] = collections.deque()
+        copies: dict[str, Any] = {}  # of `shared`, by worker
+        in_flight: collections.deque[_Sent] = collections.deque()
         for amount, arguments in tasks:
-            loads = dict.fromkeys(self._present(), 0)
-            for sent in flying:
+            loads = dict.fromkeys(self._live_workers(), 0)
+            for sent in in_flight:
                 if sent.worker in loads and not sent.future.done():
                     loads[sent.worker] += 1
-            worker = min(loads, key=lambda each: (loads[each], each in own))
-            if worker not in own:
-                own[worker] = self._submit(worker, operator.call, shared)
+            worker = min(loads, key=lambda each: (loads[each], each in copies))
+            if worker not in copies:
+                copies[worker] = self._submit(worker, operator.call, shared)
             packed = pickle.dumps(arguments, protocol=5)
-            flying.append(_Sent(self._submit(worker, operator.call, own[worker], packed), worker, amount, len(packed)))
-            while (
-                len(flying) >= _PIECES_A_WORKER * len(loads) or sum(each.nbytes for each in flying) > _MOST_SENT_BYTES
-            ):
-                yield self._result(flying.popleft())
-        while flying:
-            yield self._result(flying.popleft())
+            future = self._submit(worker, operator.call, copies[worker], packed)
+            in_flight.append(_Sent(future, worker, amount, len(packed)))
+            most = _PIECES_A_WORKER * len(loads)
+            while len(in_flight) >= most or sum(each.nbytes for each in in_flight) > _MOST_SENT_BYTES:
+                yield self._result(in_flight.popleft())
+        while in_flight:
+            yield self._result(in_flight.popleft())
 
     def _submit(self, worker: str | None, function: Callable[..., Any], *arguments: Any) -> Any:
-        """The worker is only a wish: Dask takes another if that one dies, or falls behind."""
+        """The worker is only a preference: Dask takes another if that one dies, or falls behind."""
         where = {"workers": [worker], "allow_other_workers": True} if worker else {}
         with self._failures(), warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Sending large graph")
@@ -103,19 +103,19 @@ class ClusterTeam:
         with self._failures():
             while True:
                 try:
-                    sent.future.exception(timeout=_LOOK)  # which waits, and fetches nothing
-                    name, value, remarks = sent.future.result(timeout=_TO_COME_BACK)
+                    sent.future.exception(timeout=_POLL)  # which waits, and fetches nothing
+                    name, value, caught = sent.future.result(timeout=_TO_COME_BACK)
                     break
                 except TimeoutError:
-                    self._present()
+                    self._live_workers()
         self._done[name] += sent.amount
-        for remark in remarks:
-            if str(remark) not in self._warned:
-                self._warned.add(str(remark))
-                warnings.warn(remark, stacklevel=1)
+        for warning in caught:
+            if str(warning) not in self._warned:
+                self._warned.add(str(warning))
+                warnings.warn(warning, stacklevel=1)
         return sent.amount, value
 
-    def _present(self) -> list[str]:
+    def _live_workers(self) -> list[str]:
         with self._failures():
             while not (found := self._client.nthreads()):
                 try:
@@ -136,10 +136,10 @@ class ClusterTeam:
                 raise UnavailableError(f"worker {worker}: cannot import vkcompute ({answer}); install it there")
             if isinstance(answer, Error):
                 raise type(answer)(f"worker {worker}: {answer}")
-        if not (alive := {worker: answer for worker, answer in answers.items() if not isinstance(answer, Exception)}):
-            raise UnavailableError(
-                f"{self.address}: no worker answers: {next(iter(answers.values()), 'all have left')}"
-            )
+        alive = {worker: answer for worker, answer in answers.items() if not isinstance(answer, Exception)}
+        if not alive:
+            cause = next(iter(answers.values()), "all have left")
+            raise UnavailableError(f"{self.address}: no worker answers: {cause}")
         return alive
 
     @contextlib.contextmanager
@@ -162,7 +162,7 @@ class _Shared:
     """The work, on a worker. It is one object in a process however often it arrives, so it is readied once."""
 
     _known: ClassVar[weakref.WeakValueDictionary[str, "_Shared"]] = weakref.WeakValueDictionary()
-    _turn = threading.Lock()  # since catching warnings is not safe among threads
+    _lock = threading.Lock()  # catching warnings is not safe among threads
 
     def __init__(self, token: str, pickled: bytes) -> None:
         self._token, self._pickled = token, pickled
@@ -186,7 +186,7 @@ class _Shared:
         """With a piece's arguments, the worker's name, the result and the warnings. Without, itself."""
         if packed is None:
             return self
-        with self._turn, warnings.catch_warnings(record=True, action="always", category=UserWarning) as caught:
+        with self._lock, warnings.catch_warnings(record=True, action="always", category=UserWarning) as caught:
             name = str(require("distributed", "--scheduler").get_worker().name)
             try:
                 return name, self._work(*pickle.loads(packed)), [each.message for each in caught]
