@@ -3,9 +3,16 @@
 
 The output is checked in, so that installing needs no compiler. The manifest holds a hash of each source and of each
 module: staleness is judged by those and not by compiling again, since versions of glslang give different bytes.
+
+A source gives one module of its own name, or else one for each line such as this, with those defines:
+
+    // build geo/tall_dots64: DOUBLE=1
+
+The manifest also holds the numbers that each file declares with `const`, which Python reads with `glsl_numbers`.
 """
 
 import argparse
+import contextlib
 import hashlib
 import json
 import re
@@ -17,6 +24,9 @@ from vkcompute.toolchain.glslang import compile_glsl
 from vkcompute.toolchain.shader import Shader
 
 _INCLUDE = re.compile(r'^\s*#\s*include\s*"([^"]+)"', re.MULTILINE)
+
+_BUILD = re.compile(r"^// build ([\w/]+)(?::(.*))?$", re.MULTILINE)
+_CONSTANTS = re.compile(r"^const (uint|int|float) ([^;]+);", re.MULTILINE)
 
 
 def _hash(data: bytes) -> str:
@@ -32,31 +42,59 @@ def _sources(path: Path, found: dict[Path, str]) -> dict[Path, str]:
     return found
 
 
+def _modules(source: Path, shaders: Path) -> dict[str, dict[str, str]]:
+    """The name and the defines of each module that is built from a source."""
+    declared = _BUILD.findall(source.read_text(encoding="utf-8"))
+    modules = {name: dict(define.split("=", 1) for define in defines.split()) for name, defines in declared}
+    return modules or {source.relative_to(shaders).with_suffix("").as_posix(): {}}
+
+
+def _numbers(text: str) -> dict[str, float]:
+    """A file's constants that are plain arithmetic on its own numbers, and have one value whatever the defines."""
+    known: dict[str, float] = {}
+    declared = [
+        (type_, *map(str.strip, declaration.split("=", 1)))
+        for type_, declarations in _CONSTANTS.findall(re.sub("//.*", "", text))
+        for declaration in re.split(r",(?=\s*\w+\s*=[^=])", declarations)
+    ]
+    names = [name for _, name, _ in declared]
+    for type_, name, expression in declared:
+        in_python = re.sub(r"\b(0x[\dA-Fa-f]+|\d+)u\b", r"\1", expression)
+        with contextlib.suppress(NameError, SyntaxError):  # it calls a function, or is not made of numbers alone
+            value = eval(in_python if type_ == "float" else in_python.replace("/", "//"), {"__builtins__": {}}, known)
+            if names.count(name) == 1:
+                known[name] = value % 2**32 if type_ == "uint" else value
+    return known
+
+
 def build(root: Path, check_only: bool = False) -> list[str]:
     """Bring the built shaders up to date, unless only checking, and give the names of those that were not."""
     shaders, built = root.resolve() / "shaders", root / "vkcompute" / "spirv"
     manifest = built / "manifest.json"
     old = json.loads(manifest.read_text())["shaders"] if manifest.exists() else {}
     new, stale = {}, []
+    numbers: dict[str, dict[str, float]] = {}
     for source in sorted(shaders.rglob("*.comp")):
-        name = source.relative_to(shaders).with_suffix("").as_posix()
-        module = built / f"{name}.spv"
-        texts = _sources(source, {})
+        texts, file = _sources(source, {}), source.relative_to(shaders).as_posix()
         hashes = {path.relative_to(shaders).as_posix(): _hash(text.encode()) for path, text in texts.items()}
-        if not module.exists() or old.get(name) != {"sources": hashes, "spirv": _hash(module.read_bytes())}:
-            stale.append(name)
-            if check_only:
-                continue
-            spirv = compile_glsl(texts[source], f"shaders/{name}.comp", [source.parent])
-            module.parent.mkdir(parents=True, exist_ok=True)
-            module.write_bytes(Shader(spirv, name).spirv)
-        new[name] = {"sources": hashes, "spirv": _hash(module.read_bytes())}
+        numbers |= {path.relative_to(shaders).as_posix(): _numbers(text) for path, text in texts.items()}
+        for name, defines in _modules(source, shaders).items():
+            module, recipe = built / f"{name}.spv", {"source": file, "defines": defines, "sources": hashes}
+            if not module.exists() or old.get(name) != recipe | {"spirv": _hash(module.read_bytes())}:
+                stale.append(name)
+                if check_only:
+                    continue
+                spirv = compile_glsl(texts[source], f"shaders/{file}", [source.parent], defines)
+                module.parent.mkdir(parents=True, exist_ok=True)
+                module.write_bytes(Shader(spirv, name).spirv)
+            new[name] = recipe | {"spirv": _hash(module.read_bytes())}
     present = {module.relative_to(built).with_suffix("").as_posix() for module in built.rglob("*.spv")}
     orphans = sorted((present | set(old)) - set(new) - set(stale))
     if (stale or orphans) and not check_only:
         for name in orphans:
             (built / f"{name}.spv").unlink(missing_ok=True)
-        manifest.write_text(json.dumps({"format": 1, "shaders": new}, indent=1, sort_keys=True) + "\n")
+        content = {"format": 2, "shaders": new, "numbers": {file: each for file, each in numbers.items() if each}}
+        manifest.write_text(json.dumps(content, indent=1, sort_keys=True) + "\n")
     return stale + orphans
 
 

@@ -13,6 +13,11 @@ from support import FORMS, OWN_FORM, SLOW
 
 import vkcompute as vkc
 from vkcompute import cli
+from vkcompute.operations.operation import OPERATIONS
+from vkcompute.runtime import registry
+from vkcompute.runtime.backend import Launch
+from vkcompute.runtime.internals import forget_plans
+from vkcompute.runtime.stream import Stream
 
 CI = os.environ.get("CI", "").lower() in ("true", "1")
 LONGEST = ("test_cases.py", "test_filters.py", "test_library.py", "test_kriging.py")
@@ -58,19 +63,67 @@ def device(request):
     return vkc.device(request.param)
 
 
+class _ForgettingPlans(pytest.MonkeyPatch):
+    """A plan that was made before a patch, or under it, would hide the change."""
+
+    def setattr(self, *arguments, **options):
+        super().setattr(*arguments, **options)
+        self._forget_plans()
+
+    def undo(self):
+        super().undo()
+        self._forget_plans()
+
+    def _forget_plans(self):
+        for device in [each for found in registry._found.values() for each in found]:
+            forget_plans(device)
+
+
+@pytest.fixture
+def monkeypatch():
+    with _ForgettingPlans.context() as patch:
+        yield patch
+
+
 @pytest.fixture(params=FORMS)
 def either_form(request, device, monkeypatch):
     """Runs a test of `device` twice, where a CPU driver has shaders of its own."""
     if request.param != OWN_FORM:
         if device.is_gpu:
             pytest.skip("they are its own")
-        monkeypatch.setattr(device, "_stands_in", True)
+        monkeypatch.setattr(device, "_info", dataclasses.replace(device._info, stands_in_for_gpu=True))
 
 
 @pytest.fixture
 def as_a_gpu(device, monkeypatch):
     """Gives `device` the shaders of a GPU."""
-    monkeypatch.setattr(device, "_stands_in", True)
+    monkeypatch.setattr(device, "_info", dataclasses.replace(device._info, stands_in_for_gpu=True))
+
+
+@pytest.fixture
+def only_form(monkeypatch):
+    """`only_form("primitives/sort", "tiled")` takes an operation's other forms away. Keywords set its constants."""
+
+    def keep(operation, name, **constants):
+        (form,) = [form for form in OPERATIONS[operation].forms if form.name == name]
+        form = dataclasses.replace(form, constants={**form.constants, **constants})
+        monkeypatch.setattr(OPERATIONS[operation], "forms", (form,))
+
+    return keep
+
+
+@pytest.fixture
+def launched(monkeypatch):
+    """The shader of each launch that is queued or recorded, by name."""
+    labels, submit = [], Stream.submit
+
+    def noting(stream, command, owners=()):
+        if isinstance(command, Launch):
+            labels.append(command.label)
+        submit(stream, command, owners)
+
+    monkeypatch.setattr(Stream, "submit", noting)
+    return labels
 
 
 @pytest.fixture
@@ -94,7 +147,6 @@ def reopened():
             return backend
 
         opened.append(vkc.Device(info, open_backend))
-        opened[-1]._stands_in = device._stands_in
         return opened[-1]
 
     yield reopen

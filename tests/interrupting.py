@@ -14,7 +14,8 @@ MODES = LINES, SIGNALS = "at each line", "where a signal can land"
 _PACKAGE = Path(vkc.__file__).parent
 _LIBRARY = Path(functools.__file__).parent
 # What keeps state: the runtime, the checker's allocator, and the standard modules with locks of their own.
-_TRACED = tuple(map(str, (_PACKAGE / "runtime", _PACKAGE / "check/_guards.py", _LIBRARY / "concurrent")))
+_STATEFUL = "runtime", "scaling", "base/interrupts.py", "base/hostcopy.py", "check/_guards.py"
+_TRACED = (*(str(_PACKAGE / part) for part in _STATEFUL), str(_LIBRARY / "concurrent"))
 _CALLERS = 8 if SLOW else 1  # a point is tried anew for each chain of this many callers
 _REPEATS = 2  # and at this many of its turns within a call
 _CALLS = ("CALL", "CALL_KW", "CALL_FUNCTION_EX")

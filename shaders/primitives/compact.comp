@@ -9,6 +9,8 @@
 
 #include "mask.glsl"
 
+const uint COLUMNS = 64u;  // words of a row, for one group
+
 layout(binding = 1) readonly buffer Ends { uint ends[]; };
 layout(binding = 2) readonly buffer Source { uint source[]; };
 layout(binding = 3) writeonly buffer Target { uint target[]; };
@@ -23,7 +25,7 @@ void main() {
         if ((flags >> i & 1u) != 0u) kept[place++] = gl_GlobalInvocationID.x * 16u + i;
     }
     barrier();
-    uint start = ends[gl_WorkGroupID.x] - total, left = gl_WorkGroupID.y * 64u, width = min(row_words - left, 64u);
+    uint start = ends[gl_WorkGroupID.x] - total, left = gl_WorkGroupID.y * COLUMNS, width = min(row_words - left, COLUMNS);
     for (uint first = lane; first < total * width; first += 8u * 256u) {
         uint words[8], places[8];
         [[unroll]] for (uint j = 0u; j < 8u; j++) {

@@ -7,7 +7,9 @@
 #include "../common/fft16.glsl"
 
 layout(binding = 0) readonly buffer Source { vec2 source[]; };
-// exp(-2 pi i j / length) for j below 2048, and then for each multiple of 2048.
+const uint FINE_ROOTS = 2048u;
+
+// exp(-2 pi i j / length) for j below FINE_ROOTS, and then for each multiple of it.
 layout(binding = 1) readonly buffer Roots { vec2 roots[]; };
 layout(binding = 2) writeonly buffer Target { vec2 target[]; };
 layout(push_constant) uniform Arguments {
@@ -15,7 +17,9 @@ layout(push_constant) uniform Arguments {
     uint outer, length, inner, done;
 };
 
-vec2 root(uint j) { return length <= 2048u ? roots[j] : times(roots[j % 2048u], roots[2048u + j / 2048u]); }
+vec2 root(uint j) {
+    return length <= FINE_ROOTS ? roots[j] : times(roots[j % FINE_ROOTS], roots[FINE_ROOTS + j / FINE_ROOTS]);
+}
 
 // Point i of a set is read at `from + i * length / radix * inner`, twiddled by `root(i * turn)`, and written at
 // `to + i * done * inner`.

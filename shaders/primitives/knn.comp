@@ -31,7 +31,8 @@ layout(push_constant) uniform Arguments {
     float reach_squared;
 };
 
-const bool IS_HEAP = K > 32u;
+const uint SORTED_LIST = 32u;  // the most neighbours that are kept without a heap
+const bool IS_HEAP = K > SORTED_LIST;
 
 uvec2 best[K], worst;
 

@@ -15,6 +15,7 @@ from vkcompute.bench.peers import Entry, _scipy
 from vkcompute.check import _engine_cases
 from vkcompute.cli._shared import show
 from vkcompute.operations.case import Deviation
+from vkcompute.runtime.internals import stand_in_for_a_gpu
 
 
 @pytest.fixture
@@ -76,7 +77,8 @@ def test_the_peer_is_the_fastest_that_gives_the_right_answer(bench, monkeypatch,
         raise RuntimeError("no room")
 
     honest, host = _scipy.entries, reopened(one_device, "cpu")
-    host._stands_in = one_device.is_gpu  # whose compiler takes minutes over a CPU driver's shaders
+    if one_device.is_gpu:  # its compiler takes minutes over a CPU driver's shaders
+        stand_in_for_a_gpu(host)
     monkeypatch.setattr(_scipy, "entries", entries)
     monkeypatch.setattr("vkcompute.runtime.registry.devices", lambda: [host])
     _, output, report = bench("--only", "image/general-7,image/box-7,image/gaussian,image/sharpen", "--peers")

@@ -10,10 +10,12 @@ TURNS = 4  # a launch, so that the launches count the turns of the longest walk
 
 
 @pytest.fixture
-def launches(monkeypatch):
+def launches(monkeypatch, only_form):
     """Makes every device pause its searches, and lists the launches."""
     made, until_ended = [], _tree.Tree._until_ended
-    monkeypatch.setattr(_tree, "turns_a_launch", lambda device, has_heap: TURNS)
+    only_form("primitives/knn", "pausing")
+    monkeypatch.setattr(_tree, "_TURNS", TURNS)
+    monkeypatch.setattr(_tree, "_HEAP_TURNS", TURNS)
     monkeypatch.setattr(
         _tree.Tree, "_until_ended", lambda *arguments: (made.append(1) or each for each in until_ended(*arguments))
     )
@@ -67,11 +69,7 @@ def test_clusters_within_clusters_cost_few_turns(device, launches, dtype):
     assert np.array_equal(index, by_brute_force(points, points[:50], 12))
 
 
-def test_launches_do_not_grow_with_the_points(device, monkeypatch):
-    launched, launch = [], _tree.Kernel._launch
-    monkeypatch.setattr(
-        _tree.Kernel, "_launch", lambda self, *rest: launched.append(self.shader.name) or launch(self, *rest)
-    )
+def test_launches_do_not_grow_with_the_points(device, launched):
     points = REPEATS["corners"](np.random.default_rng(0), 100_000)
     primitives.knn(points, points[:100], 12, device=device)
     assert sum("knn" in name for name in launched) == 1

@@ -40,7 +40,7 @@ def test_the_pinned_buffers_of_downloads_are_used_again(monkeypatch):
             pass
 
     monkeypatch.setattr(pinned, "PIECE_BYTES", 16)
-    ring, memory, data = Ring(), np.arange(50, dtype=np.uint8), np.empty(40, np.uint8)
+    ring, memory, data = Ring(None), np.arange(50, dtype=np.uint8), np.empty(40, np.uint8)
     for offset in range(3):
         ring.start_read((memory, offset, 40))(data)
         np.testing.assert_array_equal(data, memory[offset : offset + 40])

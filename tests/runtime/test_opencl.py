@@ -114,7 +114,7 @@ def test_transfers_through_pinned_memory(own, monkeypatch):
     """Discrete GPUs go this way. Small pieces make every buffer of the rings serve many times."""
     monkeypatch.setattr(pinned, "PIECE_BYTES", 4096)
     monkeypatch.setattr(pinned, "_SMALL_BYTES", 64)
-    own.backend._pinned = opencl._Pinned(own.backend._queue)
+    own.backend._pinned = opencl._Pinned(own.backend, own.backend._queue)
     rng = np.random.default_rng(0)
     hosts = [rng.integers(0, 256, size, "u1") for size in [1, 63, 64, 65, 4096, 4097, 50_001] * 4]
     arrays = [own.device.array(host) for host in hosts]

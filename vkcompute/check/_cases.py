@@ -1,7 +1,7 @@
 """Holding the library's cases against their references."""
 
 import dataclasses
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from vkcompute.check._guards import POISONS, Guards, unwritten
 from vkcompute.check._report import Report, Result
 from vkcompute.errors import Error, UnsupportedError
 from vkcompute.operations.case import Case, Problem
+from vkcompute.operations.operation import in_every_form
 from vkcompute.runtime import registry
 from vkcompute.runtime.array import Array
 from vkcompute.runtime.device import Device
@@ -36,9 +37,12 @@ def check_cases(
     return Report(tuple(results), tuple(chosen), has_reference=True)
 
 
-def verify_all(case: Case, problems: Iterable[Problem], device: Device) -> Result:
-    """The worst of a case's problems."""
-    return max((verify(case, problem, device) for problem in problems), key=_severity)
+def verify_all(case: Case, problems: Sequence[Problem], device: Device) -> Result:
+    """The worst of a case's problems, in every form of its operations that the device can take."""
+    rounds = in_every_form(device, lambda: max((verify(case, each, device) for each in problems), key=_severity))
+    results = [rounds[0][1]]
+    results += [dataclasses.replace(each, detail=f"as {', '.join(forms)}: {each.detail}") for forms, each in rounds[1:]]
+    return max(results, key=_severity)
 
 
 def _severity(result: Result) -> tuple[bool, bool, float]:

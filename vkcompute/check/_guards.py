@@ -6,15 +6,18 @@ with the poison came from memory that nothing wrote.
 
 from __future__ import annotations
 
+import bisect
+from collections import defaultdict
 from typing import NamedTuple
 
 import numpy as np
 
 from vkcompute.base.integers import ceil_div
 from vkcompute.base.interrupts import WithBlock
-from vkcompute.runtime.array import Array, Store
-from vkcompute.runtime.backend import Fill, Region
+from vkcompute.runtime.array import Array
+from vkcompute.runtime.backend import Fill, Launch, Memory, Region
 from vkcompute.runtime.device import Device
+from vkcompute.runtime.internals import region_of, stream_of
 from vkcompute.runtime.pool import Lease
 
 POISONS = (0x7FFBFDF9, 0x4B5A4C3D)  # NaN in floats of any width, and a large number; no byte is in both
@@ -22,10 +25,13 @@ GUARD_BYTES = 64 << 10  # enough for the spare invocations of a last group
 
 
 class _Guarded(NamedTuple):
-    lease: Lease
-    store: Store
+    lease: Lease  # of the array and the guard after it
     nbytes: int
     guard: np.ndarray
+
+
+def _offset(region: Region) -> int:
+    return region.offset
 
 
 def poison_bytes(poison: int, count: int) -> np.ndarray:
@@ -36,42 +42,61 @@ class Guards(WithBlock):
     """Within `with Guards(device, poison):`, each new array of the device is poisoned and has a guard after it."""
 
     def __init__(self, device: Device, poison: int) -> None:
-        self._device, self._poison = device, poison
+        self._stream, self._poison, self._largest_binding = stream_of(device), poison, device.limits.binding_bytes
         self._made: list[_Guarded] = []
+        self._regions: defaultdict[Memory, list[Region]] = defaultdict(list)  # of the leases, in order
 
     def __enter__(self) -> Guards:
         self._is_open = self._watch_block()
-        self._outer, self._device._reserve = self._device._reserve, self._reserve
+        self._outer, self._stream.checker = self._stream.checker, self
         return self
 
     def _leave(self, error: BaseException | None) -> None:
-        self._device._reserve = self._outer
+        self._stream.checker = self._outer
 
-    def _reserve(self, nbytes: int) -> tuple[Store, Region]:
+    def reserve(self, nbytes: int) -> tuple[object, Region]:
+        stream = self._stream
         if not self._is_open():  # an interrupt came before the block could end
             self._leave(None)
-            return self._outer(nbytes)
+            return stream.reserve(nbytes)
         whole = nbytes + -nbytes % 4
         # Each array has a guard of its own, or a copy that overran both its buffers would write guard upon guard.
         guard = poison_bytes(self._poison ^ 0x10101 * (1 + len(self._made) % 7), whole - nbytes + GUARD_BYTES)
-        stream = self._device._stream
         lease = stream.allocate(whole + GUARD_BYTES)
         memory, start, _ = lease.region
         if whole:  # not through the stream's `submit`: this is no part of a recording
-            stream.use(lambda backend: backend.submit(Fill((memory, start, whole), self._poison)))
-        stream.write((memory, start + nbytes, guard.size), guard)
-        store = Store(lease, guarded=lease.region)
-        self._made.append(_Guarded(lease, store, nbytes, guard))
-        return store, (memory, start, nbytes)
+            stream.use(lambda backend: backend.submit(Fill(Region(memory, start, whole), self._poison)))
+        stream.write(Region(memory, start + nbytes, guard.size), guard)
+        self._made.append(_Guarded(lease, nbytes, guard))
+        bisect.insort(self._regions[memory], lease.region, key=_offset)
+        return lease, Region(memory, start, nbytes)
+
+    def rebound(self, launch: Launch) -> Launch:
+        """The launch with the guards bound too, since some drivers drop writes past a binding."""
+        buffers = tuple(
+            region if buffer._measured else self._with_guard(region)
+            for region, buffer in zip(launch.bindings.buffers, launch.shader.buffers, strict=True)
+        )
+        return launch._replace(bindings=launch.bindings._replace(buffers=buffers))
+
+    def _lease_round(self, region: Region) -> Region | None:
+        leases = self._regions[region.memory]
+        at = bisect.bisect_right(leases, region.offset, key=_offset) - 1
+        return leases[at] if at >= 0 and region.offset < leases[at].offset + leases[at].size else None
+
+    def _with_guard(self, region: Region) -> Region:
+        if whole := self._lease_round(region):
+            return region._replace(size=min(whole.offset + whole.size - region.offset, self._largest_binding))
+        return region
 
     def overrun(self, named: dict[str, Array]) -> str | None:
         """What was written past the end of an array, if anything."""
-        names = {id(array._store): (name, array.dtype.itemsize) for name, array in named.items()}
-        for lease, store, nbytes, guard in self._made:
+        names = {self._lease_round(region_of(array)): (name, array.dtype.itemsize) for name, array in named.items()}
+        for lease, nbytes, guard in self._made:
             (memory, start, _), found = lease.region, np.empty_like(guard)
-            self._device._stream.read((memory, start + nbytes, guard.size), found)
+            self._stream.read(Region(memory, start + nbytes, guard.size), found)
             if changed := (np.flatnonzero(found != guard) + nbytes).tolist():
-                name, size = names.get(id(store), (f"an array of {nbytes:,} bytes", 1))
+                name, size = names.get(lease.region, (f"an array of {nbytes:,} bytes", 1))
                 first, last = changed[0] // size, changed[-1] // size
                 span = f"element {first}" if first == last else f"elements {first} to {last}"
                 return f"{name} was written past its end, at {span} of {nbytes // size}"

@@ -10,9 +10,9 @@ from vkcompute.export import _describe, _portable, _targets
 from vkcompute.export._describe import Json
 from vkcompute.export._folder import Folder
 from vkcompute.export._memory import Buffers
-from vkcompute.export._steps import Call, Steps, actions, uses
+from vkcompute.export._steps import Steps, actions, uses
 from vkcompute.runtime.array import Array
-from vkcompute.runtime.backend import Backend, Region
+from vkcompute.runtime.backend import Backend, Launch, Region
 from vkcompute.runtime.sequence import Sequence
 from vkcompute.toolchain.shader import Shader
 
@@ -44,7 +44,7 @@ def bundle(
     todo = list(actions(recording))
     used = [use for action in todo for use in uses(action)]
     regions = [*(a._region for a in given.values()), *(r for r, _ in used), *(a._region for a in taken.values())]
-    bound = {region for action in todo if isinstance(action, Call) for region in action.regions}
+    bound = {region for action in todo if isinstance(action, Launch) for region in action.bindings.by_slot()}
     sequence._stream.refuse_if_recording("export a bundle")
 
     def fetch(backend: Backend) -> Buffers:
@@ -98,7 +98,7 @@ def _arrays(given: Mapping[str, Array] | None, sequence: Sequence, what: str) ->
 
 
 def _check_reached(arrays: dict[str, Array], regions: set[Region], buffers: Buffers, what: str, verb: str) -> None:
-    spans = [buffers.span(region) for region in regions if region[2]]
+    spans = [buffers.span(region) for region in regions if region.size]
     for name, array in arrays.items():
         if array.nbytes and not any(map(buffers.span(array._region).overlaps, spans)):
             raise ArgumentError(f"bundle: {what}: {name}: no step of the sequence {verb} this array")

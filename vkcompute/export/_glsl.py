@@ -13,7 +13,7 @@ from vkcompute.export._describe import interface
 from vkcompute.toolchain import binary
 from vkcompute.toolchain.opcodes import Op
 from vkcompute.toolchain.reflection import Constant
-from vkcompute.toolchain.shader import Shader, Source
+from vkcompute.toolchain.shader import Shader, Source, shipped_source
 
 _PACKAGE = Path(__file__).parent.parent
 _SHIPPED = _PACKAGE / "glsl" if (_PACKAGE / "glsl").is_dir() else _PACKAGE.parent / "shaders"  # a wheel, or a clone
@@ -32,7 +32,7 @@ def own_glsl(shader: Shader) -> str | None:
         return None
     original = shader._rewritten(source.spirv)
     if source.text is None:
-        path = _SHIPPED / f"{shader.name}.comp"
+        path = _SHIPPED / shipped_source(shader.name)
         return _specialized(_whole(source._replace(folders=(path.parent,)), files.read_text(path)), original, shader)
     try:  # an include may have changed since the shader was loaded, and a macro may hide a constant
         whole = _whole(source, source.text)

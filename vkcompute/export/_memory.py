@@ -42,13 +42,13 @@ class Buffers:
         self._spare: int | None = None
         owners = (owner for owner in recording.owners() if isinstance(owner, Lease))
         self._leases = sorted(owners, key=_lease_start)
-        for group in self._groups(dict.fromkeys(region for region in regions if region[2])):
+        for group in self._groups(dict.fromkeys(region for region in regions if region.size)):
             starts = {region: self._place(region)[1] for region in group}
             residues = Counter(start % ALIGNMENT for region, start in starts.items() if region in bound)
-            first, end = min(starts.values()), max(start + region[2] for region, start in starts.items())
+            first, end = min(starts.values()), max(start + region.size for region, start in starts.items())
             first -= (first - residues.most_common(1)[0][0]) % ALIGNMENT if residues else first % 4
             number = self.add(end - first)
-            self._spans |= {region: Span(number, start - first, region[2]) for region, start in starts.items()}
+            self._spans |= {region: Span(number, start - first, region.size) for region, start in starts.items()}
 
     def add(self, nbytes: int, data: bytes = b"") -> int:
         self.sizes.append(nbytes + -nbytes % _GRAIN)
@@ -57,7 +57,7 @@ class Buffers:
         return len(self.sizes) - 1
 
     def span(self, region: Region) -> Span:
-        if region[2]:
+        if region.size:
             return self._spans[region]
         self._spare = self.add(_GRAIN) if self._spare is None else self._spare
         return Span(self._spare, 0, 0)
@@ -80,7 +80,7 @@ class Buffers:
         settled, content = self._settled[number], np.empty(size, np.uint8)
         for span in self._defined.pop(number):
             settled[span.offset : span.offset + span.bytes] = True
-        self._backend.read((region[0], region[1], size), content)
+        self._backend.read(region._replace(size=size), content)
         np.copyto(self.data[number][offset : offset + size], content, where=~settled[offset : offset + size])
         settled[offset : offset + size] = True
 
@@ -88,14 +88,14 @@ class Buffers:
         """A region may run a few bytes past its array, to the end of a word."""
         memory, offset, size = region
         at = bisect.bisect_right(self._leases, (id(memory), offset), key=_lease_start) - 1
-        if at < 0 or (lease := self._leases[at]).region[0] is not memory:
+        if at < 0 or (lease := self._leases[at]).region.memory is not memory:
             return size  # another library's
         _, start, nbytes = lease.region
         return 0 if lease.user in (None, self._token) else min(size, start + nbytes - offset)
 
     def _place(self, region: Region) -> tuple[int, int]:
         """On CUDA, arrays that came from another library may overlap, and have handles that do not show it."""
-        return self._backend.address(region) if self._backend.info.api == "cuda" else (id(region[0]), region[1])
+        return self._backend.address(region) if self._backend.info.api == "cuda" else (id(region.memory), region.offset)
 
     def _groups(self, regions: dict[Region, None]) -> list[list[Region]]:
         groups: list[list[Region]] = []
@@ -106,10 +106,10 @@ class Buffers:
                 groups.append([])
                 reach = (space, start)
             groups[-1].append(region)
-            reach = (space, max(reach[1], start + region[2]))
+            reach = (space, max(reach[1], start + region.size))
         order = {region: at for at, region in enumerate(regions)}
         return sorted(groups, key=lambda group: min(map(order.__getitem__, group)))
 
 
 def _lease_start(lease: Lease) -> tuple[int, int]:
-    return id(lease.region[0]), lease.region[1]
+    return id(lease.region.memory), lease.region.offset

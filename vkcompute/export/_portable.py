@@ -9,7 +9,7 @@ import numpy as np
 
 from vkcompute.errors import StateError
 from vkcompute.export._describe import Json
-from vkcompute.runtime.backend import Backend, Command, Region
+from vkcompute.runtime.backend import ON_DEVICE, Backend, Command, MemoryOptions, Region
 from vkcompute.runtime.device import Device
 from vkcompute.runtime.info import DeviceInfo
 from vkcompute.runtime.profiles import PORTABLE, profiles
@@ -68,14 +68,14 @@ class _Recorder(Backend):
     def __init__(self) -> None:
         self.slabs = set()  # none is listed, since garbage collection frees them
 
-    def allocate(self, nbytes: int) -> _Memory:
+    def allocate(self, nbytes: int, options: MemoryOptions = ON_DEVICE) -> _Memory:
         return _Memory(nbytes)
 
     def write(self, region: Region, data: np.ndarray) -> None:
-        region[0].data[region[1] : region[1] + region[2]] = data
+        region.memory.data[region.offset : region.offset + region.size] = data
 
     def read(self, region: Region, data: np.ndarray) -> None:
-        data[:] = region[0].data[region[1] : region[1] + region[2]]
+        data[:] = region.memory.data[region.offset : region.offset + region.size]
 
     def compile(self, shader: Shader) -> object:
         return object()

@@ -8,6 +8,7 @@ from vkcompute.errors import ArgumentError
 from vkcompute.runtime import registry
 from vkcompute.runtime.array import DLPACK_CUDA, Array, host_array
 from vkcompute.runtime.device import Device
+from vkcompute.runtime.internals import check_alive
 from vkcompute.runtime.registry import DeviceLike
 from vkcompute.scaling.team import team_of
 
@@ -31,7 +32,7 @@ def place(data: Any, device: DeviceLike, what: str) -> tuple[np.ndarray | Array,
     """An algorithm's input, as a host array in this machine's byte order or an Array, and the device to run on:
     the best one, if several are named."""
     if isinstance(data := adopted(data), Array):
-        data._owner()
+        check_alive(data)
         if device is not None and data.device not in (team := team_of(device)):
             named = ", ".join(each.id for each in team)
             raise ArgumentError(f"{what}: expected an array on {named} or on the host, got one on {data.device.id}")

@@ -2,6 +2,7 @@
 
 from vkcompute.base import wording
 from vkcompute.errors import ArgumentError
+from vkcompute.operations.forms import CPU, traits_of
 from vkcompute.runtime.device import Device
 from vkcompute.runtime.kernel import Kernel
 from vkcompute.toolchain.shader import shipped
@@ -33,7 +34,7 @@ def check_binding(device: Device, nbytes: int, what: str) -> None:
 
 def takes_cpu_forms(device: Device) -> bool:
     """Whether it gets the shaders of cpu/."""
-    return device._info.kind == "cpu" and not device._stands_in
+    return CPU in traits_of(device)
 
 
 def has_lanes(device: Device) -> bool:

@@ -10,20 +10,24 @@ import numpy as np
 from vkcompute.base.arguments import whole_number
 from vkcompute.base.integers import round_up
 from vkcompute.errors import ArgumentError, ArgumentTypeError
+from vkcompute.operations.forms import CPU, ChosenForm, Form
+from vkcompute.operations.operation import operation
 from vkcompute.operations.placement import as_given, place
-from vkcompute.operations.shipped import check_binding, kernel, takes_cpu_forms
+from vkcompute.operations.shipped import check_binding
 from vkcompute.primitives._scale import times_power_of_two
 from vkcompute.primitives._scan import reduce
 from vkcompute.runtime.array import Array
 from vkcompute.runtime.device import Device
 from vkcompute.runtime.download import Download
 from vkcompute.runtime.registry import DeviceLike
+from vkcompute.toolchain.shader import glsl_numbers
 
 Parts = tuple[float, float]  # the factors of a real and an imaginary part
 _SAME: Parts = (1.0, 1.0)
 _CONJUGATE: Parts = (1.0, -1.0)
-_FINE_ROOTS, _LARGEST_RADIX = 2048, 16
-_SETS, _WIDE_SHARED_BYTES = 16, 18 << 10  # of a group of fft_wide.comp
+_FINE_ROOTS = glsl_numbers("primitives/fft.glsl").FINE_ROOTS
+_LARGEST_RADIX = 16
+_SETS = 16  # of a group of fft_wide.comp
 # Between these, the largest number of a grid leaves float32 room for the roundings below it and the sums above it.
 _LEAST_PEAK, _GREATEST_PEAK = 2.0**-60, 2.0**60
 
@@ -67,21 +71,21 @@ def _transform(grid: Any, axes: Any, device: DeviceLike, what: str) -> Any:
         raise ArgumentError(f"{what}: axes: expected each at most once, got {axes!r:.80}")
     if not data.size:
         return as_given(chosen.empty(data.shape, np.complex64), data)
-    shape = data.shape
+    shape, is_inverse = data.shape, what == "ifft"
     todo = [_Lines(math.prod(shape[:n]), shape[n], math.prod(shape[n + 1 :])) for n in numbers if shape[n] > 1]
     padded = (data.size // each.length * _chirp_length(each.length) for each in todo if not _radices(each.length))
     check_binding(chosen, 8 * max(padded, default=data.size), what)
 
     if isinstance(data, Array):  # the transform is queued before the wait for the peak, so that the device stays busy
-        arriving, result = _start_peak(data), _along_lines(data, todo, chosen, what)
+        arriving, result = _start_peak(data), _along_lines(data, todo, is_inverse)
         peak = max((abs(float(extreme.numpy())) for extreme in arriving), default=1)
         if not _needs_scaling(peak):
             return result
     elif not _needs_scaling(peak := _peak(data)):
-        return _along_lines(data, todo, chosen, what).numpy()
+        return _along_lines(_uploaded(data, chosen), todo, is_inverse).numpy()
     exponent = int(np.frexp(peak)[1])
-    scaled = _along_lines(times_power_of_two(np.asarray(data), -exponent), todo, chosen, what).numpy()
-    return _unscaled(scaled, exponent, data, what)
+    scaled = _uploaded(times_power_of_two(np.asarray(data), -exponent), chosen)
+    return _unscaled(_along_lines(scaled, todo, is_inverse).numpy(), exponent, data, what)
 
 
 def _needs_scaling(peak: float) -> bool:
@@ -116,18 +120,26 @@ def _unscaled(scaled: np.ndarray, exponent: int, like: np.ndarray | Array, what:
     return result.astype(np.complex64) if float(narrow.tiny) <= peak <= float(narrow.max) else result
 
 
-def _along_lines(data: np.ndarray | Array, todo: list[_Lines], device: Device, what: str) -> Array:
-    is_complex = data.dtype.kind == "c"
-    on_device = data if isinstance(data, Array) else data.astype(np.complex64 if is_complex else np.float32, copy=False)
-    floats = device.array(on_device).reshape(-1).view(np.float32)
-    if not is_complex or not todo:
-        floats = _modulate(floats, _Lines(data.size, 1, 1), 1, np.ones(1), _SAME, _SAME)
+def _uploaded(grid: np.ndarray, device: Device) -> Array:
+    return device.array(grid.astype(np.complex64 if grid.dtype.kind == "c" else np.float32, copy=False))
+
+
+@operation(
+    "primitives/fft",
+    # A GPU is bound by its memory, so there a pass takes two factors of the length.
+    Form("wide", shared_bytes=18 << 10, slow_on={CPU}, constants={"FACTORS_A_PASS": 2}),
+    Form("narrow", constants={"FACTORS_A_PASS": 1}),
+)
+def _along_lines(form: ChosenForm, grid: Array, todo: list[_Lines], is_inverse: bool) -> Array:
+    floats = grid.reshape(-1).view(np.float32)
+    if grid.dtype.kind != "c" or not todo:
+        floats = _modulate(form, floats, _Lines(grid.size, 1, 1), 1, np.ones(1), _SAME, _SAME)
     scale = 1 / math.prod(lines.length for lines in todo)
     for number, lines in enumerate(todo):
-        before = _CONJUGATE if what == "ifft" and number == 0 else _SAME
-        after = (scale, -scale) if what == "ifft" and number == len(todo) - 1 else _SAME
-        floats = (_by_radices if _radices(lines.length) else _by_chirp)(floats, lines, before, after)
-    return floats.view(np.complex64).reshape(data.shape)
+        before = _CONJUGATE if is_inverse and number == 0 else _SAME
+        after = (scale, -scale) if is_inverse and number == len(todo) - 1 else _SAME
+        floats = (_by_radices if _radices(lines.length) else _by_chirp)(form, floats, lines, before, after)
+    return floats.view(np.complex64).reshape(grid.shape)
 
 
 @functools.cache
@@ -140,10 +152,9 @@ def _radices(length: int) -> tuple[int, ...]:
     return (radix, *rest) if rest else ()
 
 
-def _passes(device: Device, length: int) -> list[int]:
-    """The radix of each. A GPU is bound by its memory, so there a pass takes two factors."""
+def _passes(length: int, step: int) -> list[int]:
+    """The radix of each, if it takes `step` factors."""
     factors = _radices(length)
-    step = 1 if takes_cpu_forms(device) or device.limits.shared_bytes < _WIDE_SHARED_BYTES else 2
     return [math.prod(factors[at : at + step]) for at in range(0, len(factors), step)]
 
 
@@ -157,17 +168,17 @@ def _roots(length: int) -> np.ndarray:
     return _pairs(np.exp(-2j * np.pi * turns / length))
 
 
-def _by_radices(floats: Array, lines: _Lines, before: Parts, after: Parts) -> Array:
-    device, done = floats.device, 1
+def _by_radices(form: ChosenForm, floats: Array, lines: _Lines, before: Parts, after: Parts) -> Array:
+    device, done = form.device, 1
     roots = device.array(_roots(lines.length))
-    for radix in _passes(device, lines.length):
+    for radix in _passes(lines.length, form["FACTORS_A_PASS"]):
         target = device.empty(floats.shape, np.float32)
         factors = {"before": before if done == 1 else _SAME, "after": after if done * radix == lines.length else _SAME}
         if radix <= _LARGEST_RADIX:
-            rows, run = 1, kernel(device, "primitives/fft", RADIX=radix)
+            rows, run = 1, form.kernel(RADIX=radix)
         else:
             rows = next(rows for rows in range(2, radix) if radix % rows == 0 and rows * rows >= radix)
-            run = kernel(device, "primitives/fft_wide", ROWS=rows, COLUMNS=radix // rows, THREADS=_SETS * rows)
+            run = form.kernel("primitives/fft_wide", ROWS=rows, COLUMNS=radix // rows, THREADS=_SETS * rows)
         run(math.prod(lines) // radix * rows, floats, roots, target, done=done, **factors, **lines._asdict())
         floats, done = target, done * radix
     return floats
@@ -177,20 +188,24 @@ def _chirp_length(length: int) -> int:
     return quick_length(2 * length - 1)
 
 
-def _by_chirp(floats: Array, lines: _Lines, before: Parts, after: Parts) -> Array:
+def _by_chirp(form: ChosenForm, floats: Array, lines: _Lines, before: Parts, after: Parts) -> Array:
     """Bluestein's way, for a length with a large prime factor: a convolution with a chirp, at a quick length."""
     length, long = lines.length, lines._replace(length=_chirp_length(lines.length))
     chirp = np.exp(-1j * np.pi * (np.arange(length, dtype=np.int64) ** 2 % (2 * length)) / length)
     taps = np.concatenate([chirp, np.zeros(long.length - 2 * length + 1), chirp[:0:-1]]).conj()
-    floats = _by_radices(_modulate(floats, lines, long.length, chirp, before, _SAME), long, _SAME, _SAME)
-    floats = _modulate(floats, long, long.length, np.fft.fft(taps) / long.length, _SAME, _CONJUGATE)
-    return _modulate(_by_radices(floats, long, _SAME, _CONJUGATE), long, length, chirp, _SAME, after)
+    floats = _modulate(form, floats, lines, long.length, chirp, before, _SAME)
+    floats = _by_radices(form, floats, long, _SAME, _SAME)
+    floats = _modulate(form, floats, long, long.length, np.fft.fft(taps) / long.length, _SAME, _CONJUGATE)
+    floats = _by_radices(form, floats, long, _SAME, _CONJUGATE)
+    return _modulate(form, floats, long, length, chirp, _SAME, after)
 
 
-def _modulate(floats: Array, lines: _Lines, length: int, factors: np.ndarray, before: Parts, after: Parts) -> Array:
-    device, count = floats.device, lines.outer * length * lines.inner
+def _modulate(
+    form: ChosenForm, floats: Array, lines: _Lines, length: int, factors: np.ndarray, before: Parts, after: Parts
+) -> Array:
+    device, count = form.device, lines.outer * length * lines.inner
     target = device.empty(2 * count, np.float32)
-    kernel(device, "primitives/modulate")(
+    form.kernel("primitives/modulate")(
         count,
         floats,
         device.array(_pairs(factors)),

@@ -6,13 +6,17 @@ import numpy as np
 
 from vkcompute.base.integers import ceil_div
 from vkcompute.errors import ArgumentError, ArgumentTypeError
+from vkcompute.operations.forms import ChosenForm
+from vkcompute.operations.operation import operation
 from vkcompute.operations.placement import beside, place
-from vkcompute.operations.shipped import check_binding, kernel
+from vkcompute.operations.shipped import check_binding
 from vkcompute.primitives._scan import running_sum
 from vkcompute.runtime.array import Array
 from vkcompute.runtime.registry import DeviceLike
+from vkcompute.toolchain.shader import glsl_numbers
 
-_TILE, _GROUP, _COLUMNS = 4096, 256, 64
+_TILE = glsl_numbers("primitives/mask.glsl").TILE
+_COLUMNS = glsl_numbers("primitives/compact.comp").COLUMNS
 
 
 def compact(values: Any, keep: Any, *, count: Array | None = None, device: DeviceLike = None) -> Any:
@@ -54,28 +58,40 @@ def row_words(rows: Array, what: str) -> int:
     return rows.nbytes // max(len(rows), 1) // 4
 
 
-def gather(rows: Array, indices: Array) -> Array:
+@operation("primitives/gather")
+def gather(form: ChosenForm, rows: Array, indices: Array) -> Array:
     """`rows[indices]`, for indices that are known to be in range."""
-    device, width = rows.device, row_words(rows, "gather")
-    result = device.empty((len(indices), *rows.shape[1:]), rows.dtype)
-    run = kernel(device, "primitives/gather")
-    run(len(indices) * width, rows.words(), indices.words(), result.words(), count=len(indices), row_words=width)
+    count, width = len(indices), row_words(rows, "gather")
+    result = form.device.empty((count, *rows.shape[1:]), rows.dtype)
+    form.kernel()(count * width, rows.words(), indices.words(), result.words(), count=count, row_words=width)
     return result
 
 
 def _compacted(rows: Array, flags: Array, count: Array | None) -> Array:
-    device, width, tiles = rows.device, row_words(rows, "compact: values"), ceil_div(len(rows), _TILE)
-    form, words = {"FLAG_BYTES": flags.dtype.itemsize}, flags.words()
-    totals = device.empty(tiles, np.uint32) if tiles else device.zeros(1, np.uint32)
-    kernel(device, "primitives/compact_count", **form)(tiles * _GROUP, words, totals, count=len(rows))
-    ends = running_sum(totals)
+    row_words(rows, "compact: values")
+    ends = _kept_by_tile(flags)
     if count is not None:
         count[...] = ends[-1].reshape(count.shape)
-    result = device.empty((int(ends[-1].numpy()) if count is None else len(rows), *rows.shape[1:]), rows.dtype)
-    buffers = words, ends, rows.words(), result.words()
-    if width == 1:
-        kernel(device, "primitives/compact_words", **form)(tiles * _GROUP, *buffers, count=len(rows))
-    else:
-        invocations = tiles * _GROUP, ceil_div(width, _COLUMNS)
-        kernel(device, "primitives/compact", **form)(invocations, *buffers, count=len(rows), row_words=width)
+    result = rows.device.empty((int(ends[-1].numpy()) if count is None else len(rows), *rows.shape[1:]), rows.dtype)
+    _move_kept(rows, flags, ends, result)
     return result
+
+
+@operation("primitives/compact_count")
+def _kept_by_tile(form: ChosenForm, flags: Array) -> Array:
+    """How many rows are kept up to the end of each tile."""
+    tiles = ceil_div(len(flags), _TILE)
+    totals = form.device.empty(tiles, np.uint32) if tiles else form.device.zeros(1, np.uint32)
+    form.kernel(FLAG_BYTES=flags.dtype.itemsize).groups(tiles, flags.words(), totals, count=len(flags))
+    return running_sum(totals)
+
+
+@operation("primitives/compact")
+def _move_kept(form: ChosenForm, rows: Array, flags: Array, ends: Array, result: Array) -> None:
+    width, tiles, flag_bytes = row_words(rows, "compact"), ceil_div(len(rows), _TILE), flags.dtype.itemsize
+    buffers = flags.words(), ends, rows.words(), result.words()
+    if width == 1:
+        form.kernel("primitives/compact_words", FLAG_BYTES=flag_bytes).groups(tiles, *buffers, count=len(rows))
+    else:
+        groups = tiles, ceil_div(width, _COLUMNS)
+        form.kernel(FLAG_BYTES=flag_bytes).groups(groups, *buffers, count=len(rows), row_words=width)

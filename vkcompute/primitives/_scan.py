@@ -8,14 +8,17 @@ import numpy as np
 from vkcompute.base.arguments import option
 from vkcompute.base.integers import ceil_div
 from vkcompute.errors import ArgumentError, ArgumentTypeError
+from vkcompute.operations.forms import ChosenForm
+from vkcompute.operations.operation import operation
 from vkcompute.operations.placement import as_given, place
-from vkcompute.operations.shipped import kernel, largest_binding
+from vkcompute.operations.shipped import largest_binding
 from vkcompute.runtime.array import Array
 from vkcompute.runtime.registry import DeviceLike
+from vkcompute.toolchain.shader import glsl_numbers
 
 _KINDS = (np.dtype(np.uint32), np.dtype(np.int32), np.dtype(np.float32))  # numbered as the shaders' KIND
 _OPERATIONS = ("sum", "min", "max")
-_TILE, _GROUP = 4096, 256
+_TILE = glsl_numbers("primitives/tile.glsl").TILE
 
 
 def reduce(values: Any, op: str = "sum", *, device: DeviceLike = None) -> Any:
@@ -28,11 +31,8 @@ def reduce(values: Any, op: str = "sum", *, device: DeviceLike = None) -> Any:
     constants = _constants(data.dtype, op, "reduce")
     if not data.size and op != "sum":
         raise ArgumentError(f"reduce: values: an empty array has no {op}")
-    words = chosen.array(data).words() if data.size else chosen.zeros(1, np.uint32)
-    words = _tile_totals(words, constants)
-    while len(words) > 1:
-        words = _tile_totals(words, constants)
-    return as_given(words.view_at(0, (), data.dtype), data)[()]
+    on_device = chosen.array(data) if data.size else chosen.zeros(1, data.dtype)
+    return as_given(_total(on_device, constants), data)[()]
 
 
 def scan(values: Any, op: str = "sum", *, exclusive: bool = False, device: DeviceLike = None) -> Any:
@@ -42,13 +42,12 @@ def scan(values: Any, op: str = "sum", *, exclusive: bool = False, device: Devic
     """
     data, chosen = place(values, device, "scan: values")
     constants = _constants(data.dtype, op, "scan")
-    result = _running(chosen.array(data).words(), constants, not exclusive)
-    return as_given(result.view_at(0, data.shape, data.dtype), data)
+    return as_given(_running(chosen.array(data), constants, inclusive=not exclusive), data)
 
 
 def running_sum(words: Array) -> Array:
     """`scan` of flat uint32, with no checks."""
-    return _running(words, {"KIND": 0, "OPERATION": 0}, True)
+    return _running(words, {"KIND": 0, "OPERATION": 0}, inclusive=True)
 
 
 def kind_of(dtype: np.dtype, what: str) -> int:
@@ -58,30 +57,40 @@ def kind_of(dtype: np.dtype, what: str) -> int:
 
 
 def _constants(dtype: np.dtype, op: str, what: str) -> dict[str, int]:
-    kind, operation = kind_of(dtype, f"{what}: values"), option(op, _OPERATIONS, f"{what}: op")
-    return {"KIND": 0 if (kind, op) == (1, "sum") else kind, "OPERATION": operation}
+    kind, number = kind_of(dtype, f"{what}: values"), option(op, _OPERATIONS, f"{what}: op")
+    is_integer_sum = op == "sum" and dtype.kind != "f"  # which is the same with or without a sign
+    return {"KIND": 0 if is_integer_sum else kind, "OPERATION": number}
 
 
-def _pieces(*arrays: Array) -> Iterator[tuple[int, list[Array], dict[str, int]]]:
-    """Whole tiles of arrays of one length, as many as can be bound: the invocations, the views and the constants."""
-    step, whole = largest_binding(arrays[0].device) // 4 // _TILE * _TILE, len(arrays[0])
-    for start in range(0, whole, step):
-        count = min(step, whole - start)
-        views = [array.view_at(4 * start, (count,), array.dtype) for array in arrays]
-        yield ceil_div(count, _TILE) * _GROUP, views, {"count": count, "first_tile": start // _TILE}
+def _spans(form: ChosenForm, words: Array) -> Iterator[tuple[slice, int, dict[str, int]]]:
+    """Runs of whole tiles that can be bound: the place of each, its tiles, and its push constants."""
+    step = largest_binding(form.device) // 4 // _TILE * _TILE
+    for start in range(0, len(words), step):
+        count = min(step, len(words) - start)
+        yield slice(start, start + count), ceil_div(count, _TILE), {"count": count, "first_tile": start // _TILE}
 
 
-def _tile_totals(words: Array, constants: dict[str, int]) -> Array:
-    totals = words.device.empty(ceil_div(len(words), _TILE), np.uint32)
-    for invocations, (source,), where in _pieces(words):
-        kernel(words.device, "primitives/reduce", **constants)(invocations, source, totals, **where)
+def _tile_totals(form: ChosenForm, words: Array, constants: dict[str, int]) -> Array:
+    totals = form.device.empty(ceil_div(len(words), _TILE), np.uint32)
+    for span, tiles, where in _spans(form, words):
+        form.kernel("primitives/reduce", **constants).groups(tiles, words[span], totals, **where)
     return totals
 
 
-def _running(words: Array, constants: dict[str, int], inclusive: bool) -> Array:
-    carries = _running(_tile_totals(words, constants), constants, True) if len(words) > _TILE else words
-    result = words.device.empty(len(words), np.uint32)
-    for invocations, (source, target), where in _pieces(words, result):
-        run = kernel(words.device, "primitives/scan", **constants)
-        run(invocations, source, carries, target, inclusive=int(inclusive), **where)
-    return result
+@operation("primitives/reduce")
+def _total(form: ChosenForm, values: Array, constants: dict[str, int]) -> Array:
+    totals = _tile_totals(form, values.words(), constants)
+    while len(totals) > 1:
+        totals = _tile_totals(form, totals, constants)
+    return totals.view_at(0, (), values.dtype)
+
+
+@operation("primitives/scan")
+def _running(form: ChosenForm, values: Array, constants: dict[str, int], inclusive: bool) -> Array:
+    words = carries = values.words()  # a single tile reads no carry
+    if len(words) > _TILE:
+        carries = _running(_tile_totals(form, words, constants), constants, inclusive=True)
+    result = form.device.empty(len(words), np.uint32)
+    for span, tiles, where in _spans(form, words):
+        form.kernel(**constants).groups(tiles, words[span], carries, result[span], inclusive=int(inclusive), **where)
+    return result.view_at(0, values.shape, values.dtype)

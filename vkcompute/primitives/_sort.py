@@ -6,16 +6,21 @@ import numpy as np
 
 from vkcompute.base.integers import ceil_div
 from vkcompute.errors import ArgumentError
+from vkcompute.operations.forms import CPU, ChosenForm, Form, Tunable
+from vkcompute.operations.operation import operation
 from vkcompute.operations.placement import as_given, beside, place
-from vkcompute.operations.shipped import check_binding, kernel, takes_cpu_forms
+from vkcompute.operations.shipped import check_binding
 from vkcompute.primitives._rows import gather, row_words
 from vkcompute.primitives._scan import kind_of, running_sum
 from vkcompute.runtime.array import Array
 from vkcompute.runtime.device import Device
 from vkcompute.runtime.registry import DeviceLike
+from vkcompute.toolchain.shader import glsl_numbers
 
-_TILE, _GROUP, _DIGITS = 3840, 256, 256
-_FEW_TILES, _MOST_CHUNKS = 16, 1024
+_TILE = glsl_numbers("primitives/sort_tile.glsl").TILE
+_SERIAL_TILE = glsl_numbers("cpu/sort_tile.glsl").TILE
+_FEW_TILES = glsl_numbers("primitives/sort.comp").FEW
+_DIGITS = 256  # of a byte
 _NOTHING, _VALUES, _PLACES = range(3)  # what a round carries beside the keys
 _LONG = 1 << 22  # keys, past which each round is a submission of its own
 
@@ -27,7 +32,7 @@ def sort(keys: Any, values: Any = None, *, descending: bool = False, device: Dev
     """
     data, chosen = _keys(keys, device, "sort")
     if values is None:
-        return as_given(_rounds(chosen.array(data), None, _NOTHING, descending)[0], data)
+        return as_given(_rounds(chosen.array(data), None, _NOTHING, bool(descending))[0], data)
     rows = beside(values, data, chosen, "sort: values")
     if rows.shape[:1] != data.shape:
         raise ArgumentError(f"sort: values: expected a row for each of {len(data):,} keys, got shape {rows.shape}")
@@ -49,7 +54,7 @@ def argsort(keys: Any, *, descending: bool = False, device: DeviceLike = None) -
 
 def sort_pairs(keys: Array, values: Array | None, descending: bool = False) -> tuple[Array, Array]:
     """Keys with a word for each, or else with their indices, and with no checks."""
-    ordered, words = _rounds(keys, values, _PLACES if values is None else _VALUES, descending)
+    ordered, words = _rounds(keys, values, _PLACES if values is None else _VALUES, bool(descending))
     return ordered, words.view(np.int32) if values is None else words.view_at(0, values.shape, values.dtype)
 
 
@@ -62,32 +67,41 @@ def _keys(keys: Any, device: DeviceLike, what: str) -> tuple[np.ndarray | Array,
     return data, chosen
 
 
-def _rounds(keys: Array, values: Array | None, carrying: int, descending: bool) -> tuple[Array, Array]:
-    device, count, kind = keys.device, len(keys), kind_of(keys.dtype, "sort: keys")
-    one_round = _round_on_a_cpu if takes_cpu_forms(device) else _round
+def _tiled_round(form: ChosenForm, source: list[Array], target: list[Array], kind: int, **constants: int) -> None:
+    """A group sorts a tile in shared memory. The digits are counted by chunks of tiles."""
+    tiles = ceil_div(len(source[0]), _TILE)
+    chunks = ceil_div(tiles, max(ceil_div(tiles, form["MOST_CHUNKS"]), 1))
+    counts, offsets = (form.device.empty(rows * _DIGITS, np.uint32) for rows in (tiles, chunks + 1))
+    form.kernel("primitives/sort_count", KIND=kind).groups(chunks, source[0], counts, offsets, **constants)
+    if tiles > _FEW_TILES:
+        form.kernel("primitives/sort_offsets").groups(_DIGITS, offsets, chunks=chunks)
+    form.kernel(KIND=kind).groups(tiles, *source, counts, offsets, *target, **constants)
+
+
+def _serial_round(form: ChosenForm, source: list[Array], target: list[Array], kind: int, **constants: int) -> None:
+    """An invocation goes through a tile alone."""
+    tiles = ceil_div(len(source[0]), _SERIAL_TILE)
+    counts = form.device.empty(tiles * _DIGITS, np.uint32)
+    form.kernel("cpu/sort_count", KIND=kind)(tiles, source[0], counts, **constants)
+    form.kernel(KIND=kind)(tiles, *source, running_sum(counts), *target, **constants)
+
+
+@operation(
+    "primitives/sort",
+    Form("serial", shader="cpu/sort", needs={CPU}),
+    Form("tiled", constants={"MOST_CHUNKS": Tunable(1024)}),
+)
+def _rounds(
+    form: ChosenForm, keys: Array, values: Array | None, carrying: int, descending: bool
+) -> tuple[Array, Array]:
+    device, count, kind = form.device, len(keys), kind_of(keys.dtype, "sort: keys")
+    one_round = _serial_round if form.name == "serial" else _tiled_round
     source = [keys.words(), (keys if values is None else values).words()]
     targets = [[device.empty(size, np.uint32) for size in (count, count if carrying else 0)] for _ in range(2)]
-    for number in range(4):
-        constants = {"count": count, "shift": 8 * number, "reverse": 255 * bool(descending), "carrying": carrying}
-        one_round(source, targets[number % 2], kind, constants)
-        source, carrying = targets[number % 2], min(carrying, _VALUES)
+    for byte in range(4):
+        target, reverse = targets[byte % 2], 255 if descending else 0
+        one_round(form, source, target, kind, count=count, shift=8 * byte, reverse=reverse, carrying=carrying)
+        source, carrying = target, min(carrying, _VALUES)
         if count > _LONG:
             device.flush()
     return source[0].view(keys.dtype), source[1]
-
-
-def _round(source: list[Array], target: list[Array], kind: int, constants: dict[str, int]) -> None:
-    device, tiles = source[0].device, ceil_div(len(source[0]), _TILE)
-    chunks = ceil_div(tiles, max(ceil_div(tiles, _MOST_CHUNKS), 1))
-    counts, offsets = (device.empty(rows * _DIGITS, np.uint32) for rows in (tiles, chunks + 1))
-    kernel(device, "primitives/sort_count", KIND=kind)(chunks * _GROUP, source[0], counts, offsets, **constants)
-    if tiles > _FEW_TILES:
-        kernel(device, "primitives/sort_offsets")(_DIGITS * _GROUP, offsets, chunks=chunks)
-    kernel(device, "primitives/sort", KIND=kind)(tiles * _GROUP, *source, counts, offsets, *target, **constants)
-
-
-def _round_on_a_cpu(source: list[Array], target: list[Array], kind: int, constants: dict[str, int]) -> None:
-    device, tiles = source[0].device, ceil_div(len(source[0]), _TILE)
-    counts = device.empty(tiles * _DIGITS, np.uint32)
-    kernel(device, "cpu/sort_count", KIND=kind)(tiles, source[0], counts, **constants)
-    kernel(device, "cpu/sort", KIND=kind)(tiles, *source, running_sum(counts), *target, **constants)

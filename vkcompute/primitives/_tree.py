@@ -1,40 +1,40 @@
 """A search tree over points: their order along a Hilbert curve, and boxes round ever larger runs of them."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from vkcompute.base.integers import round_up
-from vkcompute.operations.shipped import cuts_loops, kernel, largest_binding
+from vkcompute.base.integers import ceil_div, round_up
+from vkcompute.operations.forms import LONG_LOOPS, ChosenForm, Form, Tunable
+from vkcompute.operations.operation import operation
+from vkcompute.operations.shipped import largest_binding
 from vkcompute.primitives._scan import scan
 from vkcompute.primitives._sort import sort_pairs
 from vkcompute.runtime.array import Array
-from vkcompute.runtime.device import Device
-from vkcompute.runtime.kernel import Kernel
+from vkcompute.toolchain.shader import glsl_numbers
 
-LEAF = 8
+LEAF = glsl_numbers("primitives/tree.glsl").LEAF
 POINT_BYTES = 16  # in the largest of the tree's arrays
 _FEW_POINTS = 1024  # so few are searched quickly in any order
 _CROWD = 128  # points in no order, which are worth another round of the sort
-_MOST_ROUNDS = 32  # of the sort, each of which looks hundreds of times closer: enough for all of float32's range
 # lavapipe 22.3 ends a shader's loops after 65,535 passes in all, and a target at the centre of a sphere of points opens
 # every leaf. A turn of walk.glsl takes up to 17 passes, or 98 where keeping a neighbour is a loop too.
-_LAVAPIPE_TURNS, _LAVAPIPE_HEAP_TURNS = 2048, 512
-_LAVAPIPE_LEAVES = 2048  # of a branch, for a search that cannot pause
-_STEPS = 6  # as in walk.glsl
-_SORTED_LIST = 32  # the most neighbours that knn.comp keeps without a heap
+_TURNS, _HEAP_TURNS = 2048, 512  # after which a search pauses, if it must
+_BRANCH_LEAVES = 2048  # for a search that would have to pause, and cannot
+_STEPS = glsl_numbers("primitives/walk.glsl").STEPS
+_SORTED_LIST = glsl_numbers("primitives/knn.comp").SORTED_LIST
 _TARGETS_A_LAUNCH = 1 << 20
 LEAST_DISTANCE = 2.0**-50  # whose square float32 holds to its last bit, part by part
 
 
-def located(points: Array, centre: np.ndarray, exponent: int = 0) -> Array:
+@operation("primitives/locate")
+def located(form: ChosenForm, points: Array, centre: np.ndarray, exponent: int = 0) -> Array:
     """`(points - centre) * 2**exponent` with remainders, for either float, and a centre that float32 then holds."""
     count, axes = points.shape
     result = points.device.empty((count, 2 * axes), np.float32)
     constants = {"centre": np.resize(np.ldexp(centre, exponent), 3), "is_double": int(points.dtype == np.float64)}
-    run = kernel(points.device, "primitives/locate")
-    run(points.size, points.words(), result, exponent=exponent, count=count, axes=axes, **constants)
+    form.kernel()(points.size, points.words(), result, exponent=exponent, count=count, axes=axes, **constants)
     return result
 
 
@@ -44,23 +44,44 @@ def curve_order(points: Array, axes: int, rounds: int) -> Array:
 
     A CPU driver, where waiting costs little and a crowd costs much, goes on past `rounds` while crowds are left.
     """
-    device, (count, width) = points.device, points.shape
-    keys = order = starts = device.empty(0, np.uint32)
-    most_rounds = rounds if device.is_gpu or device.is_recording else _MOST_ROUNDS
-    for number in range(most_rounds if count > _FEW_POINTS else 1):
-        if number:
-            kernel(device, "primitives/curve_runs")(count, keys, starts := device.empty(count, np.uint32), count=count)
-            starts = scan(starts, "max")
-        records, keys = device.zeros(count + 8, np.uint32), device.empty(count, np.uint32)
-        constants = {"count": count, "axes": axes, "width": width, "is_first": int(not number)}
-        constants["spare_bits"] = 32 - count.bit_length()
-        kernel(device, "primitives/curve_boxes")(count, points, order, starts, records, **constants)
+    device = points.device
+    most_rounds = rounds if device.is_recording else max(rounds, _box_runs.form_on(device)["MOST_ROUNDS"])
+    keys = order = device.empty(0, np.uint32)
+    for number in range(most_rounds if len(points) > _FEW_POINTS else 1):
+        starts, records = _box_runs(points, axes, keys, order)
         if number >= rounds and not _has_crowd(records.numpy()):
             break
-        kernel(device, "primitives/curve_keys")(count, points, order, starts, records, keys, **constants)
-        keys, order = sort_pairs(keys, order if number else None)
-        order = order.view(np.uint32)
+        keys, order = _sort_runs(points, axes, order, starts, records)
     return order
+
+
+def _curve_arguments(points: Array, axes: int, order: Array) -> dict[str, int]:
+    count, width = points.shape
+    spare_bits = 32 - count.bit_length()
+    return {"count": count, "axes": axes, "width": width, "is_first": int(not len(order)), "spare_bits": spare_bits}
+
+
+# Each round looks hundreds of times closer, so 32 are enough for all of float32's range.
+@operation("primitives/curve_boxes", MOST_ROUNDS=Tunable(0, on_cpu=32))
+def _box_runs(form: ChosenForm, points: Array, axes: int, keys: Array, order: Array) -> tuple[Array, Array]:
+    """Where each point's run of equal keys starts, and the runs' boxes. At first, all points are one run."""
+    count, starts = len(points), form.device.empty(len(keys), np.uint32)
+    if len(keys):
+        form.kernel("primitives/curve_runs")(count, keys, starts, count=count)
+        starts = scan(starts, "max")
+    records = form.device.zeros(count + 8, np.uint32)
+    form.kernel()(count, points, order, starts, records, **_curve_arguments(points, axes, order))
+    return starts, records
+
+
+@operation("primitives/curve_keys")
+def _sort_runs(
+    form: ChosenForm, points: Array, axes: int, order: Array, starts: Array, records: Array
+) -> tuple[Array, Array]:
+    keys = form.device.empty(len(points), np.uint32)
+    form.kernel()(len(points), points, order, starts, records, keys, **_curve_arguments(points, axes, order))
+    keys, order = sort_pairs(keys, order if len(order) else None)
+    return keys, order.view(np.uint32)
 
 
 def _has_crowd(records: np.ndarray) -> bool:
@@ -76,9 +97,10 @@ def corners_of(words: np.ndarray) -> np.ndarray:
     return np.where(ordered >> 31, ordered ^ 1 << 31, ~ordered).view(np.float32)
 
 
-def join_boxes(boxes: Array, remainder_boxes: Array | None = None) -> None:
+@operation("primitives/tree_boxes")
+def join_boxes(form: ChosenForm, boxes: Array, remainder_boxes: Array | None = None) -> None:
     """Fill in a pyramid of boxes, or two, from the bottom row. Box i, of two rows, is round boxes 2i and 2i + 1."""
-    join, nodes = kernel(boxes.device, "primitives/tree_boxes"), len(boxes) // 4
+    join, nodes = form.kernel(), len(boxes) // 4
     unread = boxes.device.empty((0, 4), np.uint32)
     second = unread if remainder_boxes is None else remainder_boxes
     while levels := min(3, nodes.bit_length() - 1):
@@ -86,36 +108,54 @@ def join_boxes(boxes: Array, remainder_boxes: Array | None = None) -> None:
         join((nodes, 2 if len(second) else 1), unread, boxes, unread, second, count=0, nodes=nodes, levels=levels)
 
 
-def turns_a_launch(device: Device, has_heap: bool) -> int:
-    """The turns after which a search pauses until the next launch, or 0 if it never does."""
-    return (_LAVAPIPE_HEAP_TURNS if has_heap else _LAVAPIPE_TURNS) if cuts_loops(device) else 0
+@operation("primitives/tree_points")
+def _lay_out(form: ChosenForm, points: Array, axes: int, order: Array) -> tuple[Array, Array, Array, Array]:
+    """The points in order and the pyramid of their boxes, each followed by the same for the remainders."""
+    device, (count, width) = form.device, points.shape
+    places, is_wide = round_up(count, LEAF), width > axes
+    leaves = 1 << (places // LEAF - 1).bit_length()
+    ordered, remainders = (device.empty((rows, 4), np.uint32) for rows in (places, places if is_wide else 0))
+    boxes, remainder_boxes = (device.empty((4 * rows, 4), np.uint32) for rows in (leaves, leaves if is_wide else 0))
+    form.kernel()(places, points, order, ordered, remainders, count=count, axes=axes, width=width)
+    box_leaves = form.kernel("primitives/tree_boxes")
+    box_leaves((leaves, 1 + is_wide), ordered, boxes, remainders, remainder_boxes, count=count, nodes=leaves, levels=0)
+    join_boxes(boxes, remainder_boxes)
+    return ordered, remainders, boxes, remainder_boxes
+
+
+class _Search(NamedTuple):
+    shader: str
+    specialization: dict[str, int]
+    buffers: tuple[Array, ...]  # that follow the targets and their state
+    constants: dict[str, Any]
+    has_heap: bool
+
+
+@operation(
+    "primitives/knn",
+    Form("at once", needs={LONG_LOOPS}, constants={"PAUSES": False}),
+    Form("pausing", constants={"PAUSES": True}),
+)
+def _walk(form: ChosenForm, search: _Search, targets: Array, state: Array, constants: dict[str, int]) -> None:
+    kernel = form.kernel(search.shader, **search.specialization)
+    kernel(constants["count"], targets, state, *search.buffers, **search.constants, **constants)
 
 
 class Tree:
     """`points` is float32 with `axes` columns, or with twice as many: each point, and then its remainder."""
 
     def __init__(self, points: Array, axes: int) -> None:
-        device, (count, width) = points.device, points.shape
-        self.points, self._axes, self._wide = points, axes, width > axes
+        self.points, self._axes = points, axes
         self.order = curve_order(points, axes, 3)
-        places = round_up(count, LEAF)
-        self.leaves = 1 << (places // LEAF - 1).bit_length()
-        self.sorted = device.empty((places, 4), np.uint32)
-        self._remainders = device.empty((places if self._wide else 0, 4), np.uint32)
-        lay_out = kernel(device, "primitives/tree_points")
-        lay_out(places, points, self.order, self.sorted, self._remainders, count=count, axes=axes, width=width)
-        self.boxes = device.empty((4 * self.leaves, 4), np.uint32)
-        self._remainder_boxes = device.empty((len(self.boxes) if self._wide else 0, 4), np.uint32)
-        buffers = self.sorted, self.boxes, self._remainders, self._remainder_boxes
-        box_leaves = kernel(device, "primitives/tree_boxes")
-        box_leaves((self.leaves, 1 + self._wide), *buffers, count=count, nodes=self.leaves, levels=0)
-        join_boxes(self.boxes, self._remainder_boxes)
+        self.sorted, self._remainders, self.boxes, self._remainder_boxes = _lay_out(points, axes, self.order)
+        self.leaves = len(self.boxes) // 4
+        self._pauses = _walk.form_on(points.device)["PAUSES"]
 
     def branches(self) -> range:
         """The nodes from which a search for one neighbour is launched in turn, if it cannot pause."""
-        size = min(self.leaves, _LAVAPIPE_LEAVES) if cuts_loops(self.points.device) else self.leaves
+        size = min(self.leaves, _BRANCH_LEAVES) if self._pauses else self.leaves
         first = self.leaves // size
-        return range(first, first - (-len(self.sorted) // (size * LEAF)))
+        return range(first, first + ceil_div(len(self.sorted), size * LEAF))
 
     def twins(self) -> Array:
         """For each point, the first that lies on it."""
@@ -130,14 +170,12 @@ class Tree:
 
     def nearest_at_any_scale(self, targets: Array, k: int, reach: float) -> tuple[Array, Array]:
         """As `nearest`, for points without remainders, however near or far they lie."""
-        device, order = targets.device, self._order_of(targets)
+        order = self._order_of(targets)
         distances, indices = self._nearest(targets, order, k, max(reach, LEAST_DISTANCE))
-        turns = turns_a_launch(device, has_heap=True)
-        search = kernel(device, "primitives/knn_extreme", PAUSES=bool(turns))
         buffers = self.sorted, self.points.words(), self.boxes, distances.words(), indices.words()
         with np.errstate(over="ignore"):
-            reach_bits = int(np.float32(reach).view(np.uint32))
-        self._search(search, turns, targets, order, *buffers, k=k, reach_bits=reach_bits)
+            constants = {"k": k, "reach_bits": int(np.float32(reach).view(np.uint32))}
+        self._search(_Search("primitives/knn_extreme", {}, buffers, constants, has_heap=True), targets, order)
         return distances, indices
 
     def _order_of(self, targets: Array) -> Array:
@@ -148,24 +186,26 @@ class Tree:
     def _nearest(self, targets: Array, order: Array, k: int, reach: float) -> tuple[Array, Array]:
         device, (count, width) = targets.device, targets.shape
         distances, indices = device.empty((count, k), np.float32), device.empty((count, k), np.int32)
-        turns = turns_a_launch(device, has_heap=k > _SORTED_LIST)
-        search = kernel(device, "primitives/knn", K=k, WIDE=self._wide, PAUSES=bool(turns))
         tree = self.sorted, self._remainders.view(np.float32), self.boxes, self._remainder_boxes
+        buffers = *tree, distances.words(), indices.words()
+        specialization = {"K": k, "WIDE": self.points.shape[1] > self._axes}
         with np.errstate(over="ignore", under="ignore"):
             constants = {"width": width, "reach_squared": np.float32(reach) ** 2}
-        self._search(search, turns, targets, order, *tree, distances.words(), indices.words(), **constants)
+        self._search(_Search("primitives/knn", specialization, buffers, constants, k > _SORTED_LIST), targets, order)
         return distances, indices
 
-    def _search(self, search: Kernel, turns: int, targets: Array, order: Array, *buffers: Array, **more: Any) -> None:
+    def _search(self, search: _Search, targets: Array, order: Array) -> None:
         """Launch a search on the targets in that order, some at a time, until it has ended for all."""
-        device, constants = targets.device, {"axes": self._axes, "leaves": self.leaves, "turns": turns, **more}
-        step = min(_TARGETS_A_LAUNCH, largest_binding(device) // 16) if turns else _TARGETS_A_LAUNCH
+        device, turns, step = targets.device, 0, _TARGETS_A_LAUNCH
+        if self._pauses:
+            turns, step = _HEAP_TURNS if search.has_heap else _TURNS, min(step, largest_binding(device) // 16)
+        constants = {"axes": self._axes, "leaves": self.leaves, "turns": turns}
         for start in range(0, len(order), step):
             part = order[start : start + step]
             if start:
                 device.flush()
             for number, state in enumerate(self._until_ended(part, turns) if turns else [part]):
-                search(len(part), targets, state, *buffers, count=len(part), is_first=int(not number), **constants)
+                _walk(search, targets, state, constants | {"count": len(part), "is_first": int(not number)})
 
     def _until_ended(self, order: Array, turns: int) -> Iterator[Array]:
         """The buffer of pause.glsl, once for each launch. A recording cannot read its flag, and so gets the launches

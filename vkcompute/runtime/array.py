@@ -16,7 +16,7 @@ from vkcompute.base.arguments import whole_number
 from vkcompute.base.integers import ceil_div, round_up
 from vkcompute.errors import ArgumentError, ArgumentTypeError, ArrayIndexError, StateError, UnsupportedError
 from vkcompute.runtime.backend import Copy, Fill, Region
-from vkcompute.runtime.download import Download
+from vkcompute.runtime.download import Download, host_target
 from vkcompute.runtime.pool import ANYONE, Lease
 
 if TYPE_CHECKING:
@@ -29,11 +29,10 @@ DLPACK_CUDA = 2
 class Store:
     """What an array shares with its views. `owner` keeps the memory reserved, and is None once it is freed."""
 
-    __slots__ = ("guarded", "owner")
+    __slots__ = ("owner",)
 
-    def __init__(self, owner: object, guarded: Region | None = None) -> None:
+    def __init__(self, owner: object) -> None:
         self.owner = owner
-        self.guarded = guarded  # under a check: the array's memory with the guard values that follow it
 
 
 def shape_of(shape: Shape, what: str, unknown: bool = False) -> tuple[int, ...]:
@@ -106,7 +105,7 @@ class Array:
 
     @property
     def nbytes(self) -> int:
-        return self._region[2]
+        return self._region.size
 
     def __len__(self) -> int:
         if not self._shape:
@@ -122,13 +121,7 @@ class Array:
 
     def numpy(self, out: np.ndarray | None = None) -> np.ndarray:
         """A copy on the host, made when all earlier calls on the device have ended. It goes into `out`, if given."""
-        if out is None:
-            out = np.empty(self._shape, self._dtype)
-        elif not isinstance(out, np.ndarray) or out.dtype != self._dtype:
-            got = getattr(out, "dtype", type(out).__name__)
-            raise ArgumentTypeError(f"numpy: out: expected a NumPy array of {self._dtype}, got {got}")
-        elif out.shape != self._shape or not (out.flags.c_contiguous and out.flags.writeable):
-            raise ArgumentError(f"numpy: out: expected a writable, C-contiguous array of shape {self._shape}")
+        out = host_target(out, self._shape, self._dtype)
         self._owner()
         self._device._stream.refuse_if_recording("read an array")
         self._device._stream.read(self._region, _bytes(out))
@@ -191,12 +184,12 @@ class Array:
 
         It is a view, or a copy if this array starts where the device cannot bind.
         """
-        aligned = self.copy() if self._region[1] % self._device._stream.alignment else self
+        aligned = self.copy() if self._region.offset % self._device._stream.alignment else self
         return aligned._part(0, (ceil_div(self.nbytes, 4),), np.dtype(np.uint32))
 
     def fill(self, value: float | np.number) -> Array:
         """Set every element of an array of 32-bit numbers on the device, with no transfer, and return the array."""
-        if self._dtype.itemsize != 4 or self._dtype.kind == "V" or self._region[1] % 4:
+        if self._dtype.itemsize != 4 or self._dtype.kind == "V" or self._region.offset % 4:
             raise ArgumentTypeError(f"fill: expected 32-bit numbers that start at a multiple of 4 bytes, got {self!r}")
         if not isinstance(value, Real):
             raise ArgumentTypeError(f"fill: expected a number, got {type(value).__name__}")
@@ -236,7 +229,7 @@ class Array:
             source = np.broadcast_to(source, target._shape)
         except ValueError:
             raise ArgumentError(f"assignment: expected shape {target._shape}, got {source.shape}") from None
-        if self._device._stream.recording():
+        if self._device.is_recording:
             target._copy_from(self._device.array(source))
         else:
             target._upload(source)
@@ -285,9 +278,8 @@ class Array:
         """A view that starts `skip` bytes in. Nothing is checked but that the memory is still held."""
         self._owner()
         memory, offset, _ = self._region
-        return Array(
-            self._device, self._store, (memory, offset + skip, math.prod(shape) * dtype.itemsize), shape, dtype
-        )
+        region = Region(memory, offset + skip, math.prod(shape) * dtype.itemsize)
+        return Array(self._device, self._store, region, shape, dtype)
 
     def _upload(self, host: np.ndarray) -> None:
         self._touch()

@@ -1,6 +1,6 @@
 """The seam between the engine and an API.
 
-A backend is a module of this package, named for its API and imported only when asked for, with two functions:
+A backend is a package in backends/, named for its API and imported only when asked for, with two functions:
 
     list_devices() -> list[DeviceInfo]     raises UnavailableError, saying why and what to install, if there is none
     open_device(index: int) -> Backend
@@ -29,13 +29,43 @@ Program = Any
 Replay = Any
 Mark = Any
 
-Region = tuple[Memory, int, int]  # memory, offset and size in bytes
+
+class Region(NamedTuple):
+    memory: Memory
+    offset: int  # in bytes, as is the size
+    size: int
+
+    def overlaps(self, other: "Region") -> bool:
+        is_apart = self.offset >= other.offset + other.size or other.offset >= self.offset + self.size
+        return self.memory is other.memory and not is_apart
+
+
+class MemoryOptions(NamedTuple):
+    # Memory of the host's that the device reaches at the speed of the bus. Its handle's `host` is its bytes, as a NumPy
+    # array. It is not one of the backend's `slabs`, and lasts until the backend is closed.
+    on_host: bool = False
+
+
+ON_DEVICE, ON_HOST = MemoryOptions(), MemoryOptions(on_host=True)
+
+
+class Bindings(NamedTuple):
+    """What a launch binds. Offsets are aligned, and a size may be 0."""
+
+    buffers: tuple[Region, ...]  # one for each of `Shader.buffers`
+    uniforms: tuple[Region, ...] = ()  # one for each of `Shader.uniforms`
+
+    def by_slot(self) -> tuple[Region, ...]:
+        """In the order of a pipeline's descriptors, and of a translated kernel's parameters."""
+        return self.buffers + self.uniforms
 
 
 class Launch(NamedTuple):
-    program: Program
+    label: str  # what to call it in messages
+    shader: Shader
+    program: Program  # compiled from the shader
     groups: tuple[int, int, int]  # each at least 1, and within the device's limits
-    regions: tuple[Region, ...]  # by slot: buffers, then uniform blocks. Offsets are aligned; a size may be 0
+    bindings: Bindings
     push: bytes  # the push constants
 
 
@@ -56,9 +86,9 @@ class Pause(NamedTuple):
 Command = Launch | Copy | Fill | Pause
 
 
-# A download that has been queued. Calling it waits for it alone, and copies it into flat uint8. Its staging memory is
+# Calling it waits for this download alone, and copies the data into flat uint8. Its staging memory is
 # used again once it has been garbage collected.
-Arrival = Callable[[np.ndarray], None]
+PendingDownload = Callable[[np.ndarray], None]
 
 
 class Backend(ABC):
@@ -70,7 +100,7 @@ class Backend(ABC):
     has_probes = False  # whether the driver has known faults, which `fault_flags` tells of
 
     @abstractmethod
-    def allocate(self, nbytes: int) -> Memory: ...
+    def allocate(self, nbytes: int, options: MemoryOptions = ON_DEVICE) -> Memory: ...
 
     @abstractmethod
     def release(self, memory: Memory) -> None:
@@ -127,7 +157,7 @@ class Backend(ABC):
         """The words that launches of the program set, as in toolchain/probes.py, or None if it has no probes."""
         return None
 
-    def start_read(self, region: Region) -> Arrival | None:
+    def start_read(self, region: Region) -> PendingDownload | None:
         """Queue a download into memory of the backend's own, or give None if the host reads the device's directly."""
         return None
 

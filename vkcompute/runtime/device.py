@@ -37,9 +37,8 @@ class Device:
         self._opened: Stream | None = None
         self._refusal: Error | None = None  # why it may not be opened
         self._lock = threading.RLock()
-        self._stands_in = "@" in info.id  # for a GPU, so that it gets a GPU's shaders whatever it is
         self._kernels: OrderedDict[object, Kernel] = OrderedDict()
-        self._reserve: Callable[[int], tuple[Store, Region]] = self._reserve_plain  # a check puts its own here
+        self._plans: dict[object, Any] = {}  # of plan.py
 
     @property
     def id(self) -> str:
@@ -100,7 +99,7 @@ class Device:
         if tail := size % 4:
             array._part(size - tail, (tail,), np.dtype(np.uint8))[...] = 0
         if size - tail:
-            self._stream.submit(Fill((memory, offset, size - tail), 0), [array._store.owner])
+            self._stream.submit(Fill(Region(memory, offset, size - tail), 0), [array._store.owner])
         return array
 
     def array(self, data: Any) -> Array:
@@ -117,7 +116,7 @@ class Device:
             adopted = self._stream.use(lambda backend: backend.adopt(data))
             if adopted:
                 region, shape, dtype = adopted
-                return Array(self, Store(region[0]), region, shape, dtype)
+                return Array(self, Store(region.memory), region, shape, dtype)
         host = host_array(data, "array")
         array = self._empty(host.shape, host.dtype)
         array._upload(host)
@@ -156,7 +155,7 @@ class Device:
     @property
     def is_recording(self) -> bool:
         """Whether this thread's calls are being recorded, so that nothing can be read back."""
-        return self._stream.recording() is not None
+        return self._stream.is_recording()
 
     def flush(self) -> None:
         """End the current submission without waiting. Between pieces of long work, this keeps a watchdog quiet."""
@@ -198,9 +197,6 @@ class Device:
         if self._opened:
             self._opened.abandon(reason)
 
-    def _reserve_plain(self, nbytes: int) -> tuple[Store, Region]:
-        lease = self._stream.allocate(nbytes)
-        return Store(lease), lease.region
-
     def _empty(self, shape: tuple[int, ...], dtype: np.dtype) -> Array:
-        return Array(self, *self._reserve(math.prod(shape) * dtype.itemsize), shape, dtype)
+        owner, region = self._stream.reserve(math.prod(shape) * dtype.itemsize)
+        return Array(self, Store(owner), region, shape, dtype)

@@ -38,6 +38,7 @@ class DeviceInfo:
     subgroup_size: int
     limits: Limits
     features: frozenset[str]
+    stands_in_for_gpu: bool = False  # a CPU driver that takes a GPU's forms, so that those can be checked on it
 
     @property
     def api(self) -> str:

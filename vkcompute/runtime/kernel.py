@@ -12,11 +12,12 @@ import numpy as np
 from vkcompute.base.integers import ceil_div
 from vkcompute.errors import ArgumentError, ArgumentTypeError, StateError, UnsupportedError
 from vkcompute.runtime.array import Array
-from vkcompute.runtime.backend import Backend, Launch, Pause, Region
+from vkcompute.runtime.backend import Backend, Bindings, Launch, Pause, Region
 from vkcompute.runtime.fault_watch import OnFault
 from vkcompute.runtime.info import DeviceInfo
 from vkcompute.runtime.parameters import Signature, check_fit
 from vkcompute.runtime.parts import MOST_INVOCATIONS, Split, Triple, plan_parts
+from vkcompute.runtime.planner import Step
 from vkcompute.runtime.pool import ANYONE, Lease
 from vkcompute.toolchain.packing import Packer
 from vkcompute.toolchain.shader import Shader
@@ -33,9 +34,10 @@ class Kernel:
     def __init__(self, device: Device, shader: Shader, on_fault: OnFault = "warn") -> None:
         check_support(device._info, shader)
         self._device, self._shader, self._stream = device, shader, device._stream
-        self._signature = Signature(shader)
+        self._label, self._signature = shader.name, Signature(shader)
         self._parameters = [object() for _ in shader.buffers]  # an array remembers which of these it fits
         self._group_size, self._most_groups = shader.group_size, device.limits.group_count
+        self._surely_fits = MOST_INVOCATIONS // shader.group_size[0]  # as invocations, or as groups
         ends = list(itertools.accumulate((len(b.fields) for b in self._signature.blocks), initial=len(shader.buffers)))
         self._uniforms = [
             (Packer(block, shader.name), slice(start, end))
@@ -59,11 +61,18 @@ class Kernel:
         return f"<Kernel {self._shader.name}({', '.join(self._signature.names)}) on {self._device.id}>"
 
     def __call__(self, invocations: int | tuple[int, ...], /, *positional: Any, **named: Any) -> None:
-        groups = self._groups(invocations)
+        """Launch whole groups that cover so many invocations, along one to three axes."""
+        self._call(self._groups(invocations, self._group_size, "invocations"), positional, named)
+
+    def groups(self, counts: int | tuple[int, ...], /, *positional: Any, **named: Any) -> None:
+        """Launch so many groups, along one to three axes. The other arguments are those of a call."""
+        self._call(self._groups(counts, (1, 1, 1), "groups"), positional, named)
+
+    def _call(self, groups: Triple, positional: tuple[Any, ...], named: dict[str, Any]) -> None:
         values = self._signature.bind(positional, named)
         push = self._push[0](values[self._push[1]]) if self._push else b""
         regions = []
-        owners: list[object] = [self]
+        owners: list[object] = []
         for parameter, array in zip(self._parameters, values, strict=False):
             if type(array) is not Array or parameter not in array._fits or (owner := array._store.owner) is None:
                 self._call_checking(groups, values, push)
@@ -72,40 +81,38 @@ class Kernel:
             owners.append(owner)
         self._launch(groups, regions, owners, values, push)
 
-    def _groups(self, invocations: Any) -> Triple:
-        width, height, depth = self._group_size
-        if type(invocations) is int and 0 <= invocations <= MOST_INVOCATIONS - width:
-            return ceil_div(invocations, width), 1, 1
-        expected = f"{self._shader.name}: invocations: expected one to three ints"
-        if isinstance(invocations, Array):
+    def _groups(self, given: Any, in_a_group: Triple, unit: str) -> Triple:
+        """The groups that hold counts of invocations, or of groups."""
+        if type(given) is int and 0 <= given < self._surely_fits:
+            return ceil_div(given, in_a_group[0]), 1, 1
+        expected = f"{self._shader.name}: {unit}: expected one to three ints"
+        if isinstance(given, Array):
             raise ArgumentTypeError(f"{expected} before the buffers, got an array")
         try:
-            counts = [operator.index(count) for count in (invocations if np.iterable(invocations) else [invocations])]
+            counts = [operator.index(count) for count in (given if np.iterable(given) else [given])]
         except TypeError:
-            raise ArgumentTypeError(f"{expected}, got {invocations!r:.80}") from None
+            raise ArgumentTypeError(f"{expected}, got {given!r:.80}") from None
         if not 1 <= len(counts) <= 3 or min(counts) < 0:
-            raise ArgumentError(f"{expected}, none negative, got {invocations!r:.80}")
-        x, y, z, *_ = *counts, 1, 1
-        groups = ceil_div(x, width), ceil_div(y, height), ceil_div(z, depth)
-        if max(groups[0] * width, groups[1] * height, groups[2] * depth) > MOST_INVOCATIONS:
-            raise ArgumentError(f"{expected}, each at most 2³² in whole groups, got {invocations!r:.80}")
-        return groups
+            raise ArgumentError(f"{expected}, none negative, got {given!r:.80}")
+        x, y, z = map(ceil_div, [*counts, 1, 1], in_a_group)
+        if max(map(operator.mul, (x, y, z), self._group_size)) > MOST_INVOCATIONS:
+            raise ArgumentError(f"{expected}, each at most 2³² invocations in whole groups, got {given!r:.80}")
+        return x, y, z
 
     def _call_checking(self, groups: Triple, values: list[Any], push: bytes) -> None:
-        """The way of arrays not seen before. A view that starts where the device cannot bind goes through a copy."""
+        """Validate new arrays, then launch. A view that starts where the device cannot bind goes through a copy."""
         arrays = values[: len(self._parameters)]
         for slot, array in enumerate(arrays):
             self._check(slot, array)
-        copies = {a._region: a for a in arrays if a._region[1] % self._stream.alignment}
+        copies = {a._region: a for a in arrays if a._region.offset % self._stream.alignment}
         self._refuse_overlap(arrays, copies)
         copies = {region: array.copy() for region, array in copies.items()}
         bound = [copies.get(array._region, array) for array in arrays]
-        regions = [self._region(slot, array) for slot, array in enumerate(bound)]
-        self._launch(groups, regions, [self, *(array._store.owner for array in bound)], values, push)
+        self._launch(groups, [a._region for a in bound], [a._store.owner for a in bound], values, push)
         for parameter, buffer, array in zip(self._parameters, self._shader.buffers, arrays, strict=True):
-            if array._region not in copies and not array._store.guarded:
+            if array._region not in copies:
                 array._fits.add(parameter)
-            elif array._region in copies and "write" in buffer.access:
+            elif "write" in buffer.access:
                 array._copy_from(copies[array._region])
 
     def _check(self, slot: int, array: Any) -> None:
@@ -132,34 +139,38 @@ class Kernel:
         buffers = zip(self._signature.names, self._shader.buffers, arrays, strict=False)
         written = [(name, array._region) for name, buffer, array in buffers if "write" in buffer.access]
         for (name, a), (other, b) in itertools.combinations(written if copied else [], 2):
-            if a != b and (a in copied or b in copied) and a[0] is b[0] and a[1] < b[1] + b[2] and b[1] < a[1] + a[2]:
+            if a != b and (a in copied or b in copied) and a.overlaps(b):
                 raise ArgumentError(
                     f"{self._shader.name}: {name} and {other} are both written and overlap, which needs views "
                     f"that start at a multiple of {self._stream.alignment} bytes"
                 )
 
-    def _region(self, slot: int, array: Array) -> Region:
-        """What to bind. Under a check it takes in the guard values, since some drivers drop writes past a binding."""
-        memory, offset, size = array._region
-        guarded = array._store.guarded
-        if guarded and not self._shader.buffers[slot]._measured:
-            size = min(guarded[1] + guarded[2] - offset, self._device.limits.binding_bytes)
-        return memory, offset, size
-
     def _launch(
-        self, groups: Triple, regions: list[Region], owners: list[object], values: list[Any], push: bytes
+        self, groups: Triple, buffers: list[Region], owners: list[object], values: list[Any], push: bytes
     ) -> None:
-        for pack, fields in self._uniforms:
-            owners.append(lease := self._stream.use(self._uniform, pack(values[fields])))
-            regions.append(lease.region)
-        x, y, z = groups
-        most_x, most_y, most_z = self._most_groups
-        if not (x and y and z):
+        blocks = [pack(values[fields]) for pack, fields in self._uniforms] if self._uniforms else []
+        if not all(groups):
             return
-        if x <= most_x and y <= most_y and z <= most_z:
-            self._stream.submit(Launch(self._program, groups, tuple(regions), push), owners)
+        if planner := self._stream.planner():
+            planner.steps.append(Step(tuple(buffers), functools.partial(self._submit, groups, blocks, push)))
         else:
-            self._launch_in_parts(groups, regions, owners, push)
+            self._submit(groups, blocks, push, tuple(buffers), owners)
+
+    def _submit(
+        self, groups: Triple, blocks: list[bytes], push: bytes, buffers: tuple[Region, ...], owners: list[object]
+    ) -> None:
+        """`blocks` has the bytes of each uniform block."""
+        owners.append(self)
+        uniforms: tuple[Region, ...] = ()
+        for block in blocks:
+            owners.append(lease := self._stream.use(self._uniform, block))
+            uniforms += (lease.region,)
+        launch = Launch(self._label, self._shader, self._program, groups, Bindings(buffers, uniforms), push)
+        (x, y, z), (most_x, most_y, most_z) = groups, self._most_groups
+        if x <= most_x and y <= most_y and z <= most_z:
+            self._stream.submit(launch, owners)
+        else:
+            self._submit_in_parts(launch, owners)
 
     def _uniform(self, backend: Backend, data: bytes) -> Lease:
         """Memory with these bytes that is never written again, so that recordings and pending calls keep theirs."""
@@ -176,12 +187,13 @@ class Kernel:
     def _for_parts(self) -> Kernel:
         return Kernel(self._device, self._shader._for_parts(), self._on_fault)
 
-    def _launch_in_parts(self, groups: Triple, regions: list[Region], owners: list[object], push: bytes) -> None:
-        parts = plan_parts(self._shader, groups, self._most_groups)
-        kernel, split = self._for_parts, Split(Launch(self._program, groups, tuple(regions), push), [])
-        for part, fields in parts:
+    def _submit_in_parts(self, whole: Launch, owners: list[object]) -> None:
+        parts = plan_parts(self._shader, whole.groups, self._most_groups)
+        kernel, split = self._for_parts, Split(whole, [])
+        for groups, fields in parts:
             lease = self._stream.use(kernel._uniform, fields)
-            launch = Launch(kernel._program, part, (*regions, lease.region), push)
+            bindings = Bindings(whole.bindings.buffers, (*whole.bindings.uniforms, lease.region))
+            launch = Launch(whole.label, kernel._shader, kernel._program, groups, bindings, whole.push)
             split.parts.append(launch)
             self._stream.submit(launch, [*owners, lease, split])
             self._stream.submit(Pause())

@@ -93,7 +93,7 @@ class Pool:
             self._list(rest)
         self._used += size
         self.peak = max(self.peak, self._used)
-        lease = Lease((block.memory, block.offset, nbytes))
+        lease = Lease(Region(block.memory, block.offset, nbytes))
         self._leased.lend(block, lease)
         self._is_changing = False
         return lease

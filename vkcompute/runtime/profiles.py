@@ -47,7 +47,9 @@ class Profile:
     def restrict(self, info: DeviceInfo) -> DeviceInfo:
         """A device with only what both it and the profile offer. Its subgroups stay as they are."""
         limits, features = _least([info.limits, self.limits]), info.features & self.features
-        return dataclasses.replace(info, id=f"{info.id}@{self.name}", limits=limits, features=features)
+        return dataclasses.replace(
+            info, id=f"{info.id}@{self.name}", limits=limits, features=features, stands_in_for_gpu=True
+        )
 
 
 def _least(several: Iterable[Limits]) -> Limits:

@@ -3,14 +3,15 @@
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import Any, Concatenate, ParamSpec, TypeVar
+from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar
 
 import numpy as np
 
 from vkcompute.base.interrupts import Loans, locked
 from vkcompute.errors import DeviceLostError, Error, StateError
-from vkcompute.runtime.backend import Backend, Command, Launch, Program, Region, Replay
+from vkcompute.runtime.backend import Backend, Command, Copy, Fill, Launch, Program, Region, Replay
 from vkcompute.runtime.fault_watch import FaultWatch, OnFault
+from vkcompute.runtime.planner import Planner, Slot, Step
 from vkcompute.runtime.pool import ANYONE, Lease, Pool
 from vkcompute.toolchain.shader import Shader
 
@@ -39,6 +40,14 @@ class Recording:
                     yield owner
 
 
+class MemoryChecker(Protocol):
+    """A tool that takes over the allocation of arrays, to find out what shaders do outside them."""
+
+    def reserve(self, nbytes: int) -> tuple[object, Region]: ...
+
+    def rebound(self, launch: Launch) -> Launch: ...
+
+
 def _exclusive(method: Callable[Concatenate["Stream", P], R]) -> Callable[Concatenate["Stream", P], R]:
     """Make a method hold the lock, refuse a device that cannot be used, and remember a loss of the device."""
 
@@ -49,7 +58,8 @@ def _exclusive(method: Callable[Concatenate["Stream", P], R]) -> Callable[Concat
             return method(self, *arguments)  # type: ignore[call-arg]
         except DeviceLostError as error:
             if not self.failure:
-                error.args = (f"{self._backend.info.id}: {error}",)
+                latest = f" (the last launch was {self._last_label})" if self._last_label else ""
+                error.args = (f"{self._backend.info.id}: {error}{latest}",)
                 self.failure = DeviceLostError(*error.args)
             raise
 
@@ -66,9 +76,12 @@ class Stream:
         self.alignment = backend.alignment
         self.pool = Pool(backend)
         self.failure: Error | None = None
+        self.checker: MemoryChecker | None = None
         self._backend = backend
+        self._last_label = ""
         self._lock = threading.RLock()
         self._recordings: dict[int, Recording] = {}  # by thread
+        self._planners: dict[int, Planner] = {}  # by thread; a plan may be made during a recording
         # How to free each program and replay. Commands may still use one that was dropped, so that follows a wait.
         self._discards: Loans[Callable[[], None]] = Loans()
         self._fault_watch = FaultWatch(backend) if backend.has_probes else None
@@ -82,6 +95,11 @@ class Stream:
     @_exclusive
     def submit(self, command: Command, owners: Iterable[object] = ()) -> None:
         """Queue a command or, if this thread is recording, add it to the recording, which keeps `owners` alive."""
+        if self._planners and (planner := self.planner()):
+            planner.steps.append(self._as_step(command))
+            return
+        if self.checker and type(command) is Launch:
+            command = self.checker.rebound(command)
         if self._recordings and (recording := self.recording()):
             recording.kept += owners
             recording.commands.append(command)
@@ -89,9 +107,28 @@ class Stream:
         for owner in owners:
             if type(owner) is Lease:
                 owner.user = ANYONE
-        if self._fault_watch and type(command) is Launch:
-            self._fault_watch.launching([command.program])
+        if type(command) is Launch:
+            self._last_label = command.label
+            if self._fault_watch:
+                self._fault_watch.launching([command.program])
         self._backend.submit(command)
+
+    def _as_step(self, command: Command) -> Step:
+        """For any command but a launch, which its kernel notes down."""
+        if type(command) is Copy:
+            return Step(command, lambda regions, owners: self.submit(Copy(*regions), owners))
+        if type(command) is Fill:
+            return Step((command.target,), lambda regions, owners: self.submit(Fill(regions[0], command.word), owners))
+        return Step((), lambda regions, owners: self.submit(command))
+
+    def reserve(self, nbytes: int) -> tuple[object, Region]:
+        """The memory of a new array, and what owns it."""
+        if self._planners and self.planner():
+            return (slot := Slot(nbytes)), Region(slot, 0, nbytes)
+        if self.checker:
+            return self.checker.reserve(nbytes)
+        lease = self.allocate(nbytes)
+        return lease, lease.region
 
     @_exclusive
     def allocate(self, nbytes: int) -> Lease:
@@ -108,7 +145,9 @@ class Stream:
 
     @_exclusive
     def write(self, region: Region, data: np.ndarray) -> None:
-        if data.size:
+        if type(region.memory) is Slot:
+            region.memory.content = data.copy()
+        elif data.size:
             self._backend.write(region, data)
 
     @_exclusive
@@ -144,6 +183,7 @@ class Stream:
     def replay(self, prepared: Replay, programs: Iterable[Program]) -> None:
         if self._fault_watch:
             self._fault_watch.launching(programs)
+        self._last_label = "part of a sequence"
         self._backend.replay(prepared)
 
     @_exclusive
@@ -177,8 +217,26 @@ class Stream:
             return None
         return recording
 
+    def planner(self) -> Planner | None:
+        """That of the plan which this thread is making. It ends after an interrupt as a recording does."""
+        planner = self._planners.get(threading.get_ident())
+        if planner and not planner.is_open():
+            self.end_planning()
+            return None
+        return planner
+
+    def start_planning(self, is_open: Callable[[], object]) -> Planner:
+        planner = self._planners[threading.get_ident()] = Planner(is_open)
+        return planner
+
+    def end_planning(self) -> None:
+        del self._planners[threading.get_ident()]
+
+    def is_recording(self) -> bool:
+        return bool(self.planner() or self.recording())
+
     def refuse_if_recording(self, what: str) -> None:
-        if self.recording():
+        if self.is_recording():
             raise StateError(f"{self._backend.info.id}: cannot {what} while recording, since nothing has run yet")
 
     @_exclusive

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import json
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 from vkcompute.base import files, wording
@@ -188,14 +190,29 @@ def _folders(given: Iterable[PathLike]) -> list[Path]:
 
 
 @functools.cache
+def _manifest() -> dict[str, Any]:
+    """What build_shaders.py wrote beside the modules."""
+    return json.loads(files.read_text(_BUILT / "manifest.json"))
+
+
+@functools.cache
 def shipped(name: str) -> Shader:
     """One of the package's own shaders, such as "image/correlate"."""
     shader = Shader(files.read_bytes(_BUILT / f"{name}.spv"), name)
-    shader._source = Source(shader.spirv, None)
+    shader._source = Source(shader.spirv, None, defines=tuple(_manifest()["shaders"][name]["defines"].items()))
     return shader
+
+
+def shipped_source(name: str) -> str:
+    """The file in shaders/ that one was built from."""
+    return _manifest()["shaders"][name]["source"]
+
+
+def glsl_numbers(file: str) -> SimpleNamespace:
+    """The numbers that a file in shaders/ declares with `const` at its top level, which Python need not repeat."""
+    return SimpleNamespace(**_manifest()["numbers"][file])
 
 
 def shipped_names() -> list[str]:
     """Those that are meant for any GPU."""
-    names = (path.relative_to(_BUILT).with_suffix("").as_posix() for path in _BUILT.rglob("*.spv"))
-    return sorted(name for name in names if not name.startswith(CPU_FORMS))
+    return sorted(name for name in _manifest()["shaders"] if not name.startswith(CPU_FORMS))

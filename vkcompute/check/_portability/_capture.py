@@ -20,28 +20,21 @@ class Captured(NamedTuple):
 class Capturing:
     """A backend that asks `wants` before each launch, and hands those that it wants to `keep`."""
 
-    def __init__(
-        self, backend: Backend, wants: Callable[[Shader, Launch], bool], keep: Callable[[Captured], None]
-    ) -> None:
+    def __init__(self, backend: Backend, wants: Callable[[Launch], bool], keep: Callable[[Captured], None]) -> None:
         self._backend, self._wants, self._keep = backend, wants, keep
-        self._shaders: dict[object, Shader] = {}
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._backend, name)
 
-    def compile(self, shader: Shader) -> Any:
-        self._shaders[program := self._backend.compile(shader)] = shader
-        return program
-
     def submit(self, command: Command) -> None:
-        if isinstance(command, Launch) and self._wants(shader := self._shaders[command.program], command):
-            spans = _joined(command.regions)
-            slots = tuple(_place(region, spans) for region in command.regions)
-            self._keep(Captured(shader, command.groups, tuple(map(self._content, spans)), slots, command.push))
+        if isinstance(command, Launch) and self._wants(command):
+            spans = _joined(command.bindings.by_slot())
+            slots = tuple(_place(region, spans) for region in command.bindings.by_slot())
+            self._keep(Captured(command.shader, command.groups, tuple(map(self._content, spans)), slots, command.push))
         self._backend.submit(command)
 
     def _content(self, region: Region) -> bytes:
-        data = np.empty(region[2], np.uint8)
+        data = np.empty(region.size, np.uint8)
         if data.size:
             self._backend.read(region, data)
         return data.tobytes()
@@ -59,11 +52,11 @@ class Capturing:
 
 def _joined(regions: Sequence[Region]) -> list[Region]:
     spans: list[Region] = []
-    for memory, start, size in sorted(regions, key=lambda region: (id(region[0]), region[1], -region[2])):
-        if spans and spans[-1][0] is memory and start < spans[-1][1] + spans[-1][2]:
+    for memory, start, size in sorted(regions, key=lambda region: (id(region.memory), region.offset, -region.size)):
+        if spans and spans[-1].memory is memory and start < spans[-1].offset + spans[-1].size:
             _, first, length = spans.pop()
             start, size = first, max(length, start + size - first)
-        spans.append((memory, start, size))
+        spans.append(Region(memory, start, size))
     return spans
 
 

@@ -18,6 +18,7 @@ from vkcompute.operations.case import Case
 from vkcompute.runtime import registry
 from vkcompute.runtime.backend import Launch
 from vkcompute.runtime.device import Device
+from vkcompute.runtime.internals import stand_in_for_a_gpu
 from vkcompute.runtime.profiles import PORTABLE, VENDORS, Profile, profiles
 from vkcompute.toolchain.shader import Shader, shipped, shipped_names
 
@@ -156,7 +157,7 @@ def _cases() -> dict[str, Case]:
 
 def checker(device: Device) -> Callable[[str], _Checked]:
     """In a child: what holds a case against its reference, with the shaders that a GPU would get."""
-    device._stands_in = True
+    stand_in_for_a_gpu(device)
     told: set[str] = set()
 
     def check(name: str) -> _Checked:
@@ -174,9 +175,9 @@ def _capturer(real: Device) -> Callable[[str], list[Captured]]:
     most: dict[bytes, int] = {}
     kept: dict[bytes, Captured] = {}
 
-    def wants(shader: Shader, launch: Launch) -> bool:
-        nbytes = sum(size for _, _, size in launch.regions)
-        return math.prod(launch.groups) > most.get(shader.spirv, 0) and nbytes <= _CAPTURED_BYTES
+    def wants(launch: Launch) -> bool:
+        nbytes = sum(region.size for region in launch.bindings.by_slot())
+        return math.prod(launch.groups) > most.get(launch.shader.spirv, 0) and nbytes <= _CAPTURED_BYTES
 
     def keep(launch: Captured) -> None:
         most[launch.shader.spirv], kept[launch.shader.spirv] = math.prod(launch.groups), launch

@@ -11,7 +11,7 @@ import numpy as np
 from vkcompute.base import hostcopy
 from vkcompute.base.integers import ceil_div
 from vkcompute.base.interrupts import Loans
-from vkcompute.runtime.backend import Arrival, Memory, Region
+from vkcompute.runtime.backend import ON_HOST, Backend, Memory, PendingDownload, Region
 
 PIECE_BYTES = 16 << 20
 _SMALL_BYTES = 256 << 10
@@ -28,12 +28,13 @@ class _Slot:
 class PinnedRing(ABC):
     """Small transfers have buffers of their own, so that a run of them neither waits nor pins much memory."""
 
-    def __init__(self) -> None:
+    def __init__(self, backend: Backend) -> None:
+        self._backend = backend
         self._rings: dict[int, deque[_Slot]] = {PIECE_BYTES: deque(), _SMALL_BYTES: deque()}
         self._lent: Loans[np.ndarray] = Loans()  # to downloads that are left to arrive
 
-    @abstractmethod
-    def _allocate(self, nbytes: int) -> np.ndarray: ...
+    def _allocate(self, nbytes: int) -> np.ndarray:
+        return self._backend.allocate(nbytes, ON_HOST).host
 
     @abstractmethod
     def _start(self, memory: Memory, offset: int, host: np.ndarray, upload: bool) -> Any:
@@ -71,7 +72,7 @@ class PinnedRing(ABC):
             slot = self._next(len(piece))
             self._settle(slot)
             hostcopy.copy(slot.data[: len(piece)], piece)
-            self._send(slot, region[0], region[1] + start, len(piece), upload=True)
+            self._send(slot, region.memory, region.offset + start, len(piece), upload=True)
 
     def read(self, region: Region, data: np.ndarray) -> None:
         pending: deque[tuple[_Slot, np.ndarray]] = deque()
@@ -79,25 +80,25 @@ class PinnedRing(ABC):
             if len(pending) == _LARGE_SLOTS:
                 self._finish(*pending.popleft())
             slot = self._next(len(piece))
-            self._send(slot, region[0], region[1] + start, len(piece), upload=False)
+            self._send(slot, region.memory, region.offset + start, len(piece), upload=False)
             pending.append((slot, piece))
         for slot, piece in pending:
             self._finish(slot, piece)
 
-    def start_read(self, region: Region) -> Arrival:
+    def start_read(self, region: Region) -> PendingDownload:
         memory, offset, size = region
         slots: dict[int, _Slot] = {}  # by where their part starts
 
-        def arrival(data: np.ndarray) -> None:
+        def pending(data: np.ndarray) -> None:
             for start, slot in slots.items():
                 self._finish(slot, data[start : start + PIECE_BYTES])
 
         for start in range(0, size, PIECE_BYTES):
             spare = self._lent.take_back()
             slot = slots[start] = _Slot(self._allocate(PIECE_BYTES) if spare is None else spare)
-            self._lent.lend(slot.data, arrival)
+            self._lent.lend(slot.data, pending)
             self._send(slot, memory, offset + start, min(size - start, PIECE_BYTES), upload=False)
-        return arrival
+        return pending
 
     def _finish(self, slot: _Slot, piece: np.ndarray) -> None:
         self._settle(slot)

@@ -21,7 +21,18 @@ import numpy as np
 
 from vkcompute.base.interrupts import call_once
 from vkcompute.errors import DeviceError, DeviceLostError, Error, OutOfMemoryError, UnavailableError
-from vkcompute.runtime.backend import Arrival, Backend, Command, Copy, Fill, Launch, Pause, Region
+from vkcompute.runtime.backend import (
+    ON_DEVICE,
+    Backend,
+    Command,
+    Copy,
+    Fill,
+    Launch,
+    MemoryOptions,
+    Pause,
+    PendingDownload,
+    Region,
+)
 from vkcompute.runtime.backends import cache, translated
 from vkcompute.runtime.backends.cuda import sharing
 from vkcompute.runtime.backends.pinned import PinnedRing
@@ -159,6 +170,12 @@ class _Memory:
         self.freed: list[None] = []
 
 
+class _HostMemory:
+    def __init__(self, nbytes: int) -> None:
+        self.pointer = runtime.hostAlloc(nbytes, 0)
+        self.host = np.ctypeslib.as_array((ctypes.c_uint8 * nbytes).from_address(self.pointer))
+
+
 class _Variant:
     """A loaded kernel, with the block of memory from which a launch takes its parameters."""
 
@@ -197,14 +214,6 @@ class _Event:
 
 
 class _Pinned(PinnedRing):
-    def __init__(self) -> None:
-        super().__init__()
-        self.pointers: list[int] = []
-
-    def _allocate(self, nbytes: int) -> np.ndarray:
-        self.pointers.append(runtime.hostAlloc(nbytes, 0))
-        return np.ctypeslib.as_array((ctypes.c_uint8 * nbytes).from_address(self.pointers[-1]))
-
     def _start(self, memory: _Memory, offset: int, host: np.ndarray, upload: bool) -> _Event:
         if upload:
             runtime.memcpyAsync(memory.pointer + offset, host.ctypes.data, host.nbytes, _TO_DEVICE, _STREAM)
@@ -226,13 +235,17 @@ class CudaBackend(Backend):
         self.info = _describe(index)
         self.context = context
         self._index = index
-        self._pinned = _Pinned()
+        self._pinned = _Pinned(self)
+        self._on_host: list[_HostMemory] = []
         self.slabs: set[_Memory] = set()
         self._programs: set[_Program] = set()
         self._graphs: set[int] = set()
 
     @_on_device
-    def allocate(self, nbytes: int) -> _Memory:
+    def allocate(self, nbytes: int, options: MemoryOptions = ON_DEVICE) -> _Memory | _HostMemory:
+        if options.on_host:
+            self._on_host.append(_HostMemory(nbytes))
+            return self._on_host[-1]
         self.slabs.add(memory := _Memory(0))
         try:
             memory.pointer = call_once(memory.allocated, runtime.malloc, nbytes)
@@ -256,12 +269,12 @@ class CudaBackend(Backend):
         self._pinned.read(region, data)
 
     @_on_device
-    def start_read(self, region: Region) -> Arrival:
+    def start_read(self, region: Region) -> PendingDownload:
         return functools.partial(self._finish_read, self._pinned.start_read(region))
 
     @_on_device
-    def _finish_read(self, arrival: Arrival, data: np.ndarray) -> None:
-        arrival(data)
+    def _finish_read(self, pending: PendingDownload, data: np.ndarray) -> None:
+        pending(data)
 
     @_on_device
     def compile(self, shader: Shader) -> _Program:
@@ -284,21 +297,23 @@ class CudaBackend(Backend):
         while program.variants:
             driver.moduleUnload(program.variants.popitem()[1].module)
 
-    def _variant_for(self, program: _Program, regions: tuple[Region, ...], pointers: list[int]) -> _Variant:
-        for read, written in program.hazards:
-            if -regions[read][2] < pointers[read] - pointers[written] < regions[written][2]:
-                return self._variant(program, False)
-        return program.variants[True]
+    def _variant_for(self, launch: Launch) -> _Variant:
+        """By addresses, since arrays of another library may overlap without sharing a handle."""
+        for slots in launch.program.hazards:
+            read, written = launch.bindings.buffers[slots[0]], launch.bindings.buffers[slots[1]]
+            if -read.size < read.memory.pointer + read.offset - written.memory.pointer - written.offset < written.size:
+                return self._variant(launch.program, False)
+        return launch.program.variants[True]
 
     def _enqueue(self, command: Command, stream: int = _STREAM) -> None:
         if type(command) is Launch:
-            program, groups, regions, push = command
+            variant, regions = self._variant_for(command), command.bindings.by_slot()
             numbers = [memory.pointer + offset for memory, offset, _ in regions]
-            variant = self._variant_for(program, regions, numbers)
             for slot in variant.measured:
-                numbers.append(regions[slot][2])
-            variant.pack(*numbers, push)
-            driver.launchKernel(variant.function, *groups, *program.group_size, 0, stream, variant.parameters, 0)
+                numbers.append(regions[slot].size)
+            variant.pack(*numbers, command.push)
+            group_size = command.program.group_size
+            driver.launchKernel(variant.function, *command.groups, *group_size, 0, stream, variant.parameters, 0)
         elif type(command) is Copy:
             (source, start, nbytes), (target, offset, _) = command
             runtime.memcpyAsync(target.pointer + offset, source.pointer + start, nbytes, _ON_DEVICE, stream)
@@ -319,7 +334,7 @@ class CudaBackend(Backend):
         """A graph for each run of commands between pauses."""
         for command in commands:
             if isinstance(command, Launch):  # no module may be loaded during a capture
-                self._variant_for(command.program, command.regions, [m.pointer + at for m, at, _ in command.regions])
+                self._variant_for(command)
         runs = itertools.groupby(commands, lambda command: isinstance(command, Pause))
         graphs: list[int] = []
         try:
@@ -384,12 +399,12 @@ class CudaBackend(Backend):
 
     @_on_device
     def _unpin(self) -> None:
-        pinned, self._pinned = self._pinned, _Pinned()
-        for pointer in pinned.pointers:
-            runtime.freeHost(pointer)
+        self._pinned = _Pinned(self)
+        while self._on_host:
+            runtime.freeHost(self._on_host.pop().pointer)
 
     def address(self, region: Region) -> tuple[int, int]:
-        return self._index, region[0].pointer + region[1]
+        return self._index, region.memory.pointer + region.offset
 
     def to_dlpack(self, owner: Any, **options: Any) -> Any:
         return self._export(owner, options)
@@ -404,7 +419,7 @@ class CudaBackend(Backend):
         if array is None:
             return None
         skew = array.data.ptr % _ALIGNMENT  # so that the engine sees from the offset whether it can bind the array
-        return (_Memory(array.data.ptr - skew, (array, foreign)), skew, array.nbytes), array.shape, array.dtype
+        return Region(_Memory(array.data.ptr - skew, (array, foreign)), skew, array.nbytes), array.shape, array.dtype
 
 
 def _compiled(source: str, name: str, capability: int) -> bytes:

@@ -14,7 +14,17 @@ from typing import Any, Literal, ParamSpec, TypeVar
 import numpy as np
 
 from vkcompute.errors import DeviceError, DeviceLostError, Error, OutOfMemoryError, UnavailableError
-from vkcompute.runtime.backend import Arrival, Backend, Command, Copy, Fill, Launch, Region
+from vkcompute.runtime.backend import (
+    ON_DEVICE,
+    Backend,
+    Command,
+    Copy,
+    Fill,
+    Launch,
+    MemoryOptions,
+    PendingDownload,
+    Region,
+)
 from vkcompute.runtime.backends import cache, translated
 from vkcompute.runtime.backends.opencl import nvidia
 from vkcompute.runtime.backends.pinned import PinnedRing
@@ -167,8 +177,8 @@ def open_device(index: int) -> Backend:
 class _Slab:
     """A buffer that equals only itself. pyopencl compares handles, which a driver uses again."""
 
-    def __init__(self, buffer: Any) -> None:
-        self.buffer = buffer
+    def __init__(self, buffer: Any, host: np.ndarray | None = None) -> None:
+        self.buffer, self.host = buffer, host
 
 
 class _Variant:
@@ -189,7 +199,7 @@ class _Variant:
         for slab, offset, _ in regions:
             arguments += slab.buffer, offset
         for slot in self._measured:
-            arguments.append(regions[slot][2])
+            arguments.append(regions[slot].size)
         if push:
             arguments.append(push.ljust(self._push_bytes, b"\0"))
         self.kernel.set_args(*arguments)
@@ -208,14 +218,9 @@ def _wait(event: Any) -> None:
 
 
 class _Pinned(PinnedRing):
-    def __init__(self, queue: Any) -> None:
-        super().__init__()
+    def __init__(self, backend: Backend, queue: Any) -> None:
+        super().__init__(backend)
         self._queue = queue
-
-    def _allocate(self, nbytes: int) -> np.ndarray:
-        buffer = cl.Buffer(self._queue.context, cl.mem_flags.ALLOC_HOST_PTR, nbytes)
-        flags = cl.map_flags.READ | cl.map_flags.WRITE
-        return cl.enqueue_map_buffer(self._queue, buffer, flags, 0, (nbytes,), np.uint8)[0]
 
     def _start(self, memory: _Slab, offset: int, host: np.ndarray, upload: bool) -> Any:
         if upload:
@@ -243,14 +248,18 @@ class OpenclBackend(Backend):
         # A queue that profiles stamps every command, at a cost of microseconds each. So only marks go to one.
         self._clock = cl.CommandQueue(self._context, properties=cl.command_queue_properties.PROFILING_ENABLE)
         self._scratch = cl.Buffer(self._context, cl.mem_flags.READ_WRITE, 4)
-        self._pinned = _Pinned(self._queue) if self.info.kind == "discrete" else None
+        self._pinned = _Pinned(self, self._queue) if self.info.kind == "discrete" else None
         self.slabs: set[_Slab] = set()
         # PoCL has a cache of its own, and asking it for a binary compiles the kernel a second time.
         self._keeps_binaries = device.platform.name != _POCL
         self._skips_events = _dialect(device) is OPENCL_NVIDIA and "cl_khr_icd" in device.platform.extensions
 
     @_typed_errors
-    def allocate(self, nbytes: int) -> _Slab:
+    def allocate(self, nbytes: int, options: MemoryOptions = ON_DEVICE) -> _Slab:
+        if options.on_host:
+            buffer = cl.Buffer(self._context, cl.mem_flags.ALLOC_HOST_PTR, nbytes)
+            flags = cl.map_flags.READ | cl.map_flags.WRITE
+            return _Slab(buffer, cl.enqueue_map_buffer(self._queue, buffer, flags, 0, (nbytes,), np.uint8)[0])
         # Without this flag, PoCL looks for the memory at the first use, and aborts the process if there is none.
         at_once = cl.mem_flags.ALLOC_HOST_PTR if self._device.type & cl.device_type.CPU else 0
         buffer = cl.Buffer(self._context, cl.mem_flags.READ_WRITE | at_once, nbytes)
@@ -269,7 +278,7 @@ class OpenclBackend(Backend):
             self._pinned.write(region, data)
         else:
             self.synchronize()
-            cl.enqueue_copy(self._queue, region[0].buffer, data, dst_offset=region[1])
+            cl.enqueue_copy(self._queue, region.memory.buffer, data, dst_offset=region.offset)
 
     @_typed_errors
     def read(self, region: Region, data: np.ndarray) -> None:
@@ -277,10 +286,10 @@ class OpenclBackend(Backend):
             self._pinned.read(region, data)
         else:
             self.synchronize()
-            cl.enqueue_copy(self._queue, data, region[0].buffer, src_offset=region[1])
+            cl.enqueue_copy(self._queue, data, region.memory.buffer, src_offset=region.offset)
 
     @_typed_errors
-    def start_read(self, region: Region) -> Arrival | None:
+    def start_read(self, region: Region) -> PendingDownload | None:
         if not self._pinned:
             return None
         return _typed_errors(self._pinned.start_read(region))
@@ -325,14 +334,13 @@ class OpenclBackend(Backend):
 
     def _variant_for(self, launch: Launch) -> _Variant:
         for read, written in launch.program.hazards:
-            (slab, start, size), (other, other_start, other_size) = launch.regions[read], launch.regions[written]
-            if slab is other and start < other_start + other_size and other_start < start + size:
+            if launch.bindings.buffers[read].overlaps(launch.bindings.buffers[written]):
                 return self._variant(launch.program, False)
         return launch.program.variants[True]
 
     def _bound(self, variant: _Variant, launch: Launch) -> tuple[Any, Any, tuple[int, ...], tuple[int, ...]]:
         """The queue, the kernel with its arguments set, the launch's size and a group's."""
-        variant.bind(launch.regions, launch.push)
+        variant.bind(launch.bindings.by_slot(), launch.push)
         (x, y, z), size = launch.groups, launch.program.shader.group_size
         return self._queue, variant.kernel, (x * size[0], y * size[1], z * size[2]), size
 

@@ -7,7 +7,17 @@ from collections.abc import Sequence
 import numpy as np
 
 from vkcompute.errors import OutOfMemoryError
-from vkcompute.runtime.backend import Arrival, Backend, Command, Mark, Pause, Region
+from vkcompute.runtime.backend import (
+    ON_DEVICE,
+    ON_HOST,
+    Backend,
+    Command,
+    Mark,
+    MemoryOptions,
+    Pause,
+    PendingDownload,
+    Region,
+)
 from vkcompute.runtime.backends.vulkan.clock import Clock
 from vkcompute.runtime.backends.vulkan.instance import is_validating
 from vkcompute.runtime.backends.vulkan.memory import ATOM, Buffer
@@ -29,13 +39,12 @@ class VulkanBackend(Backend):
         self._physical = physical
         device = self._device = physical.open(physical.features.chain, physical.features.extensions)
         self._queue = Queue(device, physical.family)
-        self._transfers = Transfers(self._queue, self._staging)
+        self._transfers = Transfers(self._queue, lambda nbytes: self.allocate(nbytes, ON_HOST))
         self._clock = Clock(device, physical, self._queue)
 
-    def _staging(self, nbytes: int) -> Buffer:
-        return Buffer(self._device, self._physical).allocate(nbytes, staging=True)
-
-    def allocate(self, nbytes: int) -> Buffer:
+    def allocate(self, nbytes: int, options: MemoryOptions = ON_DEVICE) -> Buffer:
+        if options.on_host:
+            return Buffer(self._device, self._physical).allocate(nbytes, staging=True)
         self.slabs.add(buffer := Buffer(self._device, self._physical))
         try:
             return buffer.allocate(nbytes)
@@ -53,14 +62,14 @@ class VulkanBackend(Backend):
     def read(self, region: Region, data: np.ndarray) -> None:
         self._transfers.read(region, data)
 
-    def start_read(self, region: Region) -> Arrival | None:
+    def start_read(self, region: Region) -> PendingDownload | None:
         return self._transfers.start_read(region)
 
     def compile(self, shader: Shader) -> Pipeline:
         probed = self._probed(shader) if self.has_probes and probes.has_loops(shader._module) else None
         pipeline = Pipeline(self._device, self._physical, probed or shader)
         if probed:
-            pipeline.fault_flags = self._staging(ATOM)
+            pipeline.fault_flags = self.allocate(ATOM, ON_HOST)
             assert pipeline.fault_flags.host is not None
             pipeline.fault_flags.host.view(np.uint32)[: len(probes.CLEAR_FLAGS)] = probes.CLEAR_FLAGS
         return pipeline

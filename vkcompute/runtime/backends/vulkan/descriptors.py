@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from vkcompute.runtime.backend import Region
+from vkcompute.runtime.backend import Bindings
 from vkcompute.runtime.backends.vulkan.api import check, ffi, lib, vk
 from vkcompute.runtime.backends.vulkan.logical import LogicalDevice
 from vkcompute.runtime.backends.vulkan.pipeline import Pipeline
@@ -37,16 +37,16 @@ class Descriptors:
     def __init__(self, device: LogicalDevice) -> None:
         self._device = device
         self._pools: list[_Pool] = []  # sets come from the last
-        self._known: dict[tuple[Pipeline, tuple[Region, ...]], Any] = {}
+        self._known: dict[tuple[Pipeline, Bindings], Any] = {}
 
-    def set_for(self, pipeline: Pipeline, regions: tuple[Region, ...]) -> Any:
-        """A pointer to a set that binds these regions."""
-        found = self._known.get((pipeline, regions))
+    def set_for(self, pipeline: Pipeline, bindings: Bindings) -> Any:
+        """A pointer to a set with these bindings."""
+        found = self._known.get((pipeline, bindings))
         if found is None:
-            found = self._known[pipeline, regions] = self._write(pipeline, regions)
+            found = self._known[pipeline, bindings] = self._write(pipeline, bindings)
         return found
 
-    def _write(self, pipeline: Pipeline, regions: tuple[Region, ...]) -> Any:
+    def _write(self, pipeline: Pipeline, bindings: Bindings) -> Any:
         while not (self._pools and self._pools[-1].reserve(pipeline)):
             self._add_pool(pipeline)
         device, allocation = self._device.handle, self._pools[-1].allocation
@@ -54,7 +54,7 @@ class Descriptors:
         made = ffi.new("VkDescriptorSet*")
         check(lib.vkAllocateDescriptorSets(device, ffi.addressof(allocation), made), "vkAllocateDescriptorSets")
         numbers: list[int] = []
-        for buffer, offset, size in pipeline.with_fault_flags(regions) if pipeline.fault_flags else regions:
+        for buffer, offset, size in pipeline.with_fault_flags(bindings).by_slot():
             numbers += (buffer.number, offset, size or 1)  # a range may not be empty
         data = ffi.from_buffer(pipeline.descriptors.pack(*numbers))
         lib.vkUpdateDescriptorSetWithTemplate(device, made[0], pipeline.template, data)

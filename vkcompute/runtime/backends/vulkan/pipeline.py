@@ -4,7 +4,7 @@ import functools
 import struct
 
 from vkcompute.errors import UnsupportedError
-from vkcompute.runtime.backend import Region
+from vkcompute.runtime.backend import Bindings, Region
 from vkcompute.runtime.backends import cache
 from vkcompute.runtime.backends.vulkan.api import NULL, Handle, check, ffi, lib, vk
 from vkcompute.runtime.backends.vulkan.logical import LogicalDevice
@@ -44,10 +44,10 @@ class Pipeline:
     def _create(self, kind: str, info: object) -> Handle:
         return self._device.create(self, kind, info)
 
-    def with_fault_flags(self, regions: tuple[Region, ...]) -> tuple[Region, ...]:
-        """A launch's regions, with the flags between its buffers and its uniform blocks."""
-        slot = self.buffers - 1
-        return *regions[:slot], (self.fault_flags, 0, probes.FLAG_BYTES), *regions[slot:]
+    def with_fault_flags(self, bindings: Bindings) -> Bindings:
+        if not self.fault_flags:
+            return bindings
+        return bindings._replace(buffers=(*bindings.buffers, Region(self.fault_flags, 0, probes.FLAG_BYTES)))
 
     def _lay_out(self, shader: Shader) -> None:
         types = [vk.VK_DESCRIPTOR_TYPE_STORAGE_BUFFER] * self.buffers

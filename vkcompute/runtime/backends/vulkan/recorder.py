@@ -61,7 +61,7 @@ class Recorder:
             lib.vkCmdCopyBuffer(self.handle, source.handle, target.handle, 1, part)
 
     def _launch(self, launch: Launch) -> None:
-        pipeline, (x, y, z), regions, push = launch
+        pipeline, (x, y, z), bindings, push = launch.program, launch.groups, launch.bindings, launch.push
         handle = self.handle
         if self._after_launch:
             lib.vkCmdPipelineBarrier(handle, _COMPUTE, _COMPUTE, 0, 1, _BETWEEN_LAUNCHES, 0, NULL, 0, NULL)
@@ -72,7 +72,7 @@ class Recorder:
             self._pipeline = self._set = None  # unknown, should an interrupt come between binding and noting it
             lib.vkCmdBindPipeline(handle, _BIND_POINT, pipeline.handle)
             self._pipeline = pipeline
-        if pipeline.descriptors.size and (wanted := self._descriptors.set_for(pipeline, regions)) is not self._set:
+        if pipeline.descriptors.size and (wanted := self._descriptors.set_for(pipeline, bindings)) is not self._set:
             self._set = None
             lib.vkCmdBindDescriptorSets(handle, _BIND_POINT, pipeline.layout, 0, 1, wanted, 0, NULL)
             self._set = wanted

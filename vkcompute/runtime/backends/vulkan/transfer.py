@@ -7,7 +7,7 @@ import numpy as np
 
 from vkcompute.base import hostcopy
 from vkcompute.base.interrupts import Loans
-from vkcompute.runtime.backend import Arrival, Copy, Region
+from vkcompute.runtime.backend import Copy, PendingDownload, Region
 from vkcompute.runtime.backends.vulkan.memory import ATOM, Buffer
 from vkcompute.runtime.backends.vulkan.queue import Queue
 
@@ -49,7 +49,7 @@ class Transfers:
                 slot, at = self._reserve(part.size)
                 hostcopy.copy(slot.host[at : at + part.size], part)
                 slot.buffer.flush(at, part.size)
-                self._send(slot, Copy((slot.buffer, at, part.size), (buffer, offset + start, part.size)))
+                self._send(slot, Copy(Region(slot.buffer, at, part.size), Region(buffer, offset + start, part.size)))
 
     def read(self, region: Region, data: np.ndarray) -> None:
         buffer, offset, size = region
@@ -61,30 +61,30 @@ class Transfers:
         for start in range(0, size, _SLOT_BYTES):
             part = data[start : start + _SLOT_BYTES]
             slot, at = self._reserve(part.size)
-            self._send(slot, Copy((buffer, offset + start, part.size), (slot.buffer, at, part.size)))
+            self._send(slot, Copy(Region(buffer, offset + start, part.size), Region(slot.buffer, at, part.size)))
             pending.append((slot, at, part))
             if len(pending) == _SLOTS:
                 self._receive(*pending.popleft())
         while pending:
             self._receive(*pending.popleft())
 
-    def start_read(self, region: Region) -> Arrival | None:
+    def start_read(self, region: Region) -> PendingDownload | None:
         buffer, offset, size = region
         if buffer.host is not None:
             return None
         slots: dict[int, _Slot] = {}  # by where their part starts
 
-        def arrival(data: np.ndarray) -> None:
+        def pending(data: np.ndarray) -> None:
             for start, slot in slots.items():
                 self._receive(slot, 0, data[start : start + _SLOT_BYTES])
 
         for start in range(0, size, _SLOT_BYTES):
             slot = slots[start] = self._lent.take_back() or _Slot(self._make_staging(_SLOT_BYTES))
-            self._lent.lend(slot, arrival)
+            self._lent.lend(slot, pending)
             length = min(size - start, _SLOT_BYTES)
-            slot.serial = self._queue.add(Copy((buffer, offset + start, length), (slot.buffer, 0, length)))
+            slot.serial = self._queue.add(Copy(Region(buffer, offset + start, length), Region(slot.buffer, 0, length)))
         self._queue.flush()
-        return arrival
+        return pending
 
     def _reserve(self, size: int) -> tuple[_Slot, int]:
         if not self._slots or self._slots[-1].used + size > _SLOT_BYTES:

@@ -1,0 +1,86 @@
+"""The forms of an operation, and the traits of a device by which one is chosen.
+
+Nothing else in the algorithms asks what kind of device it is on.
+"""
+
+from collections.abc import Callable, Mapping, Set
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from vkcompute.runtime.device import Device
+from vkcompute.runtime.fault_watch import OnFault
+from vkcompute.runtime.internals import info_of, watched_kernel
+from vkcompute.runtime.kernel import Kernel
+from vkcompute.toolchain.shader import shipped
+
+# What a form may need, besides the features in `Device.features`.
+CPU = "cpu"  # a CPU driver, which is slow at shared memory and barriers
+VECTOR_LANES = "vector_lanes"  # a CPU driver that runs invocations in a vector's lanes, as lavapipe does
+VECTOR_LOOPS = "vector_loops"  # a CPU driver that runs one invocation at a time and vectorizes its loops, as PoCL does
+LONG_LOOPS = "long_loops"  # any driver but lavapipe, whose version 22.3 ends a shader's loops after 65,535 turns
+
+
+def traits_of(device: Device) -> frozenset[str]:
+    info, traits = info_of(device), set(device.features)
+    if info.kind == "cpu" and not info.stands_in_for_gpu:
+        traits |= {CPU, VECTOR_LOOPS if info.subgroup_size == 1 else VECTOR_LANES}
+    if info.is_gpu or info.api != "vulkan":
+        traits.add(LONG_LOOPS)
+    return frozenset(traits)
+
+
+class Tunable(NamedTuple):
+    """A number that changes an operation's speed or the size of its pieces, but not its answer."""
+
+    on_gpu: int
+    on_cpu: int | None = None  # if it differs
+
+    def value_on(self, device: Device) -> int:
+        return self.on_gpu if device.is_gpu or self.on_cpu is None else self.on_cpu
+
+
+@dataclass(frozen=True, eq=False)
+class Form:
+    """One way to do an operation."""
+
+    name: str
+    shader: str | None = None  # its main one, if that is not named like the operation
+    needs: Set[str] = frozenset()  # features and traits
+    shared_bytes: int = 0  # that it needs, if that is more than Vulkan's minimum
+    slow_on: Set[str] = frozenset()  # traits of the devices that can take it, but are quicker with a later form
+    accepts: Callable[..., bool] | None = None  # whether it can do a call, given the arguments of `plan`
+    constants: Mapping[str, int | Tunable] = field(default_factory=dict)
+    plan: Callable[..., Any] | None = None  # in place of the operation's own function
+
+    def can_run_on(self, device: Device) -> bool:
+        return self.needs <= traits_of(device) and self.shared_bytes <= device.limits.shared_bytes
+
+
+class ChosenForm:
+    """A form on a device. `form["NAME"]` is the value there of one of its constants."""
+
+    def __init__(self, form: Form, device: Device, shader: str, constants: Mapping[str, int | Tunable]) -> None:
+        self.name, self.device, self._shader = form.name, device, form.shader or shader
+        self._constants = {
+            name: value.value_on(device) if isinstance(value, Tunable) else value
+            for name, value in {**constants, **form.constants}.items()
+        }
+
+    def __getitem__(self, name: str) -> int:
+        return self._constants[name]
+
+    def kernel(self, shader: str | None = None, /, **constants: float) -> Kernel:
+        """The form's shader or another of the package's, with those of the form's constants that it declares too.
+
+        If the driver ends its loops early, the next wait raises.
+        """
+        return self._kernel(shader, constants, "raise")
+
+    def unwatched_kernel(self, shader: str | None = None, /, **constants: float) -> Kernel:
+        """For a shader that marks the results whose loops were ended early, so that its caller can make them again."""
+        return self._kernel(shader, constants, "ignore")
+
+    def _kernel(self, shader: str | None, constants: dict[str, float], on_fault: OnFault) -> Kernel:
+        module = shipped(shader or self._shader)
+        declared = {each.name: self[each.name] for each in module.constants if each.name in self._constants}
+        return watched_kernel(self.device, module, declared | constants, on_fault)
