@@ -271,7 +271,7 @@ def test_what_must_be_gathered_has_to_fit(command, monkeypatch, line, cause):
 
 
 def test_a_surface_too_large_for_glb(command, monkeypatch):
-    monkeypatch.setattr("vkcompute.formats.meshes.glb._MOST_BYTES", 1000)
+    monkeypatch.setattr("vkcompute.formats.meshes.gltf_container._MOST_BYTES", 1000)
     status, _, errors = command("isosurface", "volume.npy", "a.glb", "--level", 50)
     assert status == 2 and "at most 4 GiB" in errors and not Path("a.glb").exists()
 
@@ -300,8 +300,8 @@ def test_a_mapped_file_does_not_stay_in_memory():
     grown = python("""
         import re, pathlib
         from vkcompute import cli
-        from vkcompute.mesh import _host_job, _planes
-        _host_job._FRUGAL_BYTES, _planes._SCANNED, peaks = 16 << 20, 1 << 20, []
+        from vkcompute.mesh import _host, _planes
+        _host._FRUGAL_BYTES, _planes._SCANNED, peaks = 16 << 20, 1 << 20, []
         np.save("small.npy", np.load("large.npy", "r")[:64])
         for name in ("small.npy", "large.npy"):
             assert cli.main(["isosurface", name, "a.ply", "--level", "2", "--closed"]) == 0

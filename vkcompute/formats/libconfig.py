@@ -1,4 +1,7 @@
-"""The libconfig syntax, read into values that know their file and line."""
+"""The libconfig syntax, read into values that know their file and line.
+
+libconf's values carry no line. It also takes a duplicate key silently, refuses accents in names, and fails on 010.
+"""
 
 import os
 import re

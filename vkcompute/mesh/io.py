@@ -11,7 +11,7 @@ import numpy as np
 from vkcompute.base import files
 from vkcompute.base.libraries import by_ending, reader_of
 from vkcompute.errors import ArgumentTypeError, FormatError
-from vkcompute.formats.meshes import glb, obj, ply, stl, table
+from vkcompute.formats.meshes import gltf_container, obj, ply, stl, table
 from vkcompute.formats.meshes.cloud import Cloud, from_array
 from vkcompute.formats.meshes.surface import Surface
 from vkcompute.formats.volumes import nifti, nrrd, tiff
@@ -27,14 +27,14 @@ class Writer(NamedTuple):
     def check(self, path: Path, vertices: int, triangles: int, has_normals: bool) -> None:
         """Refuse so many if the format or the disk cannot hold them."""
         nbytes = int(np.dot(self.least_bytes, np.array([vertices, vertices * has_normals, triangles], np.int64)))
-        if self.write is glb.write:
-            glb.check_size(nbytes, triangles)
+        if self.write is gltf_container.write:
+            gltf_container.check_size(nbytes, triangles)
         files.check_room(path, nbytes)
 
 
 _CLOUDS: dict[str, Callable[[Path], Cloud]] = {
-    ".ply": ply.read,
-    ".obj": obj.read,
+    ".ply": ply.read_points,
+    ".obj": obj.read_points,
     **dict.fromkeys((".xyz", ".csv", ".tsv", ".txt", ".pts", ".asc", ".dat", ".xyzn", ".xyzrgb"), table.read),
     ".npy": lambda path: from_array(files.read_array(path), path),
 }
@@ -48,7 +48,7 @@ _WRITERS = {
     ".obj": Writer(obj.write, (8, 30, 8)),
     ".ply": Writer(ply.write, (12, 12, 13)),
     ".stl": Writer(stl.write, (0, 0, 50)),
-    ".glb": Writer(glb.write, (12, 12, 12)),
+    ".glb": Writer(gltf_container.write, (12, 12, 12)),
 }
 
 

@@ -1,4 +1,7 @@
-"""A grid of estimates in VTK's legacy binary format, as the cells of structured points."""
+"""A grid of estimates in VTK's legacy binary format, as the cells of structured points.
+
+meshio writes only unstructured grids, which list every corner of every cell.
+"""
 
 import contextlib
 import math

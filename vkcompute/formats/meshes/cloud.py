@@ -18,12 +18,14 @@ class Cloud:
 
 
 def cloud_of(points: np.ndarray, normals: np.ndarray | None) -> Cloud:
-    """Normals that are all zero or missing are a writer's filling, and count as none."""
     with np.errstate(over="ignore", invalid="ignore"):
-        real = normals is not None and normals.shape == points.shape and (np.abs(normals) > 0).any()
-        return Cloud(
-            np.ascontiguousarray(points, np.float64), np.ascontiguousarray(normals, np.float32) if real else None
-        )
+        return Cloud(np.ascontiguousarray(points, np.float64), real_normals(normals))
+
+
+def real_normals(normals: np.ndarray | None) -> np.ndarray | None:
+    """Normals that are all zero or missing are a writer's filling, and count as none."""
+    is_real = normals is not None and normals.shape[1] == 3 and (np.abs(normals) > 0).any()
+    return np.ascontiguousarray(normals, np.float32) if is_real else None
 
 
 def are_unit(vectors: np.ndarray) -> bool:

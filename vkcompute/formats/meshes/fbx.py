@@ -27,7 +27,7 @@ _BINARY_FIELD = re.compile(rb"(?:\x10RelativeFilename(S)|\x07ContentR)(....)", r
 _TEXT_FIELD = re.compile(rb'RelativeFilename:\s*"([^"]*)"|Content:((?:[\s,]*"[^"]*")+)')
 
 
-def read(path: Path, companions: Companions, _: geometry.Room) -> ModelData:
+def read_model(path: Path, companions: Companions, _: geometry.Room) -> ModelData:
     require("assimp_py", path)
     data = files.read_bytes(path)
     _check_version(data, path)

@@ -5,8 +5,6 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
-from scipy.sparse import csgraph
 
 from vkcompute.base.arguments import check_indices
 from vkcompute.base.floats import near_one
@@ -98,6 +96,8 @@ def welded(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def _corner_normals(points: np.ndarray, faces: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Normals, and the one of each corner. Corners share one if they meet at edges that are not creases."""
+    from scipy.sparse import coo_matrix, csgraph
+
     a, b, c = near_one(points)[faces.T]
     with np.errstate(all="ignore"):
         areas = np.nan_to_num(np.cross(b - a, c - a), posinf=0, neginf=0)
@@ -109,7 +109,7 @@ def _corner_normals(points: np.ndarray, faces: np.ndarray) -> tuple[np.ndarray, 
     is_smooth = np.einsum("ij,ij->i", *flat[pairs // 3]) > _CREASE
     pairs = pairs[:, is_smooth & (starts[pairs[0]] == ends[pairs[1]])]
     links = pairs.reshape(-1), (pairs - pairs % 3 + (pairs + 1) % 3)[::-1].reshape(-1)
-    graph = sparse.coo_matrix((np.ones(pairs.size, bool), links), (faces.size, faces.size))
+    graph = coo_matrix((np.ones(pairs.size, bool), links), (faces.size, faces.size))
     groups = csgraph.connected_components(graph, directed=False)[1]
     return _unit(np.column_stack([np.bincount(groups, column.repeat(3)) for column in areas.T])), groups
 

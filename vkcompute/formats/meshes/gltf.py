@@ -1,4 +1,7 @@
-"""The scene of a glTF 2 file, in the pose that its nodes give."""
+"""The scene of a glTF 2 file, in the pose that its nodes give.
+
+trimesh ignores sparse accessors and morph targets, and Assimp's binding drops embedded images and material extensions.
+"""
 
 import functools
 import urllib.parse
@@ -12,7 +15,7 @@ from vkcompute.base.libraries import decoding
 from vkcompute.errors import FormatError
 from vkcompute.formats.meshes import geometry, polygons
 from vkcompute.formats.meshes.geometry import ModelData
-from vkcompute.formats.meshes.gltf_data import Document, inline
+from vkcompute.formats.meshes.gltf_container import Document, inline
 from vkcompute.formats.meshes.materials import Material, material
 from vkcompute.formats.meshes.textures import Companions, Decoded, srgb
 
@@ -21,7 +24,7 @@ _TRIANGLES, _STRIP, _FAN = 4, 5, 6
 _NEAREST, _WRAPS = 9728, {33071: "clamp", 33648: "mirror"}  # a sampler's codes
 
 
-def read(path: Path, companions: Companions, room: geometry.Room) -> ModelData:
+def read_model(path: Path, companions: Companions, room: geometry.Room) -> ModelData:
     with decoding(path, "a glTF file"):
         try:
             return _Reader(Document(path), companions).model(room)

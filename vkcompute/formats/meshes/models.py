@@ -9,7 +9,7 @@ import numpy as np
 from vkcompute.base import files
 from vkcompute.base.libraries import reader_of
 from vkcompute.errors import ArgumentError, ArgumentTypeError, FormatError
-from vkcompute.formats.meshes import fbx, gltf, obj_model, ply_model, stl_model
+from vkcompute.formats.meshes import fbx, gltf, obj, ply, stl
 from vkcompute.formats.meshes.geometry import ModelData, Room
 from vkcompute.formats.meshes.textures import Companions
 
@@ -17,12 +17,12 @@ T = TypeVar("T")
 
 MOST_BYTES = 4 << 30
 READERS: dict[str, Callable[[Path, Companions, Room], ModelData]] = {
-    ".fbx": fbx.read,
-    ".obj": obj_model.read,
-    ".gltf": gltf.read,
-    ".glb": gltf.read,
-    ".ply": ply_model.read,
-    ".stl": stl_model.read,
+    ".fbx": fbx.read_model,
+    ".obj": obj.read_model,
+    ".gltf": gltf.read_model,
+    ".glb": gltf.read_model,
+    ".ply": ply.read_model,
+    ".stl": stl.read_model,
 }
 _CLOUDS = (".xyz", ".pts", ".xyzn", ".xyzrgb", ".csv")
 

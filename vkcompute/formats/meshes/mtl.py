@@ -1,4 +1,4 @@
-"""The material libraries of OBJ files."""
+"""The material libraries of OBJ files. trimesh takes a map's options, such as `-s 2 2`, for part of its name."""
 
 import re
 from pathlib import Path

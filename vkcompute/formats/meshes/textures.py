@@ -3,15 +3,13 @@
 import io
 import os
 import unicodedata
-import warnings
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from PIL import Image, ImageOps, UnidentifiedImageError
 
-from vkcompute.base import files
+from vkcompute.base import files, wording
 from vkcompute.base.libraries import decoding
 from vkcompute.errors import Error, FormatError, MissingFileError
 
@@ -56,6 +54,8 @@ class Decoded(NamedTuple):
 
 def decoded(data: bytes, name: Path, upright: bool = False) -> Decoded:
     """A model's coordinates refer to the pixels as they are stored, whatever orientation EXIF gives."""
+    from PIL import Image, ImageOps, UnidentifiedImageError
+
     Image.MAX_IMAGE_PIXELS = None  # we have a limit of our own
     with decoding(name, "an image"):
         try:
@@ -150,4 +150,4 @@ class Companions:
     def warn(self) -> None:
         if faults := list(self.faults):
             more = f"; and {len(faults) - 5:,} more" if len(faults) > 5 else ""
-            warnings.warn(f"{self.model}: opened with parts missing: {'; '.join(faults[:5])}{more}", stacklevel=5)
+            wording.warn(f"{self.model}: opened with parts missing: {'; '.join(faults[:5])}{more}", UserWarning)

@@ -1,16 +1,18 @@
-"""Reading taps from a file: .npy, or text with a row of taps on each line. docs/filters.md lists the forms."""
+"""Reading taps from a file: .npy, or text with a row of taps on each line. docs/filters.md lists the forms.
+
+NumPy's `loadtxt` refuses fractions such as 1/16, in which taps are usually published.
+"""
 
 import csv
 import itertools
 import math
 import re
 import unicodedata
-import warnings
 from pathlib import Path
 
 import numpy as np
 
-from vkcompute.base import files
+from vkcompute.base import files, wording
 from vkcompute.errors import FormatError
 from vkcompute.formats.tables import notes
 from vkcompute.formats.tables.syntax import MISSING
@@ -44,7 +46,7 @@ def _read_text(path: Path) -> np.ndarray:
         if _COMMENT.match(line.lstrip()) and len(cells) == taps.shape[1] and all(map(_starts_as_number, cells)):
             doubts.add(notes.COMMENTED_TAPS, at)
     for message in doubts.messages():
-        warnings.warn(message, stacklevel=4)
+        wording.warn(message, UserWarning)
     return taps
 
 

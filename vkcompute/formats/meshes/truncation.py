@@ -1,20 +1,21 @@
-"""What both readers of OBJ share: its text, the corners of its faces, and the signs that a file is cut short.
+"""The signs that a mesh's file is cut short, or longer than it states.
 
 OBJ has no mark for its end, so a file that is cut between two lines can be told only by a count in a comment.
 """
 
 import re
-import warnings
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from vkcompute.base import files
+from vkcompute.base import wording
 from vkcompute.errors import FormatError
-from vkcompute.formats.tables import endings, records, words
+from vkcompute.formats.tables import endings
 
-_CONTINUED = re.compile(r"^[ \t]*[vf](?:[^#\n]*\\\n)++.*", re.MULTILINE)
+_FEWEST_FACES = 4
+_OTHER_ELEMENTS = re.compile(r"\n[ \t]*(?:l|p|curv|surf)[ \t]")  # which use vertices too
+_FEWEST_UNUSED, _USUAL_UNUSED_SHARE = 8, 0.05
 _NEED_AN_ARGUMENT = ("v", "vt", "vn", "f", "l", "p", "s")
 _FEWEST_LINES = 5  # that show how a writer writes them all
 _LONG_KEYWORDS = ("usemtl", "mtllib")
@@ -32,56 +33,62 @@ class Counts(NamedTuple):
     triangles: int
 
 
-def read(path: Path, errors: str) -> str:
-    """With each statement on one line. Empty lines follow a continued one, so that later lines keep their numbers."""
-    text = records.with_plain_newlines(files.read_text(path, errors=errors))
-    if "\\\n" not in text:
-        return text
-    return _CONTINUED.sub(
-        lambda found: " ".join(found[0].replace("\\", " ").split()) + "\n" * found[0].count("\n"), text
-    )
+def surplus_rows(rest: bytes | memoryview, row_size: int) -> int:
+    """How many whole rows, other than of padding, follow the stated ones in a binary file."""
+    return len(rest) // row_size if len(rest) % row_size == 0 and bytes(rest).strip(b"\0\x1a \r\n") else 0
 
 
-def starting(lines: np.ndarray, keyword: str) -> np.ndarray:
-    return np.isin(lines.astype(f"U{len(keyword) + 1}"), [keyword, f"{keyword} ", f"{keyword}\t"])
+def is_last_face_cut(corners: np.ndarray, sizes: np.ndarray, first_index: int, may_lack_corners: bool = False) -> bool:
+    """Whether the last face leaves a hole that more digits in its last index, or one more corner, would close.
+
+    `corners` lists the vertices of each face in turn, from 0, and the file counts them from `first_index`.
+    """
+    if len(sizes) < _FEWEST_FACES or sizes[-1] < 3:
+        return False
+    start = len(corners) - sizes[-1]
+    others, face = corners[:start], corners[start:].tolist()
+    ends = np.cumsum(sizes[:-1])[sizes[:-1] > 0]
+    following = np.roll(others, -1)
+    following[ends - 1] = others[ends - sizes[:-1][sizes[:-1] > 0]]
+
+    def open_edges(vertex: int) -> tuple[set[int], set[int]]:
+        """The far ends of the edges that have one face: of those that leave the vertex, and of those that reach it."""
+        leaving, reaching = set(following[others == vertex].tolist()), set(others[following == vertex].tolist())
+        return leaving - reaching, reaching - leaving
+
+    def extends_last_index(vertex: int) -> bool:
+        return vertex != face[-1] and str(vertex + first_index).startswith(str(face[-1] + first_index))
+
+    after_first, before_previous = open_edges(face[0])[0], open_edges(face[-2])[1]
+    if face[-1] in after_first:
+        return False  # it closes against a neighbour
+    if face[-1] in before_previous:  # the last index is whole
+        is_smallest = sizes[-1] < sizes[:-1].min()
+        return bool(may_lack_corners and is_smallest and after_first & open_edges(face[-1])[1])
+    return any(map(extends_last_index, after_first | before_previous))
 
 
-def read_corners(numbers: np.ndarray, lines: np.ndarray, path: Path) -> tuple[np.ndarray, np.ndarray]:
-    """The three indices of each corner of some faces, with 0 for none, and the count of corners on each line."""
-    try:
-        return _corners("\n".join(lines))
-    except ValueError:
-        if len(lines) == 1:
-            raise FormatError(
-                f"{path}, line {numbers[0]}: expected a face's corners, such as 1, 1/2, 1/2/3 or 1//3, "
-                f"got {lines[0]!r:.80}"
-            ) from None
-    halves = (slice(len(lines) // 2), slice(len(lines) // 2, None))
-    indices, sizes = zip(*(read_corners(numbers[half], lines[half], path) for half in halves), strict=True)
-    return np.concatenate(indices), np.concatenate(sizes)
+def check_obj_faces(text: str, vertices: int, corners: np.ndarray, sizes: np.ndarray, path: Path) -> None:
+    """Refuses a last face that is cut. Vertices without a face get only a warning, since sound files have them too."""
+    last = "".join(endings.last_lines(text)[-1:]).strip()
+    if last.startswith("f") and not {"#", "-"} & {*last} and is_last_face_cut(corners, sizes, 1, may_lack_corners=True):
+        raise _cut_short(text, path, f"its last face, {last!r:.80}, leaves a hole that a longer one would close")
+    unused = vertices - np.count_nonzero(np.bincount(corners))
+    final_line = text[-1000:].rstrip().rpartition("\n")[2]
+    ends_in_small_face = bool(last) and len(sizes) > 1 and sizes[-1] < sizes[:-1].min()
+    ends_abruptly = (final_line.lstrip().startswith("v") or ends_in_small_face) and corners.max() < vertices - 1
+    are_many = unused >= _FEWEST_UNUSED and (bool(last) or unused > _USUAL_UNUSED_SHARE * vertices)
+    if (ends_abruptly or are_many) and not _OTHER_ELEMENTS.search(text):
+        wording.warn(f"{path}: {unused:,} of its {vertices:,} vertices are in no face; is it cut short?", UserWarning)
 
 
-def _corners(faces: str) -> tuple[np.ndarray, np.ndarray]:
-    data = (re.sub("#.*", "", faces) + "\n").encode("ascii").replace(b"\nf", b"\n ")[1:].replace(b"//", b"/0/")
-    text = np.frombuffer(data, np.uint8)
-    spaced = data.replace(b"/", b" ")
-    firsts = words.starts(spaced)
-    opens = text[firsts - 1] != ord("/")
-    starts, corner = np.flatnonzero(opens), np.cumsum(opens) - 1
-    if not len(starts) or not opens[0] or (fields := np.arange(len(firsts)) - starts[corner]).max() > 2:
-        raise ValueError
-    numbers = np.zeros((len(starts), 3), np.int64)
-    numbers[corner, fields] = words.numbers(spaced, np.int64)
-    return numbers, np.diff(np.searchsorted(firsts[starts], np.flatnonzero(text == ord("\n"))), prepend=0)
-
-
-def check_last_line(text: str, path: Path) -> None:
+def check_obj_last_line(text: str, path: Path) -> None:
     """Refuse one that has no line end and is unfinished, or is filled with the zeros of a broken download.
 
     One that opens an object, a group or a material gets a warning, since what is there may be whole.
     """
     if text.endswith("\0" * 16) and not text.rstrip("\0").endswith("\n"):
-        raise cut_short(text, path, "its text stops inside a line, and zero bytes follow")
+        raise _cut_short(text, path, "its text stops inside a line, and zero bytes follow")
     if not (lines := endings.last_lines(text)) or "#" in (last := lines[-1]):
         return
     keyword, *arguments = last.split()
@@ -96,9 +103,9 @@ def check_last_line(text: str, path: Path) -> None:
     else:
         is_unfinished = False
     if is_unfinished:
-        raise cut_short(text, path, f"its last line, {last.strip()!r:.80}, is unfinished")
+        raise _cut_short(text, path, f"its last line, {last.strip()!r:.80}, is unfinished")
     if keyword in ("o", "usemtl") or (keyword == "g" and arguments):
-        warnings.warn(f"{path}: nothing follows its last line, {last.strip()!r:.80}; is it cut short?", stacklevel=5)
+        wording.warn(f"{path}: nothing follows its last line, {last.strip()!r:.80}; is it cut short?", UserWarning)
 
 
 def _is_unfinished_face(last: str, above: list[str]) -> bool:
@@ -118,7 +125,7 @@ def _is_unfinished_face(last: str, above: list[str]) -> bool:
     return shares_indices and final[0] != final[-1] and final[0].startswith(final[-1]) and first[0] == first[-1]
 
 
-def check_stated_counts(text: str, found: Counts, path: Path) -> None:
+def check_obj_counts(text: str, found: Counts, path: Path) -> None:
     """Refuse a file that has less than an exporter's comment says. A comment may count one object of several."""
     stated: dict[str, tuple[int, int]] = {}  # the greatest count of each element, and where it stands
     for comment in re.finditer(r"#(.{6,80})$", text, re.MULTILINE):
@@ -138,6 +145,6 @@ def check_stated_counts(text: str, found: Counts, path: Path) -> None:
             )
 
 
-def cut_short(text: str, path: Path, sign: str) -> FormatError:
+def _cut_short(text: str, path: Path, sign: str) -> FormatError:
     line = text.count("\n") + 1
     return FormatError(f"{path}, line {line}: cut short: {sign}. If the file is whole, end it with a newline")
