@@ -87,3 +87,32 @@ def test_refusals(one_device, call, kind, words):
     with pytest.raises(kind, match=words) as caught:
         call(one_device, one_device.zeros((4, 3), "uint8"))
     assert isinstance(caught.value, vkc.Error)
+
+
+def test_views_from_a_byte_offset_and_as_words(device):
+    host = np.arange(70, dtype="u1")
+    array = device.array(host)
+    assert np.array_equal(array.view_at(6, (2, 3), "u2"), host[6:18].view("u2").reshape(2, 3))
+    for start in (0, 3):
+        assert np.array_equal(array[start:].words().view("u1")[: 70 - start], host[start:])
+    for offset, shape in [(-4, 1), (68, 2), (0.5, 1), (71, 0)]:
+        with pytest.raises((vkc.ArgumentError, vkc.ArgumentTypeError), match="view_at"):
+            array.view_at(offset, shape, "u4")
+
+
+def test_fill_sets_just_its_elements(device):
+    array = device.zeros(9, "i4")
+    assert array[2:5].fill(-7).shape == (3,) and array.numpy().tolist() == [0, 0, -7, -7, -7, 0, 0, 0, 0]
+    assert np.isinf(device.empty(3).fill(np.inf)).all()
+    for target, value in [(array, 0.5), (array, 2**31), (array, "1"), (device.zeros(4, "u1"), 1)]:
+        with pytest.raises((vkc.ArgumentError, vkc.ArgumentTypeError), match="fill"):
+            target.fill(value)
+
+
+def test_a_download_into_the_callers_array(one_device):
+    array, out = one_device.array(np.arange(4, dtype="f4")), np.zeros((2, 4), "f4")
+    array.numpy(out=out[1])
+    assert out.tolist() == [[0, 0, 0, 0], [0, 1, 2, 3]]
+    for wrong in (out, out.reshape(-1)[::2], np.zeros(4), [0] * 4):
+        with pytest.raises(vkc.ArgumentError, match="out: expected"):
+            array.numpy(out=wrong)

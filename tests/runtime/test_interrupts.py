@@ -13,7 +13,7 @@ from support import glsl
 import vkcompute as vkc
 from vkcompute.base import hostcopy
 from vkcompute.check._guards import POISONS, Guards
-from vkcompute.runtime import pool
+from vkcompute.runtime import plan, pool
 from vkcompute.runtime.backends import opencl, pinned
 from vkcompute.runtime.backends.vulkan import descriptors, physical, queue, transfer
 from vkcompute.scaling import sharing
@@ -87,6 +87,7 @@ class Bench:
     def verify_that_nothing_leaked(self):
         self.kept = self.total = self.scratch = self.add = self.set = None
         self.device._kernels.clear()
+        self.device._plans.clear()
         gc.collect()
         self.device.trim()
         stream = self.device._stream
@@ -105,6 +106,21 @@ def test_making_and_dropping_arrays(bench, mode):
         del arrays[::2]
         arrays = bench.device.zeros(7, "u1")
         bench.device.trim()
+
+    bench.survives(action, mode)
+
+
+def test_making_and_running_a_plan(one_device, reopened, mode):
+    bench = Bench(reopened(one_device))
+
+    def steps(device, source, amount):
+        result = device.array(np.ones(64, "u4")).copy()
+        bench.add(64, result, amount=amount)
+        return result, source.copy()
+
+    def action():
+        result, copy = plan.run_planned(steps, steps, (bench.kept[0], bench.rounds))
+        assert (result.numpy() == 1 + bench.rounds).all() and (copy.numpy() == 64).all()
 
     bench.survives(action, mode)
 

@@ -197,3 +197,14 @@ def test_a_constant_may_not_lengthen_an_array_into_the_next_member(device):
     last = glsl(blocks.replace("a[N]", "a"), "for (int n = 0; n < N; n++) c[n] = 2;", "local_size_x = 1")
     device.kernel(last, N=5)(1, words)
     assert words.numpy().tolist() == [1, 1, 2, 2, 2, 2, 2]
+
+
+def test_a_launch_by_group_count(device):
+    kernel = device.kernel(shipped("engine/saxpy"))
+    x, y = device.array(np.ones(1000, "f4")), device.zeros(1000)
+    kernel.groups(1, x, y, a=1.0, count=1000)
+    kernel.groups((2, 1), x, y, a=1.0, count=1000)
+    width = kernel.shader.group_size[0]
+    assert np.array_equal(y, np.repeat([2, 1, 0], [width, width, 1000 - 2 * width]))
+    with pytest.raises(vkc.ArgumentError, match=r"groups: .* at most 2³²"):
+        kernel.groups(1 << 31, x, y, a=1.0, count=1000)

@@ -1,6 +1,7 @@
 """build_shaders.py, run on a small tree of its own."""
 
 import importlib.util
+import json
 import sys
 from pathlib import Path
 
@@ -90,3 +91,33 @@ def test_an_error_names_its_line_and_keeps_the_old_output(tree, capsys):
     assert tree.run() == (1, ["alone"])
     assert capsys.readouterr().err.startswith("shaders/family/alone.comp:2: 'nothing'")
     assert tree.output() == before
+
+
+def test_one_source_builds_a_module_for_each_of_its_build_lines(tree):
+    lines = "// build family/narrow: SIZE=2\n// build cpu/wide: SIZE=8 SPARE=1\n"
+    (tree.shaders / "family/alone.comp").write_text(
+        f"#version 450\n{lines}layout(local_size_x = SIZE) in;\nvoid main() {{}}\n"
+    )
+    assert tree.run() == (0, ["alone", "alone"]) and tree.run("--check") == (0, [])
+    sizes = {path.stem: vkc.Shader.load(path).group_size[0] for path in tree.built.rglob("*.spv")}
+    assert sizes == {"narrow": 2, "wide": 8, "includer": 4}
+
+
+def test_the_numbers_of_a_file_are_worked_out_as_glsl_would(tree):
+    (tree.shaders / "family/alone.comp").write_text(
+        """#version 450
+layout(constant_id = 0) const uint K = 1u;
+const uint EACH = 15u, TILE = 256u * EACH / 7u, NONE = ~0u;  // const uint REMARK = 1u;
+const uint ROWS = K + 1u, MOST = max(EACH, 2u);
+const float HALF = 1.0 / 2.0;
+#ifdef WIDE
+const int BITS = 64;
+#else
+const int BITS = 32;
+#endif
+void main() {}
+"""
+    )
+    tree.run()
+    numbers = json.loads((tree.built / "manifest.json").read_text())["numbers"]
+    assert numbers == {"family/alone.comp": {"EACH": 15, "TILE": 548, "NONE": 2**32 - 1, "HALF": 0.5}}

@@ -1,4 +1,7 @@
-"""The rule that every algorithm keeps: NumPy in gives NumPy out, and what is on a device stays there."""
+"""The rule that every algorithm keeps: NumPy in gives NumPy out, and what is on a device stays there.
+
+A public function takes an `ArrayInput`, and says so to type checkers with an overload for `Array` and one for the rest.
+"""
 
 from typing import Any
 

@@ -3,7 +3,7 @@
 import functools
 import math
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, overload
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from vkcompute.operations.placement import as_given, place
 from vkcompute.operations.shipped import check_binding
 from vkcompute.primitives._scale import times_power_of_two
 from vkcompute.primitives._scan import reduce
-from vkcompute.runtime.array import Array
+from vkcompute.runtime.array import Array, ArrayInput
 from vkcompute.runtime.device import Device
 from vkcompute.runtime.download import Download
 from vkcompute.runtime.registry import DeviceLike
@@ -40,7 +40,11 @@ class _Lines(NamedTuple):
     inner: int
 
 
-def fft(grid: Any, axes: int | Iterable[int] | None = None, *, device: DeviceLike = None) -> Any:
+@overload
+def fft(grid: Array, axes: int | Iterable[int] | None = ..., *, device: DeviceLike = ...) -> Array: ...
+@overload
+def fft(grid: ArrayInput, axes: int | Iterable[int] | None = ..., *, device: DeviceLike = ...) -> np.ndarray: ...
+def fft(grid: ArrayInput, axes: int | Iterable[int] | None = None, *, device: DeviceLike = None) -> np.ndarray | Array:
     """The discrete Fourier transform over all axes or those given, as complex64: NumPy's `fftn`.
 
     On the host, a result that lies past the range of complex64 is given as complex128.
@@ -48,7 +52,13 @@ def fft(grid: Any, axes: int | Iterable[int] | None = None, *, device: DeviceLik
     return _transform(grid, axes, device, "fft")
 
 
-def ifft(spectrum: Any, axes: int | Iterable[int] | None = None, *, device: DeviceLike = None) -> Any:
+@overload
+def ifft(spectrum: Array, axes: int | Iterable[int] | None = ..., *, device: DeviceLike = ...) -> Array: ...
+@overload
+def ifft(spectrum: ArrayInput, axes: int | Iterable[int] | None = ..., *, device: DeviceLike = ...) -> np.ndarray: ...
+def ifft(
+    spectrum: ArrayInput, axes: int | Iterable[int] | None = None, *, device: DeviceLike = None
+) -> np.ndarray | Array:
     """The inverse of `fft`: NumPy's `ifftn`."""
     return _transform(spectrum, axes, device, "ifft")
 

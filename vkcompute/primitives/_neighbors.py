@@ -1,6 +1,6 @@
 """Exact nearest neighbours."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from vkcompute.operations.placement import beside, place
 from vkcompute.operations.shipped import check_binding, largest_binding
 from vkcompute.primitives._scale import LARGEST_FLOAT, scaled_back
 from vkcompute.primitives._tree import LEAF, LEAST_DISTANCE, POINT_BYTES, Tree, located
-from vkcompute.runtime.array import Array
+from vkcompute.runtime.array import Array, ArrayInput
 from vkcompute.runtime.device import Device
 from vkcompute.runtime.registry import DeviceLike
 
@@ -23,12 +23,12 @@ _TOP_EXPONENT = 59  # coordinates are scaled to below 2 to this power, where squ
 class Neighbors(NamedTuple):
     """A row for each target, nearest first. A neighbour that is missing has the distance inf and the index -1."""
 
-    distance: Any  # float32, or on the host float64 if a distance lies past float32's range
-    index: Any  # int32
+    distance: np.ndarray | Array  # float32, or on the host float64 if a distance lies past float32's range
+    index: np.ndarray | Array  # type: ignore[assignment] # int32
 
 
 def knn(
-    points: Any, targets: Any, k: int, *, max_distance: float | None = None, device: DeviceLike = None
+    points: ArrayInput, targets: ArrayInput, k: int, *, max_distance: float | None = None, device: DeviceLike = None
 ) -> Neighbors:
     """The `k` nearest of `points` for each of `targets`, both of shape (N, 2) or (N, 3).
 
@@ -61,17 +61,17 @@ def knn(
     centre = _centre(samples, exponent) if is_wide else None
     tree = Tree(_rows(samples, centre, exponent, chosen), axes)
     search = tree.nearest if is_wide else tree.nearest_at_any_scale
-    found = Neighbors(np.empty((len(asked), k), np.float32), np.empty((len(asked), k), np.int32))
+    distances, indices = np.empty((len(asked), k), np.float32), np.empty((len(asked), k), np.int32)
     step = min(largest_binding(chosen), chosen.limits.memory_bytes // 8) // row_bytes
     for start in range(0, len(asked), step):
         part = slice(start, start + step)
         is_all_points = asked is samples and step >= len(asked)
         results = search(tree.points if is_all_points else _rows(asked[part], centre, exponent, chosen), k, reach)
-        for result, host in zip(results, found, strict=True):
+        for result, host in zip(results, (distances, indices), strict=True):
             result.numpy(out=host[part])
     if is_wide:
-        _check_told_apart(samples, asked, found, exponent, largest)
-    return Neighbors(scaled_back(found.distance, exponent), found.index)
+        _check_told_apart(samples, asked, distances, indices, exponent, largest)
+    return Neighbors(scaled_back(distances, exponent), indices)
 
 
 def _check(points: np.ndarray | Array, what: str) -> float:
@@ -110,13 +110,15 @@ def _rows(points: np.ndarray, centre: np.ndarray | None, exponent: int, device: 
     return device.array(np.ldexp(narrow, exponent) if exponent else narrow)
 
 
-def _check_told_apart(points: np.ndarray, targets: np.ndarray, found: Neighbors, exponent: int, largest: float) -> None:
+def _check_told_apart(
+    points: np.ndarray, targets: np.ndarray, distances: np.ndarray, indices: np.ndarray, exponent: int, largest: float
+) -> None:
     """Refuse a neighbour that is too near for its squared distance to fit float32, at the scale of the largest
     coordinate. Two float64 can differ by so little only if both are tiny."""
     if not any(_has_any_below(each, np.ldexp(LEAST_DISTANCE, 53 - exponent)) for each in (points, targets)):
         return
-    rows, columns = np.nonzero(found.distance < LEAST_DISTANCE)
-    neighbors = found.index[rows, columns]
+    rows, columns = np.nonzero(distances < LEAST_DISTANCE)
+    neighbors = indices[rows, columns]
     gaps = np.abs(points[neighbors].astype(np.float64) - targets[rows]).max(axis=1, initial=0)
     if len(lost := np.flatnonzero((gaps > 0) & (gaps < np.ldexp(LEAST_DISTANCE, -exponent)))):
         raise ArgumentError(

@@ -1,6 +1,6 @@
 """Choosing rows of an array, by flags or by indices."""
 
-from typing import Any
+from typing import overload
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from vkcompute.operations.operation import operation
 from vkcompute.operations.placement import beside, place
 from vkcompute.operations.shipped import check_binding
 from vkcompute.primitives._scan import running_sum
-from vkcompute.runtime.array import Array
+from vkcompute.runtime.array import Array, ArrayInput
 from vkcompute.runtime.registry import DeviceLike
 from vkcompute.toolchain.shader import glsl_numbers
 
@@ -19,7 +19,15 @@ _TILE = glsl_numbers("primitives/mask.glsl").TILE
 _COLUMNS = glsl_numbers("primitives/compact.comp").COLUMNS
 
 
-def compact(values: Any, keep: Any, *, count: Array | None = None, device: DeviceLike = None) -> Any:
+@overload
+def compact(values: Array, keep: ArrayInput, *, count: Array | None = ..., device: DeviceLike = ...) -> Array: ...
+@overload
+def compact(
+    values: ArrayInput, keep: ArrayInput, *, count: Array | None = ..., device: DeviceLike = ...
+) -> np.ndarray: ...
+def compact(
+    values: ArrayInput, keep: ArrayInput, *, count: Array | None = None, device: DeviceLike = None
+) -> np.ndarray | Array:
     """The rows of `values` whose flag in `keep` is not 0, in their order: NumPy's `values[keep != 0]`.
 
     Flags are bool or integers. The result's length is read back, unless `count` is given: a uint32 on

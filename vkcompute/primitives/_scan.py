@@ -1,7 +1,7 @@
 """Reductions and running totals."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import overload
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from vkcompute.operations.forms import ChosenForm
 from vkcompute.operations.operation import operation
 from vkcompute.operations.placement import as_given, place
 from vkcompute.operations.shipped import largest_binding
-from vkcompute.runtime.array import Array
+from vkcompute.runtime.array import Array, ArrayInput
 from vkcompute.runtime.registry import DeviceLike
 from vkcompute.toolchain.shader import glsl_numbers
 
@@ -21,7 +21,11 @@ _OPERATIONS = ("sum", "min", "max")
 _TILE = glsl_numbers("primitives/tile.glsl").TILE
 
 
-def reduce(values: Any, op: str = "sum", *, device: DeviceLike = None) -> Any:
+@overload
+def reduce(values: Array, op: str = ..., *, device: DeviceLike = ...) -> Array: ...
+@overload
+def reduce(values: ArrayInput, op: str = ..., *, device: DeviceLike = ...) -> np.number: ...
+def reduce(values: ArrayInput, op: str = "sum", *, device: DeviceLike = None) -> np.number | Array:
     """The "sum", "min" or "max" of all of an array of uint32, int32 or float32, in the same dtype.
 
     Integer sums wrap. "min" and "max" pass over NaN. A host array gives a NumPy scalar, and one on a device an array
@@ -35,7 +39,13 @@ def reduce(values: Any, op: str = "sum", *, device: DeviceLike = None) -> Any:
     return as_given(_total(on_device, constants), data)[()]
 
 
-def scan(values: Any, op: str = "sum", *, exclusive: bool = False, device: DeviceLike = None) -> Any:
+@overload
+def scan(values: Array, op: str = ..., *, exclusive: bool = ..., device: DeviceLike = ...) -> Array: ...
+@overload
+def scan(values: ArrayInput, op: str = ..., *, exclusive: bool = ..., device: DeviceLike = ...) -> np.ndarray: ...
+def scan(
+    values: ArrayInput, op: str = "sum", *, exclusive: bool = False, device: DeviceLike = None
+) -> np.ndarray | Array:
     """The running "sum", "min" or "max" of an array in C order, with its shape and dtype. See `reduce`.
 
     An exclusive scan leaves each element out of its own result, and so starts at 0 for a sum.

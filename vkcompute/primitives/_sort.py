@@ -1,6 +1,6 @@
 """The radix sort: four stable rounds, a byte each."""
 
-from typing import Any
+from typing import Any, overload
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from vkcompute.operations.placement import as_given, beside, place
 from vkcompute.operations.shipped import check_binding
 from vkcompute.primitives._rows import gather, row_words
 from vkcompute.primitives._scan import kind_of, running_sum
-from vkcompute.runtime.array import Array
+from vkcompute.runtime.array import Array, ArrayInput
 from vkcompute.runtime.device import Device
 from vkcompute.runtime.registry import DeviceLike
 from vkcompute.toolchain.shader import glsl_numbers
@@ -25,7 +25,21 @@ _NOTHING, _VALUES, _PLACES = range(3)  # what a round carries beside the keys
 _LONG = 1 << 22  # keys, past which each round is a submission of its own
 
 
-def sort(keys: Any, values: Any = None, *, descending: bool = False, device: DeviceLike = None) -> Any:
+@overload
+def sort(keys: Array, values: None = ..., *, descending: bool = ..., device: DeviceLike = ...) -> Array: ...
+@overload
+def sort(keys: ArrayInput, values: None = ..., *, descending: bool = ..., device: DeviceLike = ...) -> np.ndarray: ...
+@overload
+def sort(
+    keys: Array, values: ArrayInput, *, descending: bool = ..., device: DeviceLike = ...
+) -> tuple[Array, Array]: ...
+@overload
+def sort(
+    keys: ArrayInput, values: ArrayInput, *, descending: bool = ..., device: DeviceLike = ...
+) -> tuple[np.ndarray, np.ndarray]: ...
+def sort(
+    keys: ArrayInput, values: ArrayInput | None = None, *, descending: bool = False, device: DeviceLike = None
+) -> object:
     """Sorted keys of uint32, int32 or float32 or, given a row of `values` for each key, both in the keys' order.
 
     Equal keys keep their order, in either direction. NaN is the greatest key.
@@ -46,7 +60,11 @@ def sort(keys: Any, values: Any = None, *, descending: bool = False, device: Dev
     return as_given(ordered, data), gather(rows, order) if isinstance(rows, Array) else rows[order.numpy()]
 
 
-def argsort(keys: Any, *, descending: bool = False, device: DeviceLike = None) -> Any:
+@overload
+def argsort(keys: Array, *, descending: bool = ..., device: DeviceLike = ...) -> Array: ...
+@overload
+def argsort(keys: ArrayInput, *, descending: bool = ..., device: DeviceLike = ...) -> np.ndarray: ...
+def argsort(keys: ArrayInput, *, descending: bool = False, device: DeviceLike = None) -> np.ndarray | Array:
     """The int32 indices that put keys in the order of `sort`."""
     data, chosen = _keys(keys, device, "argsort")
     return as_given(sort_pairs(chosen.array(data), None, descending)[1], data)

@@ -6,14 +6,14 @@ import math
 import operator
 from collections.abc import Iterable
 from numbers import Real
-from types import SimpleNamespace
-from typing import TYPE_CHECKING, Any, SupportsIndex
+from types import EllipsisType, SimpleNamespace
+from typing import TYPE_CHECKING, Any, Protocol, SupportsIndex, cast
 
 import numpy as np
-from numpy.typing import DTypeLike
+from numpy.typing import ArrayLike, DTypeLike
 
 from vkcompute.base.arguments import whole_number
-from vkcompute.base.integers import ceil_div, round_up
+from vkcompute.base.integers import ceil_div
 from vkcompute.errors import ArgumentError, ArgumentTypeError, ArrayIndexError, StateError, UnsupportedError
 from vkcompute.runtime.backend import Copy, Fill, Region
 from vkcompute.runtime.download import Download, host_target
@@ -23,7 +23,17 @@ if TYPE_CHECKING:
     from vkcompute.runtime.device import Device
 
 Shape = SupportsIndex | Iterable[SupportsIndex]
+Index = SupportsIndex | slice | EllipsisType | None
 DLPACK_CUDA = 2
+
+
+class SupportsDLPack(Protocol):
+    """Another library's array, such as a PyTorch tensor."""
+
+    def __dlpack_device__(self) -> tuple[int, int]: ...
+
+
+ArrayInput = ArrayLike | SupportsDLPack  # what an algorithm takes: data on the host, an Array, or another library's
 
 
 class Store:
@@ -154,9 +164,9 @@ class Array:
         """Give up the memory now, for the array and all its views. Pending calls and sequences still get their data."""
         self._store.owner = None
 
-    def reshape(self, *shape: Any) -> Array:
+    def reshape(self, *shape: Shape) -> Array:
         """A view with another shape, in which one size may be -1."""
-        sizes = shape_of(shape[0] if len(shape) == 1 else shape, "reshape", unknown=True)
+        sizes = shape_of(shape[0] if len(shape) == 1 else cast(Shape, shape), "reshape", unknown=True)
         try:
             return self._like(self._outline().reshape(sizes))
         except ValueError as error:
@@ -173,9 +183,9 @@ class Array:
     def view_at(self, offset: int, shape: Shape, dtype: DTypeLike) -> Array:
         """A view of any shape and dtype, which starts `offset` bytes into this array."""
         element = dtype_of(dtype, "view_at")
+        offset = whole_number(offset, 0, self.nbytes, "view_at: offset")
         view = self._part(offset, shape_of(shape, "view_at") + element.shape, element.base)
-        whole_number(offset, 0, self.nbytes, "view_at: offset")
-        if offset + view.nbytes > round_up(self.nbytes, 4):
+        if offset + view.nbytes > self.nbytes:
             raise ArgumentError(f"view_at: {view.nbytes:,} bytes from byte {offset:,} on do not fit in {self!r}")
         return view
 
@@ -193,12 +203,12 @@ class Array:
             raise ArgumentTypeError(f"fill: expected 32-bit numbers that start at a multiple of 4 bytes, got {self!r}")
         if not isinstance(value, Real):
             raise ArgumentTypeError(f"fill: expected a number, got {type(value).__name__}")
-        word = int(_converted(np.array(value), self._dtype).view(np.uint32))
+        word = int(_converted(np.array(value), self._dtype, "fill").view(np.uint32))
         if self.nbytes:
             self._device._stream.submit(Fill(self._region, word), [self._owner()])
         return self
 
-    def __getitem__(self, index: Any) -> Array:
+    def __getitem__(self, index: Index | tuple[Index, ...]) -> Array:
         """A view of a contiguous part, chosen by ints and slices."""
         parts = index if isinstance(index, tuple) else (index,)
         if not all(p is None or p is ... or type(p) in (int, slice) or isinstance(p, np.integer) for p in parts):
@@ -212,12 +222,12 @@ class Array:
             raise ArrayIndexError(f"{index!r} of shape {self._shape} is not contiguous, and views on a device must be")
         return self._like(part, part.ctypes.data - whole.ctypes.data if part.size else 0)
 
-    def __setitem__(self, index: Any, value: Any) -> None:
+    def __setitem__(self, index: Index | tuple[Index, ...], value: ArrayInput) -> None:
         """Write a contiguous part from an array of the same dtype, here or on the host, or from Python numbers."""
         target = self[index]
         source = value if isinstance(value, Array) else host_array(value, "assignment")
         if isinstance(value, int | float | list | tuple):
-            source = _converted(np.asarray(source), self._dtype)
+            source = _converted(np.asarray(source), self._dtype, "assignment")
         if source.dtype != self._dtype:
             raise ArgumentTypeError(f"assignment: expected dtype {self._dtype}, got {source.dtype}")
         if isinstance(source, Array):
@@ -294,12 +304,12 @@ class Array:
             self._device._stream.submit(Copy(source._region, self._region), owners)
 
 
-def _converted(numbers: np.ndarray, dtype: np.dtype) -> np.ndarray:
+def _converted(numbers: np.ndarray, dtype: np.dtype, what: str) -> np.ndarray:
     """Python's numbers in an array's dtype. Floats may round; integers must stay what they are."""
     if dtype.kind == "V":
-        raise UnsupportedError(f"assignment: expected a NumPy array of the records {dtype}, got plain numbers")
+        raise UnsupportedError(f"{what}: expected a NumPy array of the records {dtype}, got plain numbers")
     with np.errstate(all="ignore"):
         result = numbers.astype(dtype)
     if not np.array_equal(*((np.isinf(result), np.isinf(numbers)) if dtype.kind in "fc" else (result, numbers))):
-        raise ArgumentError(f"assignment: {dtype} cannot hold {numbers.tolist()!r:.80}")
+        raise ArgumentError(f"{what}: {dtype} cannot hold {numbers.tolist()!r:.80}")
     return result

@@ -13,7 +13,7 @@ from numpy.typing import DTypeLike
 
 from vkcompute.base.interrupts import locked
 from vkcompute.errors import ArgumentTypeError, Error, StateError
-from vkcompute.runtime.array import Array, Shape, Store, dtype_of, host_array, shape_of
+from vkcompute.runtime.array import Array, ArrayInput, Shape, Store, dtype_of, host_array, shape_of
 from vkcompute.runtime.backend import Backend, Fill, Pause, Region
 from vkcompute.runtime.fault_watch import OnFault
 from vkcompute.runtime.info import DeviceInfo, Limits
@@ -102,7 +102,7 @@ class Device:
             self._stream.submit(Fill(Region(memory, offset, size - tail), 0), [array._store.owner])
         return array
 
-    def array(self, data: Any) -> Array:
+    def array(self, data: ArrayInput) -> Array:
         """An array on this device with the shape, dtype and content of `data`.
 
         Host data is copied, at once even in a recording. An array that is on this device already, ours or another

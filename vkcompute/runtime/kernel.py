@@ -60,11 +60,11 @@ class Kernel:
     def __repr__(self) -> str:
         return f"<Kernel {self._shader.name}({', '.join(self._signature.names)}) on {self._device.id}>"
 
-    def __call__(self, invocations: int | tuple[int, ...], /, *positional: Any, **named: Any) -> None:
+    def __call__(self, invocations: int | tuple[int, ...], /, *positional: object, **named: object) -> None:
         """Launch whole groups that cover so many invocations, along one to three axes."""
         self._call(self._groups(invocations, self._group_size, "invocations"), positional, named)
 
-    def groups(self, counts: int | tuple[int, ...], /, *positional: Any, **named: Any) -> None:
+    def groups(self, counts: int | tuple[int, ...], /, *positional: object, **named: object) -> None:
         """Launch so many groups, along one to three axes. The other arguments are those of a call."""
         self._call(self._groups(counts, (1, 1, 1), "groups"), positional, named)
 

@@ -1,0 +1,97 @@
+"""One place chooses an operation's form, and the cases run them all."""
+
+import dataclasses
+
+import numpy as np
+import pytest
+
+import vkcompute as vkc
+from vkcompute.check import _catalog
+from vkcompute.check._cases import verify, verify_all
+from vkcompute.operations import operation as operations
+from vkcompute.operations.case import Case, Problem
+from vkcompute.operations.forms import CPU, LONG_LOOPS, VECTOR_LANES, VECTOR_LOOPS, Form, Tunable, traits_of
+from vkcompute.operations.operation import OPERATIONS, in_every_form, operation
+from vkcompute.runtime.profiles import PORTABLE, profiles
+from vkcompute.toolchain.shader import shipped, shipped_names
+
+
+@pytest.fixture
+def declare(monkeypatch):
+    """Makes an operation that gives its form's name, unless it has a function. The library does not hear of it."""
+    monkeypatch.setattr(operations, "OPERATIONS", {})
+
+    def make(*forms, function=lambda form, *_: form.name, **constants):
+        return operation("engine/saxpy", *forms, **constants)(function)
+
+    return make
+
+
+def test_the_first_form_that_can_do_a_call_is_taken(declare, one_device, reopened):
+    name = declare(
+        Form("exotic", needs={"no such feature"}),
+        Form("serial", needs={CPU}, accepts=lambda form, device, size: size < 10),
+        Form("roomy", shared_bytes=20_000, slow_on={CPU}),
+        Form("portable"),
+    )
+    cpu, gpu = reopened(one_device, "cpu"), reopened(one_device, "discrete")
+    assert [name(cpu, 5), name(cpu, 50), name(gpu, 5)] == ["serial", "portable", "roomy"]
+    assert name(reopened(one_device, "discrete", shared_bytes=16_384), 5) == "portable"
+    assert [rounds for _, rounds in in_every_form(cpu, lambda: name(cpu, 5))] == ["serial", "portable", "roomy"]
+    assert name(cpu, 5) == "serial"
+    with pytest.raises(vkc.UnsupportedError, match="engine/saxpy: none of its forms"):
+        declare(Form("exotic", needs={"no such feature"}))(cpu)
+
+
+def test_constants_depend_on_the_form_and_the_device(declare, one_device, reopened):
+    values = declare(
+        Form("own", constants={"ROWS": 3}),
+        function=lambda form, _: (
+            form["ROWS"],
+            form["TILE"],
+            form.kernel("primitives/fft").shader.constants[0].default,
+        ),
+        ROWS=1,
+        TILE=Tunable(64, on_cpu=8),
+        RADIX=Tunable(5),
+    )
+    assert values(reopened(one_device, "discrete")) == (3, 64, 5) and values(reopened(one_device, "cpu")) == (3, 8, 5)
+
+
+def test_a_device_under_a_profile_has_a_gpus_traits_but_keeps_its_faults(device):
+    own, restricted = traits_of(device), traits_of(vkc.device(f"{device.id}@amd"))
+    assert len(own & {CPU, VECTOR_LANES, VECTOR_LOOPS}) == (0 if device.is_gpu else 2)
+    assert not restricted & {CPU, VECTOR_LANES, VECTOR_LOOPS}
+    assert (LONG_LOOPS in own) == (LONG_LOOPS in restricted) == (device.is_gpu or device.api != "vulkan")
+
+
+def test_a_case_finds_a_wrong_form_that_the_device_would_not_choose(declare, one_device):
+    def times(form, x):
+        y = form.device.zeros(len(x))
+        form.kernel()(len(x), x, y, a=float(form["FACTOR"]), count=len(x))
+        return y
+
+    double = declare(Form("right", constants={"FACTOR": 2}), Form("wrong", constants={"FACTOR": 3}), function=times)
+
+    class Doubling(Problem):
+        inputs, nbytes = (np.ones(9, "f4"),), 72
+
+        def bind(self, device, x):
+            return lambda: double(x)
+
+        def reference(self):
+            return np.full(9, 2)
+
+    case = Case(name="double", problem=lambda *_: Doubling(), tolerance=0, reason="exact", sizes=((9,),))
+    assert verify(case, Doubling(), one_device).status == "passed"
+    result = verify_all(case, case.problems(), one_device)
+    assert result.status == "failed" and "as engine/saxpy (wrong)" in result.detail
+
+
+def test_every_operation_ends_in_a_form_for_the_portable_floor():
+    assert _catalog.CASES and len(OPERATIONS) > 10
+    floor = profiles()[PORTABLE]
+    for each in OPERATIONS.values():
+        last = dataclasses.replace(each.forms[-1], shader=each.forms[-1].shader or each.name)
+        assert not last.needs and last.shared_bytes <= floor.limits.shared_bytes, each
+        assert last.shader not in shipped_names() or not shipped(last.shader).features, each
