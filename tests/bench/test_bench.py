@@ -12,7 +12,7 @@ from support import NO_DRIVERS, ROOT, python
 import vkcompute as vkc
 from vkcompute.bench import _results, _runner, _tables, _timing
 from vkcompute.bench.peers import Entry, _scipy
-from vkcompute.check import _engine_cases
+from vkcompute.check import engine_cases
 from vkcompute.cli._shared import show
 from vkcompute.operations.case import Deviation
 from vkcompute.runtime.internals import stand_in_for_a_gpu
@@ -54,7 +54,7 @@ def test_a_series_is_timed_without_a_gpu_only_when_named(bench, monkeypatch):
 
 
 def test_a_wrong_result_is_not_timed(bench, monkeypatch, one_device):
-    monkeypatch.setattr(_engine_cases.RoundTrip, "judge", lambda self, result: Deviation(np.inf, "[1, 2]"))
+    monkeypatch.setattr(engine_cases.RoundTrip, "judge", lambda self, result: Deviation(np.inf, "[1, 2]"))
     status, output, report = bench("--only", "engine/round-trip", "--device", one_device.id)
     (result,) = report["results"]
     assert (status, result["ok"], result["device_ms"], result["total_ms"]) == (1, False, None, None)
@@ -65,7 +65,7 @@ def test_an_interrupted_run_shows_what_it_has_and_writes_no_file(command, monkey
     def interrupt(self, result):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(_engine_cases.RoundTrip, "judge", interrupt)
+    monkeypatch.setattr(engine_cases.RoundTrip, "judge", interrupt)
     status, output, _ = command("bench", "--quick", "--device", one_device.id, "--json", tmp_path / "a.json")
     assert (status, "engine/fma" in output, list(tmp_path.iterdir())) == (130, True, [])
 

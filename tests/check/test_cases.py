@@ -4,14 +4,14 @@ import numpy as np
 import pytest
 
 import vkcompute as vkc
-from vkcompute.check import _catalog
-from vkcompute.check._cases import verify
-from vkcompute.check._engine_cases import Copy
+from vkcompute.check import catalog
+from vkcompute.check.cases import verify
+from vkcompute.check.engine_cases import Copy
 from vkcompute.image import _cases as image_cases
 from vkcompute.image import _reference
 from vkcompute.toolchain.shader import shipped
 
-CASES = {case.name: case for case in _catalog.CASES}
+CASES = {case.name: case for case in catalog.CASES}
 # lavapipe compiles each size of taps anew, and these lie between others that take the same way through the shader.
 BETWEEN = {"image/general-23", *(f"image/box-{size}" for size in (15, 23, 27, 31, 35))}
 
@@ -20,7 +20,7 @@ BETWEEN = {"image/general-23", *(f"image/box-{size}" for size in (15, 23, 27, 31
     "name", [pytest.param(name, marks=[pytest.mark.slow(api="vulkan")] * (name in BETWEEN)) for name in CASES]
 )
 def test_every_case(device, name, monkeypatch):
-    monkeypatch.setattr(_catalog, "select", lambda only: [CASES[only]])  # one name may begin another
+    monkeypatch.setattr(catalog, "select", lambda only: [CASES[only]])  # one name may begin another
     (result,) = vkc.check.check_cases(name, devices=device).results
     assert result.status == "passed", result.detail
 

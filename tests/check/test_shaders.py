@@ -97,7 +97,7 @@ def test_the_device_that_differs_is_the_one_blamed(one_device, reopened, monkeyp
         device._info = type(device._info)(**vars(device._info) | {"id": f"{device.api}:{number}"})
     unused = "layout(binding = 2) buffer Strays { uint strays[]; };"
     planted = trio[0].kernel(glsl(DECLARED + unused, "if (i < 100) y[i] = i == 63 ? -9 : x[i];"))
-    monkeypatch.setattr(trio[0], "_kernel", lambda *arguments, on_fault: planted)
+    monkeypatch.setattr(trio[0], "_kernel", lambda *arguments: planted)
     report = checked("if (i < 100) y[i] = x[i];", devices=trio)
     assert [result.status for result in report.results] == ["failed", "passed", "passed"]
     assert "at [63]" in report.results[0].detail

@@ -8,7 +8,7 @@ from export.hosts import by_program, manifest_of
 from support import glsl
 
 import vkcompute as vkc
-from vkcompute.export import _portable
+from vkcompute.export import portable
 
 FORMAT_1 = Path(__file__).parent / "format-1"
 RNG = np.random.default_rng(0)
@@ -76,11 +76,11 @@ def test_format_1_keeps_its_fields(spirv_cross, tmp_path):
             assert old == new
 
     old = manifest_of(FORMAT_1)
-    assert_kept(old, export_every_kind_of_step(_portable.device(), tmp_path / "b", old["targets"]))
+    assert_kept(old, export_every_kind_of_step(portable.device(), tmp_path / "b", old["targets"]))
 
 
 def test_the_recording_device_leaves_no_trace(device, tmp_path):
-    made = [export_every_kind_of_step(d, tmp_path / d.api, ["spirv"]) for d in (device, _portable.device())]
+    made = [export_every_kind_of_step(d, tmp_path / d.api, ["spirv"]) for d in (device, portable.device())]
     assert made[0] == made[1] == manifest_of(tmp_path / device.api)
 
 
@@ -120,7 +120,7 @@ def test_a_long_launch_is_cut_to_suit_any_device(replay, reopened, tmp_path):
     shader = glsl(buffers, "y[i] += gl_WorkGroupID.x + gl_NumWorkGroups.x;", "local_size_x = 1")
     made = []
     for most in (9_000, 1 << 20):  # the device cut it finer, or not at all; neither runs it
-        device = reopened(_portable.device(), group_count=(most, 9, 9))
+        device = reopened(portable.device(), group_count=(most, 9, 9))
         y = device.empty(count, np.uint32)
         with device.record() as steps:
             device.kernel(shader)(count, y)
@@ -238,7 +238,7 @@ def test_bad_arguments(one_device, tmp_path):
         (steps, {"outputs": {"x": x}}, vkc.ArgumentError, "x: no step of the sequence writes"),
         (steps, {"inputs": {"z": other}}, vkc.ArgumentError, "z: no step of the sequence uses"),
         (steps, {"inputs": {"z": freed}}, vkc.StateError, "free"),
-        (steps, {"inputs": {"z": _portable.device().empty(1)}}, vkc.ArgumentError, "was not recorded"),
+        (steps, {"inputs": {"z": portable.device().empty(1)}}, vkc.ArgumentError, "was not recorded"),
         (steps, {"targets": ["vulkan"]}, vkc.ArgumentError, "expected one of glsl, spirv"),
     ]:
         with pytest.raises(error, match=cause):

@@ -12,7 +12,7 @@ from support import glsl
 from toolchain.translate.tools import compiled, corpus, missing, ptx_of, validation_errors
 
 import vkcompute as vkc
-from vkcompute.export import _cross, _describe, _hlsl
+from vkcompute.export import _cross, _hlsl, describe
 from vkcompute.toolchain.shader import shipped
 
 pytestmark = pytest.mark.usefixtures("spirv_cross")
@@ -31,7 +31,7 @@ def alone(folder):
 
 
 def described(shader):
-    return repr(_describe.interface(shader) | {"name": "", "shared": shader.shared_bytes})
+    return repr(describe.interface(shader) | {"name": "", "shared": shader.shared_bytes})
 
 
 def gcc(source, *options):
@@ -65,7 +65,7 @@ def test_a_shipped_shader_is_exported_or_refused_with_the_reason(name, tmp_path)
 def test_constants_reach_every_form(tmp_path):
     constants = {"THREADS": 96, "CHANNELS": 4, "WIDTH": 5}
     manifest = vkc.export.shader("image/box", tmp_path, constants=constants)
-    wanted = shipped("image/box")._specialized(constants)
+    wanted = shipped("image/box").specialized(**constants)
     assert manifest["group_size"] == [96, 1, 1] and manifest["needs"]["shared_bytes"] == wanted.shared_bytes
     assert constants.items() <= {each["name"]: each["value"] for each in manifest["constants"]}.items()
     assert described(alone(tmp_path)) == described(vkc.Shader.load(file_of(tmp_path, "spirv"))) == described(wanted)
@@ -97,7 +97,7 @@ def test_a_constant_of_any_type_is_set_in_the_source(tmp_path, type_, value):
     shader = glsl(f"layout(constant_id = 7) const {type_} K = {type_}(0); // K = 1;\n{Y}", "y[i] = float(K);")
     manifest = vkc.export.shader(shader, tmp_path, constants={"K": value}, targets=["glsl"])
     assert not manifest["targets"]["glsl"]["decompiled"] and "// K = 1;" in file_of(tmp_path, "glsl").read_text()
-    assert alone(tmp_path).constants == shader._specialized({"K": value}).constants
+    assert alone(tmp_path).constants == shader.specialized(K=value).constants
 
 
 def test_a_group_size_is_set_in_the_source(tmp_path):

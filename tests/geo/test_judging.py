@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from vkcompute import geo
-from vkcompute.check._cases import verify_all
+from vkcompute.check.cases import verify_all
 from vkcompute.geo import _cases, _fallback, _local, _reference, _variogram
 
 CASES = {case.name.removeprefix("geo/"): case for case in _cases.CASES}

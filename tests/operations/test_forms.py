@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import vkcompute as vkc
-from vkcompute.check import _catalog
-from vkcompute.check._cases import verify, verify_all
+from vkcompute.check import catalog
+from vkcompute.check.cases import verify, verify_all
 from vkcompute.operations import operation as operations
 from vkcompute.operations.case import Case, Problem
 from vkcompute.operations.forms import CPU, LONG_LOOPS, VECTOR_LANES, VECTOR_LOOPS, Form, Tunable, traits_of
@@ -89,7 +89,7 @@ def test_a_case_finds_a_wrong_form_that_the_device_would_not_choose(declare, one
 
 
 def test_every_operation_ends_in_a_form_for_the_portable_floor():
-    assert _catalog.CASES and len(OPERATIONS) > 10
+    assert catalog.CASES and len(OPERATIONS) > 10
     floor = profiles()[PORTABLE]
     for each in OPERATIONS.values():
         last = dataclasses.replace(each.forms[-1], shader=each.forms[-1].shader or each.name)

@@ -152,7 +152,7 @@ def test_a_replay_without_events(own, monkeypatch):
 
 def test_nvidias_registers_follow_what_a_shader_keeps_in_them():
     forms = [("primitives/knn", {"K": k}) for k in (1, 18, 256)] + [("geo/krige", {"WIDTH": 24}), ("engine/copy", {})]
-    found = [nvidia.most_registers(shipped(name)._specialized(constants)) for name, constants in forms]
+    found = [nvidia.most_registers(shipped(name).specialized(**constants)) for name, constants in forms]
     assert found == [64, 80, 128, 80, 128]
 
 

@@ -11,7 +11,7 @@ from toolchain.translate.tools import corpus
 import vkcompute as vkc
 from vkcompute.toolchain import binary
 from vkcompute.toolchain.opcodes import Op
-from vkcompute.toolchain.shader import shipped
+from vkcompute.toolchain.shader import for_parts, shipped
 from vkcompute.toolchain.translate import CUDA, OPENCL_POCL, translate
 
 VICTIMS = ["atomics", "constants", "functions", "layouts", "specialization", "subgroup_votes", "switches"]
@@ -48,7 +48,7 @@ def test_mutations(name, optimize):
     for trial in range(count):
         try:
             shader = vkc.Shader(mutated(corpus(name, optimize).spirv, rng), "victim")
-            translate(shader._for_parts(), (CUDA, OPENCL_POCL)[trial % 2])
+            translate(for_parts(shader), (CUDA, OPENCL_POCL)[trial % 2])
         except (vkc.ShaderError, vkc.UnsupportedError) as error:
             messages.append(str(error))
     assert len(messages) > count / 2

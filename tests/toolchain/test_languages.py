@@ -14,6 +14,7 @@ from vkcompute.toolchain import binary
 from vkcompute.toolchain.binary import Instruction, encode_string
 from vkcompute.toolchain.opcodes import Op
 from vkcompute.toolchain.packing import Packer
+from vkcompute.toolchain.shader import for_parts
 
 HLSL = """
 struct Pose { float weight; float2x3 turn; };
@@ -132,7 +133,7 @@ def test_the_language_is_told_from_a_modules_labels_and_outlasts_rewrites(tool, 
     text = SMALL_GLSL.replace("void main", "layout(constant_id = 0) const int N = 1;\nvoid main")
     shader = vkc.Shader(relabelled(vkc.Shader.from_glsl(text).spirv, tool, source, names))
     with warnings.catch_warnings(action="error"):
-        for form in (shader, shader._specialized({"N": 2}), shader._for_parts()):
+        for form in (shader, shader.specialized(N=2), for_parts(shader)):
             assert language_taken(form) == expected
 
 

@@ -64,10 +64,12 @@ def test_constants(shader):
 
 
 def test_specializing_changes_the_group_and_its_memory(shader):
-    special = shader._specialized({"local_size_x": 8, "TILE": 5, "FLIP": False})
+    special = shader.specialized(local_size_x=8, TILE=5, FLIP=False)
     assert (shader.group_size, shader.shared_bytes) == ((1, 2, 1), 96)
     assert (special.group_size, special.shared_bytes) == ((8, 2, 1), 160)
     assert [constant.default for constant in special.constants] == [8, False, 5, 0.5]
+    assert vkc.Shader(special.spirv).constants == special.constants
+    assert special.specialized(GAIN=2.0).group_size == (8, 2, 1)
 
 
 @pytest.mark.parametrize(
@@ -81,7 +83,7 @@ def test_specializing_changes_the_group_and_its_memory(shader):
 )
 def test_bad_constants(shader, given, error, message):
     with pytest.raises(error, match=f"^mine: .*{message}"):
-        shader._specialized(given)
+        shader.specialized(**given)
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,7 @@ from toolchain.translate.tools import NAMES, compiled, corpus, optimized, valida
 import vkcompute as vkc
 from vkcompute.toolchain import rewrite
 from vkcompute.toolchain.bounds import bounded
+from vkcompute.toolchain.shader import for_parts
 
 TEXT = """#version 450
 layout(local_size_x = 2, local_size_y = 3) in;
@@ -30,7 +31,7 @@ FORMS = {
 
 @pytest.mark.parametrize("form", FORMS)
 def test_rewritten_modules_are_valid(form):
-    shader = FORMS[form]()._for_parts()
+    shader = for_parts(FORMS[form]())
     assert [field.name for field in shader.uniforms[-1].fields] == list(rewrite.LAUNCH_FIELDS.values())
     bound = rewrite.bind_by_slot(shader._module, shader._interface)
     assert validation_errors(shader.spirv) == validation_errors(bound) == ""

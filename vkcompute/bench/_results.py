@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from vkcompute._version import __version__
-from vkcompute.check._report import describe, finite
+from vkcompute.check.report import describe, finite
 from vkcompute.runtime.device import Device
 
 FORMAT = 1

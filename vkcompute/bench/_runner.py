@@ -8,8 +8,8 @@ from vkcompute.bench import _timing
 from vkcompute.bench._measure import measure
 from vkcompute.bench._results import REFERENCE, Ceilings, Result, Run
 from vkcompute.bench.peers import Peers
-from vkcompute.check import _catalog
-from vkcompute.check._cases import verify
+from vkcompute.check import catalog
+from vkcompute.check.cases import verify
 from vkcompute.errors import Error
 from vkcompute.operations.case import Case, Problem, Size
 from vkcompute.runtime.device import Device
@@ -19,7 +19,7 @@ _SEED = 0
 
 
 def timed_cases(only: Iterable[str] | None) -> list[Case]:
-    return _catalog.select(only, (case for case in _catalog.CASES if case.timed), "timed case")
+    return catalog.select(only, (case for case in catalog.CASES if case.timed), "timed case")
 
 
 def run(found: Run, cases: list[Case], with_peers: bool, progress: Progress) -> None:

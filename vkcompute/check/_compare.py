@@ -8,7 +8,7 @@ import numpy as np
 from vkcompute.base.integers import ceil_div
 from vkcompute.toolchain import layout
 from vkcompute.toolchain.reflection import Buffer, blocks_of
-from vkcompute.toolchain.shader import Shader
+from vkcompute.toolchain.shader import Shader, module_of
 from vkcompute.toolchain.types import ArrayType, Member, Struct, Type, scalars_of
 
 # Devices may fuse, reorder and approximate. These leave room for a chain of such steps, and none for a wrong formula.
@@ -31,7 +31,7 @@ class Contents:
 
     def __init__(self, shader: Shader, buffer: Buffer, array: np.ndarray) -> None:
         self._shape, self._dtype = array.shape, array.dtype
-        blocks = blocks_of(shader._module, buffer)
+        blocks = blocks_of(module_of(shader), buffer)
         block = next((block for block in blocks if layout.sole_scalar(block) == array.dtype), blocks[0])
         self._members = [
             (dtype, offsets[offsets + dtype.itemsize <= array.nbytes] // dtype.itemsize)

@@ -74,7 +74,7 @@ class Guards(WithBlock):
     def rebound(self, launch: Launch) -> Launch:
         """The launch with the guards bound too, since some drivers drop writes past a binding."""
         buffers = tuple(
-            region if buffer._measured else self._with_guard(region)
+            region if buffer.is_measured else self._with_guard(region)
             for region, buffer in zip(launch.bindings.buffers, launch.shader.buffers, strict=True)
         )
         return launch._replace(bindings=launch.bindings._replace(buffers=buffers))

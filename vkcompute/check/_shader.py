@@ -10,16 +10,17 @@ from vkcompute.base import wording
 from vkcompute.base.files import PathLike
 from vkcompute.check._compare import Contents, Difference
 from vkcompute.check._guards import GUARD_BYTES, POISONS, Guards, unwritten
-from vkcompute.check._report import Report, Result
+from vkcompute.check.report import Report, Result
 from vkcompute.errors import ArgumentError, ArgumentTypeError, DeviceError, OutOfMemoryError, UnsupportedError
 from vkcompute.runtime import registry
 from vkcompute.runtime.array import host_array
 from vkcompute.runtime.device import Device
 from vkcompute.runtime.fault_watch import DriverFaultError
+from vkcompute.runtime.internals import watched_kernel
 from vkcompute.runtime.parameters import Signature, check_fit
 from vkcompute.runtime.registry import DeviceLike
 from vkcompute.toolchain.bounds import bounded
-from vkcompute.toolchain.shader import Shader
+from vkcompute.toolchain.shader import Shader, module_of, rewritten
 
 Outputs = dict[str, np.ndarray]
 
@@ -82,7 +83,7 @@ def specialized(
     fixed = {each.name: given.pop(each.name) for each in shader.constants if each.name in given}
     if twice := fixed.keys() & (constants := wording.by_name(constants, "constants")):
         raise ArgumentTypeError(f"{shader.name}: got two values for {min(twice)!r}")
-    return shader._specialized(fixed | constants), given
+    return shader.specialized(**fixed, **constants), given
 
 
 class Trial:
@@ -125,8 +126,8 @@ class Trial:
         if isinstance(invocations, int | np.integer | tuple | list) and 0 in np.ravel(np.array(invocations, object)):
             raise ArgumentError(f"{shader.name}: invocations: got {invocations}, so nothing would run")
         sizes = {(b.set, b.binding): host.nbytes for b, host in zip(shader.buffers, self.hosts.values(), strict=True)}
-        spirv, self._sites = bounded(shader._module, sizes, GUARD_BYTES)
-        self._bounded = shader._rewritten(spirv)
+        spirv, self._sites = bounded(module_of(shader), sizes, GUARD_BYTES)
+        self._bounded = rewritten(shader, spirv)
 
     def output(self, given: str) -> str:
         """The own name of a buffer that the shader writes."""
@@ -158,7 +159,7 @@ class Trial:
 
         runs = []
         try:
-            kernel = device._kernel(self._bounded, {}, on_fault="raise")
+            kernel = watched_kernel(device, self._bounded, {}, on_fault="raise")
             for poison in POISONS:
                 with Guards(device, poison) as guards:
                     arrays = {

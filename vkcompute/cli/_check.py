@@ -58,8 +58,7 @@ def command(
           --arg y=zeros:float32:1024 --arg a=2.0 --arg count=1024
       vkcompute check saxpy.comp --portability
     """
-    from vkcompute.check import _tables, check_cases, check_portability, cross_check
-    from vkcompute.check._portability import _tables as _portability_tables
+    from vkcompute.check import check_cases, check_portability, cross_check, tables
 
     json = json or (_LIBRARY_REPORT if portability and shader is None else None)
     check_outputs(json)
@@ -90,7 +89,7 @@ def command(
                 progress=step,
             )
         write_json(json, verdicts.to_dict())
-        show(*_portability_tables.report(verdicts))
+        show(*tables.portability(verdicts))
         if shader is None:
             show(f"The report is in {json}. From an Intel, AMD or Apple GPU, vkcompute's maintainers would welcome it.")
         raise typer.Exit(not verdicts.ok)
@@ -112,5 +111,5 @@ def command(
             devices=device or None,
         )
     write_json(json, report.to_dict())
-    show(*_tables.report(report))
+    show(*tables.report(report))
     raise typer.Exit(not report.ok)

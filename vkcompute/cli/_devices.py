@@ -8,6 +8,7 @@ from vkcompute.base import wording
 from vkcompute.cli._shared import Devices, Json, check_outputs, show, write_json
 from vkcompute.runtime import registry
 from vkcompute.runtime.device import Device
+from vkcompute.runtime.internals import info_of
 
 _FORMAT = 1
 
@@ -23,14 +24,14 @@ def command(device: Devices = None, json: Json = None) -> None:
       vkcompute devices
       vkcompute devices --device vulkan:0
     """
-    from vkcompute.check._report import describe
+    from vkcompute.check.report import describe
 
     check_outputs(json)
     found, missing = (registry.several(device), {}) if device else (registry.devices(), registry.missing_apis())
     table = Table("id", "name", "vendor", "kind", "memory", "driver", box=None, pad_edge=False)
     for each in found:
         table.add_row(
-            each.id, each.name, each.vendor, each._info.kind, wording.size(each.limits.memory_bytes), each.driver
+            each.id, each.name, each.vendor, info_of(each).kind, wording.size(each.limits.memory_bytes), each.driver
         )
     show(table if found else "No device was found.")
     show(*(f"\n{api}: {reason}" for api, reason in missing.items()), *map(_details, found if device else []))

@@ -21,6 +21,7 @@ from vkcompute.image._launch import MODES
 from vkcompute.runtime import registry
 from vkcompute.runtime.array import Array, dtype_of
 from vkcompute.runtime.device import Device
+from vkcompute.runtime.internals import info_of
 from vkcompute.runtime.kernel import check_support
 from vkcompute.toolchain.shader import Shader, shipped, shipped_names
 
@@ -87,7 +88,7 @@ def command(
           --max-triangles 100000
     """
     from vkcompute import export, mesh
-    from vkcompute.export import _portable, _shader
+    from vkcompute.export import portable, shaders
 
     order = context.meta["order"]
     check_outputs(json)
@@ -103,7 +104,7 @@ def command(
     is_file = name not in shipped_names() and (os.path.isfile(name) or bool(Path(name).suffix))
     kind = _BUNDLES.get(name, _FILE if is_file else _SHIPPED)
     if kind == _SHIPPED:
-        _shader.resolve(name, _BUNDLES)  # a wrong name is the cause, and not the options that go with the right one
+        shaders.resolve(name, _BUNDLES)  # a wrong name is the cause, and not the options that go with the right one
     for given in order:
         if kind not in _APPLIES.get(given, [kind]):
             raise ArgumentError(f"--{given.replace('_', '-')} is for {' or '.join(_APPLIES[given])}, not for {kind}")
@@ -138,7 +139,7 @@ def command(
 
     if name in _BUNDLES:
         source, usual, algorithm = ("image", "uint8", filtered) if kind == _FILTER else ("volume", "float32", surface)
-        chosen = registry.device(device) if device else _portable.device()
+        chosen = registry.device(device) if device else portable.device()
         data = _input(chosen, shape, dtype or usual, source)
         with chosen.record() as steps:
             outputs = algorithm(data)
@@ -147,7 +148,7 @@ def command(
         shader = Shader.load(name, defines=macros_of(define), include_dirs=include or []) if is_file else shipped(name)
         constants = _values.named(constant or [], "--constant")
         if device:
-            check_support(registry.device(device)._info, shader._specialized(constants))
+            check_support(info_of(registry.device(device)), shader.specialized(**constants))
         manifest = export.shader(shader, folder, constants=constants, targets=targets)
     write_json(json, manifest)
     show(*_summary(manifest, folder))
@@ -172,15 +173,15 @@ def _input(device: Device, shape: str | None, dtype: str, what: str) -> Array:
 
 
 def _list(json: Path | None) -> None:
-    from vkcompute.export import _describe, _portable
+    from vkcompute.export import describe, portable
 
     shaders = [shipped(name) for name in shipped_names()]
-    described: list[Any] = [_describe.interface(shader) | {"needs": _describe.needs(shader)} for shader in shaders]
-    write_json(json, _describe.heading("list") | {"shaders": described, "bundles": list(_BUNDLES)})
+    described: list[Any] = [describe.interface(shader) | {"needs": describe.needs(shader)} for shader in shaders]
+    write_json(json, describe.heading("list") | {"shaders": described, "bundles": list(_BUNDLES)})
     table = Table("shader", "needs", "constants", box=None, pad_edge=False)
     for each in described:
         constants = " ".join(constant["name"] for constant in each["constants"])
-        table.add_row(each["name"], ", ".join(_portable.excess(each["needs"])), constants)
+        table.add_row(each["name"], ", ".join(portable.excess(each["needs"])), constants)
     show(table, "", f"bundles: {', '.join(_BUNDLES)}")
 
 

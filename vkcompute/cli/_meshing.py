@@ -22,6 +22,7 @@ from vkcompute.cli._shared import (
 )
 from vkcompute.cli._team import CommandTeam
 from vkcompute.errors import ArgumentError, Error
+from vkcompute.runtime.internals import stream_of
 from vkcompute.scaling.team import Team
 
 if TYPE_CHECKING:
@@ -64,7 +65,7 @@ class MeshingRun:
             self.notes += notes_of(caught)
             step(f"meshing on {team.name}", 0, 1)
             with self._stages.timing("compute"):
-                self._pool = None if team.scheduler else Team(team.device)[0]._stream.pool
+                self._pool = None if team.scheduler else stream_of(Team(team.device)[0]).pool
                 if self._pool is not None:
                     self._pool.peak = 0
                 try:

@@ -6,13 +6,14 @@ from typing import Any
 from vkcompute.base import wording
 from vkcompute.base.files import PathLike
 from vkcompute.errors import ArgumentError, ArgumentTypeError, StateError
-from vkcompute.export import _describe, _portable, _targets
-from vkcompute.export._describe import Json
+from vkcompute.export import _targets, describe, portable
 from vkcompute.export._folder import Folder
 from vkcompute.export._memory import Buffers
 from vkcompute.export._steps import Steps, actions, uses
+from vkcompute.export.describe import Json
 from vkcompute.runtime.array import Array
 from vkcompute.runtime.backend import Backend, Launch, Region
+from vkcompute.runtime.internals import check_alive, recording_of, region_of, stream_of
 from vkcompute.runtime.sequence import Sequence
 from vkcompute.toolchain.shader import Shader
 
@@ -32,33 +33,33 @@ def bundle(
     """
     if not isinstance(sequence, Sequence):
         raise ArgumentTypeError(f"bundle: expected a Sequence, from device.record(), got {type(sequence).__name__}")
-    if (recording := sequence._recording) is None:
+    if (recording := recording_of(sequence)) is None:
         raise StateError("bundle: the sequence's `with` block has not ended, or ended with an error")
     wanted = _targets.chosen(targets, "bundle: targets")
     given, taken = _arrays(inputs, sequence, "inputs"), _arrays(outputs, sequence, "outputs")
     if not taken:
         raise ArgumentError("bundle: outputs: expected at least one array, such as outputs={'y': y}")
-    heading = _describe.heading("bundle")
+    heading = describe.heading("bundle")
     place = Folder(folder, heading)
 
     todo = list(actions(recording))
     used = [use for action in todo for use in uses(action)]
-    regions = [*(a._region for a in given.values()), *(r for r, _ in used), *(a._region for a in taken.values())]
+    regions = [*map(region_of, given.values()), *(region for region, _ in used), *map(region_of, taken.values())]
     bound = {region for action in todo if isinstance(action, Launch) for region in action.bindings.by_slot()}
-    sequence._stream.refuse_if_recording("export a bundle")
+    stream_of(sequence).refuse_if_recording("export a bundle")
 
     def fetch(backend: Backend) -> Buffers:
         buffers = Buffers(backend, recording, regions, bound)
         _check_reached(given, {region for region, _ in used}, buffers, "inputs", "uses")
         _check_reached(taken, {r for r, use in used if use not in ("none", "read")}, buffers, "outputs", "writes")
-        for region, use in [*((a._region, "define") for a in given.values()), *used]:
+        for region, use in [*((region_of(array), "define") for array in given.values()), *used]:
             if use != "none":
                 (buffers.define if use == "define" else buffers.keep)(region)
         for array in taken.values():
-            buffers.keep(array._region)
+            buffers.keep(region_of(array))
         return buffers
 
-    buffers = sequence._stream.use(fetch)
+    buffers = stream_of(sequence).use(fetch)
     steps = Steps(buffers)
     for action in todo:
         steps.add(action)
@@ -77,8 +78,8 @@ def bundle(
         "steps": steps.steps,
     }
     manifest = place.write(manifest, files | {path: buffers.data[number].tobytes() for number, path in stored.items()})
-    _portable.warn_of_cpu_forms(steps.shaders)
-    _portable.warn("the bundle", manifest["needs"])
+    portable.warn_of_cpu_forms(steps.shaders)
+    portable.warn("the bundle", manifest["needs"])
     return manifest
 
 
@@ -91,8 +92,8 @@ def _arrays(given: Mapping[str, Array] | None, sequence: Sequence, what: str) ->
             raise ArgumentTypeError(
                 f"bundle: {what}: {name}: expected an array on a device, got {type(array).__name__}"
             )
-        array._owner()
-        if array.device._stream is not sequence._stream:
+        check_alive(array)
+        if stream_of(array.device) is not stream_of(sequence):
             raise ArgumentError(f"bundle: {what}: {name}: is on {array.device.id}, where the sequence was not recorded")
     return arrays
 
@@ -100,13 +101,13 @@ def _arrays(given: Mapping[str, Array] | None, sequence: Sequence, what: str) ->
 def _check_reached(arrays: dict[str, Array], regions: set[Region], buffers: Buffers, what: str, verb: str) -> None:
     spans = [buffers.span(region) for region in regions if region.size]
     for name, array in arrays.items():
-        if array.nbytes and not any(map(buffers.span(array._region).overlaps, spans)):
+        if array.nbytes and not any(map(buffers.span(region_of(array)).overlaps, spans)):
             raise ArgumentError(f"bundle: {what}: {name}: no step of the sequence {verb} this array")
 
 
 def _places(arrays: dict[str, Array], buffers: Buffers) -> Json:
     return {
-        name: buffers.span(array._region)._asdict() | _describe.typed(array.dtype) | {"shape": list(array.shape)}
+        name: buffers.span(region_of(array))._asdict() | describe.typed(array.dtype) | {"shape": list(array.shape)}
         for name, array in arrays.items()
     }
 
@@ -123,7 +124,7 @@ def _shaders(shaders: list[Shader], targets: list[str] | None) -> tuple[list[Jso
 
 def _needs(steps: Steps, buffers: Buffers) -> Json:
     dispatches = [step for step in steps.steps if step["op"] == "dispatch"]
-    return _describe.needs(*steps.shaders) | {
+    return describe.needs(*steps.shaders) | {
         "group_count": [max(axis) for axis in zip((1, 1, 1), *(step["groups"] for step in dispatches), strict=True)],
         "binding_bytes": max((span["bytes"] for step in dispatches for span in step["bindings"]), default=0),
         "allocation_bytes": max(buffers.sizes),

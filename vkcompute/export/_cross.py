@@ -11,11 +11,11 @@ from typing import Any
 
 from vkcompute.errors import UnavailableError, UnsupportedError
 from vkcompute.export import _hlsl, _rewrite
-from vkcompute.export._describe import Json, slot_names
+from vkcompute.export.describe import Json, slot_names
 from vkcompute.toolchain.glslang import find_glslang
 from vkcompute.toolchain.module import Module
 from vkcompute.toolchain.opcodes import Storage
-from vkcompute.toolchain.shader import Shader
+from vkcompute.toolchain.shader import Shader, interface_of, module_of
 from vkcompute.toolchain.translate.values import stem
 
 _SECONDS = 120
@@ -38,12 +38,12 @@ def opengl(shader: Shader) -> tuple[str, Json]:
 def hlsl(shader: Shader) -> tuple[str, Json]:
     if lacking := sorted(feature for feature in shader.features if re.search("[a-z]8$|_atomic", feature)):
         raise UnsupportedError(f"needs {', '.join(lacking)}, which HLSL's shader model 6.2 lacks")
-    if _hlsl.rounds_doubles(shader._module):
+    if _hlsl.rounds_doubles(module_of(shader)):
         raise UnsupportedError("calls a function on doubles, such as sqrt, that HLSL has only for floats")
     model = "62" if shader.features - {"scalar_layout"} else "50"
     options = ["--hlsl", "--shader-model", model, "--hlsl-force-storage-buffer-as-uav"]
     options += ["--hlsl-enable-16bit-types"] * (model == "62")
-    counts = len(shader._interface.slots()) + 1
+    counts = len(interface_of(shader).slots()) + 1
     text, has_counts = _hlsl.mended(_cross(_prepared(shader), *options), counts)
     _refuse_leftovers(text)
     blocks = [(number, name) for name, number in re.findall(r"(\w+) : register\([ub](\d+)", text)]
@@ -69,7 +69,7 @@ def metal(shader: Shader) -> tuple[str, Json]:
 def _prepared(shader: Shader) -> bytes:
     """Slot n is binding n, the push constants are the binding after the last, and no constant is left to set."""
     names = [*(stem(name, "buffer") for name in slot_names(shader)), "push"]
-    module = Module(_rewrite.frozen(_rewrite.by_slot(shader)._module))
+    module = Module(_rewrite.frozen(module_of(_rewrite.by_slot(shader))))
     return _rewrite.with_named_blocks(Module(_rewrite.without_push(module, len(names) - 1)), names)
 
 
@@ -77,7 +77,7 @@ def _bindings(shader: Shader, blocks: list[tuple[str, str]]) -> Json:
     """A block that the code never uses may have been left out, and then has no name."""
     names = {int(number): name for number, name in reversed(blocks)}
     kinds = ["storage"] * len(shader.buffers) + ["uniform"] * len(shader.uniforms)
-    if storage := _rewrite.push_storage(shader._module):
+    if storage := _rewrite.push_storage(module_of(shader)):
         kinds.append("uniform" if storage == Storage.Uniform else "storage")
     slots: list[Any] = [{"name": names.get(at), "kind": kind, "binding": at} for at, kind in enumerate(kinds)]
     return {"slots": slots[: -1 if storage else None], "push_constants": slots[-1] if storage else None}

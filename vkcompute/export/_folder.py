@@ -12,7 +12,7 @@ from pathlib import Path
 from vkcompute.base import files
 from vkcompute.base.files import PathLike
 from vkcompute.errors import FileError
-from vkcompute.export._describe import Json
+from vkcompute.export.describe import Json
 
 MANIFEST = "manifest.json"
 

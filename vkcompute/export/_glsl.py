@@ -9,11 +9,11 @@ import numpy as np
 
 from vkcompute.base import files
 from vkcompute.errors import Error, UnsupportedError
-from vkcompute.export._describe import interface
+from vkcompute.export.describe import interface
 from vkcompute.toolchain import binary
 from vkcompute.toolchain.opcodes import Op
 from vkcompute.toolchain.reflection import Constant
-from vkcompute.toolchain.shader import Shader, Source, shipped_source
+from vkcompute.toolchain.shader import Shader, Source, module_of, rewritten, shipped_source, source_of
 
 _PACKAGE = Path(__file__).parent.parent
 _SHIPPED = _PACKAGE / "glsl" if (_PACKAGE / "glsl").is_dir() else _PACKAGE.parent / "shaders"  # a wheel, or a clone
@@ -27,10 +27,10 @@ _SUFFIXES = {"uint32": "u", "int64": "l", "uint64": "ul", "float64": "lf"}
 
 def own_glsl(shader: Shader) -> str | None:
     """None if the shader has no source, or if no edit of the source that is known here gives this shader."""
-    source = shader._source
+    source = source_of(shader)
     if source is None:
         return None
-    original = shader._rewritten(source.spirv)
+    original = rewritten(shader, source.spirv)
     if source.text is None:
         path = _SHIPPED / shipped_source(shader.name)
         return _specialized(_whole(source._replace(folders=(path.parent,)), files.read_text(path)), original, shader)
@@ -46,7 +46,7 @@ def own_glsl(shader: Shader) -> str | None:
 
 
 def _code(shader: Shader) -> list[binary.Instruction]:
-    return [instruction for instruction in shader._module.instructions if instruction.op != Op.SourceExtension]
+    return [instruction for instruction in module_of(shader).instructions if instruction.op != Op.SourceExtension]
 
 
 def _defaults(shader: Shader) -> str:

@@ -6,9 +6,9 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from vkcompute.export._describe import Json, slot_names
+from vkcompute.export.describe import Json, slot_names
 from vkcompute.toolchain.reflection import Block
-from vkcompute.toolchain.shader import Shader
+from vkcompute.toolchain.shader import Shader, interface_of, module_of
 from vkcompute.toolchain.translate.values import stem
 from vkcompute.toolchain.types import Matrix, Member, Struct, innermost
 
@@ -50,21 +50,20 @@ def header(shader: Shader, spirv: bytes, prefix: str) -> tuple[str, Json]:
         return macro
 
     def declare(block: Block, name: str) -> str:
-        fields = [(field._member, field.dtype) for field in block.fields]
-        members = _members(fields, block.size, block._language.transposes)
+        fields = [(field.member, field.dtype) for field in block.fields]
+        members = _members(fields, block.size, block.language.transposes)
         lines.extend(["", "typedef struct {", *members, f"}} {(type_ := symbols.add(name))};"])
         return type_
 
-    entry = "".join(
-        chr(byte) if bytes([byte]).isalnum() else f"\\{byte:03o}" for byte in shader._module.entry_name.encode()
-    )
-    define("ENTRY", f'"{entry}"')
+    entry = module_of(shader).entry_name
+    escaped = "".join(chr(byte) if bytes([byte]).isalnum() else f"\\{byte:03o}" for byte in entry.encode())
+    define("ENTRY", f'"{escaped}"')
     for axis, size in zip("XYZ", shader.group_size, strict=True):
         define(f"GROUP_SIZE_{axis}", size)
     if shader.push_constants:
         define("PUSH_BYTES", shader.push_constants.size)
     slots: list[Json] = []
-    for name, (set_, binding) in zip(slot_names(shader), shader._interface.slots(), strict=True):
+    for name, (set_, binding) in zip(slot_names(shader), interface_of(shader).slots(), strict=True):
         name = stem(name, "buffer")
         slots.append({"set": define(f"SET_{name}", set_), "binding": define(f"BINDING_{name}", binding)})
     ids = {each.name: define(f"CONSTANT_ID_{stem(each.name, 'constant')}", each.id) for each in shader.constants}
@@ -76,7 +75,7 @@ def header(shader: Shader, spirv: bytes, prefix: str) -> tuple[str, Json]:
     lines += ["", f"static const uint32_t {array}[{len(words)}] = {{"]
     lines += ["    " + " ".join(words[at : at + _WORDS_A_LINE]) for at in range(0, len(words), _WORDS_A_LINE)]
     lines += ["};", "", "#endif", ""]
-    known = {"entry": shader._module.entry_name, "array": array, "slots": slots, "push_constants": push}
+    known = {"entry": entry, "array": array, "slots": slots, "push_constants": push}
     return "\n".join(lines), known | {"constant_ids": ids}
 
 

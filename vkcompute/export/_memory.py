@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from vkcompute.export._portable import ALIGNMENT
+from vkcompute.export.portable import ALIGNMENT
 from vkcompute.runtime.backend import Backend, Region
 from vkcompute.runtime.pool import Lease
 from vkcompute.runtime.stream import Recording

@@ -8,7 +8,7 @@ from vkcompute.toolchain.editor import Editor
 from vkcompute.toolchain.module import Module
 from vkcompute.toolchain.opcodes import Decoration, Op, Storage
 from vkcompute.toolchain.reflection import IN_BLOCKS, place_of
-from vkcompute.toolchain.shader import Shader
+from vkcompute.toolchain.shader import Shader, interface_of, module_of, rewritten
 from vkcompute.toolchain.types import Scalar, Struct
 
 _PLAIN: dict[int, Op] = {
@@ -21,9 +21,9 @@ _PLAIN: dict[int, Op] = {
 
 def by_slot(shader: Shader) -> Shader:
     """The shader with its buffers, and then its uniform blocks, at bindings 0, 1, 2... of set 0."""
-    if all(place == (0, slot) for place, slot in shader._interface.slots().items()):
+    if all(place == (0, slot) for place, slot in interface_of(shader).slots().items()):
         return shader
-    return shader._rewritten(rewrite.bind_by_slot(shader._module, shader._interface))
+    return rewritten(shader, rewrite.bind_by_slot(module_of(shader), interface_of(shader)))
 
 
 def frozen(module: Module) -> bytes:

@@ -7,13 +7,13 @@ from collections.abc import Iterator
 
 from vkcompute.errors import UnsupportedError
 from vkcompute.export import _rewrite
-from vkcompute.export._describe import Json, slot_names
 from vkcompute.export._memory import Buffers, Span
-from vkcompute.export._portable import ALIGNMENT, LIMITS
+from vkcompute.export.describe import Json, slot_names
+from vkcompute.export.portable import ALIGNMENT, LIMITS
 from vkcompute.runtime.backend import Command, Copy, Fill, Launch, Pause, Region
 from vkcompute.runtime.parts import Split, Triple, plan_parts
 from vkcompute.runtime.stream import Recording
-from vkcompute.toolchain.shader import Shader
+from vkcompute.toolchain.shader import Shader, for_parts
 
 
 def actions(recording: Recording) -> Iterator[Command]:
@@ -101,7 +101,7 @@ class Steps:
     def _dispatch(self, call: Launch, in_parts: bool, groups: Triple, bound: list[Span]) -> None:
         number = self._numbers.setdefault((call.shader.spirv, in_parts), len(self.shaders))
         if number == len(self.shaders):
-            self.shaders.append(_rewrite.by_slot(call.shader._for_parts() if in_parts else call.shader))
+            self.shaders.append(_rewrite.by_slot(for_parts(call.shader) if in_parts else call.shader))
         self.steps.append(
             {
                 "op": "dispatch",

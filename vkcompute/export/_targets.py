@@ -7,13 +7,13 @@ from typing import NamedTuple
 
 from vkcompute.base.arguments import option
 from vkcompute.errors import ArgumentError, ArgumentTypeError, UnavailableError, UnsupportedError
-from vkcompute.export import _cross, _describe
-from vkcompute.export._describe import Json
+from vkcompute.export import _cross, describe
 from vkcompute.export._glsl import own_glsl
 from vkcompute.export._header import header
+from vkcompute.export.describe import Json
 from vkcompute.runtime.backends import translated
 from vkcompute.toolchain import binary
-from vkcompute.toolchain.shader import Shader
+from vkcompute.toolchain.shader import Shader, module_of
 from vkcompute.toolchain.translate import CUDA, OPENCL, OPENCL_POCL6, Dialect, translate
 from vkcompute.toolchain.translate.values import stem
 
@@ -29,7 +29,7 @@ class _Target(NamedTuple):
 
 
 def _spirv(shader: Shader, _: str = "") -> tuple[bytes, Json]:
-    module = shader._module
+    module = module_of(shader)
     is_little = int.from_bytes(shader.spirv[:4], "little") == binary.MAGIC
     data = shader.spirv if is_little else binary.encode(module.version, module.bound, module.instructions)
     return data, {"entry": module.entry_name, "version": "{}.{}".format(*module.version)}
@@ -45,7 +45,8 @@ def _c(shader: Shader, dialect: Dialect) -> tuple[str, Json]:
         raise UnsupportedError(f"needs {', '.join(sorted(missing))}, which {dialect.name} lacks")
     made = translate(shader, dialect)
     kinds = ("buffer", "offset") if dialect.binds_offsets else ("buffer",)
-    roles: list[Json] = [{"kind": kind, "slot": slot} for slot in shader._interface.slots().values() for kind in kinds]
+    slots = range(len(shader.buffers) + len(shader.uniforms))
+    roles: list[Json] = [{"kind": kind, "slot": slot} for slot in slots for kind in kinds]
     roles += [{"kind": "size", "slot": slot} for slot in made.measured]
     roles += [{"kind": "push_constants", "bytes": made.push_bytes}] * bool(made.push_bytes)
     declared = made.source.rpartition(f"\n{made.entry}(")[2].partition(") {")[0]
@@ -108,5 +109,5 @@ def write(shader: Shader, path: str, targets: list[str] | None) -> tuple[Json, F
         else:
             files[path + ending] = content.encode(errors="replace") if isinstance(content, str) else content
             written[name] = {"file": path + ending} | known
-    made = {"needs": _describe.needs(shader), "targets": written, "refused": refused}
-    return _describe.interface(shader) | made, files
+    made = {"needs": describe.needs(shader), "targets": written, "refused": refused}
+    return describe.interface(shader) | made, files

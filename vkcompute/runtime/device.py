@@ -136,7 +136,7 @@ class Device:
 
         def find_or_compile(_: Backend) -> Kernel:
             if key not in self._kernels:
-                self._kernels[key] = Kernel(self, shader._specialized(constants), on_fault)
+                self._kernels[key] = Kernel(self, shader.specialized(**constants), on_fault)
                 while len(self._kernels) > _KEPT_KERNELS:
                     self._kernels.popitem(last=False)
             self._kernels.move_to_end(key)

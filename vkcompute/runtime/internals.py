@@ -4,12 +4,13 @@ import dataclasses
 from collections.abc import Mapping
 
 from vkcompute.runtime.array import Array
-from vkcompute.runtime.backend import Region
+from vkcompute.runtime.backend import Backend, Region
 from vkcompute.runtime.device import Device
 from vkcompute.runtime.fault_watch import OnFault
 from vkcompute.runtime.info import DeviceInfo
 from vkcompute.runtime.kernel import Kernel
-from vkcompute.runtime.stream import Stream
+from vkcompute.runtime.sequence import Sequence
+from vkcompute.runtime.stream import Recording, Stream
 from vkcompute.toolchain.shader import Shader
 
 
@@ -17,9 +18,23 @@ def info_of(device: Device) -> DeviceInfo:
     return device._info
 
 
-def stream_of(device: Device) -> Stream:
+def stream_of(owner: Device | Sequence) -> Stream:
     """It opens the device."""
-    return device._stream
+    return owner._stream
+
+
+def recording_of(sequence: Sequence) -> Recording | None:
+    return sequence._recording
+
+
+def kernels_of(device: Device) -> list[Kernel]:
+    """Those that the device keeps compiled."""
+    return list(device._kernels.values())
+
+
+def open_backend(device: Device) -> Backend:
+    """A second opening of the device, which shares nothing with its own."""
+    return device._open_backend()
 
 
 def region_of(array: Array) -> Region:

@@ -20,7 +20,7 @@ from vkcompute.runtime.parts import MOST_INVOCATIONS, Split, Triple, plan_parts
 from vkcompute.runtime.planner import Step
 from vkcompute.runtime.pool import ANYONE, Lease
 from vkcompute.toolchain.packing import Packer
-from vkcompute.toolchain.shader import Shader
+from vkcompute.toolchain.shader import Shader, for_parts
 
 if TYPE_CHECKING:
     from vkcompute.runtime.device import Device
@@ -185,7 +185,7 @@ class Kernel:
 
     @functools.cached_property
     def _for_parts(self) -> Kernel:
-        return Kernel(self._device, self._shader._for_parts(), self._on_fault)
+        return Kernel(self._device, for_parts(self._shader), self._on_fault)
 
     def _submit_in_parts(self, whole: Launch, owners: list[object]) -> None:
         parts = plan_parts(self._shader, whole.groups, self._most_groups)

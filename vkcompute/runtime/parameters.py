@@ -24,7 +24,7 @@ class Signature:
         self.blocks = [*([shader.push_constants] if shader.push_constants else []), *shader.uniforms]
         fields = [(block, field) for block in self.blocks for field in block.fields]
         uses = Counter([buffer.name for buffer in shader.buffers] + [field.name for _, field in fields])
-        candidates = [[buffer.name, *buffer._aliases, f"buffer_{i}"] for i, buffer in enumerate(shader.buffers)]
+        candidates = [[buffer.name, *buffer.aliases, f"buffer_{i}"] for i, buffer in enumerate(shader.buffers)]
         for i, (block, field) in enumerate(fields):
             qualified = (
                 [field.name if uses[field.name] == 1 else "", f"{block.name}.{field.name}"] if field.name else []
@@ -69,10 +69,10 @@ class Signature:
 
 def check_fit(buffer: Buffer, shape: tuple[int, ...], dtype: np.dtype, nbytes: int, what: str) -> None:
     """Refuse an array that none of the blocks on a binding would read as it was meant."""
-    typed = [view for view in buffer._views if _takes_dtype(view, dtype)]
+    typed = [view for view in buffer.views if _takes_dtype(view, dtype)]
     if not typed:
         expected = dict.fromkeys(
-            f"{view.dtype} or its bytes as uint8" if view.scalar is None else str(view.scalar) for view in buffer._views
+            f"{view.dtype} or its bytes as uint8" if view.scalar is None else str(view.scalar) for view in buffer.views
         )
         raise ArgumentTypeError(f"{what}: expected dtype {' or '.join(expected)}, got {dtype}")
     if all(view.padded_vec3 for view in typed) and shape[-1:] == (3,) and not dtype.names:
@@ -80,7 +80,7 @@ def check_fit(buffer: Buffer, shape: tuple[int, ...], dtype: np.dtype, nbytes: i
             f"{what}: an array of 3-vectors has 4 components an element in this layout, got shape {shape}; "
             "pad the last axis to 4, or declare the buffer with layout(scalar)"
         )
-    least = max(view.fixed_bytes for view in buffer._views)
+    least = max(view.fixed_bytes for view in buffer.views)
     if nbytes < least:
         raise ArgumentError(f"{what}: expected at least {least} bytes, got {nbytes}")
 

@@ -24,7 +24,7 @@ class Split(NamedTuple):
 
 
 def plan_parts(shader: Shader, groups: Triple, most: Triple) -> Iterator[tuple[Triple, bytes]]:
-    """The groups of each part, and the block that tells `shader._for_parts()` where in the whole they are."""
+    """The groups of each part, and the block that tells `for_parts(shader)` where in the whole they are."""
     starts = [range(0, count, step) for count, step in zip(groups, most, strict=True)]
     if math.prod(map(len, starts)) > _MOST_PARTS:
         raise ArgumentError(f"{shader.name}: a launch of {groups} groups needs over {_MOST_PARTS} dispatches")

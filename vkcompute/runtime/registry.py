@@ -53,7 +53,7 @@ def _unopened(info: DeviceInfo, index: int) -> Device:
     return Device(info, open_backend)
 
 
-def _devices_of(api: str) -> list[Device]:
+def devices_of(api: str) -> list[Device]:
     """An API's devices, with a fresh one in the place of any that was closed or lost."""
     if _forked:
         raise StateError(_FORKED)
@@ -95,7 +95,7 @@ def _restricted(found: list[Device], suffix: str) -> list[Device]:
     profile = profiles.named(suffix[1:], "device")
 
     def twin_of(real: Device) -> Device:
-        key, infos = f"{real.api}@{profile.name}", [each._info for each in _devices_of(real.api)]
+        key, infos = f"{real.api}@{profile.name}", [each._info for each in devices_of(real.api)]
         if key not in _found:
             _found[key] = [_unopened(profile.restrict(info), index) for index, info in enumerate(infos)]
         return _renewed(_found[key])[infos.index(real._info)]
@@ -111,12 +111,12 @@ def _split(name: str) -> tuple[str, str]:
 
 def devices() -> list[Device]:
     """Every device of every API that is installed. One card is listed once by each API that reaches it."""
-    return [found for api in APIS for found in _devices_of(api)]
+    return [found for api in APIS for found in devices_of(api)]
 
 
 def missing_apis() -> dict[str, str]:
     """For each API that has no device: why, and how to get one."""
-    return {api: _missing[api] for api in APIS if not _devices_of(api)}
+    return {api: _missing[api] for api in APIS if not devices_of(api)}
 
 
 def no_device_message() -> str:
@@ -156,7 +156,7 @@ def matching(name: str) -> list[Device]:
     api, colon, _ = wanted.partition(":")
     if api not in APIS:
         raise ArgumentError(f"device: no API is called {api!r}; {wording.choices(api, APIS)}")
-    found = _devices_of(api)
+    found = devices_of(api)
     if not found:
         raise UnavailableError(f"device {name!r}: {_missing[api]}")
     named = [candidate for candidate in found if not colon or candidate.id == wanted]
@@ -168,7 +168,7 @@ def matching(name: str) -> list[Device]:
 def _best(apis: Sequence[str]) -> Device:
     candidates: list[Device] = []
     for api in apis:
-        candidates += _devices_of(api)
+        candidates += devices_of(api)
         if any(candidate._info.kind == "discrete" for candidate in candidates):
             break  # nothing can beat it, so the other APIs' libraries need not be loaded
     if not candidates:

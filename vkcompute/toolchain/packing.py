@@ -96,10 +96,10 @@ class Packer:
         self._block = block
         self._owner = owner
         self._quick = _scalar_struct(block)
-        if block._language.is_guess and any(holds_matrix(field._member.type) for field in block.fields):
+        if block.language.is_guess and any(holds_matrix(field.member.type) for field in block.fields):
             warnings.warn(
                 f"{owner}: the module does not say whether it comes from GLSL or HLSL, whose matrices are each other's "
-                f"transposes, and it is taken for {'HLSL' if block._language.transposes else 'GLSL'}. Compile it "
+                f"transposes, and it is taken for {'HLSL' if block.language.transposes else 'GLSL'}. Compile it "
                 'without stripping it, or load it with language="glsl" or "hlsl"',
                 stacklevel=2,
             )
@@ -110,10 +110,10 @@ class Packer:
                 return self._quick.pack(*values)
             except (struct.error, OverflowError):
                 pass  # the slow way names the value at fault
-        packed = _Bytes(self._block.size, self._block._language.transposes)
+        packed = _Bytes(self._block.size, self._block.language.transposes)
         for index, (field, value) in enumerate(zip(self._block.fields, values, strict=True)):
             what = f"{self._owner}: {field.name or f'constant {index}'}"
-            packed.store(field.offset, field._member.type, field._member, value, what)
+            packed.store(field.offset, field.member.type, field.member, value, what)
         return packed.data.tobytes()
 
 

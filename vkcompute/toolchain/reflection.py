@@ -8,6 +8,7 @@ from typing import Literal
 
 import numpy as np
 
+from vkcompute.base.integers import round_up
 from vkcompute.errors import ShaderError, UnsupportedError
 from vkcompute.toolchain import layout
 from vkcompute.toolchain.features import required_features
@@ -40,9 +41,9 @@ class Buffer:
     binding: int
     dtype: np.dtype
     access: Literal["none", "read", "write", "read-write"]
-    _aliases: tuple[str, ...] = field(repr=False)
-    _views: tuple[BufferView, ...] = field(repr=False)
-    _measured: bool = field(repr=False)  # the code asks for its length
+    aliases: tuple[str, ...] = field(repr=False)  # this and what follows are not public
+    views: tuple[BufferView, ...] = field(repr=False)
+    is_measured: bool = field(repr=False)  # the code asks for its length
 
 
 @dataclass(frozen=True)
@@ -52,7 +53,7 @@ class Field:
     name: str
     offset: int
     dtype: np.dtype  # as it lies in memory: a column-major matrix has its columns along the first axis
-    _member: Member = field(repr=False)
+    member: Member = field(repr=False)  # not public
 
 
 @dataclass(frozen=True)
@@ -64,7 +65,7 @@ class Block:
     binding: int | None
     size: int
     fields: tuple[Field, ...]
-    _language: Language = field(default=Language(transposes=False), repr=False)
+    language: Language = field(default=Language(transposes=False), repr=False)  # not public
 
 
 @dataclass(frozen=True)
@@ -205,7 +206,7 @@ def _block(module: Module, variable: Variable, block: Struct, set_: int | None, 
     fields = tuple(Field(m.name, m.offset or 0, layout.dtype_of(m.type, m), m) for m in block.members)
     size = layout.extent(block)
     name = module.names.get(variable.id) or block.name
-    return Block(name, set_, binding, size + -size % 4, fields, language_of(module))
+    return Block(name, set_, binding, round_up(size, 4), fields, language_of(module))
 
 
 def _constants(module: Module) -> tuple[Constant, ...]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import json
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any, NamedTuple
@@ -19,7 +19,7 @@ from vkcompute.toolchain.glslang import Defines, compile_glsl
 from vkcompute.toolchain.language import LANGUAGES, with_language
 from vkcompute.toolchain.module import Module
 from vkcompute.toolchain.packing import convert
-from vkcompute.toolchain.reflection import Block, Buffer, Constant, check_room, reflect
+from vkcompute.toolchain.reflection import Block, Buffer, Constant, Interface, check_room, reflect
 from vkcompute.toolchain.validation import validate
 
 CPU_FORMS = "cpu/"  # how the names of the shaders that are tuned to CPU drivers start
@@ -59,13 +59,6 @@ class Shader:
             if not trusted:
                 validate(self._module)
             self._interface = reflect(self._module)
-
-    def _rewritten(self, spirv: bytes, source: Source | None = None) -> Shader:
-        """The shader that one of our own rewrites made of this one, which needs no second validation."""
-        shader = Shader.__new__(Shader)
-        shader._read(spirv, self._name, trusted=True)
-        shader._source = source
-        return shader
 
     @classmethod
     def _compiled(cls, text: str, label: str, name: str, folders: list[Path], defines: Defines | None) -> Shader:
@@ -148,11 +141,11 @@ class Shader:
     def __reduce__(self) -> tuple[type[Shader], tuple[bytes, str]]:
         return Shader, (self._spirv, self._name)
 
-    def _specialized(self, given: Mapping[str, Any]) -> Shader:
-        """The shader whose specialization constants default to the given values."""
+    def specialized(self, /, **constants: bool | int | float) -> Shader:
+        """The shader with new defaults for these specialization constants, which its `spirv` holds too."""
         known = {constant.name: constant for constant in self.constants}
         values = {constant.id: constant.default for constant in self.constants}
-        for name, value in given.items():
+        for name, value in constants.items():
             if name not in known:
                 raise ArgumentTypeError(
                     f"{self._name}: no specialization constant {name!r}; {wording.choices(name, known)}"
@@ -160,16 +153,10 @@ class Shader:
             values[known[name].id] = convert(value, known[name].dtype, (), f"{self._name}: {name}").item()
         if not values:
             return self
-        shader = self._rewritten(rewrite.specialize(self._module, values), self._source)
+        shader = rewritten(self, rewrite.specialize(self._module, values), self._source)
         with self._naming_errors():
             check_room(shader._module)
         return shader
-
-    def _for_parts(self) -> Shader:
-        """The shader that runs one part of a launch too large for the device."""
-        with self._naming_errors():
-            spirv = rewrite.offset_ids(self._module)
-        return self._rewritten(spirv)
 
     @contextlib.contextmanager
     def _naming_errors(self) -> Iterator[None]:
@@ -182,6 +169,44 @@ class Shader:
             raise
         except (LookupError, ValueError, TypeError, OverflowError, RecursionError) as error:
             raise ShaderError(f"{self._name}: damaged SPIR-V: its parts do not fit together ({error!r})") from None
+
+
+# What the runtime and the checking and exporting tools need of a shader, beyond its public interface.
+
+
+def module_of(shader: Shader) -> Module:
+    return shader._module
+
+
+def interface_of(shader: Shader) -> Interface:
+    return shader._interface
+
+
+def source_of(shader: Shader) -> Source | None:
+    return shader._source
+
+
+def rewritten(shader: Shader, spirv: bytes, source: Source | None = None) -> Shader:
+    """The shader that one of our own rewrites made of this one, which needs no second validation."""
+    made = Shader.__new__(Shader)
+    made._read(spirv, shader.name, trusted=True)
+    made._source = source
+    return made
+
+
+def for_parts(shader: Shader) -> Shader:
+    """The shader that runs one part of a launch too large for the device."""
+    with shader._naming_errors():
+        spirv = rewrite.offset_ids(shader._module)
+    return rewritten(shader, spirv)
+
+
+def load_with_lines(path: PathLike, defines: Defines | None, include_dirs: Iterable[PathLike]) -> Shader:
+    """As `Shader.load`, but GLSL is compiled with its source lines."""
+    if (path := files.path_of(path)).suffix.lower() == ".spv":
+        return Shader.load(path, defines=defines)
+    text, folders = files.read_text(path, binary.MAX_BYTES), [path.parent, *_folders(include_dirs)]
+    return Shader(compile_glsl(text, str(path), folders, defines, lines=True), path.name)
 
 
 def _folders(given: Iterable[PathLike]) -> list[Path]:

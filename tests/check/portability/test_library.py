@@ -6,14 +6,14 @@ import pytest
 from support import SLOW
 
 import vkcompute as vkc
-from vkcompute.check import _catalog
+from vkcompute.check import catalog
 from vkcompute.check._portability import _library, _runs
 from vkcompute.check._portability._report import Evidence, Step
-from vkcompute.check._report import Result
+from vkcompute.check.report import Result
 from vkcompute.runtime import profiles
 from vkcompute.toolchain.shader import shipped, shipped_names
 
-NAMES = [case.name for case in _catalog.CASES]
+NAMES = [case.name for case in catalog.CASES]
 # Some of each family, whose groups work together in shared memory. Another subgroup size has to compile all anew.
 FEW = [
     *("image/general-7", "image/box-7", "image/gaussian-2"),

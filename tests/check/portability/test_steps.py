@@ -80,7 +80,7 @@ def test_each_limit(declarations, body, group, kind, over):
 
 
 def test_the_limits_of_a_specialized_launch():
-    deep = glsl(Y, "y[i] = 1;", "local_size_z_id = 0")._specialized({"local_size_z": 128})
+    deep = glsl(Y, "y[i] = 1;", "local_size_z_id = 0").specialized(local_size_z=128)
     found = _limits.exceeded(deep, list(profiles().values())[:4], {"y": 1 << 30}, (65536, 1, 1))
     assert [(f.kind, f.severity, f.profiles) for f in found] == [
         ("group-depth", "failure", ("nvidia", "intel")),

@@ -86,7 +86,7 @@ def test_the_second_time_comes_from_memory_and_then_from_disk(calls, monkeypatch
 def test_all_that_changes_a_translation_is_in_its_key(calls, monkeypatch):
     shader = corpus("specialization")
     requests = [(shader, dialect, True) for dialect in DIALECTS] + [(shader, CUDA, False)]
-    requests += [(shader._specialized({"N": 7}), CUDA, True), (vkc.Shader(shader.spirv, "other"), CUDA, True)]
+    requests += [(shader.specialized(N=7), CUDA, True), (vkc.Shader(shader.spirv, "other"), CUDA, True)]
     for request in requests:
         translated.translation(*request)
     translated._translation.cache_clear()

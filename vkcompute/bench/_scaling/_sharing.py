@@ -16,6 +16,7 @@ from vkcompute.bench._scaling._work import Work
 from vkcompute.errors import UnavailableError
 from vkcompute.runtime import registry
 from vkcompute.runtime.device import Device
+from vkcompute.runtime.internals import info_of
 from vkcompute.scaling.team import Team
 
 Maker = Callable[[float], Work]
@@ -45,7 +46,7 @@ def _growth(make: Maker, trial: Trial, device: Device, scale: float) -> None:
 
 
 def _beside_a_cpu(make: Maker, trial: Trial, device: Device, scale: float) -> None:
-    processor = next((each for each in registry.devices() if each._info.kind == "cpu"), None)
+    processor = next((each for each in registry.devices() if info_of(each).kind == "cpu"), None)
     if not device.is_gpu or processor is None:
         raise UnavailableError("needs a GPU, and a driver on the CPU")
     work, team = make(scale), Team([device, processor])
@@ -59,7 +60,7 @@ def _workers(trial: Trial, device: Device, scale: float) -> None:
     from vkcompute import cluster
 
     require("distributed", "a cluster")
-    processor = next((each for each in (device, *registry.devices()) if each._info.kind == "cpu"), None)
+    processor = next((each for each in (device, *registry.devices()) if info_of(each).kind == "cpu"), None)
     if processor is None:
         raise UnavailableError("needs a driver on the CPU")
     side, trial.device = 8 * round(128 * math.sqrt(min(128 * scale, 1))), processor.id

@@ -10,7 +10,7 @@ import numpy as np
 
 from vkcompute.base.integers import ceil_div
 from vkcompute.bench.peers import Entry
-from vkcompute.check._engine_cases import Launches, Replay, RoundTrip
+from vkcompute.check.engine_cases import Launches, Replay, RoundTrip
 from vkcompute.operations.case import Problem
 from vkcompute.toolchain.shader import shipped
 

@@ -5,19 +5,18 @@ from typing import Any
 
 import numpy as np
 
-from vkcompute.base import files, wording
+from vkcompute.base import wording
 from vkcompute.base.arguments import Progress, reporter
 from vkcompute.base.files import PathLike
 from vkcompute.check._portability import _library, _shader, _subgroups, _verdicts
 from vkcompute.check._portability._report import PortabilityReport
-from vkcompute.check._report import describe
 from vkcompute.check._shader import specialized
+from vkcompute.check.report import describe
 from vkcompute.errors import ArgumentError, ArgumentTypeError
 from vkcompute.runtime import profiles, registry
 from vkcompute.runtime.registry import DeviceLike
-from vkcompute.toolchain import binary
-from vkcompute.toolchain.glslang import Defines, compile_glsl
-from vkcompute.toolchain.shader import Shader, _folders
+from vkcompute.toolchain.glslang import Defines
+from vkcompute.toolchain.shader import Shader, load_with_lines
 
 __all__ = ["PortabilityReport", "check_portability"]
 
@@ -84,11 +83,8 @@ def _required(given: Any) -> list[str]:
 
 
 def _with_lines(given: Shader | PathLike, defines: Defines | None, include_dirs: Iterable[PathLike]) -> Shader:
-    if isinstance(given, Shader):
-        if defines or include_dirs:
-            raise ArgumentTypeError(f"{given.name}: defines and include_dirs apply to GLSL, and this is compiled")
-        return given
-    if (path := files.path_of(given)).suffix.lower() == ".spv":
-        return Shader.load(path, defines=defines)
-    text, folders = files.read_text(path, binary.MAX_BYTES), [path.parent, *_folders(include_dirs)]
-    return Shader(compile_glsl(text, str(path), folders, defines, lines=True), path.name)
+    if not isinstance(given, Shader):
+        return load_with_lines(given, defines, include_dirs)
+    if defines or include_dirs:
+        raise ArgumentTypeError(f"{given.name}: defines and include_dirs apply to GLSL, and this is compiled")
+    return given

@@ -13,6 +13,7 @@ from vkcompute.errors import DeviceError, UnavailableError, UnsupportedError
 from vkcompute.runtime import profiles, registry
 from vkcompute.runtime.device import Device
 from vkcompute.runtime.info import DeviceInfo
+from vkcompute.runtime.internals import info_of, open_backend
 from vkcompute.runtime.kernel import check_support
 from vkcompute.toolchain.shader import Shader
 
@@ -44,7 +45,7 @@ def compile_all(
             (each,) = run_batches([radeon(renamed[0])], "compiling", progress)
         _judge(name, "amd", shaders, each, evidence)
     for device, each in zip(gpus, done[len(_GENERATIONS) :], strict=True):
-        _judge(f"{device.id} ({device.name})", vendor_of(device._info), shaders, each, evidence)
+        _judge(f"{device.id} ({device.name})", vendor_of(info_of(device)), shaders, each, evidence)
 
 
 def _judge(name: str, vendor: str | None, shaders: Mapping[str, Shader], done: Done, evidence: Evidence) -> None:
@@ -102,8 +103,8 @@ def _start_device(id_: str) -> Started:
         from vkcompute.runtime.backends.vulkan import instance, statistics
 
         (physical,) = [each for each in instance.physical_devices() if each.info.id == id_]
-        return _started(device._info, statistics.Compiler(physical).statistics)
+        return _started(info_of(device), statistics.Compiler(physical).statistics)
     from vkcompute.runtime.backends.cuda.statistics import statistics as cuda_statistics
 
-    backend: Any = device._open_backend()
-    return _started(device._info, lambda shader: cuda_statistics(backend, backend.compile(shader)))
+    backend: Any = open_backend(device)
+    return _started(info_of(device), lambda shader: cuda_statistics(backend, backend.compile(shader)))

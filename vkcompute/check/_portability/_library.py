@@ -8,17 +8,17 @@ from typing import Any, NamedTuple
 
 from vkcompute.base.arguments import Progress
 from vkcompute.base.wording import counted
-from vkcompute.check._cases import verify_all
 from vkcompute.check._portability import _compilers, _limits, _oclgrind, _runs
 from vkcompute.check._portability._capture import Captured, Capturing
 from vkcompute.check._portability._children import Stopped, run_batches
 from vkcompute.check._portability._report import Evidence, Finding
-from vkcompute.check._report import Result
+from vkcompute.check.cases import verify_all
+from vkcompute.check.report import Result
 from vkcompute.operations.case import Case
 from vkcompute.runtime import registry
 from vkcompute.runtime.backend import Launch
 from vkcompute.runtime.device import Device
-from vkcompute.runtime.internals import stand_in_for_a_gpu
+from vkcompute.runtime.internals import info_of, kernels_of, open_backend, stand_in_for_a_gpu
 from vkcompute.runtime.profiles import PORTABLE, VENDORS, Profile, profiles
 from vkcompute.toolchain.shader import Shader, shipped, shipped_names
 
@@ -41,9 +41,9 @@ def label_of(shader: Shader) -> str:
 def examine(
     only: str | Iterable[str] | None, shown: Sequence[Profile], devices: Sequence[Device], progress: Progress
 ) -> Evidence:
-    from vkcompute.check import _catalog  # which imports every family
+    from vkcompute.check import catalog  # which imports every family
 
-    names, evidence = [case.name for case in _catalog.select(only)], Evidence()
+    names, evidence = [case.name for case in catalog.select(only)], Evidence()
     floors = [_runs.target_of(registry.device(f"{device.id.partition('@')[0]}@{PORTABLE}")) for device in devices]
     targets = list(dict.fromkeys([*_runs.targets(devices), *floors]))
     runs = _runs.run_all(targets, checker, dict(zip(names, names, strict=True)), evidence, progress)
@@ -58,7 +58,7 @@ def examine(
     launches = _launches(names, floors, evidence, progress)
     used |= {label_of(launch.shader): launch.shader for launch in launches}
     reached = {shader.name for shader in used.values()}
-    is_whole = len(names) == len(_catalog.CASES)
+    is_whole = len(names) == len(catalog.CASES)
     unreached = [shipped(name) for name in shipped_names() if name not in reached and (is_whole or not used)]
     shaders = dict(sorted((used | {label_of(shader): shader for shader in unreached}).items()))
     _hold_to_limits(shaders.values(), shown, reached if has_fallen_back else set(), evidence)
@@ -150,9 +150,9 @@ def _launches(
 
 @functools.cache
 def _cases() -> dict[str, Case]:
-    from vkcompute.check import _catalog
+    from vkcompute.check import catalog
 
-    return {case.name: case for case in _catalog.CASES}
+    return {case.name: case for case in catalog.CASES}
 
 
 def checker(device: Device) -> Callable[[str], _Checked]:
@@ -162,7 +162,7 @@ def checker(device: Device) -> Callable[[str], _Checked]:
 
     def check(name: str) -> _Checked:
         result = verify_all(_cases()[name], _cases()[name].problems(), device)
-        shaders = {label_of(kernel.shader): kernel.shader.spirv for kernel in device._kernels.values()}
+        shaders = {label_of(kernel.shader): kernel.shader.spirv for kernel in kernels_of(device)}
         fresh = {label: spirv for label, spirv in shaders.items() if label not in told}
         told.update(fresh)
         return _Checked(result, fresh)
@@ -182,8 +182,8 @@ def _capturer(real: Device) -> Callable[[str], list[Captured]]:
     def keep(launch: Captured) -> None:
         most[launch.shader.spirv], kept[launch.shader.spirv] = math.prod(launch.groups), launch
 
-    backend: Any = Capturing(real._open_backend(), wants, keep)
-    device = Device(dataclasses.replace(real._info, kind="discrete"), lambda: backend)
+    backend: Any = Capturing(open_backend(real), wants, keep)
+    device = Device(dataclasses.replace(info_of(real), kind="discrete"), lambda: backend)
 
     def capture(name: str) -> list[Captured]:
         kept.clear()

@@ -11,7 +11,7 @@ from vkcompute.runtime.profiles import MINIMUM, Profile
 from vkcompute.toolchain import layout, lines
 from vkcompute.toolchain.features import first_use
 from vkcompute.toolchain.opcodes import Storage
-from vkcompute.toolchain.shader import Shader
+from vkcompute.toolchain.shader import Shader, module_of
 
 _FEATURE_REMEDIES = {  # the first that matches
     "float.._atomic_add": "add with a loop of atomicCompSwap on the bits, in fixed point, or in a second pass",
@@ -61,7 +61,7 @@ def exceeded(
                 kind="feature",
                 cause=f"needs {feature}, which is missing from {listed(lacking)}",
                 remedy=f"{remedy}; or keep this as a fast variant, chosen where device.features has {feature}",
-            )._at(first_use(shader._module, feature))
+            )._at(first_use(module_of(shader), feature))
     for need in _needs(shader, bound or {}, groups):
         if over := [profile for profile in among if need.amount > need.limit(profile.limits)]:
             limits = {profile.title: need.limit(profile.limits) for profile in over}
@@ -77,7 +77,7 @@ def exceeded(
                 kind=need.kind,
                 cause=f"needs {need.amount:,} {need.unit}, and the limit is {listed(allowed, 'or')}",
                 remedy=need.remedy.format(f"{min(need.limit(profile.limits) for profile in vendors):,}"),
-            )._at(lines.search(shader._module, need.declared) if need.declared else None)
+            )._at(lines.search(module_of(shader), need.declared) if need.declared else None)
 
 
 def _along(field: str, axis: int) -> Callable[[Limits], int]:
@@ -89,7 +89,7 @@ def _declaring(qualifier: str, name: str) -> str:
 
 
 def _needs(shader: Shader, bound: Mapping[str, int], groups: Sequence[int]) -> Iterator[_Need]:
-    module, size, invocations = shader._module, shader.group_size, math.prod(shader.group_size)
+    module, size, invocations = module_of(shader), shader.group_size, math.prod(shader.group_size)
     smaller = "keep to {}, and give each invocation more of the work"
     yield _Need(
         "group-size", invocations, "invocations in a group", lambda m: m.group_invocations, "local_size_", smaller

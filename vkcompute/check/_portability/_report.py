@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from vkcompute._version import __version__
 from vkcompute.base.wording import counted
-from vkcompute.check._report import Result, finite
+from vkcompute.check.report import Result, finite
 from vkcompute.runtime import profiles
 from vkcompute.toolchain.lines import Line
 

@@ -14,6 +14,7 @@ from vkcompute.errors import UnavailableError
 from vkcompute.runtime import profiles, registry
 from vkcompute.runtime.device import Device
 from vkcompute.runtime.info import DeviceInfo
+from vkcompute.runtime.internals import info_of, kernels_of
 
 SUBGROUP_SIZES = (4, 8, 16)
 _LAYER = Step(claim=RAN, name="Vulkan, under the validation layer")
@@ -51,14 +52,14 @@ def is_lavapipe(device: Device) -> bool:
 
 
 def target_of(device: Device) -> Target:
-    return Target(f"{device.id} ({device.name})", device._info)
+    return Target(f"{device.id} ({device.name})", info_of(device))
 
 
 def targets(devices: Sequence[Device]) -> list[Target]:
     """lavapipe at each subgroup size, and then every other device."""
-    lavapipe = next((device._info for device in registry._devices_of("vulkan") if is_lavapipe(device)), None)
+    lavapipe = next((info_of(device) for device in registry.devices_of("vulkan") if is_lavapipe(device)), None)
     sized = [Target(f"lavapipe with subgroups of {size}", lavapipe, size) for size in SUBGROUP_SIZES]
-    return sized + [target_of(device) for device in devices if device._info != lavapipe]
+    return sized + [target_of(device) for device in devices if info_of(device) != lavapipe]
 
 
 def skip(chosen: Sequence[Target], reason: str, evidence: Evidence) -> None:
@@ -106,7 +107,7 @@ def batch_of(target: Target, worker: Worker, items: Sequence[Any], validate: boo
 
 
 def _has_layer() -> bool:
-    if not registry._devices_of("vulkan"):
+    if not registry.devices_of("vulkan"):
         return False
     from vkcompute.runtime.backends.vulkan import instance
 
@@ -161,6 +162,6 @@ def _start(id_: str, subgroup_size: int | None, worker: Worker) -> Started:
 
     def work(item: Any) -> tuple[Any, bool, list[tuple[bool, str]]]:
         messages.clear()  # what the layer says of opening the device is not the item's doing
-        return do(item), bool(device._kernels), messages[:20]
+        return do(item), bool(kernels_of(device)), messages[:20]
 
     return id_, work

@@ -20,7 +20,7 @@ from vkcompute.runtime.parameters import Signature
 from vkcompute.runtime.profiles import MINIMUM, Profile
 from vkcompute.toolchain import instrument
 from vkcompute.toolchain.packing import Packer
-from vkcompute.toolchain.shader import Shader
+from vkcompute.toolchain.shader import Shader, module_of, rewritten
 
 _NO_LAUNCH = "give --threads, and an --arg for each buffer and constant (in Python, invocations and arguments)"
 _SIMULATED_INVOCATIONS = 8192
@@ -61,7 +61,7 @@ def examine(
         # What leftovers in shared memory do to the results would hide whatever else is wrong with them.
         is_cleared = bool(shader.shared_bytes) and any(found.kind == "uninitialised" for found in simulated.findings)
         if is_cleared:
-            trial = call.trial(shader._rewritten(instrument.with_shared_cleared(shader._module)))
+            trial = call.trial(rewritten(shader, instrument.with_shared_cleared(module_of(shader))))
         runs = _runs.run_all(targets, _worker, {shader.name: trial}, evidence, progress)
         note = "; shared memory was cleared first" * is_cleared
         depends = _outputs.judge(shader, trial, answers, runs, note, evidence)

@@ -12,6 +12,7 @@ from vkcompute.runtime.backend import Region
 from vkcompute.runtime.backends import opencl
 from vkcompute.toolchain import instrument
 from vkcompute.toolchain.lines import Line
+from vkcompute.toolchain.shader import module_of, rewritten
 from vkcompute.toolchain.translate import OPENCL, translate
 
 # Optimized or inlined code has instructions that Oclgrind does not know, and accesses that the shader never made.
@@ -44,8 +45,8 @@ class Simulator:
     def run(self, launch: Captured, most_groups: int) -> list[Origin]:
         """Run the first and the last groups of a launch. The list is indexed by the line numbers in the log."""
         cl, shader, chosen = opencl.cl, launch.shader, _sample(launch.groups, most_groups)
-        spirv, lines = instrument.for_simulation(shader._module)
-        translation = translate(shader._rewritten(spirv), OPENCL)
+        spirv, lines = instrument.for_simulation(module_of(shader))
+        translation = translate(rewritten(shader, spirv), OPENCL)
         source = _FIRST_GUESS.sub("0", translation.source).replace(_INLINED, "")
         origins, line = [Origin("", None)], None
         for row in [*_renumbering(launch.groups, chosen), *source.splitlines()]:

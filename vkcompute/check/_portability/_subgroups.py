@@ -7,7 +7,7 @@ from typing import NamedTuple
 from vkcompute.base.integers import ceil_div
 from vkcompute.toolchain.lines import Line, located
 from vkcompute.toolchain.opcodes import BuiltIn, Op, Storage
-from vkcompute.toolchain.shader import Shader
+from vkcompute.toolchain.shader import Shader, module_of
 from vkcompute.toolchain.signatures import SUBGROUP_OPS, WITH_RESULT
 from vkcompute.toolchain.types import ArrayType
 
@@ -43,17 +43,17 @@ def uses_subgroups(shader: Shader) -> bool:
 
 
 def waits_within_subgroups(shader: Shader) -> bool:
-    module = shader._module
+    module = module_of(shader)
     return any(op == Op.ControlBarrier and module.constants[words[0]][1] == 3 for op, words in module.instructions)
 
 
 def first_operation(shader: Shader) -> Line | None:
-    return next((line for (op, _), line in located(shader._module) if op in SUBGROUP_OPS), None)
+    return next((line for (op, _), line in located(module_of(shader)) if op in SUBGROUP_OPS), None)
 
 
 def assumption(shader: Shader) -> Assumption | None:
     """The first sign in a shader that uses subgroups and never asks for their size."""
-    module = shader._module
+    module = module_of(shader)
     builtins = {id_: module.builtin(id_) for id_ in module.variables}
     if not uses_subgroups(shader) or {BuiltIn.SubgroupSize, BuiltIn.NumSubgroups} & set(builtins.values()):
         return None
@@ -76,7 +76,7 @@ def assumption(shader: Shader) -> Assumption | None:
 
 def too_few_slots(shader: Shader) -> Assumption | None:
     """A shared array, indexed by gl_SubgroupID, that subgroups of 4 would overrun. Its size is the least that fits."""
-    module, invocations = shader._module, math.prod(shader.group_size)
+    module, invocations = module_of(shader), math.prod(shader.group_size)
     ids = {id_ for id_ in module.variables if module.builtin(id_) == BuiltIn.SubgroupId}
     for (op, words), line in located(module):
         if op == Op.Store or op in _PASS_ON:
@@ -92,15 +92,16 @@ def too_few_slots(shader: Shader) -> Assumption | None:
 
 def narrow_ballot(shader: Shader) -> Assumption | None:
     """Ballots of which only the first word is ever used, in a shader that never asks for the subgroup's size."""
-    module = shader._module
+    module = module_of(shader)
     if any(module.builtin(id_) == BuiltIn.SubgroupSize for id_ in module.variables):
         return None
+    local_variables = {w[1] for op, w in module.instructions if op == Op.Variable and w[2] == Storage.Function}
     ballots, found = set[int](), None  # values and variables that hold one
     for (op, words), line in located(module):
         if op == Op.GroupNonUniformBallot or (op in (Op.Load, Op.CopyObject) and words[2] in ballots):
             ballots.add(words[1])
         elif op == Op.Store and words[1] in ballots:
-            if words[0] not in _locals(shader):
+            if words[0] not in local_variables:
                 return None  # it is kept whole
             ballots.add(words[0])
         elif op in (Op.CompositeExtract, Op.AccessChain) and words[2] in ballots:
@@ -110,7 +111,3 @@ def narrow_ballot(shader: Shader) -> Assumption | None:
         elif (op in WITH_RESULT or op == Op.ReturnValue) and ballots.intersection(words):
             return None
     return found
-
-
-def _locals(shader: Shader) -> set[int]:
-    return {words[1] for op, words in shader._module.instructions if op == Op.Variable and words[2] == Storage.Function}

@@ -54,7 +54,7 @@ class Variables:
             self._add_slot(buffer.name, "write" in buffer.access, distinct)
         for block in interface.uniforms:
             self._add_slot(block.name, False, True)
-        self.measured = tuple(slot for slot, buffer in enumerate(interface.buffers) if buffer._measured)
+        self.measured = tuple(slot for slot, buffer in enumerate(interface.buffers) if buffer.is_measured)
         self.parameters += [f"u64 {self._slots[slot][0]}bytes" for slot in self.measured]
         size = interface.push_constants.size if interface.push_constants else 0
         self.push_bytes = size + -size % PUSH_ALIGNMENT

@@ -27,7 +27,7 @@ from vkcompute.runtime.backends.vulkan.queue import Queue
 from vkcompute.runtime.backends.vulkan.recorder import Recorder
 from vkcompute.runtime.backends.vulkan.transfer import Transfers
 from vkcompute.toolchain import probes
-from vkcompute.toolchain.shader import Shader
+from vkcompute.toolchain.shader import Shader, module_of, rewritten, source_of
 
 
 class VulkanBackend(Backend):
@@ -66,7 +66,7 @@ class VulkanBackend(Backend):
         return self._transfers.start_read(region)
 
     def compile(self, shader: Shader) -> Pipeline:
-        probed = self._probed(shader) if self.has_probes and probes.has_loops(shader._module) else None
+        probed = self._probed(shader) if self.has_probes and probes.has_loops(module_of(shader)) else None
         pipeline = Pipeline(self._device, self._physical, probed or shader)
         if probed:
             pipeline.fault_flags = self.allocate(ATOM, ON_HOST)
@@ -84,12 +84,13 @@ class VulkanBackend(Backend):
             )
             return None
         # The package's own shaders leave their loops together, spare lanes too, and are spared the cost.
-        is_own = shader._source is not None and shader._source.text is None
+        source, module = source_of(shader), module_of(shader)
+        is_own = source is not None and source.text is None
         # lavapipe gives a group as much shared memory as it declares. Only the validation layer holds it to the limit.
         has_room = shader.shared_bytes + probes.SHARED_BYTES <= limits.shared_bytes or not is_validating()
-        watch_barriers = not is_own and has_room and probes.may_wait_in_a_loop(shader._module)
+        watch_barriers = not is_own and has_room and probes.may_wait_in_a_loop(module)
         stop_spare_lanes = not is_own and shader.group_size[0] % (self.info.subgroup_size or 1) != 0
-        return shader._rewritten(probes.with_probes(shader._module, watch_barriers, stop_spare_lanes))
+        return rewritten(shader, probes.with_probes(module, watch_barriers, stop_spare_lanes))
 
     def fault_flags(self, program: Pipeline) -> np.ndarray | None:
         flags = program.fault_flags

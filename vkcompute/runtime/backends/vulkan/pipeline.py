@@ -11,7 +11,7 @@ from vkcompute.runtime.backends.vulkan.logical import LogicalDevice
 from vkcompute.runtime.backends.vulkan.memory import Buffer
 from vkcompute.runtime.backends.vulkan.physical import PhysicalDevice
 from vkcompute.toolchain import probes, rewrite
-from vkcompute.toolchain.shader import Shader
+from vkcompute.toolchain.shader import Shader, interface_of, module_of
 
 _NEWEST_SPIRV = {(1, 1): (1, 3), (1, 2): (1, 5), (1, 3): (1, 6)}
 _COMPUTE = vk.VK_SHADER_STAGE_COMPUTE_BIT
@@ -25,7 +25,7 @@ class Pipeline:
     """
 
     def __init__(self, device: LogicalDevice, physical: PhysicalDevice, shader: Shader, flags: int = 0) -> None:
-        if shader._module.version > _NEWEST_SPIRV[physical.version]:
+        if module_of(shader).version > _NEWEST_SPIRV[physical.version]:
             raise UnsupportedError(
                 f"{shader.name}: its SPIR-V is newer than {physical.info.id} reads; compile it for vulkan1.1"
             )
@@ -76,7 +76,7 @@ class Pipeline:
             self.template = self._create("DescriptorUpdateTemplate", info)
 
     def _compile(self, physical: PhysicalDevice, shader: Shader, flags: int) -> Handle:
-        spirv = rewrite.bind_by_slot(shader._module, shader._interface)
+        spirv = rewrite.bind_by_slot(module_of(shader), interface_of(shader))
         key = physical.cache_key + spirv
         stored = b"" if flags else cache.load("vulkan", key) or b""
         initial = ffi.from_buffer(stored) if stored else None
@@ -87,7 +87,8 @@ class Pipeline:
             info = vk.VkShaderModuleCreateInfo(codeSize=len(spirv), pCode=spirv)
             module = device.create(temporary, "ShaderModule", info)
             # The stage is copied into the next struct by value: its name is freed with it, so it must stay alive.
-            stage = vk.VkPipelineShaderStageCreateInfo(stage=_COMPUTE, module=module, pName=shader._module.entry_name)
+            entry = module_of(shader).entry_name
+            stage = vk.VkPipelineShaderStageCreateInfo(stage=_COMPUTE, module=module, pName=entry)
             info = vk.VkComputePipelineCreateInfo(flags=flags, stage=stage, layout=self.layout)
             arguments = device.handle, pipeline_cache, 1, ffi.addressof(info), NULL
             create = functools.partial(lib.vkCreateComputePipelines, *arguments)

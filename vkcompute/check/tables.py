@@ -1,4 +1,4 @@
-"""A portability report, for a terminal."""
+"""The reports of checks, for a terminal."""
 
 import dataclasses
 import re
@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from rich.table import Table
 
 from vkcompute.check._portability._report import Finding, PortabilityReport, Step, told
+from vkcompute.check.report import Report, Result
 from vkcompute.runtime.profiles import profiles
 
 _WORDS = {"passed": "ok", "failed": "FAILED"}
@@ -14,7 +15,25 @@ _SHOWN = re.compile(r"^(?!Pre-Sched).*(GPRs|[Rr]egister|Spill|Scratch|LDS|Memory
 _MOST_ALIKE = 3
 
 
-def report(found: PortabilityReport) -> Iterator[Table | str]:
+def report(found: Report) -> Iterator[Table | str]:
+    """A row for each case or buffer and a column for each device, each cell with its worst error."""
+    yield from (f"{device.id}  {device.name}" for device in found.devices)
+    table = Table("", *(device.id for device in found.devices), "tolerance", "worst error", box=None, pad_edge=False)
+    for name in dict.fromkeys(result.name for result in found.results):
+        row = [result for result in found.results if result.name == name]
+        worst = max(row, key=lambda result: (result.status == "failed", result.error or 0))
+        tolerance = "" if worst.tolerance is None else f"{worst.tolerance:.3g}"
+        place = f"{worst.device} {worst.detail}" if worst.error else ""
+        table.add_row(name, *map(_cell, row), tolerance, "see below" if worst.status == "failed" else place)
+    yield from ("", table, "", repr(found))
+
+
+def _cell(result: Result) -> str:
+    word = _WORDS.get(result.status, result.status)
+    return word if result.error is None else f"{word} {result.error:.3g}"
+
+
+def portability(found: PortabilityReport) -> Iterator[Table | str]:
     """The steps, the compilers' figures, the findings, and last the verdicts."""
     steps = Table("claim", "", "", "", box=None, pad_edge=False, show_header=False)
     for before, step in zip((None, *found.steps), found.steps, strict=False):

@@ -9,7 +9,7 @@ from vkcompute._version import __version__
 from vkcompute.runtime.parameters import Signature
 from vkcompute.toolchain.language import language_of
 from vkcompute.toolchain.reflection import Block, Buffer, blocks_of
-from vkcompute.toolchain.shader import Shader
+from vkcompute.toolchain.shader import Shader, module_of
 from vkcompute.toolchain.types import Matrix, Member, Struct, innermost
 
 Json = dict[str, Any]
@@ -28,11 +28,11 @@ def slot_names(shader: Shader) -> list[str]:
 
 
 def interface(shader: Shader) -> Json:
-    names, transposes = slot_names(shader), language_of(shader._module).transposes
+    names, transposes = slot_names(shader), language_of(module_of(shader)).transposes
     buffers = [
         {"name": name, "set": buffer.set, "binding": buffer.binding, "access": buffer.access}
         | _with_order(typed(buffer.dtype), _element(shader, buffer), transposes)
-        | {"stride": buffer._views[0].stride, "least_bytes": max(view.fixed_bytes for view in buffer._views)}
+        | {"stride": buffer.views[0].stride, "least_bytes": max(view.fixed_bytes for view in buffer.views)}
         for name, buffer in zip(names, shader.buffers, strict=False)
     ]
     uniforms = [
@@ -55,7 +55,7 @@ def interface(shader: Shader) -> Json:
 
 def needs(*shaders: Shader) -> Json:
     """The features, and the least limits by the names of `vkc.Limits`."""
-    spirv = max(shader._module.version for shader in shaders) if shaders else (1, 0)
+    spirv = max(module_of(shader).version for shader in shaders) if shaders else (1, 0)
     sizes = [(1, 1, 1), *(shader.group_size for shader in shaders)]
     return {
         "vulkan": "1.1" if spirv <= (1, 3) else "1.2" if spirv <= (1, 5) else "1.3",
@@ -81,7 +81,7 @@ def typed(dtype: np.dtype) -> Json:
 
 def _element(shader: Shader, buffer: Buffer) -> Member:
     """What a buffer's dtype describes: the only member of its first block, or else all of that block."""
-    block = blocks_of(shader._module, buffer)[0]
+    block = blocks_of(module_of(shader), buffer)[0]
     return block.members[0] if len(block.members) == 1 else Member("", block, 0, None, False)
 
 
@@ -99,7 +99,7 @@ def _with_order(described: Json, member: Member, transposes: bool) -> Json:
 def _block(block: Block) -> Json:
     fields = [
         {"name": field.name or f"member_{at}", "offset": field.offset}
-        | _with_order(typed(field.dtype), field._member, block._language.transposes)
+        | _with_order(typed(field.dtype), field.member, block.language.transposes)
         for at, field in enumerate(block.fields)
     ]
     return {"bytes": block.size, "fields": fields}

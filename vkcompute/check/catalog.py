@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from vkcompute.base.arguments import starting
-from vkcompute.check import _engine_cases
+from vkcompute.check import engine_cases
 from vkcompute.geo import _cases as geo_cases
 from vkcompute.image import _cases as image_cases
 from vkcompute.mesh import _cases as mesh_cases
@@ -11,7 +11,7 @@ from vkcompute.operations.case import Case
 from vkcompute.primitives import _cases as primitive_cases
 from vkcompute.render import _cases as render_cases
 
-_FAMILIES = _engine_cases, image_cases, primitive_cases, mesh_cases, geo_cases, render_cases
+_FAMILIES = engine_cases, image_cases, primitive_cases, mesh_cases, geo_cases, render_cases
 CASES: tuple[Case, ...] = tuple(case for family in _FAMILIES for case in family.CASES)
 
 

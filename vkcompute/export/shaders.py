@@ -7,7 +7,7 @@ from typing import Any
 from vkcompute.base import wording
 from vkcompute.base.files import PathLike
 from vkcompute.errors import ArgumentError, ArgumentTypeError
-from vkcompute.export import _describe, _portable, _targets
+from vkcompute.export import _targets, describe, portable
 from vkcompute.export._folder import Folder
 from vkcompute.toolchain.shader import Shader, shipped, shipped_names
 
@@ -31,12 +31,12 @@ def shader(
     and the manifest's "refused" gives the reason for each of the others.
     """
     wanted = _targets.chosen(targets, "export: targets")
-    specialized = resolve(shader)._specialized(wording.by_name(constants, "export: constants"))
-    heading = _describe.heading("shader")
+    specialized = resolve(shader).specialized(**wording.by_name(constants, "export: constants"))
+    heading = describe.heading("shader")
     place = Folder(folder, heading | {"name": specialized.name})
     described, files = _targets.write(specialized, _targets.file_stem(specialized), wanted)
     manifest = place.write(heading | described, files)
-    _portable.warn(specialized.name, manifest["needs"])
+    portable.warn(specialized.name, manifest["needs"])
     return manifest
 
 

@@ -8,7 +8,7 @@ from typing import NoReturn
 import numpy as np
 
 from vkcompute.errors import StateError
-from vkcompute.export._describe import Json
+from vkcompute.export.describe import Json
 from vkcompute.runtime.backend import ON_DEVICE, Backend, Command, MemoryOptions, Region
 from vkcompute.runtime.device import Device
 from vkcompute.runtime.info import DeviceInfo

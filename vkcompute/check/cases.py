@@ -7,7 +7,7 @@ import numpy as np
 
 from vkcompute.base.arguments import Progress
 from vkcompute.check._guards import POISONS, Guards, unwritten
-from vkcompute.check._report import Report, Result
+from vkcompute.check.report import Report, Result
 from vkcompute.errors import Error, UnsupportedError
 from vkcompute.operations.case import Case, Problem
 from vkcompute.operations.operation import in_every_form
@@ -24,9 +24,9 @@ def check_cases(
 
     `progress(label, done, total)` is called before each.
     """
-    from vkcompute.check import _catalog  # which imports every family
+    from vkcompute.check import catalog  # which imports every family
 
-    cases, chosen = _catalog.select(only), registry.several(devices)
+    cases, chosen = catalog.select(only), registry.several(devices)
     results: list[Result] = []
     for case in cases:
         problems = case.problems()
