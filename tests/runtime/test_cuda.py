@@ -220,13 +220,13 @@ def test_without_the_driver(monkeypatch):
     def no_library():
         raise OSError("libcuda.so.1: cannot open shared object file")
 
-    monkeypatch.setattr(cuda, "_library", no_library)
+    monkeypatch.setattr(cuda.api, "library", no_library)
     with pytest.raises(vkc.UnavailableError, match=r"driver is not installed.*pip install"):
         cuda.list_devices()
 
 
 def test_without_cupy(monkeypatch):
-    monkeypatch.setattr(cuda, "_library", lambda: None)
+    monkeypatch.setattr(cuda.api, "library", lambda: None)
     monkeypatch.setitem(sys.modules, "cupy", None)
     with pytest.raises(vkc.UnavailableError, match=r"CuPy cannot be imported.*pip install.*cuda13"):
         cuda.list_devices()

@@ -146,7 +146,7 @@ def test_transfers(device, reopened, monkeypatch, is_staged, mode):
     bench = Bench(reopened(device))
     if is_staged and device.api == "opencl":
         backend = bench.device._stream._backend
-        backend._pinned = opencl._Pinned(backend, backend._queue)
+        backend._pinned = opencl.backend._Pinned(backend, backend._queue)
     host = np.arange(WORDS, dtype="u4")
 
     def action():

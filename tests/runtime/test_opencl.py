@@ -41,8 +41,8 @@ def builds(own, cl, monkeypatch, tmp_path):
         return program(context, *given)
 
     monkeypatch.setenv("VKCOMPUTE_CACHE", str(tmp_path))
-    monkeypatch.setattr(opencl, "cl", SimpleNamespace(**vars(cl) | {"Program": counted}))
-    own.backend._keeps_binaries = True
+    monkeypatch.setattr(opencl.api, "cl", SimpleNamespace(**vars(cl) | {"Program": counted}))
+    own.backend._compiler._keeps_binaries = True
     return made
 
 
@@ -53,7 +53,7 @@ def assert_saxpy_works(device):
 
 
 def test_the_dialect_of_pocl_6_runs_on_any_driver(own, monkeypatch):
-    monkeypatch.setattr(opencl, "_dialect", lambda device: OPENCL_POCL6)
+    monkeypatch.setattr(own.backend._compiler, "_dialect", OPENCL_POCL6)
     text = """#version 450
     layout(local_size_x = 2, local_size_y = 3) in;
     layout(binding = 0) buffer Y { uint y[]; };
@@ -114,7 +114,7 @@ def test_transfers_through_pinned_memory(own, monkeypatch):
     """Discrete GPUs go this way. Small pieces make every buffer of the rings serve many times."""
     monkeypatch.setattr(pinned, "PIECE_BYTES", 4096)
     monkeypatch.setattr(pinned, "_SMALL_BYTES", 64)
-    own.backend._pinned = opencl._Pinned(own.backend, own.backend._queue)
+    own.backend._pinned = opencl.backend._Pinned(own.backend, own.backend._queue)
     rng = np.random.default_rng(0)
     hosts = [rng.integers(0, 256, size, "u1") for size in [1, 63, 64, 65, 4096, 4097, 50_001] * 4]
     arrays = [own.device.array(host) for host in hosts]

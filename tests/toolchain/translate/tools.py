@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 
 import vkcompute as vkc
-from vkcompute.runtime.backends.cuda import NVRTC_OPTIONS
+from vkcompute.runtime.backends.cuda.compiler import NVRTC_OPTIONS
 from vkcompute.toolchain.glslang import find_glslang
 
 CORPUS = Path(__file__).parent / "corpus"

@@ -104,7 +104,5 @@ def _start_device(id_: str) -> Started:
 
         (physical,) = [each for each in instance.physical_devices() if each.info.id == id_]
         return _started(info_of(device), statistics.Compiler(physical).statistics)
-    from vkcompute.runtime.backends.cuda.statistics import statistics as cuda_statistics
-
-    backend: Any = open_backend(device)
-    return _started(info_of(device), lambda shader: cuda_statistics(backend, backend.compile(shader)))
+    cuda: Any = open_backend(device)
+    return _started(info_of(device), cuda.statistics)

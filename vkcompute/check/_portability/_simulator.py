@@ -10,6 +10,9 @@ from vkcompute.check._portability._capture import Captured
 from vkcompute.errors import UnavailableError
 from vkcompute.runtime.backend import Region
 from vkcompute.runtime.backends import opencl
+from vkcompute.runtime.backends.opencl import api
+from vkcompute.runtime.backends.opencl.backend import Slab
+from vkcompute.runtime.backends.opencl.compiler import Variant
 from vkcompute.toolchain import instrument
 from vkcompute.toolchain.lines import Line
 from vkcompute.toolchain.shader import module_of, rewritten
@@ -34,17 +37,17 @@ class Simulator:
     """For a process that was started by `oclgrind`."""
 
     def __init__(self) -> None:
-        devices = [device for device in opencl._find() if device.platform.name == "Oclgrind"]
+        devices = [device for device in opencl.find_devices() if device.platform.name == "Oclgrind"]
         if not devices:
             raise UnavailableError("pyopencl does not see Oclgrind's device")
         self.version: str = devices[0].driver_version
-        self._context = opencl.cl.Context(devices[:1])
-        self._queue = opencl.cl.CommandQueue(self._context)
+        self._context = api.cl.Context(devices[:1])
+        self._queue = api.cl.CommandQueue(self._context)
 
-    @opencl._typed_errors
+    @api.typed_errors
     def run(self, launch: Captured, most_groups: int) -> list[Origin]:
         """Run the first and the last groups of a launch. The list is indexed by the line numbers in the log."""
-        cl, shader, chosen = opencl.cl, launch.shader, _sample(launch.groups, most_groups)
+        cl, shader, chosen = api.cl, launch.shader, _sample(launch.groups, most_groups)
         spirv, lines = instrument.for_simulation(module_of(shader))
         translation = translate(rewritten(shader, spirv), OPENCL)
         source = _FIRST_GUESS.sub("0", translation.source).replace(_INLINED, "")
@@ -56,10 +59,10 @@ class Simulator:
                 origins.append(Origin(row, line := None if row == "}" else line))
         program = cl.Program(self._context, "\n".join(origin.code for origin in origins[1:]))
         built = program.build(_OPTIONS, cache_dir=False)
-        kernel = opencl._Variant(cl.Kernel(built, translation.entry), translation, len(launch.slots))
+        kernel = Variant(cl.Kernel(built, translation.entry), translation, len(launch.slots))
         # Each buffer ends where its binding does: within one of the pool's slabs, no overrun would show.
         flags = cl.mem_flags.READ_WRITE | cl.mem_flags.COPY_HOST_PTR
-        slabs = [opencl._Slab(cl.Buffer(self._context, flags, hostbuf=data or b"\0")) for data in launch.memories]
+        slabs = [Slab(cl.Buffer(self._context, flags, hostbuf=data or b"\0")) for data in launch.memories]
         kernel.bind(tuple(Region(slabs[index], offset, size) for index, offset, size in launch.slots), launch.push)
         x, y, z = shader.group_size
         cl.enqueue_nd_range_kernel(self._queue, kernel.kernel, (x * len(chosen), y, z), (x, y, z))

@@ -2,9 +2,11 @@
 
 import dataclasses
 import functools
+import itertools
 import json
 import time
 from collections.abc import Callable
+from typing import Generic, TypeVar
 
 from vkcompute.runtime.backends import cache
 from vkcompute.toolchain import translate
@@ -16,6 +18,8 @@ UNIFORM_BLOCKS = 8
 BINDING_BYTES = (1 << 32) - 4  # as under Vulkan, since indices and lengths have 32 bits
 GROUP_COUNT = ((1 << 31) - 1, 65535, 65535)
 _SPIN_SECONDS = 0.002
+
+V = TypeVar("V")
 
 
 def features(dialect: Dialect, *, float64: bool, atomics64: bool) -> frozenset[str]:
@@ -53,10 +57,20 @@ def _translation(keyed: _Keyed, dialect: Dialect, distinct: bool) -> Translation
     return made
 
 
-def hazards(shader: Shader) -> list[tuple[int, int]]:
-    """The pairs of a slot that is only read and one that is written. If any overlap, the buffers are not distinct."""
-    read = [slot for slot, buffer in enumerate(shader.buffers) if buffer.access == "read"]
-    return [(r, slot) for slot, buffer in enumerate(shader.buffers) if "write" in buffer.access for r in read]
+class Program(Generic[V]):
+    """A shader's kernels: one that takes its buffers to be distinct and, once it is needed, one that does not."""
+
+    def __init__(self, shader: Shader, compile_variant: Callable[[Shader, bool], V]) -> None:
+        self.shader, self.group_size, self._compile = shader, shader.group_size, compile_variant
+        read = [slot for slot, buffer in enumerate(shader.buffers) if buffer.access == "read"]
+        written = [slot for slot, buffer in enumerate(shader.buffers) if "write" in buffer.access]
+        self.hazards = list(itertools.product(read, written))  # if any pair overlaps, the buffers are not distinct
+        self.variants = {True: compile_variant(shader, True)}
+
+    def for_overlapping_buffers(self) -> V:
+        if False not in self.variants:
+            self.variants[False] = self._compile(self.shader, False)
+        return self.variants[False]
 
 
 def wait_while(is_pending: Callable[[], bool]) -> None:

@@ -1,0 +1,58 @@
+"""CuPy, which is imported when a device is first asked for, and CUDA's statuses as the package's errors."""
+
+import ctypes
+import functools
+import os
+import sys
+import warnings
+from pathlib import Path
+from typing import Any
+
+from vkcompute.errors import DeviceError, DeviceLostError, Error, OutOfMemoryError, UnavailableError
+from vkcompute.runtime.backends import cache
+
+_INSTALL = '`pip install ".[cuda13]"` in a clone, or `pip install "cupy-cuda13x[ctk]"` (cuda12 for a driver before 580)'
+_OUT_OF_MEMORY = 2
+_LOST = {46, 214, 700, 702, 709, 710, 714, 715, 716, 717, 718, 719, 999}  # statuses that a context never recovers from
+
+cupy: Any = None  # these three are set by `load`
+driver: Any = None
+runtime: Any = None
+
+
+def load() -> int:
+    """Import CuPy, and count the devices."""
+    global cupy, driver, runtime
+    try:
+        library()
+    except OSError:
+        raise UnavailableError(f"NVIDIA's driver is not installed. With it, CUDA needs CuPy: {_INSTALL}") from None
+    cache.make_room_for("cupy", "CUPY_CACHE_DIR", Path(os.path.expanduser("~/.cupy/kernel_cache")))
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            import cupy as imported
+    except (ImportError, OSError) as error:
+        is_cache = isinstance(error, OSError) and error.filename and not cache.is_writable(Path(error.filename))
+        remedy = "Set CUPY_CACHE_DIR to a folder that it can write" if is_cache else f"Install it: {_INSTALL}"
+        raise UnavailableError(f"CuPy cannot be imported ({str(error).strip():.200}). {remedy}") from None
+    cupy, driver, runtime = imported, imported.cuda.driver, imported.cuda.runtime
+    try:
+        count = runtime.getDeviceCount()
+        cupy.cuda.nvrtc.getVersion()
+    except (RuntimeError, OSError) as error:
+        raise UnavailableError(f"CuPy cannot use CUDA ({error}). It needs a GPU and NVRTC: {_INSTALL}") from None
+    if not count:
+        raise UnavailableError("NVIDIA's driver shows no GPU; is CUDA_VISIBLE_DEVICES empty?")
+    return count
+
+
+@functools.cache
+def library() -> ctypes.CDLL:
+    """The driver itself, for the one call that CuPy does not wrap: filling memory with a word."""
+    return ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
+
+
+def failure(status: int, message: object) -> Error:
+    kind = OutOfMemoryError if status == _OUT_OF_MEMORY else DeviceLostError if status in _LOST else DeviceError
+    return kind(f"CUDA: {message}" + "; CUDA stays unusable until the process ends" * (kind is DeviceLostError))

@@ -1,0 +1,299 @@
+"""An open CUDA device behind the engine's seam.
+
+All work goes to CUDA's legacy default stream, which is where CuPy and PyTorch put theirs unless told otherwise.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import functools
+import itertools
+from collections.abc import Callable, Sequence
+from typing import Any, Concatenate, ParamSpec, TypeVar
+
+import numpy as np
+
+from vkcompute.base.interrupts import call_once
+from vkcompute.errors import Error
+from vkcompute.runtime.backend import (
+    ON_DEVICE,
+    Backend,
+    Command,
+    Copy,
+    Fill,
+    Launch,
+    MemoryOptions,
+    Pause,
+    PendingDownload,
+    Region,
+)
+from vkcompute.runtime.backends import translated
+from vkcompute.runtime.backends.cuda import api, sharing
+from vkcompute.runtime.backends.cuda.compiler import Variant, compile_variant
+from vkcompute.runtime.backends.pinned import PinnedRing
+from vkcompute.runtime.backends.translated import Program
+from vkcompute.runtime.info import DeviceInfo
+from vkcompute.toolchain.shader import Shader
+
+_STREAM = sharing.LEGACY_STREAM
+_ALIGNMENT = 16
+_NOT_READY = 600
+_TO_DEVICE, _TO_HOST, _ON_DEVICE = 1, 2, 3
+_NON_BLOCKING = 1  # a stream's flag
+_STATISTICS = {"Registers": 4, "Local memory": 3, "Shared memory": 1, "Largest group": 0}  # CUfunction_attribute
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+def _on_device(method: Callable[Concatenate[CudaBackend, P], R]) -> Callable[Concatenate[CudaBackend, P], R]:
+    """Run a method with its device current, put the caller's back, and give CUDA's errors our types."""
+
+    def guarded(self: CudaBackend, /, *arguments: P.args, **keywords: P.kwargs) -> R:
+        try:
+            callers = api.driver.ctxGetCurrent()
+            if callers == self.context:
+                return method(self, *arguments, **keywords)
+            api.driver.ctxSetCurrent(self.context)
+            try:
+                return method(self, *arguments, **keywords)
+            finally:
+                api.driver.ctxSetCurrent(callers)
+        except (api.runtime.CUDARuntimeError, api.driver.CUDADriverError) as error:
+            raise api.failure(error.status, error) from None
+
+    return guarded
+
+
+class _Memory:
+    __slots__ = ("allocated", "foreign", "freed", "pointer")
+
+    def __init__(self, pointer: int, foreign: object = None) -> None:
+        self.pointer, self.foreign = pointer, foreign
+        self.allocated: list[int] = []  # these two are for `call_once`
+        self.freed: list[None] = []
+
+
+class _HostMemory:
+    def __init__(self, nbytes: int) -> None:
+        self.pointer = api.runtime.hostAlloc(nbytes, 0)
+        self.host = np.ctypeslib.as_array((ctypes.c_uint8 * nbytes).from_address(self.pointer))
+
+
+class _Event:
+    """A point in the stream."""
+
+    def __init__(self, timed: bool) -> None:
+        self._event = api.cupy.cuda.Event(disable_timing=not timed)
+        self.handle = self._event.ptr
+        api.runtime.eventRecord(self.handle, _STREAM)
+
+    def wait(self) -> None:
+        translated.wait_while(lambda: api.runtime.eventQuery(self.handle) == _NOT_READY)
+        api.runtime.eventSynchronize(self.handle)
+
+
+class _Pinned(PinnedRing):
+    def _start(self, memory: _Memory, offset: int, host: np.ndarray, upload: bool) -> _Event:
+        if upload:
+            api.runtime.memcpyAsync(memory.pointer + offset, host.ctypes.data, host.nbytes, _TO_DEVICE, _STREAM)
+        else:
+            api.runtime.memcpyAsync(host.ctypes.data, memory.pointer + offset, host.nbytes, _TO_HOST, _STREAM)
+        return _Event(timed=False)
+
+    def _wait(self, transfer: _Event) -> None:
+        transfer.wait()
+
+    def _wait_for_all(self) -> None:
+        api.runtime.streamSynchronize(_STREAM)
+
+
+class CudaBackend(Backend):
+    alignment = _ALIGNMENT
+
+    def __init__(self, info: DeviceInfo, index: int, context: int) -> None:
+        self.info = info
+        self.context = context
+        self._index = index
+        self._pinned = _Pinned(self)
+        self._on_host: list[_HostMemory] = []
+        self.slabs: set[_Memory] = set()
+        self._programs: set[Program[Variant]] = set()
+        self._graphs: set[int] = set()
+
+    @_on_device
+    def allocate(self, nbytes: int, options: MemoryOptions = ON_DEVICE) -> _Memory | _HostMemory:
+        if options.on_host:
+            self._on_host.append(_HostMemory(nbytes))
+            return self._on_host[-1]
+        self.slabs.add(memory := _Memory(0))
+        try:
+            memory.pointer = call_once(memory.allocated, api.runtime.malloc, nbytes)
+        except api.runtime.CUDARuntimeError:
+            self.slabs.remove(memory)
+            raise
+        return memory
+
+    @_on_device
+    def release(self, memory: _Memory) -> None:
+        if memory.allocated:
+            call_once(memory.freed, api.runtime.free, memory.allocated[0])
+        self.slabs.remove(memory)
+
+    @_on_device
+    def write(self, region: Region, data: np.ndarray) -> None:
+        self._pinned.write(region, data)
+
+    @_on_device
+    def read(self, region: Region, data: np.ndarray) -> None:
+        self._pinned.read(region, data)
+
+    @_on_device
+    def start_read(self, region: Region) -> PendingDownload:
+        return functools.partial(self._finish_read, self._pinned.start_read(region))
+
+    @_on_device
+    def _finish_read(self, pending: PendingDownload, data: np.ndarray) -> None:
+        pending(data)
+
+    @_on_device
+    def compile(self, shader: Shader) -> Program[Variant]:
+        program = Program(shader, functools.partial(compile_variant, self._index))
+        self._programs.add(program)
+        return program
+
+    @_on_device
+    def statistics(self, shader: Shader) -> dict[str, int | float]:
+        """Registers and local bytes are an invocation's. Local memory holds both its spills and its indexed arrays."""
+        function = self.compile(shader).variants[True].function
+        return {name: api.driver.funcGetAttribute(attribute, function) for name, attribute in _STATISTICS.items()}
+
+    @_on_device
+    def discard_program(self, program: Program[Variant]) -> None:
+        self._programs.discard(program)
+        while program.variants:
+            api.driver.moduleUnload(program.variants.popitem()[1].module)
+
+    def _variant_for(self, launch: Launch) -> Variant:
+        """By addresses, since arrays of another library may overlap without sharing a handle."""
+        for slots in launch.program.hazards:
+            read, written = launch.bindings.buffers[slots[0]], launch.bindings.buffers[slots[1]]
+            if -read.size < read.memory.pointer + read.offset - written.memory.pointer - written.offset < written.size:
+                return launch.program.for_overlapping_buffers()
+        return launch.program.variants[True]
+
+    def _enqueue(self, command: Command, stream: int = _STREAM) -> None:
+        if type(command) is Launch:
+            variant, regions = self._variant_for(command), command.bindings.by_slot()
+            numbers = [memory.pointer + offset for memory, offset, _ in regions]
+            for slot in variant.measured:
+                numbers.append(regions[slot].size)
+            variant.pack(*numbers, command.push)
+            group_size = command.program.group_size
+            api.driver.launchKernel(variant.function, *command.groups, *group_size, 0, stream, variant.parameters, 0)
+        elif type(command) is Copy:
+            (source, start, nbytes), (target, offset, _) = command
+            api.runtime.memcpyAsync(target.pointer + offset, source.pointer + start, nbytes, _ON_DEVICE, stream)
+        elif type(command) is Fill:
+            memory, offset, nbytes = command.target
+            pointer, words = ctypes.c_uint64(memory.pointer + offset), ctypes.c_size_t(nbytes // 4)
+            word = ctypes.c_uint(command.word)
+            if status := api.library().cuMemsetD32Async(pointer, word, words, ctypes.c_void_p(stream)):
+                raise api.failure(status, f"filling memory failed with status {status}")
+
+    @_on_device
+    def submit(self, command: Command) -> None:
+        self._enqueue(command)
+
+    @_on_device
+    def prepare(self, commands: Sequence[Command]) -> list[int]:
+        """A graph for each run of commands between pauses."""
+        for command in commands:
+            if isinstance(command, Launch):  # no module may be loaded during a capture
+                self._variant_for(command)
+        runs = itertools.groupby(commands, lambda command: isinstance(command, Pause))
+        graphs: list[int] = []
+        try:
+            graphs.extend(self._capture(list(run)) for is_pause, run in runs if not is_pause)
+        except BaseException:
+            self.discard_replay(graphs)
+            raise
+        return graphs
+
+    def _capture(self, commands: Sequence[Command]) -> int:
+        stream = api.runtime.streamCreateWithFlags(_NON_BLOCKING)
+        try:
+            api.runtime.streamBeginCapture(stream)
+            for command in commands:
+                self._enqueue(command, stream)
+            graph = api.runtime.streamEndCapture(stream)
+        except BaseException:  # while a capture is open, CUDA refuses every library's wait for the whole device
+            with contextlib.suppress(api.runtime.CUDARuntimeError):
+                api.runtime.graphDestroy(api.runtime.streamEndCapture(stream))
+            raise
+        finally:
+            api.runtime.streamDestroy(stream)
+        try:
+            self._graphs.add(runnable := api.runtime.graphInstantiate(graph))
+        finally:
+            api.runtime.graphDestroy(graph)
+        return runnable
+
+    @_on_device
+    def replay(self, prepared: list[int]) -> None:
+        for graph in prepared:
+            api.runtime.graphLaunch(graph, _STREAM)
+
+    @_on_device
+    def discard_replay(self, prepared: list[int]) -> None:
+        for graph in prepared:
+            self._graphs.remove(graph)
+            api.runtime.graphExecDestroy(graph)
+
+    @_on_device
+    def mark(self) -> _Event:
+        return _Event(timed=True)
+
+    @_on_device
+    def elapsed_ms(self, start: _Event, end: _Event) -> float:
+        start.wait()
+        end.wait()
+        return api.runtime.eventElapsedTime(start.handle, end.handle)
+
+    @_on_device
+    def synchronize(self) -> None:
+        translated.wait_while(lambda: api.runtime.streamQuery(_STREAM) == _NOT_READY)
+        api.runtime.streamSynchronize(_STREAM)
+
+    def close(self) -> None:
+        steps: list[Callable[[], None]] = [self.synchronize, functools.partial(self.discard_replay, [*self._graphs])]
+        steps += [functools.partial(self.discard_program, program) for program in self._programs]
+        steps += [functools.partial(self.release, memory) for memory in self.slabs]
+        for step in [*steps, self._unpin]:
+            with contextlib.suppress(Error):
+                step()
+
+    @_on_device
+    def _unpin(self) -> None:
+        self._pinned = _Pinned(self)
+        while self._on_host:
+            api.runtime.freeHost(self._on_host.pop().pointer)
+
+    def address(self, region: Region) -> tuple[int, int]:
+        return self._index, region.memory.pointer + region.offset
+
+    def to_dlpack(self, owner: Any, **options: Any) -> Any:
+        return self._export(owner, options)
+
+    @_on_device
+    def _export(self, owner: Any, options: dict[str, Any]) -> Any:
+        return sharing.export(owner, self._index, options)
+
+    @_on_device
+    def adopt(self, foreign: Any) -> tuple[Region, tuple[int, ...], np.dtype] | None:
+        array = sharing.view(foreign, self._index)
+        if array is None:
+            return None
+        skew = array.data.ptr % _ALIGNMENT  # so that the engine sees from the offset whether it can bind the array
+        return Region(_Memory(array.data.ptr - skew, (array, foreign)), skew, array.nbytes), array.shape, array.dtype

@@ -1,0 +1,57 @@
+"""Compiling a translated shader with NVRTC, and loading it."""
+
+import ctypes
+import functools
+import struct
+
+from vkcompute.errors import DeviceError
+from vkcompute.runtime.backends import cache, translated
+from vkcompute.runtime.backends.cuda import api
+from vkcompute.toolchain.shader import Shader
+from vkcompute.toolchain.translate import CUDA, Translation
+
+# Division and square roots as accurate as GLSL asks, and so as quick as through Vulkan.
+NVRTC_OPTIONS = ("--prec-div=false", "--prec-sqrt=false", "-w")
+
+
+class Variant:
+    """A loaded kernel, with the block of memory from which a launch takes its parameters."""
+
+    def __init__(self, image: bytes, translation: Translation, slots: int) -> None:
+        self.module = api.driver.moduleLoadData(image)
+        self.function = api.driver.moduleGetFunction(self.module, translation.entry)
+        self.measured = translation.measured
+        count = slots + len(self.measured)
+        self._block = ctypes.create_string_buffer(8 * count + translation.push_bytes + 1)
+        self._starts = (ctypes.c_void_p * (count + 1))(
+            *(ctypes.addressof(self._block) + 8 * n for n in range(count + 1))
+        )
+        self.parameters = ctypes.addressof(self._starts)
+        self.pack = functools.partial(struct.Struct(f"={count}Q{translation.push_bytes}s").pack_into, self._block, 0)
+
+
+def compile_variant(device: int, shader: Shader, distinct: bool) -> Variant:
+    translation = translated.translation(shader, CUDA, distinct)
+    image = _compiled(translation.source, shader.name, int(api.cupy.cuda.Device(device).compute_capability))
+    return Variant(image, translation, len(shader.buffers) + len(shader.uniforms))
+
+
+def _compiled(source: str, name: str, capability: int) -> bytes:
+    """Machine code for a GPU, or PTX for the driver to finish if the GPU is newer than NVRTC."""
+    nvrtc = api.cupy.cuda.nvrtc
+    known = max((arch for arch in nvrtc.getSupportedArchs() if arch <= capability), default=capability)
+    options = (*NVRTC_OPTIONS, f"-arch={'sm' if known == capability else 'compute'}_{known}")
+    key = "\0".join([str(nvrtc.getVersion()), *options, source]).encode()
+    if image := cache.load("cuda", key):
+        return image
+    program = nvrtc.createProgram(source, "shader.cu", (), ())
+    try:
+        nvrtc.compileProgram(program, options)
+        image = nvrtc.getCUBIN(program) if known == capability else nvrtc.getPTX(program)
+    except nvrtc.NVRTCError as error:
+        log = nvrtc.getProgramLog(program).strip()
+        raise DeviceError(f"{name}: NVRTC cannot compile the translated shader: {log or error}") from None
+    finally:
+        nvrtc.destroyProgram(program)
+    cache.store("cuda", key, image)
+    return image

@@ -1,0 +1,57 @@
+"""pyopencl, which is imported when a device is first asked for, and its errors as the package's."""
+
+import functools
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, ParamSpec, TypeVar
+
+from vkcompute.errors import DeviceError, DeviceLostError, Error, OutOfMemoryError, UnavailableError
+from vkcompute.runtime.backends import cache
+
+POCL = "Portable Computing Language"  # its platform's name
+_OUT_OF_MEMORY = {-4, -6, -61}  # MEM_OBJECT_ALLOCATION_FAILURE, OUT_OF_HOST_MEMORY, INVALID_BUFFER_SIZE
+_LOST = {-2, -5, -14, -36, -9999}  # what drivers answer once a kernel has faulted; the last is NVIDIA's own
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+cl: Any = None  # pyopencl, once `load` has imported it
+
+
+def pocl_cache() -> Path:
+    return Path(os.environ.get("POCL_CACHE_DIR") or cache.user_folder("pocl") / "kcache")
+
+
+def load() -> None:
+    global cl
+    # Where the home folder cannot be written, PoCL would offer no device, and pyopencl fail at the first kernel.
+    if not cache.is_writable(cache.user_folder("pytools")):
+        os.environ.setdefault("PYOPENCL_NO_CACHE", "1")
+    cache.make_room_for("pocl", "POCL_CACHE_DIR", pocl_cache())
+    try:
+        import pyopencl
+    except (ImportError, OSError) as error:
+        raise UnavailableError(
+            f"pyopencl cannot be imported ({error}). `pip install pyopencl` uses your GPU's driver, and "
+            '`pip install "pyopencl[pocl]"` brings a device on the CPU too'
+        ) from None
+    cl = pyopencl
+
+
+def failure(code: int | None, error: object) -> Error:
+    kind = OutOfMemoryError if code in _OUT_OF_MEMORY else DeviceLostError if code in _LOST else DeviceError
+    return kind(f"OpenCL: {error}")
+
+
+def typed_errors(function: Callable[P, R]) -> Callable[P, R]:
+    @functools.wraps(function)
+    def guarded(*arguments: P.args, **keywords: P.kwargs) -> R:
+        try:
+            return function(*arguments, **keywords)
+        except Exception as error:
+            if cl is not None and isinstance(error, cl.Error):
+                raise failure(getattr(error, "code", None), error) from None
+            raise
+
+    return guarded

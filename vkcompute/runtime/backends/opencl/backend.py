@@ -1,0 +1,215 @@
+"""An open OpenCL device behind the engine's seam."""
+
+import contextlib
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from vkcompute.runtime.backend import (
+    ON_DEVICE,
+    Backend,
+    Command,
+    Copy,
+    Fill,
+    Launch,
+    MemoryOptions,
+    PendingDownload,
+    Region,
+)
+from vkcompute.runtime.backends import translated
+from vkcompute.runtime.backends.opencl import api, nvidia
+from vkcompute.runtime.backends.opencl.api import typed_errors
+from vkcompute.runtime.backends.opencl.compiler import Compiler, Variant
+from vkcompute.runtime.backends.pinned import PinnedRing
+from vkcompute.runtime.backends.translated import Program
+from vkcompute.runtime.info import DeviceInfo
+from vkcompute.toolchain.shader import Shader
+from vkcompute.toolchain.translate import OPENCL_NVIDIA, Dialect
+
+Call = Callable[[], object]
+
+
+class Slab:
+    """A buffer that equals only itself. pyopencl compares handles, which a driver uses again."""
+
+    def __init__(self, buffer: Any, host: np.ndarray | None = None) -> None:
+        self.buffer, self.host = buffer, host
+
+
+def _wait(event: Any) -> None:
+    translated.wait_while(lambda: event.command_execution_status > 0)
+    event.wait()
+
+
+class _Pinned(PinnedRing):
+    def __init__(self, backend: Backend, queue: Any) -> None:
+        super().__init__(backend)
+        self._queue = queue
+
+    def _start(self, memory: Slab, offset: int, host: np.ndarray, upload: bool) -> Any:
+        if upload:
+            event = api.cl.enqueue_copy(self._queue, memory.buffer, host, dst_offset=offset, is_blocking=False)
+        else:
+            event = api.cl.enqueue_copy(self._queue, host, memory.buffer, src_offset=offset, is_blocking=False)
+        self._queue.flush()
+        return event
+
+    def _wait(self, transfer: Any) -> None:
+        _wait(transfer)
+
+    def _wait_for_all(self) -> None:
+        self._queue.finish()
+
+
+class OpenclBackend(Backend):
+    alignment = 16
+
+    def __init__(self, info: DeviceInfo, device: Any, dialect: Dialect) -> None:
+        self.info = info
+        self._device = device
+        self._context = api.cl.Context([device])
+        self._queue = api.cl.CommandQueue(self._context)
+        # A queue that profiles stamps every command, at a cost of microseconds each. So only marks go to one.
+        self._clock = api.cl.CommandQueue(self._context, properties=api.cl.command_queue_properties.PROFILING_ENABLE)
+        self._scratch = api.cl.Buffer(self._context, api.cl.mem_flags.READ_WRITE, 4)
+        self._pinned = _Pinned(self, self._queue) if self.info.kind == "discrete" else None
+        self.slabs: set[Slab] = set()
+        self._compiler: Any = Compiler(info, device, self._context, dialect)
+        self._skips_events = dialect is OPENCL_NVIDIA and "cl_khr_icd" in device.platform.extensions
+
+    @typed_errors
+    def allocate(self, nbytes: int, options: MemoryOptions = ON_DEVICE) -> Slab:
+        if options.on_host:
+            buffer = api.cl.Buffer(self._context, api.cl.mem_flags.ALLOC_HOST_PTR, nbytes)
+            flags = api.cl.map_flags.READ | api.cl.map_flags.WRITE
+            return Slab(buffer, api.cl.enqueue_map_buffer(self._queue, buffer, flags, 0, (nbytes,), np.uint8)[0])
+        # Without this flag, PoCL looks for the memory at the first use, and aborts the process if there is none.
+        at_once = api.cl.mem_flags.ALLOC_HOST_PTR if self._device.type & api.cl.device_type.CPU else 0
+        buffer = api.cl.Buffer(self._context, api.cl.mem_flags.READ_WRITE | at_once, nbytes)
+        api.cl.enqueue_fill_buffer(self._queue, buffer, np.uint8(0), 0, 1)  # drivers find the memory at its first use
+        self.slabs.add(slab := Slab(buffer))
+        return slab
+
+    @typed_errors
+    def release(self, memory: Slab) -> None:
+        self.slabs.remove(memory)
+        memory.buffer.release()
+
+    @typed_errors
+    def write(self, region: Region, data: np.ndarray) -> None:
+        if self._pinned:
+            self._pinned.write(region, data)
+        else:
+            self.synchronize()
+            api.cl.enqueue_copy(self._queue, region.memory.buffer, data, dst_offset=region.offset)
+
+    @typed_errors
+    def read(self, region: Region, data: np.ndarray) -> None:
+        if self._pinned:
+            self._pinned.read(region, data)
+        else:
+            self.synchronize()
+            api.cl.enqueue_copy(self._queue, data, region.memory.buffer, src_offset=region.offset)
+
+    @typed_errors
+    def start_read(self, region: Region) -> PendingDownload | None:
+        if not self._pinned:
+            return None
+        return typed_errors(self._pinned.start_read(region))
+
+    @typed_errors
+    def compile(self, shader: Shader) -> Program[Variant]:
+        return Program(shader, self._compiler.variant)
+
+    def discard_program(self, program: Program[Variant]) -> None:
+        program.variants.clear()
+
+    def _variant_for(self, launch: Launch) -> Variant:
+        for read, written in launch.program.hazards:
+            if launch.bindings.buffers[read].overlaps(launch.bindings.buffers[written]):
+                return launch.program.for_overlapping_buffers()
+        return launch.program.variants[True]
+
+    def _bound(self, variant: Variant, launch: Launch) -> tuple[Any, Any, tuple[int, ...], tuple[int, ...]]:
+        """The queue, the kernel with its arguments set, the launch's size and a group's."""
+        variant.bind(launch.bindings.by_slot(), launch.push)
+        (x, y, z), size = launch.groups, launch.program.group_size
+        return self._queue, variant.kernel, (x * size[0], y * size[1], z * size[2]), size
+
+    def _enqueue(self, command: Command) -> None:
+        if type(command) is Launch:
+            api.cl.enqueue_nd_range_kernel(*self._bound(self._variant_for(command), command))
+        elif type(command) is Copy:
+            (source, start, nbytes), (target, offset, _) = command
+            api.cl.enqueue_copy(
+                self._queue, target.buffer, source.buffer, byte_count=nbytes, src_offset=start, dst_offset=offset
+            )
+        elif type(command) is Fill:
+            slab, offset, nbytes = command.target
+            if nbytes:
+                api.cl.enqueue_fill_buffer(self._queue, slab.buffer, np.uint32(command.word), offset, nbytes)
+        else:
+            self._queue.flush()
+
+    @typed_errors
+    def submit(self, command: Command) -> None:
+        self._enqueue(command)
+        self._queue.flush()
+
+    @typed_errors
+    def prepare(self, commands: Sequence[Command]) -> list[Call]:
+        """OpenCL 1.2 has no command buffers, but a launch can have a kernel of its own, with its arguments set."""
+
+        @functools.cache
+        def ready(launch: Launch) -> Call:
+            bound = self._bound(self._variant_for(launch).twin(), launch)
+            if self._skips_events:
+                return nvidia.launcher(*bound)
+            return functools.partial(api.cl.enqueue_nd_range_kernel, *bound)
+
+        return [ready(each) if type(each) is Launch else functools.partial(self._enqueue, each) for each in commands]
+
+    @typed_errors
+    def replay(self, prepared: list[Call]) -> None:
+        for call in prepared:
+            if type(status := call()) is int and status:
+                raise api.failure(status, f"clEnqueueNDRangeKernel failed with status {status}")
+        self._queue.flush()
+
+    def discard_replay(self, prepared: list[Call]) -> None:
+        prepared.clear()
+
+    def _reached(self) -> Any:
+        event = api.cl.enqueue_marker(self._queue)
+        self._queue.flush()
+        return event
+
+    @typed_errors
+    def mark(self) -> Any:
+        # A fill, for NVIDIA gives a marker the time of the last real command of its queue.
+        stamp = api.cl.enqueue_fill_buffer(self._clock, self._scratch, np.uint32(0), 0, 4, wait_for=[self._reached()])
+        self._clock.flush()
+        api.cl.enqueue_barrier(self._queue, wait_for=[stamp])
+        return stamp
+
+    @typed_errors
+    def elapsed_ms(self, start: Any, end: Any) -> float:
+        _wait(start)
+        _wait(end)
+        return (end.profile.end - start.profile.end) / 1e6
+
+    @typed_errors
+    def synchronize(self) -> None:
+        _wait(self._reached())
+
+    def close(self) -> None:
+        self._pinned = None
+        if self._queue is not None:
+            with contextlib.suppress(api.cl.Error):
+                self._queue.finish()
+        while self.slabs:
+            with contextlib.suppress(api.cl.Error):
+                self.slabs.pop().buffer.release()
+        self._queue = self._clock = self._scratch = self._compiler = self._context = None

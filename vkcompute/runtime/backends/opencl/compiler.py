@@ -1,0 +1,72 @@
+"""Compiling a translated shader for an OpenCL device."""
+
+from __future__ import annotations
+
+import contextlib
+import warnings
+from typing import Any
+
+import numpy as np
+
+from vkcompute.errors import DeviceError
+from vkcompute.runtime.backend import Region
+from vkcompute.runtime.backends import cache, translated
+from vkcompute.runtime.backends.opencl import api, nvidia
+from vkcompute.runtime.info import DeviceInfo
+from vkcompute.toolchain.shader import Shader
+from vkcompute.toolchain.translate import OPENCL_NVIDIA, Dialect, Translation
+
+_OPTIONS = ["-cl-std=CL1.2", "-w"]
+
+
+class Variant:
+    """A compiled kernel. pyopencl is told its arguments' types: guessing one costs more than the whole launch."""
+
+    def __init__(self, kernel: Any, translation: Translation, slots: int) -> None:
+        self.kernel, self._translation, self._slots = kernel, translation, slots
+        self._measured, self._push_bytes = translation.measured, translation.push_bytes
+        push = [np.dtype((np.void, self._push_bytes))] if self._push_bytes else []
+        kernel.set_scalar_arg_dtypes([None, np.uint64] * slots + [np.uint64] * len(self._measured) + push)
+
+    def twin(self) -> Variant:
+        """The same code, with arguments of its own."""
+        return Variant(api.cl.Kernel(self.kernel.program, self._translation.entry), self._translation, self._slots)
+
+    def bind(self, regions: tuple[Region, ...], push: bytes) -> None:
+        arguments: list[Any] = []
+        for slab, offset, _ in regions:
+            arguments += slab.buffer, offset
+        for slot in self._measured:
+            arguments.append(regions[slot].size)
+        if push:
+            arguments.append(push.ljust(self._push_bytes, b"\0"))
+        self.kernel.set_args(*arguments)
+
+
+class Compiler:
+    def __init__(self, info: DeviceInfo, device: Any, context: Any, dialect: Dialect) -> None:
+        self._info, self._device, self._context, self._dialect = info, device, context, dialect
+        # PoCL has a cache of its own, and asking it for a binary compiles the kernel a second time.
+        self._keeps_binaries = device.platform.name != api.POCL
+
+    def variant(self, shader: Shader, distinct: bool) -> Variant:
+        translation, options = translated.translation(shader, self._dialect, distinct), _OPTIONS
+        if self._dialect is OPENCL_NVIDIA:
+            options = [*options, f"-cl-nv-maxrregcount={nvidia.most_registers(shader)}"]
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", api.cl.CompilerWarning)
+            built = self._build(translation.source, shader.name, options)
+        return Variant(api.cl.Kernel(built, translation.entry), translation, len(shader.buffers) + len(shader.uniforms))
+
+    def _build(self, source: str, name: str, options: list[str]) -> Any:
+        key = "\0".join([self._info.name, self._info.driver, self._device.platform.version, *options, source]).encode()
+        if self._keeps_binaries and (binary := cache.load("opencl", key)):
+            with contextlib.suppress(api.cl.Error):
+                return api.cl.Program(self._context, [self._device], [binary]).build(options)
+        try:
+            built = api.cl.Program(self._context, source).build(options, cache_dir=False)
+        except api.cl.RuntimeError as error:
+            raise DeviceError(f"{name}: {self._info.id} cannot compile the translated shader: {error}") from None
+        if self._keeps_binaries:
+            cache.store("opencl", key, bytes(built.binaries[0]))
+        return built
