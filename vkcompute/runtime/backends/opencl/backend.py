@@ -76,7 +76,7 @@ class OpenclBackend(Backend):
         self._scratch = api.cl.Buffer(self._context, api.cl.mem_flags.READ_WRITE, 4)
         self._pinned = _Pinned(self, self._queue) if self.info.kind == "discrete" else None
         self.slabs: set[Slab] = set()
-        self._compiler: Any = Compiler(info, device, self._context, dialect)
+        self._compiler: Any = Compiler(self, device, self._context, dialect)
         self._skips_events = dialect is OPENCL_NVIDIA and "cl_khr_icd" in device.platform.extensions
 
     @typed_errors

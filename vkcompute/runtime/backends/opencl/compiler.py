@@ -9,10 +9,9 @@ from typing import Any
 import numpy as np
 
 from vkcompute.errors import DeviceError
-from vkcompute.runtime.backend import Region
+from vkcompute.runtime.backend import Backend, Region
 from vkcompute.runtime.backends import cache, translated
 from vkcompute.runtime.backends.opencl import api, nvidia
-from vkcompute.runtime.info import DeviceInfo
 from vkcompute.toolchain.shader import Shader
 from vkcompute.toolchain.translate import OPENCL_NVIDIA, Dialect, Translation
 
@@ -44,8 +43,8 @@ class Variant:
 
 
 class Compiler:
-    def __init__(self, info: DeviceInfo, device: Any, context: Any, dialect: Dialect) -> None:
-        self._info, self._device, self._context, self._dialect = info, device, context, dialect
+    def __init__(self, backend: Backend, device: Any, context: Any, dialect: Dialect) -> None:
+        self._backend, self._device, self._context, self._dialect = backend, device, context, dialect
         # PoCL has a cache of its own, and asking it for a binary compiles the kernel a second time.
         self._keeps_binaries = device.platform.name != api.POCL
 
@@ -59,14 +58,15 @@ class Compiler:
         return Variant(api.cl.Kernel(built, translation.entry), translation, len(shader.buffers) + len(shader.uniforms))
 
     def _build(self, source: str, name: str, options: list[str]) -> Any:
-        key = "\0".join([self._info.name, self._info.driver, self._device.platform.version, *options, source]).encode()
+        info = self._backend.info
+        key = "\0".join([info.name, info.driver, self._device.platform.version, *options, source]).encode()
         if self._keeps_binaries and (binary := cache.load("opencl", key)):
             with contextlib.suppress(api.cl.Error):
                 return api.cl.Program(self._context, [self._device], [binary]).build(options)
         try:
             built = api.cl.Program(self._context, source).build(options, cache_dir=False)
         except api.cl.RuntimeError as error:
-            raise DeviceError(f"{name}: {self._info.id} cannot compile the translated shader: {error}") from None
+            raise DeviceError(f"{name}: {info.id} cannot compile the translated shader: {error}") from None
         if self._keeps_binaries:
             cache.store("opencl", key, bytes(built.binaries[0]))
         return built
