@@ -53,7 +53,7 @@ def test_only_a_backend_or_a_peer_imports_an_apis_binding():
     assert not {name for name, binding in users if not name.startswith((BINDINGS[binding], "bench/peers/"))}
 
 
-@pytest.mark.parametrize("name", typer.main.get_command(cli._app).commands)
+@pytest.mark.parametrize("name", typer.main.get_command(cli._app()).commands)
 def test_each_help_has_an_example(command, name):
     status, output, _ = command(name, "--help")
     assert status == 0 and f"vkcompute {name}" in output.partition("Example")[2]

@@ -281,7 +281,7 @@ def test_a_signal_leaves_only_the_older_file(number, status):
     Path("a.csv").write_text("older")
     before, line = contents(), KRIGE.format("a.csv --cell 0.1")
     code = "import signal; signal.signal(signal.SIGHUP, signal.SIG_DFL)\n"  # even if the tests run under nohup
-    code += "from vkcompute import cli; cli._estimates._CELLS_A_DEVICE = 1000; cli.run()"
+    code += "from vkcompute.cli import _estimates, run; _estimates._CELLS_A_DEVICE = 1000; run()"
     process = subprocess.Popen([sys.executable, "-c", code, *line.split()], stderr=subprocess.PIPE, text=True)
     try:
         while process.poll() is None and not any(path.stat().st_size for path in Path().glob(".*.csv")):

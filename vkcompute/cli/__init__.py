@@ -1,49 +1,22 @@
 """The `vkcompute` command. It exits with 0 for success, 1 for a failed check or run, and 2 for bad usage or input."""
 
 import contextlib
+import importlib
 import os
 import signal
 import sys
+from collections.abc import Iterable
 from typing import Annotated, NoReturn
 
 import typer
 
 from vkcompute._version import __version__
-from vkcompute.cli import (
-    _bench,
-    _check,
-    _devices,
-    _export,
-    _filter,
-    _interpolate,
-    _isosurface,
-    _reconstruct,
-    _render,
-    _variogram,
-    _view,
-)
+from vkcompute.cli._shared import OrderedCommand
 from vkcompute.errors import DeviceError, Error, StateError
 
+_COMMANDS = ["devices", "bench", "check", "export", "filter"]  # each is the function `command` of a module here
+_COMMANDS += ["isosurface", "reconstruct", "variogram", "interpolate", "render", "view"]
 _HUNG_UP, _INTERRUPTED, _TERMINATED = 129, 130, 143
-
-_app = typer.Typer(
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-    no_args_is_help=True,
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
-_app.command("devices")(_devices.command)
-_app.command("bench")(_bench.command)
-_app.command("check")(_check.command)
-_app.command("export", cls=_filter.OrderedCommand)(_export.command)
-_app.command("filter", cls=_filter.OrderedCommand)(_filter.command)
-_app.command("isosurface")(_isosurface.command)
-_app.command("reconstruct")(_reconstruct.command)
-_app.command("variogram")(_variogram.command)
-_app.command("interpolate")(_interpolate.command)
-_app.command("render")(_render.command)
-_app.command("view")(_view.command)
 
 
 def _show_version(asked: bool) -> None:
@@ -52,7 +25,6 @@ def _show_version(asked: bool) -> None:
         raise typer.Exit
 
 
-@_app.callback()
 def _root(
     version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
 ) -> None:
@@ -66,9 +38,25 @@ def _root(
     """
 
 
+def _app(names: Iterable[str] = _COMMANDS) -> typer.Typer:
+    app = typer.Typer(
+        callback=_root,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+        no_args_is_help=True,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+    for name in names:
+        app.command(name, cls=OrderedCommand)(importlib.import_module(f"{__name__}._{name}").command)
+    return app
+
+
 def main(arguments: list[str] | None = None) -> int:
+    first = (sys.argv[1:] if arguments is None else arguments)[:1]
+    named = [name for name in _COMMANDS if name in first]  # so that a command imports only its own family
     try:
-        _app(arguments, prog_name="vkcompute")
+        _app(named if named or first == ["--version"] else _COMMANDS)(arguments, prog_name="vkcompute")
     except SystemExit as end:
         return int(end.code or 0)
     except (Error, MemoryError) as error:

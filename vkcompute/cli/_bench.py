@@ -2,10 +2,14 @@
 
 import dataclasses
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, NoReturn
+from typing import Annotated, NoReturn
 
 import typer
 
+from vkcompute.bench import _compare, _page, _runner, _tables
+from vkcompute.bench import _scaling as trials
+from vkcompute.bench._results import Run
+from vkcompute.bench._stored import Report
 from vkcompute.cli._shared import (
     Devices,
     Json,
@@ -19,9 +23,6 @@ from vkcompute.cli._shared import (
 )
 from vkcompute.errors import ArgumentError
 from vkcompute.runtime import registry
-
-if TYPE_CHECKING:
-    from vkcompute.bench._results import Run
 
 
 def command(
@@ -53,10 +54,6 @@ def command(
       vkcompute bench --scaling --only growth
       vkcompute bench --compare before.json after.json
     """
-    from vkcompute.bench import _page, _tables
-    from vkcompute.bench._results import Run
-    from vkcompute.bench._stored import Report
-
     check_outputs(json, csv, html)
     for source in compare or [stored]:
         check_distinct(source, json, csv, html)
@@ -74,8 +71,6 @@ def command(
         if peers or csv or len(device or ()) > 1:
             raise ArgumentError("--scaling takes one --device, and neither --peers nor --csv")
         _scaling(Run([registry.device(device[0] if device else None)], quick), only, json, html)
-
-    from vkcompute.bench import _runner  # which imports every family
 
     cases = _runner.timed_cases(only)
     devices = registry.several(device) if device else registry.devices()
@@ -98,10 +93,7 @@ def command(
     raise typer.Exit(not run.ok)
 
 
-def _scaling(run: "Run", only: list[str] | None, json: Path | None, html: Path | None) -> NoReturn:
-    from vkcompute.bench import _scaling as trials
-    from vkcompute.bench import _tables
-
+def _scaling(run: Run, only: list[str] | None, json: Path | None, html: Path | None) -> NoReturn:
     names = trials.select(only)
     try:
         with progress() as step:
@@ -112,19 +104,13 @@ def _scaling(run: "Run", only: list[str] | None, json: Path | None, html: Path |
     raise typer.Exit(not run.ok)
 
 
-def _write(run: "Run", json: Path | None, html: Path | None) -> None:
-    from vkcompute.bench import _page
-    from vkcompute.bench._stored import Report
-
+def _write(run: Run, json: Path | None, html: Path | None) -> None:
     write_json(json, fields := run.to_dict())
     if html:
         write_text(html, _page.page(Report.of(fields)))
 
 
 def _comparison(paths: tuple[Path, Path], json: Path | None) -> NoReturn:
-    from vkcompute.bench import _compare
-    from vkcompute.bench._stored import Report
-
     reports, names = (Report.load(paths[0]), Report.load(paths[1])), (str(paths[0]), str(paths[1]))
     changes = _compare.changes(*reports)
     write_json(json, {"format": 1, "reports": names, "changes": list(map(dataclasses.asdict, changes))})

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from vkcompute.check import check_cases, check_portability, cross_check, tables
 from vkcompute.cli import _values
 from vkcompute.cli._shared import (
     Devices,
@@ -58,8 +59,6 @@ def command(
           --arg y=zeros:float32:1024 --arg a=2.0 --arg count=1024
       vkcompute check saxpy.comp --portability
     """
-    from vkcompute.check import check_cases, check_portability, cross_check, tables
-
     json = json or (_LIBRARY_REPORT if portability and shader is None else None)
     check_outputs(json)
     is_launched = any(value is not None for value in (threads, rtol, atol)) or arg or expect or partial

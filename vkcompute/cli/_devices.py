@@ -5,6 +5,7 @@ import dataclasses
 from rich.table import Table
 
 from vkcompute.base import wording
+from vkcompute.check.report import describe
 from vkcompute.cli._shared import Devices, Json, check_outputs, show, write_json
 from vkcompute.runtime import registry
 from vkcompute.runtime.device import Device
@@ -24,8 +25,6 @@ def command(device: Devices = None, json: Json = None) -> None:
       vkcompute devices
       vkcompute devices --device vulkan:0
     """
-    from vkcompute.check.report import describe
-
     check_outputs(json)
     found, missing = (registry.several(device), {}) if device else (registry.devices(), registry.missing_apis())
     table = Table("id", "name", "vendor", "kind", "memory", "driver", box=None, pad_edge=False)

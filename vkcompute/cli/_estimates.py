@@ -4,19 +4,20 @@ import dataclasses
 import math
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from vkcompute.base.overlap import behind
 from vkcompute.cli._places import by
 from vkcompute.cli._survey import Survey
-
-if TYPE_CHECKING:
-    from vkcompute.formats.gis.layers import Box, Layers
-    from vkcompute.geo import Grid, Samples
-    from vkcompute.geo._doubts import Doubts
-    from vkcompute.geo._interpolator import Method
+from vkcompute.formats.gis.layers import Box, Layers, runs
+from vkcompute.geo import Grid, Samples, io
+from vkcompute.geo._blocks import Blocks
+from vkcompute.geo._doubts import Doubts
+from vkcompute.geo._idw import Weighting
+from vkcompute.geo._interpolator import Interpolator, Method
+from vkcompute.geo._targets import Neighborhood
 
 _CELLS_A_DEVICE, _CELLS_A_WORKER = 1 << 22, 1 << 20  # in a block
 _BLOCKS_A_WORKER, _FEWEST_CELLS = 8, 256
@@ -36,12 +37,10 @@ class Tally:
         self.high = float(np.fmax.reduce(estimates, axis=None, initial=self.high))
 
 
-def write(survey: Survey, method: "Method", layers: "Layers", external: np.ndarray | None, target: Path) -> Tally:
+def write(survey: Survey, method: Method, layers: Layers, external: np.ndarray | None, target: Path) -> Tally:
     """`external` is the drift at the targets. One block is written while the next is made."""
-    from vkcompute.geo import io
-    from vkcompute.geo._doubts import Doubts
 
-    def keep(box: "Box", arrays: list[np.ndarray]) -> None:
+    def keep(box: Box, arrays: list[np.ndarray]) -> None:
         tally.add(arrays[0])
         put(box, arrays)
 
@@ -56,19 +55,17 @@ def write(survey: Survey, method: "Method", layers: "Layers", external: np.ndarr
     return tally
 
 
-def _most_cells(survey: Survey, layers: "Layers") -> int:
+def _most_cells(survey: Survey, layers: Layers) -> int:
     if not survey.team.scheduler:
         return _CELLS_A_DEVICE * len(survey.team)
     return min(max(math.prod(layers.shape) // (_BLOCKS_A_WORKER * len(survey.team)), _FEWEST_CELLS), _CELLS_A_WORKER)
 
 
 def _made(
-    survey: Survey, method: "Method", layers: "Layers", boxes: list["Box"], external: np.ndarray | None
-) -> Iterator[tuple[list[np.ndarray], "Doubts"]]:
-    from vkcompute.geo._blocks import Blocks
-    from vkcompute.geo._interpolator import Interpolator
+    survey: Survey, method: Method, layers: Layers, boxes: list[Box], external: np.ndarray | None
+) -> Iterator[tuple[list[np.ndarray], Doubts]]:
 
-    def arguments(box: "Box") -> tuple[Any, Any]:
+    def arguments(box: Box) -> tuple[Any, Any]:
         if not isinstance(where, np.ndarray):
             return box, None
         part = slice(box[0].start, box[0].stop)
@@ -84,13 +81,9 @@ def _made(
 
 
 def why_empty(
-    survey: Survey, layers: "Layers", places: "Samples | None", drift: str | None, radius: float | None, least: int
+    survey: Survey, layers: Layers, places: Samples | None, drift: str | None, radius: float | None, least: int
 ) -> str:
     """The cause where no target has an estimate, and the options that bear on it."""
-    from vkcompute.formats.gis.layers import runs
-    from vkcompute.geo._idw import Weighting
-    from vkcompute.geo._targets import Neighborhood
-
     if places and not np.isfinite(places.points).all(axis=1).any():
         return "no target has all its coordinates"
     if places and places.external is not None and np.isnan(places.external).all():
@@ -108,7 +101,7 @@ def why_empty(
     return "the kriging systems are singular; give a --model with a nugget"
 
 
-def report(survey: Survey, target: Path, where: "Grid | np.ndarray", tally: Tally) -> None:
+def report(survey: Survey, target: Path, where: Grid | np.ndarray, tally: Tally) -> None:
     if isinstance(where, np.ndarray):
         words, grid = f"{len(where):,} points", None
     else:

@@ -10,6 +10,7 @@ from typing import Annotated, Any
 import typer
 from rich.table import Table
 
+from vkcompute import export, mesh
 from vkcompute.base import wording
 from vkcompute.base.arguments import option
 from vkcompute.cli import _values
@@ -17,6 +18,7 @@ from vkcompute.cli._filter import _filters
 from vkcompute.cli._isosurface import _sizes
 from vkcompute.cli._shared import Json, Texts, check_distinct, check_outputs, macros_of, show, write_json
 from vkcompute.errors import ArgumentError
+from vkcompute.export import describe, portable, shaders
 from vkcompute.image._launch import MODES
 from vkcompute.runtime import registry
 from vkcompute.runtime.array import Array, dtype_of
@@ -87,9 +89,6 @@ def command(
       vkcompute export marching-cubes cubes --shape 64x64x64 --level 0.5 \\
           --max-triangles 100000
     """
-    from vkcompute import export, mesh
-    from vkcompute.export import portable, shaders
-
     order = context.meta["order"]
     check_outputs(json)
     if listing:
@@ -173,8 +172,6 @@ def _input(device: Device, shape: str | None, dtype: str, what: str) -> Array:
 
 
 def _list(json: Path | None) -> None:
-    from vkcompute.export import describe, portable
-
     shaders = [shipped(name) for name in shipped_names()]
     described: list[Any] = [describe.interface(shader) | {"needs": describe.needs(shader)} for shader in shaders]
     write_json(json, describe.heading("list") | {"shaders": described, "bundles": list(_BUNDLES)})

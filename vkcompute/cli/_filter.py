@@ -12,7 +12,6 @@ from typing import Annotated, Any
 
 import numpy as np
 import typer
-from typer.core import TyperCommand
 
 from vkcompute import image
 from vkcompute.base.arguments import option
@@ -38,14 +37,6 @@ from vkcompute.image.io import read_taps
 
 _SAMPLES_A_DEVICE, _SAMPLES_A_WORKER = 1 << 25, 1 << 23  # in a strip
 _STRIPS_A_WORKER = 4
-
-
-class OrderedCommand(TyperCommand):
-    """Notes the order of the options, which typer does not pass on."""
-
-    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        ctx.meta["order"] = [option.name for option in self.make_parser(ctx).parse_args(list(args))[2]]
-        return super().parse_args(ctx, args)
 
 
 def command(

@@ -3,11 +3,12 @@
 import dataclasses
 import math
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import numpy as np
 import typer
 
+from vkcompute import geo
 from vkcompute.base import files
 from vkcompute.base.arguments import option, positive_number
 from vkcompute.cli import _estimates, _kriging, _places
@@ -15,9 +16,14 @@ from vkcompute.cli._shared import Json, check_distinct, check_outputs, peak_resi
 from vkcompute.cli._survey import Crs, Log, Missing, Planar, Source, Subset, Survey, Value, X, Y, Z
 from vkcompute.cli._team import Scheduler, SharingDevices, open_team
 from vkcompute.errors import ArgumentError
-
-if TYPE_CHECKING:
-    from vkcompute.geo import Samples
+from vkcompute.formats.gis.crs import parse as parse_crs
+from vkcompute.formats.gis.layers import Layers
+from vkcompute.geo import Samples, thin
+from vkcompute.geo._idw import AdaptiveWeighting, Weighting
+from vkcompute.geo._interpolator import Method
+from vkcompute.geo._krige import Kriging
+from vkcompute.geo._targets import Neighborhood
+from vkcompute.geo.io import read_targets, writer_of
 
 _METHODS = ("kriging", "idw", "adaptive-idw")
 _MOST_GLOBAL = 200
@@ -79,15 +85,6 @@ def command(
       vkcompute interpolate scan.xyz ground.tif --thin 1 --method idw
       vkcompute interpolate soundings.csv depth.tif --cell 1 --scheduler tcp://head:8786
     """
-    from vkcompute import geo
-    from vkcompute.formats.gis.crs import parse as parse_crs
-    from vkcompute.formats.gis.layers import Layers
-    from vkcompute.geo._idw import AdaptiveWeighting, Weighting
-    from vkcompute.geo._interpolator import Method
-    from vkcompute.geo._krige import Kriging
-    from vkcompute.geo._targets import Neighborhood
-    from vkcompute.geo.io import read_targets, writer_of
-
     option(method, _METHODS, "--method")
     if drift is not None:
         option(drift, ("linear", "quadratic"), "--drift")
@@ -191,10 +188,8 @@ def _count(neighbors: str | None, samples: int, radius: float | None, least: int
     return int(neighbors)
 
 
-def _thinned(survey: Survey, size: float) -> "Samples":
+def _thinned(survey: Survey, size: float) -> Samples:
     """In 2D the value is the height."""
-    from vkcompute.geo import thin
-
     samples = survey.samples
     survey.keep(survey.team.call(thin, np.column_stack([samples.points, samples.values])[:, :3], size))
     count = survey.fields["thinned_samples"] = len(survey.samples.values)

@@ -5,7 +5,7 @@ import dataclasses
 import math
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import numpy as np
 import typer
@@ -15,11 +15,14 @@ from vkcompute.cli._meshing import MeshingRun, Preview, Target
 from vkcompute.cli._shared import Json
 from vkcompute.cli._team import CommandTeam, Scheduler, SharingDevices, open_team
 from vkcompute.errors import ArgumentError, FormatError
-
-if TYPE_CHECKING:
-    from vkcompute.mesh._host import HostMarcher, Keep
-    from vkcompute.mesh._planes import Planes
-    from vkcompute.scaling.workers import Task
+from vkcompute.formats.meshes.surface import Surface
+from vkcompute.formats.volumes.volume import Stored
+from vkcompute.mesh._frame import Frame
+from vkcompute.mesh._host import HostMarcher, Keep
+from vkcompute.mesh._planes import Planes
+from vkcompute.mesh.io import planes_of, stored_volume
+from vkcompute.mesh.spool import Spool
+from vkcompute.scaling.workers import Task
 
 _SLABS_A_WORKER, _FEWEST_PLANES = 4, 4
 
@@ -52,12 +55,6 @@ def command(
       vkcompute isosurface slices/ cell.glb --level 80 --spacing 0.2,0.2,1
       vkcompute isosurface rock.npy pores.ply --level 90 --device all
     """
-    from vkcompute.formats.meshes.surface import Surface
-    from vkcompute.formats.volumes.volume import Stored
-    from vkcompute.mesh._frame import Frame
-    from vkcompute.mesh._host import HostMarcher
-    from vkcompute.mesh.io import planes_of, stored_volume
-    from vkcompute.mesh.spool import Spool
 
     def read(path: Path) -> Stored:
         volume = stored_volume(path)
@@ -93,14 +90,14 @@ def command(
         meshing.draw(made, is_z_up=True)
 
 
-def _march(marcher: "HostMarcher", team: CommandTeam, keep: "Keep", step: Progress) -> None:
+def _march(marcher: HostMarcher, team: CommandTeam, keep: Keep, step: Progress) -> None:
     if not team.scheduler:
         marcher.run(team.device, keep, step)
         return
     count, done = len(marcher.planes), 0
     todo = [(range(count), max(count // (_SLABS_A_WORKER * len(team)), _FEWEST_PLANES))]
 
-    def tasks(spans: list[tuple[range, int]]) -> Iterator["Task"]:
+    def tasks(spans: list[tuple[range, int]]) -> Iterator[Task]:
         for core, samples in (slab for span in spans for slab in marcher.slabs(*span)):
             sent.append(core)
             yield len(core), (core, np.asarray(samples))
@@ -134,7 +131,7 @@ def _spacing(affine: np.ndarray) -> np.ndarray:
     return np.hypot.reduce(affine[:3, :3], axis=0)
 
 
-def _range(planes: "Planes", level: float) -> tuple[Any, Any]:
+def _range(planes: Planes, level: float) -> tuple[Any, Any]:
     """Of the finite values, or of the first of them that have the level between them."""
     ends: list[Any] = []
     for block in planes.scan():

@@ -5,7 +5,7 @@ import os
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -13,9 +13,9 @@ from vkcompute.base import wording
 from vkcompute.cli._places import by
 from vkcompute.cli._survey import Survey
 from vkcompute.errors import ArgumentError
-
-if TYPE_CHECKING:
-    from vkcompute.geo import Samples, Variogram
+from vkcompute.geo import DataWarning, Samples, Variogram, fit_variogram
+from vkcompute.geo._krige import MOST_GLOBAL
+from vkcompute.geo._variogram import semivariance
 
 _PAIRS = 200_000
 _FAR, _FAR_FOR_FEW, _FEW_SAMPLES = 5, 50, 30  # ratios of semivariances; that of few samples is rough
@@ -23,8 +23,6 @@ _ROUNDING = 1e-12  # of the values' range: residuals that are no more than that
 
 
 def model_file(model: str) -> Path:
-    from vkcompute.geo import Variogram
-
     if model.isalpha() and not os.path.exists(model):
         raise ArgumentError(f"--model: {model!r} is no file and no kind; {wording.choices(model, Variogram.KINDS)}")
     return Path(model)
@@ -32,8 +30,6 @@ def model_file(model: str) -> Path:
 
 def check_all_may_be_used(survey: Survey) -> None:
     """Spares the fit where kriging would refuse after it. Samples at one place count once, as they do there."""
-    from vkcompute.geo._krige import MOST_GLOBAL
-
     points = survey.samples.points
     if len(np.unique(points[: 10 * MOST_GLOBAL], axis=0)) > MOST_GLOBAL:
         raise ArgumentError(
@@ -42,10 +38,8 @@ def check_all_may_be_used(survey: Survey) -> None:
         )
 
 
-def fitted(survey: Survey, kind: str | None, subset: int | None, drift: str | None) -> "Variogram":
+def fitted(survey: Survey, kind: str | None, subset: int | None, drift: str | None) -> Variogram:
     """With a drift, the model is that of the residuals."""
-    from vkcompute.geo import DataWarning, fit_variogram
-
     values, residuals = survey.samples.values, _residuals(survey.samples, drift)
     if np.ptp(residuals) < _ROUNDING * np.ptp(values):
         raise survey.no_variogram("the drift fits the values exactly", "or leave the drift out")
@@ -55,7 +49,7 @@ def fitted(survey: Survey, kind: str | None, subset: int | None, drift: str | No
     return fit_variogram(empirical, kind)
 
 
-def _residuals(samples: "Samples", drift: str | None) -> np.ndarray:
+def _residuals(samples: Samples, drift: str | None) -> np.ndarray:
     """The values less the least-squares fit of their drift, if they have one."""
     terms = list((samples.points - samples.points.mean(axis=0)).T) if drift else []
     if drift == "quadratic":
@@ -69,10 +63,8 @@ def _residuals(samples: "Samples", drift: str | None) -> np.ndarray:
     return values
 
 
-def doubts_of_scale(model: "Variogram", samples: "Samples", drift: str | None) -> Iterator[str]:
+def doubts_of_scale(model: Variogram, samples: Samples, drift: str | None) -> Iterator[str]:
     """Compares semivariances over the nearest tenth of random pairs. The model may be the values' or the residuals'."""
-    from vkcompute.geo._variogram import semivariance
-
     count = len(samples.values)
     pairs = np.random.default_rng(0).integers(count, size=(2, _PAIRS))
     lags = samples.points[pairs[0]] - samples.points[pairs[1]]
@@ -94,7 +86,7 @@ def doubts_of_scale(model: "Variogram", samples: "Samples", drift: str | None) -
         )
 
 
-def doubts_of_mean(mean: float | None, samples: "Samples", log: bool) -> Iterator[str]:
+def doubts_of_mean(mean: float | None, samples: Samples, log: bool) -> Iterator[str]:
     low, high = samples.values.min(), samples.values.max()
     if mean is not None and not low <= mean <= high:
         hint = f"; with --log it is the mean of the logarithms, which is {samples.values.mean():g} for the samples"

@@ -4,7 +4,7 @@ import sys
 import warnings
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, TypeVar
+from typing import Annotated, Any, TypeVar
 
 import typer
 
@@ -22,11 +22,13 @@ from vkcompute.cli._shared import (
 )
 from vkcompute.cli._team import CommandTeam
 from vkcompute.errors import ArgumentError, Error
+from vkcompute.formats.images.io import write
+from vkcompute.formats.images.picture import Picture
+from vkcompute.formats.meshes.surface import Surface
+from vkcompute.mesh import Mesh
+from vkcompute.mesh.io import write_surface, writer_of
 from vkcompute.runtime.internals import stream_of
 from vkcompute.scaling.team import Team
-
-if TYPE_CHECKING:
-    from vkcompute.formats.meshes.surface import Surface
 
 T = TypeVar("T")
 
@@ -40,8 +42,6 @@ class MeshingRun:
     team: CommandTeam
 
     def __init__(self, source: Path, target: Path, json: Path | None, preview: Path | None) -> None:
-        from vkcompute.mesh.io import writer_of
-
         writer_of(target)
         check_outputs(json, preview)
         if preview and preview.suffix.lower() != ".png":
@@ -52,10 +52,8 @@ class MeshingRun:
         self.notes: list[str] = []
 
     def run(
-        self, team: CommandTeam, read: Callable[[Path], T], compute: Callable[[T, Progress], "Surface"]
-    ) -> tuple[T, "Surface"]:
-        from vkcompute.mesh.io import write_surface
-
+        self, team: CommandTeam, read: Callable[[Path], T], compute: Callable[[T, Progress], Surface]
+    ) -> tuple[T, Surface]:
         self.team = team
         with progress() as step:
             step(f"reading {self.source.name}", 0, 1)
@@ -79,7 +77,7 @@ class MeshingRun:
             self.notes.append(f"{self.target} is text, since binary STL would round coordinates so far from the origin")
         return content, surface
 
-    def report(self, surface: "Surface", summary: str, findings: Sequence[str] = (), **details: Any) -> None:
+    def report(self, surface: Surface, summary: str, findings: Sequence[str] = (), **details: Any) -> None:
         """`summary` describes the input, `findings` are lines about the mesh, and `details` go into the JSON."""
         on_device, on_host = None if self._pool is None else self._pool.peak, peak_resident()
         fields = {
@@ -107,13 +105,10 @@ class MeshingRun:
         print(f"peak memory: {', '.join(found) or 'unknown'}", flush=True)
         print_warnings(self.notes)
 
-    def draw(self, surface: "Surface", is_z_up: bool) -> None:
+    def draw(self, surface: Surface, is_z_up: bool) -> None:
         """The preview, if one was asked for. It comes last, so that it can cost neither the mesh nor the report."""
         if not self.preview:
             return
-        from vkcompute.formats.images.io import write
-        from vkcompute.formats.images.picture import Picture
-        from vkcompute.mesh import Mesh
         from vkcompute.render._viewer.pictures import preview
 
         try:

@@ -4,15 +4,15 @@ import math
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from vkcompute.cli._survey import Survey
 from vkcompute.errors import ArgumentError
-
-if TYPE_CHECKING:
-    from vkcompute.geo import Grid, Samples
+from vkcompute.formats.gis.crs import could_be_degrees, is_geographic, judge
+from vkcompute.geo import Grid, Samples
+from vkcompute.geo._types import MOST_CELLS
 
 
 def sizes_of(text: str | None, axes: int, what: str) -> tuple[float, ...] | None:
@@ -44,9 +44,7 @@ def _numbers(text: str) -> list[float]:
     return numbers if all(map(math.isfinite, numbers)) else []
 
 
-def grid_of(points: np.ndarray, sizes: tuple[float, ...] | None, box: np.ndarray | None) -> "Grid":
-    from vkcompute.geo._types import MOST_CELLS, Grid
-
+def grid_of(points: np.ndarray, sizes: tuple[float, ...] | None, box: np.ndarray | None) -> Grid:
     low, high = (points.min(axis=0), points.max(axis=0)) if box is None else box
     cell = np.array(sizes or (_round_cell(high - low, len(points)),) * len(low))
     with np.errstate(over="ignore"):
@@ -73,10 +71,8 @@ def _round_cell(spans: np.ndarray, samples: int) -> float:
     return float(f"{max(step for step in (1, 2, 5) if step <= float(digits))}e{exponent}")
 
 
-def check_units(path: Path, places: "Samples", survey: Survey) -> None:
+def check_units(path: Path, places: Samples, survey: Survey) -> None:
     """With --planar, samples that could be degrees are taken to match targets that are."""
-    from vkcompute.formats.gis.crs import could_be_degrees, is_geographic, judge
-
     samples = survey.samples
     is_projected = bool(samples.crs and not is_geographic(samples.crs, path))
     if places.in_degrees and not samples.in_degrees:
@@ -103,7 +99,7 @@ def check_units(path: Path, places: "Samples", survey: Survey) -> None:
         )
 
 
-def doubts_of(where: "Grid | np.ndarray", points: np.ndarray, what: str) -> Iterator[str]:
+def doubts_of(where: Grid | np.ndarray, points: np.ndarray, what: str) -> Iterator[str]:
     """Of targets that are all further from the samples' bounding box than its diagonal."""
     if isinstance(where, np.ndarray):
         starts = ends = where[np.isfinite(where).all(axis=1)]

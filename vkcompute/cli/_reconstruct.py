@@ -7,10 +7,13 @@ from typing import Annotated, Any
 import numpy as np
 import typer
 
+from vkcompute import mesh
 from vkcompute.base.arguments import Progress, option, real_numbers
 from vkcompute.cli._meshing import MeshingRun, Preview, Target
 from vkcompute.cli._shared import Json, OneDevice, notes_of
 from vkcompute.cli._team import CommandTeam
+from vkcompute.formats.meshes.surface import Surface
+from vkcompute.mesh._reconstruct import check_resolution
 from vkcompute.scaling.team import Team
 
 
@@ -40,10 +43,6 @@ def command(
       vkcompute reconstruct scan.ply model.stl --preview model.png
       vkcompute reconstruct survey.csv rock.glb --resolution 128
     """
-    from vkcompute import mesh
-    from vkcompute.formats.meshes.surface import Surface
-    from vkcompute.mesh._reconstruct import check_resolution
-
     results: list[mesh.Mesh] = []
 
     def compute(cloud: mesh.Cloud, step: Progress) -> Surface:

@@ -13,13 +13,11 @@ from vkcompute.base.arguments import check_memory, real_numbers, whole_number
 from vkcompute.base.wording import counted
 from vkcompute.cli._shared import Json, Stages, notes_of, print_warnings, progress, write_json
 from vkcompute.cli._team import CommandTeam, Scheduler, SharingDevices, open_team
-from vkcompute.cli._tracing import Film, trace
 from vkcompute.errors import ArgumentError
 from vkcompute.scaling.team import team_of
 
 if TYPE_CHECKING:
     from vkcompute.render import Scene
-    from vkcompute.render._viewer.outputs import Output
 
 Source = Annotated[Path, typer.Argument(metavar="SCENE", help="A .cfg scene, or a model: FBX, OBJ, glTF, PLY or STL.")]
 Width = Annotated[int | None, typer.Option(metavar="W", help="In pixels. Default: 1280, or 16:9 with --height.")]
@@ -27,7 +25,7 @@ Height = Annotated[int | None, typer.Option(metavar="H", help="In pixels. Defaul
 Depth = Annotated[int | None, typer.Option(metavar="N", help="Bounces of a ray. Default: the scene's.")]
 
 SAMPLES = 8
-_MOST_FRAMES, _TURN_SECONDS = 100_000, 4.0
+_MOST_FRAMES = 100_000
 _PICTURE_BYTES, _LAYERS_BYTES, _FRAME_BYTES = 12, 64, 8  # on the host for each pixel, with the writers' copies
 
 
@@ -66,6 +64,7 @@ def command(
       vkcompute render room.cfg room.png --depth-image depth.npy --id-image objects.png
       vkcompute render film.cfg film-%04d.png --frames 2000 --scheduler tcp://head:8786
     """
+    from vkcompute.cli._tracing import Film, frame_rate, trace  # not at the top, so that --help loads no renderer
     from vkcompute.render._viewer.outputs import Output, rehearse
 
     size = checked_size(width, height, samples, depth)
@@ -92,7 +91,7 @@ def command(
         _check_apart(written, inputs)
         is_turntable = bool(frames) and not scene.duration
         times = [scene.duration * number / frames for number in range(frames)] if frames else [start]
-        rate = _rate(scene, frames, fps, animations) if frames else None
+        rate = frame_rate(scene, frames, fps, animations) if frames else None
         trace(Film(scene, size, samples, times, is_turntable), team, outputs, stages)
     with progress() as step, stages.timing("write"):
         for done, output in enumerate(animations):
@@ -141,18 +140,6 @@ def loaded(source: Path, depth: int | None, size: tuple[int, int], team: Command
     if depth is not None:
         scene.depth = depth
     return scene, notes
-
-
-def _rate(scene: "Scene", frames: int, fps: float | None, animations: list["Output"]) -> float:
-    from vkcompute.render._viewer.outputs import SLOWEST
-
-    if fps is None:
-        fps = frames / max(scene.duration or _TURN_SECONDS, 1e-9)
-        for output in animations:
-            fps = min(max(fps, SLOWEST), output.fastest)
-    for output in animations:
-        output.check_rate(frames, fps)
-    return fps
 
 
 def _check_memory(size: tuple[int, int], has_layers: bool, held_frames: int) -> None:

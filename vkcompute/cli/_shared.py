@@ -14,6 +14,7 @@ from typing import Annotated, Any
 import rich.console
 import rich.progress
 import typer
+from typer.core import TyperCommand
 
 from vkcompute.base import files
 from vkcompute.base.arguments import Progress
@@ -32,6 +33,14 @@ Only = Annotated[
     list[str] | None, typer.Option("--only", metavar="PREFIX", help="Only the cases whose names start so. Repeatable.")
 ]
 Json = Annotated[Path | None, typer.Option("--json", metavar="FILE", help="Also write the report as JSON.")]
+
+
+class OrderedCommand(TyperCommand):
+    """Notes the order of the options, which typer does not pass on."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        ctx.meta["order"] = [option.name for option in self.make_parser(ctx).parse_args(list(args))[2]]
+        return super().parse_args(ctx, args)
 
 
 def show(*parts: Any) -> None:

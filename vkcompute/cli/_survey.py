@@ -9,17 +9,18 @@ import time
 import warnings
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import numpy as np
 import typer
 
+from vkcompute import geo
 from vkcompute.cli._shared import progress, write_json
 from vkcompute.cli._team import CommandTeam
 from vkcompute.errors import ArgumentError
-
-if TYPE_CHECKING:
-    from vkcompute.geo import EmpiricalVariogram, Samples
+from vkcompute.formats.gis.crs import is_geographic
+from vkcompute.geo import EmpiricalVariogram, Samples, empirical_variogram, read_samples
+from vkcompute.geo._types import DegreesWarning, NoPairsError
 
 Source = Annotated[Path, typer.Argument(metavar="SAMPLES", help="CSV, XYZ, GSLIB, Shapefile or GeoJSON.")]
 Value = Annotated[str | None, typer.Option("--value", metavar="COLUMN", help="What was measured: a name or a number.")]
@@ -43,7 +44,7 @@ _WIDER_CUTOFFS = (0.66666, 1.001)  # of the diagonal
 class Survey:
     """One run on one file of samples."""
 
-    samples: "Samples"
+    samples: Samples
 
     def __init__(self, source: Path, team: CommandTeam, planar: bool) -> None:
         self.source, self.team, self.planar = source, team, planar
@@ -55,9 +56,6 @@ class Survey:
     @contextlib.contextmanager
     def running(self) -> Iterator[None]:
         """Shows progress, and keeps warnings for the report."""
-        from vkcompute import geo
-        from vkcompute.geo._types import DegreesWarning
-
         with warnings.catch_warnings(record=True) as caught, progress() as self.step:
             warnings.simplefilter("always", geo.DataWarning)
             try:
@@ -71,11 +69,8 @@ class Survey:
             if not (each.category is DegreesWarning and (self.planar or self.samples.crs)):  # more is known here
                 self.notes.append(" ".join(str(each.message).split()))
 
-    def read(self, value: str | None, log: bool, crs: str | None = None, **columns: Any) -> "Samples":
+    def read(self, value: str | None, log: bool, crs: str | None = None, **columns: Any) -> Samples:
         """The samples that are whole. `crs` takes the place of the file's."""
-        from vkcompute.formats.gis.crs import is_geographic
-        from vkcompute.geo import read_samples
-
         self.step(f"reading {self.source.name}", 0, 1)
         samples = read_samples(self.source, value, crs=crs, **columns)
         if samples.in_degrees and not self.planar:
@@ -123,7 +118,7 @@ class Survey:
         directions: Sequence[tuple[float, float]] = (),
         cutoff: float | None = None,
         **options: Any,
-    ) -> list["EmpiricalVariogram"]:
+    ) -> list[EmpiricalVariogram]:
         """One of all directions that can be fitted, and one for each azimuth and dip, which may have no bins.
 
         They are of a seeded subset where all pairs would take too long. The default cutoff is widened as needed.
@@ -171,11 +166,8 @@ class Survey:
 
 def _measured(
     points: np.ndarray, values: np.ndarray, azimuth: float | None = None, dip: float = 0, **options: Any
-) -> "EmpiricalVariogram":
+) -> EmpiricalVariogram:
     """Without bins where there are no pairs."""
-    from vkcompute.geo import EmpiricalVariogram, empirical_variogram
-    from vkcompute.geo._types import NoPairsError
-
     try:
         return empirical_variogram(points, values, azimuth=azimuth, dip=dip, **options)
     except NoPairsError:

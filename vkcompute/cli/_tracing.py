@@ -3,37 +3,46 @@
 import copy
 import functools
 import time
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from vkcompute.base.arguments import Progress
 from vkcompute.cli._shared import Stages, progress
 from vkcompute.cli._team import CommandTeam
+from vkcompute.render import Renderer, Scene
+from vkcompute.render._renderer import frame_rows
+from vkcompute.render._viewer.orbit import Orbit
+from vkcompute.render._viewer.outputs import SLOWEST, Output
+from vkcompute.render._viewer.pictures import viewable
 from vkcompute.runtime.registry import DeviceLike
 from vkcompute.scaling import pieces
 
-if TYPE_CHECKING:
-    from vkcompute.render import Renderer, Scene
-    from vkcompute.render._viewer.orbit import Orbit
-    from vkcompute.render._viewer.outputs import Output
-
+_TURN_SECONDS = 4.0  # of a turntable
 _REDRAW = 0.1  # seconds between drawings of the bar
 _BANDS_A_WORKER, _FEWEST_ROWS = 8, 8
 
 
 class Film(NamedTuple):
-    scene: "Scene"
+    scene: Scene
     size: tuple[int, int]
     samples: int
     times: list[float]
     is_turntable: bool
 
 
-def trace(film: Film, team: CommandTeam, outputs: dict[str, "Output"], stages: Stages) -> None:
-    """Workers take whole frames, or bands of them where there are few."""
-    from vkcompute.render._viewer.pictures import viewable
+def frame_rate(scene: Scene, frames: int, fps: float | None, animations: list[Output]) -> float:
+    if fps is None:
+        fps = frames / max(scene.duration or _TURN_SECONDS, 1e-9)
+        for output in animations:
+            fps = min(max(fps, SLOWEST), output.fastest)
+    for output in animations:
+        output.check_rate(frames, fps)
+    return fps
 
+
+def trace(film: Film, team: CommandTeam, outputs: dict[str, Output], stages: Stages) -> None:
+    """Workers take whole frames, or bands of them where there are few."""
     height, count, drawn = film.size[1], len(film.times), -_REDRAW
 
     def report(done: int) -> None:
@@ -69,17 +78,12 @@ class _Tracer:
         self._film, self._device, self._number = film, device, 0
 
     @functools.cached_property
-    def _stage(self) -> tuple["Renderer", "Orbit"]:
-        from vkcompute.render import Renderer
-        from vkcompute.render._viewer.orbit import Orbit
-
+    def _stage(self) -> tuple[Renderer, Orbit]:
         scene = copy.copy(self._film.scene)  # whose camera moves
         return Renderer(scene, device=self._device), Orbit(scene)
 
     def __call__(self, number: int, rows: range | None, progress: Progress | None = None) -> Any:
         """Some rows of a frame, or else its layers."""
-        from vkcompute.render._renderer import frame_rows
-
         renderer, orbit = self._stage
         _, (width, height), samples, times, is_turntable = self._film
         if is_turntable and number != self._number:

@@ -1,19 +1,20 @@
 """`vkcompute variogram`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
+from vkcompute import geo
 from vkcompute.base.arguments import option, positive_number, real_numbers
 from vkcompute.cli._shared import Json, OneDevice, check_distinct, check_outputs
 from vkcompute.cli._survey import Crs, Log, Missing, Planar, Source, Subset, Survey, Value, X, Y, Z
 from vkcompute.cli._team import CommandTeam
 from vkcompute.errors import ArgumentError
+from vkcompute.formats.gis import plots
+from vkcompute.formats.gis.crs import parse
+from vkcompute.geo import EmpiricalVariogram
 from vkcompute.scaling.team import Team
-
-if TYPE_CHECKING:
-    from vkcompute.geo import EmpiricalVariogram
 
 _TOLERANCE = 22.5
 
@@ -65,10 +66,6 @@ def command(
       vkcompute variogram walker.dat --value V --azimuth 0 --azimuth 90
       vkcompute variogram holes.csv --value au --z elev --dip -90 --cutoff 30
     """
-    from vkcompute import geo
-    from vkcompute.formats.gis import plots
-    from vkcompute.formats.gis.crs import parse
-
     if model is not None:
         option(model, geo.Variogram.KINDS, "--model")
     if cutoff is not None:
@@ -123,14 +120,14 @@ def _directions(azimuths: list[float], dips: list[float], in_3d: bool) -> list[t
     return list(zip(azimuths, dips, strict=True))
 
 
-def _bins(found: "EmpiricalVariogram") -> list[dict[str, Any]]:
+def _bins(found: EmpiricalVariogram) -> list[dict[str, Any]]:
     return [
         {"distance": float(distance), "gamma": float(gamma), "pairs": int(pairs)}
         for distance, gamma, pairs in zip(found.distance, found.gamma, found.pairs, strict=True)
     ]
 
 
-def _table(found: "EmpiricalVariogram") -> list[str]:
+def _table(found: EmpiricalVariogram) -> list[str]:
     if not len(found.pairs):
         return ["no pairs"]
     return [
