@@ -106,6 +106,13 @@ def test_isosurface(both):
     assert there["peak_device_bytes"] is None and there["device"] == here["device"]
 
 
+def test_a_worker_draws_the_preview(client, command):
+    line = "isosurface volume.npy a.stl --level 0.5 --preview a.png --scheduler"
+    status, _, errors = command(*line.split(), client.scheduler.address)
+    assert status == 0, errors
+    assert np.ptp(np.asarray(Image.open("a.png"))) > 0
+
+
 def test_a_dense_surface_comes_back_a_little_at_a_time(both, monkeypatch):
     def spy(workers, sent):
         amount, parts = result(workers, sent)

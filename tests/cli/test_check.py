@@ -31,6 +31,13 @@ def test_a_users_shader(command, tmp_path, device):
     assert (status, "[999]: got 0.0, expected 1998.0" in output) == (1, True)
 
 
+def test_the_report_may_not_overwrite_the_shader(command, tmp_path):
+    (shader := tmp_path / "a.comp").write_text(source := SAXPY[1].read_text())
+    options = *SAXPY[2:], "--arg", "x=ones:float32:1000", "--arg", "count=1000"
+    status, _, errors = command("check", shader, *options, "--json", shader)
+    assert (status, "is named twice" in errors, shader.read_text()) == (2, True, source)
+
+
 def test_macros_and_specialization_constants(command, tmp_path):
     (tmp_path / "[bold]a.comp").write_text(
         "#version 450\nlayout(constant_id = 0) const int TILE = 1; layout(binding = 0) buffer Y { int y[]; };"

@@ -35,7 +35,7 @@ def size(nbytes: float) -> str:
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def warn(message: str, kind: type[Warning]) -> None:

@@ -47,8 +47,7 @@ def by_size(report: Report) -> Iterator[tuple[str, str]]:
         axes.yaxis.set_minor_formatter(NullFormatter())
         axes.spines[["top", "right"]].set_visible(False)
         axes.grid(axis="y", color="#e4e4e4")
+        text, no_metadata = io.StringIO(), dict.fromkeys(("Creator", "Date", "Format", "Type"))
         with matplotlib.rc_context({"svg.fonttype": "none"}):
-            figure.savefig(
-                text := io.StringIO(), format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type"))
-            )
+            figure.savefig(text, format="svg", metadata=no_metadata)
         yield title, text.getvalue()[text.getvalue().index("<svg") :]

@@ -30,18 +30,16 @@ def _change(first: Result | None, second: Result | None) -> Change:
     if first is None or second is None:
         verdict = "only in A" if first else "only in B"
     elif not (first.ok and second.ok and first.ms and second.ms):
-        verdict = "FAILED in " + " and ".join(
-            name for name, one in (("A", first), ("B", second)) if not (one.ok and one.ms)
-        )
+        failed = [name for name, result in (("A", first), ("B", second)) if not (result.ok and result.ms)]
+        verdict = f"FAILED in {' and '.join(failed)}"
     elif (first.shape, first.clock) != (second.shape, second.clock):
         verdict = "other sizes"
     else:
         ratio, noise = second.ms / first.ms, max((first.spread or 0) + (second.spread or 0), _LEAST_NOISE)
         verdict = "SLOWER" if ratio > 1 + noise else "faster" if ratio * (1 + noise) < 1 else "same"
     devices = first.device if first else None, second.device if second else None
-    return Change(
-        some.case, devices, (first.ms if first else None, second.ms if second else None), ratio, noise, verdict
-    )
+    times = first.ms if first else None, second.ms if second else None
+    return Change(some.case, devices, times, ratio, noise, verdict)
 
 
 def changes(first: Report, second: Report) -> list[Change]:
@@ -54,7 +52,7 @@ def changes(first: Report, second: Report) -> list[Change]:
 def tables(names: tuple[str, str], reports: tuple[Report, Report], found: list[Change]) -> Iterator[Table | str]:
     for letter, name, report in zip("AB", names, reports, strict=True):
         version = report.machine.libraries.get("vkcompute", "unknown")
-        yield f"{letter}: {name}, {report.date}, vkcompute {version}{', quick sizes' * report.quick}"
+        yield f"{letter}: {name}, {report.date}, vkcompute {version}{', quick sizes' if report.quick else ''}"
         yield from (f"   {device.id}  {device.name}, {device.driver}" for device in report.machine.devices)
     table = new_table("case", "device", ">A, ms", ">B, ms", ">B over A", ">spread", "")
     for each in found:

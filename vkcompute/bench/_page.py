@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from vkcompute.bench import _charts
 from vkcompute.bench._results import Result
 from vkcompute.bench._stored import Report
-from vkcompute.bench._tables import SCALING_NOTE, milliseconds, percent, scaling_rows, shape_of
+from vkcompute.bench._tables import SCALING_NOTE, milliseconds, percent, rate, scaling_rows, shape_of
 
 _STYLE = """
 body { font: 15px/1.45 system-ui, sans-serif; color: #1c1c1c; background: #fff; max-width: 78em; margin: 2em auto;
@@ -74,20 +74,19 @@ def _bar(label: str, *parts: tuple[float, str]) -> _Markup:
     return _tag("span", _tag("span", *pieces, class_="bar"), label)
 
 
-def _keys(colors: dict[str, str]) -> _Markup:
-    return _tag(
-        "p",
-        *(
-            _tag("span", _tag("span", class_="key", style=f"background:{c}"), f"{name}\u2003")
-            for name, c in colors.items()
-        ),
-    )
+def _legend(colors: dict[str, str]) -> _Markup:
+    swatches = {name: _tag("span", class_="key", style=f"background:{color}") for name, color in colors.items()}
+    return _tag("p", *(_tag("span", swatch, f"{name}\u2003") for name, swatch in swatches.items()))
 
 
 def _verdict(result: Result) -> _Markup:
     if not result.ok:
         return _tag("span", _prose(f"FAILED: {result.detail}"), class_="bad")
     return _tag("span", "✓" if result.error is None else f"✓ {result.error:.2g}", class_="good")
+
+
+def _tolerance(result: Result) -> str:
+    return "" if result.tolerance is None else f"{result.tolerance:.2g}"
 
 
 def _transfers(result: Result) -> _Markup | str:
@@ -114,7 +113,8 @@ def _sections(report: Report) -> Iterator[tuple[str, str, list[_Markup | None]]]
 
     def timed(result: Result) -> _Markup | str:
         longest = max(each.ms or 0 for each in cases[result.case].values() if each.shape == result.shape)
-        label = f"{milliseconds(result.ms)} ({percent(result.spread or 0)}){' wall' * (result.clock != 'device')}"
+        clock = "" if result.clock == "device" else " wall"
+        label = f"{milliseconds(result.ms)} ({percent(result.spread or 0)}){clock}"
         return _bar(label, (result.ms / longest, colors[result.device])) if result.ms else ""
 
     def ceiling(result: Result) -> _Markup | str:
@@ -134,36 +134,22 @@ def _sections(report: Report) -> Iterator[tuple[str, str, list[_Markup | None]]]
         return " to ".join(dict.fromkeys(map(milliseconds, times[:1] + times[-1:])))
 
     libraries = ", ".join(f"{name} {version}" for name, version in machine.libraries.items())
-    rates = (
-        [
-            d.id,
-            d.name,
-            d.driver,
-            *(f"{rate:,.{int(rate < 100)}f}" if rate else "" for rate in (d.copy_gb_s, d.fma_gflop_s)),
-        ]
-        for d in machine.devices
-    )
+    rates = ([d.id, d.name, d.driver, rate(d.copy_gb_s), rate(d.fma_gflop_s)] for d in machine.devices)
     host = f"{machine.system}, {machine.processor}, {machine.cores} cores. Python {machine.python}, {libraries}."
     yield "Machine", host, [_table(["device", "name", "driver", "copy, GB/s", "FMA, GFLOP/s"], rates) or _Markup()]
-    yield (
-        "Agreement",
-        "Each result's worst error against the float64 reference, at the size that was timed.",
-        [matrix(_verdict, tolerance=lambda result: "" if result.tolerance is None else f"{result.tolerance:.2g}")],
-    )
+    note = "Each result's worst error against the float64 reference, at the size that was timed."
+    yield "Agreement", note, [matrix(_verdict, tolerance=_tolerance)]
     note = "Medians in ms on the device's clock or the wall's, and their spread. Bars compare results of one size."
     yield "Time by API", note, [matrix(timed, size=shape_of)]
     plots = [_tag("figure", _tag("figcaption", title), _Markup(plot)) for title, plot in _charts.by_size(report)]
-    yield "Time by size", "Both axes are logarithmic.", [_keys(colors), _tag("div", *plots) if plots else None]
-    keys = _keys({"upload and download": _TRANSFER, "kernel": _KERNEL})
-    yield "Transfers", "In ms. Data that stays on the device pays only for the kernel.", [keys, matrix(_transfers)]
+    yield "Time by size", "Both axes are logarithmic.", [_legend(colors), _tag("div", *plots) if plots else None]
+    legend = _legend({"upload and download": _TRANSFER, "kernel": _KERNEL})
+    yield "Transfers", "In ms. Data that stays on the device pays only for the kernel.", [legend, matrix(_transfers)]
     note = "Of the measured copy or FMA rate, whichever is nearer. Searches and ray tracing are bound by neither."
     note += " A filter is credited with the direct sum's work, so one that goes by Fourier transforms can pass 100%."
     yield "Share of the ceiling", note, [matrix(ceiling)]
-    yield (
-        "Peers",
-        "The fastest other library's time over ours, in the same run. Its answer was checked too.",
-        [matrix(peer)],
-    )
+    note = "The fastest other library's time over ours, in the same run. Its answer was checked too."
+    yield "Peers", note, [matrix(peer)]
     trials = _table(
         ["trial", "device", "check", "base ms", "ms", "ratio", "host memory", "work"],
         ([*figures, _prose(work)] for *figures, work in scaling_rows(report.scaling)),
@@ -183,8 +169,9 @@ def page(report: Report) -> str:
     names = ", ".join(dict.fromkeys(device.name for device in report.machine.devices)) or "no device"
     checks = [each.ok for each in report.results] + [each.ok for each in report.scaling if each.ok is not None]
     summary = f"{report.date}. {sum(checks)} of {len(checks)} results are right."
-    summary += " Quick sizes show that all works, and not a GPU's speed." * report.quick
-    if small := [] if report.quick else [each for each in report.device_ids if report.is_small(each)]:
+    if report.quick:
+        summary += " Quick sizes show that all works, and not a GPU's speed."
+    elif small := [each for each in report.device_ids if report.is_small(each)]:
         summary += f" With no GPU behind {' or '.join(small)}, a case runs there at less than the size in its name."
     links = (_tag("a", title, href=f"#part-{at}") for at, (title, _, _) in enumerate(sections))
     body = [

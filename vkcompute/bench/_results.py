@@ -57,17 +57,15 @@ class Result:
         return min((peer for peer in self.peers if peer.ms), key=lambda peer: peer.ms or 0, default=None)
 
     def to_dict(self) -> dict[str, Any]:
-        best = self.best_peer
-        return (
-            dataclasses.asdict(self)
-            | {"error": finite(self.error)}
-            | ({"peer": best.name, "peer_ms": best.ms} if best else {})
-        )
+        fields = dataclasses.asdict(self) | {"error": finite(self.error)}
+        if best := self.best_peer:
+            fields |= {"peer": best.name, "peer_ms": best.ms}
+        return fields
 
 
 @dataclass(kw_only=True)
 class Trial:
-    """Of scaling."""
+    """One measurement of `--scaling`."""
 
     name: str
     device: str
@@ -118,15 +116,12 @@ class Run:
         writer.writeheader()
         names = {device.id: device.name for device in self.devices}
         for result in self.results:
-            more = {
-                "shape": "x".join(map(str, result.shape)),
-                "device_name": names.get(result.device),
-                "format": FORMAT,
-            }
-            writer.writerow({key: _inert(value) for key, value in (result.to_dict() | more).items()})
+            shape = "x".join(map(str, result.shape))
+            row = result.to_dict() | {"shape": shape, "device_name": names.get(result.device), "format": FORMAT}
+            writer.writerow({key: _escape_formula(value) for key, value in row.items()})
         return text.getvalue()
 
 
-def _inert(value: object) -> object:
+def _escape_formula(value: object) -> object:
     """A driver's text, such that no spreadsheet takes it for a formula."""
     return f"'{value}" if isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r")) else value

@@ -28,13 +28,13 @@ def run(found: Run, cases: list[Case], with_peers: bool, progress: Progress) -> 
     wanted = [case.name for case in cases]
     queue = [*timed_cases([_COPY, _FMA]), *(case for case in cases if case.name not in (_COPY, _FMA))]
     for number, case in enumerate(queue):
-        problem_of = functools.cache(functools.partial(_problem, case))  # devices of one kind share it, and its answers
+        problem_of = functools.cache(case.problem)  # devices of one kind share it, and its answers
         for at, device in enumerate(devices):
             progress(f"{case.name} on {device.id}", number * len(devices) + at, len(queue) * len(devices))
-            size, effort = _plan(case, device, found.quick)
-            problem = problem_of(size)
+            size, effort = _size_and_effort(case, device, found.quick)
+            problem = problem_of(size, _SEED)
             result = _checked_timing(case, problem, device, effort)
-            _relate(result, problem, found.ceilings[device.id])
+            _rate_against_ceilings(result, problem, found.ceilings[device.id])
             if case.name in wanted:
                 if with_peers and result.ok:
                     result.peers = peers.beside(case, problem, device, effort)
@@ -47,7 +47,7 @@ def run_references(found: Run, cases: list[Case], progress: Progress) -> None:
     for number, case in enumerate(algorithms):
         progress(f"{case.name} in NumPy", number, len(algorithms))
         assert case.timed
-        problem = _problem(case, case.timed.quick)
+        problem = case.problem(case.timed.quick, _SEED)
         ms, spread = _timing.on_wall(problem.reference, lambda: None, _timing.QUICK)
         shape = problem.inputs[0].shape
         found.results.append(
@@ -55,11 +55,7 @@ def run_references(found: Run, cases: list[Case], progress: Progress) -> None:
         )
 
 
-def _problem(case: Case, size: Size) -> Problem:
-    return case.problem(size, _SEED)
-
-
-def _plan(case: Case, device: Device, quick: bool) -> tuple[Size, _timing.Effort]:
+def _size_and_effort(case: Case, device: Device, quick: bool) -> tuple[Size, _timing.Effort]:
     assert case.timed
     if quick:
         return case.timed.quick, _timing.QUICK
@@ -91,8 +87,8 @@ def _checked_timing(case: Case, problem: Problem, device: Device, effort: _timin
     return result
 
 
-def _relate(result: Result, problem: Problem, ceilings: Ceilings) -> None:
-    """Note a ceiling, if this result is one, and which of the two bounds the result."""
+def _rate_against_ceilings(result: Result, problem: Problem, ceilings: Ceilings) -> None:
+    """Record the result as a ceiling if it measures one, and its share of the ceiling that it comes nearest."""
     if not result.device_ms or result.clock != "device":
         return
     gb_s, gflop_s = problem.nbytes / result.device_ms / 1e6, problem.operations / result.device_ms / 1e6

@@ -15,9 +15,7 @@ _LARGEST = 64 << 20
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class Listed:
-    """A device."""
-
+class DeviceRecord:
     id: str
     name: str
     driver: str = ""
@@ -33,7 +31,7 @@ class Machine:
     cores: int | None = None
     python: str = ""
     libraries: dict[str, str] = dataclasses.field(default_factory=dict)
-    devices: list[Listed] = dataclasses.field(default_factory=list)
+    devices: list[DeviceRecord] = dataclasses.field(default_factory=list)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -69,7 +67,7 @@ class Report:
         return self.quick or device == REFERENCE or any(d.id == device and not d.is_gpu for d in self.machine.devices)
 
     def by_case(self) -> dict[str, dict[str, Result]]:
-        """And then by device."""
+        """The results by case, and then by device."""
         cases: dict[str, dict[str, Result]] = {}
         for result in self.results:
             cases.setdefault(result.case, {})[result.device] = result
@@ -85,7 +83,7 @@ def _typed(kind: Any, value: Any, where: str) -> Any:
         return origin(_typed(parts[0], each, f"{where}[{at}]") for at, each in enumerate(value))
     if origin is dict and isinstance(value, dict):
         return {_typed(str, name, where): _typed(parts[1], each, f"{where}: {name}") for name, each in value.items()}
-    if kind in (Report, Machine, Listed, Result, PeerResult, Trial) and isinstance(value, dict):
+    if kind in (Report, Machine, DeviceRecord, Result, PeerResult, Trial) and isinstance(value, dict):
         hints = typing.get_type_hints(kind)
         fields = {name: _typed(hints[name], value[name], f"{where}: {name}") for name in hints.keys() & value.keys()}
         try:

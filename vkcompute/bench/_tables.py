@@ -46,16 +46,8 @@ def scaling_rows(trials: list[Trial]) -> Iterator[tuple[str, ...]]:
         ratio = f"{trial.ms / trial.base_ms:.2f}" if trial.ms and trial.base_ms else ""
         verdict = {True: "ok", False: "FAILED", None: "not run"}[trial.ok]
         memory = wording.size(trial.host_bytes) if trial.host_bytes else ""
-        yield (
-            trial.name,
-            trial.device,
-            verdict,
-            milliseconds(trial.base_ms),
-            milliseconds(trial.ms),
-            ratio,
-            memory,
-            trial.detail,
-        )
+        times = milliseconds(trial.base_ms), milliseconds(trial.ms)
+        yield trial.name, trial.device, verdict, *times, ratio, memory, trial.detail
 
 
 def new_table(*headings: str) -> Table:
@@ -70,6 +62,10 @@ def milliseconds(ms: float | None) -> str:
     return "" if ms is None else f"{ms:.0f}" if ms >= 99.95 else f"{ms:#.3g}" if ms >= 0.001 else f"{ms:.5f}"
 
 
+def rate(value: float | None) -> str:
+    return f"{value:,.{1 if value < 100 else 0}f}" if value else ""
+
+
 def percent(share: float | None) -> str:
     return "" if share is None else f"{share:.0%}"
 
@@ -81,10 +77,8 @@ def shape_of(result: Result) -> str:
 def _heading(run: Run, device: Device) -> str:
     ceilings = run.ceilings[device.id]
     rates = (("copy", ceilings.copy_gb_s, "GB/s"), ("FMA", ceilings.fma_gflop_s, "GFLOP/s"))
-    measured = ", ".join(f"{name} {rate:,.{int(rate < 100)}f} {unit}" for name, rate, unit in rates if rate)
-    return (
-        f"{device.id}  {device.name}{'' if device.is_gpu else ', not a GPU'}\nceilings: {measured or 'none measured'}"
-    )
+    measured = ", ".join(f"{name} {rate(value)} {unit}" for name, value, unit in rates if value) or "none measured"
+    return f"{device.id}  {device.name}{'' if device.is_gpu else ', not a GPU'}\nceilings: {measured}"
 
 
 def _stages(results: list[Result]) -> Table:
@@ -112,9 +106,8 @@ def _peers(results: list[Result]) -> Iterator[Table | str]:
     table = new_table("case", ">ms", "fastest peer", ">peer ms", ">speed-up")
     for result in results:
         if (best := result.best_peer) and best.ms and result.ms:
-            table.add_row(
-                result.case, milliseconds(result.ms), best.name, milliseconds(best.ms), f"{best.ms / result.ms:.2f}×"
-            )
+            speed_up = f"{best.ms / result.ms:.2f}×"
+            table.add_row(result.case, milliseconds(result.ms), best.name, milliseconds(best.ms), speed_up)
     yield ""
     yield table if table.rows else "No peer is installed for this device and these cases; docs/benchmark.md lists them."
     for result in results:

@@ -1,26 +1,16 @@
 """`vkcompute bench`."""
 
 import dataclasses
+import functools
 from pathlib import Path
 from typing import Annotated, NoReturn
 
 import typer
 
-from vkcompute.bench import _compare, _page, _runner, _tables
-from vkcompute.bench import _scaling as trials
+from vkcompute.bench import _compare, _page, _tables
 from vkcompute.bench._results import Run
 from vkcompute.bench._stored import Report
-from vkcompute.cli._shared import (
-    Devices,
-    Json,
-    Only,
-    check_distinct,
-    check_outputs,
-    progress,
-    show,
-    write_json,
-    write_text,
-)
+from vkcompute.cli._shared import Devices, Json, Only, check_outputs, progress, show, takes, write_json, write_text
 from vkcompute.errors import ArgumentError
 from vkcompute.runtime import registry
 
@@ -34,16 +24,10 @@ def command(
         bool, typer.Option("--scaling", help="Instead, time large inputs, two devices and workers, from one device.")
     ] = False,
     json: Json = None,
-    csv: Annotated[Path | None, typer.Option("--csv", metavar="FILE", help="Also write the results as CSV.")] = None,
-    html: Annotated[
-        Path | None, typer.Option("--html", metavar="FILE", help="Also write the report as a page.")
-    ] = None,
-    stored: Annotated[
-        Path | None, typer.Option("--from", metavar="JSON", help="Run nothing: write --html of this report.")
-    ] = None,
-    compare: Annotated[
-        tuple[Path, Path] | None, typer.Option("--compare", metavar="A B", help="Run nothing: compare two reports.")
-    ] = None,
+    csv: Annotated[Path | None, takes("FILE", "Also write the results as CSV.", "--csv")] = None,
+    html: Annotated[Path | None, takes("FILE", "Also write the report as a page.", "--html")] = None,
+    stored: Annotated[Path | None, takes("JSON", "Run nothing: write --html of this report.", "--from")] = None,
+    compare: Annotated[tuple[Path, Path] | None, takes("A B", "Run nothing: compare two reports.", "--compare")] = None,
 ) -> None:
     """Check, then time, the library's cases on every device.
 
@@ -54,9 +38,7 @@ def command(
       vkcompute bench --scaling --only growth
       vkcompute bench --compare before.json after.json
     """
-    check_outputs(json, csv, html)
-    for source in compare or [stored]:
-        check_distinct(source, json, csv, html)
+    check_outputs(json, csv, html, inputs=compare or [stored])
     runs = quick or only or device or peers or scaling or csv
     if compare:
         if runs or stored or html:
@@ -67,47 +49,36 @@ def command(
             raise ArgumentError("--from runs nothing, and takes only --html, which it needs")
         write_text(html, _page.page(Report.load(stored)))
         return
-    if scaling:
-        if peers or csv or len(device or ()) > 1:
-            raise ArgumentError("--scaling takes one --device, and neither --peers nor --csv")
-        _scaling(Run([registry.device(device[0] if device else None)], quick), only, json, html)
+    if scaling and (peers or csv or len(device or ()) > 1):
+        raise ArgumentError("--scaling takes one --device, and neither --peers nor --csv")
 
-    cases = _runner.timed_cases(only)
-    devices = registry.several(device) if device else registry.devices()
-    if not only and not any(each.is_gpu for each in devices):
-        cases = [case for case in cases if not case.is_series]
-    if not devices:
-        show(f"vkcompute: {registry.no_device_message()}\n")
-    run = Run(devices, quick or not devices)
+    from vkcompute.bench import _runner, _scaling  # not at the top, since they import every family and SciPy
+
+    if scaling:
+        run = Run([registry.device(device[0] if device else None)], quick)
+        measure = functools.partial(_scaling.run, run, _scaling.select(only))
+    else:
+        cases = _runner.timed_cases(only)
+        devices = registry.several(device) if device else registry.devices()
+        if not only and not any(each.is_gpu for each in devices):
+            cases = [case for case in cases if not case.is_series]
+        run = Run(devices, quick or not devices)
+        if devices:
+            measure = functools.partial(_runner.run, run, cases, peers)
+        else:
+            show(f"vkcompute: {registry.no_device_message()}\n")
+            measure = functools.partial(_runner.run_references, run, cases)
     try:
         with progress() as step:
-            if devices:
-                _runner.run(run, cases, peers, step)
-            else:
-                _runner.run_references(run, cases, step)
-        _write(run, json, html)
+            measure(step)
+        write_json(json, fields := run.to_dict())
+        if html:
+            write_text(html, _page.page(Report.of(fields)))
         if csv:
             write_text(csv, run.to_csv())
     finally:  # so that neither Ctrl-C nor a full disk loses what was measured
-        show(*_tables.report(run, peers))
+        show(*(_tables.scaling(run) if scaling else _tables.report(run, peers)))
     raise typer.Exit(not run.ok)
-
-
-def _scaling(run: Run, only: list[str] | None, json: Path | None, html: Path | None) -> NoReturn:
-    names = trials.select(only)
-    try:
-        with progress() as step:
-            trials.run(run, names, step)
-        _write(run, json, html)
-    finally:
-        show(*_tables.scaling(run))
-    raise typer.Exit(not run.ok)
-
-
-def _write(run: Run, json: Path | None, html: Path | None) -> None:
-    write_json(json, fields := run.to_dict())
-    if html:
-        write_text(html, _page.page(Report.of(fields)))
 
 
 def _comparison(paths: tuple[Path, Path], json: Path | None) -> NoReturn:

@@ -1,7 +1,7 @@
 """`vkcompute check`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -12,11 +12,11 @@ from vkcompute.cli._shared import (
     Json,
     Only,
     Texts,
-    check_distinct,
     check_outputs,
     macros_of,
     progress,
     show,
+    takes,
     write_json,
 )
 from vkcompute.errors import ArgumentError
@@ -27,16 +27,16 @@ _LIBRARY_REPORT = Path("vkcompute-portability.json")
 
 def command(
     shader: Annotated[Path | None, typer.Argument(metavar="SHADER", help="A GLSL or .spv file.")] = None,
-    threads: Annotated[str | None, typer.Option(metavar="N", help="Invocations, such as 1024 or 640x480.")] = None,
-    arg: Annotated[Texts, typer.Option(metavar="NAME=VALUE", help="A buffer or a constant of any kind.")] = None,
-    expect: Annotated[Texts, typer.Option(metavar="NAME=FILE", help="The right answer for a buffer, as .npy.")] = None,
-    partial: Annotated[Texts, typer.Option(metavar="NAME", help="An output that need not be written whole.")] = None,
-    rtol: Annotated[float | None, typer.Option(metavar="R", help="Relative tolerance of floats.")] = None,
-    atol: Annotated[float | None, typer.Option(metavar="A", help="Absolute tolerance.")] = None,
-    define: Annotated[Texts, typer.Option("--define", "-D", metavar="NAME[=VALUE]", help="A GLSL macro.")] = None,
-    include: Annotated[Texts, typer.Option("--include", "-I", metavar="DIR", help="A folder for #include.")] = None,
+    threads: Annotated[str | None, takes("N", "Invocations, such as 1024 or 640x480.")] = None,
+    arg: Annotated[Texts, takes("NAME=VALUE", "A buffer or a constant of any kind.")] = None,
+    expect: Annotated[Texts, takes("NAME=FILE", "The right answer for a buffer, as .npy.")] = None,
+    partial: Annotated[Texts, takes("NAME", "An output that need not be written whole.")] = None,
+    rtol: Annotated[float | None, takes("R", "Relative tolerance of floats.")] = None,
+    atol: Annotated[float | None, takes("A", "Absolute tolerance.")] = None,
+    define: Annotated[Texts, takes("NAME[=VALUE]", "A GLSL macro.", "--define", "-D")] = None,
+    include: Annotated[Texts, takes("DIR", "A folder for #include.", "--include", "-I")] = None,
     portability: Annotated[bool, typer.Option("--portability", help="Give a verdict for each vendor's GPUs.")] = False,
-    require: Annotated[Texts, typer.Option(metavar="PROFILE", help="Also fail outside minimum or portable.")] = None,
+    require: Annotated[Texts, takes("PROFILE", "Also fail outside minimum or portable.")] = None,
     only: Only = None,
     device: Devices = None,
     json: Json = None,
@@ -60,7 +60,7 @@ def command(
       vkcompute check saxpy.comp --portability
     """
     json = json or (_LIBRARY_REPORT if portability and shader is None else None)
-    check_outputs(json)
+    check_outputs(json, inputs=[shader])
     is_launched = any(value is not None for value in (threads, rtol, atol)) or arg or expect or partial
     if shader is None and (is_launched or define or include):
         raise ArgumentError("these options are for a shader, and none was given: vkcompute check SHADER ...")
@@ -68,25 +68,15 @@ def command(
         raise ArgumentError("--only chooses among the library's cases, and does not apply to a shader")
     if require and not portability:
         raise ArgumentError("--require applies to --portability, which was not given")
-    macros = macros_of(define)
+    source: dict[str, Any] = {"defines": macros_of(define), "include_dirs": include or []}
+    invocations = None if threads is None else _values.shape(threads, "--threads")
+    arguments, expected = _values.named(arg or [], "--arg"), _values.named(expect or [], "--expect")
+    judging: dict[str, Any] = {"expected": expected, "partial": partial or [], "rtol": rtol, "atol": atol}
+    devices = device or None
     if portability:
-        check_distinct(shader, json)
+        options: dict[str, Any] = source | judging | {"only": only, "require": require or []}
         with progress() as step:
-            verdicts = check_portability(
-                shader,
-                None if threads is None else _values.shape(threads, "--threads"),
-                _values.named(arg or [], "--arg"),
-                expected=_values.named(expect or [], "--expect"),
-                partial=partial or [],
-                rtol=rtol,
-                atol=atol,
-                defines=macros,
-                include_dirs=include or [],
-                only=only,
-                require=require or [],
-                devices=device or None,
-                progress=step,
-            )
+            verdicts = check_portability(shader, invocations, arguments, **options, devices=devices, progress=step)
         write_json(json, verdicts.to_dict())
         show(*tables.portability(verdicts))
         if shader is None:
@@ -94,21 +84,12 @@ def command(
         raise typer.Exit(not verdicts.ok)
     if shader is None:
         with progress() as step:
-            report = check_cases(only, devices=device or None, progress=step)
+            report = check_cases(only, devices=devices, progress=step)
     else:
-        loaded = Shader.load(shader, defines=macros, include_dirs=include or [])
-        if threads is None:
+        loaded = Shader.load(shader, **source)
+        if invocations is None:
             raise ArgumentError(f"{shader}: give the number of invocations, such as --threads 1024")
-        report = cross_check(
-            loaded,
-            _values.shape(threads, "--threads"),
-            _values.named(arg or [], "--arg"),
-            expected=_values.named(expect or [], "--expect"),
-            partial=partial or [],
-            rtol=rtol,
-            atol=atol,
-            devices=device or None,
-        )
+        report = cross_check(loaded, invocations, arguments, **judging, devices=devices)
     write_json(json, report.to_dict())
     show(*tables.report(report))
     raise typer.Exit(not report.ok)

@@ -29,9 +29,8 @@ def command(device: Devices = None, json: Json = None) -> None:
     found, missing = (registry.several(device), {}) if device else (registry.devices(), registry.missing_apis())
     table = Table("id", "name", "vendor", "kind", "memory", "driver", box=None, pad_edge=False)
     for each in found:
-        table.add_row(
-            each.id, each.name, each.vendor, info_of(each).kind, wording.size(each.limits.memory_bytes), each.driver
-        )
+        memory = wording.size(each.limits.memory_bytes)
+        table.add_row(each.id, each.name, each.vendor, info_of(each).kind, memory, each.driver)
     show(table if found else "No device was found.")
     show(*(f"\n{api}: {reason}" for api, reason in missing.items()), *map(_details, found if device else []))
     write_json(json, {"format": _FORMAT, "devices": list(map(describe, found)), "missing": missing})

@@ -58,7 +58,7 @@ def write(survey: Survey, method: Method, layers: Layers, external: np.ndarray |
 def _most_cells(survey: Survey, layers: Layers) -> int:
     if not survey.team.scheduler:
         return _CELLS_A_DEVICE * len(survey.team)
-    return min(max(math.prod(layers.shape) // (_BLOCKS_A_WORKER * len(survey.team)), _FEWEST_CELLS), _CELLS_A_WORKER)
+    return min(survey.team.piece_size(math.prod(layers.shape), _BLOCKS_A_WORKER, _FEWEST_CELLS), _CELLS_A_WORKER)
 
 
 def _made(
@@ -72,9 +72,8 @@ def _made(
         return where[part], None if external is None else external[part]
 
     samples, team, where = survey.samples, survey.team, layers.where
-    interpolator = Interpolator(
-        method, samples.points, samples.values, None if external is None else samples.external, None, team.device
-    )
+    at_samples = None if external is None else samples.external
+    interpolator = Interpolator(method, samples.points, samples.values, at_samples, None, team.device)
     tasks = ((math.prod(map(len, box)), arguments(box)) for box in boxes)
     work, total = Blocks(interpolator, None if isinstance(where, np.ndarray) else where), math.prod(layers.shape)
     return team.map(work, tasks, lambda done: survey.step(f"{method.name} on {team.name}", done, total))
@@ -92,7 +91,8 @@ def why_empty(
         search = Weighting(Neighborhood(least, least, radius or math.inf), 2)
         blocks = _made(survey, search, layers, runs(layers.shape, _most_cells(survey, layers)), None)
         if all(np.isnan(arrays[0]).all() for arrays, _ in blocks):
-            flags = " and ".join(["--radius"] * bool(radius) + ["--min-neighbors"] * (least > 1))
+            given = {"--radius": radius, "--min-neighbors": least > 1}
+            flags = " and ".join(flag for flag, value in given.items() if value)
             return f"no target has enough samples in reach; check {flags}"
     if drift or survey.samples.external is not None:
         more = "more --neighbors within a larger --radius" if radius else "more --neighbors, or all"

@@ -1,6 +1,5 @@
 """`vkcompute export`."""
 
-import itertools
 import math
 import os
 from collections.abc import Iterator
@@ -12,14 +11,11 @@ from rich.table import Table
 
 from vkcompute import export, mesh
 from vkcompute.base import wording
-from vkcompute.base.arguments import option
 from vkcompute.cli import _values
-from vkcompute.cli._filter import _filters
-from vkcompute.cli._isosurface import _sizes
-from vkcompute.cli._shared import Json, Texts, check_distinct, check_outputs, macros_of, show, write_json
+from vkcompute.cli._filter import filters_of
+from vkcompute.cli._shared import Json, Texts, check_outputs, macros_of, show, takes, write_json
 from vkcompute.errors import ArgumentError
 from vkcompute.export import describe, portable, shaders
-from vkcompute.image._launch import MODES
 from vkcompute.runtime import registry
 from vkcompute.runtime.array import Array, dtype_of
 from vkcompute.runtime.device import Device
@@ -38,10 +34,6 @@ _APPLIES = {
 }
 
 
-def _option(metavar: str, text: str, *names: str) -> Any:
-    return typer.Option(*names, metavar=metavar, help=text)
-
-
 def command(
     context: typer.Context,
     name: Annotated[
@@ -50,28 +42,28 @@ def command(
     folder: Annotated[Path | None, typer.Argument(metavar="DIR", help="New, empty, or the same export.")] = None,
     listing: Annotated[bool, typer.Option("--list", help="Name the shipped shaders and the bundles.")] = False,
     target: Annotated[
-        Texts, _option("T", "glsl, spirv, header, cuda, opencl, opengl, hlsl or metal. Repeatable. Default: all.")
+        Texts, takes("T", "glsl, spirv, header, cuda, opencl, opengl, hlsl or metal. Repeatable. Default: all.")
     ] = None,
-    constant: Annotated[Texts, _option("NAME=VALUE", "A specialization constant.")] = None,
-    define: Annotated[Texts, _option("NAME[=VALUE]", "A GLSL macro.", "--define", "-D")] = None,
-    include: Annotated[Texts, _option("DIR", "A folder for #include.", "--include", "-I")] = None,
-    shape: Annotated[str | None, _option("SIZES", "Of a bundle's input, such as 480x640x3.")] = None,
-    dtype: Annotated[str | None, _option("TYPE", "Of that input. Default: uint8 images, float32 volumes.")] = None,
-    box: Annotated[list[int] | None, _option("N", "filter: the mean of N×N pixels.")] = None,
-    gaussian: Annotated[list[float] | None, _option("S", "filter: blur with a deviation of S pixels.")] = None,
+    constant: Annotated[Texts, takes("NAME=VALUE", "A specialization constant.")] = None,
+    define: Annotated[Texts, takes("NAME[=VALUE]", "A GLSL macro.", "--define", "-D")] = None,
+    include: Annotated[Texts, takes("DIR", "A folder for #include.", "--include", "-I")] = None,
+    shape: Annotated[str | None, takes("SIZES", "Of a bundle's input, such as 480x640x3.")] = None,
+    dtype: Annotated[str | None, takes("TYPE", "Of that input. Default: uint8 images, float32 volumes.")] = None,
+    box: Annotated[list[int] | None, takes("N", "filter: the mean of N×N pixels.")] = None,
+    gaussian: Annotated[list[float] | None, takes("S", "filter: blur with a deviation of S pixels.")] = None,
     highpass: Annotated[bool, typer.Option("--highpass", help="filter: keep only the fine detail.")] = False,
     sharpen: Annotated[bool, typer.Option("--sharpen", help="filter: add the fine detail, --amount times.")] = False,
-    taps: Annotated[list[Path] | None, _option("FILE", "filter: correlate with the rows of numbers in FILE.")] = None,
-    amount: Annotated[float, _option("A", "filter: for each --sharpen.")] = 1.0,
+    taps: Annotated[list[Path] | None, takes("FILE", "filter: correlate with the rows of numbers in FILE.")] = None,
+    amount: Annotated[float, takes("A", "filter: for each --sharpen.")] = 1.0,
     normalize: Annotated[bool, typer.Option("--normalize", help="filter: scale each --taps to sum to 1.")] = False,
-    mode: Annotated[str, _option("MODE", "filter: reflect, mirror, nearest, wrap or constant.", "--mode")] = "reflect",
-    level: Annotated[float | None, _option("L", "marching-cubes: the value that the surface follows.")] = None,
-    inside: Annotated[str, _option("SIDE", "marching-cubes: above or below the level.")] = "above",
-    spacing: Annotated[str, _option("A,B,C", "marching-cubes: a voxel's size along each axis.")] = "1,1,1",
-    max_triangles: Annotated[int | None, _option("N", "marching-cubes: the room for triangles.")] = None,
-    max_vertices: Annotated[int | None, _option("N", "marching-cubes: for vertices. Default: 3 a triangle.")] = None,
+    mode: Annotated[str, takes("MODE", "filter: reflect, mirror, nearest, wrap or constant.", "--mode")] = "reflect",
+    level: Annotated[float | None, takes("L", "marching-cubes: the value that the surface follows.")] = None,
+    inside: Annotated[str, takes("SIDE", "marching-cubes: above or below the level.")] = "above",
+    spacing: Annotated[str, takes("A,B,C", "marching-cubes: a voxel's size along each axis.")] = "1,1,1",
+    max_triangles: Annotated[int | None, takes("N", "marching-cubes: the room for triangles.")] = None,
+    max_vertices: Annotated[int | None, takes("N", "marching-cubes: for vertices. Default: 3 a triangle.")] = None,
     device: Annotated[
-        str | None, _option("ID", "Export for this device's limits. Default: for any GPU.", "--device")
+        str | None, takes("ID", "Export for this device's limits. Default: for any GPU.", "--device")
     ] = None,
     json: Json = None,
 ) -> None:
@@ -108,30 +100,23 @@ def command(
         if kind not in _APPLIES.get(given, [kind]):
             raise ArgumentError(f"--{given.replace('_', '-')} is for {' or '.join(_APPLIES[given])}, not for {kind}")
     for path in [Path(name)] if kind == _FILE else taps or []:
-        check_distinct(path, json)
+        check_outputs(json, inputs=[path])
         if path.is_file() and _is_within(path, folder):
             raise ArgumentError(f"{folder}: holds {path}, which is being read; give a new or empty folder")
     targets = target and [each.strip() for text in target for each in text.split(",")]
 
     def filtered(image: Array) -> dict[str, Array]:
-        option(mode, MODES, "--mode")
-        for flag, needed in (("amount", "sharpen"), ("normalize", "taps")):
-            if flag in order and needed not in order:
-                raise ArgumentError(f"--{flag} applies to --{needed}, which was not given")
-        values: dict[str, Any] = {"box": box, "gaussian": gaussian, "taps": taps, "sharpen": [amount]}
-        filters = list(_filters(order, {key: itertools.cycle(each or []) for key, each in values.items()}, normalize))
-        if not filters:
-            raise ArgumentError("give at least one filter: --box N, --gaussian S, --highpass, --sharpen or --taps FILE")
         result: Any = image
-        for each in filters:
+        for each in filters_of(order, box, gaussian, taps, [amount], mode):
             result = each.run(result, mode=mode)
         return {"result": result}
 
     def surface(volume: Array) -> dict[str, Array]:
         if level is None or max_triangles is None:
             raise ArgumentError("marching-cubes needs a level and a capacity, such as --level 0 --max-triangles 100000")
+        sizes = _values.spacing(spacing)
         made = mesh.marching_cubes(
-            volume, level, _sizes(spacing), inside=inside, max_triangles=max_triangles, max_vertices=max_vertices
+            volume, level, sizes, inside=inside, max_triangles=max_triangles, max_vertices=max_vertices
         )
         parts = ("vertices", "faces", "normals", "vertex_count", "triangle_count", "overflow", "skipped_cells")
         return {part: getattr(made, part) for part in parts}

@@ -5,7 +5,6 @@ import functools
 import itertools
 import math
 import time
-import warnings
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any
@@ -17,12 +16,12 @@ from vkcompute import image
 from vkcompute.base.arguments import option
 from vkcompute.cli._shared import (
     Json,
-    check_distinct,
     check_outputs,
-    notes_of,
+    noting_warnings,
     peak_resident,
     print_warnings,
     progress,
+    takes,
     write_json,
 )
 from vkcompute.cli._team import Scheduler, SharingDevices, open_team
@@ -43,22 +42,15 @@ def command(
     context: typer.Context,
     source: Annotated[Path, typer.Argument(metavar="IN", help="PNG, JPEG, TIFF, WebP, BMP, GIF, PPM or .npy.")],
     target: Annotated[Path, typer.Argument(metavar="OUT", help="Its ending gives its format.")],
-    box: Annotated[list[int] | None, typer.Option(metavar="N", help="The mean of N×N pixels.")] = None,
-    gaussian: Annotated[
-        list[float] | None, typer.Option(metavar="S", help="Blur with a deviation of S pixels.")
-    ] = None,
+    box: Annotated[list[int] | None, takes("N", "The mean of N×N pixels.")] = None,
+    gaussian: Annotated[list[float] | None, takes("S", "Blur with a deviation of S pixels.")] = None,
     highpass: Annotated[bool, typer.Option("--highpass", help="Keep only the fine detail.")] = False,
     sharpen: Annotated[bool, typer.Option("--sharpen", help="Add the fine detail, --amount times.")] = False,
-    taps: Annotated[
-        list[Path] | None, typer.Option(metavar="FILE", help="Correlate with the rows of numbers in FILE.")
-    ] = None,
-    amount: Annotated[
-        list[float] | None, typer.Option(metavar="A", help="One for all --sharpen, or one for each. Default: 1.")
-    ] = None,
+    taps: Annotated[list[Path] | None, takes("FILE", "Correlate with the rows of numbers in FILE.")] = None,
+    amount: Annotated[list[float] | None, takes("A", "One for all --sharpen, or one for each. Default: 1.")] = None,
     normalize: Annotated[bool, typer.Option("--normalize", help="Scale each --taps to sum to 1.")] = False,
     mode: Annotated[
-        str,
-        typer.Option("--mode", metavar="MODE", help="Past the edges: reflect, mirror, nearest, wrap or constant (0)."),
+        str, takes("MODE", "Past the edges: reflect, mirror, nearest, wrap or constant (0).", "--mode")
     ] = "reflect",
     device: SharingDevices = None,
     scheduler: Scheduler = None,
@@ -75,24 +67,11 @@ def command(
       vkcompute filter scan.png clean.png --box 3 --sharpen --amount 0.5
       vkcompute filter mosaic.tif soft.tif --gaussian 8 --device all
     """
-    order, amounts = context.meta["order"], amount or [1.0]
-    if amount and not sharpen:
-        raise ArgumentError("--amount applies to --sharpen, which was not given")
-    if len(amounts) not in (1, order.count("sharpen")):
-        raise ArgumentError(f"--amount: expected one, or one for each --sharpen; got {len(amounts)}")
-    option(mode, MODES, "--mode")
-    if normalize and not taps:
-        raise ArgumentError("--normalize applies to --taps, which was not given")
-    values: dict[str, Any] = {"box": box, "gaussian": gaussian, "taps": taps, "sharpen": amounts}
-    given = {name: itertools.cycle(each or []) for name, each in values.items()}
-    with warnings.catch_warnings(record=True, action="always", category=UserWarning) as caught:  # of the taps' files
-        filters = list(_filters(order, given, normalize))
-    if not filters:
-        raise ArgumentError("give at least one filter: --box N, --gaussian S, --highpass, --sharpen or --taps FILE")
+    notes: list[str] = []
+    with noting_warnings(notes, UserWarning):  # of the taps' files
+        filters = filters_of(context.meta["order"], box, gaussian, taps, amount or [1.0], mode)
     by_rows = writer_of(target).write_strips is not None
-    check_outputs(json)
-    for each in (source, target, *(taps or ())):
-        check_distinct(each, json)
+    check_outputs(json, inputs=[source, target, *(taps or ())])
 
     start = time.perf_counter()
     with open_team(device, scheduler) as team, progress() as step:
@@ -102,20 +81,38 @@ def command(
             raster = geotiff.after_gain(picture.raster, math.prod(each.total for each in filters))
             picture = dataclasses.replace(picture, raster=raster)
         chain, shape = Chain.of(filters, mode, team.device, picture), picture.pixels.shape
-        even = math.prod(shape) // (_STRIPS_A_WORKER * len(team))
+        even = team.piece_size(math.prod(shape), _STRIPS_A_WORKER)
         strips = chain.plan(shape, min(even, _SAMPLES_A_WORKER) if scheduler else _SAMPLES_A_DEVICE * len(team))
         tasks = ((strip.shape[0], (strip, *reach_of(strip, picture))) for strip in strips)
         made = team.map(chain, tasks, lambda done: step(f"filtering on {team.name}", done, shape[0]))
         write_strips(picture, made, target)
     report = {"format": 1, "input": str(source), "output": str(target), **team.fields}
     report |= {"shape": shape, "dtype": picture.pixels.dtype.name, "total_ms": 1000 * (time.perf_counter() - start)}
-    print_warnings(notes := [*notes_of(caught), *picture.notes])
+    notes += picture.notes
+    print_warnings(notes)
     write_json(json, report | {"peak_host_bytes": peak_resident(), "warnings": notes})
     team.print_shares()
 
 
-def _filters(order: list[str], given: dict[str, Any], normalize: bool) -> Iterator[Step]:
-    """Each is checked here, before the image is read."""
+def filters_of(
+    order: list[str], box: list | None, gaussian: list | None, taps: list | None, amounts: list[float], mode: str
+) -> list[Step]:
+    """The filters that the options name, in their `order`. Each is checked here, before the image is read."""
+    for flag, needed in (("amount", "sharpen"), ("normalize", "taps")):
+        if flag in order and needed not in order:
+            raise ArgumentError(f"--{flag} applies to --{needed}, which was not given")
+    if len(amounts) not in (1, order.count("sharpen")):
+        raise ArgumentError(f"--amount: expected one, or one for each --sharpen; got {len(amounts)}")
+    option(mode, MODES, "--mode")
+    values = {"box": box, "gaussian": gaussian, "taps": taps, "sharpen": amounts}
+    given = {name: itertools.cycle(each or []) for name, each in values.items()}
+    if not (filters := list(_steps(order, given))):
+        raise ArgumentError("give at least one filter: --box N, --gaussian S, --highpass, --sharpen or --taps FILE")
+    return filters
+
+
+def _steps(order: list[str], given: dict[str, Any]) -> Iterator[Step]:
+    normalize = "normalize" in order
     for name in order:
         if name == "box":
             line = _taps.mean(size := next(given[name]), "--box")

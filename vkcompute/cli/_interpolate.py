@@ -12,7 +12,7 @@ from vkcompute import geo
 from vkcompute.base import files
 from vkcompute.base.arguments import option, positive_number
 from vkcompute.cli import _estimates, _kriging, _places
-from vkcompute.cli._shared import Json, check_distinct, check_outputs, peak_resident
+from vkcompute.cli._shared import Json, check_outputs, peak_resident, takes
 from vkcompute.cli._survey import Crs, Log, Missing, Planar, Source, Subset, Survey, Value, X, Y, Z
 from vkcompute.cli._team import Scheduler, SharingDevices, open_team
 from vkcompute.errors import ArgumentError
@@ -41,35 +41,24 @@ def command(
     log: Log = False,
     planar: Planar = False,
     crs: Crs = None,
-    thin: Annotated[float | None, typer.Option(metavar="SIZE", help="Keep the lowest sample of each square.")] = None,
-    cell: Annotated[str | None, typer.Option(metavar="SIZE", help="As 40 or 10,10,2. Default: by the data.")] = None,
+    thin: Annotated[float | None, takes("SIZE", "Keep the lowest sample of each square.")] = None,
+    cell: Annotated[str | None, takes("SIZE", "As 40 or 10,10,2. Default: by the data.")] = None,
     bounds: Annotated[
-        str | None,
-        typer.Option(metavar="BOX", help="XMIN,YMIN,XMAX,YMAX, or six numbers in 3D. Default: the samples'."),
+        str | None, takes("BOX", "XMIN,YMIN,XMAX,YMAX, or six numbers in 3D. Default: the samples'.")
     ] = None,
-    targets: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Points to estimate, in place of a grid.")
-    ] = None,
-    method: Annotated[str, typer.Option(metavar="M", help="kriging, idw or adaptive-idw.")] = "kriging",
-    neighbors: Annotated[
-        str | None, typer.Option(metavar="N", help="1 to 64, or all. Default: all of up to 200 samples, else 24.")
-    ] = None,
-    radius: Annotated[float | None, typer.Option(metavar="R", help="Use no sample that is further away.")] = None,
-    min_neighbors: Annotated[
-        int, typer.Option(metavar="N", min=1, max=_MOST_NEIGHBORS, help="Leave empty what has fewer.")
-    ] = 1,
-    model: Annotated[
-        str | None, typer.Option(metavar="KIND|FILE", help="A kind to fit, or a saved model. Default: the best fit.")
-    ] = None,
+    targets: Annotated[Path | None, takes("FILE", "Points to estimate, in place of a grid.")] = None,
+    method: Annotated[str, takes("M", "kriging, idw or adaptive-idw.")] = "kriging",
+    neighbors: Annotated[str | None, takes("N", "1 to 64, or all. Default: all of up to 200 samples, else 24.")] = None,
+    radius: Annotated[float | None, takes("R", "Use no sample that is further away.")] = None,
+    min_neighbors: Annotated[int, takes("N", "Leave empty what has fewer.", min=1, max=_MOST_NEIGHBORS)] = 1,
+    model: Annotated[str | None, takes("KIND|FILE", "A kind to fit, or a saved model. Default: the best fit.")] = None,
     subset: Subset = None,
-    drift: Annotated[str | None, typer.Option(metavar="D", help="linear or quadratic: universal kriging.")] = None,
-    external: Annotated[str | None, typer.Option(metavar="COLUMN", help="A drift, in SAMPLES and --targets.")] = None,
-    mean: Annotated[float | None, typer.Option(metavar="M", help="The known mean: simple kriging.")] = None,
-    block: Annotated[
-        str | None, typer.Option(metavar="SIZE", help="Estimate the means of blocks: as for --cell, or 'cell'.")
-    ] = None,
+    drift: Annotated[str | None, takes("D", "linear or quadratic: universal kriging.")] = None,
+    external: Annotated[str | None, takes("COLUMN", "A drift, in SAMPLES and --targets.")] = None,
+    mean: Annotated[float | None, takes("M", "The known mean: simple kriging.")] = None,
+    block: Annotated[str | None, takes("SIZE", "Estimate the means of blocks: as for --cell, or 'cell'.")] = None,
     cross_validate: Annotated[bool, typer.Option("--cross-validate", help="Also report leave-one-out errors.")] = False,
-    power: Annotated[float | None, typer.Option(metavar="P", help="Of the distance, for idw. Default: 2.")] = None,
+    power: Annotated[float | None, takes("P", "Of the distance, for idw. Default: 2.")] = None,
     device: SharingDevices = None,
     scheduler: Scheduler = None,
     json: Json = None,
@@ -106,14 +95,12 @@ def command(
     axes = 2 if z is None else 3
     sizes, box = _places.sizes_of(cell, axes, "--cell"), _places.box_of(bounds, axes)
     blocks = None if block == "cell" else _places.sizes_of(block, axes, "--block")
-    _count(neighbors, 0, radius, min_neighbors)
+    _neighbor_count(neighbors, 0, radius, min_neighbors)
     writer = writer_of(target, axes, on_grid=not targets)
-    check_outputs(json)
     saved = None if model is None or model in geo.Variogram.KINDS else _kriging.model_file(model)
     if saved:
         _refuse("is for fitting a variogram, and a saved --model takes its place", subset=subset)
-    for each in (source, targets, saved):
-        check_distinct(each, target, json)
+    check_outputs(target, json, inputs=[source, targets, saved])
     known = geo.Variogram.load(saved) if saved else None
     if crs is not None:
         crs = parse_crs(crs, "--crs").to_string()
@@ -127,13 +114,13 @@ def command(
             _places.check_units(targets, places, survey)
         where = places.points if places else _places.grid_of(samples.points, sizes, box)
         survey.notes += _places.doubts_of(where, samples.points, f"--targets {targets}" if targets else "--bounds")
-        names = [samples.name, f"{samples.name}_variance"][: 1 + (method == "kriging")]
+        names = [samples.name, f"{samples.name}_variance"] if method == "kriging" else [samples.name]
         layers = Layers(where, Layers.empty(where, names), samples.crs, samples=samples.points)
         files.check_room(target, writer.size(layers))
-        count = _count(neighbors, len(samples.values), radius, min_neighbors)
+        count = _neighbor_count(neighbors, len(samples.values), radius, min_neighbors)
         search: dict[str, Any] = {"neighbors": count, "radius": radius, "min_neighbors": min_neighbors}
         near = Neighborhood(count, min_neighbors, radius or math.inf)
-        way: Method
+        chosen: Method
         if method == "kriging":
             if count is None:
                 _kriging.check_all_may_be_used(survey)
@@ -142,16 +129,16 @@ def command(
                 survey.notes += [f"{saved}: {doubt}" for doubt in _kriging.doubts_of_scale(known, samples, drift)]
             survey.notes += _kriging.doubts_of_mean(mean, samples, log)
             blocks = where.cell if block == "cell" and isinstance(where, geo.Grid) else blocks
-            way = Kriging("krige", variogram, near, drift, mean, external is not None, blocks)
+            chosen = Kriging("krige", variogram, near, drift, mean, external is not None, blocks)
             words = _kriging.in_words(drift, external, mean, blocks)
             survey.lines.append(f"model: {variogram}")
             survey.fields |= {"model": variogram.to_dict(), "drift": drift, "external": external, "mean": mean}
             survey.fields["block"] = blocks
         elif method == "idw":
-            way, words = Weighting(near, power or 2), f"inverse distance to the power {power or 2:g}"
+            chosen, words = Weighting(near, power or 2), f"inverse distance to the power {power or 2:g}"
             survey.fields["power"] = power or 2
         else:
-            way, words = AdaptiveWeighting(near), "adaptive inverse distance"
+            chosen, words = AdaptiveWeighting(near), "adaptive inverse distance"
         survey.lines += [f"method: {words}", f"neighbourhood: {_search_in_words(count, radius, min_neighbors)}"]
         if cross_validate:
             survey.step("cross-validating", 0, 1)
@@ -159,7 +146,7 @@ def command(
             errors = team.call(geo.cross_validate, samples.points, samples.values, variogram, **options)
             _kriging.report_errors(survey, errors)
         layers = dataclasses.replace(layers, title=f"{samples.name} by {words}")
-        tally = _estimates.write(survey, way, layers, places.external if places else None, target)
+        tally = _estimates.write(survey, chosen, layers, places.external if places else None, target)
         survey.fields |= team.fields
         if tally.empty == tally.count:
             cause = _estimates.why_empty(survey, layers, places, drift, radius, min_neighbors)
@@ -177,7 +164,7 @@ def _refuse(why: str, **given: Any) -> None:
             raise ArgumentError(f"--{name.replace('_', '-')}: {why}")
 
 
-def _count(neighbors: str | None, samples: int, radius: float | None, least: int) -> int | None:
+def _neighbor_count(neighbors: str | None, samples: int, radius: float | None, least: int) -> int | None:
     """How many neighbours to use, or None for all."""
     if neighbors is None:
         return None if samples <= _MOST_GLOBAL and radius is None and least == 1 else max(_NEIGHBORS, least)

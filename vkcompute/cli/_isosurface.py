@@ -11,10 +11,11 @@ import numpy as np
 import typer
 
 from vkcompute.base.arguments import Progress, option, real_numbers
+from vkcompute.cli import _values
 from vkcompute.cli._meshing import MeshingRun, Preview, Target
-from vkcompute.cli._shared import Json
+from vkcompute.cli._shared import Json, takes
 from vkcompute.cli._team import CommandTeam, Scheduler, SharingDevices, open_team
-from vkcompute.errors import ArgumentError, FormatError
+from vkcompute.errors import FormatError
 from vkcompute.formats.meshes.surface import Surface
 from vkcompute.formats.volumes.volume import Stored
 from vkcompute.mesh._frame import Frame
@@ -32,14 +33,10 @@ def command(
         Path, typer.Argument(metavar="VOLUME", help="NIfTI, NRRD, .npy, a TIFF stack or a folder of TIFF slices.")
     ],
     target: Target,
-    level: Annotated[float, typer.Option(metavar="L", help="The value that the surface follows.")],
-    inside: Annotated[
-        str, typer.Option(metavar="SIDE", help="Whether the object's values are above or below the level.")
-    ] = "above",
+    level: Annotated[float, takes("L", "The value that the surface follows.")],
+    inside: Annotated[str, takes("SIDE", "Whether the object's values are above or below the level.")] = "above",
     closed: Annotated[bool, typer.Option("--closed", help="Cap the surface at the volume's border.")] = False,
-    spacing: Annotated[
-        str | None, typer.Option(metavar="A,B,C", help="A voxel's size along each axis. Default: the file's.")
-    ] = None,
+    spacing: Annotated[str | None, takes("A,B,C", "A voxel's size along each axis. Default: the file's.")] = None,
     preview: Preview = None,
     device: SharingDevices = None,
     scheduler: Scheduler = None,
@@ -71,7 +68,7 @@ def command(
 
     side = (1.0, -1.0)[option(inside, ("above", "below"), "--inside")]
     real_numbers(level, (), "--level")
-    sizes = None if spacing is None else _sizes(spacing)
+    sizes = None if spacing is None else _values.spacing(spacing)
     meshing, spool = MeshingRun(source, target, json, preview), Spool(target)
     with open_team(device, scheduler) as team:
         volume, made = meshing.run(team, read, compute)
@@ -83,9 +80,9 @@ def command(
                 meshing.notes.append(f"the mesh is {what}: no surface lies at --level {level:.15g}; {data}")
         shape, voxel, skipped = volume.values.shape, _spacing(volume.affine).tolist(), spool.skipped_cells
         summary = f"{'×'.join(map(str, shape))} voxels of {volume.dtype}"
-        summary += f", each {'×'.join(f'{x:.4g}' for x in voxel)}" + f"; {skipped:,} cells skipped for NaN" * (
-            skipped > 0
-        )
+        summary += f", each {'×'.join(f'{x:.4g}' for x in voxel)}"
+        if skipped:
+            summary += f"; {skipped:,} cells skipped for NaN"
         meshing.report(made, summary, shape=shape, spacing=voxel, skipped_cells=skipped, level=level, **team.fields)
         meshing.draw(made, is_z_up=True)
 
@@ -95,7 +92,8 @@ def _march(marcher: HostMarcher, team: CommandTeam, keep: Keep, step: Progress) 
         marcher.run(team.device, keep, step)
         return
     count, done = len(marcher.planes), 0
-    todo = [(range(count), max(count // (_SLABS_A_WORKER * len(team)), _FEWEST_PLANES))]
+    todo = [(range(count), team.piece_size(count, _SLABS_A_WORKER, _FEWEST_PLANES))]  # planes, and the most in a slab
+    sent: collections.deque[range] = collections.deque()
 
     def tasks(spans: list[tuple[range, int]]) -> Iterator[Task]:
         for core, samples in (slab for span in spans for slab in marcher.slabs(*span)):
@@ -105,26 +103,16 @@ def _march(marcher: HostMarcher, team: CommandTeam, keep: Keep, step: Progress) 
     def report(_: int) -> None:
         step(f"marching on {team.name}", done, count)
 
-    sent: collections.deque[range] = collections.deque()
     while todo:  # A worker stops where its surface grows large. The rest goes out again, in slabs as thin as it made.
         made, todo = team.map(marcher.remote(team.device), tasks(todo), report), []
         for parts in made:
             core, end = sent.popleft(), parts[-1][0].stop
-            todo += [(range(end, core.stop), end - core.start)] if end < core.stop else []
+            if end < core.stop:
+                todo.append((range(end, core.stop), end - core.start))
             done += end - core.start
             while parts:
                 planes, part = parts.pop()
                 keep(planes.start, part)
-
-
-def _sizes(text: str) -> list[float]:
-    try:
-        sizes = [float(size) for size in text.split(",")]
-    except ValueError:
-        sizes = []
-    if len(sizes) != 3 or not all(0 < size < math.inf for size in sizes):
-        raise ArgumentError(f"--spacing: expected three positive numbers, such as 0.5,0.5,2; got {text!r}")
-    return sizes
 
 
 def _spacing(affine: np.ndarray) -> np.ndarray:

@@ -13,7 +13,7 @@ from vkcompute.base import wording
 from vkcompute.cli._places import by
 from vkcompute.cli._survey import Survey
 from vkcompute.errors import ArgumentError
-from vkcompute.geo import DataWarning, Samples, Variogram, fit_variogram
+from vkcompute.geo import CrossValidation, DataWarning, Samples, Variogram, fit_variogram
 from vkcompute.geo._krige import MOST_GLOBAL
 from vkcompute.geo._variogram import semivariance
 
@@ -75,9 +75,8 @@ def doubts_of_scale(model: Variogram, samples: Samples, drift: str | None) -> It
     near = (distances > 0) & (distances <= np.quantile(distances[distances > 0], share))
     first, second = pairs[:, near]
     stated = float(semivariance(model, lags[near]).mean())
-    found = [
-        float(np.mean((each[first] - each[second]) ** 2)) / 2 for each in (samples.values, _residuals(samples, drift))
-    ]
+    candidates = samples.values, _residuals(samples, drift)
+    found = [float(np.mean((values[first] - values[second]) ** 2)) / 2 for values in candidates]
     factor = _FAR if count >= _FEW_SAMPLES else _FAR_FOR_FEW
     if found[0] and not min(found) / factor <= stated <= max(found) * factor:
         yield (
@@ -100,7 +99,7 @@ def in_words(drift: str | None, external: str | None, mean: float | None, block:
     return words + (f", of blocks of {by(block)}" if block else "")
 
 
-def report_errors(survey: Survey, found: Any) -> None:
+def report_errors(survey: Survey, found: CrossValidation) -> None:
     errors = found.residual[np.isfinite(found.residual)]
     rmse, bias = (float(found.rmse), float(errors.mean())) if len(errors) else (None, None)
     survey.fields["cross_validation"] = {"samples": len(errors), "rmse": rmse, "mean_residual": bias}

@@ -1,7 +1,6 @@
 """What `isosurface` and `reconstruct` share: checks before the work, its measurement, the report and the preview."""
 
 import sys
-import warnings
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
@@ -12,12 +11,12 @@ from vkcompute.base import wording
 from vkcompute.base.arguments import Progress
 from vkcompute.cli._shared import (
     Stages,
-    check_distinct,
     check_outputs,
-    notes_of,
+    noting_warnings,
     peak_resident,
     print_warnings,
     progress,
+    takes,
     write_json,
 )
 from vkcompute.cli._team import CommandTeam
@@ -33,20 +32,19 @@ from vkcompute.scaling.team import Team
 T = TypeVar("T")
 
 Target = Annotated[Path, typer.Argument(metavar="OUT", help="Ends in .obj, .ply, .stl or .glb.")]
-Preview = Annotated[Path | None, typer.Option(metavar="OUT.png", help="Also write a picture of the mesh.")]
+Preview = Annotated[Path | None, takes("OUT.png", "Also write a picture of the mesh.")]
 
 
 class MeshingRun:
-    """The way from one file to a mesh in another. Outputs that cannot be written are refused at once."""
+    """One run from a file to a mesh in another. Outputs that cannot be written are refused at once."""
 
     team: CommandTeam
 
     def __init__(self, source: Path, target: Path, json: Path | None, preview: Path | None) -> None:
         writer_of(target)
-        check_outputs(json, preview)
         if preview and preview.suffix.lower() != ".png":
             raise ArgumentError(f"--preview: expected a name that ends in .png, got {preview}")
-        check_distinct(source, target, json, preview)
+        check_outputs(target, json, preview, inputs=[source])
         self.source, self.target, self.json, self.preview = source, target, json, preview
         self._stages = Stages()
         self.notes: list[str] = []
@@ -57,10 +55,8 @@ class MeshingRun:
         self.team = team
         with progress() as step:
             step(f"reading {self.source.name}", 0, 1)
-            noting = warnings.catch_warnings(record=True, action="always", category=UserWarning)
-            with self._stages.timing("read"), noting as caught:
+            with self._stages.timing("read"), noting_warnings(self.notes, UserWarning):
                 content = read(self.source)
-            self.notes += notes_of(caught)
             step(f"meshing on {team.name}", 0, 1)
             with self._stages.timing("compute"):
                 self._pool = None if team.scheduler else stream_of(Team(team.device)[0]).pool

@@ -83,12 +83,8 @@ def check_units(path: Path, places: Samples, survey: Survey) -> None:
                 "samples are" + (", or give --planar if both are in one unit" if could_match else "")
             )
     are_far = any(doubts_of(places.points, samples.points, ""))
-    if (
-        is_projected
-        and are_far
-        and not survey.planar
-        and judge(places.points, places.axes, samples.crs, path).in_degrees
-    ):
+    is_suspect = is_projected and are_far and not survey.planar
+    if is_suspect and judge(places.points, places.axes, samples.crs, path).in_degrees:
         raise ArgumentError(
             f"{path}: seems to have longitude and latitude in degrees, and {survey.source} is in {samples.crs:.40}; "
             "project the targets as the samples are, or give --planar if they are in that CRS"

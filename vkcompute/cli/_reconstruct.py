@@ -1,6 +1,5 @@
 """`vkcompute reconstruct`."""
 
-import warnings
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -10,7 +9,7 @@ import typer
 from vkcompute import mesh
 from vkcompute.base.arguments import Progress, option, real_numbers
 from vkcompute.cli._meshing import MeshingRun, Preview, Target
-from vkcompute.cli._shared import Json, OneDevice, notes_of
+from vkcompute.cli._shared import Json, OneDevice, noting_warnings, takes
 from vkcompute.cli._team import CommandTeam
 from vkcompute.formats.meshes.surface import Surface
 from vkcompute.mesh._reconstruct import check_resolution
@@ -20,11 +19,9 @@ from vkcompute.scaling.team import Team
 def command(
     source: Annotated[Path, typer.Argument(metavar="CLOUD", help="PLY, OBJ, XYZ, CSV, PTS or .npy.")],
     target: Target,
-    resolution: Annotated[int, typer.Option(metavar="N", help="Voxels along the longest side.")] = 256,
-    method: Annotated[str, typer.Option(metavar="M", help="poisson, density or distance.")] = "poisson",
-    level: Annotated[
-        float | None, typer.Option(metavar="L", help="Of the method's field. Default: found from the points.")
-    ] = None,
+    resolution: Annotated[int, takes("N", "Voxels along the longest side.")] = 256,
+    method: Annotated[str, takes("M", "poisson, density or distance.")] = "poisson",
+    level: Annotated[float | None, takes("L", "Of the method's field. Default: found from the points.")] = None,
     ignore_normals: Annotated[bool, typer.Option("--ignore-normals", help="Do not trust the file's normals.")] = False,
     keep_small_parts: Annotated[
         bool, typer.Option("--keep-small-parts", help="Keep separate parts under a twentieth of the largest.")
@@ -48,13 +45,10 @@ def command(
     def compute(cloud: mesh.Cloud, step: Progress) -> Surface:
         options: dict[str, Any] = {"method": method, "level": level, "keep_small_parts": keep_small_parts}
         normals = None if ignore_normals else cloud.normals
-        with warnings.catch_warnings(record=True) as caught:
-            warnings.simplefilter("always", mesh.OpenScanWarning)
-            warnings.simplefilter("always", mesh.LeftOutWarning)
+        with noting_warnings(meshing.notes, mesh.OpenScanWarning, mesh.LeftOutWarning):
             result = mesh.reconstruct(
                 cloud.points, resolution, normals=normals, progress=step, device=chosen, **options
             )
-        meshing.notes += notes_of(caught)
         results.append(result)
         return Surface.of(result.vertices, result.faces, result.normals)
 
@@ -65,7 +59,7 @@ def command(
     check_resolution(resolution, method, chosen)
     cloud, made = meshing.run(CommandTeam(chosen), mesh.read_points, compute)
     oriented = cloud.normals is not None and not ignore_normals
-    summary = f"{len(cloud.points):,} points" + " with normals" * oriented
+    summary = f"{len(cloud.points):,} points" + (" with normals" if oriented else "")
     (result,) = results
     if result.dropped_points:
         summary += f"; {result.dropped_points:,} dropped for NaN or infinity"

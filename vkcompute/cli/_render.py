@@ -2,7 +2,6 @@
 
 import collections
 import os
-import warnings
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -11,7 +10,7 @@ import typer
 from vkcompute.base import files
 from vkcompute.base.arguments import check_memory, real_numbers, whole_number
 from vkcompute.base.wording import counted
-from vkcompute.cli._shared import Json, Stages, notes_of, print_warnings, progress, write_json
+from vkcompute.cli._shared import Json, Stages, noting_warnings, print_warnings, progress, takes, write_json
 from vkcompute.cli._team import CommandTeam, Scheduler, SharingDevices, open_team
 from vkcompute.errors import ArgumentError
 from vkcompute.scaling.team import team_of
@@ -20,9 +19,9 @@ if TYPE_CHECKING:
     from vkcompute.render import Scene
 
 Source = Annotated[Path, typer.Argument(metavar="SCENE", help="A .cfg scene, or a model: FBX, OBJ, glTF, PLY or STL.")]
-Width = Annotated[int | None, typer.Option(metavar="W", help="In pixels. Default: 1280, or 16:9 with --height.")]
-Height = Annotated[int | None, typer.Option(metavar="H", help="In pixels. Default: 16:9 with the width.")]
-Depth = Annotated[int | None, typer.Option(metavar="N", help="Bounces of a ray. Default: the scene's.")]
+Width = Annotated[int | None, takes("W", "In pixels. Default: 1280, or 16:9 with --height.")]
+Height = Annotated[int | None, takes("H", "In pixels. Default: 16:9 with the width.")]
+Depth = Annotated[int | None, takes("N", "Bounces of a ray. Default: the scene's.")]
 
 SAMPLES = 8
 _MOST_FRAMES = 100_000
@@ -34,20 +33,14 @@ def command(
     target: Annotated[Path, typer.Argument(metavar="OUT", help="PNG, JPEG, TIFF, WebP, BMP, PPM or .npy.")],
     width: Width = None,
     height: Height = None,
-    samples: Annotated[int, typer.Option(metavar="N", help="Rays a pixel, which smooth the edges.")] = SAMPLES,
+    samples: Annotated[int, takes("N", "Rays a pixel, which smooth the edges.")] = SAMPLES,
     depth: Depth = None,
-    moment: Annotated[
-        float | None, typer.Option("--time", metavar="T", help="The second of the scene to show. Default: 0.")
-    ] = None,
-    frames: Annotated[
-        int | None, typer.Option(metavar="N", help="Write a loop: PNG, GIF, WebP, or files such as a-%04d.png.")
-    ] = None,
-    fps: Annotated[
-        float | None, typer.Option(metavar="R", help="Frames a second of the loop. Default: the scene's own pace.")
-    ] = None,
-    depth_image: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write each pixel's depth.")] = None,
-    normal_image: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write each pixel's normal.")] = None,
-    id_image: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write each pixel's object.")] = None,
+    moment: Annotated[float | None, takes("T", "The second of the scene to show. Default: 0.", "--time")] = None,
+    frames: Annotated[int | None, takes("N", "Write a loop: PNG, GIF, WebP, or files such as a-%04d.png.")] = None,
+    fps: Annotated[float | None, takes("R", "Frames a second of the loop. Default: the scene's own pace.")] = None,
+    depth_image: Annotated[Path | None, takes("FILE", "Also write each pixel's depth.")] = None,
+    normal_image: Annotated[Path | None, takes("FILE", "Also write each pixel's normal.")] = None,
+    id_image: Annotated[Path | None, takes("FILE", "Also write each pixel's object.")] = None,
     device: SharingDevices = None,
     scheduler: Scheduler = None,
     json: Json = None,
@@ -104,9 +97,8 @@ def command(
     report |= {"frames": len(times), "times": times, "fps": rate, "turntable": is_turntable}
     report |= {"objects": [part.name for part in scene.objects], "triangles": triangles, "warnings": notes}
     write_json(json, report | stages.fields)
-    loop = (
-        f", {counted(len(times), 'frame')}{' of a turntable' * is_turntable} at {rate:.4g} a second" if frames else ""
-    )
+    turntable = " of a turntable" if is_turntable else ""
+    loop = f", {counted(len(times), 'frame')}{turntable} at {rate:.4g} a second" if frames else ""
     print(f"{source}: {counted(len(scene.objects), 'object')}, {counted(triangles, 'triangle')}")
     print(f"{target}: {size[0]}×{size[1]}, {counted(samples, 'sample')} a pixel{loop}")
     print(f"time: {stages.total:.2f} s on {team.name} ({stages})")
@@ -133,10 +125,11 @@ def loaded(source: Path, depth: int | None, size: tuple[int, int], team: Command
     from vkcompute.render.io import read_scene, room_on
 
     room = ANY_ROOM if team.scheduler else room_on(team_of(team.device))
-    with progress() as step, warnings.catch_warnings(record=True, action="always", category=UserWarning) as caught:
+    notes: list[str] = []
+    with progress() as step, noting_warnings(notes, UserWarning):
         step(f"reading {source.name}", 0, 1)
         scene = read_scene(source, size[0] / size[1], room)
-    print_warnings(notes := notes_of(caught))
+    print_warnings(notes)
     if depth is not None:
         scene.depth = depth
     return scene, notes
@@ -144,7 +137,9 @@ def loaded(source: Path, depth: int | None, size: tuple[int, int], team: Command
 
 def _check_memory(size: tuple[int, int], has_layers: bool, held_frames: int) -> None:
     needed = size[0] * size[1] * (_PICTURE_BYTES + _LAYERS_BYTES * has_layers + _FRAME_BYTES * held_frames)
-    remedy = "ask for less" + ", or for a file a frame, with a name such as a-%04d.png" * bool(held_frames)
+    remedy = "ask for less"
+    if held_frames:
+        remedy += ", or for a file a frame, with a name such as a-%04d.png"
     check_memory(needed, f"holding {counted(held_frames or 1, 'frame')} of {size[0]}×{size[1]} in memory", remedy)
 
 

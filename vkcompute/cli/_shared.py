@@ -1,13 +1,12 @@
 """What the commands have in common: options, progress, and writing reports."""
 
 import contextlib
-import itertools
 import json
 import os
 import sys
 import time
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -20,19 +19,19 @@ from vkcompute.base import files
 from vkcompute.base.arguments import Progress
 from vkcompute.errors import ArgumentError
 
+
+def takes(metavar: str, text: str, *names: str, **limits: Any) -> Any:
+    """An option that takes a value, with its help."""
+    return typer.Option(*names, metavar=metavar, help=text, **limits)
+
+
 Texts = list[str] | None
-Devices = Annotated[
-    list[str] | None,
-    typer.Option("--device", metavar="ID", help="A device such as vulkan:0, or an API. Repeatable. Default: all."),
-]
+Devices = Annotated[Texts, takes("ID", "A device such as vulkan:0, or an API. Repeatable. Default: all.", "--device")]
 OneDevice = Annotated[
-    str | None,
-    typer.Option("--device", metavar="ID", help="A device or an API; of several, the best. Default: the best."),
+    str | None, takes("ID", "A device or an API; of several, the best. Default: the best.", "--device")
 ]
-Only = Annotated[
-    list[str] | None, typer.Option("--only", metavar="PREFIX", help="Only the cases whose names start so. Repeatable.")
-]
-Json = Annotated[Path | None, typer.Option("--json", metavar="FILE", help="Also write the report as JSON.")]
+Only = Annotated[Texts, takes("PREFIX", "Only the cases whose names start so. Repeatable.", "--only")]
+Json = Annotated[Path | None, takes("FILE", "Also write the report as JSON.", "--json")]
 
 
 class OrderedCommand(TyperCommand):
@@ -93,8 +92,14 @@ class Stages:
         return ", ".join(f"{stage} {spent:.2f} s" for stage, spent in self._seconds.items())
 
 
-def notes_of(caught: list[warnings.WarningMessage]) -> list[str]:
-    return [" ".join(str(each.message).split()) for each in caught]
+@contextlib.contextmanager
+def noting_warnings(notes: list[str], *kinds: type[Warning]) -> Iterator[None]:
+    """Adds the block's warnings to `notes`. Those of `kinds` are added even if they were given before."""
+    with warnings.catch_warnings(record=True) as caught:
+        for kind in kinds:
+            warnings.simplefilter("always", kind)
+        yield
+    notes += [" ".join(str(each.message).split()) for each in caught]
 
 
 def print_warnings(notes: list[str]) -> None:
@@ -115,16 +120,15 @@ def peak_resident() -> int | None:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
 
 
-def check_outputs(*paths: Path | None) -> None:
-    for path in filter(None, paths):
+def check_outputs(*outputs: Path | None, inputs: Iterable[Path | None] = ()) -> None:
+    """Refuse an output that cannot be written, or that would overwrite an input or another output."""
+    for path in filter(None, outputs):
         files.check_writable(path)
-
-
-def check_distinct(*paths: Path | None) -> None:
-    """Inputs come first."""
-    for first, second in itertools.combinations(filter(None, paths), 2):
-        if os.path.realpath(first) == os.path.realpath(second):
-            raise ArgumentError(f"{second}: is named twice, and would be overwritten; give another name")
+    taken = {os.path.realpath(path) for path in filter(None, inputs)}
+    for path in filter(None, outputs):
+        if os.path.realpath(path) in taken:
+            raise ArgumentError(f"{path}: is named twice, and would be overwritten; give another name")
+        taken.add(os.path.realpath(path))
 
 
 def write_text(path: Path, text: str) -> None:

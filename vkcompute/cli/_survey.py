@@ -15,7 +15,7 @@ import numpy as np
 import typer
 
 from vkcompute import geo
-from vkcompute.cli._shared import progress, write_json
+from vkcompute.cli._shared import print_warnings, progress, takes, write_json
 from vkcompute.cli._team import CommandTeam
 from vkcompute.errors import ArgumentError
 from vkcompute.formats.gis.crs import is_geographic
@@ -23,17 +23,16 @@ from vkcompute.geo import EmpiricalVariogram, Samples, empirical_variogram, read
 from vkcompute.geo._types import DegreesWarning, NoPairsError
 
 Source = Annotated[Path, typer.Argument(metavar="SAMPLES", help="CSV, XYZ, GSLIB, Shapefile or GeoJSON.")]
-Value = Annotated[str | None, typer.Option("--value", metavar="COLUMN", help="What was measured: a name or a number.")]
-X = Annotated[str | None, typer.Option("--x", metavar="COLUMN", help="Default: x, easting or the like.")]
-Y = Annotated[str | None, typer.Option("--y", metavar="COLUMN", help="Default: y, northing or the like.")]
-Z = Annotated[str | None, typer.Option("--z", metavar="COLUMN", help="The third axis. Default: the data is 2D.")]
-Missing = Annotated[float | None, typer.Option("--missing", metavar="CODE", help="Marks no data, such as -999.")]
+Value = Annotated[str | None, takes("COLUMN", "What was measured: a name or a number.", "--value")]
+X = Annotated[str | None, takes("COLUMN", "Default: x, easting or the like.", "--x")]
+Y = Annotated[str | None, takes("COLUMN", "Default: y, northing or the like.", "--y")]
+Z = Annotated[str | None, takes("COLUMN", "The third axis. Default: the data is 2D.", "--z")]
+Missing = Annotated[float | None, takes("CODE", "Marks no data, such as -999.", "--missing")]
 Log = Annotated[bool, typer.Option("--log", help="Work on the natural logarithm of the values.")]
-Crs = Annotated[str | None, typer.Option("--crs", metavar="CODE", help="Of the samples, such as EPSG:28992.")]
+Crs = Annotated[str | None, takes("CODE", "Of the samples, such as EPSG:28992.", "--crs")]
 Planar = Annotated[bool, typer.Option("--planar", help="Take the coordinates for lengths, even if they seem degrees.")]
 Subset = Annotated[
-    int | None,
-    typer.Option("--subset", metavar="N", min=2, help="The most samples for a variogram. Default: by the device."),
+    int | None, takes("N", "The most samples for a variogram. Default: by the device.", "--subset", min=2)
 ]
 
 _SUBSET_ON_GPU, _SUBSET_ON_CPU = 150_000, 10_000
@@ -160,8 +159,7 @@ class Survey:
         print(*self.lines, f"time: {seconds:.2f} s on {self.team.name}", sep="\n")
         self.team.print_shares()
         sys.stdout.flush()
-        for note in notes:
-            print(f"vkcompute: warning: {note}", file=sys.stderr)
+        print_warnings(notes)
 
 
 def _measured(

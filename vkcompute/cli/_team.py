@@ -1,4 +1,4 @@
-"""Who does a command's work: this machine's devices, or with --scheduler a cluster's workers."""
+"""The team that does a command's work: this machine's devices, or with --scheduler a cluster's workers."""
 
 import contextlib
 import functools
@@ -6,10 +6,9 @@ import logging
 from collections.abc import Callable, Iterable, Iterator
 from typing import Annotated, Any, TypeVar
 
-import typer
-
 from vkcompute.base.arguments import Progress
 from vkcompute.base.wording import counted
+from vkcompute.cli._shared import takes
 from vkcompute.errors import ArgumentError
 from vkcompute.runtime.registry import DeviceLike
 from vkcompute.scaling.team import Team
@@ -18,16 +17,13 @@ from vkcompute.scaling.workers import ClusterTeam, Task
 T = TypeVar("T")
 
 SharingDevices = Annotated[
-    str | None,
-    typer.Option("--device", metavar="IDS", help="A device, an API, several with commas, or all. Default: the best."),
+    str | None, takes("IDS", "A device, an API, several with commas, or all. Default: the best.", "--device")
 ]
-Scheduler = Annotated[
-    str | None, typer.Option("--scheduler", metavar="ADDRESS", help="Work on a Dask cluster, such as tcp://host:8786.")
-]
+Scheduler = Annotated[str | None, takes("ADDRESS", "Work on a Dask cluster, such as tcp://host:8786.", "--scheduler")]
 
 
 class CommandTeam:
-    """This machine's devices."""
+    """This machine's devices, with what the commands need to hand out pieces and to report."""
 
     device: DeviceLike  # for the work's `device=`
     scheduler: str | None = None
@@ -49,6 +45,10 @@ class CommandTeam:
     def print_shares(self) -> None:
         if len(self) > 1 or self.scheduler:
             print("shares:", ", ".join(f"{name} {share:.0%}" for name, share in self._members.shares.items()))
+
+    def piece_size(self, total: int, each: int, least: int = 0) -> int:
+        """The size that gives every member `each` pieces."""
+        return max(total // (each * len(self)), least)
 
     def call(self, function: Callable[..., T], *arguments: Any, **options: Any) -> T:
         """On one device, as the keyword `device`. It counts in no share."""
@@ -72,14 +72,17 @@ class _OnCluster(CommandTeam):
         self.name = f"{counted(len(workers), 'worker')} of {workers.address}"
 
     def call(self, function: Callable[..., T], *arguments: Any, **options: Any) -> T:
-        options |= {"progress": None} if "progress" in options else {}
+        if "progress" in options:
+            options["progress"] = None  # a callback cannot be sent
         work = functools.partial(function, **options, device=self.device)
         return next(self._members.map(work, [(0, arguments)]))[1]
 
     def map(self, work: Callable[..., T], tasks: Iterable[Task], step: Callable[[int], None]) -> Iterator[T]:
-        step(done := 0)
+        done = 0
+        step(done)
         for amount, value in self._members.map(work, tasks):
-            step(done := done + amount)
+            done += amount
+            step(done)
             yield value
 
 

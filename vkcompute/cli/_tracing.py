@@ -52,10 +52,10 @@ def trace(film: Film, team: CommandTeam, outputs: dict[str, Output], stages: Sta
             step(f"{what} on {team.name}", done, count * height)
             drawn = time.perf_counter()
 
-    most = max(count * height // (_BANDS_A_WORKER * len(team)), _FEWEST_ROWS) if team.scheduler else height
+    most = team.piece_size(count * height, _BANDS_A_WORKER, _FEWEST_ROWS) if team.scheduler else height
     bands: list[range | None] = [piece.core[0] for piece in pieces.plan([height], [0], most, most)]
-    parts = bands + [None] * (len(outputs) > 1)
-    tasks = ((len(rows or ()), (number, rows)) for number in range(count) for rows in parts)
+    of_frame = [*bands, None] if len(outputs) > 1 else bands  # None asks for the layers
+    tasks = ((len(rows or ()), (number, rows)) for number in range(count) for rows in of_frame)
     made = team.map(_Tracer(film, team.device), tasks, report)
     with progress() as step:
         step(f"building on {team.name}", 0, 1)

@@ -1,4 +1,4 @@
-"""Buffers and constants as they are written on a command line."""
+"""Buffers, constants and sizes as they are written on a command line."""
 
 import ast
 import math
@@ -36,6 +36,16 @@ def shape(text: str, what: str) -> tuple[int, ...]:
             f"{what}: expected sizes such as 1024 or 640x480, without separators of thousands; got {text!r}"
         )
     return tuple(map(int, sizes))
+
+
+def spacing(text: str) -> list[float]:
+    try:
+        sizes = [float(size) for size in text.split(",")]
+    except ValueError:
+        sizes = []
+    if len(sizes) != 3 or not all(0 < size < math.inf for size in sizes):
+        raise ArgumentError(f"--spacing: expected three positive numbers, such as 0.5,0.5,2; got {text!r}")
+    return sizes
 
 
 def _value(text: str, what: str) -> Any:

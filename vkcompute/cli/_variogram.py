@@ -3,11 +3,9 @@
 from pathlib import Path
 from typing import Annotated, Any
 
-import typer
-
 from vkcompute import geo
 from vkcompute.base.arguments import option, positive_number, real_numbers
-from vkcompute.cli._shared import Json, OneDevice, check_distinct, check_outputs
+from vkcompute.cli._shared import Json, OneDevice, check_outputs, takes
 from vkcompute.cli._survey import Crs, Log, Missing, Planar, Source, Subset, Survey, Value, X, Y, Z
 from vkcompute.cli._team import CommandTeam
 from vkcompute.errors import ArgumentError
@@ -31,30 +29,23 @@ def command(
     crs: Crs = None,
     model: Annotated[
         str | None,
-        typer.Option(
+        takes(
+            "KIND",
+            "spherical, exponential, gaussian, power, linear or hole. Default: the best of the first three.",
             "--model",
-            metavar="KIND",
-            help="spherical, exponential, gaussian, power, linear or hole. Default: the best of the first three.",
         ),
     ] = None,
-    nugget: Annotated[float | None, typer.Option(metavar="N", min=0, help="Hold the nugget. Default: fit it.")] = None,
-    bins: Annotated[int, typer.Option(metavar="N", min=3, help="Classes of distance.")] = 15,
-    cutoff: Annotated[
-        float | None, typer.Option(metavar="D", help="The longest distance. Default: a third of the diagonal.")
-    ] = None,
-    azimuth: Annotated[
-        list[float] | None, typer.Option(metavar="A", help="Also this direction, clockwise from north. Repeatable.")
-    ] = None,
+    nugget: Annotated[float | None, takes("N", "Hold the nugget. Default: fit it.", min=0)] = None,
+    bins: Annotated[int, takes("N", "Classes of distance.", min=3)] = 15,
+    cutoff: Annotated[float | None, takes("D", "The longest distance. Default: a third of the diagonal.")] = None,
+    azimuth: Annotated[list[float] | None, takes("A", "Also this direction, clockwise from north. Repeatable.")] = None,
     dip: Annotated[
-        list[float] | None,
-        typer.Option(metavar="D", help="Of the directions, in 3D: -90 is straight down. One, or one for each azimuth."),
+        list[float] | None, takes("D", "Of the directions, in 3D: -90 is straight down. One, or one for each azimuth.")
     ] = None,
-    tolerance: Annotated[
-        float | None, typer.Option(metavar="T", help="Degrees to each side of a direction. Default: 22.5.")
-    ] = None,
+    tolerance: Annotated[float | None, takes("T", "Degrees to each side of a direction. Default: 22.5.")] = None,
     subset: Subset = None,
-    save: Annotated[Path | None, typer.Option(metavar="FILE", help="Save the model, for interpolate --model.")] = None,
-    plot: Annotated[Path | None, typer.Option(metavar="FILE", help="Draw it, in .png, .svg or .pdf.")] = None,
+    save: Annotated[Path | None, takes("FILE", "Save the model, for interpolate --model.")] = None,
+    plot: Annotated[Path | None, takes("FILE", "Draw it, in .png, .svg or .pdf.")] = None,
     device: OneDevice = None,
     json: Json = None,
 ) -> None:
@@ -76,8 +67,7 @@ def command(
     tolerance = _TOLERANCE if tolerance is None else positive_number(tolerance, "--tolerance")
     if plot:
         plots.kind_of(plot)
-    check_outputs(save, plot, json)
-    check_distinct(source, save, plot, json)
+    check_outputs(save, plot, json, inputs=[source])
     if crs is not None:
         crs = parse(crs, "--crs").to_string()
     survey = Survey(source, CommandTeam(Team(device)[0]), planar)

@@ -3,9 +3,8 @@
 import signal
 from typing import Annotated
 
-import typer
-
 from vkcompute.cli._render import SAMPLES, Depth, Height, Source, Width, checked_size, loaded
+from vkcompute.cli._shared import takes
 from vkcompute.cli._team import CommandTeam, SharingDevices
 
 
@@ -13,7 +12,7 @@ def command(
     source: Source,
     width: Width = None,
     height: Height = None,
-    samples: Annotated[int, typer.Option(metavar="N", help="Rays a pixel once nothing moves.")] = SAMPLES,
+    samples: Annotated[int, takes("N", "Rays a pixel once nothing moves.")] = SAMPLES,
     depth: Depth = None,
     device: SharingDevices = None,
 ) -> None:

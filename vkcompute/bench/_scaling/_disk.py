@@ -56,9 +56,8 @@ def _isosurface(trial: Trial, device: Device, scale: float) -> None:
             np.lib.format.write_array_header_1_0(file, {"descr": "|u1", "fortran_order": False, "shape": (side,) * 3})
             file.writelines((plane + value).data for value in x)
         report = _command(trial, Path(name), "isosurface", source, target, "--level", 127.5)
-        trial.detail = (
-            f"{side}³ uint8 to {report['triangles']:,} triangles, {wording.size(target.stat().st_size)} of PLY"
-        )
+        written = wording.size(target.stat().st_size)
+        trial.detail = f"{side}³ uint8 to {report['triangles']:,} triangles, {written} of PLY"
     if report["vertices"] != vertices:
         trial.ok, trial.detail = False, f"the mesh has {report['vertices']:,} vertices, and should have {vertices:,}"
 

@@ -39,11 +39,21 @@ class Peers:
         self._known: dict[tuple[str, tuple[int, ...], int | str | None], list[PeerResult]] = {}
 
     def beside(self, case: Case, problem: Problem, device: Device, effort: _timing.Effort) -> list[PeerResult]:
-        def timed(where: int | str | None, names: tuple[str, ...], place: "_Host", *more: str) -> list[PeerResult]:
+        def time_all(names: tuple[str, ...], place: _Host, *more: str) -> Iterator[PeerResult]:
+            for module in self._installed(names):
+                name = next(iter(module.VERSIONS))
+                try:
+                    for entry in module.entries(problem, *more):
+                        name = entry.name
+                        yield _checked_timing(case, problem, entry, place, effort)
+                except Exception as error:  # another library's, of any type; it is reported beside the result
+                    yield PeerResult(name, None, f"{type(error).__name__}: {error}")
+
+        def timed(where: int | str | None, names: tuple[str, ...], place: _Host, *more: str) -> list[PeerResult]:
             key = (case.name, problem.inputs[0].shape, where)
             if key not in self._known:
                 with place.current():
-                    self._known[key] = list(self._time_all(case, problem, names, place, effort, more))
+                    self._known[key] = list(time_all(names, place, *more))
             return self._known[key]
 
         found = []
@@ -56,24 +66,6 @@ class Peers:
         if case.name.startswith("engine/") and _same_model(device, "vulkan"):
             found += timed(device.name, _ON_VULKAN, _Host(), device.name)
         return found
-
-    def _time_all(
-        self,
-        case: Case,
-        problem: Problem,
-        names: tuple[str, ...],
-        place: "_Host",
-        effort: _timing.Effort,
-        more: tuple[str, ...],
-    ) -> Iterator[PeerResult]:
-        for module in self._installed(names):
-            name = next(iter(module.VERSIONS))
-            try:
-                for entry in module.entries(problem, *more):
-                    name = entry.name
-                    yield _checked_timing(case, problem, entry, place, effort)
-            except Exception as error:  # another library's, of any type; it is reported beside the result
-                yield PeerResult(name, None, f"{type(error).__name__}: {error}")
 
     def _installed(self, names: tuple[str, ...]) -> Iterator[ModuleType]:
         for name in names:
@@ -140,9 +132,8 @@ def _checked_timing(case: Case, problem: Problem, entry: Entry, place: _Host, ef
     worst = problem.judge_peer(entry.fetch(entry.step()))
     if worst.error > case.tolerance:
         return PeerResult(entry.name, None, f"gives another answer at {worst.where}")
-    timing = (
-        place.resident(entry.step, effort)
-        if case.clock == "device"
-        else _timing.on_wall(entry.step, place.wait, effort)
-    )
+    if case.clock == "device":
+        timing = place.resident(entry.step, effort)
+    else:
+        timing = _timing.on_wall(entry.step, place.wait, effort)
     return PeerResult(entry.name, timing.each(problem.calls).ms)

@@ -1,5 +1,6 @@
 """The filters through SciPy's interface, which CuPy has too."""
 
+import functools
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -23,21 +24,19 @@ def filters(
 ) -> Iterator[Entry]:
     image, size = upload(problem.image), problem.argument
     options = {"output": upload(np.empty_like(problem.image)), "mode": problem.mode}
+
+    def entry(name: str, argument: Any) -> Entry:
+        step = functools.partial(getattr(ndimage, name), image, argument, **options)
+        return Entry(f"{prefix}.ndimage.{name}", step, fetch)
+
     if problem.kind == "box":
-        yield Entry(
-            f"{prefix}.ndimage.uniform_filter", lambda: ndimage.uniform_filter(image, (size, size, 1), **options), fetch
-        )
+        yield entry("uniform_filter", (size, size, 1))
     elif problem.kind == "gaussian":
-        yield Entry(
-            f"{prefix}.ndimage.gaussian_filter",
-            lambda: ndimage.gaussian_filter(image, (size, size, 0), **options),
-            fetch,
-        )
+        yield entry("gaussian_filter", (size, size, 0))
     else:
         taps = problem.taps.astype(np.float32)
         if problem.kind == "correlate":  # ndimage does not saturate, which a sharpened image needs
-            deep = upload(taps[:, :, None])
-            yield Entry(f"{prefix}.ndimage.correlate", lambda: ndimage.correlate(image, deep, **options), fetch)
+            yield entry("correlate", upload(taps[:, :, None]))
         planes = upload(np.ascontiguousarray(problem.image.transpose(2, 0, 1), np.float32))
         turned = upload(taps[None, ::-1, ::-1].copy())
         yield Entry(

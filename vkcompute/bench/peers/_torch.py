@@ -42,16 +42,14 @@ def _on_host(made: Any) -> np.ndarray:
 def _resident(problem: Problem) -> list[Any]:
     """Points, values and targets as float32, about the points' centre."""
     points, values, targets = problem.inputs
-    return [
-        torch.from_numpy(each).float().cuda() for each in (points - points.mean(0), values, targets - points.mean(0))
-    ]
+    centre = points.mean(0)
+    return [torch.from_numpy(each).float().cuda() for each in (points - centre, values, targets - centre)]
 
 
 def _idw(points: Any, values: Any, targets: Any) -> Any:
     both = torch.stack([values, torch.ones_like(values)], dim=1)
-    sums = torch.cat(
-        [torch.cdist(part, points).pow_(-2) @ both for part in targets.split(_PAIRS_AT_ONCE // len(points))]
-    )
+    pieces = targets.split(_PAIRS_AT_ONCE // len(points))
+    sums = torch.cat([torch.cdist(piece, points).pow_(-2) @ both for piece in pieces])
     return (sums[:, 0] / sums[:, 1]).nan_to_num()
 
 
