@@ -157,8 +157,8 @@ def _input(device: Device, shape: str | None, dtype: str, what: str) -> Array:
 
 
 def _list(json: Path | None) -> None:
-    shaders = [shipped(name) for name in shipped_names()]
-    described: list[Any] = [describe.interface(shader) | {"needs": describe.needs(shader)} for shader in shaders]
+    every = map(shipped, shipped_names())
+    described: list[Any] = [describe.interface(shader) | {"needs": describe.needs(shader)} for shader in every]
     write_json(json, describe.heading("list") | {"shaders": described, "bundles": list(_BUNDLES)})
     table = Table("shader", "needs", "constants", box=None, pad_edge=False)
     for each in described:

@@ -24,6 +24,7 @@ import numpy as np
 from vkcompute.base.interrupts import locked
 from vkcompute.errors import DeviceError, Error, OutOfMemoryError, StateError, UnsupportedError
 from vkcompute.runtime.device import Device
+from vkcompute.runtime.internals import refuse_if_recording
 from vkcompute.scaling.team import Team, leaders
 
 # Takes a range of rows, and those rows of each output to fill. What it returns goes to `keep`. Work without outputs may
@@ -61,7 +62,7 @@ def share_rows(
         team._done[team[0].id] += count
         return
     for device in team:
-        device._stream.refuse_if_recording("share work among devices")
+        refuse_if_recording(device, "share work among devices")
     scheduler = _Scheduler(team, count, start, outputs, least, most or count)
 
     def gather() -> None:  # apart from the `try`, which in Python 3.12 misses an interrupt at the end of a `while`

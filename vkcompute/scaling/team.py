@@ -7,6 +7,7 @@ from typing import overload
 from vkcompute.errors import ArgumentError, UnavailableError
 from vkcompute.runtime import registry
 from vkcompute.runtime.device import Device
+from vkcompute.runtime.internals import info_of
 
 
 class Team(Sequence[Device]):
@@ -70,7 +71,7 @@ def each_card() -> list[Device]:
     most of them. All drivers on the CPU share its cores, and count as one."""
     by_vendor: dict[str, dict[str, list[Device]]] = {}  # and then by API
     for found in registry.devices():
-        is_cpu = found._info.kind == "cpu"
+        is_cpu = info_of(found).kind == "cpu"
         listed = by_vendor.setdefault("" if is_cpu else found.vendor, {}).setdefault(found.api, [])
         if not (is_cpu and listed):
             listed.append(found)
