@@ -9,8 +9,8 @@
 #include "intersect.glsl"
 
 void main() {
-    uint tiles = (columns + 7u) / 8u, tile = gl_WorkGroupID.x;
-    uvec2 place = 8u * uvec2(tile % tiles, tile / tiles) + place_in_tile();
+    uint tiles = (columns + (TILE - 1u)) / TILE, tile = gl_WorkGroupID.x;
+    uvec2 place = TILE * uvec2(tile % tiles, tile / tiles) + place_in_tile();
     uint i = place.y * columns + place.x;
     if (place.x >= columns || i >= count) return;
     Query query = query_of(i);

@@ -7,6 +7,7 @@ layout(binding = 6) readonly buffer Texels { uint texels[]; };           // a wo
 // A material's rows after the three of its numbers. An image is its first word, its width and its height.
 const uint TEXTURE = 3u;        // an image, and then how both are sampled
 const uint ALPHA_TEXTURE = 4u;  // an image, and then the cutoff, which is negative for blending
+const uint ROWS = ALPHA_TEXTURE + 1u;
 
 struct Material {
     vec3 color, emission;

@@ -2,6 +2,8 @@
 
 layout(binding = 2) readonly buffer Records { uvec4 records[]; };
 
+const uint HEAD_ROWS = 8u, INSTANCE_ROWS = 8u, LIGHT_ROWS = 2u;
+
 // The first rows. A pixel's ray is AHEAD plus so many RIGHT and DOWN as it lies from the image's middle.
 const uint EYE = 0u, AHEAD = 1u, RIGHT = 2u, DOWN = 3u, BACKGROUND = 4u, SKY = 5u, AMBIENT = 6u;
 const uint PLACES = 7u;  // the top tree's root, the first light's row, the count of lights, and the depth
@@ -13,7 +15,7 @@ const uint TREE = 6u;  // its root or NONE; which materials are glass; its first
 const uint LOOK = 7u;  // its first material's row; the rows to the next; its first attribute or NONE; and its shading
 const uint FLAT = 0u, SMOOTH = 1u, CREASED = 2u;  // no normals, one for each vertex, or one for each corner
 
-uint instance_row(uint number) { return 8u + 8u * number; }
+uint instance_row(uint number) { return HEAD_ROWS + INSTANCE_ROWS * number; }
 
 vec4 record(uint row) { return uintBitsToFloat(records[row]); }
 

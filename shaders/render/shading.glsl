@@ -77,7 +77,7 @@ void add_bounces(Ray ray, Surface s, Material m, vec3 above) {
 // A light is two rows: its position and 1, or the way to it and 0; and its colour and the square of its falloff.
 void add_shadows(Ray ray, Surface s, Material m, vec3 diffuse, vec3 origin) {
     uvec4 places = records[PLACES];
-    for (uint row = places.y; row < places.y + 2u * places.z; row += 2u) {
+    for (uint row = places.y; row < places.y + LIGHT_ROWS * places.z; row += LIGHT_ROWS) {
         vec4 place = record(row), light = record(row + 1u);
         vec3 way = place.xyz - place.w * origin;
         float square = max(dot(way, way), 1e-37), distance = sqrt(square);

@@ -1,7 +1,7 @@
 // The camera's rays, and what the surface is like where a ray hit. A group works on 8 by 8 pixels.
 
-// The group is one row, since lavapipe 22.3 goes wrong with rows that are shorter than its subgroups. Launch 64
-// invocations across and one down for each tile.
+// The group is one row, since lavapipe 22.3 goes wrong with rows that are shorter than its subgroups. Launch a
+// group for each tile.
 layout(local_size_x = 64) in;
 
 #define INSTANCES
@@ -13,7 +13,7 @@ layout(binding = 4) readonly buffer Normals { float normals[]; };
 
 const float ROUNDING = 1.0 / 2097152.0;  // a few roundings of float32
 
-uvec2 own_pixel() { return 8u * gl_WorkGroupID.xy + place_in_tile(); }
+uvec2 own_pixel() { return TILE * gl_WorkGroupID.xy + place_in_tile(); }
 
 vec3 camera_ray(vec2 from_middle) {
     return normalize(record(AHEAD).xyz + from_middle.x * record(RIGHT).xyz + from_middle.y * record(DOWN).xyz);

@@ -26,7 +26,9 @@ const uint LEAVE = NONE - 1u;  // on the stack: the instance ends here
 const float FAR = 1e37, SLACK = 1.0 + 1.0 / 131072.0;
 const float TIE = 1.0 / 262144.0;  // of a distance, within which two surfaces coincide
 
-// An invocation's place in a tile of 8 by 8, along a Z curve: the few lanes whose loads a cache serves together then
+const uint TILE = 8u;  // the side of a group's square of rays
+
+// An invocation's place in its tile, along a Z curve: the few lanes whose loads a cache serves together then
 // have rays that lie close both ways, and mostly want the same node.
 uvec2 place_in_tile() {
     uvec2 bits = uvec2(gl_LocalInvocationIndex) >> uvec2(0, 1);

@@ -21,7 +21,7 @@ from vkcompute.render import (
     intersect,
     render,
 )
-from vkcompute.render._resumed import resumed_colors
+from vkcompute.render._tracing import resume
 
 PLANE = Model.shape("plane")
 WALL = [[-9, -9, -1], [9, -9, -1], [0, 9, -1]]
@@ -114,7 +114,8 @@ def test_the_resumed_shaders_give_what_the_plain_ones_do(device):
     renderer = Renderer(_samples.foliage(12, 0), device=device)
     image = renderer.frame(12, 9, linear=True)
     points = np.indices((9, 12))[::-1].reshape(2, -1).T + 0.5 - (6, 4.5)
-    colors = resumed_colors(device, renderer._painters[device]._buffers, points)
+    buffers = renderer._painters[device]._buffers
+    colors = resume("render/shade_resumed", buffers, "from_middle", points, "color", is_layers=0)
     np.testing.assert_allclose(colors.reshape(image.shape), image, atol=2e-3)
 
 

@@ -136,8 +136,8 @@ def test_updating_and_recording_on_the_device(device):
 
 
 @pytest.mark.parametrize("stays", [False, True])
-def test_many_rays_go_in_pieces(one_device, monkeypatch, stays):
-    monkeypatch.setattr("vkcompute.render._intersect._RAYS_A_LAUNCH", 300)
+def test_many_rays_go_in_pieces(one_device, only_form, stays):
+    only_form("render/intersect", "resumed", RAYS_A_LAUNCH=300)
     mesh, (origins, directions) = soup(100, 11), rays(9 * 11 * 13, 12)
     shaped = directions.reshape(9, 11, 13, 3)
     hits = intersect(*mesh, origins[0], one_device.array(shaped) if stays else shaped)

@@ -19,7 +19,11 @@ from vkcompute.render import (
     _stage,
     render,
 )
-from vkcompute.render._canvas import sample_offsets
+from vkcompute.render._model import WRAPS
+from vkcompute.render._renderer import sample_offsets
+from vkcompute.render._scene import MOST_BOUNCES, MOST_LIGHTS
+from vkcompute.runtime import plan
+from vkcompute.toolchain.shader import glsl_numbers
 
 PLANE, BOX, SPHERE = map(Model.shape, ("plane", "box", "sphere"))
 SUN = Light(direction=(0, -1, 0))
@@ -231,16 +235,34 @@ def test_empty_flat_and_vanished_things(device):
     assert middle(device, [nothing, Object(PLANE, scale=(2, 0, 2)), broken]) == pytest.approx(0.8)
 
 
-def test_bands_and_outputs(one_device, monkeypatch):
+def test_bands_and_outputs(one_device, only_form):
     scene = _samples.medley(5, 1)
     whole, layers = render(scene, 33, 21, samples=3), Renderer(scene).layers(33, 21)
-    monkeypatch.setattr("vkcompute.render._painter._PIXELS_A_LAUNCH", {True: 170, False: 170})
+    only_form("render/shade", "resumed", PIXELS_A_LAUNCH=170)
     renderer, steps = Renderer(scene), []
     for out in (one_device.empty((21, 33, 3), "uint8"), np.zeros((33, 21, 3), np.uint8).swapaxes(0, 1)):
         assert renderer.frame(33, 21, samples=3, out=out, progress=lambda *step: steps.append(step)) is out
         np.testing.assert_allclose(out, whole, atol=1)
     assert steps[-1][1:] == (14, 15)
     np.testing.assert_array_equal(renderer.layers(33, 21).face, layers.face)
+
+
+def test_an_animation_makes_no_plans_after_its_first_frame(one_device, monkeypatch):
+    ball, made, make = Model(SPHERE.vertices, SPHERE.faces), [], plan.Plan
+    monkeypatch.setattr(plan, "Plan", lambda *arguments: made.append(arguments) or make(*arguments))
+    renderer, counts = Renderer(Scene([ball]), device=one_device), []
+    for step in range(4):
+        ball.vertices = one_device.array(SPHERE.vertices * np.float32(1 - step / 8))
+        renderer.frame(9, 7, samples=3)
+        renderer.pick(step, 0, 9, 7)
+        counts.append(len(made))
+    assert 0 < counts[0] == counts[-1]
+
+
+def test_the_shaders_agree_on_the_wraps_and_on_the_rays_that_can_wait():
+    material = glsl_numbers("render/material.glsl")
+    assert [WRAPS[number] for number in (0, material.CLAMP, material.MIRROR)] == ["repeat", "clamp", "mirror"]
+    assert MOST_LIGHTS + 2 * (MOST_BOUNCES + 1) == glsl_numbers("render/shade_resumed.comp").MOST_WAITING
 
 
 def test_slow_tiles_first_gives_the_same_picture(one_device, reopened):

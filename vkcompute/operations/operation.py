@@ -36,6 +36,10 @@ class Operation(Generic[P, R]):
     def __call__(self, *arguments: P.args, **options: P.kwargs) -> R:
         return run_planned(self, self._plan, (arguments, options))
 
+    def unplanned(self, device: Device, /, *arguments: P.args, **options: P.kwargs) -> R:
+        """As a call, but with no plan: for a launch whose constants are new each time."""
+        return self._plan(device, arguments, options)
+
     def form_on(self, device: Device, *arguments: Any, **options: Any) -> ChosenForm:
         """The form that a call would take, for code that must know its constants before it calls."""
         return self._on(device, self._choose(device, arguments, options))

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from vkcompute.operations.case import Case, Deviation, Problem, Size, Step, TimedSizes, deviation
-from vkcompute.operations.shipped import kernel
+from vkcompute.operations.forms import ChosenForm
+from vkcompute.operations.operation import operation
 from vkcompute.render import Hierarchy, Hits, Object, Renderer, Scene, _reference, _samples
 from vkcompute.runtime.array import Array
 from vkcompute.runtime.device import Device
@@ -60,16 +61,10 @@ class Primary(_View):
     def __init__(self, size: Size, seed: int) -> None:
         super().__init__(_samples.garden(size[2], seed), size, seed)
         model = self.scene.objects[0].model
+        self.eye = np.array(self.scene.camera.position, np.float32)
+        self.all_rays = self._rays(np.indices(self._shape)[::-1].transpose(1, 2, 0))
         self.inputs = self.all_rays, self.eye, model.vertices, model.faces
         self.nbytes = 28 * size[0] * size[1]
-
-    @property
-    def eye(self) -> np.ndarray:
-        return np.array(self.scene.camera.position, np.float32)
-
-    @functools.cached_property
-    def all_rays(self) -> np.ndarray:
-        return self._rays(np.indices(self._shape)[::-1].transpose(1, 2, 0))
 
     def _rays(self, pixels: np.ndarray) -> np.ndarray:
         return _reference.camera_rays(self.scene, self._shape[1], self._shape[0], pixels).astype(np.float32, order="C")
@@ -92,9 +87,8 @@ class Primary(_View):
         corners = model.vertices[model.faces[faces[is_hit]]]
         ends = self.eye + distances[is_hit, None] * self._rays(np.argwhere(is_hit)[:, ::-1])
         beyond = np.abs(ends - ends.clip(corners.min(axis=1), corners.max(axis=1))).max(initial=0)
-        return max(
-            self._compared(np.nan_to_num(distances, posinf=0)), Deviation(beyond, "the box of a face that is hit")
-        )
+        judged = self._compared(np.nan_to_num(distances, posinf=0))
+        return max(judged, Deviation(beyond, "the box of a face that is hit"))
 
 
 class Building(Primary):
@@ -127,9 +121,8 @@ class Picture(_View):
         self.nbytes = self.inputs[0].nbytes
 
     def bind(self, device: Device, *arrays: Array) -> Step:
-        return functools.partial(
-            Renderer(self.scene, device=device).frame, *self._shape[::-1], out=self.inputs[0].copy()
-        )
+        renderer = Renderer(self.scene, device=device)
+        return functools.partial(renderer.frame, *self._shape[::-1], out=self.inputs[0].copy())
 
     def _seen(self, pixels: np.ndarray) -> np.ndarray:
         return _reference.to_srgb(_reference.Tracer(self.scene).pixels(self._shape[1], self._shape[0], pixels))
@@ -159,6 +152,11 @@ class Depths(_View):
         return self._compared(np.nan_to_num(result[0], posinf=0))
 
 
+@operation("render/sway")
+def _sway(form: ChosenForm, rest: Array, moved: Array, phase: float) -> None:
+    form.kernel()(len(rest), rest, moved, count=len(rest), phase=phase)
+
+
 class Dynamic(Picture):
     """Each frame moves every vertex on the device, builds the tree and the normals anew, traces and reads back.
 
@@ -182,7 +180,7 @@ class Dynamic(Picture):
         renderer = Renderer(dataclasses.replace(self.scene, objects=[Object(model)]), device=device)
 
         def frame(number: int, out: Any) -> Any:
-            kernel(device, "render/sway")(len(rest), rest, moved, count=len(rest), phase=(number + 1) / self.calls % 1)
+            _sway(rest, moved, (number + 1) / self.calls % 1)
             model.vertices = moved
             return renderer.frame(*self._shape[::-1], out=out)
 

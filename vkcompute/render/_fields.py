@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from vkcompute.base import wording
-from vkcompute.base.arguments import real_numbers
+from vkcompute.base.arguments import option, real_numbers
 from vkcompute.errors import ArgumentError, ArgumentTypeError
 
 Check = Callable[[Any, str], Any]  # from a value and its name to the value that is kept
@@ -43,6 +43,10 @@ class Checked:
 
 def optional(check: Check) -> Check:
     return lambda value, what: None if value is None else check(value, what)
+
+
+def one_of(names: tuple[str, ...]) -> Check:
+    return lambda value, what: names[option(value, names, what)]
 
 
 def between(least: float, most: float = LARGEST) -> Check:

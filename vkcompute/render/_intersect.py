@@ -11,21 +11,22 @@ from vkcompute.base.floats import largest_coordinate
 from vkcompute.base.integers import ceil_div
 from vkcompute.errors import ArgumentError, ArgumentTypeError
 from vkcompute.mesh._points import Points, is_wide
+from vkcompute.operations.forms import ChosenForm, Tunable
+from vkcompute.operations.operation import operation
 from vkcompute.operations.placement import device_among, place
-from vkcompute.operations.shipped import cuts_loops
 from vkcompute.primitives._scale import LARGEST_FLOAT
 from vkcompute.render._fields import between
 from vkcompute.render._model import face_rows, vertex_rows
-from vkcompute.render._resumed import resume_rays
-from vkcompute.render._tree import Forest, Tree, tracer
+from vkcompute.render._tracing import FORMS, STRIDE, TILE, resume
+from vkcompute.render._tree import Forest, build_tree, fit
 from vkcompute.render._units import narrowed_directions
-from vkcompute.runtime.array import Array
+from vkcompute.runtime.array import Array, ArrayInput
 from vkcompute.runtime.device import Device
 from vkcompute.runtime.registry import DeviceLike
 from vkcompute.scaling import pieces
+from vkcompute.toolchain.shader import glsl_numbers
 
-_RAYS_A_LAUNCH = 1 << 22
-_FAR = 1e37
+_FAR = glsl_numbers("render/trace.glsl").FAR
 _SMALLEST_DENORMAL = 2.0**-149
 _SMALLEST_CENTRED = 2.0**-100  # of a float64 mesh: a device would flush the differences of places in a smaller one
 
@@ -34,37 +35,40 @@ _SMALLEST_CENTRED = 2.0**-100  # of a float64 mesh: a device would flush the dif
 class Hits:
     """What each ray met first. The arrays are on the device if the rays were."""
 
-    distance: Any  # float32, in the mesh's units; inf on a miss
-    face: Any  # int32; -1 on a miss
-    barycentric: Any  # two float32: the weights of the face's second and third vertices
+    distance: np.ndarray | Array  # float32, in the mesh's units; inf on a miss
+    face: np.ndarray | Array  # int32; -1 on a miss
+    barycentric: np.ndarray | Array  # two float32: the weights of the face's second and third vertices
 
 
 class Hierarchy:
     """A mesh's tree of boxes, built once on the device for any number of queries."""
 
-    def __init__(self, vertices: Any, faces: Any, *, device: DeviceLike = None) -> None:
+    def __init__(self, vertices: ArrayInput, faces: ArrayInput, *, device: DeviceLike = None) -> None:
         data, self._device = place(vertices, device, "Hierarchy: vertices")
         indices = face_rows(place(faces, self._device, "Hierarchy: faces")[0], "Hierarchy: faces")
-        self._forest = Forest(self._device, [len(indices)], "Hierarchy")
+        self._form = _trace.form_on(self._device)
+        self._forest = Forest(self._device, [len(indices)], "Hierarchy").buffers
         self._points = self._placed(vertex_rows(data, "Hierarchy: vertices"), "Hierarchy: vertices")
         check_indices(indices, len(data), "Hierarchy: faces")
-        self._faces = self._device.array(indices if isinstance(indices, Array) else indices.astype(np.int32))
-        self._tree = Tree(self._points.offsets, self._faces)
-        self._tree.fit(self._points.offsets, self._forest, 0, box=self._tree.box)
+        on_device = self._device.array(indices if isinstance(indices, Array) else indices.astype(np.int32))
+        self._tree = build_tree(self._points.offsets, on_device)
+        fit(self._tree, self._points.offsets, self._forest, is_any_size=True)
 
     @property
     def device(self) -> Device:
         return self._device
 
-    def update(self, vertices: Any) -> None:
+    def update(self, vertices: ArrayInput) -> None:
         """Move the vertices and keep the tree's shape. Answers stay exact, but slow down as the mesh changes."""
         data = vertex_rows(place(vertices, self._device, "update: vertices")[0], "update: vertices")
         if data.shape != self._points.offsets.shape:
             raise ArgumentError(f"update: vertices: expected shape {self._points.offsets.shape}, got {data.shape}")
         self._points = self._placed(data, "update: vertices")
-        self._tree.fit(self._points.offsets, self._forest, 0, box=self._points.measure())
+        fit(self._tree._replace(box=self._points.measure()), self._points.offsets, self._forest, is_any_size=True)
 
-    def intersect(self, origins: Any, directions: Any, *, near: float = 0.0, far: float | None = None) -> Hits:
+    def intersect(
+        self, origins: ArrayInput, directions: ArrayInput, *, near: float = 0.0, far: float | None = None
+    ) -> Hits:
         """See `vkc.render.intersect`."""
         near, far = between(0, _FAR)(near, "intersect: near"), min(limit(far, "intersect: far"), LARGEST_FLOAT)
         reach = {"near": near and max(near, _SMALLEST_DENORMAL), "far": far}
@@ -73,14 +77,15 @@ class Hierarchy:
         stays = any(isinstance(part, Array) for part in rays)
         starts = self._centred(rays[0])
         headings = rays[1] if isinstance(rays[1], Array) else narrowed_directions(rays[1])
-        columns = shape[-1] if len(shape) > 1 and 8 <= min(shape[-2:]) <= shape[-1] <= _RAYS_A_LAUNCH // 16 else 8
+        most = self._form["RAYS_A_LAUNCH"]
+        is_image = len(shape) > 1 and min(shape[-2:]) >= TILE and shape[-1] <= most // (2 * TILE)
         count, empty = math.prod(shape), self._device.empty if stays else np.empty
-        plan = pieces.plan([count], [0], count, _RAYS_A_LAUNCH)
+        plan = pieces.plan([count], [0], count, most)
         results: list[Any] = [] if stays and len(plan) == 1 else _outputs(empty, count)
         flat = [part.reshape(-1, 3) if part.size == 3 else _spread(part, shape) for part in (starts, headings)]
         for piece in plan:
             parts = [self._device.array(part) if len(part) == 1 else piece.read(part, self._device) for part in flat]
-            found = self._search(parts, piece.shape[0], columns, reach)
+            found = self._search(parts, piece.shape[0], columns=shape[-1] if is_image else TILE, **reach)
             for whole, part in zip(results, found, strict=False):
                 piece.write(whole, part)
             results = results or found
@@ -98,7 +103,7 @@ class Hierarchy:
             )
         return points
 
-    def _rays(self, given: Any, name: str) -> np.ndarray | Array:
+    def _rays(self, given: ArrayInput, name: str) -> np.ndarray | Array:
         data, _ = place(given, self._device, f"intersect: {name}")
         if data.shape[-1:] != (3,):
             raise ArgumentError(f"intersect: {name}: expected shape (..., 3), got {data.shape}")
@@ -121,17 +126,28 @@ class Hierarchy:
             return origins
         return Points(origins.reshape(-1, 3), -centre).moved(np.eye(4), np.zeros(3)).reshape(origins.shape)
 
-    def _search(self, rays: list[Array], count: int, columns: int, reach: dict[str, float]) -> list[Array]:
-        device, found = self._device, _outputs(self._device.empty, count)
-        tiles = ceil_div(columns, 8) * ceil_div(count, 8 * columns)
-        steps = {"origin_step": int(len(rays[0]) > 1), "direction_step": int(len(rays[1]) > 1)}
-        outputs = found[0].view(np.uint32), found[1].view(np.uint32), found[2]
-        buffers = self._forest.nodes, self._forest.triangles, *rays, *outputs
-        arguments = {"columns": columns, **steps, **reach}
-        tracer(device, "intersect")(64 * tiles, *buffers, count=count, **arguments)
-        if cuts_loops(device) and not device.is_recording:
-            resume_rays(device, buffers, np.flatnonzero(np.isnan(found[0].numpy())), **arguments)
+    def _search(self, rays: list[Array], count: int, **arguments: Any) -> list[Array]:
+        """A recording cannot read back which rays the driver cut short, so there a cut is an error."""
+        arguments |= {"origin_step": int(len(rays[0]) > 1), "direction_step": int(len(rays[1]) > 1)}
+        inputs, is_recording = [*self._forest, *rays], self._device.is_recording
+        found = _trace(inputs, count, arguments, is_watched=is_recording)
+        if self._form["CUTS_LOOPS"] and not is_recording and len(cut := np.flatnonzero(np.isnan(found[0].numpy()))):
+            resume("render/intersect_resumed", [*inputs, *_as_bound(*found)], "ray", cut, "ray", **arguments)
         return found
+
+
+@operation("render/intersect", *FORMS, STRIDE=STRIDE, RAYS_A_LAUNCH=Tunable(1 << 22))
+def _trace(form: ChosenForm, inputs: list[Array], count: int, arguments: dict, is_watched: bool) -> list[Array]:
+    found, columns = _outputs(form.device.empty, count), arguments["columns"]
+    kernel = form.kernel() if is_watched else form.unwatched_kernel()
+    tiles = ceil_div(columns, TILE) * ceil_div(count, TILE * columns)
+    kernel.groups(tiles, *inputs, *_as_bound(*found), count=count, **arguments)
+    return found
+
+
+def _as_bound(distances: Array, faces: Array, weights: Array) -> list[Array]:
+    """As intersect.glsl declares them."""
+    return [distances.view(np.uint32), faces.view(np.uint32), weights]
 
 
 def _outputs(empty: Any, count: int) -> list[Any]:
@@ -154,10 +170,10 @@ def _spread(rays: np.ndarray | Array, shape: tuple[int, ...]) -> np.ndarray | Ar
 
 
 def intersect(
-    vertices: Any,
-    faces: Any,
-    origins: Any,
-    directions: Any,
+    vertices: ArrayInput,
+    faces: ArrayInput,
+    origins: ArrayInput,
+    directions: ArrayInput,
     *,
     near: float = 0.0,
     far: float | None = None,

@@ -8,21 +8,15 @@ from typing import Any
 import numpy as np
 
 from vkcompute.base import wording
-from vkcompute.base.arguments import option
 from vkcompute.errors import ArgumentError, ArgumentTypeError
-from vkcompute.render._fields import Check, between, list_of
+from vkcompute.render._fields import Check, between, list_of, one_of
 
 Keyframes = tuple[Mapping[str, Any], ...]
-_EASES = ("linear", "smooth")
-
-
-def _ease(value: Any, what: str) -> str:
-    return _EASES[option(value, _EASES, what)]
 
 
 def keyframes_of(**animated: Check) -> Check:
     """The check of a list of keyframes that may hold these values."""
-    checks = {"time": between(0), "ease": _ease, **animated}
+    checks = {"time": between(0), "ease": one_of(("linear", "smooth")), **animated}
 
     def one(given: Any, what: str) -> Mapping[str, Any]:
         if not isinstance(given, Mapping) or "time" not in given:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from vkcompute.base.arguments import check_indices, option
+from vkcompute.base.arguments import check_indices
 from vkcompute.base.files import PathLike, path_of
 from vkcompute.errors import ArgumentError, ArgumentTypeError
 from vkcompute.formats.meshes import models
@@ -24,12 +24,14 @@ from vkcompute.render._fields import (
     frozen,
     instance_of,
     list_of,
+    one_of,
     optional,
     radiance,
 )
+from vkcompute.render._shapes import SHAPES
 from vkcompute.runtime.array import Array, host_array
 
-WRAPS, _FILTERS = ("repeat", "clamp", "mirror"), ("linear", "nearest")
+WRAPS = ("repeat", "clamp", "mirror")
 _PLAIN_SAMPLING = ("repeat", "repeat", "linear")
 
 
@@ -84,11 +86,7 @@ def _alpha_texture(value: Any, what: str) -> np.ndarray:
 def _wrap(value: Any, what: str) -> tuple[str, str]:
     """Along u and along v, or one name for both."""
     across, up = value if isinstance(value, list | tuple) and len(value) == 2 else (value, value)
-    return WRAPS[option(across, WRAPS, what)], WRAPS[option(up, WRAPS, what)]
-
-
-def _filter(value: Any, what: str) -> str:
-    return _FILTERS[option(value, _FILTERS, what)]
+    return one_of(WRAPS)(across, what), one_of(WRAPS)(up, what)
 
 
 @dataclass(eq=False)
@@ -108,7 +106,7 @@ class Material(Checked):
     alpha_texture: Any = checked(optional(_alpha_texture), None, repr=False)  # multiplies the alpha
     alpha_cutoff: float | None = checked(optional(between(0)), None)  # an alpha under it is 0, and any other is 1
     wrap: Any = checked(_wrap, ("repeat", "repeat"))  # or "clamp" or "mirror": one for both, or for u and for v
-    filter: str = checked(_filter, "linear")  # or "nearest"
+    filter: str = checked(one_of(("linear", "nearest")), "linear")
 
     def _has_texture(self) -> bool:
         return self.texture is not None or self.alpha_texture is not None
@@ -203,9 +201,7 @@ class Model(Checked):
     @staticmethod
     def shape(name: str) -> "Model":
         """A built-in shape, such as "sphere", "box" or "plane", that reaches from -1 to 1."""
-        from vkcompute.render._shapes import shape
-
-        return shape(name)
+        return Model(**SHAPES[one_of(tuple(SHAPES))(name, "shape")]())
 
     def _check_counts(self) -> None:
         """Fields are set one at a time, so a renderer asks again before it uses them."""

@@ -1,61 +1,94 @@
 """A scene on one device, and the launches that make parts of its images."""
 
-import functools
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import numpy as np
 
-from vkcompute.base.integers import round_up
-from vkcompute.operations.shipped import cuts_loops
-from vkcompute.render._canvas import Canvas, invocations
+from vkcompute.base.integers import ceil_div, round_up
+from vkcompute.operations.forms import ChosenForm, Tunable
+from vkcompute.operations.operation import operation
 from vkcompute.render._records import palette, records
-from vkcompute.render._resumed import resumed_colors, resumed_layers
 from vkcompute.render._scene import Scene
 from vkcompute.render._stage import Stage, Textures
-from vkcompute.render._tree import tracer
+from vkcompute.render._tracing import FORMS, STRIDE, TILE, resume
 from vkcompute.runtime.array import Array
 from vkcompute.runtime.device import Device
+from vkcompute.runtime.internals import refuse_if_recording
 from vkcompute.scaling import pieces
-from vkcompute.toolchain.shader import shipped
 
-_PIXELS_A_LAUNCH = {True: 1 << 21, False: 1 << 15}  # by whether on a GPU, so that no launch is long
+_UNLIMITED = 3e38
+
+
+@operation(
+    "render/shade",
+    *FORMS,
+    STRIDE=STRIDE,
+    PASSES=Tunable(2, on_cpu=1),  # over the tiles; with two, the slow ones go first
+    PIXELS_A_LAUNCH=Tunable(1 << 21, on_cpu=1 << 15),  # so that no launch is long
+    QUEUES_AHEAD=Tunable(True, on_cpu=False),  # whether a frame that stays on the device avoids waiting for it
+)
+def _shade(form: ChosenForm, shader: str, pending: int, buffers: Sequence[Array], samples: Iterable[dict]) -> None:
+    """Add each sample to the pixels' sums. No plan would be used twice, since each launch has a `turn` of its own."""
+    kernel = form.unwatched_kernel(shader, PENDING=pending)
+    for sample in samples:
+        kernel.groups((*_tiles(sample["size"]), form["PASSES"]), *buffers, **sample)
+
+
+@operation("render/resolve")
+def _resolve(form: ChosenForm, sums: Array, samples: int, shape: tuple[int, ...], dtype: np.dtype) -> Array:
+    count = math.prod(shape)
+    words = form.device.empty(ceil_div(count * dtype.itemsize, 4), np.uint32)
+    form.kernel()(len(words), sums, words, count=count, samples=samples, is_linear=int(dtype == np.float32))
+    return words.view_at(0, shape, dtype)
+
+
+@operation("render/layers", *FORMS, STRIDE=STRIDE)
+def _layers(form: ChosenForm, buffers: Sequence[Array], shape: tuple[int, ...], corner: np.ndarray) -> Array:
+    """The records of seen.glsl."""
+    kernel, size = form.unwatched_kernel(), shape[::-1]
+    seen = form.device.empty(shape, kernel.shader.buffers[-1].dtype)
+    kernel.groups(_tiles(size), *buffers, seen, size=size, corner=corner)
+    return seen
+
+
+def _tiles(size: tuple[int, ...]) -> tuple[int, int]:
+    return ceil_div(size[0], TILE), ceil_div(size[1], TILE)
 
 
 class Painter:
     def __init__(self, device: Device) -> None:
-        self.device = device
+        self.device, self._form = device, _shade.form_on(device)
         self._stage: Stage | None = None
-        self._canvas: Canvas | None = None
+        self._buffers: tuple[Array, ...] = ()  # as surface.glsl and material.glsl bind them
+        self._band: object = None  # the shape and dtype that `_sums` is for
+        self._turn = 0  # the launches on them so far
         self._textures = Textures(device, [])
 
     def prepare(self, scene: Scene, time: float, height: int, depth: int, may_wait: bool = True) -> None:
         """Bring the device up to date with the scene. For `may_wait`, see `Stage.update`."""
         device, models = self.device, list(dict.fromkeys(part.model for part in scene.objects))
-        device._stream.refuse_if_recording("render")
+        refuse_if_recording(device, "render")
         if self._stage is None or not self._stage.holds(models, len(scene.objects)):
-            self._stage = None  # its memory is free for the next
+            self._stage, self._buffers = None, ()  # its memory is free for the next
             self._stage = Stage(device, models, 1 << max(len(scene.objects) - 1, 0).bit_length())
         stage = self._stage
         for model in models:
-            stage.update(model, may_wait)
+            stage.update(model, may_wait or not self._form["QUEUES_AHEAD"])
         materials = [material for own in set(map(palette, scene.objects)) for material in own]
         images = [image for m in materials for image in (m.texture, m.alpha_texture) if image is not None]
         if not self._textures.holds(images):
             self._textures = Textures(device, images)
         words, self._unit = records(scene, time, height, depth, stage, self._textures)
         stage.arrange(words)
+        surfaces = stage.faces, stage.normals, stage.attributes, self._textures.texels
+        self._buffers = *stage.forest.buffers, stage.records, *surfaces
         has_alpha = any(m._needs_alpha_shader() for m in materials) or any(m.alphas is not None for m in models)
-        self._shader = "shade_alpha" if has_alpha else "shade"
+        self._shader = "render/shade_alpha" if has_alpha else "render/shade"
         self._pending = round_up(len(scene.lights) + (depth + 1) * (1 + has_alpha), 16)
 
-    @property
-    def _buffers(self) -> tuple[Array, ...]:
-        """As surface.glsl and material.glsl bind them."""
-        assert self._stage
-        return *self._stage.buffers, self._stage.attributes, self._textures.texels
-
     def bands(self, shape: tuple[int, ...], region: Sequence[range] = ()) -> list[pieces.Piece]:
-        return pieces.plan(shape, (0, 0), shape[0] * shape[1], _PIXELS_A_LAUNCH[self.device.is_gpu], region=region)
+        return pieces.plan(shape, (0, 0), shape[0] * shape[1], self._form["PIXELS_A_LAUNCH"], region=region)
 
     def paint(
         self,
@@ -66,30 +99,51 @@ class Painter:
         image: np.ndarray | Array,
     ) -> None:
         """Fill `image` with these rows of the picture."""
-        device, region = self.device, (rows, range(shape[1]))
-        shade, plan = tracer(device, self._shader, PENDING=self._pending), self.bands(shape, region)
-        buffers = self._buffers
-        for done, piece in enumerate(plan):
-            if self._canvas is None or self._canvas.form != (piece.shape, image.dtype):
-                self._canvas = Canvas(device, piece.shape, image.dtype)
-            for number, corner in enumerate(corner_of(piece) + offsets):
+        region, ceiling = (rows, range(shape[1])), _UNLIMITED if image.dtype == np.float32 else 1.0
+        bands = self.bands(shape, region)
+
+        def samples(done: int, piece: pieces.Piece, corners: np.ndarray) -> Iterator[dict]:
+            band = {"size": piece.shape[::-1], "ceiling": ceiling}
+            for number, corner in enumerate(corners):
                 if progress:
-                    progress(done * len(offsets) + number, len(plan) * len(offsets))
+                    progress(done * len(offsets) + number, len(bands) * len(offsets))
                 if number or done:
-                    (device.synchronize if progress else device.flush)()
-                self._canvas.add(shade, buffers, corner, not number)
-            if cuts_loops(device):
-                self._canvas.mend(corner_of(piece) + offsets, functools.partial(resumed_colors, device, buffers))
-            piece.write(image, self._canvas.mean(len(offsets)), region)
+                    (self.device.synchronize if progress else self.device.flush)()
+                self._turn = (self._turn + 1) % (1 << 20)
+                yield band | {"corner": corner, "is_first": int(not number), "turn": self._turn + 2}
+
+        for done, piece in enumerate(bands):
+            if self._band != (piece.shape, image.dtype):
+                words = 3 * math.prod(piece.shape) + 1 + 2 * math.prod(_tiles(piece.shape))  # as shade.comp keeps them
+                self._sums, self._turn = self.device.zeros(words, np.float32), 0
+                self._band = piece.shape, image.dtype
+            corners, buffers = corner_of(piece) + offsets, (*self._buffers, self._sums)
+            _shade.unplanned(self.device, self._shader, self._pending, buffers, samples(done, piece, corners))
+            if self._form["CUTS_LOOPS"]:
+                self._resume_cut_pixels(piece.shape, corners, ceiling)
+            piece.write(image, _resolve(self._sums, len(offsets), (*piece.shape, 3), image.dtype), region)
+
+    def _resume_cut_pixels(self, shape: tuple[int, ...], corners: np.ndarray, ceiling: float) -> None:
+        """Work out again the pixels that the driver cut short. `corners` are the samples of the first pixel."""
+        flag = self._sums[count := 3 * math.prod(shape)]
+        if not flag.numpy():
+            return
+        flag.fill(0)
+        sums = self._sums[:count].numpy().reshape(*shape, 3)
+        is_cut = np.isnan(sums[..., 0])
+        pixels = np.argwhere(is_cut)[:, ::-1].astype(np.float32)
+        sums[is_cut] = 0
+        for corner in corners.astype(np.float32):
+            colors = resume("render/shade_resumed", self._buffers, "from_middle", corner + pixels, "color", is_layers=0)
+            sums[is_cut] += np.minimum(colors, ceiling)
+        self._sums[:count] = sums.reshape(-1)
 
     def look(self, shape: tuple[int, ...], corner: np.ndarray) -> list[np.ndarray]:
         """The depths in float64, normals, objects and faces of a window whose first pixel is at `corner`."""
-        device, size = self.device, shape[::-1]
-        found = device.empty(shape, shipped("render/layers").buffers[-1].dtype)
-        tracer(device, "layers")(invocations(size), *self._buffers, found, size=size, corner=corner)
-        seen = found.numpy()
+        seen = _layers.unplanned(self.device, self._buffers, shape, corner).numpy()
         if (is_cut := np.isnan(seen["depth"])).any():
-            seen[is_cut] = resumed_layers(device, self._buffers, corner + np.argwhere(is_cut)[:, ::-1])
+            points = corner + np.argwhere(is_cut)[:, ::-1]
+            seen[is_cut] = resume("render/shade_resumed", self._buffers, "from_middle", points, "seen", is_layers=1)
         numbers = (seen[name].view(np.int32) for name in ("instance", "face"))
         return [self._unit * seen["depth"].astype(np.float64), seen["normal"], *numbers]
 

@@ -121,12 +121,8 @@ def matrices(objects: list[Object], time: float) -> np.ndarray:
     result[:, range(3), range(3)] = values[:, 2]
     cosines, sines = (turn(np.radians(values[:, 1, :, None])) for turn in (np.cos, np.sin))
     for axis in range(3):
-        first, second, cosine, sine = (
-            result[:, (axis + 1) % 3],
-            result[:, (axis + 2) % 3],
-            cosines[:, axis],
-            sines[:, axis],
-        )
+        first, second = result[:, (axis + 1) % 3], result[:, (axis + 2) % 3]
+        cosine, sine = cosines[:, axis], sines[:, axis]
         first[...], second[...] = cosine * first - sine * second, sine * first + cosine * second
     result[:, :3, 3] = values[:, 0]
     for matrix, part in zip(result, objects, strict=True):

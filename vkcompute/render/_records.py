@@ -14,15 +14,17 @@ from vkcompute.render._keyframes import value_at
 from vkcompute.render._model import WRAPS, Material
 from vkcompute.render._parts import Light, Object, matrices
 from vkcompute.render._scene import Scene
-from vkcompute.render._stage import NONE, Stage, Textures, has_attributes
+from vkcompute.render._stage import NONE, RECORDS, Part, Stage, Textures, has_attributes
 from vkcompute.render._units import FARTHEST, is_too_near, scene_unit
+from vkcompute.toolchain.shader import glsl_numbers
 
-_HEAD, _INSTANCE, _LIGHT, _MATERIAL = 8, 8, 2, 5  # rows of each
+_MATERIALS = glsl_numbers("render/material.glsl")
+_HEAD, _INSTANCE, _LIGHT = RECORDS.HEAD_ROWS, RECORDS.INSTANCE_ROWS, RECORDS.LIGHT_ROWS
 _PLAIN = Material()
 _THINNEST = 1e-6  # of the scale along one axis, against the largest
 _FARTHEST_LAMP = 2**10 * FARTHEST  # from where its light is parallel, and the square of its distance is still finite
 _IN_VIEW = 1024  # times the distance from the camera to its target
-_NEAREST, _BLENDED = 16, -1  # the bit of that filter, and the cutoff of a material without one
+_BLENDED = -1  # the cutoff of a material without one
 
 Palette = tuple[Material, ...]
 
@@ -46,7 +48,7 @@ def records(
     first_light = _HEAD + _INSTANCE * stage.capacity
     rows, count = {}, first_light + _LIGHT * len(scene.lights)
     for own in dict.fromkeys(palettes):
-        rows[own], count = count, count + _MATERIAL * len(own)
+        rows[own], count = count, count + _MATERIALS.ROWS * len(own)
     words = np.zeros((count, 4), np.uint32)
     floats, placings = words.view(np.float32), matrices(scene.objects, time)
     parts = [stage.parts[part.model] for part in scene.objects]
@@ -63,25 +65,25 @@ def records(
         _refuse_specks(scene, time, placings, ends[1], distance)
     if (unit := scene_unit(placings, [part.extent for part in parts], eye)) != 1:
         placings[:, :3] /= unit
-    floats[:7, :3] = (
-        eye / unit,
-        *pixel_steps(scene, time, height),
-        scene.background,
-        scene.sky or scene.background,
-        scene.ambient,
-    )
-    words[7] = stage.root, first_light, len(scene.lights), depth
-    _instances(words[_HEAD:first_light].reshape(-1, _INSTANCE, 4), scene, placings, stage, palettes, rows)
+    floats[RECORDS.EYE, :3] = eye / unit
+    floats[RECORDS.AHEAD : RECORDS.DOWN + 1, :3] = pixel_steps(scene, time, height)
+    floats[RECORDS.BACKGROUND : RECORDS.PLACES, :3] = scene.background, scene.sky or scene.background, scene.ambient
+    words[RECORDS.PLACES] = stage.root, first_light, len(scene.lights), depth
+    instances = words[_HEAD:first_light].reshape(-1, _INSTANCE, 4)
+    instances[len(parts) :, RECORDS.TREE, 0] = NONE
+    if parts:
+        instances[: len(parts), RECORDS.TREE :] = _trees_and_looks(scene, parts, palettes, rows)
+        _write_matrices(instances[: len(parts)], placings)
     for row, light in zip(range(first_light, count, _LIGHT), scene.lights, strict=False):
         floats[row : row + _LIGHT] = _light(light, time, centre, unit)
     for own, first in rows.items():
-        for row, m in zip(range(first, count, _MATERIAL), own, strict=False):
+        for row, m in zip(range(first, count, _MATERIALS.ROWS), own, strict=False):
             shares = m.reflectance, m.transparency, m.ior, m.alpha
             floats[row : row + 3] = (*m.color, m.specular), (*m.emission, m.shininess), shares
             if m._has_texture():
-                words[row + 3] = *textures.place(m.texture), _sampling(m)
-                words[row + 4, :3] = textures.place(m.alpha_texture)
-            floats[row + 4, 3] = _BLENDED if m.alpha_cutoff is None else m.alpha_cutoff
+                words[row + _MATERIALS.TEXTURE] = *textures.place(m.texture), _sampling(m)
+                words[row + _MATERIALS.ALPHA_TEXTURE, :3] = textures.place(m.alpha_texture)
+            floats[row + _MATERIALS.ALPHA_TEXTURE, 3] = _BLENDED if m.alpha_cutoff is None else m.alpha_cutoff
     return words, unit
 
 
@@ -102,7 +104,7 @@ def _refuse_specks(scene: Scene, time: float, placings: np.ndarray, eye: np.ndar
 def _sampling(material: Material) -> int:
     """The word of material.glsl."""
     across, up = map(WRAPS.index, material.wrap)
-    return across | up << 2 | _NEAREST * (material.filter == "nearest")
+    return across | up << 2 | _MATERIALS.NEAREST * (material.filter == "nearest")
 
 
 def _light(light: Light, time: float, centre: np.ndarray, unit: float) -> list[tuple[float, ...]]:
@@ -118,18 +120,8 @@ def _light(light: Light, time: float, centre: np.ndarray, unit: float) -> list[t
     return [(*-vector / (math.hypot(*vector) or 1), 0), (*color, 0)]
 
 
-def _instances(
-    words: np.ndarray,
-    scene: Scene,
-    placings: np.ndarray,
-    stage: Stage,
-    palettes: list[Palette],
-    rows: dict[Palette, int],
-) -> None:
-    count, parts = len(scene.objects), [stage.parts[part.model] for part in scene.objects]
-    words[count:, 6, 0] = NONE
-    if not count:
-        return
+def _trees_and_looks(scene: Scene, parts: list[Part], palettes: list[Palette], rows: dict[Palette, int]) -> list[tuple]:
+    """The two rows of integers of each instance."""
     glasses = {own: sum({1 << min(at, 31) for at, m in enumerate(own) if m.transparency}) for own in rows}
     numbers = []
     for given, part, own in zip(scene.objects, parts, palettes, strict=True):
@@ -142,15 +134,17 @@ def _instances(
             )
         attribute = part.first_attribute if has_attributes(model) else NONE
         tree = part.root, NONE if given.material and glasses[own] else glasses[own], part.first_face, part.first_normal
-        numbers.append((tree, (rows[own], 0 if given.material else _MATERIAL, attribute, part.shading)))
-    words[:count, 6:] = numbers
+        numbers.append((tree, (rows[own], 0 if given.material else _MATERIALS.ROWS, attribute, part.shading)))
+    return numbers
 
-    turns, floats = placings[:, :3, :3], words[:count].view(np.float32)
+
+def _write_matrices(words: np.ndarray, placings: np.ndarray) -> None:
+    turns, floats = placings[:, :3, :3], words.view(np.float32)
     floats[:, :3, 3] = placings[:, :3, 3]
     sizes = np.abs(turns).max(axis=(1, 2))
     is_gone = sizes == 0
-    turns[is_gone], words[:count, 6, 0][is_gone] = np.eye(3), NONE
+    turns[is_gone], words[is_gone, RECORDS.TREE, 0] = np.eye(3), NONE
     if (is_flat := np.abs(np.linalg.det(turns)) < _THINNEST * sizes**3).any():  # such a matrix may have no inverse
         left, scales, right = np.linalg.svd(turns[is_flat])
         turns[is_flat] = left * np.maximum(scales, _THINNEST * scales[:, :1])[:, None] @ right
-    floats[:, :3, :3], floats[:, 3:6, :3] = np.linalg.inv(turns), turns
+    floats[:, :3, :3], floats[:, RECORDS.TO_SCENE : RECORDS.TREE, :3] = np.linalg.inv(turns), turns

@@ -52,10 +52,9 @@ class Soup:
             ray += start
             a, b, c = self.corners[face].swapaxes(0, 1)
             p, q = np.cross(rays[ray], c - a), np.cross(origins[ray] - a, b - a)
+            products = np.hstack([_dot(origins[ray] - a, p), _dot(rays[ray], q), _dot(c - a, q)])
             with np.errstate(all="ignore"):
-                u, v, t = (
-                    np.hstack([_dot(origins[ray] - a, p), _dot(rays[ray], q), _dot(c - a, q)]) / _dot(b - a, p)
-                ).T
+                u, v, t = (products / _dot(b - a, p)).T
                 hits = np.flatnonzero((u >= -1e-12) & (v >= -1e-12) & (u + v <= 1 + 1e-12) & (t >= 0))
             hits = hits[np.lexsort((face[hits], t[hits]))]
             hits = hits[np.unique(ray[hits], return_index=True)[1]]
@@ -149,12 +148,11 @@ class _Patch(NamedTuple):
 class Tracer:
     def __init__(self, scene: Scene, time: float = 0.0) -> None:
         self._scene, self._time, self._matrices = scene, time, matrices(scene.objects, time)
-        models = {
+        self._meshes = {
             part.model: (np.asarray(part.model.vertices, np.float64), np.asarray(part.model.faces))
             for part in scene.objects
         }
-        self._meshes = models
-        placed = zip((models[part.model] for part in scene.objects), self._matrices, strict=True)
+        placed = zip((self._meshes[part.model] for part in scene.objects), self._matrices, strict=True)
         corners = [(vertices @ matrix[:3, :3].T + matrix[:3, 3])[faces] for (vertices, faces), matrix in placed]
         self._firsts = np.cumsum([0, *map(len, corners)])
         self.soup = Soup(np.concatenate([np.empty((0, 3, 3)), *corners]))

@@ -1,8 +1,9 @@
 """Pictures of a scene, one frame after another."""
 
 import functools
+import math
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -11,7 +12,6 @@ from vkcompute.base.floats import largest_coordinate
 from vkcompute.errors import ArgumentError, ArgumentTypeError
 from vkcompute.operations.placement import device_among
 from vkcompute.primitives._scale import LARGEST_FLOAT, SMALLEST_NORMAL
-from vkcompute.render._canvas import sample_offsets
 from vkcompute.render._fields import instance_of
 from vkcompute.render._keyframes import value_at
 from vkcompute.render._painter import Painter, corner_of
@@ -24,6 +24,7 @@ from vkcompute.scaling import sharing
 from vkcompute.scaling.team import subteam, team_of
 
 LARGEST_SIDE, MOST_SAMPLES = 16384, 1024
+Image = TypeVar("Image", np.ndarray, Array)  # with no `out`, mypy takes the first
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,9 +74,9 @@ class Renderer:
         samples: int = 1,
         depth: int | None = None,
         linear: bool = False,
-        out: np.ndarray | Array | None = None,
+        out: Image | None = None,
         progress: Progress | None = None,
-    ) -> Any:
+    ) -> Image:
         """See `vkc.render.render`. `out` is an image to fill, on the host or the device."""
         height, width = _shape(width, height)
         offsets = sample_offsets(whole_number(samples, 1, MOST_SAMPLES, "render: samples"))
@@ -126,7 +127,7 @@ class Renderer:
         self._painters[device].prepare(self._scene, time, height, depth, may_wait)
         return self._painters[device]
 
-    def _image(self, out: Any, shape: tuple[int, ...], linear: bool) -> np.ndarray | Array:
+    def _image(self, out: Any, shape: tuple[int, ...], linear: bool) -> Any:
         dtype = np.dtype(np.float32 if linear else np.uint8)
         if out is None:
             return np.empty(shape, dtype)
@@ -147,6 +148,16 @@ def frame_rows(renderer: Renderer, width: int, height: int, rows: range, time: f
     painter = renderer._prepared(renderer.device, time, height, renderer.scene.depth)
     painter.paint((height, width), sample_offsets(samples), None, rows, band)
     return band
+
+
+@functools.cache
+def sample_offsets(samples: int) -> np.ndarray:
+    """From a pixel's middle: the rank-1 lattice whose points lie farthest apart. No two share a row or a column."""
+    steps = np.array([step for step in range(1, samples + 1) if math.gcd(step, samples) == 1])
+    x = np.arange(samples)
+    y = steps[:, None] * x % samples
+    gaps = np.minimum(x, samples - x) ** 2 + np.minimum(y, samples - y) ** 2
+    return (np.column_stack([x, y[gaps[:, 1:].min(axis=1, initial=samples**2).argmax()]]) + 0.5) / samples - 0.5
 
 
 def _shape(width: int, height: int) -> tuple[int, int]:

@@ -90,14 +90,10 @@ def medley(objects: int, seed: int) -> Scene:
     models = [Model(points, faces), Model(points, faces, colors=colors, smooth=False), Model.shape("box")]
     texture = rng.integers(256, size=(5, 7, 3), dtype=np.uint8)
     parts = [Object(Model.shape("plane"), Material(texture=texture, reflectance=0.2), scale=5, translate=(0, -2, 0))]
+    kinds: list[dict[str, Any]] = [{"emission": 0.1}, {"reflectance": 0.7}]
+    kinds += [{"transparency": 0.9}, {"transparency": 1, "ior": 2.4}]
     for number in range(objects):
-        kind: dict[str, Any] = [
-            {"emission": 0.1},
-            {"reflectance": 0.7},
-            {"transparency": 0.9},
-            {"transparency": 1, "ior": 2.4},
-        ][number % 4]
-        material = Material(rng.uniform(0.4, 1, 3), specular=0.5, **kind)
+        material = Material(rng.uniform(0.4, 1, 3), specular=0.5, **kinds[number % 4])
         scale = rng.uniform(0.3, 0.7, 3) * rng.choice([-1, 1], 3)
         place = {"translate": rng.uniform(-1, 1, 3) * (2.5, 1, 2), "rotate": rng.uniform(0, 360, 3), "scale": scale}
         parts.append(Object(models[number % 3], material, **place))

@@ -2,24 +2,18 @@
 
 import itertools
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from vkcompute.base.arguments import whole_number
 from vkcompute.base.files import PathLike
 from vkcompute.errors import ArgumentError
 from vkcompute.mesh import Mesh
-from vkcompute.render._fields import (
-    Checked,
-    Vector,
-    checked,
-    instance_of,
-    list_of,
-    optional,
-    radiance,
-)
+from vkcompute.render._fields import Checked, Vector, checked, instance_of, list_of, optional, radiance
 from vkcompute.render._model import Model
 from vkcompute.render._parts import Camera, Light, Object, matrices, model_of
 from vkcompute.render._scene_file import read_scene_as
@@ -52,22 +46,23 @@ class Scene(Checked):
 
     def __init__(
         self,
-        objects: Any = (),
+        objects: Iterable[Object | Model | Mesh] = (),
         camera: Camera | None = None,
-        lights: Any = None,
+        lights: Iterable[Light] | None = None,
         *,
-        background: Any = (0.02, 0.025, 0.035),
-        sky: Any = None,
-        ambient: Any = 0.1,
+        background: ArrayLike = (0.02, 0.025, 0.035),
+        sky: ArrayLike | None = None,
+        ambient: ArrayLike = 0.1,
         depth: int = 6,
     ) -> None:
-        self.objects, self.background, self.sky, self.ambient, self.depth = objects, background, sky, ambient, depth
+        self.objects = cast(list[Object], objects)  # setting it makes it one
+        self.background, self.sky, self.ambient, self.depth = background, sky, ambient, depth
         self.camera = self._framing() if camera is None else camera
         right, up, ahead = self.camera._axes(0.0)
         key, fill = ahead + 0.6 * right - 0.9 * up, ahead - 0.9 * right - 0.1 * up
-        self.lights = (
-            [Light(direction=key, intensity=0.8), Light(direction=fill, intensity=0.3)] if lights is None else lights
-        )
+        if lights is None:
+            lights = [Light(direction=key, intensity=0.8), Light(direction=fill, intensity=0.3)]
+        self.lights = cast(list[Light], lights)
 
     @staticmethod
     def load(path: PathLike) -> "Scene":

@@ -231,7 +231,7 @@ class _Library:
 
     def _shape(self, setting: Setting) -> Model:
         if (name := _one_of(setting, SHAPES, "shape")) not in self.models:
-            self.models[name] = SHAPES[name]()
+            self.models[name] = Model.shape(name)
         return self.models[name]
 
     def _model(self, setting: Setting) -> Model:

@@ -1,12 +1,12 @@
 """The built-in shapes. Vertices on either side of a seam are equal to the bit, so that no ray slips through it."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from vkcompute.base.arguments import option
-from vkcompute.render._model import Model
+Shape = dict[str, Any]  # the arguments of a Model
 
 _ROUND = 128  # steps of a full turn
 _TORUS_TUBE, _KNOT_TUBE = 0.3, 0.15
@@ -19,7 +19,7 @@ def _circle(steps: int) -> tuple[np.ndarray, np.ndarray]:
     return points.real, points.imag
 
 
-def _sheet(points: np.ndarray, normals: np.ndarray, uvs: np.ndarray | None = None) -> Model:
+def _sheet(points: np.ndarray, normals: np.ndarray, uvs: np.ndarray | None = None) -> Shape:
     """Of a grid whose rows run to the right and follow each other upwards, seen from outside."""
     rows, columns = points.shape[:2]
     if uvs is None:
@@ -30,17 +30,13 @@ def _sheet(points: np.ndarray, normals: np.ndarray, uvs: np.ndarray | None = Non
     faces = (corners + np.array([0, 1, columns + 1, 0, columns + 1, columns], np.int32)).reshape(-1, 3)
     has_area = (vertices[faces] != vertices[np.roll(faces, 1, axis=1)]).any(axis=2).all(axis=1)
     normals, uvs = normals.reshape(-1, 3).astype(np.float32), uvs.reshape(-1, 2).astype(np.float32)
-    return Model(vertices, faces[has_area], normals=normals, uvs=uvs)
+    return {"vertices": vertices, "faces": faces[has_area], "normals": normals, "uvs": uvs}
 
 
-def _joined(*parts: Model) -> Model:
-    starts = np.cumsum([0, *(len(part.vertices) for part in parts[:-1])]).tolist()
-    return Model(
-        np.vstack([part.vertices for part in parts]),
-        np.vstack([part.faces + start for part, start in zip(parts, starts, strict=True)]),
-        normals=np.vstack([part.normals for part in parts]),
-        uvs=np.vstack([part.uvs for part in parts]),
-    )
+def _joined(*parts: Shape) -> Shape:
+    starts = np.cumsum([0, *(len(part["vertices"]) for part in parts[:-1])]).tolist()
+    renumbered = [part | {"faces": part["faces"] + start} for part, start in zip(parts, starts, strict=True)]
+    return {name: np.vstack([part[name] for part in renumbered]) for name in parts[0]}
 
 
 def _turned(outline: ArrayLike) -> np.ndarray:
@@ -50,32 +46,32 @@ def _turned(outline: ArrayLike) -> np.ndarray:
     return np.stack(np.broadcast_arrays(radius * sine, height, radius * cosine), axis=-1)
 
 
-def _lid(y: int) -> Model:
+def _lid(y: int) -> Shape:
     points = _turned([(1, y), (0, y)][::y])
     return _sheet(points, np.array([0, y, 0]), (points[..., ::2] * (1, -y) + 1) / 2)
 
 
-def _square(right: np.ndarray, up: np.ndarray, height: int) -> Model:
+def _square(right: np.ndarray, up: np.ndarray, height: int) -> Shape:
     normal, ends = np.cross(right, up), np.array([[-1], [1]])
     return _sheet(height * normal + ends * right + ends[:, None] * up, normal)
 
 
-def _box() -> Model:
+def _box() -> Shape:
     x, y, z = np.eye(3)
     return _joined(*(_square(*axes, 1) for axes in ((x, y), (-z, y), (-x, y), (z, y), (x, -z), (x, z))))
 
 
-def _sphere() -> Model:
+def _sphere() -> Shape:
     points = _turned(np.column_stack(_circle(_ROUND))[_ROUND // 4 : 3 * _ROUND // 4 + 1])
     return _sheet(points, points)
 
 
-def _torus() -> Model:
+def _torus() -> Shape:
     tube = np.column_stack(_circle(_ROUND // 2))
     return _sheet(_turned(_TORUS_TUBE * tube + (1 - _TORUS_TUBE, 0)), _turned(tube))
 
 
-def _knot() -> Model:
+def _knot() -> Shape:
     """A tube round a trefoil that faces +z: a line that goes twice round a torus and three times through it."""
     steps = 3 * _ROUND
     angle = np.arange(steps) * 2 * np.pi / steps
@@ -89,7 +85,7 @@ def _knot() -> Model:
     return _sheet((line + _KNOT_TUBE * normals)[:, closed], normals[:, closed])
 
 
-SHAPES: dict[str, Callable[[], Model]] = {
+SHAPES: dict[str, Callable[[], Shape]] = {
     "sphere": _sphere,
     "box": _box,
     "plane": lambda: _square(np.array([1, 0, 0]), np.array([0, 0, -1]), 0),
@@ -98,8 +94,3 @@ SHAPES: dict[str, Callable[[], Model]] = {
     "torus": _torus,
     "knot": _knot,
 }
-
-
-def shape(name: str) -> Model:
-    option(name, tuple(SHAPES), "shape")
-    return SHAPES[name]()

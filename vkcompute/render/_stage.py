@@ -10,18 +10,19 @@ from vkcompute.base.floats import largest_coordinate
 from vkcompute.base.integers import ceil_div
 from vkcompute.errors import ArgumentError
 from vkcompute.mesh._points import Points, is_wide, middle_of
-from vkcompute.operations.shipped import check_binding, kernel
+from vkcompute.operations.shipped import check_binding
 from vkcompute.primitives._scale import as_directions
 from vkcompute.render._model import Model
-from vkcompute.render._tree import CornerNormals, Forest, Tree
+from vkcompute.render._tree import Forest, build_top_tree, build_tree, corner_normals, fit, sorting_order
 from vkcompute.render._units import model_unit
 from vkcompute.runtime.array import Array
 from vkcompute.runtime.device import Device
 from vkcompute.runtime.download import Download
 from vkcompute.runtime.sequence import Sequence
+from vkcompute.toolchain.shader import glsl_numbers
 
-NONE = 0xFFFFFFFF
-FLAT, SMOOTH, CREASED = range(3)
+NONE = glsl_numbers("render/hierarchy.glsl").NONE
+RECORDS = glsl_numbers("render/records.glsl")
 
 
 class _Routine:
@@ -48,11 +49,11 @@ def _same(first: Iterable[Any], second: Iterable[Any]) -> bool:
 
 
 def _shading(model: Model) -> int:
-    return SMOOTH if model.normals is not None else CREASED if model.smooth else FLAT
+    return RECORDS.SMOOTH if model.normals is not None else RECORDS.CREASED if model.smooth else RECORDS.FLAT
 
 
 def _normal_count(model: Model) -> int:
-    return (0, len(model.vertices), 3 * len(model.faces))[_shading(model)]
+    return {RECORDS.SMOOTH: len(model.vertices), RECORDS.CREASED: 3 * len(model.faces)}.get(_shading(model), 0)
 
 
 def _fixed(model: Model) -> tuple[Any, ...]:
@@ -106,7 +107,7 @@ class Part:
         self.vertices = device.empty(model.vertices.shape, np.float32)
         self.faces = device.array(_resident(model.faces, device, np.uint32))
         self.materials = None if model.face_materials is None else device.array(model.face_materials.astype(np.uint32))
-        self.creases = CornerNormals(self.faces) if self.shading == CREASED else None
+        self.corner_order = sorting_order([self.faces.reshape(-1)]) if self.shading == RECORDS.CREASED else None
         self.seen: tuple[Any, Any] = None, None  # the vertices and normals
         self.build = _Routine(device)
         self._measuring: tuple[Points, Download] | None = None  # vertices that were taken to be of an ordinary size
@@ -130,13 +131,13 @@ class Part:
         if isinstance(vertices, Array):
             vertices = _resident(vertices, device, np.float32)
             points, is_ordinary = Points.of(vertices, device), self.extent > 0 and self.unit == 1
-            if may_wait or not device.is_gpu or not is_ordinary:
+            if may_wait or not is_ordinary:
                 self.extent = largest_coordinate(points.box()[0])
             else:
                 self._measuring = points, points.measure().download()
             if self.extent > 0 and model_unit(self.extent) == 1:  # the device may measure denormals as 0
                 self.centre, self.unit = np.zeros(3), 1.0
-                self.vertices._copy_from(device.array(vertices))
+                self.vertices[...] = vertices
                 return
             vertices = np.asarray(vertices)
         self.centre = middle_of(vertices) if is_wide(vertices) else np.zeros(3)
@@ -157,6 +158,7 @@ class Stage:
     def __init__(self, device: Device, models: list[Model], instances: int) -> None:
         self._device, self.capacity = device, instances
         self.forest = Forest(device, [*(len(model.faces) for model in models), instances], "the scene", instances)
+        self.root = self.forest.firsts[-1]  # of the top tree
         attributes = [_attributes(model) for model in models]
         counts = [(len(m.faces), _normal_count(m), len(rows)) for m, rows in zip(models, attributes, strict=True)]
         *firsts, (faces, normals, vertices) = np.cumsum([(0, 0, 0), *counts], axis=0).tolist()
@@ -167,17 +169,8 @@ class Stage:
         for model, root, own in zip(models, self.forest.firsts, firsts, strict=False):
             part = self.parts[model] = Part(model, device, root, own)
             self.faces[part.first_face : part.first_face + len(part.faces)] = part.faces
-        self._spans = device.array((2 * np.arange(instances)[:, None] + [0, 1, 1]).astype(np.uint32))
+        self._top_faces = device.array((2 * np.arange(instances)[:, None] + [0, 1, 1]).astype(np.uint32))
         self.records, self._build_top = device.empty((0, 4), np.uint32), _Routine(device)
-
-    @property
-    def root(self) -> int:
-        return self.forest.firsts[-1]
-
-    @property
-    def buffers(self) -> tuple[Array, ...]:
-        """As surface.glsl binds them."""
-        return self.forest.nodes, self.forest.triangles, self.records, self.faces, self.normals
 
     def holds(self, models: list[Model], instances: int) -> bool:
         return instances <= self.capacity and all(
@@ -190,16 +183,16 @@ class Stage:
     def update(self, model: Model, may_wait: bool) -> None:
         """Build the model's tree, if it has none or its vertices were set.
 
-        Measuring vertices that are on the device waits for it. Unless the caller `may_wait`, a GPU is kept busy
+        Measuring vertices that are on the device waits for it. Unless the caller `may_wait`, the device is kept busy
         instead: vertices that were of an ordinary size are taken to have stayed so, and the next frame checks that.
         """
         part, device = self.parts[model], self._device
         part.check_last_frame()
 
         def build() -> None:
-            Tree(part.vertices, part.faces).fit(part.vertices, self.forest, part.root, part.materials)
-            if part.creases:
-                part.creases.write(part.vertices, self.normals, part.first_normal)
+            fit(build_tree(part.vertices, part.faces), part.vertices, self.forest.buffers, part.root, part.materials)
+            if part.corner_order is not None:
+                corner_normals(part.vertices, part.faces, part.corner_order, self.normals, part.first_normal)
 
         vertices, normals = model.vertices, model.normals
         seen, part.seen = part.seen, (None, None)  # until they have been taken whole, which Ctrl-C may prevent
@@ -213,19 +206,11 @@ class Stage:
 
     def arrange(self, records: np.ndarray) -> None:
         """Take a frame's records, and build the tree over its instances."""
-        device = self._device
-
-        def build() -> None:
-            corners = device.empty((2 * self.capacity, 3), np.float32)
-            boxes = kernel(device, "render/instance_boxes")
-            boxes(self.capacity, self.forest.nodes, corners.view(np.uint32), self.records, count=self.capacity)
-            Tree(corners, self._spans).fit(corners, self.forest, self.root, is_top=True)
-
         if records.shape != self.records.shape:
-            check_binding(device, records.nbytes, "the scene's objects and materials")
-            self.records, self._build_top = device.empty(records.shape, np.uint32), _Routine(device)
-        self.records._upload(records)
-        self._build_top.run(build)
+            check_binding(self._device, records.nbytes, "the scene's objects and materials")
+            self.records, self._build_top = self._device.empty(records.shape, np.uint32), _Routine(self._device)
+        self.records[...] = records
+        self._build_top.run(lambda: build_top_tree(self.records, self._top_faces, self.forest.buffers, self.root))
 
 
 class Textures:

@@ -1,17 +1,18 @@
 """What is built for a mesh on the device: its tree of boxes (shaders/render/hierarchy.glsl), and its normals."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from vkcompute.mesh._points import Points
-from vkcompute.operations.shipped import check_binding, cuts_loops, kernel, unwatched_kernel
+from vkcompute.operations.forms import ChosenForm, Tunable
+from vkcompute.operations.operation import operation
+from vkcompute.operations.shipped import check_binding
 from vkcompute.primitives._rows import gather
 from vkcompute.primitives._sort import sort_pairs
 from vkcompute.primitives._tree import join_boxes
 from vkcompute.runtime.array import Array
 from vkcompute.runtime.device import Device
-from vkcompute.runtime.kernel import Kernel
-
-_FEW = 2048  # keys, which one launch sorts sooner than the radix sort
 
 
 def _row(count: int) -> int:
@@ -19,12 +20,12 @@ def _row(count: int) -> int:
     return 1 << (count - 1).bit_length()
 
 
-def _order(keys: list[Array]) -> Array:
+@operation("render/build_ranks", FEW_KEYS=Tunable(2048))  # which one launch sorts sooner than the radix sort
+def sorting_order(form: ChosenForm, keys: list[Array]) -> Array:
     """The indices that sort keys of one word or three, the highest first."""
-    device, count = keys[0].device, len(keys[0])
-    if count <= _FEW:
-        order = device.empty(count, np.uint32)
-        kernel(device, "render/build_ranks")(count, *(keys * 3)[:3], order, count=count)
+    if (count := len(keys[0])) <= form["FEW_KEYS"]:
+        order = form.device.empty(count, np.uint32)
+        form.kernel()(count, *(keys * 3)[:3], order, count=count)
         return order
     order = sort_pairs(keys[-1], None)[1].view(np.uint32)
     for words in keys[-2::-1]:
@@ -32,17 +33,13 @@ def _order(keys: list[Array]) -> Array:
     return order
 
 
-class CornerNormals:
-    """Works out a normal for each corner of some faces, smooth but for creases."""
-
-    def __init__(self, faces: Array) -> None:
-        self._faces, self._order = faces, _order([faces.reshape(faces.size)])
-
-    def write(self, vertices: Array, normals: Array, first: int) -> None:
-        device, count = vertices.device, len(self._order)
-        shares, counts = device.empty((count, 4), np.uint32), {"face_count": count // 3, "vertex_count": len(vertices)}
-        kernel(device, "render/normals_shares")(count, vertices, self._faces, self._order, shares, **counts)
-        kernel(device, "render/normals_corners")(count, self._order, shares, normals, count=count, first=first)
+@operation("render/normals_corners")
+def corner_normals(form: ChosenForm, vertices: Array, faces: Array, order: Array, normals: Array, first: int) -> None:
+    """Write a normal for each corner of the faces, smooth but for creases. `order` sorts the corners by vertex."""
+    count, counts = len(order), {"face_count": len(faces), "vertex_count": len(vertices)}
+    shares = form.device.empty((count, 4), np.uint32)
+    form.kernel("render/normals_shares")(count, vertices, faces, order, shares, **counts)
+    form.kernel()(count, order, shares, normals, count=count, first=first)
 
 
 class Forest:
@@ -53,52 +50,59 @@ class Forest:
         counts = [max(count, 1) for count in faces]
         check_binding(device, 64 * max(sum(counts), _row(max(counts))), f"{what}: {sum(faces) - instances:,} triangles")
         self.firsts: list[int] = np.cumsum([0, *counts[:-1]]).tolist()
-        self.nodes = device.empty((sum(counts), 4, 4), np.uint32)
-        self.triangles = device.empty((sum(counts), 3, 4), np.uint32)
+        self.buffers = device.empty((sum(counts), 4, 4), np.uint32), device.empty((sum(counts), 3, 4), np.uint32)
 
 
-class Tree:
-    """A tree's shape, which suits these vertices. `fit` gives it boxes, and again for any others."""
+class Tree(NamedTuple):
+    """A tree's shape. `fit` gives it boxes, for the vertices that it was built on or for any others."""
 
-    def __init__(self, vertices: Array, faces: Array) -> None:
-        device, count = vertices.device, max(len(faces), 1)
-        self._faces = faces.view(np.uint32)
-        self._counts = {"count": count, "face_count": len(faces), "vertex_count": len(vertices)}
-        self.box = box = Points(vertices, np.zeros(3)).measure()
-        keys = [device.empty(count, np.uint32) for _ in range(3)]
-        kernel(device, "render/build_keys")(count, vertices, self._faces, box, *keys, **self._counts)
-        order = _order(keys)
-        self._order, self._spans = order, device.empty((count, 2), np.uint32)
-        kernel(device, "render/build_spans")(count, *(gather(words, order) for words in keys), self._spans, count=count)
-
-    def fit(
-        self,
-        vertices: Array,
-        forest: Forest,
-        first: int,
-        materials: Array | None = None,
-        is_top: bool = False,
-        box: Array | None = None,
-    ) -> None:
-        """Write the triangles and nodes. In the top tree, the triangles stand for instances.
-
-        With the vertices' `box`, a mesh of an extreme size is scaled on the device, as intersect.glsl expects.
-        """
-        device, count = vertices.device, self._counts["count"]
-        materials = device.empty(0, np.uint32) if materials is None else materials
-        place = {"first": first, "row": (row := _row(count))}
-        pyramid = device.empty((4 * row, 4), np.uint32)
-        buffers = vertices, self._faces, self._order, materials, forest.triangles, pyramid
-        options = {"material_count": len(materials), "is_any_size": int(box is not None), **self._counts, **place}
-        kernel(device, "render/fit_triangles")(row, *buffers, self.box if box is None else box, **options)
-        join_boxes(pyramid)
-        fit_nodes = kernel(device, "render/fit_nodes")
-        fit_nodes(2 * count, self._spans, pyramid, self._order, forest.nodes, count=count, is_top=int(is_top), **place)
+    faces: Array
+    order: Array  # of the faces
+    spans: Array  # of the nodes, in that order
+    box: Array  # of the vertices, as `Points.measure` gives it
 
 
-def tracer(device: Device, name: str, **constants: int) -> Kernel:
-    """A kernel that traces rays. A CPU driver pays for each branch whether or not a ray takes it, so there rays go on
-    through nodes until all have reached a leaf. Where the driver cuts loops, it marks the results that are cut, for
-    the caller to work out again. A recording cannot, so there a cut is an error."""
-    constants |= {"STRIDE": 3 if device.is_gpu else 1 << 30, "CUTS_LOOPS": cuts_loops(device)}
-    return (kernel if device.is_recording else unwatched_kernel)(device, f"render/{name}", **constants)
+@operation("render/build_keys")
+def build_tree(form: ChosenForm, vertices: Array, faces: Array) -> Tree:
+    count, faces = max(len(faces), 1), faces.view(np.uint32)
+    box = Points(vertices, np.zeros(3)).measure()
+    keys = [form.device.empty(count, np.uint32) for _ in range(3)]
+    form.kernel()(count, vertices, faces, box, *keys, count=count, face_count=len(faces), vertex_count=len(vertices))
+    order, spans = sorting_order(keys), form.device.empty((count, 2), np.uint32)
+    form.kernel("render/build_spans")(count, *(gather(words, order) for words in keys), spans, count=count)
+    return Tree(faces, order, spans, box)
+
+
+@operation("render/fit_triangles")
+def fit(
+    form: ChosenForm,
+    tree: Tree,
+    vertices: Array,
+    forest: tuple[Array, Array],
+    first: int = 0,
+    materials: Array | None = None,
+    *,
+    is_top: bool = False,
+    is_any_size: bool = False,
+) -> None:
+    """Write the tree's nodes and triangles into a forest's buffers. In the top tree, the triangles stand for instances.
+
+    With `is_any_size`, a mesh of an extreme size is scaled on the device by the tree's box, as intersect.glsl expects.
+    """
+    (nodes, triangles), count = forest, len(tree.order)
+    materials = form.device.empty(0, np.uint32) if materials is None else materials
+    place = {"count": count, "first": first, "row": (row := _row(count))}
+    counts = {"face_count": len(tree.faces), "vertex_count": len(vertices), "material_count": len(materials)}
+    pyramid = form.device.empty((4 * row, 4), np.uint32)
+    buffers = vertices, tree.faces, tree.order, materials, triangles, pyramid, tree.box
+    form.kernel()(row, *buffers, is_any_size=int(is_any_size), **counts, **place)
+    join_boxes(pyramid)
+    form.kernel("render/fit_nodes")(2 * count, tree.spans, pyramid, tree.order, nodes, is_top=int(is_top), **place)
+
+
+@operation("render/instance_boxes")
+def build_top_tree(form: ChosenForm, records: Array, faces: Array, forest: tuple[Array, Array], first: int) -> None:
+    """The tree over the instances in a frame's records. Each has a face that joins its box's two corners."""
+    corners = form.device.empty((2 * len(faces), 3), np.float32)
+    form.kernel()(len(faces), forest[0], corners.view(np.uint32), records, count=len(faces))
+    fit(build_tree(corners, faces), corners, forest, first, is_top=True)

@@ -224,7 +224,7 @@ class Array:
 
     def __setitem__(self, index: Index | tuple[Index, ...], value: ArrayInput) -> None:
         """Write a contiguous part from an array of the same dtype, here or on the host, or from Python numbers."""
-        target = self[index]
+        target = self if index is ... else self[index]
         source = value if isinstance(value, Array) else host_array(value, "assignment")
         if isinstance(value, int | float | list | tuple):
             source = _converted(np.asarray(source), self._dtype, "assignment")
