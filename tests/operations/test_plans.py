@@ -57,6 +57,18 @@ def test_a_numpy_option_that_changes_is_another_option(one_device):
         assert plan.run_planned(upload, upload, (one_device, table)).numpy().tolist() == [value] * 4
 
 
+def test_tables_are_uploaded_before_the_first_launch(one_device, launched, monkeypatch):
+    def steps(device, x):
+        saxpy(device, x, result := device.zeros(len(x)), 1.0)
+        saxpy(device, device.array(HOST), result, 1.0)
+        return result
+
+    x, launches_before, upload = one_device.array(HOST), [], vkc.Array._upload
+    monkeypatch.setattr(vkc.Array, "_upload", lambda *given: launches_before.append(len(launched)) or upload(*given))
+    assert np.array_equal(plan.run_planned(steps, steps, (x,)), 2 * HOST)
+    assert set(launches_before) == {0}
+
+
 def test_a_written_view_that_cannot_be_bound_is_copied_back(device):
     y = device.zeros(1001)
     for _ in range(2):

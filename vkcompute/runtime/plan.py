@@ -147,7 +147,8 @@ class Plan:
                 if type(slot) is not Slot:
                     raise StateError("a plan may use only its arguments, and the arrays that it makes itself")
                 if slot not in last_use and slot not in self._inputs:
-                    each.first_used.append(slot)
+                    # Tables go up before the first step, since an upload may wait for all that is queued.
+                    (each if slot.content is None else schedule[0]).first_used.append(slot)
                 last_use[slot] = each
         for slot, each in last_use.items():
             if each is not schedule[-1]:
