@@ -21,10 +21,13 @@ layout(constant_id = 5) const int RUN = 32;  // elements across a strip, a multi
 layout(constant_id = 6) const int STEP = 7;  // columns of the taps in one turn of a loop, at most WIDTH
 layout(constant_id = 7) const bool ALIGNED = true;  // whether the target's rows are multiples of 8 bytes
 
+const int TAP_VECTORS = 1024;
+
 layout(binding = 0) readonly buffer Padded { u64vec2 padded[]; };
 layout(binding = 1) buffer Target { uint target[]; };
 layout(binding = 1) buffer TargetLongs { uint64_t target_longs[]; };
-layout(binding = 2) uniform Taps { vec4 taps[1024]; };  // by columns, each whole vectors; or the column, then the row
+// By columns, each whole vectors; or the column, then the row.
+layout(binding = 2) uniform Taps { vec4 taps[TAP_VECTORS]; };
 
 layout(push_constant) uniform Arguments {
     int target_width, first_row, row_count;  // what the copy was made for

@@ -25,6 +25,7 @@ layout(push_constant) uniform Arguments {
     int cells, first, end;
 };
 
+const int CELL_BYTES = 64, CELL_WORDS = CELL_BYTES / 4;
 const int BYTES = BITS / 8, PER_WORD = 4 / BYTES;
 const uint MASK = 0xFFFFFFFFu >> (32 - BITS);
 
@@ -32,7 +33,7 @@ void main() {
     int id = int(gl_GlobalInvocationID.x), y = int(gl_GlobalInvocationID.y);
     int row = border(y + origin_y, source_height, mode), start = max(row, 0) * source_width * CHANNELS;
     if (EDGES) {
-        int word = id < 16 * first ? id : id + 16 * (end - first);
+        int word = id < CELL_WORDS * first ? id : id + CELL_WORDS * (end - first);
         uint packed = 0u;
         [[unroll]] for (int i = 0; i < PER_WORD; i++) {
             int column = border_element(origin_x * CHANNELS + word * PER_WORD + i, source_width, mode);
@@ -40,9 +41,10 @@ void main() {
             uint raw = source[at / PER_WORD] >> at % PER_WORD * BITS & MASK;
             packed |= (min(row, column) < 0 ? fill : raw) << i * BITS;
         }
-        padded[16 * y * cells + word] = packed;
+        padded[CELL_WORDS * y * cells + word] = packed;
     } else if (first + id < end) {
-        uint byte = uint(start + origin_x * CHANNELS) * uint(BYTES) + 64u * uint(first + id), shift = byte % 8u * 8u;
+        uint byte = uint(start + origin_x * CHANNELS) * uint(BYTES) + uint(CELL_BYTES) * uint(first + id);
+        uint shift = byte % 8u * 8u;
         uint64_t longs[9], filled = pack64(uvec2(fill * (0xFFFFFFFFu / MASK)));
         [[unroll]] for (uint i = 0u; i < 9u; i++) longs[i] = source_longs[byte / 8u + i];
         [[unroll]] for (int i = 0; i < 8; i++) {

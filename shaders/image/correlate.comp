@@ -29,7 +29,8 @@ layout(binding = 2) readonly buffer Taps { vec4 taps[]; };
 
 // A cell is 16 bytes of the staged source. The float of a uint8 ends in 16 zero bits, so a word holds two of them:
 // twice as many groups then fit a multiprocessor, for one instruction an element of the window.
-const int CELL = SOURCE_BITS == 8 ? 8 : 4;  // elements; RUN must be a multiple
+const int UINT8_CELL = 8, FLOAT_CELL = 4;  // elements; RUN must be a multiple
+const int CELL = SOURCE_BITS == 8 ? UINT8_CELL : FLOAT_CELL;
 const int TILE_WIDTH = THREADS / DOWN * RUN;
 const int HALO_CELLS = ((BLOCK_WIDTH - 1) * CHANNELS + CELL - 1) / CELL;
 const int WINDOW_CELLS = RUN / CELL + HALO_CELLS;

@@ -14,7 +14,8 @@
 // (4096 / PITCH - taps_height + 1). The target is floats as (row, channel, pixel), for interleave.comp.
 // Launch (tiles across * CHANNELS * 256, pairs of tiles down).
 
-layout(local_size_x = 256) in;
+const int THREADS = 256, POINTS = 16 * THREADS;
+layout(local_size_x = THREADS) in;
 
 #include "../common/fft16.glsl"
 #include "pixels.glsl"
@@ -27,11 +28,11 @@ layout(constant_id = 7) const int BLOCKS_ACROSS = 1;
 // second, and the spectrum of each block of taps over 4096.
 layout(binding = 2) readonly buffer Factors { vec4 factors[]; };
 
-const int ROW_STEP = 256 / PITCH;  // between an invocation's points
+const int ROW_STEP = THREADS / PITCH;  // between an invocation's points
 
 // Real and imaginary parts change hands apart, so that three groups fit where one would. The padding spreads the banks.
 shared float cube[16 * 272];
-shared int row_starts[256];  // in the source, or -1 for the constant
+shared int row_starts[THREADS];  // in the source, or -1 for the constant
 
 void exchange(inout vec2 v[16], uint from, const uint from_step, uint to, const uint to_step) {
     [[unroll]] for (int part = 0; part < 2; part++) {
@@ -44,7 +45,7 @@ void exchange(inout vec2 v[16], uint from, const uint from_step, uint to, const 
 
 void multiply(inout vec2 v[16], uint table, uint column) {
     [[unroll]] for (uint i = 0u; i < 8u; i++) {
-        vec4 pair = factors[(table * 8u + i) * 256u + column];
+        vec4 pair = factors[(table * 8u + i) * uint(THREADS) + column];
         v[2u * i] = times(v[2u * i], pair.xy);
         v[2u * i + 1u] = times(v[2u * i + 1u], pair.zw);
     }

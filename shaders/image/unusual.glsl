@@ -1,7 +1,8 @@
 // Notes whether a float32 image holds values for which float32 sums cannot be trusted, as a filter loads them.
 // softfloat.comp then makes the doubtful results again. Only bits are compared, since a device may flush denormals.
 
-const uint EXTREME = 1u;     // not zero, and outside 2^-64 to 2^64: a product could underflow or overflow
+const uint ORDINARY_EXPONENT = 64u;
+const uint EXTREME = 1u;     // not zero, and of a larger exponent either way: a product could underflow or overflow
 const uint NOT_FINITE = 2u;  // it would spread through a tap of zero
 
 layout(binding = 3) buffer Unusual { uint unusual; };  // those bits; an integer image leaves it alone
@@ -25,8 +26,8 @@ void watch(uvec4 bits) {
 }
 
 void report_unusual() {
-    bool is_extreme = least_less_one < (127u - 64u) * EXPONENT_STEP
-                   || greatest_finite_doubled > (127u + 65u) * EXPONENT_STEP;
+    bool is_extreme = least_less_one < (127u - ORDINARY_EXPONENT) * EXPONENT_STEP
+                   || greatest_finite_doubled > (128u + ORDINARY_EXPONENT) * EXPONENT_STEP;
     uint found = (is_extreme ? EXTREME : 0u) | (greatest >= 255u * EXPONENT_STEP ? NOT_FINITE : 0u);
     if (found != 0u) atomicOr(unusual, found);
 }

@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+from fractions import Fraction
 
 import numpy as np
 import pytest
@@ -10,8 +11,8 @@ from scipy import ndimage, signal
 from support import GPU_FORM, OWN_FORM
 
 import vkcompute as vkc
-from vkcompute.image import _passes, _reference, _sweeps, _taps
-from vkcompute.image._launch import MODES
+from vkcompute.image import _reference, _run, _taps
+from vkcompute.image._launch import MODES, Border, Request
 
 SLOW_ON_LAVAPIPE, SLOW_ON_POCL = pytest.mark.slow(api="vulkan"), pytest.mark.slow(api="opencl")
 GPU_FORM_ON_LAVAPIPE = pytest.mark.slow(api="opencl", form=GPU_FORM)  # PoCL takes 4 s over each correlate.comp
@@ -114,7 +115,7 @@ def test_the_largest_taps(device, dtype, shape):
 )
 def test_large_taps_by_fourier_transforms(device, as_a_gpu, dtype, channels, shape):
     image, taps = noise((101, 203, channels), dtype), rough(*shape) / 3 + 0.5 / np.prod(shape)
-    assert _passes.choose(device, _taps.from_array(taps, (0, 0)), image.dtype, image.shape, "").name == "fourier"
+    assert method_on(device, taps, dtype, image.shape) == "fourier"
     for mode in MODES:
         assert_correlates(device, image, taps, mode, 200)
 
@@ -124,7 +125,7 @@ def test_fourier_transforms_at_the_steepest_taps_that_they_take(device, as_a_gpu
     signs = np.indices((120, 120)).sum(axis=0) % 2
     taps = (signs[:23, :20] - 0.5 + 0.1 * rough(23, 20)) / 16.2
     image = (signs * 3000 + 62535).astype(np.uint16)
-    assert _passes.choose(device, _taps.from_array(taps, (0, 0)), image.dtype, (120, 120, 1), "").name == "fourier"
+    assert method_on(device, taps, image.dtype, (120, 120, 1)) == "fourier"
     assert_correlates(device, image, taps, "wrap")
 
 
@@ -222,8 +223,29 @@ def test_fourier_transforms_in_pieces(reopened):
         assert_correlates(small, noise((200, 251, 3)), rough(23, 20), mode)
 
 
-def method_on(device, taps, dtype="uint8"):
-    return _passes.choose(device, _taps.from_array(taps, (0, 0)), np.dtype(dtype), (99, 99, 3), "").name
+def method_on(device, taps, dtype="uint8", shape=(99, 99, 3)):
+    request = Request("", _taps.from_array(taps, (0, 0)), Border("reflect", 0), np.dtype(dtype), shape)
+    return _run.choose_method(_run.filter_piece.form_on(device, request), request).name
+
+
+def test_a_second_call_is_not_planned_again(one_device, monkeypatch):
+    chosen, choose = [], _run.choose_method
+    monkeypatch.setattr(_run, "choose_method", lambda *arguments: chosen.append(1) or choose(*arguments))
+    image, taps = noise((21, 31, 3)), rough(3, 2)
+    assert_correlates(one_device, image, taps, "constant", 9)
+    chosen.clear()
+    assert_correlates(one_device, 255 - image, taps.copy(), "constant", 9)
+    assert not chosen
+    assert_correlates(one_device, image, taps[::-1], "constant", 9)
+    assert_correlates(one_device, image, taps, "constant", 200)
+    assert chosen
+
+
+def test_any_kind_of_real_number(one_device):
+    image = noise((30, 41))
+    for amount in (Fraction(1, 2), Fraction(1, 4)):
+        expected = vkc.image.sharpen(image, float(amount), "constant", 3)
+        assert_array_equal(vkc.image.sharpen(image, amount, "constant", Fraction(3)), expected)
 
 
 def test_the_method_fits_the_taps():
@@ -253,7 +275,7 @@ def test_a_cpu_driver_sweeps_unless_the_taps_are_too_large_or_steep(cpu):
 
 def test_sweeps_meet_between_strips_and_bands(cpu, monkeypatch):
     """Rows of an odd length share words with their neighbours, and so do the strips of a row."""
-    monkeypatch.setattr(_sweeps._Lanes, "_COPY_BYTES", 1)
+    monkeypatch.setattr(_run.filter_piece, "constants", _run.filter_piece.constants | {"COPY_BYTES": 1})
     for taps in (rough(3, 2), np.full((2, 3), 1 / 6), np.outer([0.7, 0.3], [-0.2, 0.9, 0.3])):
         for size in ((131, 1501), (1100, 9)):
             assert_correlates(cpu, noise((*size, 3)), taps, "wrap")

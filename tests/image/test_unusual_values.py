@@ -7,7 +7,7 @@ from scipy import ndimage, signal
 from support import GPU_FORM
 
 import vkcompute as vkc
-from vkcompute.image import _reference, _run, _softfloat, _taps
+from vkcompute.image import _reference, _run, _taps
 from vkcompute.image._launch import MODES, Border
 
 GPU_FORM_ON_LAVAPIPE = pytest.mark.slow(api="opencl", form=GPU_FORM)
@@ -134,7 +134,7 @@ def test_a_recording_suits_whatever_data_it_is_run_on(device):
 
 
 def test_in_pieces_and_in_several_launches(one_device, reopened, monkeypatch):
-    monkeypatch.setattr(_softfloat, "_MOST_PRODUCTS", 1000)
+    monkeypatch.setitem(_run.filter_piece.constants, "SOFTFLOAT_PRODUCTS", 1000)
     small = reopened(one_device, binding_bytes=3000)
     for mode in ("wrap", "mirror"):
         assert_same(
@@ -147,7 +147,7 @@ def test_float64_keeps_its_precision_and_range(device, scale):
     image = np.random.default_rng(0).normal(size=(20, 30, 2)) * scale
     image[3, 4], image[10, 20] = (np.nan, np.inf), (-np.inf, 0)
     taps = np.where(ROUGH > 0.3, 0, ROUGH)
-    result = _run.Filter("", _taps.from_array(taps, (2, 3)), Border("constant", scale))(image, device)
+    result = _run.filtered("", _taps.from_array(taps, (2, 3)), Border("constant", scale), image, device)
     expected = ndimage.correlate(image, taps[..., None], mode="constant", cval=scale)
     assert_allclose(result, expected, rtol=0, atol=max(4e-15 * scale, 1e-322))
 

@@ -6,7 +6,8 @@ the input's shape and dtype, integers being rounded and saturated. `mode` and `c
 """
 
 import functools
-from typing import Any, Literal, TypeVar
+from collections.abc import Callable
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,14 +16,13 @@ from vkcompute.base.arguments import option
 from vkcompute.errors import ArgumentError, ArgumentTypeError
 from vkcompute.image import _taps
 from vkcompute.image._launch import MODES, Border
-from vkcompute.image._run import Filter
+from vkcompute.image._run import Image, filtered
 from vkcompute.image._taps import Taps
 from vkcompute.operations.placement import place
 from vkcompute.runtime.array import Array
 from vkcompute.runtime.registry import DeviceLike
 from vkcompute.scaling import lazy
 
-Image = TypeVar("Image", np.ndarray, Array)
 Mode = Literal["reflect", "constant", "nearest", "mirror", "wrap"]
 
 _DTYPES = (np.uint8, np.uint16, np.float32)
@@ -88,14 +88,14 @@ def gaussian(
 
 def highpass(image: Image, mode: Mode = "reflect", cval: float = 0, *, device: DeviceLike = None) -> Image:
     """Correlate with [[¼, −1, ¼], [−1, 3, −1], [¼, −1, ¼]]. In an integer image, negative results become 0."""
-    return _Input("highpass", image, mode, cval, device, signals=False).apply(Taps((1, 1), _taps.HIGHPASS))
+    return _Input("highpass", image, mode, cval, device, axes=2).apply(Taps((1, 1), _taps.HIGHPASS))
 
 
 def sharpen(
     image: Image, amount: float = 1.0, mode: Mode = "reflect", cval: float = 0, *, device: DeviceLike = None
 ) -> Image:
     """The image plus `amount` times its `highpass`, negative parts included."""
-    checked = _Input("sharpen", image, mode, cval, device, signals=False)
+    checked = _Input("sharpen", image, mode, cval, device, axes=2)
     return checked.apply(Taps((1, 1), _taps.sharpening(amount, "sharpen: amount"), skips_zeros=True))
 
 
@@ -107,50 +107,41 @@ def fir(
     As there, NaN spreads through a tap of zero too.
     For a filter centred on each sample, give the signal to `correlate` or `convolve`.
     """
-    checked = _Input("fir", signal, mode, cval, device, images=False)
+    checked = _Input("fir", signal, mode, cval, device, axes=1)
     given = _taps.checked(taps, 1, "fir: taps")
     return checked.apply(_taps.from_array(given[:, ::-1], (0, given.size - 1), skips_zeros=False))
 
 
 class _Input:
-    """One call's checked input. A signal is treated as an image of one row."""
+    """One call's checked input: a signal (1 axis), an image (2) or either. A signal is an image of one row."""
 
     def __init__(
-        self,
-        name: str,
-        data: Any,
-        mode: str,
-        cval: float,
-        device: DeviceLike,
-        signals: bool = True,
-        images: bool = True,
+        self, name: str, data: Any, mode: str, cval: float, device: DeviceLike, axes: int | None = None
     ) -> None:
-        what = f"{name}: {'image' if images else 'signal'}"
-        self._name = name
-        self._given, self._device = device, None
+        what = f"{name}: {'signal' if axes == 1 else 'image'}"
+        self._name, self._device = name, device
         if lazy.is_lazy(data):
             lazy.check_chunks(data, what)
             self._data = data.astype(data.dtype.newbyteorder("="))
         else:
-            self._data, self._device = place(data, device, what)
+            self._data, _ = place(data, device, what)
         shape, dtype = self._data.shape, self._data.dtype
         if dtype not in _DTYPES:
             raise ArgumentTypeError(
                 f"{what}: expected uint8, uint16 or float32, got {dtype}; convert it with .astype()"
             )
-        self.axes = 2 if images and not (signals and len(shape) == 1) else 1
+        self.axes = axes or (1 if len(shape) == 1 else 2)
         channels = shape[self.axes :] or (1,)
         if len(shape) < self.axes or len(channels) > 1 or not 1 <= channels[0] <= 4:
-            forms = "(H, W) or (H, W, C)" if images else "(N,) or (N, C)"
+            forms = "(N,) or (N, C)" if axes == 1 else "(H, W) or (H, W, C)"
             raise ArgumentError(f"{what}: expected shape {forms} with 1 to 4 channels, got {shape}")
-        self._shape = (1, *shape[: self.axes], *channels)[-3:]
         option(mode, MODES, f"{name}: mode")
         cval = _taps.number(cval, f"{name}: cval")
         if dtype.kind == "u" and not (0 <= cval <= np.iinfo(dtype).max and cval == int(cval)):
             raise ArgumentError(f"{name}: cval: expected a value that {dtype} can hold, got {cval}")
         if float(np.finfo(np.float32).max) < abs(cval) < np.inf:
             raise ArgumentError(f"{name}: cval: expected a value that float32 can hold, got {cval}")
-        self._border = Border(mode, cval)
+        self._border = Border(mode, float(cval))
 
     def anchored(self, taps: ArrayLike, origin: Any) -> tuple[np.ndarray, tuple[int, int]]:
         given = _taps.checked(taps, self.axes, f"{self._name}: taps")
@@ -161,24 +152,22 @@ class _Input:
         return given, (down, across)
 
     def apply(self, taps: Taps) -> Any:
-        if self._device is None:
-            return _lazily(
-                self._data, self.axes, Filter(self._name, taps, self._border), lazy.device_names(self._given)
-            )
-        run, data = Filter(self._name, taps, self._border), self._data.reshape(self._shape)
-        return (run.on_device(data) if isinstance(data, Array) else run(data, self._given)).reshape(self._data.shape)
+        run = functools.partial(_filter_array, self._name, taps, self._border, self.axes)
+        if lazy.is_lazy(self._data):
+            return self._by_chunks(functools.partial(run, lazy.device_names(self._device)), taps.halo[-self.axes :])
+        return run(self._device, self._data)
+
+    def _by_chunks(self, run: Callable[[Any], Any], halos: list[int]) -> Any:
+        """Each with its neighbours' edges. At the image's own edges the filter's border applies, as ever."""
+        data = self._data
+        depths = {axis: halo for axis, halo in enumerate(halos) if halo < data.shape[axis] and data.numblocks[axis] > 1}
+        data = data.rechunk({axis: -1 for axis in range(data.ndim) if axis not in depths})
+        ends = "periodic" if self._border.mode == "wrap" else "none"
+        return data.map_overlap(run, depth=depths, boundary=ends, dtype=data.dtype, meta=data._meta, token=self._name)
 
 
-def _lazily(data: Any, axes: int, run: Filter, device: DeviceLike) -> Any:
-    """Each chunk with its neighbours' edges. At the image's own edges the filter's border applies, as ever."""
-    halos = dict(enumerate(run.halo[-axes:]))
-    depths = {axis: halo for axis, halo in halos.items() if halo < data.shape[axis] and data.numblocks[axis] > 1}
-    data = data.rechunk({axis: -1 for axis in range(data.ndim) if axis not in depths})
-    boundary = "periodic" if run.border.mode == "wrap" else "none"
-    chunk = functools.partial(_filter_chunk, run, axes, device)
-    return data.map_overlap(chunk, depth=depths, boundary=boundary, dtype=data.dtype, meta=data._meta, token=run.name)
-
-
-def _filter_chunk(run: Filter, axes: int, device: DeviceLike, chunk: np.ndarray) -> np.ndarray:
-    shape = (1, *chunk.shape[:axes], *(chunk.shape[axes:] or (1,)))[-3:]
-    return run(np.asarray(chunk).reshape(shape), device).reshape(chunk.shape)
+def _filter_array(name: str, taps: Taps, border: Border, axes: int, device: DeviceLike, data: Any) -> Any:
+    """A whole input or a chunk of one, as (H, W, C)."""
+    data = data if isinstance(data, Array) else np.asarray(data)
+    shape = (1, *data.shape[:axes], *(data.shape[axes:] or (1,)))[-3:]
+    return filtered(name, taps, border, data.reshape(shape), device).reshape(data.shape)

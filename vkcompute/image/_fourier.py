@@ -9,13 +9,15 @@ from typing import NamedTuple
 import numpy as np
 
 from vkcompute.base.integers import ceil_div
-from vkcompute.image._launch import Border, Pair, launch
+from vkcompute.image._launch import FLOAT, Method, Pair, Patch, Request
 from vkcompute.runtime.array import Array
 from vkcompute.runtime.device import Device
+from vkcompute.toolchain.shader import glsl_numbers, shipped
 
 DEPTH = 60  # a direct sum of this length loses at least as much as the two transforms
 
-_POINTS, _THREADS, _SHARED_BYTES = 4096, 256, 18 << 10
+_THREADS = glsl_numbers("image/fourier.comp").THREADS
+_POINTS = glsl_numbers("image/fourier.comp").POINTS
 _PITCHES = (32, 64, 128, 256)
 _MOST_BLOCKS = 16  # along an axis
 # Costs on an H100, in multiply-adds of the direct sum. For a point of a pair of tiles: with one block of taps, or else
@@ -35,11 +37,16 @@ class Tiles(NamedTuple):
         return 2 * (_POINTS // self.pitch - self.block[0] + 1), self.pitch - self.block[1] + 1
 
 
-def best_tiles(device: Device, taps_shape: Pair, shape: tuple[int, ...]) -> Tiles | None:
-    limits = device.limits
-    if min(limits.group_invocations, limits.group_size[0]) < _THREADS or limits.shared_bytes < _SHARED_BYTES:
+def method(device: Device, request: Request) -> Method | None:
+    """None if the direct sum is as quick, or the device has no room for a tile."""
+    taps, limits = request.taps, device.limits
+    tiles = _cheapest(taps.shape, request.shape[:2])
+    if not tiles or tiles.products >= math.prod(taps.shape):
         return None
-    return _cheapest(taps_shape, shape[:2])
+    most_threads = min(limits.group_invocations, limits.group_size[0])
+    if most_threads < _THREADS or limits.shared_bytes < shipped("image/fourier").shared_bytes:
+        return None
+    return Method("fourier", functools.partial(_run, taps.whole(), tiles), tiles.products, through_floats=True)
 
 
 @functools.lru_cache(maxsize=64)
@@ -62,28 +69,24 @@ def _cheapest(taps_shape: Pair, size: Pair) -> Tiles | None:
 def _twiddles() -> np.ndarray:
     """As (axis, point, invocation)."""
     points, invocations = np.ogrid[:16, :_THREADS]
-    return np.exp(-2j * np.pi * np.stack([points * invocations / _POINTS, points * invocations / 256]))
+    return np.exp(-2j * np.pi * np.stack([points * invocations / _POINTS, points * invocations / _THREADS]))
 
 
-class Fourier:
-    def __init__(self, device: Device, taps: np.ndarray, tiles: Tiles) -> None:
-        self._tiles = tiles
-        (down, across), (height, width) = tiles.blocks, tiles.block
-        whole = np.pad(taps, ((0, down * height - len(taps)), (0, across * width - taps.shape[1])))
-        lines = np.zeros((down, across, _POINTS // tiles.pitch, tiles.pitch))
-        lines[..., :height, :width] = whole.reshape(down, height, across, width).swapaxes(1, 2)
-        # Frequency 256 c + 16 b + a ends as point c of invocation 16 a + b.
-        spectra = np.fft.fft(lines.reshape(-1, _POINTS), norm="forward").reshape(-1, 16, 16, 16).swapaxes(2, 3)
-        tables = np.concatenate([_twiddles(), spectra.reshape(-1, 16, _THREADS)])
-        pairs = np.ascontiguousarray(tables.reshape(-1, 8, 2, _THREADS).swapaxes(2, 3), np.complex64)
-        self._factors = device.array(pairs.view(np.float32))
+def _factors(taps: np.ndarray, tiles: Tiles) -> np.ndarray:
+    """The twiddles, then the spectrum of each block of taps."""
+    (down, across), (height, width) = tiles.blocks, tiles.block
+    whole = np.pad(taps, ((0, down * height - len(taps)), (0, across * width - taps.shape[1])))
+    lines = np.zeros((down, across, _POINTS // tiles.pitch, tiles.pitch))
+    lines[..., :height, :width] = whole.reshape(down, height, across, width).swapaxes(1, 2)
+    # Frequency 256 c + 16 b + a ends as point c of invocation 16 a + b.
+    spectra = np.fft.fft(lines.reshape(-1, _POINTS), norm="forward").reshape(-1, 16, 16, 16).swapaxes(2, 3)
+    tables = np.concatenate([_twiddles(), spectra.reshape(-1, 16, _THREADS)])
+    return np.ascontiguousarray(tables.reshape(-1, 8, 2, _THREADS).swapaxes(2, 3), np.complex64).view(FLOAT)
 
-    def run(self, source: Array, shape: tuple[int, ...], corner: Pair, border: Border) -> Array:
-        tiles, channels = self._tiles, source.shape[2]
-        constants = {"PITCH": tiles.pitch, "BLOCKS_DOWN": tiles.blocks[0], "BLOCKS_ACROSS": tiles.blocks[1]}
-        tile = (tiles.core[0], tiles.core[1] * channels, _THREADS * channels)
-        arguments = (constants, tile, (self._factors,), tiles.block)
-        planes = launch("image/fourier", *arguments, source, shape, corner, border, np.dtype(np.float32))
-        return launch(
-            "image/interleave", {"QUADS": 1}, (1, 4, 1), (), (1, 1), planes, shape, (0, 0), border, source.dtype
-        )
+
+def _run(taps: np.ndarray, tiles: Tiles, patch: Patch) -> Array:
+    constants = {"PITCH": tiles.pitch, "BLOCKS_DOWN": tiles.blocks[0], "BLOCKS_ACROSS": tiles.blocks[1]}
+    tile = tiles.core[0], tiles.core[1] * patch.channels, _THREADS * patch.channels
+    factors = patch.form.device.array(_factors(taps, tiles))
+    planes = patch._replace(dtype=FLOAT).launch("image/fourier", constants, tile, tiles.block, factors)
+    return patch._replace(source=planes, corner=(0, 0)).launch("image/interleave", {"QUADS": 1}, (1, 4, 1), (1, 1))

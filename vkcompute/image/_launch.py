@@ -1,17 +1,23 @@
-"""Launching any of the shaders of pixels.glsl on one piece of an image."""
+"""What the filters' methods share, and launching any of the shaders of pixels.glsl."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from vkcompute.base.integers import ceil_div
-from vkcompute.operations.shipped import kernel
+from vkcompute.image._taps import Taps
+from vkcompute.operations.forms import ChosenForm
 from vkcompute.runtime.array import Array
+from vkcompute.toolchain.shader import glsl_numbers
 
-MODES = ("reflect", "constant", "nearest", "mirror", "wrap")  # numbered as in shaders/common/border.glsl
+MODES = ("reflect", "constant", "nearest", "mirror", "wrap")
+FLOAT = np.dtype(np.float32)
+_BORDER = glsl_numbers("common/border.glsl")
 
+Shape = tuple[int, ...]
 Pair = tuple[int, int]  # down, across
+Tile = tuple[int, int, int]  # rows and elements, and the invocations that make them
 
 
 class Border(NamedTuple):
@@ -19,56 +25,68 @@ class Border(NamedTuple):
     cval: float
 
 
-class Method(NamedTuple):
-    """`run(source, shape, corner, border)` makes `shape` pixels, the first with its first tap on source[corner]."""
+class Request(NamedTuple):
+    """A filter, and the dtype and shape (H, W, C) of the whole image, by which its method is chosen."""
 
+    name: str  # of the public function, for messages
+    taps: Taps
+    border: Border
+    dtype: np.dtype
+    shape: Shape
+
+
+class Patch(NamedTuple):
+    """Pixels to be made: `shape` of them, of `dtype`, the first with its first tap on source[corner]."""
+
+    form: ChosenForm
+    source: Array
+    shape: Shape
+    dtype: np.dtype
+    corner: Pair
+    border: Border
+    unusual: Array  # of shaders/image/unusual.glsl
+
+    @property
+    def channels(self) -> int:
+        return self.source.shape[2]
+
+    def down_columns(self, dtype: np.dtype) -> "Patch":
+        """For the first of two passes, which makes every column of the source."""
+        return self._replace(shape=(self.shape[0], self.source.shape[1]), dtype=dtype, corner=(self.corner[0], 0))
+
+    def empty_target(self) -> Array:
+        return self.form.device.empty((*self.shape, self.channels), self.dtype)
+
+    def source_arguments(self) -> dict[str, int]:
+        """How a shader is to read the source, with the border's constant as its bits."""
+        with np.errstate(over="ignore"):
+            fill = np.array(self.border.cval, self.source.dtype).view(f"u{self.source.dtype.itemsize}")
+        return {
+            "source_width": self.source.shape[1],
+            "source_height": self.source.shape[0],
+            "origin_x": self.corner[1],
+            "origin_y": self.corner[0],
+            "mode": getattr(_BORDER, self.border.mode.upper()),
+            "fill": int(fill),
+        }
+
+    def arguments(self, taps_shape: Pair) -> dict[str, int]:
+        target = {"target_width": self.shape[1], "target_height": self.shape[0]}
+        return self.source_arguments() | target | {"taps_width": taps_shape[1], "taps_height": taps_shape[0]}
+
+    def launch(self, shader: str, constants: dict[str, int], tile: Tile, taps_shape: Pair, *buffers: Array) -> Array:
+        """`buffers` follow the source and the target."""
+        target = self.empty_target()
+        bits = {"SOURCE_BITS": 8 * self.source.dtype.itemsize, "TARGET_BITS": 8 * self.dtype.itemsize}
+        rows, elements, invocations = tile
+        size = ceil_div(self.shape[1] * self.channels, elements) * invocations, ceil_div(self.shape[0], rows)
+        kernel = self.form.kernel(shader, CHANNELS=self.channels, **bits, **constants)
+        kernel(size, self.source.words(), target.words(), *buffers, **self.arguments(taps_shape))
+        return target
+
+
+class Method(NamedTuple):
     name: str
-    run: Callable[[Array, tuple[int, ...], Pair, Border], Array]
+    run: Callable[[Patch], Array]
     products: int  # for one element of the result
     through_floats: bool = False
-
-
-def source_arguments(source: Array, corner: Pair, border: Border) -> dict[str, int]:
-    """How a shader is to read `source`. The border is its mode's number, and the bits of its constant."""
-    with np.errstate(over="ignore"):
-        fill = np.array(border.cval, source.dtype).view(f"u{source.dtype.itemsize}")
-    return {
-        "source_width": source.shape[1],
-        "source_height": source.shape[0],
-        "origin_x": corner[1],
-        "origin_y": corner[0],
-        "mode": MODES.index(border.mode),
-        "fill": int(fill),
-    }
-
-
-def size_arguments(target: tuple[int, ...], taps: tuple[int, ...]) -> dict[str, int]:
-    return {"target_width": target[1], "target_height": target[0], "taps_width": taps[1], "taps_height": taps[0]}
-
-
-def launch(
-    shader: str,
-    constants: dict[str, Any],
-    tile: tuple[int, int, int],
-    buffers: tuple[Array, ...],
-    taps_shape: tuple[int, ...],
-    source: Array,
-    shape: tuple[int, ...],
-    corner: Pair,
-    border: Border,
-    dtype: np.dtype | None = None,
-) -> Array:
-    """`tile` is the rows and elements that so many invocations make. `buffers` follow the source and the target."""
-    device, channels = source.device, source.shape[2]
-    target = device.empty((*shape, channels), dtype or source.dtype)
-    formats = {"CHANNELS": channels, "SOURCE_BITS": 8 * source.dtype.itemsize, "TARGET_BITS": 8 * target.dtype.itemsize}
-    rows, elements, invocations = tile
-    kernel(device, shader, **formats, **constants)(
-        (-(-shape[1] * channels // elements) * invocations, ceil_div(shape[0], rows)),
-        source.words(),
-        target.words(),
-        *buffers,
-        **source_arguments(source, corner, border),
-        **size_arguments(shape, taps_shape),
-    )
-    return target

@@ -1,89 +1,103 @@
-"""Running a filter over a whole image of shape (H, W, C), piece by piece, on one device or several."""
+"""The filters' operation, and running it over an image of shape (H, W, C), piece by piece, on one device or several."""
 
 import functools
 from collections.abc import Sequence
-from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
 
 from vkcompute.base.arguments import check_memory
 from vkcompute.errors import ArgumentTypeError
-from vkcompute.image import _passes
-from vkcompute.image._launch import Border, Method
+from vkcompute.image import _passes, _softfloat, _sweeps
+from vkcompute.image._launch import FLOAT, Border, Method, Patch, Request, Shape
 from vkcompute.image._taps import Taps
+from vkcompute.operations.forms import VECTOR_LANES, VECTOR_LOOPS, ChosenForm, Form, Tunable
+from vkcompute.operations.operation import operation
 from vkcompute.runtime.array import Array
 from vkcompute.runtime.device import Device
 from vkcompute.runtime.registry import DeviceLike
 from vkcompute.scaling import pieces, sharing
 from vkcompute.scaling.team import team_of
 
+Image = TypeVar("Image", np.ndarray, Array)
+
 _MOST_ELEMENTS = 1 << 28  # in a piece: indices are 32 bits wide
-_MOST_PRODUCTS = 1 << 36  # in a submission: a fraction of a second on the slowest GPU, so that no watchdog bites
 _FEWEST_ROWS = 8  # in a piece
 
 
-@dataclass(frozen=True)
-class Filter:
-    name: str
-    taps: Taps
-    border: Border
+def choose_method(form: ChosenForm, request: Request) -> Method:
+    """The form's quickest. A float result stays within the rounding of its sum at any scale."""
+    if _softfloat.is_needed(request.taps, request.dtype):
+        return _softfloat.method(request.taps)
+    sweep = None if form.name == "portable" else _sweeps.method(form, request)
+    quick = sweep or _passes.method(form, request)
+    return quick if request.dtype.kind == "u" else _softfloat.reviewed(quick, request.taps)
 
-    @property
-    def halo(self) -> list[int]:
-        """The same on both sides, so that what a border reflects is in the piece too."""
-        return [max(anchor, size - 1 - anchor) for anchor, size in zip(self.taps.anchor, self.taps.shape, strict=True)]
 
-    def __call__(self, data: np.ndarray, device: DeviceLike) -> np.ndarray:
-        check_memory(data.nbytes, f"{self.name}: the result", "give a Dask array, or use `vkcompute filter`")
-        team, result = team_of(device), np.empty(data.shape, data.dtype)
-        if team[0].is_recording:
-            raise ArgumentTypeError(f"{self.name}: a recording takes arrays on the device; upload with device.array()")
-        if not data.size:
-            return result
-        axis = int(len(data) < min(data.shape[1], 16 * _FEWEST_ROWS))
+def _can_sweep(form: ChosenForm, request: Request, *_: object) -> bool:
+    return not _softfloat.is_needed(request.taps, request.dtype) and _sweeps.method(form, request) is not None
 
-        def work(device: Device, method: Method, span: range, target: np.ndarray) -> None:
-            region = [span if at == axis else range(size) for at, size in enumerate(data.shape[:2])]
-            self._fill(target.swapaxes(0, axis), data, device, method, region)
 
-        def start(device: Device) -> sharing.Work:
-            return functools.partial(work, device, self._method(data, device))
+@operation(
+    "image/filter",
+    Form("lanes", "cpu/filter_lanes", needs={VECTOR_LANES, "int64"}, accepts=_can_sweep),
+    Form("loops", "cpu/filter_loops", needs={VECTOR_LOOPS, "storage8", "storage16"}, accepts=_can_sweep),
+    Form("portable"),
+    COPY_BYTES=Tunable(16 << 20),  # of the image that the lanes copy with its borders at a time
+    CACHED_FLOATS=Tunable(8192),  # that the loops keep in a core's first level
+    EDGE_ROWS=Tunable(8, on_cpu=1),  # of band.glsl
+    BOX_QUADS=Tunable(8, on_cpu=4),
+    UINT8_BLOCK_WIDTH=Tunable(24, on_cpu=16),  # of the direct sum's taps
+    UINT8_SHARED_BYTES=Tunable(20 << 10, on_cpu=32 << 10),  # three groups fit the 64 KiB of NVIDIA's Vulkan driver
+    SOFTFLOAT_PRODUCTS=Tunable(1 << 31),  # in a submission
+)
+def filter_piece(form: ChosenForm, request: Request, reach: Array, shape: Shape, inset: Shape) -> Array:
+    """The core of a piece, which has this shape and starts so far into its reach."""
+    corner = inset[0] - request.taps.anchor[0], inset[1] - request.taps.anchor[1]
+    patch = Patch(form, reach, shape, reach.dtype, corner, request.border, unusual=form.device.empty(1, np.uint32))
+    return choose_method(form, request).run(patch)
 
-        least = max(self.halo[axis], _FEWEST_ROWS)
-        sharing.share_rows(team, data.shape[axis], start, [result.swapaxes(0, axis)], least=least)
+
+@operation("image/filter_pieces", PRODUCTS=Tunable(1 << 36))
+def _cut(form: ChosenForm, device: Device, request: Request, region: Sequence[range] = ()) -> list[pieces.Piece]:
+    """Pieces of at most PRODUCTS: a fraction of a second on the slowest GPU, so that no watchdog bites."""
+    method = choose_method(filter_piece.form_on(device, request), request)
+    limits, channels = device.limits, request.shape[2]
+    room = min(limits.binding_bytes // 4 * 4, limits.allocation_bytes, limits.memory_bytes // 8)
+    most = min(room // (FLOAT if method.through_floats else request.dtype).itemsize, _MOST_ELEMENTS) // channels
+    most_core = form["PRODUCTS"] // (method.products * channels)
+    return pieces.plan(request.shape[:2], request.taps.halo, most, most_core, request.border.mode == "wrap", region)
+
+
+def filtered(name: str, taps: Taps, border: Border, image: Image, device: DeviceLike) -> Image:
+    request = Request(name, taps, border, image.dtype, image.shape)
+    if isinstance(image, np.ndarray):
+        return _from_host(request, image, device)
+    if len(cut := _cut(image.device, request)) == 1:
+        return filter_piece(request, image, cut[0].shape, cut[0].inset)
+    result = image.device.empty(image.shape, image.dtype)
+    for piece in cut:
+        piece.write(result, filter_piece(request, piece.read(image, image.device), piece.shape, piece.inset))
+        image.device.flush()
+    return result
+
+
+def _from_host(request: Request, image: np.ndarray, device: DeviceLike) -> np.ndarray:
+    check_memory(image.nbytes, f"{request.name}: the result", "give a Dask array, or use `vkcompute filter`")
+    team, result = team_of(device), np.empty(image.shape, image.dtype)
+    if team[0].is_recording:
+        raise ArgumentTypeError(f"{request.name}: a recording takes arrays on the device; upload with device.array()")
+    if not image.size:
         return result
+    axis = int(len(image) < min(image.shape[1], 16 * _FEWEST_ROWS))
 
-    def on_device(self, data: Array) -> Array:
-        device, method = data.device, self._method(data, data.device)
-        if len(plan := self._plan(data, device, method)) == 1:
-            return self._made(plan[0], data, device, method)
-        self._fill(result := device.empty(data.shape, data.dtype), data, device, method)
-        return result
-
-    def _method(self, data: np.ndarray | Array, device: Device) -> Method:
-        return _passes.choose(device, self.taps, data.dtype, data.shape, self.name)
-
-    def _plan(
-        self, data: np.ndarray | Array, device: Device, method: Method, region: Sequence[range] = ()
-    ) -> list[pieces.Piece]:
-        limits, channels = device.limits, data.shape[2]
-        room = min(limits.binding_bytes // 4 * 4, limits.allocation_bytes, limits.memory_bytes // 8)
-        most = min(room // (4 if method.through_floats else data.dtype.itemsize), _MOST_ELEMENTS) // channels
-        most_core = _MOST_PRODUCTS // (method.products * channels)
-        return pieces.plan(data.shape[:2], self.halo, most, most_core, self.border.mode == "wrap", region)
-
-    def _made(self, piece: pieces.Piece, data: np.ndarray | Array, device: Device, method: Method) -> Array:
-        corner = (piece.inset[0] - self.taps.anchor[0], piece.inset[1] - self.taps.anchor[1])
-        return method.run(piece.read(data, device), piece.shape, corner, self.border)
-
-    def _fill(
-        self,
-        target: np.ndarray | Array,
-        data: np.ndarray | Array,
-        device: Device,
-        method: Method,
-        region: Sequence[range] = (),
-    ) -> None:
-        for piece in self._plan(data, device, method, region):
-            piece.write(target, self._made(piece, data, device, method), region)
+    def work(device: Device, span: range, target: np.ndarray) -> None:
+        region = [span if at == axis else range(size) for at, size in enumerate(image.shape[:2])]
+        target = target.swapaxes(0, axis)
+        for piece in _cut(device, request, region):
+            piece.write(target, filter_piece(request, piece.read(image, device), piece.shape, piece.inset), region)
             device.flush()
+
+    least, outputs = max(request.taps.halo[axis], _FEWEST_ROWS), [result.swapaxes(0, axis)]
+    sharing.share_rows(team, image.shape[axis], lambda device: functools.partial(work, device), outputs, least=least)
+    return result

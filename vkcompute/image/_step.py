@@ -9,12 +9,12 @@ import numpy as np
 
 from vkcompute.image import _run, _softfloat, _taps
 from vkcompute.image._filters import correlate
-from vkcompute.image._launch import Border
+from vkcompute.image._launch import FLOAT, Border
 from vkcompute.image._taps import Taps
 from vkcompute.runtime.registry import DeviceLike
 
 _MOST_CHANNELS = 4  # that a shader takes
-_FLOAT32_GAINS = (2.0**-20, 16)  # within which its sums give a 16-bit result its level, and weights keep their digits
+_LEAST_GAIN, _MOST_GAIN = 2.0**-20, 16  # for float32 sums to give 16-bit results their level, and weights their digits
 
 
 class Step(NamedTuple):
@@ -50,12 +50,12 @@ class Step(NamedTuple):
 
     def float_type(self, dtype: np.dtype) -> np.dtype:
         """The type in which to filter samples of `dtype` that must be weighed first."""
-        is_gentle = _FLOAT32_GAINS[0] <= self.taps.gain <= _FLOAT32_GAINS[1] and _softfloat.suit_float32(self.taps)
+        is_gentle = _LEAST_GAIN <= self.taps.gain <= _MOST_GAIN and not _softfloat.is_needed(self.taps, FLOAT)
         return np.promote_types(dtype, np.float32 if is_gentle else np.float64)
 
     def sums(self, pixels: np.ndarray, border: Border, device: DeviceLike) -> np.ndarray:
         """Filter (H, W, C) of uint8, uint16, float32 or float64."""
-        run = _run.Filter("filter", self.taps, border)
         firsts = range(0, pixels.shape[2], _MOST_CHANNELS)
-        groups = [run(pixels[..., first : first + _MOST_CHANNELS], device) for first in firsts]
-        return groups[0] if len(groups) == 1 else np.dstack(groups)
+        groups = (pixels[..., first : first + _MOST_CHANNELS] for first in firsts)
+        results = [_run.filtered("filter", self.taps, border, group, device) for group in groups]
+        return results[0] if len(results) == 1 else np.dstack(results)

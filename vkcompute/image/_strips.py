@@ -56,10 +56,8 @@ class Chain:
         self, strip: pieces.Piece, pixels: np.ndarray, mask: np.ndarray | None, progress: Progress | None = None
     ) -> np.ndarray:
         """The strip's core, from its reach. What a border does at a cut spoils only the halo."""
-        pixels, core = (
-            pixels.astype(pixels.dtype.name, copy=False),
-            slice(strip.inset[0], strip.inset[0] + strip.shape[0]),
-        )
+        pixels = pixels.astype(pixels.dtype.name, copy=False)
+        core = slice(strip.inset[0], strip.inset[0] + strip.shape[0])
         if self.by_bands:
             return _bands.filtered(self.steps, pixels, self.nodata, mask, self.mode, self.device)[core]
         for done, step in enumerate(self.steps):

@@ -1,5 +1,6 @@
 """The taps of a filter: checked, anchored, and split into a column and a row where they are an outer product."""
 
+import functools
 import math
 import numbers
 import sys
@@ -13,6 +14,7 @@ from vkcompute.runtime.array import host_array
 
 MOST_TAPS = 16384  # in all; it bounds the work of one invocation
 LONGEST = 4095  # of a box or a Gaussian, along an axis
+_LARGEST_BOX = 256  # each way, for a column of uint8 to sum within 16 bits, and a box of uint16 within 32
 HIGHPASS = np.array([[0.25, -1, 0.25], [-1, 3, -1], [0.25, -1, 0.25]])
 
 
@@ -29,6 +31,11 @@ class Taps:
     def shape(self) -> tuple[int, int]:
         return (len(self.factors[0]), len(self.factors[1])) if self.factors else self.whole().shape
 
+    @property
+    def halo(self) -> list[int]:
+        """The same on both sides, so that what a border reflects is in a piece too."""
+        return [max(anchor, size - 1 - anchor) for anchor, size in zip(self.anchor, self.shape, strict=True)]
+
     def whole(self) -> np.ndarray:
         return np.outer(*self.factors) if self.factors and self.dense is None else np.asarray(self.dense)
 
@@ -39,7 +46,7 @@ class Taps:
             return [self.factors[0][:, None], self.factors[1][None, :]]
         return [self.whole()]
 
-    @property
+    @functools.cached_property
     def least_spreading(self) -> float:
         """NaN and infinity do not spread through a tap of less magnitude.
 
@@ -50,7 +57,7 @@ class Taps:
             return 0.0
         return math.nextafter(min(2.0**-52, 2.0**-24 * float(np.abs(self.whole()).max())), math.inf)
 
-    @property
+    @functools.cached_property
     def gain(self) -> float:
         """The larger of the sums of the positive and of the negative taps: the most that a partial sum can reach."""
         parts = self.factors or (self.whole(),)
@@ -64,12 +71,15 @@ class Taps:
         """
         return dtype.kind == "f" or (depth / 2 + 2) * self.gain * np.iinfo(dtype).max * 2.0**-24 < 0.9
 
-    @property
-    def is_mean(self) -> bool:
-        area = self.shape[0] * self.shape[1]
+    def is_box(self, dtype: np.dtype) -> bool:
+        """Whether they are a mean that running sums of integers can take."""
+        return dtype.kind == "u" and max(self.shape) <= _LARGEST_BOX and self._is_mean
+
+    @functools.cached_property
+    def _is_mean(self) -> bool:
         if not self.factors or any(part.min() != part.max() for part in self.factors):
             return False
-        return abs(self.factors[0][0] * self.factors[1][0] * area - 1) < 1e-7
+        return abs(self.factors[0][0] * self.factors[1][0] * math.prod(self.shape) - 1) < 1e-7
 
 
 def from_array(taps: np.ndarray, anchor: tuple[int, int], skips_zeros: bool = True) -> Taps:
@@ -142,6 +152,6 @@ def bell(sigma: float, truncate: float, what: str) -> np.ndarray:
 def sharpening(amount: float, what: str) -> np.ndarray:
     if not abs(number(amount, what)) < 1e30:
         raise ArgumentError(f"{what}: expected a finite number of less than 1e30 in magnitude, got {amount}")
-    taps = HIGHPASS * amount
+    taps = HIGHPASS * float(amount)
     taps[1, 1] += 1
     return taps
