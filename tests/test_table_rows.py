@@ -147,6 +147,7 @@ def test_rows_that_are_read_without_a_word(read, reader, text):
         (table("id,x,y,z\n", "BH{},{}", at0="BH0,,,"), 11, "line 2: left out 1 line"),
         (table("x,y,z,a\n", "{1},b", at2='{1},"big', at9='{1},6"'), 12, "line 4: read the quote .* as plain text"),
         (table("x,y,z,a\n", "{1},b", at2='{1},"see\n1,2,3,4\nabove"'), 12, "line 5: left out 1 line .* quoted cell"),
+        (table("id,x,y,z\n", "B{},{}", at3='"7,8\n9",{1}'), 12, "line 5: left out 1 line .* quoted cell"),
         (table("x,y,z\n", "{1}.250")[:-2], 12, "line 13: the last number has fewer digits"),
     ],
 )
@@ -215,7 +216,7 @@ def test_names_in_a_comment_that_do_not_fit_are_noted(read, head, reader):
     assert "line 1: took the columns by their places" in note
 
 
-@pytest.mark.parametrize("label", ["%Cu", "//server/log"])
+@pytest.mark.parametrize("label", ["%Cu", "//server/log", "%", "//"])
 def test_a_label_that_starts_with_a_percent_sign_or_slashes_is_read(read, label):
     samples = read(table_of("id,x,y,z", "B{at},{x},{y},{z}").replace("B5", label))
     assert (len(samples.values), samples.notes) == (12, ())

@@ -12,7 +12,7 @@ from vkcompute import geo
 from vkcompute.base import files
 from vkcompute.base.arguments import option, positive_number
 from vkcompute.cli import _estimates, _kriging, _places
-from vkcompute.cli._shared import Json, check_outputs, peak_resident, takes
+from vkcompute.cli._shared import Decimal, Delimiter, Json, Names, SkipRows, check_outputs, peak_resident, takes
 from vkcompute.cli._survey import Crs, Log, Missing, Planar, Source, Subset, Survey, Value, X, Y, Z
 from vkcompute.cli._team import Scheduler, SharingDevices, open_team
 from vkcompute.errors import ArgumentError
@@ -38,6 +38,10 @@ def command(
     y: Y = None,
     z: Z = None,
     missing: Missing = None,
+    delimiter: Delimiter = None,
+    decimal: Decimal = None,
+    skip_rows: SkipRows = 0,
+    names: Names = None,
     log: Log = False,
     planar: Planar = False,
     crs: Crs = None,
@@ -106,7 +110,8 @@ def command(
         crs = parse_crs(crs, "--crs").to_string()
 
     with open_team(device, scheduler) as team, (survey := Survey(source, team, planar)).running():
-        samples = survey.read(value, log, crs, x=x, y=y, z=z, missing=missing, external=external)
+        table: dict[str, Any] = {"delimiter": delimiter, "decimal": decimal, "skip_rows": skip_rows, "names": names}
+        samples = survey.read(value, log, crs, x=x, y=y, z=z, missing=missing, external=external, **table)
         if thin:
             samples = _thinned(survey, thin)
         places = read_targets(targets, samples, external, missing) if targets else None
@@ -114,8 +119,8 @@ def command(
             _places.check_units(targets, places, survey)
         where = places.points if places else _places.grid_of(samples.points, sizes, box)
         survey.notes += _places.doubts_of(where, samples.points, f"--targets {targets}" if targets else "--bounds")
-        names = [samples.name, f"{samples.name}_variance"] if method == "kriging" else [samples.name]
-        layers = Layers(where, Layers.empty(where, names), samples.crs, samples=samples.points)
+        results = [samples.name, f"{samples.name}_variance"] if method == "kriging" else [samples.name]
+        layers = Layers(where, Layers.empty(where, results), samples.crs, samples=samples.points)
         files.check_room(target, writer.size(layers))
         count = _neighbor_count(neighbors, len(samples.values), radius, min_neighbors)
         search: dict[str, Any] = {"neighbors": count, "radius": radius, "min_neighbors": min_neighbors}

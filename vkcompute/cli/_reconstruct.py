@@ -1,5 +1,6 @@
 """`vkcompute reconstruct`."""
 
+import functools
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -9,7 +10,7 @@ import typer
 from vkcompute import mesh
 from vkcompute.base.arguments import Progress, option, real_numbers
 from vkcompute.cli._meshing import MeshingRun, Preview, Target
-from vkcompute.cli._shared import Json, OneDevice, noting_warnings, takes
+from vkcompute.cli._shared import Decimal, Delimiter, Json, Names, OneDevice, SkipRows, noting_warnings, takes
 from vkcompute.cli._team import CommandTeam
 from vkcompute.formats.meshes.surface import Surface
 from vkcompute.mesh._reconstruct import check_resolution
@@ -26,6 +27,10 @@ def command(
     keep_small_parts: Annotated[
         bool, typer.Option("--keep-small-parts", help="Keep separate parts under a twentieth of the largest.")
     ] = False,
+    delimiter: Delimiter = None,
+    decimal: Decimal = None,
+    skip_rows: SkipRows = 0,
+    names: Names = None,
     preview: Preview = None,
     device: OneDevice = None,
     json: Json = None,
@@ -57,7 +62,8 @@ def command(
         real_numbers(level, (), "--level")
     meshing, chosen = MeshingRun(source, target, json, preview), Team(device)[0]
     check_resolution(resolution, method, chosen)
-    cloud, made = meshing.run(CommandTeam(chosen), mesh.read_points, compute)
+    read = functools.partial(mesh.read_points, delimiter=delimiter, decimal=decimal, skip_rows=skip_rows, names=names)
+    cloud, made = meshing.run(CommandTeam(chosen), read, compute)
     oriented = cloud.normals is not None and not ignore_normals
     summary = f"{len(cloud.points):,} points" + (" with normals" if oriented else "")
     (result,) = results

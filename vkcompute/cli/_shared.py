@@ -32,6 +32,10 @@ OneDevice = Annotated[
 ]
 Only = Annotated[Texts, takes("PREFIX", "Only the cases whose names start so. Repeatable.", "--only")]
 Json = Annotated[Path | None, takes("FILE", "Also write the report as JSON.", "--json")]
+Delimiter = Annotated[str | None, takes("MARK", "Between a table's columns: , ; | : tab or space.")]
+Decimal = Annotated[str | None, takes("MARK", "A table's decimal mark. The other may then mark thousands.")]
+SkipRows = Annotated[int, takes("N", "Ignore a table's first N lines.", min=0)]
+Names = Annotated[str | None, takes("LIST", "A name for each of a table's columns, such as id,y,x,z.")]
 
 
 class OrderedCommand(TyperCommand):

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from vkcompute import geo
 from vkcompute.base.arguments import option, positive_number, real_numbers
-from vkcompute.cli._shared import Json, OneDevice, check_outputs, takes
+from vkcompute.cli._shared import Decimal, Delimiter, Json, Names, OneDevice, SkipRows, check_outputs, takes
 from vkcompute.cli._survey import Crs, Log, Missing, Planar, Source, Subset, Survey, Value, X, Y, Z
 from vkcompute.cli._team import CommandTeam
 from vkcompute.errors import ArgumentError
@@ -24,6 +24,10 @@ def command(
     y: Y = None,
     z: Z = None,
     missing: Missing = None,
+    delimiter: Delimiter = None,
+    decimal: Decimal = None,
+    skip_rows: SkipRows = 0,
+    names: Names = None,
     log: Log = False,
     planar: Planar = False,
     crs: Crs = None,
@@ -72,7 +76,8 @@ def command(
         crs = parse(crs, "--crs").to_string()
     survey = Survey(source, CommandTeam(Team(device)[0]), planar)
     with survey.running():
-        samples = survey.read(value, log, crs, x=x, y=y, z=z, missing=missing)
+        table: dict[str, Any] = {"delimiter": delimiter, "decimal": decimal, "skip_rows": skip_rows, "names": names}
+        samples = survey.read(value, log, crs, x=x, y=y, z=z, missing=missing, **table)
         advice = "another --cutoff or more --bins may give one"
         found = survey.variograms(samples.values, subset, advice, directions, cutoff, bins=bins, tolerance=tolerance)
         fitted = geo.fit_variogram(found[0], model, nugget=nugget)

@@ -2,7 +2,7 @@
 
 import contextlib
 import dataclasses
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,6 +17,7 @@ from vkcompute.formats.gis import geotiff, plots, table, text, vector, vtk
 from vkcompute.formats.gis.layers import Box, Layers, Put, runs
 from vkcompute.formats.gis.samples import Samples, samples_of, targets_of
 from vkcompute.formats.gis.source import Column, Source
+from vkcompute.formats.tables.options import Options, checked_options
 
 
 class Writer(NamedTuple):
@@ -26,10 +27,8 @@ class Writer(NamedTuple):
 
 
 _TABLES = (".csv", ".tsv", ".txt", ".xyz", ".asc", ".dat", ".gslib", ".out")
-_READERS: dict[str, Callable[[Path], Source]] = {
-    **dict.fromkeys((*_TABLES, *(f"{ending}.gz" for ending in _TABLES[:4])), table.read),
-    **dict.fromkeys((".shp", ".geojson", ".json"), vector.read),
-}
+_IS_TABLE = dict.fromkeys((*_TABLES, *(f"{ending}.gz" for ending in _TABLES[:4])), True)
+_IS_TABLE |= dict.fromkeys((".shp", ".geojson", ".json"), False)
 _GEOTIFF = Writer(geotiff.writing, geotiff.size, geotiff.boxes)
 _VTK, _MAP = Writer(vtk.writing, vtk.size), Writer(plots.writing_map)
 _WRITERS = {
@@ -51,17 +50,22 @@ def read_samples(
     missing: float | None = None,
     external: Column = None,
     crs: str | None = None,
+    delimiter: str | None = None,
+    decimal: str | None = None,
+    skip_rows: int = 0,
+    names: Sequence[str] | None = None,
 ) -> Samples:
     """The samples in a table, a GSLIB file, a Shapefile or GeoJSON. A column is a name, or a number from 1.
 
     `value` may be left out where the file offers no choice. The points are 3D only if `z` is given. Empty cells, NA,
     1E31 and the code `missing` become NaN, in coordinates too. `external` is one more column, for an external drift.
-    `crs`, such as "EPSG:28992", takes the place of the file's. Nothing is reprojected.
+    `crs`, such as "EPSG:28992", takes the place of the file's. Nothing is reprojected. `delimiter`, `decimal`,
+    `skip_rows` and `names` say how a table is written, as for `vkc.mesh.read_points`.
     """
     code = None if missing is None or missing != missing else float(real_numbers(missing, (), "read_samples: missing"))
     if not isinstance(crs, str | None):
         raise ArgumentTypeError(f"read_samples: crs: expected text such as 'EPSG:28992', got {crs!r:.80}")
-    source = _source(files.path_of(path))
+    source = _source(files.path_of(path), checked_options(delimiter, decimal, skip_rows, names))
     if crs is None:
         return samples_of(source, value, (x, y, z), external, code)
     stated = systems.parse(crs, "read_samples: crs").to_string()
@@ -75,7 +79,7 @@ def read_samples(
 
 def read_targets(path: Path, like: Samples, external: Column = None, missing: float | None = None) -> Samples:
     """Points at which to estimate, with as many axes as the samples. Their values are NaN."""
-    targets = targets_of(_source(path), like, external, missing)
+    targets = targets_of(_source(path, Options(are_offered=False)), like, external, missing)
     if like.crs and targets.crs and not systems.same(like.crs, targets.crs):
         raise FormatError(f"{path}: its CRS, {targets.crs:.60}, is not the samples', {like.crs:.60}; reproject it")
     return targets
@@ -114,5 +118,8 @@ def writer_of(path: Path, axes: int, on_grid: bool) -> Writer:
     return write
 
 
-def _source(path: Path) -> Source:
-    return reader_of(path, _READERS, "read samples from")(path)
+def _source(path: Path, options: Options) -> Source:
+    if reader_of(path, _IS_TABLE, "read samples from"):
+        return table.read(path, options)
+    options.refuse_for(path)
+    return vector.read(path)

@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
@@ -14,6 +14,7 @@ from vkcompute.errors import ArgumentTypeError, FormatError
 from vkcompute.formats.meshes import gltf_container, obj, ply, stl, table
 from vkcompute.formats.meshes.cloud import Cloud, from_array
 from vkcompute.formats.meshes.surface import Surface
+from vkcompute.formats.tables.options import checked_options
 from vkcompute.formats.volumes import nifti, nrrd, tiff
 from vkcompute.formats.volumes.volume import Stored, Volume, checked
 from vkcompute.mesh._planes import Planes
@@ -32,10 +33,10 @@ class Writer(NamedTuple):
         files.check_room(path, nbytes)
 
 
-_CLOUDS: dict[str, Callable[[Path], Cloud]] = {
+_CLOUDS: dict[str, Callable[[Path], Cloud] | None] = {  # None is a table
     ".ply": ply.read_points,
     ".obj": obj.read_points,
-    **dict.fromkeys((".xyz", ".csv", ".tsv", ".txt", ".pts", ".asc", ".dat", ".xyzn", ".xyzrgb"), table.read),
+    **dict.fromkeys((".xyz", ".csv", ".tsv", ".txt", ".pts", ".asc", ".dat", ".xyzn", ".xyzrgb")),
     ".npy": lambda path: from_array(files.read_array(path), path),
 }
 _VOLUMES: dict[str, Callable[[Path, bool], Stored]] = {  # the flag asks for a map wherever one can be had
@@ -52,13 +53,24 @@ _WRITERS = {
 }
 
 
-def read_points(path: files.PathLike) -> Cloud:
+def read_points(
+    path: files.PathLike,
+    *,
+    delimiter: str | None = None,
+    decimal: str | None = None,
+    skip_rows: int = 0,
+    names: Sequence[str] | None = None,
+) -> Cloud:
     """The points of a PLY, OBJ or .npy file, or of a table such as XYZ, CSV or PTS. Non-finite points are kept.
 
-    Each of the cloud's `notes` is also given as a warning.
+    Each of the cloud's `notes` is also given as a warning. For a table, `delimiter` (such as ";", "tab" or "space") and
+    `decimal` ("." or ",") replace what would be worked out, `skip_rows` lines at the top are ignored, and `names`
+    names each column, as in "id,y,x,z".
     """
-    path = files.path_of(path)
-    cloud = reader_of(path, _CLOUDS, "read points from")(path)
+    path, options = files.path_of(path), checked_options(delimiter, decimal, skip_rows, names)
+    if read := reader_of(path, _CLOUDS, "read points from"):
+        options.refuse_for(path)
+    cloud = read(path) if read else table.read(path, options)
     if not len(cloud.points):
         raise FormatError(f"{path}: has no points")
     for note in cloud.notes:

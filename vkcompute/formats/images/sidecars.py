@@ -104,9 +104,9 @@ def _beside(path: Path, stem: str, endings: list[str]) -> list[Path]:
     return [found for each in spellings if (found := next(filter(os.path.isfile, each), None))]
 
 
-def _names(files: list[Path]) -> str:
-    return ", ".join(file.name for file in files)
+def _names(found: list[Path]) -> str:
+    return ", ".join(file.name for file in found)
 
 
-def _unread(path: Path, files: list[Path]) -> str:
-    return f"{path}: any georeferencing or no-data in {_names(files)} is neither used nor copied"
+def _unread(path: Path, found: list[Path]) -> str:
+    return f"{path}: any georeferencing or no-data in {_names(found)} is neither used nor copied"

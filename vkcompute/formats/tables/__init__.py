@@ -1,5 +1,13 @@
-"""Tables of text as people save them: `dialect` works out how one is written, and `body` reads its numbers.
+"""Tables of text as people save them. The first 500 lines settle how all are read, by four rules:
 
-Every row is read, or counted in a note, or refused with its line. `records` sees that no row hides in another's quotes,
-`rows.Layout` that each line gives one row, and `notes` tells of the lines that may be rows and are left out.
+1. The delimiter is the one that parts both the names and the rows, or else finds the most numbers (`dialect`).
+2. A row has as many cells as the names, or else as the lines that hold the most numbers (`dialect`).
+3. The rows start at the first line of numbers below the names. What lies above is titles and units (`table`).
+4. A comma that does not part cells is a decimal comma (`body`).
+
+What could be read in two ways is refused, and the message names the `options` that settle it. Every row is read, or
+counted in `notes`, or refused with its line.
+
+NumPy's `loadtxt` parses the numbers. But both it and the `csv` module silently take all the rows between two ditto
+marks for one cell, and `csv.Sniffer` takes decimal commas for the delimiter.
 """

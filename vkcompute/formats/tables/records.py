@@ -111,7 +111,9 @@ def _is_one_record(
     if shape.width and shape.has_numbers_of_a_row(lines[0]) and shape.has_numbers_of_a_row(lines[-1]):
         return False
     if shape.is_row(last) and (hidden or any(shape.values(first))):  # the first may be a short or a long row
-        return False
+        if is_ditto or not fits_joined or "\n" not in cells[0][0]:
+            return False
+        hidden = hidden | {0}  # a label of several lines, since all the other cells are on the last
     if hidden and (shape.is_comment(lines[0]) or shape.is_comment(lines[-1])):
         return False
     if not fits_joined:

@@ -51,6 +51,7 @@ class Layout:
     columns: Sequence[int]
     width: int | None = None
     delimiter: str | None = None
+    form: str = "a decimal point and no separators of thousands"  # of the numbers, for a message
 
     def parse(self, lines: Sequence[str]) -> np.ndarray:
         """The columns as float64, with a row for each line that is not blank, or a ValueError. A # ends a line."""
@@ -81,8 +82,8 @@ class Layout:
             return f"expected {self.width or max(self.columns) + 1} columns, got {shown}; is the file cut short?"
         if self.width and len(found) > self.width:
             return f"expected {self.width} columns, got {len(found)}: {shown}"
-        if any(re.search(r"\d[,.]\d+[,.]\d|\d[,'’\s]\d", found[at]) for at in self.columns):
-            return f"expected numbers with a decimal point and no separators of thousands, got {shown}"
+        if any(re.search(r"\d[,.]\d+[,.]\d|\d[,'’·\s]\d", found[at]) for at in self.columns):
+            return f"expected numbers with {self.form}, got {shown}"
         return f"expected numbers in columns {', '.join(str(at + 1) for at in self.columns)}, got {shown}"
 
 

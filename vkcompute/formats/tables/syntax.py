@@ -1,10 +1,12 @@
 """What one line of a table is: a row, a comment, or something that may be either."""
 
+import itertools
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
-from vkcompute.formats.tables import rows
+from vkcompute.formats.tables import columns, rows
 
 _CELL_ERROR = r"N/A|DIV/0!|VALUE!|NUM!|REF!|NULL!|SPILL!|CALC!|NAME\?"  # of a spreadsheet, after a #
 MISSING = rf"#(?:{_CELL_ERROR})|N/A|n/a|<NA>|NA(?!N)|null|NULL|None|-?nan\(ind\)|-?1\.#(?:QNAN|IND|INF)0*"
@@ -12,7 +14,11 @@ COMMENT_MARK = re.compile(rf"\s*(?:#(?!{_CELL_ERROR})|//|%)+")
 COUNT = re.compile(r"^[ \t]*([0-9]{1,18})[ \t]*$", re.MULTILINE)
 VALUE = re.compile(rf"(?i:[-+−]?(?:(?:\d+(?:[.,]\d+)*\.?|[.,]\d+)(?:e[-+]?\d+)?|nan|inf(?:inity)?))|{MISSING}")
 DITTO = '"'
+DELIMITERS = (";", ",", "|", "\t", None)
+SAMPLE_LINES = 500
 
+_LONGEST_LINE = 1 << 14
+_HEADER_COMMENT = re.compile(rf"{COMMENT_MARK.pattern}\s*(?:\w+:\s)?")  # as "# columns: "
 _GROUPED = re.compile(r"[-+−]?\d{1,3}(?:[ \xa0\u202f'’]\d{3})+(?:[.,]\d+)?")  # as 182 910,89
 _NUMBERED_LABEL = re.compile(r"(?:#|//|%) ?\d\S*")
 _PATH_OR_PERCENT_LABEL = re.compile(r"(?://|%)[^\s#/%].*")  # as //server/logs and %Cu
@@ -24,6 +30,17 @@ def hash_in_text(delimiter: str) -> str:
     return rf"#(?! )(?=.*{re.escape(delimiter)})"
 
 
+class Row(NamedTuple):
+    line: int
+    text: str
+    cells: list[str]  # a comment has none
+    values: list[bool]  # which cells are numbers, or stand for a missing one
+
+    @property
+    def numbers(self) -> int:
+        return sum(self.values)
+
+
 @dataclass(frozen=True)
 class Shape:
     """What the rows of a table look like. A delimiter of None stands for white space, and a width of 0 for any."""
@@ -32,6 +49,25 @@ class Shape:
     width: int = 0
     numeric: Sequence[int] = ()  # the columns that hold numbers in nearly every row
     has_marked_labels: bool = False  # whether every row starts with a comment mark, which is then part of its label
+
+    def sample(self, text: str) -> list[Row]:
+        """The first lines that are not blank."""
+        filled = (pair for block in rows.blocks(text) for pair in zip(*block, strict=True) if pair[1].strip())
+        return [self._row(number, line[:_LONGEST_LINE]) for number, line in itertools.islice(filled, SAMPLE_LINES)]
+
+    def _row(self, number: int, line: str) -> Row:
+        cells = [] if self.is_comment(line) else self.cells(line)
+        return Row(number, line, cells, self.values(cells))
+
+    def names(self, row: Row, units: bool = False) -> list[str]:
+        """A line or a comment as a header. Units in brackets are kept if asked for, unless spaces part the names."""
+        mark = self.delimiter
+        has_column_named_hash = mark and row.text.startswith(f"#{mark}") and len(self.cells(row.text)) == self.width
+        text = row.text if row.cells or has_column_named_hash else _HEADER_COMMENT.sub("", row.text, 1)
+        bare = columns.without_units(text)
+        if not row.cells:
+            mark = next((each for each in (*DELIMITERS, mark) if each and each in bare), None)
+        return rows.cells(text if units and mark else bare, mark)
 
     def cells(self, line: str) -> list[str]:
         """Without a comment at the end. Quotes and a # are read in the way that gives a row's width, if one does."""
@@ -78,7 +114,8 @@ class Shape:
             return False
         cells = self.cells(line)
         label = cells[0] if cells else ""
-        if _PATH_OR_PERCENT_LABEL.fullmatch(label) and 0 not in self.numeric and self.is_row(cells):
+        is_path_or_percent = _PATH_OR_PERCENT_LABEL.fullmatch(label) or (self.delimiter and label in ("%", "//"))
+        if is_path_or_percent and 0 not in self.numeric and self.is_row(cells):
             return False
         is_label = _NUMBERED_LABEL.fullmatch(label) or (self.has_marked_labels and _MARKED_LABEL.fullmatch(label))
         if not is_label or 0 in self.numeric:
