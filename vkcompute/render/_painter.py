@@ -36,11 +36,9 @@ def _shade(form: ChosenForm, shader: str, pending: int, buffers: Sequence[Array]
 
 
 @operation("render/resolve")
-def _resolve(form: ChosenForm, sums: Array, samples: int, shape: tuple[int, ...], dtype: np.dtype) -> Array:
-    count = math.prod(shape)
-    words = form.device.empty(ceil_div(count * dtype.itemsize, 4), np.uint32)
-    form.kernel()(len(words), sums, words, count=count, samples=samples, is_linear=int(dtype == np.float32))
-    return words.view_at(0, shape, dtype)
+def _resolve(form: ChosenForm, sums: Array, band: Array, samples: int) -> None:
+    words = band.words()
+    form.kernel()(len(words), sums, words, count=band.size, samples=samples, is_linear=int(band.dtype == np.float32))
 
 
 @operation("render/layers", *FORMS, STRIDE=STRIDE)
@@ -61,8 +59,8 @@ class Painter:
         self.device, self._form = device, _shade.form_on(device)
         self._stage: Stage | None = None
         self._buffers: tuple[Array, ...] = ()  # as surface.glsl and material.glsl bind them
-        self._band: object = None  # the shape and dtype that `_sums` is for
-        self._turn = 0  # the launches on them so far
+        self._band: Array | None = None  # the pixels that `_sums` are for
+        self._turn = 0  # the launches on those sums so far
         self._textures = Textures(device, [])
 
     def prepare(self, scene: Scene, time: float, height: int, depth: int, may_wait: bool = True) -> None:
@@ -103,25 +101,27 @@ class Painter:
         bands = self.bands(shape, region)
 
         def samples(done: int, piece: pieces.Piece, corners: np.ndarray) -> Iterator[dict]:
-            band = {"size": piece.shape[::-1], "ceiling": ceiling}
+            shared = {"size": piece.shape[::-1], "ceiling": ceiling}
             for number, corner in enumerate(corners):
                 if progress:
                     progress(done * len(offsets) + number, len(bands) * len(offsets))
                 if number or done:
                     (self.device.synchronize if progress else self.device.flush)()
                 self._turn = (self._turn + 1) % (1 << 20)
-                yield band | {"corner": corner, "is_first": int(not number), "turn": self._turn + 2}
+                yield shared | {"corner": corner, "is_first": int(not number), "turn": self._turn + 2}
 
         for done, piece in enumerate(bands):
-            if self._band != (piece.shape, image.dtype):
-                words = 3 * math.prod(piece.shape) + 1 + 2 * math.prod(_tiles(piece.shape))  # as shade.comp keeps them
-                self._sums, self._turn = self.device.zeros(words, np.float32), 0
-                self._band = piece.shape, image.dtype
+            if self._band is None or (self._band.shape[:2], self._band.dtype) != (piece.shape, image.dtype):
+                count = 3 * math.prod(piece.shape)  # of sums, after which shade.comp keeps a flag and two marks a tile
+                self._sums, self._turn = self.device.zeros(count + 1 + 2 * math.prod(_tiles(piece.shape))), 0
+                words = self.device.empty(ceil_div(count * image.dtype.itemsize, 4), np.uint32)
+                self._band = words.view_at(0, (*piece.shape, 3), image.dtype)
             corners, buffers = corner_of(piece) + offsets, (*self._buffers, self._sums)
             _shade.unplanned(self.device, self._shader, self._pending, buffers, samples(done, piece, corners))
             if self._form["CUTS_LOOPS"]:
                 self._resume_cut_pixels(piece.shape, corners, ceiling)
-            piece.write(image, _resolve(self._sums, len(offsets), (*piece.shape, 3), image.dtype), region)
+            _resolve(self._sums, self._band, len(offsets))
+            piece.write(image, self._band, region)
 
     def _resume_cut_pixels(self, shape: tuple[int, ...], corners: np.ndarray, ceiling: float) -> None:
         """Work out again the pixels that the driver cut short. `corners` are the samples of the first pixel."""
