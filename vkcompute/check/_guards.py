@@ -7,12 +7,13 @@ with the poison came from memory that nothing wrote.
 from __future__ import annotations
 
 import bisect
+import operator
 from collections import defaultdict
 from typing import NamedTuple
 
 import numpy as np
 
-from vkcompute.base.integers import ceil_div
+from vkcompute.base.integers import ceil_div, round_up
 from vkcompute.base.interrupts import WithBlock
 from vkcompute.runtime.array import Array
 from vkcompute.runtime.backend import Fill, Launch, Memory, Region
@@ -22,16 +23,13 @@ from vkcompute.runtime.pool import Lease
 
 POISONS = (0x7FFBFDF9, 0x4B5A4C3D)  # NaN in floats of any width, and a large number; no byte is in both
 GUARD_BYTES = 64 << 10  # enough for the spare invocations of a last group
+_offset = operator.attrgetter("offset")
 
 
 class _Guarded(NamedTuple):
     lease: Lease  # of the array and the guard after it
     nbytes: int
     guard: np.ndarray
-
-
-def _offset(region: Region) -> int:
-    return region.offset
 
 
 def poison_bytes(poison: int, count: int) -> np.ndarray:
@@ -59,7 +57,7 @@ class Guards(WithBlock):
         if not self._is_open():  # an interrupt came before the block could end
             self._leave(None)
             return stream.reserve(nbytes)
-        whole = nbytes + -nbytes % 4
+        whole = round_up(nbytes, 4)
         # Each array has a guard of its own, or a copy that overran both its buffers would write guard upon guard.
         guard = poison_bytes(self._poison ^ 0x10101 * (1 + len(self._made) % 7), whole - nbytes + GUARD_BYTES)
         lease = stream.allocate(whole + GUARD_BYTES)

@@ -10,7 +10,7 @@ from vkcompute.base import wording
 from vkcompute.base.files import PathLike
 from vkcompute.check._compare import Contents, Difference
 from vkcompute.check._guards import GUARD_BYTES, POISONS, Guards, unwritten
-from vkcompute.check.report import Report, Result
+from vkcompute.check.report import Report, Result, Status
 from vkcompute.errors import ArgumentError, ArgumentTypeError, DeviceError, OutOfMemoryError, UnsupportedError
 from vkcompute.runtime import registry
 from vkcompute.runtime.array import host_array
@@ -20,15 +20,17 @@ from vkcompute.runtime.internals import watched_kernel
 from vkcompute.runtime.parameters import Signature, check_fit
 from vkcompute.runtime.registry import DeviceLike
 from vkcompute.toolchain.bounds import bounded
+from vkcompute.toolchain.instrument import with_shared_cleared
 from vkcompute.toolchain.shader import Shader, module_of, rewritten
 
 Outputs = dict[str, np.ndarray]
+FaultKind = Literal["unsupported", "driver-fault", "crash", "stray-access", "unwritten", "unstable"]
 
 
 class Fault(NamedTuple):
     """Why a device gave no content for a buffer that is worth comparing."""
 
-    kind: Literal["unsupported", "driver-fault", "crash", "stray-access", "unwritten", "unstable"]
+    kind: FaultKind
     result: Result
 
 
@@ -57,8 +59,7 @@ def cross_check(
     """
     source = shader if isinstance(shader, Shader) else Shader.load(shader)
     source, given = specialized(source, arguments, constants)
-    trial = Trial(source, invocations, given, partial, rtol, atol)
-    answers = trial.answers(expected)
+    trial = Trial(source, invocations, given, expected, partial, rtol, atol)
     chosen = registry.several(devices)
 
     results: dict[tuple[str, str], Result] = {}
@@ -70,9 +71,9 @@ def cross_check(
             else:
                 sound[name][device.id] = outcome
     for name, outputs in sound.items():
-        results |= {(name, result.device): result for result in trial.compare(name, outputs, answers.get(name))}
+        results |= {(name, result.device): result for result in trial.compare(name, outputs)}
     ordered = tuple(results[name, device.id] for name in sound for device in chosen)
-    return Report(ordered, tuple(chosen), has_reference=bool(answers))
+    return Report(ordered, tuple(chosen), has_reference=bool(trial.answers))
 
 
 def specialized(
@@ -94,21 +95,22 @@ class Trial:
         shader: Shader,
         invocations: int | tuple[int, ...],
         arguments: Mapping[str, Any],
-        partial: Iterable[str],
-        rtol: float | None,
-        atol: float | None,
+        expected: Mapping[str, Any] | None = None,
+        partial: Iterable[str] = (),
+        rtol: float | None = None,
+        atol: float | None = None,
     ) -> None:
         for name, value in (("rtol", rtol), ("atol", atol)):
             if value is not None and not (isinstance(value, int | float | np.number) and 0 <= value < np.inf):
                 raise ArgumentError(f"{name}: expected a finite number from 0 up, got {value!r}")
-        self._shader, self._invocations, self._tolerances = shader, invocations, (rtol, atol)
-        self._signature = Signature(shader)
-        values = self._signature.bind((), arguments)
+        self.shader, self.invocations, self._tolerances = shader, invocations, (rtol, atol)
+        self.signature = Signature(shader)
+        values = self.signature.bind((), arguments)
         self.constants = values[len(shader.buffers) :]
         self.hosts: Outputs = {}
         self.contents: dict[str, Contents] = {}  # of the buffers that it writes
         self._poisoned = set()
-        for name, buffer, value in zip(self._signature.names, shader.buffers, values, strict=False):
+        for name, buffer, value in zip(self.signature.names, shader.buffers, values, strict=False):
             what = f"{shader.name}: {name}"
             if np.isscalar(value):
                 raise ArgumentTypeError(f"{what}: is a buffer; expected an array, got {value!r:.80}")
@@ -122,26 +124,31 @@ class Trial:
             raise ArgumentError(f"{shader.name}: writes no buffer, so there is nothing to compare")
         if not np.iterable(partial):
             raise ArgumentTypeError(f"partial: expected the names of buffers, got {partial!r:.80}")
-        self._poisoned -= set(map(self.output, [partial] if isinstance(partial, str) else partial))
+        self._poisoned -= set(map(self._output, [partial] if isinstance(partial, str) else partial))
         if isinstance(invocations, int | np.integer | tuple | list) and 0 in np.ravel(np.array(invocations, object)):
             raise ArgumentError(f"{shader.name}: invocations: got {invocations}, so nothing would run")
+        self._add_bounds_checks(shader)
+        given = {self._output(name): value for name, value in wording.by_name(expected, "expected").items()}
+        self.answers = {name: self._answer(name, value) for name, value in given.items()}
+
+    def clear_shared_memory(self) -> None:
+        """From now on, the shader starts by filling it with zeros."""
+        self._add_bounds_checks(rewritten(self.shader, with_shared_cleared(module_of(self.shader))))
+
+    def _add_bounds_checks(self, shader: Shader) -> None:
         sizes = {(b.set, b.binding): host.nbytes for b, host in zip(shader.buffers, self.hosts.values(), strict=True)}
         spirv, self._sites = bounded(module_of(shader), sizes, GUARD_BYTES)
         self._bounded = rewritten(shader, spirv)
 
-    def output(self, given: str) -> str:
+    def _output(self, given: str) -> str:
         """The own name of a buffer that the shader writes."""
-        name = self._signature.names[self._signature.position(given)]
+        name = self.signature.names[self.signature.position(given)]
         if name not in self.contents:
-            raise ArgumentError(f"{self._shader.name}: does not write {given!r}, only {', '.join(self.contents)}")
+            raise ArgumentError(f"{self.shader.name}: does not write {given!r}, only {', '.join(self.contents)}")
         return name
 
-    def answers(self, expected: Mapping[str, Any] | None) -> Outputs:
-        given = {self.output(name): value for name, value in wording.by_name(expected, "expected").items()}
-        return {name: self._answer(name, value) for name, value in given.items()}
-
     def _answer(self, name: str, value: Any) -> np.ndarray:
-        what, host = f"{self._shader.name}: the answer for {name}", self.hosts[name]
+        what, host = f"{self.shader.name}: the answer for {name}", self.hosts[name]
         given = host_array(value, what)
         if given.size != host.size:
             raise ArgumentError(f"{what}: expected shape {host.shape}, got {given.shape}")
@@ -152,8 +159,8 @@ class Trial:
     def run(self, device: Device) -> dict[str, np.ndarray | Fault]:
         """For each written buffer, its content or, where the device went wrong by itself, the finding."""
 
-        def everywhere(kind: Any, detail: str) -> dict[str, np.ndarray | Fault]:
-            status: Any = "not run" if kind == "unsupported" else "failed"
+        def everywhere(kind: FaultKind, detail: str) -> dict[str, np.ndarray | Fault]:
+            status: Status = "not run" if kind == "unsupported" else "failed"
             result = functools.partial(Result, device=device.id, status=status, detail=detail)
             return {name: Fault(kind, result(name=name)) for name in self.contents}
 
@@ -167,7 +174,7 @@ class Trial:
                         for name, host in self.hosts.items()
                     }
                     strays = device.zeros(len(self._sites), np.uint32)
-                    kernel(self._invocations, *arrays.values(), strays, *self.constants)
+                    kernel(self.invocations, *arrays.values(), strays, *self.constants)
                     if overrun := self._stray(strays.numpy()) or guards.overrun(arrays):
                         return everywhere("stray-access", overrun)
                     runs.append({name: arrays[name].numpy() for name in self.contents})
@@ -199,12 +206,12 @@ class Trial:
     def difference(self, name: str, got: np.ndarray, wanted: np.ndarray) -> Difference:
         return self.contents[name].compare(got, wanted, *self._tolerances)
 
-    def compare(self, name: str, outputs: Outputs, answer: np.ndarray | None) -> list[Result]:
+    def compare(self, name: str, outputs: Outputs) -> list[Result]:
         def against(wanted: np.ndarray) -> dict[str, Difference]:
             return {id_: self.difference(name, got, wanted) for id_, got in outputs.items()}
 
         def result(id_: str, found: Difference, detail: str) -> Result:
-            status: Any = "passed" if found.excess <= 1 else "failed"
+            status: Status = "passed" if found.excess <= 1 else "failed"
             tolerance = found.tolerance if found.where else None
             return Result(name=name, device=id_, status=status, error=found.error, tolerance=tolerance, detail=detail)
 
@@ -218,8 +225,8 @@ class Trial:
             detail = f"has {found.got} at {found.where} where {other} has {found.wanted}, and there is no majority"
             return result(id_, found, detail)
 
-        if answer is not None:
-            return [held(id_, found, "the answer") for id_, found in against(answer).items()]
+        if name in self.answers:
+            return [held(id_, found, "the answer") for id_, found in against(self.answers[name]).items()]
         if len(outputs) < 2:
             return [Result(name=name, device=id_, status="passed", detail="compared with nothing") for id_ in outputs]
         table = {id_: against(wanted) for id_, wanted in outputs.items()}

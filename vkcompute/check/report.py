@@ -9,6 +9,7 @@ from vkcompute.base import wording
 from vkcompute.runtime.device import Device
 
 FORMAT = 1
+Status = Literal["passed", "failed", "not run"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -17,7 +18,7 @@ class Result:
 
     name: str
     device: str
-    status: Literal["passed", "failed", "not run"]
+    status: Status
     error: float | None = None  # the worst, where values were compared
     tolerance: float | None = None
     detail: str = ""  # where the worst error is, or what went wrong
@@ -72,22 +73,22 @@ class Report:
 
     def to_dict(self) -> dict[str, Any]:
         """The report as `vkcompute check --json` stores it. An infinite error becomes None."""
-        results = [dataclasses.asdict(result) for result in self.results]
-        for result in results:
-            result["error"] = finite(result["error"])
-        devices = [describe(device) for device in self.devices]
         return {
             "format": FORMAT,
             "ok": self.ok,
             "cross_checked": self.cross_checked,
-            "devices": devices,
-            "results": results,
+            "devices": list(map(describe, self.devices)),
+            "results": list(map(describe_result, self.results)),
         }
 
 
 def finite(number: float | None) -> float | None:
     """JSON has no infinity."""
     return number if number is not None and math.isfinite(number) else None
+
+
+def describe_result(result: Result) -> dict[str, Any]:
+    return dataclasses.asdict(result) | {"error": finite(result.error)}
 
 
 def describe(device: Device) -> dict[str, Any]:

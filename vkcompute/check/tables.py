@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from rich.table import Table
 
-from vkcompute.check._portability._report import Finding, PortabilityReport, Step, told
+from vkcompute.check._portability._report import Finding, PortabilityReport, Step, format_finding
 from vkcompute.check.report import Report, Result
 from vkcompute.runtime.profiles import profiles
 
@@ -43,7 +43,7 @@ def portability(found: PortabilityReport) -> Iterator[Table | str]:
     if figures := [f"{step.name}: {_figures(step)}" for step in found.steps if step.statistics]:
         yield from (*figures, "")
     for finding in _grouped(found.findings):
-        yield from (told(finding), "")
+        yield from (format_finding(finding), "")
     verdicts = Table("", "", "", box=None, pad_edge=False, show_header=False)
     for verdict in found.verdicts:
         verdicts.add_row(profiles()[verdict.profile].title, _WORDS.get(verdict.status, verdict.status), verdict.detail)

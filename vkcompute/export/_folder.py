@@ -25,9 +25,9 @@ class Folder:
         self._path = Path(os.path.realpath(self._given))
         self._check()
 
-    def write(self, manifest: Json, files: Mapping[str, bytes]) -> Json:
+    def write(self, manifest: Json, contents: Mapping[str, bytes]) -> Json:
         """The manifest gains each file's hash, and its own: that of its content without that entry."""
-        hashes = {name: hashlib.sha256(data).hexdigest() for name, data in files.items()}
+        hashes = {name: hashlib.sha256(data).hexdigest() for name, data in contents.items()}
         manifest = manifest | {"files": hashes | {MANIFEST: _own_hash(manifest | {"files": hashes})}}
         text = json.dumps(manifest, indent=1, allow_nan=False) + "\n"
         self._check()
@@ -35,25 +35,22 @@ class Folder:
         existing = next(path for path in (self._path, *self._path.parents) if path.exists())
         scratch = existing / f".{secrets.token_hex(8)}"
         try:
-            for name, data in {**files, MANIFEST: text.encode()}.items():
-                path = scratch / "new" / self._path.relative_to(existing) / name
-                path.parent.mkdir(parents=True, exist_ok=True)
-                path.write_bytes(data)
-            old = [path for path in existing.iterdir() if path != scratch] if existing == self._path else []
-            _exchange(old, scratch, existing)
-        except OSError as error:
-            raise FileError(f"{self._given}: cannot be written: {error.strerror or error}") from None
+            with files.writing(self._given):
+                for name, data in {**contents, MANIFEST: text.encode()}.items():
+                    path = scratch / "new" / self._path.relative_to(existing) / name
+                    path.parent.mkdir(parents=True, exist_ok=True)
+                    path.write_bytes(data)
+                old = [path for path in existing.iterdir() if path != scratch] if existing == self._path else []
+                _exchange(old, scratch, existing)
         finally:
             shutil.rmtree(scratch, ignore_errors=True)
         return manifest
 
     def _check(self) -> None:
-        try:
+        with files.writing(self._given):
             if self._path.exists() and not self._path.is_dir():
                 raise NotADirectoryError(0, "it is a file, expected a folder")
             obstacle = self._obstacle() if self._path.exists() and any(self._path.iterdir()) else None
-        except OSError as error:
-            raise FileError(f"{self._given}: cannot be written: {error.strerror or error}") from None
         if obstacle:
             raise FileError(f"{self._given}: {obstacle}; give a new or empty folder")
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from vkcompute.base.integers import round_up
 from vkcompute.export.portable import ALIGNMENT
 from vkcompute.runtime.backend import Backend, Region
 from vkcompute.runtime.pool import Lease
@@ -51,7 +52,7 @@ class Buffers:
             self._spans |= {region: Span(number, start - first, region.size) for region, start in starts.items()}
 
     def add(self, nbytes: int, data: bytes = b"") -> int:
-        self.sizes.append(nbytes + -nbytes % _GRAIN)
+        self.sizes.append(round_up(nbytes, _GRAIN))
         if data:
             self.data[len(self.sizes) - 1] = np.frombuffer(data.ljust(self.sizes[-1], b"\0"), np.uint8)
         return len(self.sizes) - 1

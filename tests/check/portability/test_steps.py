@@ -24,6 +24,7 @@ from vkcompute.check._portability import (
 )
 from vkcompute.check._portability._children import Batch, Stopped, run_batches
 from vkcompute.check._portability._report import Evidence, Step
+from vkcompute.check._shader import Trial
 from vkcompute.runtime.profiles import profiles
 from vkcompute.toolchain import binary
 from vkcompute.toolchain.opcodes import Op
@@ -214,9 +215,7 @@ def test_a_devices_own_statistics(device):
 
 
 def launch_of(shader, invocations, y):
-    return _shader._launch(
-        shader, _shader.Call(invocations, {"y": y}, None, ["y"], None, None).trial(shader), invocations
-    )
+    return _shader._launch(Trial(shader, invocations, {"y": y}, partial=["y"]))
 
 
 def test_what_oclgrind_is_and_is_not_held_to_have_found(tools):
@@ -269,7 +268,7 @@ def test_each_subgroup_size_runs_its_own_code_whatever_is_cached(monkeypatch, tm
     needs(not any("llvmpipe" in each.name for each in vkc.devices()) and "lavapipe is not installed")
     monkeypatch.setenv("MESA_SHADER_CACHE_DIR", str(tmp_path))
     shader = glsl(SUBGROUPS + Y, "y[i] = subgroupAdd(1.0);")
-    trial = _shader.Call(64, {"y": np.zeros(64, "f4")}, None, (), None, None).trial(shader)
+    trial = Trial(shader, 64, {"y": np.zeros(64, "f4")})
     for target in _runs.targets([]):  # one after the other, so that each could find the last one's code
         (run,) = _runs.run_all([target], _shader._worker, {"it": trial}, Evidence(), quiet)
         assert run.outcomes[0]["y"].tolist() == [target.subgroup_size] * 64
@@ -282,7 +281,7 @@ def test_the_validation_layers_word_is_a_finding(needs):
         (op, (words[0], zero, words[2]) if op == Op.ControlBarrier else words) for op, words in module.instructions
     ]
     shader = vkc.Shader(binary.encode(module.version, module.bound, across_devices))
-    trial = _shader.Call(64, {"y": np.zeros(64, "u4")}, None, (), None, None).trial(shader)
+    trial = Trial(shader, 64, {"y": np.zeros(64, "u4")})
     evidence = Evidence()
     _runs.run_all([_runs.target_of(vkc.device("vulkan"))], _shader._worker, {"it": trial}, evidence, quiet)
     assert any(f.kind == "validation" and f.severity == "failure" and "Scope" in f.cause for f in evidence.findings)

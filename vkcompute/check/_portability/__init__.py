@@ -8,12 +8,13 @@ import numpy as np
 from vkcompute.base import wording
 from vkcompute.base.arguments import Progress, reporter
 from vkcompute.base.files import PathLike
-from vkcompute.check._portability import _library, _shader, _subgroups, _verdicts
+from vkcompute.check._portability import _shader, _subgroups, _verdicts
 from vkcompute.check._portability._report import PortabilityReport
-from vkcompute.check._shader import specialized
+from vkcompute.check._shader import Trial, specialized
 from vkcompute.check.report import describe
 from vkcompute.errors import ArgumentError, ArgumentTypeError
 from vkcompute.runtime import profiles, registry
+from vkcompute.runtime.device import Device
 from vkcompute.runtime.registry import DeviceLike
 from vkcompute.toolchain.glslang import Defines
 from vkcompute.toolchain.shader import Shader, load_with_lines
@@ -55,6 +56,8 @@ def check_portability(
     if shader is None:
         if invocations is not None or arguments or constants or of_launch or defines or include_dirs:
             raise ArgumentError("check_portability: these arguments are for a shader, and none was given")
+        from vkcompute.check._portability import _library  # which imports every family
+
         source, chosen = None, _devices(devices)
         evidence = _library.examine(only, shown, chosen, tell)
     else:
@@ -63,14 +66,15 @@ def check_portability(
         source, given = specialized(_with_lines(shader, defines, include_dirs), arguments, constants)
         if invocations is None and (given or of_launch):
             raise ArgumentError(f"{source.name}: to run it, give the number of invocations too, such as --threads 1024")
-        call = None if invocations is None else _shader.Call(invocations, given, expected, partial, rtol, atol)
-        evidence = _shader.examine(source, call, shown, chosen := _devices(devices), tell)
+        chosen = _devices(devices)
+        trial = None if invocations is None else Trial(source, invocations, given, expected, partial, rtol, atol)
+        evidence = _shader.examine(source, trial, shown, chosen, tell)
     settled = _verdicts.settle(evidence, shown, required, source is not None and _subgroups.uses_subgroups(source))
     name = source.name if source else None
     return PortabilityReport(name, *settled, tuple(evidence.results), tuple(map(describe, chosen)))
 
 
-def _devices(given: DeviceLike) -> list[Any]:
+def _devices(given: DeviceLike) -> list[Device]:
     """A machine with none still gets the steps that need none."""
     return registry.devices() if given is None else registry.several(given)
 

@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from vkcompute.base.arguments import Progress
@@ -23,6 +23,7 @@ _NO_RADEON = (
     "needs Mesa's Radeon driver, in a version that has RADV_FORCE_FAMILY, such as 22.3 or 25.0: "
     "`sudo apt-get install libvulkan1 mesa-vulkan-drivers`"
 )
+_FAILED_REMEDY = "check the module with spirv-val; if it is valid, simplify the shader, and tell the driver's makers"
 _SPILLS = ("Spilled VGPRs", "Spill Count")  # AMD's and Intel's. A scalar register is spilled only to a vector one
 _PLAIN = {"VKCOMPUTE_VALIDATE": "0"}
 
@@ -62,10 +63,7 @@ def _judge(name: str, vendor: str | None, shaders: Mapping[str, Shader], done: D
             missed.append(outcome.cause)
         elif isinstance(outcome, Stopped | DeviceError):
             cause = f"the compiler for {name} failed: {outcome.cause if isinstance(outcome, Stopped) else outcome}"
-            remedy = (
-                "check the module with spirv-val; if it is valid, simplify the shader, and tell the driver's makers"
-            )
-            evidence.findings.append(found(severity="failure", kind="compiler", cause=cause, remedy=remedy))
+            evidence.findings.append(found(severity="failure", kind="compiler", cause=cause, remedy=_FAILED_REMEDY))
         elif spilled := sum(value for key, value in outcome.items() if key.endswith(_SPILLS)):
             cause = f"on {name} it runs out of registers, and spills {spilled:,} to memory, which is slow"
             remedy = "keep fewer values alive at once: unroll less, shorten private arrays, or use smaller groups"
@@ -73,7 +71,7 @@ def _judge(name: str, vendor: str | None, shaders: Mapping[str, Shader], done: D
     evidence.steps.append(step._lacking(missed, len(outcomes)))
 
 
-def _started(info: DeviceInfo, statistics: Any) -> Started:
+def _started(info: DeviceInfo, statistics: Callable[[Shader], dict[str, int | float]]) -> Started:
     def work(shader: Shader) -> Any:
         try:
             check_support(info, shader)

@@ -1,20 +1,19 @@
 """The steps for the whole library: every case, and every shader in each form that the cases give it."""
 
 import dataclasses
-import functools
 import math
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 from vkcompute.base.arguments import Progress
 from vkcompute.base.wording import counted
+from vkcompute.check import catalog
 from vkcompute.check._portability import _compilers, _limits, _oclgrind, _runs
 from vkcompute.check._portability._capture import Captured, Capturing
 from vkcompute.check._portability._children import Stopped, run_batches
 from vkcompute.check._portability._report import Evidence, Finding
 from vkcompute.check.cases import verify_all
 from vkcompute.check.report import Result
-from vkcompute.operations.case import Case
 from vkcompute.runtime import registry
 from vkcompute.runtime.backend import Launch
 from vkcompute.runtime.device import Device
@@ -22,8 +21,10 @@ from vkcompute.runtime.internals import info_of, kernels_of, open_backend, stand
 from vkcompute.runtime.profiles import PORTABLE, VENDORS, Profile, profiles
 from vkcompute.toolchain.shader import Shader, shipped, shipped_names
 
+_CASES = {case.name: case for case in catalog.CASES}
 _SIMULATED_GROUPS = 3, 1  # by pass: the second is five times slower, and needs no neighbours
 _CAPTURED_BYTES = 8 << 20
+_NO_DEVICE = "needs a device to take the cases' launches from; `vkcompute devices` says how to get one"
 _REPORT_IT = "this is a fault of vkcompute or of the driver: send this report to vkcompute's maintainers"
 
 
@@ -41,8 +42,6 @@ def label_of(shader: Shader) -> str:
 def examine(
     only: str | Iterable[str] | None, shown: Sequence[Profile], devices: Sequence[Device], progress: Progress
 ) -> Evidence:
-    from vkcompute.check import catalog  # which imports every family
-
     names, evidence = [case.name for case in catalog.select(only)], Evidence()
     floors = [_runs.target_of(registry.device(f"{device.id.partition('@')[0]}@{PORTABLE}")) for device in devices]
     targets = list(dict.fromkeys([*_runs.targets(devices), *floors]))
@@ -64,9 +63,7 @@ def examine(
     _hold_to_limits(shaders.values(), shown, reached if has_fallen_back else set(), evidence)
     for shader in unreached if used else ():
         cause, remedy = "no case runs it, so it was only compiled", "add a case, or a size of one, that reaches it"
-        evidence.findings.append(
-            Finding(severity="warning", kind="untested", shader=shader.name, cause=cause, remedy=remedy, profiles=())
-        )
+        evidence.findings.append(Finding("warning", "untested", shader.name, cause, remedy, profiles=()))
     _compilers.compile_all(shaders, devices, evidence, progress)
     return evidence
 
@@ -82,12 +79,9 @@ def _judge(run: _runs.Run, is_floor: bool, evidence: Evidence) -> bool:
             kind = "mismatch" if result.status == "failed" else "no-fallback"
             error = "" if result.error is None else f"an error of {result.error:.3g}, over {result.tolerance:.3g}, "
             cause = f"on {step.name}: {error}{result.detail}"
-            finding = Finding(
-                severity="failure", kind=kind, shader=result.name, cause=cause, remedy=_REPORT_IT, steps=(step._title,)
-            )
-            evidence.findings.append(
-                dataclasses.replace(finding, profiles=(step.profile,)) if step.profile else finding
-            )
+            concerned, steps = (step.profile,) if step.profile else tuple(profiles()), (step._title,)
+            finding = Finding("failure", kind, result.name, cause, _REPORT_IT, profiles=concerned, steps=steps)
+            evidence.findings.append(finding)
     evidence.results += results
     step = dataclasses.replace(step, detail=f"{step.detail}; {counted(len(results), 'case')}")
     evidence.steps.append(step._lacking(missed, len(run.outcomes)))
@@ -127,9 +121,7 @@ def _launches(
     """
     floor = next(iter(floors), None)
     if not floor or not floor.info:
-        _oclgrind.skip(
-            "needs a device to take the cases' launches from; `vkcompute devices` says how to get one", evidence
-        )
+        _oclgrind.skip(_NO_DEVICE, evidence)
         return []
     whole = _runs.target_of(registry.device(floor.info.id.partition("@")[0]))
     batches = [_runs.batch_of(target, _capturer, names, False) for target in (whole, floor)]
@@ -148,20 +140,13 @@ def _launches(
     return launches
 
 
-@functools.cache
-def _cases() -> dict[str, Case]:
-    from vkcompute.check import catalog
-
-    return {case.name: case for case in catalog.CASES}
-
-
 def checker(device: Device) -> Callable[[str], _Checked]:
     """In a child: what holds a case against its reference, with the shaders that a GPU would get."""
     stand_in_for_a_gpu(device)
     told: set[str] = set()
 
     def check(name: str) -> _Checked:
-        result = verify_all(_cases()[name], _cases()[name].problems(), device)
+        result = verify_all(_CASES[name], _CASES[name].problems(), device)
         shaders = {label_of(kernel.shader): kernel.shader.spirv for kernel in kernels_of(device)}
         fresh = {label: spirv for label, spirv in shaders.items() if label not in told}
         told.update(fresh)
@@ -187,7 +172,7 @@ def _capturer(real: Device) -> Callable[[str], list[Captured]]:
 
     def capture(name: str) -> list[Captured]:
         kept.clear()
-        for problem in _cases()[name].problems():
+        for problem in _CASES[name].problems():
             problem.fetch(problem.bind(device, *map(device.array, problem.inputs))())
         return list(kept.values())
 

@@ -2,11 +2,10 @@
 
 import math
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
 
-from vkcompute.check._portability._report import WITHIN, Finding, Step, listed
-from vkcompute.runtime.info import Limits
+from vkcompute.check._portability._report import WITHIN, Finding, Severity, Step, listed
 from vkcompute.runtime.profiles import MINIMUM, Profile
 from vkcompute.toolchain import layout, lines
 from vkcompute.toolchain.features import first_use
@@ -31,10 +30,15 @@ class _Need(NamedTuple):
     kind: str
     amount: int
     unit: str
-    limit: Callable[[Limits], int]
+    field: str  # of Limits
     declared: str  # a pattern that finds its line
     remedy: str  # given the most that is allowed
-    severity: Any = "failure"
+    axis: int | None = None  # of a limit that has three
+    severity: Severity = "failure"
+
+    def limit(self, profile: Profile) -> int:
+        most = getattr(profile.limits, self.field)
+        return most if self.axis is None else most[self.axis]
 
 
 def step_of(profile: Profile, detail: str = "") -> Step:
@@ -47,41 +51,31 @@ def exceeded(
 ) -> Iterator[Finding]:
     """Each feature or limit that some profile does not give. `bound` has the bytes of the buffers of a launch."""
 
-    def finding(over: Sequence[Profile], **said: Any) -> Finding:
-        steps = tuple(step_of(profile)._title for profile in over)
-        return Finding(shader=shader.name, profiles=tuple(profile.name for profile in over), steps=steps, **said)
+    def finding(over: Sequence[Profile], severity: Severity, kind: str, cause: str, remedy: str) -> Finding:
+        names, steps = tuple(profile.name for profile in over), tuple(step_of(profile)._title for profile in over)
+        return Finding(severity, kind, shader.name, cause, remedy, profiles=names, steps=steps)
 
+    module = module_of(shader)
     for feature in sorted(shader.features):
         if over := [profile for profile in among if feature not in profile.features]:
             lacking = [source.name for profile in over for source in profile.sources if feature not in source.features]
             remedy = next(text for pattern, text in _FEATURE_REMEDIES.items() if re.search(pattern, feature))
-            yield finding(
-                over,
-                severity="failure",
-                kind="feature",
-                cause=f"needs {feature}, which is missing from {listed(lacking)}",
-                remedy=f"{remedy}; or keep this as a fast variant, chosen where device.features has {feature}",
-            )._at(first_use(module_of(shader), feature))
+            remedy += f"; or keep this as a fast variant, chosen where device.features has {feature}"
+            cause = f"needs {feature}, which is missing from {listed(lacking)}"
+            yield finding(over, "failure", "feature", cause, remedy)._at(first_use(module, feature))
     for need in _needs(shader, bound or {}, groups):
-        if over := [profile for profile in among if need.amount > need.limit(profile.limits)]:
-            limits = {profile.title: need.limit(profile.limits) for profile in over}
+        if over := [profile for profile in among if need.amount > need.limit(profile)]:
+            limits = {profile.title: need.limit(profile) for profile in over}
             allowed = [
                 f"{most:,} ({', '.join(title for title in limits if limits[title] == most)})"
                 for most in sorted(set(limits.values()), reverse=True)
             ]
             # The Vulkan minimum is worth aiming at only where nothing else stands in the way.
             vendors = [profile for profile in over if profile.name != MINIMUM] or over
-            yield finding(
-                over,
-                severity=need.severity,
-                kind=need.kind,
-                cause=f"needs {need.amount:,} {need.unit}, and the limit is {listed(allowed, 'or')}",
-                remedy=need.remedy.format(f"{min(need.limit(profile.limits) for profile in vendors):,}"),
-            )._at(lines.search(module_of(shader), need.declared) if need.declared else None)
-
-
-def _along(field: str, axis: int) -> Callable[[Limits], int]:
-    return lambda limits: getattr(limits, field)[axis]
+            cause = f"needs {need.amount:,} {need.unit}, and the limit is {listed(allowed, 'or')}"
+            remedy = need.remedy.format(f"{min(need.limit(profile) for profile in vendors):,}")
+            line = lines.search(module, need.declared) if need.declared else None
+            yield finding(over, need.severity, need.kind, cause, remedy)._at(line)
 
 
 def _declaring(qualifier: str, name: str) -> str:
@@ -91,35 +85,29 @@ def _declaring(qualifier: str, name: str) -> str:
 def _needs(shader: Shader, bound: Mapping[str, int], groups: Sequence[int]) -> Iterator[_Need]:
     module, size, invocations = module_of(shader), shader.group_size, math.prod(shader.group_size)
     smaller = "keep to {}, and give each invocation more of the work"
-    yield _Need(
-        "group-size", invocations, "invocations in a group", lambda m: m.group_invocations, "local_size_", smaller
-    )
+    yield _Need("group-size", invocations, "invocations in a group", "group_invocations", "local_size_", smaller)
     if size[2] > 1:  # the limits along x and y are never below that of the whole group
-        yield _Need("group-depth", size[2], "invocations along z", _along("group_size", 2), "local_size_z", smaller)
+        yield _Need("group-depth", size[2], "invocations along z", "group_size", "local_size_z", smaller, axis=2)
     shared = [variable for variable in module.variables.values() if variable.storage == Storage.Workgroup]
     if shared:
         name = module.names.get(max(shared, key=lambda variable: layout.natural_size(variable.type)).id, "")
         remedy = "keep to {} bytes: use smaller tiles or narrower types, or size the array by a specialization constant"
         unit = "bytes of shared memory"
-        yield _Need(
-            "shared-memory", shader.shared_bytes, unit, lambda m: m.shared_bytes, _declaring("shared", name), remedy
-        )
+        yield _Need("shared-memory", shader.shared_bytes, unit, "shared_bytes", _declaring("shared", name), remedy)
     remedy = "keep to {}: put several arrays in one buffer, or split the shader in two"
-    yield _Need("buffers", len(shader.buffers), "storage buffers", lambda m: m.buffers, r"\bbuffer\b", remedy)
+    yield _Need("buffers", len(shader.buffers), "storage buffers", "buffers", r"\bbuffer\b", remedy)
     if push := shader.push_constants:
         remedy, unit = "keep to {} bytes, and move the rest to a uniform block", "bytes of push constants"
-        yield _Need("push-constants", push.size, unit, lambda m: m.push_constant_bytes, "push_constant", remedy)
+        yield _Need("push-constants", push.size, unit, "push_constant_bytes", "push_constant", remedy)
     remedy = "keep to {}, by joining blocks"
-    yield _Need("uniforms", len(shader.uniforms), "uniform blocks", lambda m: m.uniform_blocks, r"\buniform\b", remedy)
+    yield _Need("uniforms", len(shader.uniforms), "uniform blocks", "uniform_blocks", r"\buniform\b", remedy)
     for block in shader.uniforms:
         remedy, unit = "keep to {} bytes, or make it a readonly buffer", f"bytes in the uniform block {block.name}"
-        yield _Need("uniforms", block.size, unit, lambda m: m.uniform_bytes, _declaring("uniform", block.name), remedy)
+        yield _Need("uniforms", block.size, unit, "uniform_bytes", _declaring("uniform", block.name), remedy)
     for name, nbytes in bound.items():
         remedy = "launch on slices of at most {} bytes"
-        yield _Need(
-            "binding-size", nbytes, f"bytes in {name}", lambda m: m.binding_bytes, _declaring("buffer", name), remedy
-        )
+        yield _Need("binding-size", nbytes, f"bytes in {name}", "binding_bytes", _declaring("buffer", name), remedy)
     for axis, count in enumerate(groups):
         remedy = "vkcompute splits such a launch; another host must keep to {} groups a dispatch"
         unit = f"groups along {'xyz'[axis]}"
-        yield _Need("group-count", count, unit, _along("group_count", axis), "", remedy, "warning")
+        yield _Need("group-count", count, unit, "group_count", "", remedy, axis, "warning")

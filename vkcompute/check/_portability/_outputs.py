@@ -7,7 +7,7 @@ from typing import NamedTuple
 from vkcompute.check._portability import _oclgrind, _subgroups
 from vkcompute.check._portability._report import Evidence, Finding, Step, listed
 from vkcompute.check._portability._runs import Run
-from vkcompute.check._shader import Fault, Outputs, Trial
+from vkcompute.check._shader import Fault, Trial
 from vkcompute.runtime.profiles import MINIMUM, VENDORS, profiles
 from vkcompute.toolchain.shader import Shader
 
@@ -26,9 +26,10 @@ class _Wrong(NamedTuple):
     detail: str
 
 
-def judge(shader: Shader, trial: Trial, answers: Outputs, runs: Sequence[Run], note: str, evidence: Evidence) -> bool:
+def judge(shader: Shader, trial: Trial, runs: Sequence[Run], note: str, evidence: Evidence) -> bool:
     """Add the runs' steps and findings, and tell whether the results depend on the subgroup's size."""
     ran: dict[str, Run] = {}
+    answers = trial.answers
     for run in runs:
         faults = [each for each in (run.outcomes[0] or {}).values() if isinstance(each, Fault)]
         missed = run.missed or [
@@ -51,7 +52,7 @@ def judge(shader: Shader, trial: Trial, answers: Outputs, runs: Sequence[Run], n
         if by_size and name not in answers:
             told = {key: f"has {d.got} at {d.where} where {basis} has {d.wanted}" for key, d in moved.items()}
         else:
-            told = {r.device: r.detail for r in trial.compare(name, sound, answers.get(name)) if r.status == "failed"}
+            told = {r.device: r.detail for r in trial.compare(name, sound) if r.status == "failed"}
         wrong += [_Wrong(ran[key].step, "mismatch", detail) for key, detail in told.items()]
         right = [step for step in steps if all(step is not each.step for each in wrong)]
         follows_size = not {each.step.subgroup_size for each in wrong} & {step.subgroup_size for step in right}
@@ -68,14 +69,8 @@ def judge(shader: Shader, trial: Trial, answers: Outputs, runs: Sequence[Run], n
 
 
 def _driver_fault(shader: Shader, step: Step, detail: str) -> Finding:
-    return Finding(
-        severity="warning",
-        kind="driver-fault",
-        shader=shader.name,
-        cause=f"the run on {step.name} is no evidence: {detail.removeprefix(f'{shader.name}: ')}",
-        remedy="check it on a GPU too, or change it as this says",
-        profiles=tuple(profiles()),
-    )
+    cause = f"the run on {step.name} is no evidence: {detail.removeprefix(f'{shader.name}: ')}"
+    return Finding("warning", "driver-fault", shader.name, cause, "check it on a GPU too, or change it as this says")
 
 
 def _sign(shader: Shader, wrong: Sequence[_Wrong]) -> tuple[_subgroups.Assumption, str] | None:
@@ -89,16 +84,10 @@ def _sign(shader: Shader, wrong: Sequence[_Wrong]) -> tuple[_subgroups.Assumptio
 def _faults(shader: Shader, buffer: str, wrong: Sequence[_Wrong], is_right_elsewhere: bool) -> Iterator[Finding]:
     makers = {each.step.profile for each in wrong}
     is_theirs = is_right_elsewhere and None not in makers
+    concerned = tuple(name for name in profiles() if name in makers or not is_theirs)
     for step, kind, detail in wrong:
-        yield Finding(
-            severity="failure",
-            kind=kind,
-            shader=shader.name,
-            cause=f"on {step.name}, " + (detail if kind in ("crash", "stray-access") else f"{buffer}: {detail}"),
-            remedy=_REMEDIES[kind],
-            profiles=tuple(name for name in profiles() if name in makers or not is_theirs),
-            steps=(step._title,),
-        )
+        cause = f"on {step.name}, " + (detail if kind in ("crash", "stray-access") else f"{buffer}: {detail}")
+        yield Finding("failure", kind, shader.name, cause, _REMEDIES[kind], profiles=concerned, steps=(step._title,))
 
 
 def _dependence(
@@ -112,16 +101,10 @@ def _dependence(
         others = sorted({step.subgroup_size or 0 for step in right})
         cause = f"gives other results with subgroups of {listed(sizes)} than with {listed(others)}"
     cause += f", since it {sign.sign}" if sign else ""
-    hit = tuple(name for name, profile in profiles().items() if set(sizes) & set(profile.subgroup_sizes))
-    finding = Finding(
-        severity="failure",
-        kind="subgroup-size",
-        shader=shader.name,
-        cause=f"{cause}; on {example.step.name}, {buffer}: {example.detail}",
-        remedy=remedy,
-        profiles=hit,
-        steps=tuple(each.step._title for each in wrong),
-    )._at(sign.line if sign else _subgroups.first_operation(shader))
+    cause += f"; on {example.step.name}, {buffer}: {example.detail}"
+    hit, steps = _profiles_with(set(sizes)), tuple(each.step._title for each in wrong)
+    finding = Finding("failure", "subgroup-size", shader.name, cause, remedy, profiles=hit, steps=steps)
+    finding = finding._at(sign.line if sign else _subgroups.first_operation(shader))
     yield finding
     tried = {*sizes, *(step.subgroup_size for step in right)}
     untried = {name: set(profiles()[name].subgroup_sizes) - tried for name in VENDORS if name not in hit}
@@ -132,35 +115,32 @@ def _dependence(
         yield dataclasses.replace(finding, severity="warning", cause=cause, profiles=unknown, steps=doubted)
 
 
+def _profiles_with(subgroup_sizes: Set[int]) -> tuple[str, ...]:
+    return tuple(name for name, profile in profiles().items() if subgroup_sizes & set(profile.subgroup_sizes))
+
+
+def _assumes(shader: Shader, sign: _subgroups.Assumption, bound: str, remedy: str, unfit: Set[int]) -> Finding:
+    cause = f"seems to assume subgroups of {bound}{sign.size}: it {sign.sign}"
+    finding = Finding("warning", "subgroup-size", shader.name, cause, remedy, profiles=_profiles_with(unfit))
+    return finding._at(sign.line)
+
+
 def suspicion(shader: Shader) -> Iterator[Finding]:
     """What the code suggests, where no run has settled it."""
     if sign := _subgroups.assumption(shader):
-        yield Finding(
-            severity="warning",
-            kind="subgroup-size",
-            shader=shader.name,
-            cause=f"seems to assume subgroups of {sign.size}: it {sign.sign}, and never reads gl_SubgroupSize",
-            remedy=f"{_subgroups.REMEDY}; a run with --expect settles it",
-            profiles=tuple(name for name, profile in profiles().items() if set(profile.subgroup_sizes) != {sign.size}),
-        )._at(sign.line)
+        sign = sign._replace(sign=f"{sign.sign}, and never reads gl_SubgroupSize")
+        others = set(profiles()[MINIMUM].subgroup_sizes) - {sign.size}
+        yield _assumes(shader, sign, "", f"{_subgroups.REMEDY}; a run with --expect settles it", others)
 
 
 def out_of_range(shader: Shader, tried: Set[int | None] = frozenset()) -> Iterator[Finding]:
     """What the code suggests of subgroups that are smaller, or larger, than any that was tried."""
-
-    def warning(sign: _subgroups.Assumption, bound: str, remedy: str, unfit: Set[int]) -> Iterator[Finding]:
-        if not unfit & tried:
-            yield Finding(
-                severity="warning",
-                kind="subgroup-size",
-                shader=shader.name,
-                cause=f"seems to assume subgroups of {bound} {sign.size}: it {sign.sign}",
-                remedy=remedy,
-                profiles=tuple(name for name, each in profiles().items() if unfit & set(each.subgroup_sizes)),
-            )._at(sign.line)
-
     sizes = profiles()[MINIMUM].subgroup_sizes
     if sign := _subgroups.too_few_slots(shader):
-        yield from warning(sign, "at least", _subgroups.SLOTS_REMEDY, {size for size in sizes if size < sign.size})
+        smaller = {size for size in sizes if size < sign.size}
+        if not smaller & tried:
+            yield _assumes(shader, sign, "at least ", _subgroups.SLOTS_REMEDY, smaller)
     if sign := _subgroups.narrow_ballot(shader):
-        yield from warning(sign, "at most", _subgroups.BALLOT_REMEDY, {size for size in sizes if size > sign.size})
+        larger = {size for size in sizes if size > sign.size}
+        if not larger & tried:
+            yield _assumes(shader, sign, "at most ", _subgroups.BALLOT_REMEDY, larger)

@@ -8,19 +8,20 @@ from typing import Any, Literal
 
 from vkcompute._version import __version__
 from vkcompute.base.wording import counted
-from vkcompute.check.report import Result, finite
+from vkcompute.check.report import Result, describe_result
 from vkcompute.runtime import profiles
 from vkcompute.toolchain.lines import Line
 
 FORMAT = 1
+Severity = Literal["failure", "warning"]
 WITHIN, COMPILES, RAN = "within the limits of", "compiles for", "ran on"
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class Finding:
     """One thing that is wrong, or may be."""
 
-    severity: Literal["failure", "warning"]
+    severity: Severity
     kind: str
     shader: str  # or the library's case
     cause: str
@@ -104,7 +105,7 @@ class PortabilityReport:
         return self.ok
 
     def __repr__(self) -> str:
-        return "\n".join([*map(told, self.findings), self._summary()])
+        return "\n".join([*map(format_finding, self.findings), self._summary()])
 
     def _summary(self) -> str:
         failures = sum(finding.severity == "failure" for finding in self.findings)
@@ -123,7 +124,7 @@ class PortabilityReport:
             "machine": {"vkcompute": __version__, "system": platform.platform(), "python": platform.python_version()},
             "devices": list(self._devices),
             **{key: list(map(dataclasses.asdict, getattr(self, key))) for key in ("verdicts", "steps", "findings")},
-            "results": [dataclasses.asdict(result) | {"error": finite(result.error)} for result in self._results],
+            "results": list(map(describe_result, self._results)),
         }
 
 
@@ -132,7 +133,7 @@ def listed(items: Iterable[object], last: str = "and") -> str:
     return f"{', '.join(others)} {last} {final}" if others else final
 
 
-def told(finding: Finding) -> str:
+def format_finding(finding: Finding) -> str:
     """A finding as compilers give theirs, so that an editor can go to its line."""
     place = f"{finding.file}:{finding.line}" if finding.line else finding.shader
     rows = [f"{place}: {finding.severity}: {finding.cause}", f"remedy: {finding.remedy}"]

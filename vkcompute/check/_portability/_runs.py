@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from vkcompute.base.arguments import Progress
 from vkcompute.check._portability._children import Batch, Started, Stopped, run_batches
-from vkcompute.check._portability._report import RAN, Evidence, Finding, Step
+from vkcompute.check._portability._report import RAN, Evidence, Finding, Severity, Step
 from vkcompute.errors import UnavailableError
 from vkcompute.runtime import profiles, registry
 from vkcompute.runtime.device import Device
@@ -117,33 +117,22 @@ def _has_layer() -> bool:
 def _stopped(name: str, stopped: Stopped, info: DeviceInfo, run: Run, evidence: Evidence) -> None:
     """A driver on the CPU may only be slow, so there a hang is no more than a warning."""
     is_failure = stopped.how == "crashed" or (stopped.how == "hung" and info.is_gpu)
+    severity: Severity = "failure" if is_failure else "warning"
     if not is_failure:
         run.missed.append(stopped.cause)
-    if stopped.how != "refused":
-        remedies = {
-            "crashed": "look for a stray access or a barrier that not all reach; without one, the driver is at fault",
-            "hung": "bound every loop, never wait for another group, and keep a launch under a watchdog's 2 s",
-        }
-        finding = Finding(
-            severity="failure" if is_failure else "warning",
-            kind="crash" if stopped.how == "crashed" else "hang",
-            shader=name,
-            cause=f"on {run.step.name}, {stopped.cause}",
-            remedy=remedies[stopped.how],
-            steps=(run.step._title,),
-        )
-        evidence.findings.append(finding)
+    cause, steps = f"on {run.step.name}, {stopped.cause}", (run.step._title,)
+    if stopped.how == "crashed":
+        remedy = "look for a stray access or a barrier that not all reach; without one, the driver is at fault"
+        evidence.findings.append(Finding(severity, "crash", name, cause, remedy, steps=steps))
+    elif stopped.how == "hung":
+        remedy = "bound every loop, never wait for another group, and keep a launch under a watchdog's 2 s"
+        evidence.findings.append(Finding(severity, "hang", name, cause, remedy, steps=steps))
 
 
 def _complaint(name: str, is_error: bool, message: str) -> Finding:
-    return Finding(
-        severity="failure" if is_error else "warning",
-        kind="validation",
-        shader=name,
-        cause=f"the validation layer says: {' '.join(message.split()):.600}",
-        remedy="keep to the rule that it quotes: a driver may do anything with a shader that breaks one",
-        steps=(_LAYER._title,),
-    )
+    cause = f"the validation layer says: {' '.join(message.split()):.600}"
+    remedy = "keep to the rule that it quotes: a driver may do anything with a shader that breaks one"
+    return Finding("failure" if is_error else "warning", "validation", name, cause, remedy, steps=(_LAYER._title,))
 
 
 def _start(id_: str, subgroup_size: int | None, worker: Worker) -> Started:

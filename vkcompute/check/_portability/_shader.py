@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,43 +16,25 @@ from vkcompute.check._portability._report import Evidence, Finding
 from vkcompute.check._shader import Trial
 from vkcompute.errors import ArgumentError
 from vkcompute.runtime.device import Device
-from vkcompute.runtime.parameters import Signature
 from vkcompute.runtime.profiles import MINIMUM, Profile
-from vkcompute.toolchain import instrument
 from vkcompute.toolchain.packing import Packer
-from vkcompute.toolchain.shader import Shader, module_of, rewritten
+from vkcompute.toolchain.shader import Shader
 
 _NO_LAUNCH = "give --threads, and an --arg for each buffer and constant (in Python, invocations and arguments)"
 _SIMULATED_INVOCATIONS = 8192
 
 
-@dataclasses.dataclass(frozen=True)
-class Call:
-    """A launch as the user gave it."""
-
-    invocations: Any
-    arguments: Mapping[str, Any]
-    expected: Mapping[str, Any] | None
-    partial: Iterable[str]
-    rtol: float | None
-    atol: float | None
-
-    def trial(self, shader: Shader) -> Trial:
-        return Trial(shader, self.invocations, self.arguments, self.partial, self.rtol, self.atol)
-
-
 def examine(
-    shader: Shader, call: Call | None, shown: Sequence[Profile], devices: Sequence[Device], progress: Progress
+    shader: Shader, trial: Trial | None, shown: Sequence[Profile], devices: Sequence[Device], progress: Progress
 ) -> Evidence:
     evidence, targets = Evidence(steps=list(map(_limits.step_of, shown))), _runs.targets(devices)
-    if call is None:
+    if trial is None:
         evidence.findings += _limits.exceeded(shader, shown)
         _runs.skip(targets, _NO_LAUNCH, evidence)
         _oclgrind.skip(_NO_LAUNCH, evidence)
         evidence.findings += [*_outputs.suspicion(shader), *_outputs.out_of_range(shader)]
     else:
-        trial = call.trial(shader)
-        answers, launch = trial.answers(call.expected), _launch(shader, trial, call.invocations)
+        launch = _launch(trial)
         sizes = {name: host.nbytes for name, host in trial.hosts.items()}
         evidence.findings += _limits.exceeded(shader, shown, sizes, launch.groups)
         simulated = Evidence()
@@ -61,10 +43,10 @@ def examine(
         # What leftovers in shared memory do to the results would hide whatever else is wrong with them.
         is_cleared = bool(shader.shared_bytes) and any(found.kind == "uninitialised" for found in simulated.findings)
         if is_cleared:
-            trial = call.trial(rewritten(shader, instrument.with_shared_cleared(module_of(shader))))
+            trial.clear_shared_memory()
         runs = _runs.run_all(targets, _worker, {shader.name: trial}, evidence, progress)
-        note = "; shared memory was cleared first" * is_cleared
-        depends = _outputs.judge(shader, trial, answers, runs, note, evidence)
+        note = "; shared memory was cleared first" if is_cleared else ""
+        depends = _outputs.judge(shader, trial, runs, note, evidence)
         evidence.steps += simulated.steps
         evidence.findings += [each for finding in simulated.findings for each in _scoped(finding, shader, depends)]
     _compilers.compile_all({shader.name: shader}, devices, evidence, progress)
@@ -75,8 +57,9 @@ def _worker(device: Device) -> Callable[[Trial], Any]:
     return functools.partial(Trial.run, device=device)
 
 
-def _launch(shader: Shader, trial: Trial, invocations: Any) -> Captured:
+def _launch(trial: Trial) -> Captured:
     """The launch for the simulator. Making it refuses bad constants and counts before any process is started."""
+    shader, invocations = trial.shader, trial.invocations
     what = f"{shader.name}: invocations"
     counts = list(invocations) if isinstance(invocations, tuple | list | np.ndarray) else [invocations]
     if not 1 <= len(counts) <= 3:
@@ -84,7 +67,7 @@ def _launch(shader: Shader, trial: Trial, invocations: Any) -> Captured:
     sizes = zip([*counts, 1, 1], shader.group_size, strict=False)
     x, y, z = (ceil_div(whole_number(count, 1, (1 << 32) // size * size, what), size) for count, size in sizes)
     values = iter(trial.constants)
-    blocks = [Packer(block, shader.name)([next(values) for _ in block.fields]) for block in Signature(shader).blocks]
+    blocks = [Packer(block, shader.name)([next(values) for _ in block.fields]) for block in trial.signature.blocks]
     push = blocks.pop(0) if shader.push_constants else b""
     memories = (*(host.tobytes() for host in trial.hosts.values()), *blocks)
     return Captured(shader, (x, y, z), memories, tuple((at, 0, len(data)) for at, data in enumerate(memories)), push)

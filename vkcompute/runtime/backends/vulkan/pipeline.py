@@ -41,9 +41,6 @@ class Pipeline:
             self.destroy()
             raise
 
-    def _create(self, kind: str, info: object) -> Handle:
-        return self._device.create(self, kind, info)
-
     def with_fault_flags(self, bindings: Bindings) -> Bindings:
         if not self.fault_flags:
             return bindings
@@ -56,12 +53,13 @@ class Pipeline:
             vk.VkDescriptorSetLayoutBinding(binding=slot, descriptorType=type_, descriptorCount=1, stageFlags=_COMPUTE)
             for slot, type_ in enumerate(types)
         ]
-        set_layout = self._create("DescriptorSetLayout", vk.VkDescriptorSetLayoutCreateInfo(pBindings=bindings or None))
+        info = vk.VkDescriptorSetLayoutCreateInfo(pBindings=bindings or None)
+        set_layout = self._device.create(self, "DescriptorSetLayout", info)
         self.set_layouts = ffi.new("VkDescriptorSetLayout[]", [set_layout])
         push = shader.push_constants
         ranges = [vk.VkPushConstantRange(stageFlags=_COMPUTE, offset=0, size=push.size)] if push else None
         info = vk.VkPipelineLayoutCreateInfo(pSetLayouts=[set_layout], pPushConstantRanges=ranges)
-        self.layout = self._create("PipelineLayout", info)
+        self.layout = self._device.create(self, "PipelineLayout", info)
         if types:
             stride = struct.calcsize(_DESCRIPTOR)
             entries = [
@@ -73,7 +71,7 @@ class Pipeline:
             info = vk.VkDescriptorUpdateTemplateCreateInfo(
                 pDescriptorUpdateEntries=entries, descriptorSetLayout=set_layout
             )
-            self.template = self._create("DescriptorUpdateTemplate", info)
+            self.template = self._device.create(self, "DescriptorUpdateTemplate", info)
 
     def _compile(self, physical: PhysicalDevice, shader: Shader, flags: int) -> Handle:
         spirv = rewrite.bind_by_slot(module_of(shader), interface_of(shader))

@@ -56,6 +56,3 @@ class Compiler:
         function = ffi.cast(f"PFN_{name}", lib.vkGetDeviceProcAddr(self._device.handle, name.encode()))
         leading = self._device.handle, ffi.addressof(info)
         return listed(function, f"VkPipelineExecutable{item}KHR", *leading, structure_type=structure_type)
-
-    def close(self) -> None:
-        self._device.close()
