@@ -5,10 +5,11 @@ import warnings
 
 import numpy as np
 import pytest
-from support import glsl
+from support import glsl, python
 
 import vkcompute as vkc
 from vkcompute.operations import shipped
+from vkcompute.runtime.internals import watched_kernel
 
 DECLARED = "layout(binding = 0) buffer Y { uint y[]; }; layout(binding = 1) uniform U { uint n; };"
 STEP = "s += (k & 999u) * (k & 999u) % 7u == 3u ? 2u : 1u;"  # always 1, which no compiler sees
@@ -36,7 +37,7 @@ def cutting(reopened):
         if found.name.startswith("llvmpipe"):
             device = reopened(found)
             y = device.zeros(64, "u4")
-            device._kernel(SHADER, {}, on_fault="ignore")(64, y, n=LONG)
+            watched_kernel(device, SHADER, {}, on_fault="ignore")(64, y, n=LONG)
             if y.numpy()[0] != LONG:
                 return device
     pytest.skip("no driver here cuts loops")
@@ -75,11 +76,24 @@ def test_a_kernel_that_was_dropped_or_split_is_told_of(cutting, reopened):
     assert len(heard(device.synchronize)) == 1
 
 
-def test_the_thread_that_launched_it_is_the_one_told(cutting):
+def heard_by_another_thread(wait):
+    other = threading.Thread(target=wait)
+    return heard(lambda: (other.start(), other.join()))
+
+
+def test_the_thread_that_launched_it_is_told_and_so_is_the_first_to_wait(cutting):
     cutting.kernel(SHADER)(64, cutting.zeros(64, "u4"), n=LONG)
-    other = threading.Thread(target=cutting.synchronize)
-    assert heard(lambda: (other.start(), other.join()))  # it may have been handed the results
+    assert heard_by_another_thread(cutting.synchronize)  # it may have been handed the results
+    assert not heard_by_another_thread(cutting.synchronize)
     assert heard(cutting.synchronize)
+
+
+def test_a_refusal_is_only_a_warning_to_another_thread(cutting):
+    y = cutting.zeros(64, "u4")
+    watched_kernel(cutting, SHADER, {}, on_fault="raise")(64, y, n=LONG)
+    assert len(heard_by_another_thread(y.numpy)) == 1
+    with pytest.raises(vkc.UnsupportedError, match="65,535 turns"):
+        y.numpy()
 
 
 def test_the_librarys_own_result_is_refused(cutting, monkeypatch):
@@ -139,3 +153,56 @@ def test_a_barrier_after_such_a_loop_holds_or_is_told_of(device, group):
     for first, sums, found, told in left_early(device, group, "barrier(); s[l] = sum; barrier(); y[l] = s[last - l];"):
         assert np.array_equal(found, sums[::-1]) or "pass a barrier" in str(told[0].message)
         assert first == 10 or not told
+
+
+def test_the_wait_that_mends_such_a_loop_may_be_cut_too(cutting):
+    """The last invocations come to that wait with only a few of their turns left."""
+    declared = DECLARED.replace("uint n;", "uint n, turns;")
+    body = f"""
+        uint s = 0;
+        if (i >= 48) for (uint k = 0; k < turns; k++) {STEP}
+        for (uint k = 0; k < n; k++) {{ {"barrier();" * 8} if (k == n - 1 && i >= 48) break; }}
+        y[i] = s + 1;
+    """
+    kernel, outcomes = cutting.kernel(glsl(declared, body)), set()
+    for turns in range(65_510, 65_536):
+        y = cutting.zeros(64, "u4")
+        kernel(64, y, n=2, turns=turns)
+        told = heard(cutting.synchronize)
+        assert told or y.numpy().tolist() == [1] * 48 + [turns + 1] * 16, turns
+        outcomes.add(bool(told))
+    assert outcomes == {False, True}
+
+
+def test_such_a_loop_is_mended_in_a_shader_that_takes_all_the_shared_memory(cutting):
+    code = f"""
+        device = vkc.device({cutting.id!r})
+        words = device.limits.shared_bytes // 4
+        text = '''#version 450
+        layout(local_size_x = 64) in;
+        {DECLARED.replace("uint n;", "uint n, first;")} shared uint s[WORDS];
+        void main() {{ {" ".join(LEFT_EARLY.split())} y[l] = sum + 1000; }}'''
+        y = device.zeros(64, "u4")
+        device.kernel(vkc.Shader.from_glsl(text, defines={{"WORDS": words}}))(64, y, n=2, first=10)
+        print(*y.numpy())
+    """
+    lanes = np.arange(64)
+    sums = lanes[::-1] + (lanes < 10) * (lanes[::-1] + 1)
+    assert python(code, VKCOMPUTE_VALIDATE=0).split() == [str(each + 1000) for each in sums]
+
+
+@pytest.mark.parametrize(("x", "y"), [(1, 1), (1, 8), (5, 1), (13, 3)])
+def test_a_subgroups_spare_lanes_do_not_spend_its_turns(device, x, y):
+    """They would read zeros, and so never find the end of the first loop."""
+    declared = DECLARED + "layout(binding = 2) buffer Ends { uint ends[]; };"
+    body = f"""
+        uint l = gl_LocalInvocationIndex, s = 0;
+        while (atomicOr(ends[s % 4], 0u) == 0) s++;
+        for (uint k = 0; k < n; k++) {STEP}
+        y[l] = s;
+    """
+    kernel = device.kernel(glsl(declared, body, f"local_size_x = {x}, local_size_y = {y}"))
+    found = device.zeros(x * y, "u4")
+    kernel(1, y=found, ends=device.array(np.array([0, 0, 0, 1], "u4")), n=100)
+    assert not heard(device.synchronize)
+    assert (found.numpy() == 103).all()
