@@ -4,6 +4,7 @@ from vkcompute.base import wording
 from vkcompute.errors import ArgumentError
 from vkcompute.operations.forms import CPU, traits_of
 from vkcompute.runtime.device import Device
+from vkcompute.runtime.internals import watched_kernel
 from vkcompute.runtime.kernel import Kernel
 from vkcompute.toolchain.shader import shipped
 
@@ -12,12 +13,12 @@ _ADDRESSED = 1 << 32  # bytes, past which an index of a byte no longer fits a ui
 
 def kernel(device: Device, name: str, **constants: bool | int | float) -> Kernel:
     """If the driver ends its loops early, the next wait raises."""
-    return device._kernel(shipped(name), constants, on_fault="raise")
+    return watched_kernel(device, shipped(name), constants, on_fault="raise")
 
 
 def unwatched_kernel(device: Device, name: str, **constants: bool | int | float) -> Kernel:
     """For a shader that marks the results whose loops were ended early, so that its caller can make them again."""
-    return device._kernel(shipped(name), constants, on_fault="ignore")
+    return watched_kernel(device, shipped(name), constants, on_fault="ignore")
 
 
 def largest_binding(device: Device) -> int:
