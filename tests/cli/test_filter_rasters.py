@@ -339,6 +339,13 @@ def test_a_mask_beside_in_is_used(run):
     assert_same(run("--box 3"), mean_of_valid(hills()))
 
 
+def test_a_damaged_mask_beside_in_is_named(command):
+    save(hills())
+    Path("in.tif.msk").write_text("not a mask")
+    status, _, errors = command("filter", "in.tif", "out.tif", "--box", 3)
+    assert status == 2 and "its mask, in.tif.msk: not a TIFF" in errors
+
+
 def test_what_is_lost_of_the_files_beside_in_is_said(command):
     save(hills("uint8"), crs="+proj=ob_tran +o_proj=longlat +o_lon_p=0 +o_lat_p=39 +lon_0=18 +ellps=WGS84")
     status, _, errors = command("filter", "in.tif", "out.tif", "--box", 3)

@@ -12,7 +12,12 @@ import vkcompute as vkc
 from vkcompute.formats.gis import plots
 from vkcompute.formats.gis.layers import Layers
 from vkcompute.formats.tables import rows
-from vkcompute.geo.io import read_samples, write_layers
+from vkcompute.geo.io import read_samples, writing
+
+
+def write_layers(path, layers):
+    with writing(path, layers) as put:
+        put(tuple(map(range, layers.shape)), [array.T for array in layers.arrays.values()])
 
 
 def layers_of(shape=(4, 3), name="zinc", **more):

@@ -85,12 +85,6 @@ def read_targets(path: Path, like: Samples, external: Column = None, missing: fl
     return targets
 
 
-def write_layers(path: files.PathLike, layers: Layers) -> None:
-    """Write estimates in the format that the name's ending gives. The file appears whole or not at all."""
-    with writing(files.path_of(path), layers) as put:
-        put(tuple(map(range, layers.shape)), [array.T for array in layers.arrays.values()])
-
-
 def boxes(path: Path, layers: Layers, most: int) -> list[Box]:
     """Those that `writing` takes, in its order: of at most so many estimates, or else one tile."""
     return by_ending(path, _WRITERS, "write estimates to").boxes(layers.shape, most)

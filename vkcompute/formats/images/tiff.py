@@ -14,6 +14,7 @@ import numpy as np
 import tifffile
 
 from vkcompute.base.arguments import check_memory
+from vkcompute.base.libraries import decoding
 from vkcompute.errors import UnavailableError, UnsupportedError
 from vkcompute.formats.images import exif, geotiff, ifd, pillow, sidecars, tiff_rows
 from vkcompute.formats.images.geotiff import Raster
@@ -80,7 +81,7 @@ def _mask_beside(path: Path, page: Any) -> tiff_rows.Rows | None:
     """GDAL's .msk file, which is a TIFF too."""
     if not (found := sidecars.mask_file(path)):
         return None
-    with found.open("rb") as file, tifffile.TiffFile(file) as tiff:
+    with found.open("rb") as file, decoding(f"its mask, {found.name}", "a TIFF file"), tifffile.TiffFile(file) as tiff:
         if tiff.pages.first.shape != page.shaped[2:4]:
             raise UnsupportedError(f"its mask, {found.name}, is not one band of its size; delete or rebuild that")
         return _rows(file, tiff.pages.first)

@@ -13,13 +13,7 @@ from vkcompute.base import files
 from vkcompute.base.integers import ceil_div
 from vkcompute.base.libraries import decoding, require
 
-_BUILT_IN = (
-    1,
-    8,
-    32946,
-    32773,
-    34925,
-)  # none, two codes of deflate, PackBits and LZMA: tifffile needs no more for them
+_BUILT_IN = (1, 8, 32946, 32773, 34925)  # what tifffile decodes alone: none, two codes of deflate, PackBits and LZMA
 _LARGEST_SEGMENT = 64 << 20  # bytes of a strip or tile of a file that is read in parts, since each is decoded whole
 
 

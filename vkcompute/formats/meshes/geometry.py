@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from vkcompute.base.arguments import check_indices
 from vkcompute.base.floats import near_one
@@ -12,6 +13,7 @@ from vkcompute.errors import ArgumentError
 from vkcompute.formats.meshes.materials import Material, material
 
 MOST_TRIANGLES = 100_000_000
+UP = (0, 0, 1)  # for a normal with no direction, since STL and glTF have no way to leave one out
 _CREASE = np.cos(np.radians(50))
 
 
@@ -101,7 +103,7 @@ def _corner_normals(points: np.ndarray, faces: np.ndarray) -> tuple[np.ndarray, 
     a, b, c = near_one(points)[faces.T]
     with np.errstate(all="ignore"):
         areas = np.nan_to_num(np.cross(b - a, c - a), posinf=0, neginf=0)
-        flat = _unit(areas)
+        flat = unit(areas)
     starts, ends = faces.reshape(-1).astype(np.int64), np.roll(faces, -1, axis=1).reshape(-1)
     edges = np.minimum(starts, ends) * len(points) + np.maximum(starts, ends)
     order = edges.argsort()
@@ -111,12 +113,14 @@ def _corner_normals(points: np.ndarray, faces: np.ndarray) -> tuple[np.ndarray, 
     links = pairs.reshape(-1), (pairs - pairs % 3 + (pairs + 1) % 3)[::-1].reshape(-1)
     graph = coo_matrix((np.ones(pairs.size, bool), links), (faces.size, faces.size))
     groups = csgraph.connected_components(graph, directed=False)[1]
-    return _unit(np.column_stack([np.bincount(groups, column.repeat(3)) for column in areas.T])), groups
+    return unit(np.column_stack([np.bincount(groups, column.repeat(3)) for column in areas.T])), groups
 
 
-def _unit(vectors: np.ndarray) -> np.ndarray:
+def unit(vectors: np.ndarray, fallback: tuple[int, int, int] = (0, 0, 0), dtype: DTypeLike = np.float32) -> np.ndarray:
+    """Scaled to a length of 1. A vector with no direction becomes `fallback`."""
     lengths = np.sqrt(np.einsum("ij,ij->i", vectors, vectors))[:, None]
-    return np.divide(vectors, lengths, out=np.zeros(vectors.shape, np.float32), where=lengths > 0)
+    result = np.tile(np.array(fallback, dtype), (len(vectors), 1))
+    return np.divide(vectors, lengths, out=result, where=(lengths > 0) & (lengths < np.inf))
 
 
 def assembled(
@@ -170,7 +174,7 @@ def baked(parts: Sequence[tuple[ModelData, np.ndarray]]) -> ModelData:
         vertices.append(part.vertices @ matrix[:3, :3].T + matrix[:3, 3])
         faces.append(part.faces[:, ::sign].astype(np.int32) + start)
         if part.normals is not None:  # through the cofactors, which a flattened part has too
-            normals.append(_unit(part.normals @ (sign * np.cross(linear[[1, 2, 0]], linear[[2, 0, 1]])).T))
+            normals.append(unit(part.normals @ (sign * np.cross(linear[[1, 2, 0]], linear[[2, 0, 1]])).T))
         start += len(part.vertices)
     return ModelData(
         np.vstack(vertices),

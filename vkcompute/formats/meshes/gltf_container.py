@@ -16,7 +16,7 @@ import numpy as np
 from vkcompute.base import files
 from vkcompute.errors import FormatError, MissingFileError, UnsupportedError
 from vkcompute.formats.meshes import geometry
-from vkcompute.formats.meshes.surface import Surface, unit
+from vkcompute.formats.meshes.surface import Surface
 from vkcompute.formats.meshes.textures import find
 
 _MOST_BYTES = 2**32 - 2**12
@@ -132,7 +132,7 @@ def write(surface: Surface, file: BinaryIO) -> None:
     for vertices, _ in surface.points():
         file.write(np.ascontiguousarray(vertices - centre if centre.any() else vertices, "<f4").data)
     for _, normals in surface.points() if surface.has_normals else ():
-        file.write(np.ascontiguousarray(unit(normals), "<f4").data)
+        file.write(np.ascontiguousarray(geometry.unit(normals, geometry.UP), "<f4").data)
 
 
 def _description(surface: Surface, centre: np.ndarray, nbytes: int) -> dict[str, Any]:

@@ -5,8 +5,6 @@ binary file that mixes triangles and quads.
 """
 
 import array
-import bisect
-import functools
 import itertools
 import re
 import struct
@@ -243,7 +241,7 @@ class _File:
         try:
             flat = words.numbers(text)
         except ValueError:
-            at = bisect.bisect(range(len(lines)), False, key=functools.partial(_has_bad_number, lines))
+            at = next(at for at, line in enumerate(lines) if not _is_numbers(line))
             raise FormatError(
                 f"{self.path}, line {numbers[at]}: expected numbers with a decimal point, got {lines[at]!r:.80}"
             ) from None
@@ -280,12 +278,12 @@ def _parse_header(lines: list[str], path: Path) -> tuple[str, list[Element]]:
     return order, [each for each in elements if each.properties]
 
 
-def _has_bad_number(lines: list[str], last: int) -> bool:
+def _is_numbers(line: str) -> bool:
     try:
-        words.numbers(" ".join(lines[: last + 1]).encode("latin-1"))
+        words.numbers(line.encode("latin-1"))
     except ValueError:
-        return True
-    return False
+        return False
+    return True
 
 
 def _joined(tables: list[Table]) -> Table:

@@ -14,7 +14,7 @@ import numpy as np
 from vkcompute.base import files
 from vkcompute.errors import FormatError
 from vkcompute.formats.meshes import geometry, truncation
-from vkcompute.formats.meshes.surface import Surface, unit
+from vkcompute.formats.meshes.surface import Surface
 from vkcompute.formats.meshes.textures import Companions
 from vkcompute.formats.tables import rows
 
@@ -76,7 +76,7 @@ def write(surface: Surface, file: BinaryIO) -> None:
         corners = vertices.take(faces, axis=0).astype(np.float64)
         edges = corners[:, 1:] - corners[:, :1]
         edges = np.ldexp(edges, -np.frexp(np.abs(edges).max(initial=0))[1])  # so that their products stay in range
-        normals = unit(np.cross(edges[:, 0], edges[:, 1]))
+        normals = geometry.unit(np.cross(edges[:, 0], edges[:, 1]), geometry.UP, np.float64)
         if is_binary:
             file.write(np.rec.fromarrays([normals, corners, np.zeros(len(corners))], _RECORD).tobytes())
         else:

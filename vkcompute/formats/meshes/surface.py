@@ -113,10 +113,3 @@ def _triples(given: object, name: str, kinds: str) -> np.ndarray:
         expected = "numbers" if "f" in kinds else "integers"
         raise ArgumentError(f"write_mesh: {name}: expected (N, 3) {expected}, got {array.shape} of {array.dtype}")
     return array
-
-
-def unit(vectors: np.ndarray) -> np.ndarray:
-    """A vector with no direction becomes +z, since STL and glTF have no way to leave a normal out."""
-    lengths = np.sqrt(np.einsum("ij,ij->i", vectors, vectors))[:, None]
-    upward = np.tile(np.array([0, 0, 1], vectors.dtype), (len(vectors), 1))
-    return np.divide(vectors, lengths, out=upward, where=(lengths > 0) & (lengths < np.inf))
