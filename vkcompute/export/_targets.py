@@ -1,7 +1,6 @@
 """The forms in which a shader is written, each with the names that a host needs to call it."""
 
 import dataclasses
-import re
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
@@ -49,9 +48,7 @@ def _c(shader: Shader, dialect: Dialect) -> tuple[str, Json]:
     roles: list[Json] = [{"kind": kind, "slot": slot} for slot in slots for kind in kinds]
     roles += [{"kind": "size", "slot": slot} for slot in made.measured]
     roles += [{"kind": "push_constants", "bytes": made.push_bytes}] * bool(made.push_bytes)
-    declared = made.source.rpartition(f"\n{made.entry}(")[2].partition(") {")[0]
-    names = re.findall(r"(\w+)(?:,|$)", declared) if roles else []
-    parameters = [{"name": name} | role for name, role in zip(names, roles, strict=True)]
+    parameters = [{"name": name} | role for name, role in zip(made.parameters, roles, strict=True)]
     return made.source, {"entry": made.entry, "subgroup_size": dialect.subgroup_size, "parameters": parameters}
 
 

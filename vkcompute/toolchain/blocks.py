@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 from vkcompute.errors import ShaderError
 from vkcompute.toolchain.binary import Instruction
+from vkcompute.toolchain.lines import Line, located
 from vkcompute.toolchain.module import Function, Module
 from vkcompute.toolchain.opcodes import Op
 from vkcompute.toolchain.signatures import WITH_RESULT
@@ -21,17 +22,18 @@ class BasicBlock:
     code: list[Instruction]  # without the merge and the end
     merge: Instruction | None
     end: Instruction
+    lines: list[Line | None]  # the source line of each instruction of the code, and then of the end
     targets: tuple[int, ...] = ()  # a switch's default comes first
     cases: tuple[int, ...] = ()  # a switch's unsigned values, for the targets after the first
     sources: list[int] = field(default_factory=list)
 
 
 def split(module: Module, function: Function) -> dict[int, BasicBlock]:
-    """The blocks of a function by label, in the module's order. Debug information is left out."""
+    """The blocks of a function by label, in the module's order. Of debug information only the lines are kept."""
     blocks: dict[int, BasicBlock] = {}
     notes = {id_ for id_, name in module.imports.items() if name.startswith("NonSemantic.")}
-    label, merge, code = 0, None, list[Instruction]()
-    for instruction in function.body:
+    label, merge, code, lines = 0, None, list[Instruction](), list[Line | None]()
+    for instruction, line in located(module, function):
         op, words = instruction
         if op not in _NOT_CODE:
             if notes and op == Op.ExtInst and words[2] in notes:
@@ -39,6 +41,7 @@ def split(module: Module, function: Function) -> dict[int, BasicBlock]:
             if merge or not label:
                 raise ShaderError("damaged SPIR-V: an instruction is outside any block, or follows a merge")
             code.append(instruction)
+            lines.append(line)
         elif op in _WITHOUT_EFFECT:
             continue
         elif (op == Op.Label) == bool(label) or (merge and op in _MERGES):
@@ -48,8 +51,8 @@ def split(module: Module, function: Function) -> dict[int, BasicBlock]:
         elif op in _MERGES:
             merge = instruction
         else:
-            blocks[label] = BasicBlock(label, code, merge, instruction)
-            label, merge, code = 0, None, []
+            blocks[label] = BasicBlock(label, code, merge, instruction, [*lines, line])
+            label, merge, code, lines = 0, None, [], []
     if label or not blocks:
         raise ShaderError("damaged SPIR-V: a function is empty, or its last block has no end")
     for block in blocks.values():

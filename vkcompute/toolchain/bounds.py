@@ -11,7 +11,7 @@ from vkcompute.toolchain.editor import Writer
 from vkcompute.toolchain.module import Module
 from vkcompute.toolchain.opcodes import Decoration, Op
 from vkcompute.toolchain.reflection import place_of
-from vkcompute.toolchain.signatures import WITH_RESULT
+from vkcompute.toolchain.signatures import CHAINS, WITH_RESULT
 from vkcompute.toolchain.types import ArrayType, Matrix, Pointer, Scalar, Struct, Vector
 
 _UINT = Scalar("uint", 32)
@@ -61,7 +61,7 @@ class _Rewriter(Writer):
 
     def spirv(self) -> bytes:
         for op, words in self._module.instructions:
-            self._emit(op, *(self._chain(words) if op in (Op.AccessChain, Op.InBoundsAccessChain) else words))
+            self._emit(op, *(self._chain(words) if op in CHAINS else words))
         self._define_test()
         return self._editor.finish(self._code)
 

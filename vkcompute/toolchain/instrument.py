@@ -1,46 +1,13 @@
-"""Rewrites for the portability check: marks that carry source lines into C, and shared memory that starts as zeros."""
+"""A rewrite for the portability check: shared memory that starts as zeros."""
 
 import math
 
-from vkcompute.toolchain.binary import Instruction, encode_string
-from vkcompute.toolchain.editor import Editor, Writer
-from vkcompute.toolchain.lines import Line, located
+from vkcompute.toolchain.editor import Writer
 from vkcompute.toolchain.module import Module
 from vkcompute.toolchain.opcodes import BuiltIn, Decoration, Op, Storage
-from vkcompute.toolchain.signatures import ATOMICS
 from vkcompute.toolchain.types import ArrayType, Scalar
 
-MARK = "vkc_source_line"
-_UINT = Scalar("uint", 32)
-_ACCESSES = {Op.Load, Op.Store, Op.CopyMemory, Op.ControlBarrier, *ATOMICS}
 _WORKGROUP, _SHARED_ACQUIRE_RELEASE = 2, 0x108
-
-
-def for_simulation(module: Module) -> tuple[bytes, list[Line]]:
-    """The module, fit only for the translator, as a race detector needs it; and the lines that it marks.
-
-    Before it touches memory, each line stores its index in the list to the variable MARK. An atomic load or store,
-    which OpenCL 1.2 can only express as a plain one, becomes a read-modify-write.
-    """
-    editor, lines, code, marked = Editor(module), dict[Line, int](), list[Instruction](), None
-    uint = editor.type(_UINT, Op.TypeInt, 32, 0)
-    mark = editor.declare(Op.Variable, Storage.Private, of=editor.declare(Op.TypePointer, Storage.Private, uint))
-    for (op, words), line in located(module):
-        if op == Op.Label:
-            marked = None
-        elif op in _ACCESSES and line and line != marked:
-            number = editor.declare(Op.Constant, lines.setdefault(marked := line, len(lines)), of=uint)
-            code.append(Instruction(Op.Store, (mark, number)))
-        if op == Op.AtomicStore:  # nothing uses the result, so its type does not matter
-            op, words = Op.AtomicExchange, (uint, editor.new_id(), *words)
-        elif op == Op.AtomicLoad:
-            is_float = getattr(module.types[words[0]], "kind", "") == "float"
-            zero = editor.declare(Op.ConstantNull, of=words[0])
-            op, words = Op.AtomicFAddEXT if is_float else Op.AtomicIAdd, (*words, zero)
-        code.append(Instruction(op, words))
-        if op == Op.EntryPoint:
-            code.append(Instruction(Op.Name, (mark, *encode_string(MARK))))
-    return editor.finish(code), list(lines)
 
 
 def with_shared_cleared(module: Module) -> bytes:

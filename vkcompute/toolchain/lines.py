@@ -6,10 +6,11 @@ from typing import NamedTuple
 
 from vkcompute.toolchain.binary import Instruction, decode_string
 from vkcompute.toolchain.glslang import without_comments
-from vkcompute.toolchain.module import Module
+from vkcompute.toolchain.module import Function, Module
 from vkcompute.toolchain.opcodes import Op
 
 _DIRECTIVE = re.compile(r'\s*#\s*line\s+(\d+)(?:\s+"(.*)")?')
+_CHANGES_LINE = {Op.Line, Op.NoLine, Op.FunctionEnd}
 
 
 class Line(NamedTuple):
@@ -17,25 +18,19 @@ class Line(NamedTuple):
     number: int
 
 
-def _strings(module: Module) -> dict[int, str]:
-    return {words[0]: decode_string(words[1:]) for op, words in module.instructions if op == Op.String}
-
-
-def located(module: Module) -> Iterator[tuple[Instruction, Line | None]]:
-    """Every instruction, with the line that it came from if that is known."""
-    files, line = _strings(module), None
-    for instruction in module.instructions:
+def located(module: Module, function: Function | None = None) -> Iterator[tuple[Instruction, Line | None]]:
+    """Every instruction of the module or of one function, with the line that it came from if that is known."""
+    files, line = module.strings, None
+    for instruction in function.body if function else module.instructions:
         op, words = instruction
-        if op == Op.Line:
-            line = Line(files.get(words[0], ""), words[1])
-        elif op in (Op.NoLine, Op.FunctionEnd):
-            line = None
+        if op in _CHANGES_LINE:
+            line = Line(files.get(words[0], ""), words[1]) if op == Op.Line else None
         yield instruction, line
 
 
 def search(module: Module, pattern: str) -> Line | None:
     """The first line of source that matches. Declarations have no line of their own, so this is how they are found."""
-    files, texts = _strings(module), list[list[str]]()
+    files, texts = module.strings, list[list[str]]()
     for op, words in module.instructions:
         if op == Op.Source and len(words) > 3:
             texts.append([files.get(words[2], ""), decode_string(words[3:])])

@@ -52,6 +52,7 @@ class Module:
         self.capabilities: set[int] = set()
         self.extensions: set[str] = set()
         self.imports: dict[int, str] = {}
+        self.strings: dict[int, str] = {}
         self.names: dict[int, str] = {}
         self.member_names: dict[tuple[int, int], str] = {}
         self.decorations: defaultdict[int, Decorations] = defaultdict(dict)
@@ -98,6 +99,8 @@ class Module:
                 self.names[words[0]] = decode_string(words[1:])
             case Op.MemberName:
                 self.member_names[words[0], words[1]] = decode_string(words[2:])
+            case Op.String:
+                self.strings[words[0]] = decode_string(words[1:])
             case Op.Capability:
                 self.capabilities.add(words[0])
             case Op.Extension:

@@ -10,6 +10,7 @@ from vkcompute.toolchain.editor import Editor
 from vkcompute.toolchain.module import Module
 from vkcompute.toolchain.opcodes import BuiltIn, Decoration, Op, Storage
 from vkcompute.toolchain.reflection import Interface, place_of
+from vkcompute.toolchain.signatures import DERIVING
 from vkcompute.toolchain.types import Scalar, Vector
 
 # The members of the block that `offset_ids` adds, each a uvec4 of which three components count.
@@ -88,7 +89,7 @@ def offset_ids(module: Module) -> bytes:
     code: list[Instruction] = []
     for instruction in module.instructions:
         op, words = instruction
-        if op in (Op.AccessChain, Op.InBoundsAccessChain, Op.CopyObject) and words[2] in pointers:
+        if op in DERIVING and words[2] in pointers:
             pointers[words[1]] = pointers[words[2]][0], [*pointers[words[2]][1], *words[3:]]
         elif op == Op.Load and words[2] in pointers:
             code += adjusted_load(*words[:3])

@@ -199,6 +199,8 @@ SIGNATURES |= {Op["GroupNonUniform" + name]: text for text, names in _SUBGROUP.i
 GLSL_SIGNATURES: dict[int, str] = {Glsl[name]: text for text, names in _GLSL.items() for name in names.split()}
 
 WITH_RESULT = frozenset(op for op, text in SIGNATURES.items() if text[0] != ":")
+CHAINS = frozenset({Op.AccessChain, Op.InBoundsAccessChain})
+DERIVING = CHAINS | {Op.CopyObject}  # what makes one pointer from another
 ATOMICS = frozenset(op for op in SIGNATURES if Op(op).name.startswith("Atomic"))
 SUBGROUP_OPS = frozenset(op for op in SIGNATURES if Op(op).name.startswith("GroupNonUniform"))
 

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 
-@dataclass(frozen=True)
-class Scalar:
+class Scalar(NamedTuple):  # a tuple, for the translator compares and hashes these all the time
     kind: Literal["bool", "int", "uint", "float"]
     bits: int
 

@@ -4,10 +4,8 @@ from dataclasses import dataclass, field
 
 from vkcompute.toolchain.module import Function, Module
 from vkcompute.toolchain.opcodes import Op
-from vkcompute.toolchain.signatures import ATOMICS
+from vkcompute.toolchain.signatures import ATOMICS, DERIVING
 from vkcompute.toolchain.types import Pointer, Scalar, Type
-
-_DERIVE = {Op.AccessChain, Op.InBoundsAccessChain, Op.CopyObject}
 
 
 @dataclass
@@ -40,7 +38,7 @@ def find_usage(module: Module) -> Usage:
                 note(usage.read, words[2])
             elif op == Op.Store:
                 note(usage.written, words[0])
-            elif op in _DERIVE:
+            elif op in DERIVING:
                 if words[2] in origins and isinstance(pointer := module.types[words[0]], Pointer):
                     origins[words[1]] = origins[words[2]][0], pointer.target
             elif op == Op.FunctionCall:

@@ -220,9 +220,11 @@ def launch_of(shader, invocations, y):
 
 def test_what_oclgrind_is_and_is_not_held_to_have_found(tools):
     atomics = "#extension GL_KHR_memory_scope_semantics : require\n"
+    floats = atomics + "#extension GL_EXT_shader_atomic_float : require\n"
     relaxed = "gl_ScopeDevice, 0, 0"
     cases = {
         "atomic": (atomics + U, f"atomicStore(y[0], i, {relaxed}); y[1 + i] = atomicLoad(y[0], {relaxed});", None),
+        "float": (floats + Y, f"atomicAdd(y[0], 1.0); y[1 + i] = atomicLoad(y[0], {relaxed});", None),
         "groups": (U, "y[gl_LocalInvocationIndex] = i;", ("race", "failure", "different groups")),
         "coherent": (
             U.replace("buffer", "coherent buffer"),
@@ -236,10 +238,11 @@ def test_what_oclgrind_is_and_is_not_held_to_have_found(tools):
     }
     shaders = [vkc.Shader(glsl(head, body).spirv, name) for name, (head, body, _) in cases.items()]
     evidence = Evidence()
-    _oclgrind.simulate([launch_of(shader, 6400, np.zeros(6401, "u4")) for shader in shaders], (3, 1), evidence, quiet)
+    launches = [launch_of(shader, 6400, np.zeros(6401, shader.buffers[0].dtype)) for shader in shaders]
+    _oclgrind.simulate(launches, (3, 1), evidence, quiet)
     assert (evidence.steps[0].status, evidence.steps[0].detail.partition("; ")[2]) == (
         "passed",
-        "21 of 700 groups, in 7 launches",
+        "24 of 800 groups, in 8 launches",
     )
     for name, (_, _, expected) in cases.items():
         found = [finding for finding in evidence.findings if finding.shader == name]

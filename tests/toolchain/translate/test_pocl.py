@@ -83,6 +83,14 @@ def test_many_barriers_in_a_group_of_three_axes(device):
     assert_array_equal(y.numpy(), np.roll([1000 * z + 100 * y + x for z, y, x in np.ndindex(2, 3, 16)], -13))
 
 
+def test_an_argument_keeps_its_value_across_the_barriers_of_the_callee(device):
+    function = "uint swap(const uint i, const uint v) { barrier(); tile[i] = 99u; barrier(); return v; }"
+    body = "tile[i] = i + 1u; if (n > 0u) y[i] = swap(i, tile[i]);"
+    y = device.zeros(16, "u4")
+    device.kernel(shader(body, function))(16, y, n=1)
+    assert_array_equal(y.numpy(), np.arange(1, 17))
+
+
 def test_more_than_fits_a_threads_stack_is_refused():
     body = "uint own[4096]; own[y[i]] = i; if (n > 0u) barrier(); y[i] = own[n];"
     with pytest.raises(vkc.UnsupportedError, match=r"outlast a barrier take 16,777,216 bytes.*smaller group"):

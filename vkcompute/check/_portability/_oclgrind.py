@@ -18,8 +18,8 @@ from vkcompute.check._portability import _simulator
 from vkcompute.check._portability._capture import Captured
 from vkcompute.check._portability._children import Batch, Started, Stopped, run_batches
 from vkcompute.check._portability._report import RAN, Evidence, Finding, Step
-from vkcompute.check._portability._simulator import Origin
 from vkcompute.errors import DeviceError, UnsupportedError
+from vkcompute.toolchain.translate import Row
 
 MOST_BYTES = 32 << 20  # of a launch's buffers: the race detector keeps tens of bytes for each
 RACES = "Oclgrind, for races and stray accesses"
@@ -83,10 +83,10 @@ def _start(title: str, option: str, most_groups: int) -> Started:
         nonlocal is_full
         if (nbytes := sum(map(len, launch.memories))) > MOST_BYTES:
             raise UnsupportedError(f"its buffers take {wording.size(nbytes)}; give at most {wording.size(MOST_BYTES)}")
-        origins = simulator.run(launch, most_groups)
+        rows = simulator.run(launch, most_groups)
         text = log.read()
         is_full |= "suppressing further errors" in text
-        findings = list(read_log(text, origins, launch.shader.name, title))
+        findings = list(read_log(text, rows, launch.shader.name, title))
         if option == "--uninitialized":  # the other pass tells the rest
             if any(finding.kind == "stray-access" for finding in findings):
                 raise UnsupportedError("the stray access hides them, since what it reads counts as uninitialised")
@@ -100,24 +100,23 @@ def _start(title: str, option: str, most_groups: int) -> Started:
     return simulator.version, work
 
 
-def read_log(text: str, origins: Sequence[Origin], shader: str, title: str) -> Iterator[Finding]:
+def read_log(text: str, rows: Sequence[Row], shader: str, title: str) -> Iterator[Finding]:
     """One finding for each kind of message and place."""
     seen = set()
     for message in re.split(r"\n(?=\S)", text):
         head = re.sub(r" (of size \d+ at|address|\(|at index).*", "", message.strip().partition("\n")[0])
-        places = [origins[int(number)] for number in re.findall(r"At line (\d+) \(column \d+\) of input", message)]
+        places = [rows[int(number) - 1] for number in re.findall(r"At line (\d+) \(column \d+\) of input", message)]
         if (key := (head, *places)) not in seen and (said := _meaning(message.strip(), places)):
             seen.add(key)
             severity, kind, cause, remedy = said
             line = max((place.line for place in places if place.line), default=None)
             if places and not line:
-                cause += f", in what translates to `{places[0].code.strip():.100}`"
-            yield Finding(severity=severity, kind=kind, shader=shader, cause=cause, remedy=remedy, steps=(title,))._at(
-                line
-            )
+                cause += f", in what translates to `{places[0].text.strip():.100}`"
+            finding = Finding(severity=severity, kind=kind, shader=shader, cause=cause, remedy=remedy, steps=(title,))
+            yield finding._at(line)
 
 
-def _meaning(message: str, places: Sequence[Origin]) -> tuple[Any, str, str, str] | None:
+def _meaning(message: str, places: Sequence[Row]) -> tuple[Any, str, str, str] | None:
     """The severity, kind, cause and remedy of a message, or None for one that does not concern the shader."""
     head = message.partition("\n")[0]
     memory = next((name for space, name in _MEMORIES.items() if f" {space} memory" in head), "an array")
@@ -144,15 +143,14 @@ def _meaning(message: str, places: Sequence[Origin]) -> tuple[Any, str, str, str
     return "warning", "uninitialised", cause, remedy
 
 
-def _race(message: str, memory: str, places: Sequence[Origin]) -> tuple[Any, str, str, str]:
+def _race(message: str, memory: str, places: Sequence[Row]) -> tuple[Any, str, str, str]:
     what = "both write" if message.startswith("Write-write") else "read and write"
     numbers = sorted({place.line.number for place in places if place.line})
     cause = f"two invocations {what} the same place in {memory}, and nothing orders them"
     cause += f" (lines {numbers[0]} and {numbers[1]})" if len(numbers) > 1 else ""
     is_in_group = len(set(re.findall(r"Group\([\d,]+\)", message))) < 2
-    atomic = [bool(re.search(r"\batom(ic)?_", place.code)) for place in places]
-    is_coherent = all(is_atomic or "volatile" in place.code for is_atomic, place in zip(atomic, places, strict=True))
-    if places and is_coherent and memory == "a buffer" and (any(atomic) or not is_in_group):
+    accesses = {place.access for place in places}
+    if places and "plain" not in accesses and memory == "a buffer" and ("atomic" in accesses or not is_in_group):
         remedy = (
             "the buffer is coherent, so this may be meant; if either order is right, use atomicLoad and atomicStore"
         )
@@ -160,9 +158,5 @@ def _race(message: str, memory: str, places: Sequence[Origin]) -> tuple[Any, str
     if is_in_group:
         remedy = "call barrier() between the two accesses, even within a subgroup, or use an atomic"
         return "failure", "race", cause, remedy
-    return (
-        "failure",
-        "race",
-        cause,
-        "they are in different groups, so use an atomic, a second buffer or a second launch",
-    )
+    remedy = "they are in different groups, so use an atomic, a second buffer or a second launch"
+    return "failure", "race", cause, remedy

@@ -1,8 +1,7 @@
 """Running one launch on Oclgrind's simulated device, in such a way that what it logs is true and can be placed."""
 
 import math
-import re
-from typing import NamedTuple
+from dataclasses import replace
 
 import numpy as np
 
@@ -13,24 +12,11 @@ from vkcompute.runtime.backends import opencl
 from vkcompute.runtime.backends.opencl import api
 from vkcompute.runtime.backends.opencl.backend import Slab
 from vkcompute.runtime.backends.opencl.compiler import Variant
-from vkcompute.toolchain import instrument
-from vkcompute.toolchain.lines import Line
-from vkcompute.toolchain.shader import module_of, rewritten
-from vkcompute.toolchain.translate import OPENCL, translate
+from vkcompute.toolchain.translate import OPENCL, Row, listing
 
 # Optimized or inlined code has instructions that Oclgrind does not know, and accesses that the shader never made.
 _OPTIONS = ["-cl-std=CL1.2", "-w", "-cl-opt-disable"]
-_INLINED = " inline __attribute__((always_inline))"
-_MARK = re.compile(rf"\s*\(?\*?{instrument.MARK}_\)? = (\d+)u;")
-# A float atomic is a loop of swaps, which starts from a plain read. It is as right if it starts from a guess.
-_FIRST_GUESS = re.compile(r"(?<=old, seen = )\*\(volatile [^;]*")
-
-
-class Origin(NamedTuple):
-    """A line of C, and the line of the shader that it came from."""
-
-    code: str
-    line: Line | None
+_DIALECT = replace(OPENCL, inline="static", exact_lines=True, strict_atomics=True)
 
 
 class Simulator:
@@ -45,19 +31,12 @@ class Simulator:
         self._queue = api.cl.CommandQueue(self._context)
 
     @api.typed_errors
-    def run(self, launch: Captured, most_groups: int) -> list[Origin]:
-        """Run the first and the last groups of a launch. The list is indexed by the line numbers in the log."""
+    def run(self, launch: Captured, most_groups: int) -> list[Row]:
+        """Run the first and the last groups of a launch. Gives the rows of C, which the log numbers from 1."""
         cl, shader, chosen = api.cl, launch.shader, _sample(launch.groups, most_groups)
-        spirv, lines = instrument.for_simulation(module_of(shader))
-        translation = translate(rewritten(shader, spirv), OPENCL)
-        source = _FIRST_GUESS.sub("0", translation.source).replace(_INLINED, "")
-        origins, line = [Origin("", None)], None
-        for row in [*_renumbering(launch.groups, chosen), *source.splitlines()]:
-            if mark := _MARK.fullmatch(row):
-                line = lines[int(mark[1])]
-            else:
-                origins.append(Origin(row, line := None if row == "}" else line))
-        program = cl.Program(self._context, "\n".join(origin.code for origin in origins[1:]))
+        dialect = replace(_DIALECT, prelude=f"{_renumbering(launch.groups, chosen)}\n{_DIALECT.prelude}")
+        translation, rows = listing(shader, dialect)
+        program = cl.Program(self._context, translation.source)
         built = program.build(_OPTIONS, cache_dir=False)
         kernel = Variant(cl.Kernel(built, translation.entry), translation, len(launch.slots))
         # Each buffer ends where its binding does: within one of the pool's slabs, no overrun would show.
@@ -67,7 +46,7 @@ class Simulator:
         x, y, z = shader.group_size
         cl.enqueue_nd_range_kernel(self._queue, kernel.kernel, (x * len(chosen), y, z), (x, y, z))
         self._queue.finish()
-        return origins
+        return rows
 
 
 def _sample(groups: tuple[int, int, int], most: int) -> list[tuple[int, ...]]:
@@ -77,11 +56,10 @@ def _sample(groups: tuple[int, int, int], most: int) -> list[tuple[int, ...]]:
     return [(n % groups[0], n // groups[0] % groups[1], n // (groups[0] * groups[1])) for n in numbers]
 
 
-def _renumbering(groups: tuple[int, int, int], chosen: list[tuple[int, ...]]) -> list[str]:
+def _renumbering(groups: tuple[int, int, int], chosen: list[tuple[int, ...]]) -> str:
     """The C that makes a row of groups take themselves for the chosen ones of the whole launch."""
     table = ", ".join(f"{number}u" for number in np.ravel([groups, *chosen]))
-    return [
-        f"__constant uint vkc_groups[] = {{{table}}};",
-        "#define get_num_groups(axis) vkc_groups[axis]",
-        "#define get_group_id(axis) vkc_groups[3 + 3 * get_group_id(0) + axis]",
-    ]
+    return f"""\
+__constant uint vkc_groups[] = {{{table}}};
+#define get_num_groups(axis) vkc_groups[axis]
+#define get_group_id(axis) vkc_groups[3 + 3 * get_group_id(0) + axis]"""

@@ -50,8 +50,8 @@ class _Keyed:
 def _translation(keyed: _Keyed, dialect: Dialect, distinct: bool) -> Translation:
     key = translate.fingerprint() + json.dumps([dialect.name, distinct, keyed.name]).encode() + keyed.spirv
     if stored := cache.load("translations", key):
-        source, entry, measured, push_bytes = json.loads(stored)
-        return Translation(source, entry, tuple(measured), push_bytes)
+        source, entry, measured, push_bytes, parameters = json.loads(stored)
+        return Translation(source, entry, tuple(measured), push_bytes, tuple(parameters))
     made = translate.translate(keyed.shader, dialect, distinct=distinct)
     cache.store("translations", key, json.dumps(dataclasses.astuple(made)).encode())
     return made

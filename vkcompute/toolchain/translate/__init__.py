@@ -9,6 +9,7 @@ from vkcompute.toolchain.shader import Shader
 from vkcompute.toolchain.translate.dialect import CUDA, OPENCL, OPENCL_NVIDIA, Dialect
 from vkcompute.toolchain.translate.kernel import Translation, write_kernel
 from vkcompute.toolchain.translate.pocl.dialects import OPENCL_POCL, OPENCL_POCL6, pocl_dialect
+from vkcompute.toolchain.translate.printer import Row
 
 __all__ = [
     "CUDA",
@@ -17,8 +18,10 @@ __all__ = [
     "OPENCL_POCL",
     "OPENCL_POCL6",
     "Dialect",
+    "Row",
     "Translation",
     "fingerprint",
+    "listing",
     "pocl_dialect",
     "translate",
 ]
@@ -30,9 +33,14 @@ def translate(shader: Shader, dialect: Dialect, *, distinct: bool = False) -> Tr
     `distinct` promises that no buffer that the shader only reads overlaps one that it writes, which frees the
     compiler to reorder and cache its loads.
     """
+    return listing(shader, dialect, distinct=distinct)[0]
+
+
+def listing(shader: Shader, dialect: Dialect, *, distinct: bool = False) -> tuple[Translation, list[Row]]:
+    """The translation, and the rows of its source, each with the line of the shader that it came from."""
     with shader._naming_errors():
         try:
-            return write_kernel(shader._module, shader._interface, shader.name, dialect, distinct)
+            return write_kernel(shader, dialect, distinct)
         except RecursionError:
             raise UnsupportedError("nests its calls, branches or types too deeply to be translated") from None
 

@@ -1,18 +1,14 @@
 """What must be known of a module's functions before any is written."""
 
-from collections import Counter
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from vkcompute.toolchain import blocks
-from vkcompute.toolchain.binary import Instruction
 from vkcompute.toolchain.blocks import BasicBlock
 from vkcompute.toolchain.module import Module
 from vkcompute.toolchain.opcodes import Op, Storage
-from vkcompute.toolchain.signatures import ATOMICS, SUBGROUP_OPS, WITH_RESULT, Glsl, value_positions
+from vkcompute.toolchain.signatures import ATOMICS, CHAINS, DERIVING, SUBGROUP_OPS, WITH_RESULT, Glsl, value_positions
 from vkcompute.toolchain.types import ArrayType
 
-CHAINS = {Op.AccessChain, Op.InBoundsAccessChain}
 _EFFECTS = {Op.Store, Op.CopyMemory, Op.FunctionCall, Op.ControlBarrier, Op.MemoryBarrier, *ATOMICS, *SUBGROUP_OPS}
 
 
@@ -22,20 +18,21 @@ class Facts:
 
     blocks: dict[int, BasicBlock]
     order: list[int]  # the reachable blocks, each after those that dominate it
-    uses: Counter[int] = field(default_factory=Counter)
+    uses: dict[int, int] = field(default_factory=dict)  # a count for each id that is used
     far: set[int] = field(default_factory=set)  # values used outside the block that defines them
     late: set[int] = field(default_factory=set)  # values used after a side effect that follows their definition
+    effects: set[int] = field(default_factory=set)  # values whose instructions have a side effect
+    phis: dict[int, list[tuple[int, ...]]] = field(default_factory=dict)  # the words of those of each block
     callees: list[int] = field(default_factory=list)
     variables: set[int] = field(default_factory=set)  # the global ones that it or its callees use
     uses_subgroup: bool = False  # it or its callees
-    has_barrier: bool = False  # likewise
 
     def used_once_at_once(self, value: int) -> bool:
         """Whether a value's expression may be written where it is used."""
-        return self.uses[value] <= 1 and value not in self.far and value not in self.late
+        return self.uses.get(value, 0) <= 1 and value not in self.far and value not in self.late
 
 
-def has_effect(op: int, words: tuple[int, ...]) -> bool:
+def _has_effect(op: int, words: tuple[int, ...]) -> bool:
     return op in _EFFECTS or (op == Op.ExtInst and words[3] in (Glsl.Modf, Glsl.Frexp))
 
 
@@ -43,27 +40,19 @@ def is_subgroup_step(module: Module, op: int, words: tuple[int, ...]) -> bool:
     return op in SUBGROUP_OPS or (op == Op.ControlBarrier and module.constants[words[0]][1] == 3)
 
 
-def is_group_barrier(module: Module, op: int, words: tuple[int, ...]) -> bool:
-    return op == Op.ControlBarrier and not is_subgroup_step(module, op, words)
+def analyse(module: Module, exact_lines: bool) -> dict[int, Facts]:
+    """The facts of each function that the entry point reaches, callees before their callers.
 
-
-def waits_for_group(module: Module, functions: Mapping[int, Facts], instruction: Instruction) -> bool:
-    """Whether an instruction is a barrier of the group, or calls a function that has one."""
-    op, words = instruction
-    return functions[words[2]].has_barrier if op == Op.FunctionCall else is_group_barrier(module, op, words)
-
-
-def analyse(module: Module) -> dict[int, Facts]:
-    """The facts of each function that the entry point reaches, callees before their callers."""
+    With `exact_lines`, a change of source line counts as a side effect.
+    """
     found: dict[int, Facts] = {}
 
     def visit(id_: int) -> Facts:
         if id_ not in found:
-            facts = _study(module, blocks.split(module, module.functions[id_]))
+            facts = _study(module, blocks.split(module, module.functions[id_]), exact_lines)
             for callee in map(visit, facts.callees):
                 facts.variables |= callee.variables
                 facts.uses_subgroup |= callee.uses_subgroup
-                facts.has_barrier |= callee.has_barrier
             found[id_] = facts
         return found[id_]
 
@@ -71,39 +60,41 @@ def analyse(module: Module) -> dict[int, Facts]:
     return found
 
 
-def _study(module: Module, all_blocks: dict[int, BasicBlock]) -> Facts:
+def _study(module: Module, all_blocks: dict[int, BasicBlock], exact_lines: bool) -> Facts:
     facts = Facts(all_blocks, blocks.reachable(all_blocks))
     incoming: dict[int, list[int]] = {label: [] for label in all_blocks}  # what each block hands to phis
     for label in facts.order:
-        for op, words in all_blocks[label].code:
-            if op == Op.Phi:
-                for value, source in zip(words[2::2], words[3::2], strict=True):
-                    incoming[source].append(value)
+        facts.phis[label] = [words for op, words in all_blocks[label].code if op == Op.Phi]
+        for words in facts.phis[label]:
+            for value, source in zip(words[2::2], words[3::2], strict=True):
+                incoming[source].append(value)
     defined: dict[int, tuple[int, int]] = {}  # the block, and how many side effects precede in it
 
     def use(value: int, label: int, effects: int) -> None:
-        facts.uses[value] += 1
+        facts.uses[value] = facts.uses.get(value, 0) + 1
         if value in defined and defined[value] != (label, effects):
             (facts.late if defined[value][0] == label else facts.far).add(value)
 
     for label in facts.order:
         block, effects = all_blocks[label], 0
-        for op, words in (*block.code, block.end):
+        for index, (op, words) in enumerate((*block.code, block.end)):
+            effects += exact_lines and block.lines[index] != block.lines[index - 1]
             for at in value_positions(op, len(words)) if op != Op.Phi else ():
                 use(words[at], label, effects)
-            effects += has_effect(op, words)
+            if _has_effect(op, words):
+                effects += 1
+                facts.effects.update(words[1:2] if op in WITH_RESULT else ())
+                facts.uses_subgroup |= is_subgroup_step(module, op, words)
+                if op == Op.FunctionCall:
+                    facts.callees.append(words[2])
             if op in WITH_RESULT:
                 defined[words[1]] = label, effects
-            if op == Op.FunctionCall:
-                facts.callees.append(words[2])
-            facts.uses_subgroup |= is_subgroup_step(module, op, words)
-            facts.has_barrier |= is_group_barrier(module, op, words)
         for value in incoming[label]:
             use(value, label, effects)
     # A pointer is written out anew at each use, so the indices that it was made from must last as long as it does.
     for label in reversed(facts.order):
         for op, words in reversed(all_blocks[label].code):
-            if op in CHAINS or op == Op.CopyObject:
+            if op in DERIVING:
                 if words[1] in facts.far:
                     facts.far.update(words[2:])
                 elif not facts.used_once_at_once(words[1]):

@@ -7,8 +7,9 @@ from vkcompute.toolchain.opcodes import Op
 from vkcompute.toolchain.translate.builder import Builder
 from vkcompute.toolchain.translate.dialect import Space
 from vkcompute.toolchain.translate.scalars import RULES, apply, cast, from_bits, to_bits
+from vkcompute.toolchain.translate.tree import Assign, Barrier, Evaluate
 from vkcompute.toolchain.translate.unit import Unit
-from vkcompute.toolchain.translate.values import UINT, VOID, Value
+from vkcompute.toolchain.translate.values import UINT, VOID, Value, Variable
 from vkcompute.toolchain.types import Scalar
 
 _WORKGROUP, _SUBGROUP, _INVOCATION = 2, 3, 4  # scopes
@@ -30,20 +31,16 @@ _NAMES: dict[int, str] = {
     Op.AtomicCompareExchange: "swap_if",
 }
 _FLOAT_UPDATES: dict[int, tuple[str, str]] = {
-    Op.AtomicFAddEXT: ("add", "{} + $b"),
-    Op.AtomicFMinEXT: ("min", "fmin({}, $b)"),
-    Op.AtomicFMaxEXT: ("max", "fmax({}, $b)"),
+    Op.AtomicFAddEXT: ("add", "($a + b)"),
+    Op.AtomicFMinEXT: ("min", "fmin($a, b)"),
+    Op.AtomicFMaxEXT: ("max", "fmax($a, b)"),
 }
-
-
-def _run(builder: Builder, form: str, *operands: Value) -> None:
-    builder.emit(f"{builder.unit.form(form, VOID, *operands).text};")
 
 
 def fence(builder: Builder, scope: int, semantics: int) -> None:
     if semantics and scope != _INVOCATION:
         is_wide = scope not in (_WORKGROUP, _SUBGROUP) and semantics & _BUFFER_MEMORY
-        _run(builder, "device_fence" if is_wide else "group_fence")
+        builder.emit(Evaluate(builder.unit.form("device_fence" if is_wide else "group_fence", VOID)))
 
 
 def barrier(builder: Builder, execution: int, scope: int, semantics: int) -> None:
@@ -53,12 +50,12 @@ def barrier(builder: Builder, execution: int, scope: int, semantics: int) -> Non
     if scope not in (_WORKGROUP, _SUBGROUP) and semantics & _BUFFER_MEMORY:
         fence(builder, scope, semantics)
     if execution == _WORKGROUP:
-        _run(builder, "barrier")
+        builder.emit(Barrier(builder.unit.form("barrier", VOID)))
     else:
-        _run(builder, "join_lanes", builder.unit.form("active_lanes", UINT))
+        builder.emit(Evaluate(builder.unit.form("join_lanes", VOID, builder.unit.form("active_lanes", UINT))))
 
 
-def atomic(builder: Builder, op: int, type_: Scalar, space: Space, address: str, operands: Sequence[Value]) -> Value:
+def atomic(builder: Builder, op: int, type_: Scalar, space: Space, address: Value, operands: Sequence[Value]) -> Value:
     """Carry out an atomic on what lies at an address. The operands begin with its scope and semantics."""
     if space not in ("global", "shared") or type_.bits < 32:
         raise UnsupportedError(f"uses an atomic on a {type_.dtype} in {space} memory")
@@ -67,17 +64,21 @@ def atomic(builder: Builder, op: int, type_: Scalar, space: Space, address: str,
         unit.enabled.add("atomic64")
     if semantics & _RELEASE:
         fence(builder, scope, semantics)
-    seen = f"*(volatile {unit.dialect.spaces[space]}{unit.stored_type(type_)} *){address}"
+    if unit.dialect.strict_atomics and op == Op.AtomicStore:
+        op = Op.AtomicExchange
+    elif unit.dialect.strict_atomics and op == Op.AtomicLoad:
+        op, operands = Op.AtomicOr, [*operands, unit.constant(Scalar("uint", type_.bits), 0)]
+    seen = Value(type_, f"(*(volatile {unit.dialect.spaces[space]}{unit.stored_type(type_)} *)$a)", (address,))
     if op == Op.AtomicStore:
-        builder.emit(f"{seen} = {operands[2].bare};")
+        builder.emit(Assign(seen, operands[2], access="atomic"))
         return operands[2]
     if op == Op.AtomicLoad:
-        result = Value(type_, seen)
+        result = seen
     elif op in _FLOAT_UPDATES:
         result = _update_float(unit, op, space, address, operands[2])
     else:
         result = _update_bits(builder, op, type_, space, address, operands)
-    result = builder.keep(result)
+    result = builder.temporary(type_, result, "atomic")
     if semantics & _ACQUIRE:
         fence(builder, scope, semantics)
     return result
@@ -88,7 +89,7 @@ def _pointer(unit: Unit, space: Space, type_: Scalar) -> str:
 
 
 def _update_bits(
-    builder: Builder, op: int, type_: Scalar, space: Space, address: str, operands: Sequence[Value]
+    builder: Builder, op: int, type_: Scalar, space: Space, address: Value, operands: Sequence[Value]
 ) -> Value:
     unit = builder.unit
     working = Scalar("int" if op in (Op.AtomicSMin, Op.AtomicSMax) else "uint", type_.bits)
@@ -96,26 +97,29 @@ def _update_bits(
     values = [cast(unit, to_bits(unit, value) if type_.kind == "float" else value, working) for value in given]
     if op in (Op.AtomicISub, Op.AtomicIDecrement):
         values = [apply(builder, RULES[Op.SNegate], working, values[0])]
-    pointer = Value(working, f"({_pointer(unit, space, working)}){address}")
+    pointer = Value(working, f"({_pointer(unit, space, working)})$a", (address,))
     return from_bits(unit, unit.form(f"atomic_{_NAMES[op]}{type_.bits}", working, pointer, *values), type_)
 
 
-def _update_float(unit: Unit, op: int, space: Space, address: str, value: Value) -> Value:
+def _update_float(unit: Unit, op: int, space: Space, address: Value, value: Value) -> Value:
     """The dialect's own atomic if it has one, or else a loop that swaps until no other invocation came between."""
     type_, bits = value.scalar, Scalar("uint", value.scalar.bits)
     verb, update = _FLOAT_UPDATES[op]
     name = f"atomic_{verb}_{space}"
-    form = unit.dialect.forms.get(f"{name}_{unit.type(type_)}")
-    if form is None:
-        word, old = Value(bits, "word"), Value(bits, "old")
-        before = from_bits(unit, old, type_).text
-        new = to_bits(unit, Value(type_, f"({update.format(before)})"))
-        swap = unit.form(f"atomic_swap_if{bits.bits}", bits, word, old, new)
-        form = (
-            f"{_pointer(unit, space, bits)}word = ({_pointer(unit, space, bits)})$a;\n"
-            f"{unit.type(bits)} old, seen = *(volatile {_pointer(unit, space, bits)})word;\n"
-            f"do {{\n    old = seen;\n    seen = {swap.text};\n"
-            f"}} while (seen != old);\nreturn {before};"
-        )
-    pointer = _pointer(unit, space, type_)
-    return unit.call(name, form, type_, Value(type_, f"({pointer}){address}"), value, types=[pointer])
+    c_pointer = _pointer(unit, space, type_)
+    pointer = Value(type_, f"({c_pointer})$a", (address,))
+    if form := unit.dialect.forms.get(f"{name}_{unit.type(type_)}"):
+        return unit.call(name, form, type_, pointer, value, types=[c_pointer])
+    word, old, to_word = Variable(bits, "word"), Variable(bits, "old"), _pointer(unit, space, bits)
+    before = from_bits(unit, old, type_)
+    swap = unit.form(f"atomic_swap_if{bits.bits}", bits, word, old, to_bits(unit, Value(type_, update, (before,))))
+    guess = "0" if unit.dialect.strict_atomics else f"*(volatile {to_word})word"  # any is right, and a good one faster
+    body = f"""\
+{to_word}word = ({to_word})a;
+{unit.type(bits)} old, seen = {guess};
+do {{
+    old = seen;
+    seen = {swap.text};
+}} while (seen != old);
+return {before.text};"""
+    return unit.helper(name, body, type_, pointer, value, types=[c_pointer], access="atomic")

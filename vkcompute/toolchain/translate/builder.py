@@ -4,8 +4,10 @@ import itertools
 from collections.abc import Callable, Sequence
 
 from vkcompute.errors import ShaderError
+from vkcompute.toolchain.lines import Line
+from vkcompute.toolchain.translate.tree import Access, Assign, Declare, Evaluate, Statement
 from vkcompute.toolchain.translate.unit import Unit
-from vkcompute.toolchain.translate.values import Value, count_of, part_of
+from vkcompute.toolchain.translate.values import UINT, VOID, Components, Value, Variable, count_of, part_of
 from vkcompute.toolchain.types import Scalar, Struct, Type, Vector
 
 _LONGEST_EXPRESSION = 100
@@ -14,38 +16,51 @@ _LONGEST_EXPRESSION = 100
 class Builder:
     def __init__(self, unit: Unit) -> None:
         self.unit = unit
-        self.declarations: list[str] = []  # at the top of the function
-        self.lines: list[str] = []  # of the block being written
+        self.declarations: list[Statement] = []  # at the top of the function
+        self.statements: list[Statement] = []  # of the block being written
+        self.line: Line | None = None  # of the instruction being written
         self.precise = False  # whether the instruction being written forbids contraction
         self._numbers = itertools.count(1)
 
     def fresh(self, prefix: str = "t") -> str:
         return f"{prefix}{next(self._numbers)}"
 
-    def emit(self, line: str) -> None:
-        self.lines.append(line)
+    def emit(self, statement: Statement) -> None:
+        statement.line = self.line
+        self.statements.append(statement)
 
-    def variable(self, type_: Type, name: str = "") -> Value:
+    def variable(self, type_: Type, name: str = "") -> Variable:
         """A variable that every block of the function can see."""
         name = name or self.fresh()
-        self.declarations.append(f"{self.unit.type(type_)} {name};")
-        return Value(type_, name)
+        self.declarations.append(Declare(self.unit.type(type_), name, type_))
+        return Variable(type_, name)
+
+    def temporary(self, type_: Type, value: Value | None = None, access: Access = "plain") -> Variable:
+        """A variable of this block."""
+        name = self.fresh()
+        self.emit(Declare(self.unit.type(type_), name, type_, value, access=access))
+        return Variable(type_, name)
 
     def keep(self, value: Value, everywhere: bool = False) -> Value:
         """Evaluate a value now, into a variable of this block or of the whole function."""
         if value.constant is not None:
             return value
-        if everywhere:
-            kept = self.variable(value.type)
-            self.emit(f"{kept.text} = {value.bare};")
-            return kept
-        name = self.fresh()
-        self.emit(f"{self.unit.type(value.type)} {name} = {value.bare};")
-        return Value(value.type, name)
+        if not everywhere:
+            return self.temporary(value.type, value)
+        kept = self.variable(value.type)
+        self.emit(Assign(kept, value))
+        return kept
+
+    def reconverged(self, body: list[Statement]) -> list[Statement]:
+        """Code after which the lanes that entered it together are together again, as they are in Vulkan."""
+        lanes = self.variable(UINT, self.fresh("lanes"))
+        before = Assign(lanes, self.unit.form("active_lanes", UINT))
+        return [before, *body, Evaluate(self.unit.form("join_lanes", VOID, lanes))]
 
     def share(self, value: Value) -> Value:
         """A value that may be written many times before the next side effect."""
-        return value if value.is_plain or (value.parts and all(p.is_plain for p in value.parts)) else self.keep(value)
+        is_cheap = value.is_plain or (isinstance(value, Components) and all(part.is_plain for part in value.operands))
+        return value if is_cheap else self.keep(value)
 
     def shorten(self, value: Value) -> Value:
         return self.keep(value) if len(value.text) > _LONGEST_EXPRESSION else value
@@ -53,19 +68,18 @@ class Builder:
     def part(self, value: Value, index: int) -> Value:
         if index >= count_of(value.type):
             raise ShaderError(f"takes element {index} of an array of {count_of(value.type)}")
-        if value.parts:
-            return value.parts[index]
-        type_ = part_of(value.type, index)
+        if isinstance(value, Components):
+            return value.operands[index]
         if value.constant is not None:
-            return self.unit.constant(type_, value.constant[index])
-        return Value(type_, value.text + self.unit.selector(value.type, index))
+            return self.unit.constant(part_of(value.type, index), value.constant[index])
+        return self.unit.part(value, index)
 
     def parts(self, value: Value) -> Sequence[Value]:
         """All the parts of a value, each to be written once. A scalar is its own only part."""
         if isinstance(value.type, Scalar):
             return (value,)
-        if value.parts:
-            return value.parts
+        if isinstance(value, Components):
+            return value.operands
         value = self.share(value)
         return [self.part(value, index) for index in range(count_of(value.type))]
 
@@ -78,9 +92,7 @@ class Builder:
             return self.unit.vector(parts)
         if len(parts) != count_of(type_):
             raise ShaderError(f"gives {len(parts)} values to an array of {count_of(type_)}")
-        name, inner = self.fresh(), ", ".join(part.bare for part in parts)
-        self.emit(f"{self.unit.type(type_)} {name} = {{{inner if isinstance(type_, Struct) else f'{{{inner}}}'}}};")
-        return Value(type_, name)
+        return self.temporary(type_, Value(type_, "{$*}" if isinstance(type_, Struct) else "{{$*}}", parts))
 
     def each(self, count: int, function: Callable[..., Value], *operands: Value) -> Value:
         """Apply a function of scalars to each of `count` components. A scalar operand serves for all."""

@@ -1,12 +1,14 @@
 """All that differs between CUDA C and OpenCL C.
 
-A form is a C expression, or a function's body if it holds a semicolon. In it $a, $b... stand for the operands, $T for
-the type of the first, and $f for the suffix of a literal of that type.
+A form is a C expression as `values` describes it, or a function's body if it holds a semicolon. In these forms $T also
+stands for the type of the first operand, and $f for the suffix of a literal of that type.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Literal
+
+from vkcompute.toolchain.translate.tree import Program
 
 Space = Literal["global", "shared", "constant", "private"]
 
@@ -14,6 +16,7 @@ Space = Literal["global", "shared", "constant", "private"]
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Dialect:
     name: str
+    inline: str  # the qualifiers of every function but the kernel
     prelude: str
     enables: Mapping[str, str]  # the lines that a feature needs before the code
     kernel: str  # what precedes the kernel's name, given its group size
@@ -27,9 +30,9 @@ class Dialect:
     binds_offsets: bool  # a buffer arrives as a base and an offset, not as one pointer
     subgroup_size: int
     forms: Mapping[str, str]
-    # The rest is for PoCL, and the package `pocl` explains it.
-    is_serial: bool = False  # one invocation runs the whole group, and hands each function the array `ids`
-    guard: str | None = None  # a test, always true, to put round each outermost branch and loop
+    passes: tuple[Callable[[Program], None], ...] = ()  # each changes the tree, before it is printed
+    exact_lines: bool = False  # no expression is moved into a statement from another source line
+    strict_atomics: bool = False  # all accesses of an atomic are read-modify-writes, as a race detector needs
 
 
 def _ptx(type_: str, instruction: str, result: str, *operands: str, volatile: bool = False) -> str:
@@ -48,8 +51,8 @@ _ATOMICS = ("add", "min", "max", "and", "or", "xor")
 
 CUDA = Dialect(
     name="CUDA C",
+    inline="static __device__ __forceinline__",
     prelude="""\
-#define INLINE static __device__ __forceinline__
 #define ALIGNED(n) __align__(n)
 typedef unsigned int uint;
 typedef long long i64;
@@ -105,8 +108,8 @@ typedef unsigned long long u64;""",
 
 OPENCL = Dialect(
     name="OpenCL C",
+    inline="static inline __attribute__((always_inline))",
     prelude="""\
-#define INLINE static inline __attribute__((always_inline))
 #define ALIGNED(n) __attribute__((aligned(n)))
 typedef long i64;
 typedef ulong u64;""",

@@ -7,7 +7,8 @@ from vkcompute.toolchain.opcodes import Op
 from vkcompute.toolchain.translate import algebra, scalars
 from vkcompute.toolchain.translate.builder import Builder
 from vkcompute.toolchain.translate.scalars import RULES, apply, cast, from_bits, select, to_bits, unsigned
-from vkcompute.toolchain.translate.values import BOOL, U64, UINT, Value, count_of, part_of, scalar_of
+from vkcompute.toolchain.translate.tree import Assign
+from vkcompute.toolchain.translate.values import BOOL, U64, UINT, Value, count_of, joined, part_of, scalar_of
 from vkcompute.toolchain.types import Scalar, Type, Vector
 
 
@@ -28,8 +29,7 @@ def compute(builder: Builder, op: int, result: Type, operands: Sequence[Value], 
         case Op.Select:
             return select(*operands) if operands[0].type == BOOL else builder.each(count, select, *operands)
         case Op.Any | Op.All:
-            joint = " || " if op == Op.Any else " && "
-            return Value(BOOL, f"({joint.join(part.text for part in builder.parts(operands[0]))})")
+            return joined(BOOL, "||" if op == Op.Any else "&&", builder.parts(operands[0]))
         case Op.CompositeConstruct:
             parts = [p for v in operands for p in builder.parts(v)] if isinstance(result, Vector) else operands
             return builder.compose(result, parts)
@@ -39,8 +39,8 @@ def compute(builder: Builder, op: int, result: Type, operands: Sequence[Value], 
             return _insert(builder, operands[0], operands[1], words[2:])
         case Op.VectorShuffle:
             picks = [0 if index == 0xFFFFFFFF else index for index in words[2:]]
-            joined = [*builder.parts(operands[0]), *builder.parts(operands[1])]
-            picked = {at: builder.share(joined[at]) if picks.count(at) > 1 else joined[at] for at in sorted(set(picks))}
+            both = [*builder.parts(operands[0]), *builder.parts(operands[1])]
+            picked = {at: builder.share(both[at]) if picks.count(at) > 1 else both[at] for at in sorted(set(picks))}
             return unit.vector([picked[at] for at in picks])
         case Op.VectorExtractDynamic:
             *others, chosen = builder.parts(operands[0])
@@ -54,7 +54,7 @@ def compute(builder: Builder, op: int, result: Type, operands: Sequence[Value], 
 
 def _index_tests(builder: Builder, index: Value, count: int) -> list[Value]:
     index = builder.share(index)
-    return [Value(BOOL, f"({index.text} == {at})") for at in range(count)]
+    return [Value(BOOL, f"($a == {at})", (index,)) for at in range(count)]
 
 
 def _insert(builder: Builder, part: Value, whole: Value, path: Sequence[int]) -> Value:
@@ -62,8 +62,8 @@ def _insert(builder: Builder, part: Value, whole: Value, path: Sequence[int]) ->
         return part
     if isinstance(whole.type, Vector):
         return builder.unit.vector([part if at == path[0] else old for at, old in enumerate(builder.parts(whole))])
-    copy = builder.keep(whole._replace(constant=None))
-    builder.emit(f"{functools.reduce(builder.part, path, copy).text} = {part.bare};")
+    copy: Value = builder.temporary(whole.type, whole)
+    builder.emit(Assign(functools.reduce(builder.part, path, copy), part))
     return copy
 
 
@@ -75,12 +75,12 @@ def bitcast(builder: Builder, result: Type, value: Value) -> Value:
     words = [to_bits(unit, part) for part in builder.parts(value)]
     if old.bits > new.bits:
         shifts = range(0, old.bits, new.bits)
-        words = [Value(w.type, f"({w.text} >> {by})") for w in map(builder.share, words) for by in shifts]
+        words = [Value(w.type, f"($a >> {by})", (w,)) for w in map(builder.share, words) for by in shifts]
         words = [cast(unit, word, Scalar("uint", new.bits)) for word in words]
     elif old.bits < new.bits:
         wide, ratio = Scalar("uint", max(32, new.bits)), new.bits // old.bits
-        terms = [f"{cast(unit, word, wide).text} << {at % ratio * old.bits}" for at, word in enumerate(words)]
-        words = [Value(wide, f"({' | '.join(terms[at : at + ratio])})") for at in range(0, len(terms), ratio)]
+        terms = [Value(wide, f"$a << {at % ratio * old.bits}", (cast(unit, w, wide),)) for at, w in enumerate(words)]
+        words = [joined(wide, "|", terms[at : at + ratio]) for at in range(0, len(terms), ratio)]
     return unit.vector([from_bits(unit, word, new) for word in words])
 
 
@@ -95,7 +95,7 @@ def _with_high_part(builder: Builder, op: int, result: Type, left: Value, right:
             return cast(unit, apply(builder, RULES[Op.ULessThan], BOOL, a, b), scalar)
         a, b = ((unsigned if op == Op.UMulExtended else scalars.signed)(unit, x) for x in (a, b))
         if scalar.bits < UINT.bits:
-            return cast(unit, Value(U64, f"((i64){a.text} * {b.text} >> {scalar.bits})"), scalar)
+            return cast(unit, Value(U64, f"((i64)$a * $b >> {scalar.bits})", (a, b)), scalar)
         return cast(unit, unit.form(f"high_product_{unit.type(a.type)}", a.type, a, b), scalar)
 
     low = RULES[Op.IAdd if op == Op.IAddCarry else Op.ISub if op == Op.ISubBorrow else Op.IMul]

@@ -109,7 +109,7 @@ def _pack(builder: Builder, fields: Vector, result: Type, value: Value) -> Value
     parts = builder.parts(value)
     if fields.element != HALF:
         least, one = _scale(fields.element)
-        parts = [Value(INT, f"(int)rint(fmin(fmax({part.bare}, {least}), 1.0f) * {one})") for part in parts]
+        parts = [Value(INT, f"(int)rint(fmin(fmax($a, {least}), 1.0f) * {one})", (part,)) for part in parts]
     return bitcast(builder, result, builder.unit.vector([cast(builder.unit, part, fields.element) for part in parts]))
 
 
@@ -117,6 +117,6 @@ def _unpack(builder: Builder, fields: Vector, result: Type, value: Value) -> Val
     parts = [cast(builder.unit, part, FLOAT) for part in builder.parts(bitcast(builder, fields, value))]
     if fields.element != HALF:
         least, one = _scale(fields.element)
-        form = f"fmax({{}} / {one}, {least})" if fields.element.kind == "int" else f"({{}} / {one})"
-        parts = [Value(FLOAT, form.format(part.text)) for part in parts]
+        form = f"fmax($a / {one}, {least})" if fields.element.kind == "int" else f"($a / {one})"
+        parts = [Value(FLOAT, form, (part,)) for part in parts]
     return builder.unit.vector(parts)

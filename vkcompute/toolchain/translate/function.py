@@ -5,23 +5,23 @@ block, or at the top of the function if other blocks use it.
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from vkcompute.errors import UnsupportedError
 from vkcompute.toolchain import constants
 from vkcompute.toolchain.blocks import BasicBlock
 from vkcompute.toolchain.module import Function, Module
 from vkcompute.toolchain.opcodes import Decoration, Op, Storage
-from vkcompute.toolchain.signatures import ATOMICS, SUBGROUP_OPS, WITH_RESULT, Glsl, value_positions
-from vkcompute.toolchain.translate import atomics, expressions, extended, subgroups
-from vkcompute.toolchain.translate.analysis import CHAINS, Facts, has_effect, is_subgroup_step
+from vkcompute.toolchain.signatures import ATOMICS, DERIVING, SUBGROUP_OPS, WITH_RESULT, Glsl, value_positions
+from vkcompute.toolchain.translate import atomics, expressions, extended, subgroups, tree, values
+from vkcompute.toolchain.translate.analysis import Facts, is_subgroup_step
 from vkcompute.toolchain.translate.builder import Builder
 from vkcompute.toolchain.translate.dialect import Space
 from vkcompute.toolchain.translate.memory import Bytes, Memory, Named, Place
-from vkcompute.toolchain.translate.scalars import cast
+from vkcompute.toolchain.translate.scalars import RULES, cast
 from vkcompute.toolchain.translate.structure import Code, Structure
 from vkcompute.toolchain.translate.unit import Unit
-from vkcompute.toolchain.translate.values import U64, UINT, VOID, Names, Value, part_of, scalar_of
+from vkcompute.toolchain.translate.values import ADDRESS, U64, VOID, Names, Value, Variable, part_of, scalar_of
 from vkcompute.toolchain.translate.variables import Global, builtin_value, check_private_size
 from vkcompute.toolchain.types import ArrayType, Pointer, Scalar, Type
 
@@ -39,72 +39,64 @@ class Context:
     variables: Mapping[int, Global]
     tables: Mapping[int, int]  # the constant that each of these variables stands for
 
-    def passing(self, function: int) -> list[tuple[str, str, str]]:
-        """How the global variables that a function needs are handed to it."""
-        used = sorted(self.facts[function].variables & self.variables.keys())
-        ids = [("const uint *ids", "ids", "ids")] if self.unit.dialect.is_serial else []
-        return [*dict.fromkeys(item for id_ in used for item in self.variables[id_].passing), *ids]
-
-
-def indented(lines: list[str]) -> list[str]:
-    return [f"    {line}" for line in lines]
-
-
-def definition(head: str, parameters: list[str], body: list[str]) -> str:
-    """A C function. `head` is all that precedes its parameters."""
-    return "\n".join([f"{head}({', '.join(parameters) or 'void'}) {{", *indented(body), "}"])
+    def globals_of(self, function: int) -> dict[tree.Declare, Global]:
+        """The parameters through which a function gets the global variables that it needs."""
+        used = [self.variables[id_] for id_ in sorted(self.facts[function].variables & self.variables.keys())]
+        return {parameter: variable for variable in used for parameter in variable.passing}
 
 
 class FunctionWriter:
-    """`is_kernel` says that the function declares the global variables itself, where any other is handed them."""
+    """The entry point becomes the kernel and declares the global variables. Any other function is handed them."""
 
-    def __init__(self, context: Context, function: Function, is_kernel: bool) -> None:
+    def __init__(self, context: Context, function: Function) -> None:
         self._context = context
         self._unit = context.unit
         self._module = context.module
         self._function = function
         self._facts = context.facts[function.id]
-        self._is_kernel = is_kernel
+        self._is_kernel = function is context.module.entry
         self._builder = Builder(context.unit)
         self._memory = Memory(self._builder, context.module)
         self._names = Names(context.unit.names)
         self._values: dict[int, Value] = {}
         self._places: dict[int, Place] = {}
         self._phis: dict[int, Value] = {}  # the variable through which each phi receives its value
-        self._rejoins = self._facts.uses_subgroup and context.unit.dialect.subgroup_size > 1
-        self.parameters = [self._parameter(id_, type_) for id_, type_ in function.parameters]
-        self.parameters += [declaration for declaration, _, _ in context.passing(function.id)]
+        self._reconverges = self._facts.uses_subgroup and context.unit.dialect.subgroup_size > 1
 
-    def _parameter(self, id_: int, type_: Type) -> str:
+    def _parameter(self, id_: int, type_: Type) -> tree.Declare:
         name = self._names.add(self._module.names.get(id_, ""), "parameter")
         if not isinstance(type_, Pointer):
-            self._values[id_] = Value(type_, name)
-            return f"{self._unit.type(type_)} {name}"
+            self._values[id_] = Variable(type_, name)
+            return tree.Declare(self._unit.type(type_), name, type_)
         if type_.storage not in (Storage.Function, Storage.Private, Storage.Workgroup):
             raise UnsupportedError("passes a function a pointer into a buffer, a block of constants or a built-in")
         space: Space = "shared" if type_.storage == Storage.Workgroup else "private"
-        self._places[id_] = Named(type_.target, space, f"(*{name})", pointer=name)
-        return self._memory.pointer_type(self._places[id_]) + name
+        pointer = Variable(ADDRESS, name)
+        self._places[id_] = Named(values.pointee(type_.target, pointer), space, pointer=pointer)
+        return tree.Declare(self._memory.pointer_type(self._places[id_]), name, ADDRESS)
 
-    def definition(self) -> str:
-        head = f"INLINE {self._unit.type(self._function.result)} {self._context.names[self._function.id]}"
-        return definition(head, self.parameters, self.body())
-
-    def body(self) -> list[str]:
-        statements = self._statements()
-        return self._builder.declarations + statements
-
-    def _statements(self) -> list[str]:
+    def write(self) -> tree.Function:
+        function = self._function
+        parameters = [self._parameter(id_, type_) for id_, type_ in function.parameters]
+        parameters += self._context.globals_of(function.id)
+        head = f"INLINE {self._unit.type(function.result)}"
         code = {label: self._block(self._facts.blocks[label]) for label in self._facts.order}
-        structure = Structure(self._facts.blocks, code)
-        lines = structure.lines(self._rejoined if self._rejoins else None, self._unit.dialect.guard)
-        return lines[:-1] if lines[-1:] == ["return;"] else lines
+        body = Structure(self._facts.blocks, code).body()
+        if body and isinstance(body[-1], tree.Return) and body[-1].value is None:
+            body.pop()
+        if self._reconverges:
+            self._reconverge(body)
+        name = self._context.names[function.id]
+        return tree.Function(head, name, function.result, parameters, self._builder.declarations + body)
 
-    def _rejoined(self, lines: list[str]) -> list[str]:
-        """Code after which the lanes that entered it together are together again, as they are in Vulkan."""
-        lanes = self._builder.variable(UINT, self._builder.fresh("lanes"))
-        before = f"{lanes.text} = {self._unit.form('active_lanes', UINT).text};"
-        return [before, *lines, f"{self._unit.form('join_lanes', VOID, lanes).text};"]
+    def _reconverge(self, body: list[tree.Statement]) -> None:
+        """Have a subgroup leave each construct together, but for those inside one that has no subgroup operation."""
+        for statement in body:
+            if not isinstance(statement, tree.Construct) or not statement.reconverges or statement.uses_subgroup:
+                for inner in statement.bodies():
+                    self._reconverge(inner)
+            if isinstance(statement, tree.Construct) and statement.reconverges and statement.body:
+                statement.body = self._builder.reconverged(statement.body)
 
     def _value(self, id_: int) -> Value:
         if id_ not in self._values:
@@ -124,14 +116,15 @@ class FunctionWriter:
         if id_ not in self._module.variables:
             raise UnsupportedError("uses a pointer that is chosen as the shader runs")
         value, name = builtin_value(self._unit, self._module, self._module.variables[id_]), self._context.names[id_]
-        self._builder.declarations.insert(0, f"const {self._unit.type(value.type)} {name} = {value.bare};")
-        self._places[id_] = Named(value.type, "private", name)
+        builtin = tree.Declare(f"const {self._unit.type(value.type)}", name, value.type, value)
+        self._builder.declarations.insert(0, builtin)
+        self._places[id_] = Named(builtin.variable, "private")
         return self._places[id_]
 
     def _accessed(self, id_: int, memory_operands: tuple[int, ...]) -> Place:
         place = self._place(id_)
         if memory_operands and memory_operands[0] & _SEEN_BY_OTHERS and place.space in ("global", "shared"):
-            return replace(place, volatile=True)
+            return place._replace(volatile=True)
         return place
 
     def _phi(self, type_: int, id_: int) -> Value:
@@ -143,31 +136,33 @@ class FunctionWriter:
 
     def _block(self, block: BasicBlock) -> Code:
         builder = self._builder
-        builder.lines, uses_subgroup = [], False
-        for op, words in block.code:
+        builder.statements, uses_subgroup = [], False
+        for (op, words), line in zip(block.code, block.lines, strict=False):
+            builder.line = line
             if op not in WITH_RESULT:
                 self._statement(op, words)
-            elif words[1] in self._facts.uses or has_effect(op, words):
+            elif words[1] in self._facts.uses or words[1] in self._facts.effects:
                 self._definition(op, self._module.types[words[0]], words[1], words)
-            if self._rejoins:
+            if self._reconverges:
                 uses_subgroup |= is_subgroup_step(self._module, op, words)
                 uses_subgroup |= op == Op.FunctionCall and self._context.facts[words[2]].uses_subgroup
+        builder.line = block.lines[-1]
         # Setting a phi's variable for a branch that is not taken does no harm: every other way in sets it too.
         for target in dict.fromkeys(block.targets):
-            for op, words in self._facts.blocks[target].code:
-                if op == Op.Phi and words[1] in self._facts.uses:
+            for words in self._facts.phis[target]:
+                if words[1] in self._facts.uses:
                     value = self._value(words[2::2][words[3::2].index(block.label)])
-                    builder.emit(f"{self._phi(*words[:2]).text} = {value.bare};")
+                    builder.emit(tree.Assign(self._phi(*words[:2]), value))
         op, words = block.end
         operand, cases = None, []
         if op in (Op.BranchConditional, Op.Switch, Op.ReturnValue):
             operand = self._value(words[0])
             if op == Op.Switch:
                 raw = Scalar("uint", max(32, operand.scalar.bits))
-                cases = [cast(self._unit, self._unit.constant(raw, case), operand.scalar).text for case in block.cases]
+                cases = [cast(self._unit, self._unit.constant(raw, case), operand.scalar) for case in block.cases]
         elif op == Op.Unreachable and self._function.result != VOID:
             operand = self._unit.constant(self._function.result, constants.zero(self._function.result))
-        return Code(builder.lines, operand, cases, uses_subgroup)
+        return Code(builder.statements, operand, cases, uses_subgroup)
 
     def _statement(self, op: int, words: tuple[int, ...]) -> None:
         if op == Op.Store:
@@ -189,22 +184,16 @@ class FunctionWriter:
             return
         builder.precise = Decoration.NoContraction in self._module.decorations.get(id_, ())
         value = self._compute(op, type_, words)
-        if id_ in facts.uses and type_ != VOID:
-            self._values[id_] = self._settle(op, id_, value, words)
-
-    def _settle(self, op: int, id_: int, value: Value, words: tuple[int, ...]) -> Value:
-        """What its uses will write for a value: its expression, or a variable that holds it."""
-        builder, facts = self._builder, self._facts
-        is_settled = has_effect(op, words)  # such an instruction has put its result in a variable already
-        if id_ in facts.far or op == Op.Phi or not (is_settled or facts.used_once_at_once(id_)):
-            return builder.keep(value, everywhere=id_ in facts.far)
-        return builder.shorten(value)
-
-    def _variable(self, id_: int, type_: Type, name: str) -> Value:
-        return self._builder.variable(type_, name)
+        if id_ not in facts.uses or type_ == VOID:
+            return
+        is_kept = id_ in facts.effects  # such an instruction has put its result in a variable already
+        if id_ in facts.far or op == Op.Phi or not (is_kept or facts.used_once_at_once(id_)):
+            self._values[id_] = builder.keep(value, everywhere=id_ in facts.far)
+        else:
+            self._values[id_] = builder.shorten(value)
 
     def _pointer(self, op: int, type_: Pointer, id_: int, operands: tuple[int, ...]) -> None:
-        if op in CHAINS or op == Op.CopyObject:
+        if op in DERIVING:
             place = self._place(operands[0])
             for index in map(self._value, operands[1:]):
                 # A composite may take several stores, and the first may change the memory that an index came from.
@@ -216,13 +205,15 @@ class FunctionWriter:
         elif id_ not in self._context.tables:
             name = self._names.add(self._module.names.get(id_, ""), "variable")
             check_private_size(name[:-1], type_.target)
-            self._places[id_] = Named(type_.target, "private", self._variable(id_, type_.target, name).text)
+            self._places[id_] = Named(self._builder.variable(type_.target, name), "private")
             for initializer in operands[1:]:
                 self._memory.store(self._places[id_], self._value(initializer))
 
     def _compute(self, op: int, type_: Type, words: tuple[int, ...]) -> Value:
         builder = self._builder
         match op:
+            case _ if op in RULES:  # first, as the most common
+                return expressions.compute(builder, op, type_, [self._value(word) for word in words[2:]], ())
             case Op.Load:
                 return self._memory.load(self._accessed(words[2], words[3:]))
             case Op.Phi:
@@ -257,27 +248,26 @@ class FunctionWriter:
 
     def _length(self, block: Place, member: int) -> Value:
         array, type_ = self._memory.part(block, member), part_of(block.type, member)
-        if not isinstance(array, Bytes) or not isinstance(type_, ArrayType):
+        if not isinstance(array, Bytes) or not array.size or not isinstance(type_, ArrayType):
             raise UnsupportedError("asks for the length of an array that is in no buffer")
-        size = f"{array.base}bytes"
-        room = f"({size} > {array.offset} ? {size} - {array.offset} : 0)" if array.offset else size
-        return Value(U64, f"({room} / {type_.stride})")
+        room = f"($a > {array.offset} ? $a - {array.offset} : 0)" if array.offset else "$a"
+        return Value(U64, f"({room} / {type_.stride})", (array.size.variable,))
 
-    def _arguments(self, callee: int, words: tuple[int, ...]) -> list[str]:
+    def _arguments(self, callee: int, words: tuple[int, ...]) -> Value:
         arguments = [
-            self._memory.address(self._place(word)) if isinstance(type_, Pointer) else self._value(word).bare
+            self._memory.address(self._place(word)) if isinstance(type_, Pointer) else self._value(word)
             for word, (_, type_) in zip(words, self._module.functions[callee].parameters, strict=True)
         ]
-        return arguments + [own if self._is_kernel else name for _, name, own in self._context.passing(callee)]
+        for parameter, variable in self._context.globals_of(callee).items():
+            is_own = self._is_kernel and isinstance(variable.in_kernel, Named)
+            arguments.append(self._memory.address(variable.in_kernel) if is_own else parameter.variable)
+        return values.listed(arguments)
 
-    def _call(self, result: Type, id_: int, callee: int, words: tuple[int, ...]) -> Value:
-        builder, start = self._builder, len(self._builder.lines)
-        arguments = self._arguments(callee, words)
-        value = Value(result, f"{self._context.names[callee]}({', '.join(arguments)})")
-        if result == VOID or id_ not in self._facts.uses:
-            builder.emit(f"{value.text};")
-        else:
-            value = builder.keep(value)
-        if self._rejoins and len(self._context.facts[callee].order) > 1:
-            builder.lines[start:] = self._rejoined(builder.lines[start:])
-        return value
+    def _call(self, type_: Type, id_: int, callee: int, words: tuple[int, ...]) -> Value:
+        builder = self._builder
+        call = tree.Call(self._context.names[callee], self._arguments(callee, words), line=builder.line)
+        if type_ != VOID and id_ in self._facts.uses:
+            call.result = tree.Declare(self._unit.type(type_), builder.fresh(), type_)
+        may_diverge = self._reconverges and len(self._context.facts[callee].order) > 1
+        builder.statements += builder.reconverged([call]) if may_diverge else [call]
+        return call.result.variable if call.result else Value(VOID, "")

@@ -6,43 +6,45 @@ All other memory is plain C variables.
 """
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from vkcompute.errors import UnsupportedError
 from vkcompute.toolchain.module import Module
 from vkcompute.toolchain.opcodes import Decoration
+from vkcompute.toolchain.translate import values
 from vkcompute.toolchain.translate.builder import Builder
 from vkcompute.toolchain.translate.dialect import Space
 from vkcompute.toolchain.translate.scalars import cast, unsigned
-from vkcompute.toolchain.translate.values import U64, UINT, Value, count_of, part_of, scalar_of
+from vkcompute.toolchain.translate.tree import Assign, Declare, Repeat
+from vkcompute.toolchain.translate.values import ADDRESS, U64, UINT, Part, Value, Variable, count_of, part_of, scalar_of
 from vkcompute.toolchain.types import ArrayType, Matrix, Member, Scalar, Struct, Type, Vector
 
 WIDEST = 16  # bytes in the widest access, and the least alignment of a binding
 
 
-@dataclass(frozen=True)
-class Named:
+class Named(NamedTuple):
     """A C variable, or a part of one."""
 
-    type: Type
+    value: Value
     space: Space
-    text: str
     volatile: bool = False
-    pointer: str = ""  # its address, where `&` cannot take it
+    pointer: Value | None = None  # its address, where `&` cannot take it
+
+    @property
+    def type(self) -> Type:
+        return self.value.type
 
 
-@dataclass(frozen=True)
-class Bytes:
+class Bytes(NamedTuple):
     """A position in a buffer, a uniform block or the push constants."""
 
     type: Type
     space: Space
-    base: str  # a pointer to bytes
+    base: Value  # a pointer to bytes, plus the indices that are not constant
     writable: bool
-    alignment: int  # of the base and the terms, without the offset
+    alignment: int  # of the base, without the offset
     volatile: bool = False
-    terms: str = ""
+    size: Declare | None = None  # the parameter with the size of the buffer, if the shader asks for it
     offset: int = 0
     member: Member | None = None  # the nearest around it, which lays out any matrix
     step: int = 0  # between a vector's components, if it is the column of a row-major matrix
@@ -69,23 +71,25 @@ class Memory:
         type_ = part_of(place.type, index.constant or 0)
         if isinstance(place, Bytes):
             return self._part_of_bytes(place, index, type_)
+        if isinstance(place.type, Struct):
+            return Named(self._unit.part(place.value, index.constant), place.space, place.volatile)
         if not isinstance(place.type, Vector):
-            is_member = isinstance(place.type, Struct)
-            selector = self._unit.selector(place.type, index.constant) if is_member else f".at[{index.bare}]"
-            return replace(place, type=type_, text=place.text + selector, pointer="")
-        components = f"({self.pointer_type(replace(place, type=type_))}){self.address(place)}"
-        text = f"({components})[{index.bare}]"
+            return Named(Part(type_, "$a.at[$b]", (place.value, index)), place.space, place.volatile)
+        c_pointer = f"{self._qualifiers(place)}{self._unit.type(type_)} *"
+        components = Value(ADDRESS, f"({c_pointer})$a", (self.address(place),))
         if index.constant in range(place.type.count):
-            text = place.text + self._unit.selector(place.type, index.constant)
-        return replace(place, type=type_, text=text, pointer=f"({components} + {index.text})")
+            value = self._unit.part(place.value, index.constant)
+        else:
+            value = Part(type_, "($a)[$b]", (components, index))
+        return Named(value, place.space, place.volatile, Part(ADDRESS, "($a + $b)", (components, index)))
 
     def _part_of_bytes(self, place: Bytes, index: Value, type_: Type) -> Bytes:
         whole, step = place.type, 0
         if isinstance(whole, Struct):
             member = whole.members[index.constant]
             volatile = place.volatile or is_coherent(self._module.member_decorations[whole.id, index.constant])
-            return replace(
-                place, type=type_, offset=place.offset + (member.offset or 0), member=member, volatile=volatile
+            return place._replace(
+                type=type_, offset=place.offset + (member.offset or 0), member=member, volatile=volatile
             )
         if isinstance(whole, ArrayType):
             stride = whole.stride or 0
@@ -96,29 +100,32 @@ class Memory:
         else:
             stride = place.step or scalar_of(whole).bits // 8
         if index.constant is not None:
-            return replace(place, type=type_, step=step, offset=place.offset + index.constant % (1 << 32) * stride)
-        term = cast(self._unit, unsigned(self._unit, index), U64).text + (f" * {stride}" if stride > 1 else "")
-        alignment = math.gcd(place.alignment, stride)
-        return replace(place, type=type_, step=step, terms=f"{place.terms} + {term}", alignment=alignment)
+            return place._replace(type=type_, step=step, offset=place.offset + index.constant % (1 << 32) * stride)
+        form = f"$a + $b * {stride}" if stride > 1 else "$a + $b"
+        base = Part(ADDRESS, form, (place.base, cast(self._unit, unsigned(self._unit, index), U64)))
+        return place._replace(type=type_, step=step, base=base, alignment=math.gcd(place.alignment, stride))
+
+    def _qualifiers(self, place: Place) -> str:
+        return self._unit.dialect.spaces[place.space] + "volatile " * place.volatile
 
     def pointer_type(self, place: Place) -> str:
-        qualifiers = self._unit.dialect.spaces[place.space] + "volatile " * place.volatile
         if isinstance(place, Named):
-            return f"{qualifiers}{self._unit.type(place.type)} *"
-        return f"{qualifiers}{'const ' * (not place.writable)}{self._unit.stored_type(place.type)} *"
+            return f"{self._qualifiers(place)}{self._unit.type(place.type)} *"
+        return f"{self._qualifiers(place)}{'const ' * (not place.writable)}{self._unit.stored_type(place.type)} *"
 
-    def address(self, place: Place) -> str:
+    def address(self, place: Place) -> Value:
         """A pointer to a place: of its own type if it is named, else to bytes."""
         if isinstance(place, Named):
-            return place.pointer or f"&{place.text}"
-        text = place.base + place.terms + (f" + {place.offset}" if place.offset else "")
-        return text if text == place.base else f"({text})"
+            return place.pointer or values.address_of(place.value)
+        if isinstance(place.base, Variable) and not place.offset:
+            return place.base
+        return Value(ADDRESS, f"($a + {place.offset})" if place.offset else "($a)", (place.base,))
 
-    def _access(self, place: Place) -> str:
-        """The C lvalue of a place that one access covers."""
+    def _access(self, place: Place) -> Value:
+        """The lvalue of a place that one access covers."""
         if isinstance(place, Named) and not place.volatile:
-            return place.text
-        return f"(*({self.pointer_type(place)}){self.address(place)})"
+            return place.value
+        return Value(place.type, f"(*({self.pointer_type(place)})$a)", (self.address(place),))
 
     def _pieces(self, place: Place) -> list[Place]:
         """The fewest accesses that cover a scalar or a vector."""
@@ -134,24 +141,24 @@ class Memory:
             room = min(vector.count - at, math.gcd(place.alignment, offset) // size)
             count = 4 if room >= 4 else 2 if room >= 2 and place.space == "global" else 1
             pieces.append(
-                replace(place, type=Vector(vector.element, count) if count > 1 else vector.element, offset=offset)
+                place._replace(type=Vector(vector.element, count) if count > 1 else vector.element, offset=offset)
             )
             at += count
         return pieces
 
     def load(self, place: Place) -> Value:
         if isinstance(place, Named) and not place.volatile:
-            return Value(place.type, place.text)
+            return place.value
         if not isinstance(place.type, Scalar | Vector):
             return self._copied(place, place.type)
-        values = [Value(piece.type, self._access(piece)) for piece in self._pieces(place)]
+        loaded = [self._access(piece) for piece in self._pieces(place)]
         if place.volatile:
-            values = [self._builder.keep(value) for value in values]
-        return values[0] if len(values) == 1 else self._unit.vector([p for v in values for p in self._builder.parts(v)])
+            loaded = [self._builder.temporary(value.type, value, "volatile") for value in loaded]
+        return loaded[0] if len(loaded) == 1 else self._unit.vector([p for v in loaded for p in self._builder.parts(v)])
 
     def store(self, place: Place, value: Value) -> None:
         if isinstance(place, Named) and not place.volatile:
-            self._builder.emit(f"{Value(place.type, place.text).bare} = {value.bare};")
+            self._builder.emit(Assign(place.value, value))
         elif not isinstance(place.type, Scalar | Vector):
             self.copy(place, self.holding(value))
         else:
@@ -162,37 +169,37 @@ class Memory:
                 part = (
                     self._unit.vector([next(parts) for _ in range(count_of(piece.type))]) if len(pieces) > 1 else value
                 )
-                self._builder.emit(f"{self._access(piece)[1:-1]} = {part.bare};")
+                self._builder.emit(Assign(self._access(piece), part, access="volatile" if place.volatile else "plain"))
 
     def holding(self, value: Value) -> Named:
         """A place that holds a composite value and aliases nothing."""
-        return Named(value.type, "private" if value.constant is None else "constant", self._builder.keep(value).text)
+        if value.constant is None:
+            return Named(self._builder.keep(value), "private")
+        return Named(value.retyped(value.type), "constant")
 
     def converted(self, value: Value, type_: Type) -> Value:
         """A composite value as a type that differs from its own only in layout."""
         return self._copied(self.holding(value), type_)
 
     def _copied(self, source: Place, type_: Type) -> Value:
-        name = self._builder.fresh()
-        self._builder.emit(f"{self._unit.type(type_)} {name};")
-        self.copy(Named(type_, "private", name), source)
-        return Value(type_, name)
+        target = self._builder.temporary(type_)
+        self.copy(Named(target, "private"), source)
+        return target
 
     def copy(self, target: Place, source: Place) -> None:
         """Copy part by part between places that do not overlap."""
         if isinstance(target.type, Scalar | Vector):
             self.store(target, self.load(source))
         elif isinstance(target.type, ArrayType):
-            self._loop(target.type, lambda index: self.copy(self.part(target, index), self.part(source, index)))
+            self._copy_elements(target, source, target.type.count)
         else:
             for at in range(count_of(target.type)):
                 self.copy(self.part(target, at), self.part(source, at))
 
-    def _loop(self, array: ArrayType, body: Callable[[Value], None]) -> None:
-        if array.count is None:
+    def _copy_elements(self, target: Place, source: Place, count: int | None) -> None:
+        if count is None:
             raise UnsupportedError("loads or stores the whole of an array of unstated length")
-        lines, index = self._builder.lines, self._builder.fresh("k")
-        lines.append(f"for (uint {index} = 0; {index} < {array.count}; {index}++) {{")
-        start = len(lines)
-        body(Value(UINT, index))
-        lines[start:] = [*(f"    {line}" for line in lines[start:]), "}"]
+        builder = self._builder
+        start, index = len(builder.statements), Variable(UINT, builder.fresh("k"))
+        self.copy(self.part(target, index), self.part(source, index))
+        builder.statements[start:] = [Repeat(index.form, count, builder.statements[start:], line=builder.line)]

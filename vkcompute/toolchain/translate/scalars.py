@@ -31,7 +31,7 @@ def cast(unit: Unit, value: Value, type_: Scalar) -> Value:
     if type(value.constant) is int and "int" in type_.kind:
         half = 1 << type_.bits - 1 if type_.kind == "int" else 0
         return unit.constant(type_, (value.constant + half) % (1 << type_.bits) - half)
-    return Value(type_, f"({unit.type(type_)}){value.text}")
+    return Value(type_, f"({unit.type(type_)})$a", (value,))
 
 
 def unsigned(unit: Unit, value: Value) -> Value:
@@ -49,7 +49,7 @@ def to_bits(unit: Unit, value: Value) -> Value:
     """The unsigned integer with a scalar's bits."""
     bits = Scalar("uint", value.scalar.bits)
     if value.type == HALF:
-        return value._replace(type=bits, constant=None)
+        return value.retyped(bits)
     if value.scalar.kind == "float":
         return unit.form(f"bits_of_{unit.type(value.type)}", bits, value)
     return cast(unit, value, bits)
@@ -60,7 +60,7 @@ def from_bits(unit: Unit, value: Value, type_: Scalar) -> Value:
     if type_.kind != "float":
         return cast(unit, value, type_)
     value = cast(unit, value, Scalar("uint", type_.bits))
-    return Value(HALF, value.text) if type_ == HALF else unit.form(f"{unit.type(type_)}_of_bits", type_, value)
+    return value.retyped(HALF) if type_ == HALF else unit.form(f"{unit.type(type_)}_of_bits", type_, value)
 
 
 def apply(builder: Builder, rule: Rule, result: Scalar, *operands: Value) -> Value:
@@ -68,7 +68,7 @@ def apply(builder: Builder, rule: Rule, result: Scalar, *operands: Value) -> Val
     unit = builder.unit
     if rule.reads == "uint" and result == operands[0].type == INT and rule.name in _WRAPPING:
         inner = rule.form.replace("$", "(uint)$")
-        return unit.helper(rule.name, f"return (int){inner};", INT, *operands)
+        return unit.call(rule.name, f"return (int){inner};", INT, *operands)
     kind = operands[0].scalar.kind if rule.reads == "alike" else rule.reads
     if kind:
         operands = tuple((signed if kind == "int" else unsigned)(unit, operand) for operand in operands)
@@ -140,7 +140,7 @@ RULES: dict[int, Rule] = {
 
 
 def select(condition: Value, chosen: Value, otherwise: Value) -> Value:
-    return Value(chosen.type, f"({condition.text} ? {chosen.text} : {otherwise.text})")
+    return Value(chosen.type, "($a ? $b : $c)", (condition, chosen, otherwise))
 
 
 def count_ones(unit: Unit, value: Value) -> Value:
@@ -151,7 +151,8 @@ def count_ones(unit: Unit, value: Value) -> Value:
 def highest_bit(unit: Unit, value: Value) -> Value:
     """The position of an integer's highest set bit, or -1."""
     value = unsigned(unit, value)
-    return Value(INT, f"({value.scalar.bits - 1} - {unit.form(f'leading_zeros{value.scalar.bits}', INT, value).text})")
+    zeros = unit.form(f"leading_zeros{value.scalar.bits}", INT, value)
+    return Value(INT, f"({value.scalar.bits - 1} - $a)", (zeros,))
 
 
 def lowest_bit(unit: Unit, value: Value) -> Value:
@@ -171,10 +172,10 @@ def _quantize(unit: Unit, result: Scalar, value: Value) -> Value:
 def _reverse(unit: Unit, result: Scalar, value: Value) -> Value:
     value = unsigned(unit, value)
     if result.bits <= 32:
-        text = unit.form("reverse32", UINT, value).text
-        return cast(unit, Value(UINT, text if result.bits == 32 else f"({text} >> {32 - result.bits})"), result)
-    low, high = (unit.form("reverse32", UINT, Value(UINT, text)).text for text in ("(uint)$a", "(uint)($a >> 32)"))
-    return cast(unit, unit.call("reverse64", f"((u64){low} << 32 | {high})", U64, value), result)
+        word = unit.form("reverse32", UINT, value)
+        return cast(unit, word if result.bits == 32 else Value(UINT, f"($a >> {32 - result.bits})", (word,)), result)
+    low, high = (unit.form("reverse32", UINT, Value(UINT, half)).text for half in ("(uint)a", "(uint)(a >> 32)"))
+    return cast(unit, unit.helper("reverse64", f"return (u64){low} << 32 | {high};", U64, value), result)
 
 
 def _bit_field(name: str, form: str) -> Callable[..., Value]:

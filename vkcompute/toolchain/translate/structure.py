@@ -4,29 +4,29 @@ A goto appears only for what C cannot say otherwise: leaving several constructs 
 when that is no expression. Each jumps forwards and out of scopes, so it passes no declaration.
 """
 
-import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from vkcompute.errors import UnsupportedError
 from vkcompute.toolchain.blocks import BasicBlock
 from vkcompute.toolchain.opcodes import Op
-from vkcompute.toolchain.translate.values import BOOL, Value
+from vkcompute.toolchain.translate import tree
+from vkcompute.toolchain.translate.tree import Statement
+from vkcompute.toolchain.translate.values import BOOL, Part, Value, Variable, applied
+from vkcompute.toolchain.types import Struct, Vector
 
 _UNROLL, _DONT_UNROLL, _PARTIAL_COUNT = 0x1, 0x2, 0x100
 _WITH_OPERANDS = 0x1F8  # the loop controls that each take a literal, of which the partial count's is last
-_ASSIGNMENT = re.compile(r"[\w.]+ = .*;")
-_BREAK = re.compile(r"if \((.*)\) break;")
 _DEEPEST = 100  # C compilers refuse more than 127 to 256 levels of braces
 
 
 class Code(NamedTuple):
     """A translated block."""
 
-    lines: list[str]
+    statements: list[Statement]
     operand: Value | None  # what its end tests or returns
-    cases: list[str]  # the literals of its switch
+    cases: list[Value]  # the literals of its switch
     uses_subgroup: bool
 
 
@@ -39,57 +39,40 @@ class _Exit:
     keyword: str = ""  # the statement that reaches it, if no nearer construct has taken the word
     has_goto: bool = False
 
-    def landing(self) -> list[str]:
-        return [f"at{self.label}_{self.depth}:;"] if self.has_goto else []
+    @property
+    def name(self) -> str:
+        return f"at{self.label}_{self.depth}"
 
 
-@dataclass
-class _Rejoining:
-    """A construct that all who enter leave by its merge block, so that lanes that it parts can meet again there."""
-
-    lines: list["Line"]
-    uses_subgroup: bool
+def _negated(condition: Value) -> Value:
+    if condition.form.startswith("(!"):
+        return applied(BOOL, condition.form[2:-1], *condition.operands)
+    return Value(BOOL, "(!$a)", (condition,))
 
 
-@dataclass
-class _Construct:
-    """A branch, a switch or a loop."""
-
-    lines: list["Line"]
-
-
-@dataclass
-class _Indented:
-    lines: list["Line"]
+def _loop_test(exit_test: Value) -> Value:
+    """The condition for staying in a loop, given that for leaving it."""
+    test = _negated(exit_test)
+    if exit_test.form.startswith("(!") and (test.is_plain or test.bare != test.text):
+        return test
+    return Value(BOOL, "!($*)", (exit_test,))
 
 
-Line = str | _Rejoining | _Construct | _Indented
-Rejoin = Callable[[list[str]], list[str]]
+def _is_step(statement: Statement) -> bool:
+    """Whether a statement may go in a loop's header: it assigns to a variable, or to a member or component of one."""
+    target = statement.target if isinstance(statement, tree.Assign) else None
+    while isinstance(target, Part) and isinstance(target.operands[0].type, Struct | Vector):
+        target = target.operands[0]
+    return isinstance(target, Variable)
 
 
-def _negated(condition: Value) -> str:
-    return Value(BOOL, condition.text[2:-1]).bare if condition.text.startswith("(!") else f"!{condition.text}"
-
-
-def _opposite(test: str) -> str:
-    """The negation of what `_negated` or `Value.bare` gave."""
-    inner = Value(BOOL, test[1:])
-    return inner.bare if test[0] == "!" and (inner.is_plain or inner.bare != inner.text) else f"!({test})"
-
-
-def _guarded(test: str, lines: list[Line]) -> list[Line]:
-    if len(lines) == 1 and isinstance(lines[0], str) and lines[0].startswith(("break", "continue", "goto ", "return")):
-        return [f"if ({test}) {lines[0]}"]
-    return [f"if ({test}) {{", _Indented(lines), "}"] if lines else []
-
-
-def _unroll_hint(control: int, literals: tuple[int, ...]) -> list[Line]:
+def _unroll_count(control: int, literals: tuple[int, ...]) -> int | None:
     if control & _DONT_UNROLL:
-        return ["#pragma unroll 1"]
+        return 1
     count = literals[(control & _WITH_OPERANDS).bit_count() - 1 :][:1] if control & _PARTIAL_COUNT else ()
     if count and 0 < count[0] < 1 << 16:
-        return [f"#pragma unroll {count[0]}"]
-    return ["#pragma unroll"] if control & _UNROLL else []
+        return count[0]
+    return 0 if control & _UNROLL else None
 
 
 class Structure:
@@ -104,75 +87,71 @@ class Structure:
         self._shallowest = 0  # the least depth of an exit that the current construct has jumped to
         self._subgroup_blocks = 0
 
-    def lines(self, rejoin: Rejoin | None, guard: str | None) -> list[str]:
-        """`rejoin` wraps a construct so that a subgroup leaves it together.
-
-        `guard` is a test to put round each outermost construct.
-        """
-        return list(_render(self._walk(next(iter(self._blocks)), None), rejoin, guard))
+    def body(self) -> list[Statement]:
+        return self._walk(next(iter(self._blocks)), None)
 
     def _exit_to(self, label: int) -> _Exit | None:
         return next((exit_ for exit_ in reversed(self._exits) if exit_.label == label), None)
 
-    def _jump(self, exit_: _Exit) -> str:
+    def _jump(self, exit_: _Exit) -> tree.Jump:
         self._shallowest = min(self._shallowest, exit_.depth)
         if exit_.keyword and exit_ is next(e for e in reversed(self._exits) if e.keyword == exit_.keyword):
-            return f"{exit_.keyword};"
+            return tree.Jump(exit_.keyword)
         exit_.has_goto = True
-        return f"goto at{exit_.label}_{exit_.depth};"
+        return tree.Jump(exit_.name)
 
-    def _walk(self, label: int | None, natural: int | None, entering: bool = False) -> list[Line]:
+    def _walk(self, label: int | None, natural: int | None, entering: bool = False) -> list[Statement]:
         """The code from a block on. Running off its end leads to `natural`. `entering` starts even at an exit."""
-        lines: list[Line] = []
+        body: list[Statement] = []
         while label is not None and (entering or label != natural):
             if not entering and (exit_ := self._exit_to(label)):
-                lines.append(self._jump(exit_))
+                body.append(self._jump(exit_))
                 break
             if label not in self._code:
                 break
             entering, block = False, self._blocks[label]
             if block.merge:
-                lines += self._construct(block, block.merge.op, block.merge.words)
+                body += self._construct(block, block.merge.op, block.merge.words)
                 label = block.merge.words[0]
             else:
-                lines += self._statements(block)
-                label = self._leave(block, natural, lines)
-        return lines
+                body += self._statements(block)
+                label = self._leave(block, natural, body)
+        return body
 
-    def _statements(self, block: BasicBlock) -> list[Line]:
+    def _statements(self, block: BasicBlock) -> list[Statement]:
         if block.label in self._written:
             raise UnsupportedError(f"has control flow that is not structured, at block %{block.label}")
         self._written.add(block.label)
         self._subgroup_blocks += self._code[block.label].uses_subgroup
-        return [*self._code[block.label].lines]
+        return [*self._code[block.label].statements]
 
-    def _leave(self, block: BasicBlock, natural: int | None, lines: list[Line]) -> int | None:
+    def _leave(self, block: BasicBlock, natural: int | None, body: list[Statement]) -> int | None:
         """Write the end of a block that starts no selection, and give the block with which the code goes on."""
         operand = self._code[block.label].operand
         if not block.targets:
             if block.end.op != Op.Unreachable:
                 self._shallowest = 0
-            lines.append(f"return {operand.bare};" if operand else "return;")
+            body.append(tree.Return(operand, line=block.lines[-1]))
             return None
         if operand is None or len(set(block.targets)) == 1:
             return block.targets[0]
         if block.end.op == Op.Switch:
             raise UnsupportedError(f"has a switch without a merge block, at block %{block.label}")
         yes, no = block.targets
-        for test, target, other in ((operand.bare, yes, no), (_negated(operand), no, yes)):
+        for test, target, other in ((operand, yes, no), (_negated(operand), no, yes)):
             if target != natural and self._exit_to(target):
-                lines += _guarded(test, self._walk(target, None))
+                body.append(tree.If(test, self._walk(target, None), line=block.lines[-1]))
                 return other
-        lines += self._branches(operand, yes, no, natural)
+        body += self._branches(block, operand, natural)
         return None
 
-    def _branches(self, condition: Value, yes: int, no: int, natural: int | None) -> list[Line]:
-        first, second = self._walk(yes, natural), self._walk(no, natural)
-        if first and second:
-            return [f"if ({condition.bare}) {{", _Indented(first), "} else {", _Indented(second), "}"]
-        return _guarded(condition.bare, first) + _guarded(_negated(condition), second)
+    def _branches(self, block: BasicBlock, condition: Value, natural: int | None) -> list[Statement]:
+        then, otherwise = (self._walk(target, natural) for target in block.targets)
+        if not then:
+            condition, then, otherwise = _negated(condition), otherwise, then
+        return [tree.If(condition, then, otherwise, line=block.lines[-1])] if then else []
 
-    def _construct(self, block: BasicBlock, op: int, words: tuple[int, ...]) -> list[Line]:
+    def _construct(self, block: BasicBlock, op: int, words: tuple[int, ...]) -> list[Statement]:
         self._depth += 1
         if self._depth > _DEEPEST:
             raise UnsupportedError(f"nests loops and branches more than {_DEEPEST} deep")
@@ -182,28 +161,24 @@ class Structure:
         merge = _Exit(words[0], self._depth, "break" if op == Op.LoopMerge or block.end.op == Op.Switch else "")
         self._exits.append(merge)
         if op == Op.LoopMerge:
-            lines = _unroll_hint(words[2], words[3:]) + self._loop(block, words[1])
+            body = self._loop(block, words[1], _unroll_count(words[2], words[3:]))
         elif operand and block.end.op == Op.Switch:
-            lines = self._switch(block, operand, merge.label)
+            body = self._switch(block, operand)
         elif operand and len(set(block.targets)) == 2:
-            lines = self._branches(operand, block.targets[0], block.targets[1], merge.label)
+            body = self._branches(block, operand, merge.label)
         else:
-            lines = ["{", _Indented(self._walk(block.targets[0], merge.label)), "}"]
-        lines += merge.landing()
-        if self._shallowest == self._depth:
-            lines = [_Rejoining(lines, self._subgroup_blocks > subgroup_blocks)]
+            body = [tree.Block(self._walk(block.targets[0], merge.label))]
+        if merge.has_goto:
+            body.append(tree.Label(merge.name))
+        construct = tree.Construct(body, self._shallowest == self._depth, self._subgroup_blocks > subgroup_blocks)
         del self._exits[outer_exits:]
         self._shallowest = min(self._shallowest, outer_shallowest)
         self._depth -= 1
-        return [*before, _Construct(lines)]
+        return [*before, construct]
 
-    def _loop(self, header: BasicBlock, last_part: int) -> list[Line]:
-        step = self._walk(last_part, header.label)
-        expressions = [line[:-1] for line in step if isinstance(line, str) and _ASSIGNMENT.fullmatch(line)]
-        if len(expressions) == len(step):
-            step, keyword = [], "continue"
-        else:
-            expressions, keyword = [], ""
+    def _loop(self, header: BasicBlock, last_part: int, unroll: int | None) -> list[Statement]:
+        last = self._walk(last_part, header.label)
+        step, last, keyword = (last, [], "continue") if all(map(_is_step, last)) else ([], last, "")
         onward = _Exit(last_part, self._depth, keyword)
         self._exits.append(onward)
         if not keyword:  # a plain `continue` in here would belong to this loop, not to an outer one
@@ -211,18 +186,19 @@ class Structure:
         body = self._statements(header)
         following = self._leave(header, last_part, body)
         body += self._walk(following, last_part)
-        test = ""
-        if body and isinstance(body[0], str) and (guard := _BREAK.fullmatch(body[0])):
-            test, body = f" {_opposite(guard[1])}", body[1:]
+        test, line = None, header.lines[-1]
+        match body:
+            case [tree.If(exit_test, [tree.Jump("break")], []) as first, *rest]:
+                test, line, body = _loop_test(exit_test), first.line, rest
         if onward.has_goto:
-            body = ["{", _Indented(body), "}", *onward.landing()]
-        return [f"for (;{test}; {', '.join(expressions)}".rstrip() + ") {", _Indented(body + step), "}"]
+            body = [tree.Block(body), tree.Label(onward.name)]
+        return [tree.Loop(test, body + last, step, unroll, line=line)]
 
-    def _switch(self, block: BasicBlock, selector: Value, merge: int) -> list[Line]:
-        labels: dict[int, list[str]] = {}
+    def _switch(self, block: BasicBlock, selector: Value) -> list[Statement]:
+        labels: dict[int, list[Value | None]] = {}
         for literal, target in zip(self._code[block.label].cases, block.targets[1:], strict=True):
-            labels.setdefault(target, []).append(f"case {literal}:")
-        labels.setdefault(block.targets[0], []).append("default:")
+            labels.setdefault(target, []).append(literal)
+        labels.setdefault(block.targets[0], []).append(None)
         starts = {target: _Exit(target, self._depth) for target in labels if not self._exit_to(target)}
         self._exits += starts.values()
         falls = {target: self._falls_into(target, starts) for target in starts}
@@ -234,12 +210,12 @@ class Structure:
                 following = falls.get(following)
         if len(order) < len(labels):
             raise UnsupportedError(f"has a switch whose cases fall into each other, at block %{block.label}")
-        lines: list[Line] = [f"switch ({selector.bare}) {{"]
+        cases = []
         for target, after in zip(order, [*order[1:], None], strict=True):
             body = self._walk(target, after if after == falls.get(target) else None, target in starts)
-            landing = starts[target].landing() if target in starts else []
-            lines += [" ".join([*labels[target], *landing, "{"]), _Indented(body), "}"]
-        return [*lines, "}"]
+            label = starts[target].name if target in starts and starts[target].has_goto else None
+            cases.append(tree.Case(tuple(labels[target]), label, body))
+        return [tree.Switch(selector, cases, line=block.lines[-1])]
 
     def _falls_into(self, start: int, starts: Mapping[int, _Exit]) -> int | None:
         """The other case that a case's code runs on into."""
@@ -252,16 +228,3 @@ class Structure:
                     seen.add(target)
                     waiting.append(target)
         return None
-
-
-def _render(lines: list[Line], rejoin: Rejoin | None, guard: str | None) -> Iterator[str]:
-    for line in lines:
-        if isinstance(line, str):
-            yield line
-        elif isinstance(line, _Indented):
-            yield from (f"    {text}" for text in _render(line.lines, rejoin, guard))
-        elif isinstance(line, _Construct):
-            yield from _render([f"if ({guard}) {{", _Indented(line.lines), "}"] if guard else line.lines, rejoin, None)
-        else:
-            inner = list(_render(line.lines, rejoin if line.uses_subgroup else None, guard))
-            yield from rejoin(inner) if rejoin and inner else inner

@@ -16,7 +16,7 @@ from vkcompute.toolchain.translate import extended, scalars
 from vkcompute.toolchain.translate.builder import Builder
 from vkcompute.toolchain.translate.scalars import Rule, apply, cast, count_ones, from_bits, highest_bit, lowest_bit
 from vkcompute.toolchain.translate.unit import Unit
-from vkcompute.toolchain.translate.values import BOOL, U64, UINT, Value, count_of, scalar_of
+from vkcompute.toolchain.translate.values import BOOL, U64, UINT, Value, Variable, applied, count_of, joined, scalar_of
 from vkcompute.toolchain.types import Scalar, Type
 
 _SUBGROUP_SCOPE = 3
@@ -31,13 +31,13 @@ _COMBINATIONS: dict[int, Rule] = {
 }
 # The lane that each shuffle reads, given the reader's own and the instruction's operand.
 _SOURCES: dict[int, str] = {
-    Op.GroupNonUniformBroadcast: "{1}",
-    Op.GroupNonUniformShuffle: "{1}",
-    Op.GroupNonUniformShuffleXor: "({0} ^ {1})",
-    Op.GroupNonUniformShuffleUp: "({0} - {1})",
-    Op.GroupNonUniformShuffleDown: "({0} + {1})",
-    Op.GroupNonUniformQuadBroadcast: "(({0} & ~3u) | {1})",
-    Op.GroupNonUniformQuadSwap: "({0} ^ ({1} + 1u))",
+    Op.GroupNonUniformBroadcast: "$b",
+    Op.GroupNonUniformShuffle: "$b",
+    Op.GroupNonUniformShuffleXor: "($a ^ $b)",
+    Op.GroupNonUniformShuffleUp: "($a - $b)",
+    Op.GroupNonUniformShuffleDown: "($a + $b)",
+    Op.GroupNonUniformQuadBroadcast: "(($a & ~3u) | $b)",
+    Op.GroupNonUniformQuadSwap: "($a ^ ($b + 1u))",
 }
 
 
@@ -45,13 +45,8 @@ def own_lane(unit: Unit) -> Value:
     return unit.form("lane", UINT)
 
 
-def mask_vector(unit: Unit, word: Value) -> Value:
-    """A mask as SPIR-V holds it, in four words."""
-    return unit.vector([word, *[unit.constant(UINT, 0)] * 3])
-
-
-def whole_mask(unit: Unit) -> str:
-    return f"0x{(1 << unit.dialect.subgroup_size) - 1:x}u"
+def whole_mask(unit: Unit) -> Value:
+    return Value(UINT, f"0x{(1 << unit.dialect.subgroup_size) - 1:x}u")
 
 
 def compute(builder: Builder, op: int, result: Type, operands: Sequence[Value], words: Sequence[int]) -> Value:
@@ -76,21 +71,21 @@ def compute(builder: Builder, op: int, result: Type, operands: Sequence[Value], 
 
     match op:
         case Op.GroupNonUniformElect:
-            return Value(BOOL, f"({lane.text} == {first.text})")
+            return Value(BOOL, "($a == $b)", (lane, first))
         case Op.GroupNonUniformAny:
-            return Value(BOOL, f"({ballot(given[0]).text} != 0u)")
+            return Value(BOOL, "($a != 0u)", (ballot(given[0]),))
         case Op.GroupNonUniformAll:
-            return Value(BOOL, f"({ballot(given[0]).text} == {active.text})")
+            return Value(BOOL, "($a == $b)", (ballot(given[0]), active))
         case Op.GroupNonUniformAllEqual:
             pairs = zip(builder.parts(given[0]), builder.parts(gather(given[0], first)), strict=True)
-            same = " && ".join(apply(builder, scalars.RULES[Op.FOrdEqual], BOOL, *pair).text for pair in pairs)
-            return Value(BOOL, f"({ballot(Value(BOOL, f'({same})')).text} == {active.text})")
+            same = joined(BOOL, "&&", [apply(builder, scalars.RULES[Op.FOrdEqual], BOOL, *pair) for pair in pairs])
+            return Value(BOOL, "($a == $b)", (ballot(same), active))
         case Op.GroupNonUniformBallot:
-            return mask_vector(unit, ballot(given[0]))
+            return unit.vector([ballot(given[0]), *[unit.constant(UINT, 0)] * 3])  # SPIR-V's masks have four words
         case Op.GroupNonUniformBroadcastFirst:
             return gather(given[0], first)
         case _ if op in _SOURCES:
-            return gather(given[0], Value(UINT, _SOURCES[op].format(lane.text, cast(unit, given[1], UINT).text)))
+            return gather(given[0], applied(UINT, _SOURCES[op], lane, cast(unit, given[1], UINT)))
     way, width = words[1], given[1].constant if given[1:] else unit.dialect.subgroup_size
     if way > _CLUSTERED or not 0 < width <= unit.dialect.subgroup_size or width & (width - 1):
         raise UnsupportedError(f"uses Op{Op(op).name} on partitions, or on clusters that do not divide the subgroup")
@@ -98,36 +93,33 @@ def compute(builder: Builder, op: int, result: Type, operands: Sequence[Value], 
 
 
 def _read_mask(builder: Builder, op: int, lane: Value, given: Sequence[Value], words: Sequence[int]) -> Value:
-    unit, word = builder.unit, builder.part(given[0], 0).text
+    unit, word = builder.unit, builder.part(given[0], 0)
     if op in (Op.GroupNonUniformInverseBallot, Op.GroupNonUniformBallotBitExtract):
-        return Value(BOOL, f"(({word} >> {(given[1] if given[1:] else lane).text} & 1u) != 0u)")
+        return Value(BOOL, "(($a >> $b & 1u) != 0u)", (word, given[1] if given[1:] else lane))
     way = words[1] if op == Op.GroupNonUniformBallotBitCount else _REDUCE
-    counted = Value(UINT, f"({word} & {_lanes_counted(unit, way, lane.text)})")
+    lanes = {_INCLUSIVE: "((2u << $b) - 1u)", _EXCLUSIVE: "((1u << $b) - 1u)"}.get(way, "$c")
+    counted = Value(UINT, f"($a & {lanes})", (word, lane, whole_mask(unit)))
     if op == Op.GroupNonUniformBallotBitCount:
         return count_ones(unit, counted)
     return (lowest_bit if op == Op.GroupNonUniformBallotFindLSB else highest_bit)(unit, counted)
 
 
-def _lanes_counted(unit: Unit, way: int, lane: str) -> str:
-    return {_INCLUSIVE: f"((2u << {lane}) - 1u)", _EXCLUSIVE: f"((1u << {lane}) - 1u)"}.get(way, whole_mask(unit))
-
-
 def _shuffle(unit: Unit, active: Value, value: Value, source: Value) -> Value:
     """A scalar as another lane has it."""
 
-    def word(text: str) -> str:
-        return unit.form("shuffle_word", UINT, Value(UINT, "$a"), Value(UINT, text), Value(UINT, "$c")).text
+    def word(form: str, operand: Value) -> Value:
+        return unit.form("shuffle_word", UINT, Variable(UINT, "a"), Value(UINT, form, (operand,)), Variable(UINT, "c"))
 
-    own = Value(value.type, "$b")
+    own = Variable(value.type, "b")
     if value.type == BOOL:
-        text = f"{word('(uint)$b')} != 0u"
+        result = Value(BOOL, "($a != 0u)", (word("(uint)$a", own),))
     elif value.scalar.bits <= 32:
-        text = from_bits(unit, Value(UINT, word(cast(unit, scalars.to_bits(unit, own), UINT).text)), value.scalar).bare
+        result = from_bits(unit, word("$a", cast(unit, scalars.to_bits(unit, own), UINT)), value.scalar)
     else:
-        bits = scalars.to_bits(unit, own).text
-        joined = f"((u64){word(f'(uint)({bits} >> 32)')} << 32 | {word(f'(uint){bits}')})"
-        text = from_bits(unit, Value(U64, joined), value.scalar).bare
-    return unit.helper("from_lane", f"return {text};", value.type, active, value, source)
+        bits = scalars.to_bits(unit, own)
+        halves = word("(uint)($a >> 32)", bits), word("(uint)$a", bits)
+        result = from_bits(unit, Value(U64, "((u64)$a << 32 | $b)", halves), value.scalar)
+    return unit.helper("from_lane", f"return {result.bare};", value.type, active, value, source)
 
 
 def _identity(unit: Unit, rule: Rule, type_: Scalar) -> Value:
@@ -150,22 +142,22 @@ def _combine(builder: Builder, op: int, way: int, width: int, active: Value, val
         return identity if way == _EXCLUSIVE else value
 
     def read(source: str) -> str:
-        return _shuffle(unit, Value(UINT, "$a"), Value(type_, "$b"), Value(UINT, source)).text
+        return _shuffle(unit, Value(UINT, "a"), Value(type_, "b"), Value(UINT, source)).text
 
-    def joined(left: str, right: str) -> str:
+    def combined(left: str, right: str) -> str:
         return apply(builder, rule, type_, Value(type_, left), Value(type_, right)).bare
 
     if way in (_REDUCE, _CLUSTERED):
         step, counts = "lane ^ step", f"(from ^ lane) < {width}u"
-        update, end = f"$b = {joined('$b', 'other')};", "return $b;"
+        update, end = f"b = {combined('b', 'other')};", "return b;"
     else:
         step, counts = "lane - step", "from <= lane" if way == _INCLUSIVE else "from < lane"
-        update, end = f"if (lane >= step) $b = {joined('other', '$b')};", "return $b;"
+        update, end = f"if (lane >= step) b = {combined('other', 'b')};", "return b;"
         if way == _EXCLUSIVE:
-            end = f"$b = {read('lane - 1u')};\n    return lane == 0u ? {identity.text} : $b;"
+            end = f"b = {read('lane - 1u')};\n    return lane == 0u ? {identity.text} : b;"
     body = f"""\
 uint lane = {own_lane(unit).bare};
-if ($a == {whole_mask(unit)}) {{
+if (a == {whole_mask(unit).text}) {{
     #pragma unroll
     for (uint step = 1u; step < {width}u; step *= 2u) {{
         {name} other = {read(step)};
@@ -174,10 +166,10 @@ if ($a == {whole_mask(unit)}) {{
     {end}
 }}
 {name} total = {identity.bare};
-for (uint left = $a; left != 0u; left &= left - 1u) {{
+for (uint left = a; left != 0u; left &= left - 1u) {{
     uint from = (uint){lowest_bit(unit, Value(UINT, "left")).text};
     {name} other = {read("from")};
-    if ({counts}) total = {joined("total", "other")};
+    if ({counts}) total = {combined("total", "other")};
 }}
 return total;"""
     kind = {_INCLUSIVE: "inclusive", _EXCLUSIVE: "exclusive"}.get(way, f"reduce{width}")

@@ -1,7 +1,6 @@
 """What a translation declares before its functions: types, constant tables and helpers, each when first needed."""
 
 import math
-import re
 import textwrap
 from collections.abc import Sequence
 
@@ -9,8 +8,10 @@ import numpy as np
 
 from vkcompute.errors import ShaderError
 from vkcompute.toolchain import constants
+from vkcompute.toolchain.translate import values
 from vkcompute.toolchain.translate.dialect import Dialect
-from vkcompute.toolchain.translate.values import BOOL, DOUBLE, HALF, VOID, Names, Value, count_of, part_of
+from vkcompute.toolchain.translate.tree import Access, Declare, Function, Verbatim
+from vkcompute.toolchain.translate.values import BOOL, DOUBLE, HALF, VOID, Names, Value, Variable, count_of, part_of
 from vkcompute.toolchain.types import ArrayType, Matrix, Opaque, Scalar, Struct, Type, Vector
 
 # For each scalar: its name, the prefix of its vectors' names, and OpenCL's name for it.
@@ -34,7 +35,7 @@ typedef unsigned char u8;
 typedef short i16;
 typedef unsigned short u16;
 typedef unsigned short f16;  // the bits of a half, which is computed as a float and rounded at each step"""
-_OPERAND = re.compile(r"\$([a-d])")
+_PARAMETERS = tuple(Variable(VOID, letter) for letter in "abcd")  # of a helper
 
 
 class Unit:
@@ -44,16 +45,18 @@ class Unit:
         self.dialect = dialect
         self.names = Names()
         self.enabled: set[str] = set()
+        self.helpers: dict[str, Function] = {}
         self._type_names: dict[Type, str] = {}
         self._members: dict[int, list[str]] = {}
         self._declarations: dict[str, str] = {}
         self._tables: dict[tuple[str, str], str] = {}
-        self._helpers: dict[str, str] = {}
 
-    def text(self, functions: Sequence[str]) -> str:
-        parts = [self.dialect.enables[feature] for feature in sorted(self.enabled & set(self.dialect.enables))]
-        parts += [f"{self.dialect.prelude}\n{_NARROW_TYPES}", "\n".join(self._declarations.values())]
-        return "\n\n".join(filter(None, [*parts, *self._helpers.values(), *functions])) + "\n"
+    def preamble(self) -> list[str]:
+        """The paragraphs of C that precede the helpers."""
+        dialect = self.dialect
+        enables = [dialect.enables[feature] for feature in sorted(self.enabled & set(dialect.enables))]
+        prelude = f"#define INLINE {dialect.inline}\n{dialect.prelude}\n{_NARROW_TYPES}"
+        return [*enables, prelude, "\n".join(self._declarations.values())]
 
     def type(self, type_: Type) -> str:
         """The C name of a type, in memory that has no explicit layout."""
@@ -71,7 +74,8 @@ class Unit:
             case Vector():
                 return self._declare_vector(type_)
             case Matrix():
-                name = self.type(type_.column)[:-1].replace("vec", "mat") + f"{type_.count}x{type_.column.count}"
+                prefix = _SCALARS[type_.column.element.kind, type_.column.element.bits][1]
+                name = f"{prefix}mat{type_.count}x{type_.column.count}"
                 fields = f"{self.type(type_.column)} at[{type_.count}];"
             case ArrayType():
                 if (type_.count or 0) < 1:
@@ -121,26 +125,27 @@ class Unit:
             self._members[struct.id] = [names.add(member.name, "member") for member in struct.members]
         return self._members[struct.id][index]
 
-    def selector(self, type_: Type, index: int) -> str:
-        """What follows a composite to name one of its parts."""
-        if isinstance(type_, Struct):
-            return f".{self.member(type_, index)}"
-        return f".{'xyzw'[index]}" if isinstance(type_, Vector) else f".at[{index}]"
+    def part(self, whole: Value, index: int) -> Value:
+        """A member, component, column or element."""
+        if isinstance(whole.type, Struct):
+            selector = self.member(whole.type, index)
+        else:
+            selector = "xyzw"[index] if isinstance(whole.type, Vector) else f"at[{index}]"
+        return values.Part(part_of(whole.type, index), f"$a.{selector}", (whole,))
 
-    def vector(self, parts: Sequence[Value]) -> Value:
+    def vector(self, parts: Sequence[Value], constant: constants.Value = None) -> Value:
         """The vector of these components, or the scalar itself if there is one only."""
         if len(parts) == 1:
             return parts[0]
         type_ = Vector(parts[0].scalar, len(parts))
-        maker = f"({self.type(type_)})" if self._is_native(type_) else f"make_{self.type(type_)}"
-        text = f"{maker}({', '.join(part.bare for part in parts)})"
-        return Value(type_, f"({text})" if self._is_native(type_) else text, tuple(parts))
+        form = f"(({self.type(type_)})($*))" if self._is_native(type_) else f"make_{self.type(type_)}($*)"
+        return values.Components(type_, form, parts, constant)
 
     def constant(self, type_: Type, value: constants.Value, name: str = "") -> Value:
         if isinstance(type_, Scalar):
             return Value(type_, self._literal(type_, value), constant=value)
         if isinstance(type_, Vector):
-            return self.vector([self.constant(type_.element, part) for part in value])._replace(constant=value)
+            return self.vector([self.constant(type_.element, part) for part in value], value)
         key = self.type(type_), self._initializer(type_, value)
         if key not in self._tables:
             table = self._tables[key] = f"{self.names.add(name, 'table')}{len(self._tables)}c"
@@ -148,7 +153,7 @@ class Unit:
             self._declarations[table] = textwrap.fill(
                 declaration, 120, subsequent_indent="    ", break_on_hyphens=False
             )
-        return Value(type_, self._tables[key], constant=value)
+        return Variable(type_, self._tables[key], constant=value)
 
     def _initializer(self, type_: Type, value: constants.Value) -> str:
         if isinstance(type_, Scalar):
@@ -188,35 +193,25 @@ class Unit:
         if "$T" in form or "$f" in form:
             first = operands[0].scalar
             form = form.replace("$T", self.type(first)).replace("$f", "f" if first.bits == 32 else "")
-        uses = _OPERAND.findall(form)
-        if ";" not in form and len(uses) == len(set(uses)):
-            return Value(result, _substitute(form, operands))
-        return self.helper(
-            name, form if ";" in form else f"return {Value(result, form).bare};", result, *operands, types=types
-        )
+        if ";" not in form and not values.repeats_operand(form):
+            return values.applied(result, form, *operands)
+        body = Value(result, form, _PARAMETERS)
+        return self.helper(name, body.text if ";" in form else f"return {body.bare};", result, *operands, types=types)
 
-    def helper(self, name: str, body: str, result: Type, *operands: Value, types: Sequence[str] = ()) -> Value:
-        """Call a function with the given body. Its name and its operands' types must tell it from any other."""
+    def helper(
+        self, name: str, body: str, result: Type, *operands: Value, types: Sequence[str] = (), access: Access = "plain"
+    ) -> Value:
+        """Call a function of a, b... with this body. Its name and its operands' types must tell it from any other."""
         kinds = [self.type(operand.type) for operand in operands]
         named = [*kinds, self.type(result)] if result not in (VOID, BOOL) else kinds
         name = "_".join([name, *(named if len(set(named)) > 1 else named[:1])])
-        if name not in self._helpers:
-            declared = [*types, *kinds[len(types) :]]
-            parameters = ", ".join(f"{type_} {letter}" for type_, letter in zip(declared, "abcd", strict=False))
-            lines = textwrap.indent(_OPERAND.sub(r"\1", body), "    ")
-            self._helpers[name] = f"INLINE {self.type(result)} {name}({parameters or 'void'}) {{\n{lines}\n}}"
-        return Value(result, f"{name}({', '.join(operand.bare for operand in operands)})")
+        if name not in self.helpers:
+            c_types = [*types, *kinds[len(types) :]]
+            parameters = [Declare(c_types[at], "abcd"[at], operand.type) for at, operand in enumerate(operands)]
+            head = f"INLINE {self.type(result)}"
+            self.helpers[name] = Function(head, name, result, parameters, [Verbatim(body, access=access)])
+        return Value(result, f"{name}($*)", operands)
 
     def form(self, name: str, result: Type, *operands: Value) -> Value:
         """Apply one of the dialect's forms."""
         return self.call(name, self.dialect.forms[name], result, *operands)
-
-
-def _substitute(form: str, operands: Sequence[Value]) -> str:
-    def text(match: re.Match[str]) -> str:
-        operand = operands[ord(match[1]) - ord("a")]
-        before, after = form[: match.start()], form[match.end() :]
-        is_argument = re.search(r"(\w\(|, )$", before) and after[:1] in (",", ")")
-        return operand.bare if is_argument else operand.text
-
-    return _OPERAND.sub(text, form)

@@ -10,7 +10,7 @@ round each piece. That step has three faults:
 3. Versions after 3 miscompile other kernels too, some without a barrier, and 6.0 aborts the process on many.
 
 It leaves alone a function that is not inlined, waits at no barrier and does not ask which invocation runs it. So
-`dialects.choose` gives a shader one of two shapes:
+the passes of `dialects` give a shader's tree one of two shapes:
 
 - Serial. One invocation runs the whole group in such a function, in loops that the translator writes (`serial`). A
   barrier is a pause from which the shader is resumed (`resumable`), so PoCL sees none and no fault can strike.

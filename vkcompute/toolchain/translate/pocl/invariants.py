@@ -1,70 +1,59 @@
 """Integers that follow from an invocation's ids and the push constants alone.
 
-Such an index is better worked out again after a pause than saved. The compiler then sees how it runs from one
+Such an index is better computed again after a pause than saved. The compiler then sees how it runs from one
 invocation to the next, and can vectorize the loop over them.
 """
 
 from collections import Counter
+from collections.abc import Container
 from dataclasses import replace
 
-from vkcompute.toolchain.binary import Instruction
-from vkcompute.toolchain.module import Module
-from vkcompute.toolchain.opcodes import Op, Storage
-from vkcompute.toolchain.signatures import value_positions
-from vkcompute.toolchain.translate import scalars
-from vkcompute.toolchain.translate.analysis import CHAINS, Facts
-from vkcompute.toolchain.translate.values import scalar_of
+from vkcompute.toolchain.translate import tree
+from vkcompute.toolchain.translate.values import ADDRESS, Part, Value, Variable, scalar_of
+from vkcompute.toolchain.translate.variables import PUSH
 from vkcompute.toolchain.types import Scalar, Vector
 
-# None of these has an effect or can trap, so it may run where the shader would not have reached it.
-_PURE = {*scalars.RULES, *scalars.FUNCTIONS, Op.Load, Op.Bitcast, Op.Select}
-_PURE |= {Op.CompositeConstruct, Op.CompositeExtract, Op.VectorShuffle}
+
+def hoist(body: list[tree.Statement]) -> list[tree.Statement]:
+    """Take the variables that hold such integers out of a function's body, and give their declarations."""
+    statements = list(tree.walk(body))
+    declarations = {each.name: each for each in statements if isinstance(each, tree.Declare)}
+    writes = _count_writes(statements)
+    hoisted: dict[str, tree.Statement] = {}
+    removed: set[tree.Statement] = set()
+    for statement in statements:
+        match statement:
+            case tree.Declare(name=name, value=Value() as value) | tree.Assign(Variable(form=name), value):
+                if name in declarations and writes[name] == 1 and _is_invariant(value, hoisted):
+                    hoisted[name] = replace(declarations[name], value=value, line=statement.line)
+                    removed |= {statement, declarations[name]}
+    tree.rewrite(body, lambda statement: [] if statement in removed else [statement])
+    return list(hoisted.values())
 
 
-def hoist(module: Module, facts: Facts) -> tuple[list[Instruction], Facts]:
-    """The instructions that give those integers, and the function without them."""
-    code = [instruction for label in facts.order for instruction in facts.blocks[label].code]
-    set_once = _variables_set_once(code)
-    invariant = {v.id for v in module.variables.values() if v.storage in (Storage.Input, Storage.PushConstant)}
-    invariant |= module.constants.keys()
-    hoisted = []
-    for instruction in code:
-        op, words = instruction
-        if op == Op.Store:
-            if words[0] in set_once and words[1] in invariant and _is_integer(module, set_once[words[0]]):
-                hoisted += [set_once[words[0]], instruction]
-                invariant.add(words[0])
-            continue
-        if op in CHAINS:  # a varying index might be in range only where the shader uses it
-            is_movable = all(index in module.constants for index in words[3:])
-        else:
-            is_movable = op in _PURE and _is_integer(module, instruction)
-        if is_movable and all(words[at] in invariant for at in value_positions(op, len(words))):
-            hoisted.append(instruction)
-            invariant.add(words[1])
-    moved = set(hoisted)
-    blocks = {
-        label: replace(block, code=[instruction for instruction in block.code if instruction not in moved])
-        for label, block in facts.blocks.items()
-    }
-    return hoisted, replace(facts, blocks=blocks)
+def _count_writes(statements: list[tree.Statement]) -> Counter[str]:
+    """How many statements may write to each variable. Passing its address counts."""
+    written: list[Value] = []
+    for statement in statements:
+        if isinstance(statement, tree.Assign):
+            written.append(statement.target)
+        elif isinstance(statement, tree.Declare) and statement.value:
+            written.append(statement.variable)
+        elif isinstance(statement, tree.Call):
+            written += [argument for argument in statement.arguments.operands if argument.type == ADDRESS]
+    return Counter(_root(place).form for place in written)
 
 
-def _is_integer(module: Module, instruction: Instruction) -> bool:
-    """Whether a result, or what a variable holds, is a scalar or a vector of integers or booleans."""
-    type_ = module.types[instruction.words[0]]
-    type_ = getattr(type_, "target", type_)
-    return isinstance(type_, Scalar | Vector) and scalar_of(type_).kind != "float"
+def _root(place: Value) -> Value:
+    """The variable that a place or an address lies in."""
+    return _root(place.operands[0]) if place.operands else place
 
 
-def _variables_set_once(code: list[Instruction]) -> dict[int, Instruction]:
-    """The declarations of the variables that at most one instruction may write to."""
-    declarations = {each.words[1]: each for each in code if each.op == Op.Variable and not each.words[3:]}
-    variable_of = {id_: id_ for id_ in declarations}
-    writers = Counter[int]()
-    for op, words in code:
-        if op in CHAINS and words[2] in variable_of:
-            variable_of[words[1]] = variable_of[words[2]]
-        elif op != Op.Load:
-            writers.update(variable_of[words[at]] for at in value_positions(op, len(words)) if words[at] in variable_of)
-    return {id_: declaration for id_, declaration in declarations.items() if writers[id_] <= 1}
+def _is_invariant(value: Value, known: Container[str]) -> bool:
+    """Whether a value is such an integer. It must also be safe to compute where the shader would not have."""
+    if isinstance(value, Variable):
+        return value.form == PUSH or value.form in known
+    if isinstance(value, Part) and any(index.constant is None for index in value.operands[1:]):
+        return False  # the index might be in range only where the shader uses it
+    is_integer = isinstance(value.type, Scalar | Vector) and scalar_of(value.type).kind != "float"
+    return (is_integer or value.type == ADDRESS) and all(_is_invariant(operand, known) for operand in value.operands)

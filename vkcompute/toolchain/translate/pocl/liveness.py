@@ -1,98 +1,89 @@
-"""Which values and variables of a function must outlast a pause."""
+"""Which variables of a function must outlast a pause."""
 
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
 
-from vkcompute.toolchain.binary import Instruction
-from vkcompute.toolchain.module import Module
-from vkcompute.toolchain.opcodes import Op
-from vkcompute.toolchain.signatures import WITH_RESULT, value_positions
-from vkcompute.toolchain.translate.analysis import CHAINS, Facts
-from vkcompute.toolchain.types import Pointer
+from vkcompute.toolchain.translate import tree
+from vkcompute.toolchain.translate.values import Variable
 
 
-def live_across(module: Module, facts: Facts, pauses: Callable[[Instruction], bool]) -> set[int]:
-    """The ids that may be set before an instruction that pauses, and read after it.
+def live_across(body: list[tree.Statement], pauses: Callable[[tree.Statement], int]) -> set[str]:
+    """The variables that may be set before a statement that pauses, and read after it.
 
     A call that pauses is made again to resume it, so its arguments count too.
     """
-    flow = _Dataflow(module, facts, pauses)
-    set_before, read_after = flow.set_before_pauses(), flow.read_after_pauses()
-    return set().union(*(set_before[pause] & read_after[pause] for pause in set_before))
+    liveness = _Liveness(body, pauses)
+    lasting: set[str] = set()
+    maybe_set: set[str] = set()  # a variable counts from its first use
+    for statement in tree.walk(body):
+        for each in tree.walk([statement]) if isinstance(statement, tree.Loop) else [statement]:
+            maybe_set |= liveness.reads[each]
+            if not isinstance(each, tree.Declare) or each.value:
+                maybe_set |= _overwritten(each)
+        if pauses(statement):
+            lasting |= maybe_set & liveness.live_at[statement]
+    return lasting
 
 
-Position = tuple[int, int]  # the label of a block, and the index of an instruction in it
+def _overwritten(statement: tree.Statement) -> set[str]:
+    """The variable whose old value a statement discards, if any."""
+    match statement:
+        case tree.Declare(name=name) | tree.Call(result=tree.Declare(name=name)) | tree.Assign(Variable(form=name)):
+            return {name}
+    return set()
 
 
-class _Dataflow:
-    """Two analyses, each repeated over the blocks until nothing changes."""
+def _reads(statement: tree.Statement) -> set[str]:
+    """A variable that is written only in part, or through a pointer, counts as read."""
+    if isinstance(statement, tree.Assign) and isinstance(statement.target, Variable):
+        return statement.value.variables()
+    return set().union(*(value.variables() for value in statement.expressions()))
 
-    def __init__(self, module: Module, facts: Facts, pauses: Callable[[Instruction], bool]) -> None:
-        self._blocks = facts.blocks
-        self._order = facts.order
+
+class _Liveness:
+    """What may be read from each pause, loop and label on. The body is walked backwards until no loop's set grows."""
+
+    def __init__(self, body: list[tree.Statement], pauses: Callable[[tree.Statement], int]) -> None:
+        self.reads = {statement: _reads(statement) for statement in tree.walk(body)}
+        self.live_at: defaultdict[tree.Statement | str, set[str]] = defaultdict(set)
         self._pauses = pauses
-        # A pointer is written out anew at each use, which therefore uses its variable and its indices.
-        self._made_from: dict[int, set[int]] = {}
-        for label in facts.order:
-            for op, words in facts.blocks[label].code:
-                if (op in CHAINS or op == Op.CopyObject) and isinstance(module.types[words[0]], Pointer):
-                    self._made_from[words[1]] = set().union(*map(self._expanded, words[2:]))
+        self._has_grown = True
+        while self._has_grown:
+            self._has_grown = False
+            self._before(body, set(), {})
 
-    def _expanded(self, id_: int) -> set[int]:
-        return self._made_from.get(id_, {id_})
+    def _before(self, body: Sequence[tree.Statement], after: set[str], exits: Mapping[str, set[str]]) -> set[str]:
+        """What is live before some statements. `exits` has what is live where `break` and `continue` lead."""
+        live = after
+        for statement in reversed(body):
+            match statement:
+                case tree.Return():
+                    live = set()
+                case tree.Jump(target):
+                    live = exits.get(target, self.live_at[target])
+                case tree.Label(name):  # every goto jumps forwards, so it is met later
+                    self.live_at[name] = live
+                case tree.If(_, then, otherwise):
+                    live = self._before(then, live, exits) | self._before(otherwise, live, exits)
+                case tree.Loop():
+                    live = self._before_loop(statement, live)
+                case tree.Switch(_, cases):
+                    self._before(cases, live, {**exits, "break": live})
+                    live = set().union(*(self.live_at[case] for case in cases))
+                case tree.Case(_, label, inner):
+                    live = self.live_at[statement] = self.live_at[label or ""] = self._before(inner, live, exits)
+                case tree.Block(inner) | tree.Construct(inner) | tree.Repeat(body=inner):
+                    live = self._before(inner, live, exits)
+            live = (live - _overwritten(statement)) | self.reads[statement]
+            if self._pauses(statement):
+                self.live_at[statement] = live
+        return live
 
-    def _operands(self, instruction: Instruction) -> set[int]:
-        op, words = instruction
-        return set().union(*(self._expanded(words[at]) for at in value_positions(op, len(words))))
-
-    def set_before_pauses(self) -> dict[Position, set[int]]:
-        """What may have been set by then. A variable counts from its first use, unless it has an initializer."""
-        found: dict[Position, set[int]] = {}
-        at_end: dict[int, set[int]] = {}
-        changed = True
-        while changed:
-            changed = False
-            for label in self._order:
-                block = self._blocks[label]
-                known: set[int] = set().union(*(at_end.get(source, ()) for source in block.sources))
-                for index, instruction in enumerate(block.code):
-                    op, words = instruction
-                    known |= self._operands(instruction)
-                    if op in WITH_RESULT and (op != Op.Variable or words[3:]):
-                        known.add(words[1])
-                    if self._pauses(instruction):
-                        found[label, index] = set(known)
-                changed |= known != at_end.get(label)
-                at_end[label] = known
-        return found
-
-    def read_after_pauses(self) -> dict[Position, set[int]]:
-        """What may be read from then on, before all of it is set again."""
-        found: dict[Position, set[int]] = {}
-        at_start: dict[int, set[int]] = {}
-        changed = True
-        while changed:
-            changed = False
-            for label in reversed(self._order):
-                block = self._blocks[label]
-                live = self._operands(block.end) | self._handed_to_phis(label)
-                live = live.union(*(at_start.get(target, ()) for target in block.targets))
-                for index, instruction in reversed(list(enumerate(block.code))):
-                    op, words = instruction
-                    if op in WITH_RESULT:
-                        live.discard(words[1])
-                    if op == Op.Store and words[0] not in self._made_from:  # to the whole of a variable
-                        live.discard(words[0])
-                        live.add(words[1])
-                    elif op != Op.Phi:
-                        live |= self._operands(instruction)
-                    if self._pauses(instruction):
-                        found[label, index] = set(live)
-                changed |= live != at_start.get(label)
-                at_start[label] = live
-        return found
-
-    def _handed_to_phis(self, label: int) -> set[int]:
-        phis = [words for to in self._blocks[label].targets for op, words in self._blocks[to].code if op == Op.Phi]
-        return {
-            value for words in phis for value, source in zip(words[2::2], words[3::2], strict=True) if source == label
-        }
+    def _before_loop(self, loop: tree.Loop, after: set[str]) -> set[str]:
+        at_step = self._before(loop.step, self.live_at[loop], {})
+        live = self._before(loop.body, at_step, {"break": after, "continue": at_step})
+        if loop.test:
+            live = live | after | self.reads[loop]
+        self._has_grown |= live != self.live_at[loop]
+        self.live_at[loop] = live
+        return live

@@ -9,24 +9,38 @@ The pauses of a function are numbered from 1, those inside its callees included.
 SPIR-V has no recursion, so one copy of a variable is enough for an invocation.
 """
 
-from collections.abc import Mapping
+import itertools
 
 from vkcompute.errors import UnsupportedError
 from vkcompute.toolchain import constants, layout
-from vkcompute.toolchain.binary import Instruction
-from vkcompute.toolchain.blocks import BasicBlock
-from vkcompute.toolchain.module import Function
-from vkcompute.toolchain.opcodes import Op
-from vkcompute.toolchain.signatures import WITH_RESULT
-from vkcompute.toolchain.translate.analysis import is_group_barrier, waits_for_group
-from vkcompute.toolchain.translate.function import Context, FunctionWriter
+from vkcompute.toolchain.translate import tree, values
 from vkcompute.toolchain.translate.pocl.invariants import hoist
 from vkcompute.toolchain.translate.pocl.liveness import live_across
 from vkcompute.toolchain.translate.unit import Unit
-from vkcompute.toolchain.translate.values import VOID, Names, Value
-from vkcompute.toolchain.types import Type
+from vkcompute.toolchain.translate.values import ADDRESS, BOOL, UINT, VOID, Names, Value
 
 _MOST_SAVED_BYTES = 7 << 20  # they lie on the stack of one of PoCL's threads, which has 8 MiB
+_PARAMETERS = (
+    tree.Declare("uint", "resume", UINT),
+    tree.Declare("uint *", "paused", ADDRESS),
+    tree.Declare("Saved *restrict", "saved", ADDRESS),
+    tree.Declare("uint", "me", UINT),
+)
+_RESUME, _PAUSED = _PARAMETERS[0].variable, values.pointee(UINT, _PARAMETERS[1].variable)
+
+
+class Pauses:
+    """How many pauses there are in each function and at a statement, with those of the functions that it calls."""
+
+    def __init__(self, functions: list[tree.Function]) -> None:
+        self.of_function: dict[str, int] = {}
+        for function in functions:
+            self.of_function[function.name] = sum(map(self.at, tree.walk(function.body)))
+
+    def at(self, statement: tree.Statement) -> int:
+        if isinstance(statement, tree.Call):
+            return self.of_function[statement.function]
+        return int(isinstance(statement, tree.Barrier))
 
 
 class Saved:
@@ -39,11 +53,11 @@ class Saved:
         self._members: list[str] = []
         self._bytes = 0
 
-    def add(self, type_: Type, name: str) -> Value:
-        member = self._names.add(name, "value")
-        self._members.append(f"    {self._unit.type(type_)} {member}[{self._invocations}];")
-        self._bytes += layout.natural_size(type_) * self._invocations
-        return Value(type_, f"saved->{member}[me]")
+    def add(self, variable: tree.Declare) -> Value:
+        member = self._names.add(variable.name, "value")
+        self._members.append(f"    {self._unit.type(variable.type)} {member}[{self._invocations}];")
+        self._bytes += layout.natural_size(variable.type) * self._invocations
+        return Value(variable.type, f"saved->{member}[me]")
 
     def declaration(self) -> str:
         if self._bytes > _MOST_SAVED_BYTES:
@@ -54,69 +68,81 @@ class Saved:
         return "\n".join(["typedef struct {", *(self._members or ["    u8 none;"]), "} Saved;"])
 
 
-class ResumableWriter(FunctionWriter):
-    """Writes a function that can pause. `pause_counts` has the number of pauses of each of its callees that can."""
+def make_resumable(function: tree.Function, pauses: Pauses, saved: Saved, unit: Unit) -> None:
+    function.parameters += _PARAMETERS
+    if pauses.of_function[function.name]:
+        _spill_arguments(function, pauses, unit)
+        invariants = hoist(function.body)
+        _save(function.body, live_across(function.body, pauses.at), saved)
+        function.body[:0] = invariants + _insert_pauses(function, pauses, unit)
 
-    def __init__(self, context: Context, function: Function, saved: Saved, pause_counts: Mapping[int, int]) -> None:
-        super().__init__(context, function, is_kernel=False)
-        self.parameters += ["uint resume", "uint *paused", "Saved *restrict saved", "uint me"]
-        self.pause_count = 0
-        self._saved = saved
-        self._pause_counts = pause_counts
-        self._invariants, self._facts = hoist(context.module, self._facts)
-        self._lasting = live_across(
-            context.module, self._facts, lambda instruction: waits_for_group(context.module, context.facts, instruction)
+
+def _spill_arguments(function: tree.Function, pauses: Pauses, unit: Unit) -> None:
+    """Have each call that pauses take its values and indices from variables, so that it gets the same when resumed."""
+    numbers, parameters = itertools.count(1), {parameter.name for parameter in function.parameters}
+
+    def spill(value: Value, before: list[tree.Statement]) -> Value:
+        if value.constant is not None or value.form in parameters:
+            return value
+        before.append(copy := tree.Declare(unit.type(value.type), f"argument{next(numbers)}", value.type, value))
+        return copy.variable
+
+    def spill_indices(place: Value, before: list[tree.Statement]) -> Value:
+        if not place.operands:
+            return place
+        whole, *indices = place.operands
+        return type(place)(
+            place.type, place.form, [spill_indices(whole, before), *(spill(at, before) for at in indices)]
         )
-        self._recomputed = {words[1] for op, words in self._invariants if op in WITH_RESULT}
-        self._jumps: list[str] = []  # to each place that can pause, the one with the highest numbers first
 
-    def body(self) -> list[str]:
-        invariants = self._block(BasicBlock(0, self._invariants, None, Instruction(Op.Return, ()))).lines
-        statements = self._statements()
-        return [*self._builder.declarations, *invariants, *self._jumps, *statements]
+    def replacement(statement: tree.Statement) -> list[tree.Statement]:
+        before: list[tree.Statement] = []
+        if isinstance(statement, tree.Call) and pauses.at(statement):
+            given = statement.arguments.operands
+            arguments = [(spill_indices if each.type == ADDRESS else spill)(each, before) for each in given]
+            statement.arguments = values.listed(arguments)
+        return [*before, statement]
 
-    def _variable(self, id_: int, type_: Type, name: str) -> Value:
-        if id_ in self._lasting and id_ not in self._recomputed:
-            return self._saved.add(type_, name)
-        return super()._variable(id_, type_, name)
+    tree.rewrite(function.body, replacement)
 
-    def _settle(self, op: int, id_: int, value: Value, words: tuple[int, ...]) -> Value:
-        if id_ not in self._lasting or value.constant is not None:
-            return super()._settle(op, id_, value, words)
-        if id_ in self._recomputed:
-            return self._builder.keep(value)
-        kept = self._saved.add(value.type, "value")
-        self._builder.emit(f"{kept.text} = {value.bare};")
-        return kept
 
-    def _add_pauses(self, count: int) -> tuple[int, str]:
-        """Number the pauses of one barrier or call. Gives how many precede them, and the label at which to resume."""
-        before, label = self.pause_count, f"resume{self.pause_count + 1}"
-        self.pause_count += count
-        self._jumps.insert(0, f"if (resume > {before}) {{ resume -= {before}; goto {label}; }}")
-        return before, label
+def _save(body: list[tree.Statement], lasting: set[str], saved: Saved) -> None:
+    """Move the variables that outlast a pause into the struct."""
+    copies: dict[str, Value] = {}
 
-    def _return_unfinished(self) -> str:
-        result = self._function.result
-        return "return;" if result == VOID else f"return {self._unit.constant(result, constants.zero(result)).bare};"
+    def replacement(statement: tree.Statement) -> list[tree.Statement]:
+        statement.substitute(copies)
+        declared = statement.result if isinstance(statement, tree.Call) else statement
+        if not isinstance(declared, tree.Declare) or declared.name not in lasting:
+            return [statement]
+        copies[declared.name] = saved.add(declared)
+        if declared is statement and declared.value is None:
+            return []
+        return [statement, tree.Assign(copies[declared.name], declared.variable)]
 
-    def _statement(self, op: int, words: tuple[int, ...]) -> None:
-        super()._statement(op, words)
-        if is_group_barrier(self._module, op, words):
-            before, label = self._add_pauses(1)
-            # The pause takes the place of the barrier's last line, which is the wait. A fence before that stays.
-            self._builder.lines[-1:] = [f"*paused = {before + 1};", self._return_unfinished(), f"{label}: resume = 0;"]
+    tree.rewrite(body, replacement)
 
-    def _call(self, result: Type, id_: int, callee: int, words: tuple[int, ...]) -> Value:
-        if callee not in self._pause_counts:
-            return super()._call(result, id_, callee, words)
-        before, label = self._add_pauses(self._pause_counts[callee])
-        self._builder.emit(f"{label}:;")
-        value = super()._call(result, id_, callee, words)
-        self._builder.emit(f"if (*paused) {{ *paused += {before}; {self._return_unfinished()} }}")
-        self._builder.emit("resume = 0;")
-        return value
 
-    def _arguments(self, callee: int, words: tuple[int, ...]) -> list[str]:
-        resuming = ["resume", "paused", "saved", "me"] if callee in self._pause_counts else []
-        return super()._arguments(callee, words) + resuming
+def _insert_pauses(function: tree.Function, pauses: Pauses, unit: Unit) -> list[tree.Statement]:
+    """Return at each barrier, and after each call that has paused. Gives the jumps that resume from those places."""
+    result = None if function.result == VOID else unit.constant(function.result, constants.zero(function.result))
+    jumps: list[tree.Statement] = []  # the one with the highest numbers first
+    count = 0
+
+    def replacement(statement: tree.Statement) -> list[tree.Statement]:
+        nonlocal count
+        if not pauses.at(statement):
+            return [statement]
+        before, label = unit.constant(UINT, count), tree.Label(f"resume{count + 1}")
+        count += pauses.at(statement)
+        renumber = tree.Assign(_RESUME, Value(UINT, "($a - $b)", (_RESUME, before)))
+        jumps.insert(0, tree.If(Value(BOOL, "($a > $b)", (_RESUME, before)), [renumber, tree.Jump(label.name)]))
+        resumed = tree.Assign(_RESUME, unit.constant(UINT, 0))
+        if not isinstance(statement, tree.Call):
+            return [tree.Assign(_PAUSED, unit.constant(UINT, count)), tree.Return(result), label, resumed]
+        statement.arguments = values.listed([*statement.arguments.operands, *(each.variable for each in _PARAMETERS)])
+        renumber = tree.Assign(_PAUSED, Value(UINT, "($a + $b)", (_PAUSED, before)))
+        return [label, statement, tree.If(_PAUSED, [renumber, tree.Return(result)]), resumed]
+
+    tree.rewrite(function.body, replacement)
+    return jumps

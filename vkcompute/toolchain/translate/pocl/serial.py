@@ -1,18 +1,19 @@
 """The serial shape, in which the kernel only has a group's first invocation call a function that runs them all."""
 
 import math
-import re
+from dataclasses import replace
 from string import Template
 
-from vkcompute.toolchain.opcodes import Storage
+from vkcompute.toolchain.translate import tree, values
 from vkcompute.toolchain.translate.dialect import OPENCL
-from vkcompute.toolchain.translate.function import Context, FunctionWriter, definition, indented
-from vkcompute.toolchain.translate.memory import Named
-from vkcompute.toolchain.translate.pocl.dialects import ID_FORMS
-from vkcompute.toolchain.translate.pocl.resumable import ResumableWriter, Saved
-from vkcompute.toolchain.translate.variables import Variables
+from vkcompute.toolchain.translate.pocl.resumable import Pauses, Saved, make_resumable
+from vkcompute.toolchain.translate.values import ADDRESS, BOOL, UINT, VOID, Value, Variable
 
-_READ_IDS = f"const uint ids[] = {{{', '.join(OPENCL.forms[form] for form in ID_FORMS)}}};"
+# What an invocation may ask about its place, in the order of the array that stands in for the built-in functions.
+_QUERIES = [OPENCL.forms[f"{form}_{axis}"] for form in ("local_id", "group_id", "group_count") for axis in "xyz"]
+_ANSWERS = {query: Value(UINT, f"ids[{index}]") for index, query in enumerate(_QUERIES)}
+_IDS = tree.Declare("const uint *", "ids", ADDRESS)
+_IS_FIRST = Value(BOOL, "(get_local_id(0) + get_local_id(1) + get_local_id(2) == 0)")
 _MOST_COPIES = 24  # of the shader's code, each for resuming at one pause: they take time to compile
 
 # Every invocation runs to its next pause before any goes on, which is all that a barrier asks.
@@ -26,10 +27,10 @@ uint in_any = 0, in_all = ~0u;  // the bits that are set in any of those, and in
 #define RESUME(pause) { \\
     const uint ids[] = {x, y, z, group[3], group[4], group[5], group[6], group[7], group[8]}; \\
     uint paused = 0; \\
-    $entry($arguments, pause, &paused, saved, me); \\
+    run_invocation($arguments, pause, &paused, saved, me); \\
     pauses[me] = paused, in_any |= paused, in_all &= paused; \\
 }
-EACH_INVOCATION { ${initializers}RESUME(0) }""")
+EACH_INVOCATION RESUME(0)""")
 
 # All normally wait at the same pause. Its loop has that pause as a constant, so the compiler keeps only the code that
 # follows it. The last loop serves any other state. With it, an invocation that has returned holds no other up.
@@ -44,70 +45,51 @@ $cases
 }""")
 
 
-def write_serial(context: Context, variables: Variables) -> tuple[list[str], list[str]]:
-    """The functions that precede the kernel, and the kernel's body."""
-    module, unit = context.module, context.unit
-    saved = Saved(unit, math.prod(module.group_size))
-    functions, pause_count = _resumable_functions(context, saved)
-    places = [variable.in_kernel for variable in context.variables.values()]
-    shared = [place for place in places if isinstance(place, Named) and place.space == "shared"]
-    pointers = [f"__local {unit.type(place.type)} *restrict {place.text}" for place in shared]
-    parameters = [*variables.parameters, *pointers, "const uint *restrict group"]
-    body = [*variables.setup, *_run_group(context, saved, pause_count)]
-    functions.append(definition("__attribute__((noinline)) void run_group", parameters, body))
+def serialize(program: tree.Program) -> None:
+    """Make the kernel's body the function `run_invocation`, and have `run_group` call that for each invocation."""
+    shared = [each for each in program.body if isinstance(each, tree.Declare) and each.is_shared]
+    pointers = [tree.Declare(f"{each.c_type} *", each.name, ADDRESS) for each in shared]
+    body = [statement for statement in program.body if statement not in shared and statement not in program.setup]
+    if shared:
+        pointees = {each.name: values.pointee(each.type, Variable(ADDRESS, each.name)) for each in shared}
+        for statement in tree.walk(body):
+            statement.substitute(pointees)
+    main = tree.Function("INLINE void", "run_invocation", VOID, [*program.resources, *pointers], body)
+    program.functions.append(main)
+    for function in program.functions:
+        _pass_ids(function)
+    arguments = ", ".join(parameter.name for parameter in main.parameters)
 
-    names = re.findall(r"(\w+)(?:,|$)", ", ".join(variables.parameters))
-    arguments = [*names, *(f"&{place.text}" for place in shared), "ids"]
-    kernel = [f"__local {unit.type(place.type)} {place.text};" for place in shared]
-    kernel += [
-        "if (get_local_id(0) + get_local_id(1) + get_local_id(2) == 0) {",
-        *indented([_READ_IDS, f"run_group({', '.join(arguments)});"]),
-        "}",
-    ]
-    return [saved.declaration(), *functions], kernel
+    pauses, saved = Pauses(program.functions), Saved(program.unit, math.prod(program.group_size))
+    for function in program.functions:
+        if pauses.of_function[function.name] or function is main:
+            make_resumable(function, pauses, saved, program.unit)
+    program.types.append(saved.declaration())
 
+    bound = [parameter for group in program.parameters for parameter in group]
+    restricted = [replace(pointer, c_type=f"{pointer.c_type}restrict") for pointer in pointers]
+    parameters = [*bound, *restricted, tree.Declare("const uint *restrict", "group", ADDRESS)]
+    body = [*program.setup, *_scheduler(program.group_size, arguments, pauses.of_function[main.name])]
+    program.functions.append(tree.Function("__attribute__((noinline)) void", "run_group", VOID, parameters, body))
 
-def _resumable_functions(context: Context, saved: Saved) -> tuple[list[str], int]:
-    """The definitions of all the shader's functions, and the number of its pauses."""
-    definitions: list[str] = []
-    pause_counts: dict[int, int] = {}
-    for id_, facts in context.facts.items():
-        function = context.module.functions[id_]
-        if facts.has_barrier or function is context.module.entry:
-            writer = ResumableWriter(context, function, saved, pause_counts)
-            definitions.append(writer.definition())
-            pause_counts[id_] = writer.pause_count
-        else:
-            definitions.append(FunctionWriter(context, function, is_kernel=False).definition())
-    return definitions, pause_counts[context.module.entry.id]
+    given = [*(each.variable for each in bound), *(values.address_of(each.variable) for each in shared), _IDS.variable]
+    read_ids = tree.Verbatim(f"const uint ids[] = {{{', '.join(_QUERIES)}}};")
+    program.body = [*shared, tree.If(_IS_FIRST, [read_ids, tree.Call("run_group", values.listed(given))])]
 
 
-def _run_group(context: Context, saved: Saved, pause_count: int) -> list[str]:
-    module = context.module
-    own_copies, initializers = {}, ""  # of the private variables that are global
-    for id_, variable in context.variables.items():
-        if module.variables[id_].storage == Storage.Private:
-            ((_, name, _),) = variable.passing
-            if pause_count:
-                copy = saved.add(variable.in_kernel.type, name).text
-            else:  # each invocation runs to its end before the next starts
-                copy = name
-                initializers += f"{context.unit.type(variable.in_kernel.type)} {name}; "
-            own_copies[name] = f"&{copy}"
-            if initializer := module.variables[id_].initializer:
-                initializers += f"{copy} = {context.unit.constant(*module.constants[initializer]).bare}; "
-    x, y, z = module.group_size
-    start = _START.substitute(
-        x=x,
-        y=y,
-        z=z,
-        invocations=x * y * z,
-        entry=context.names[module.entry.id],
-        arguments=", ".join(own_copies.get(name, name) for _, name, _ in context.passing(module.entry.id)),
-        initializers=initializers,
-    ).splitlines()
-    if not pause_count:
-        return start
+def _pass_ids(function: tree.Function) -> None:
+    """Have a function read its built-ins from the array `ids`, and pass that on to its callees."""
+    function.parameters.append(_IDS)
+    for statement in tree.walk(function.body):
+        if isinstance(statement, tree.Call):
+            statement.arguments = values.listed([*statement.arguments.operands, _IDS.variable])
+        elif isinstance(statement, tree.Declare):
+            statement.substitute(_ANSWERS)
+
+
+def _scheduler(group_size: tuple[int, int, int], arguments: str, pause_count: int) -> list[tree.Statement]:
+    x, y, z = group_size
+    start = tree.Verbatim(_START.substitute(x=x, y=y, z=z, invocations=x * y * z, arguments=arguments))
     copied = range(1, pause_count + 1) if pause_count <= _MOST_COPIES else ()
     cases = "\n".join(f"    case {pause}: EACH_INVOCATION RESUME({pause}) break;" for pause in copied)
-    return start + _GO_ON.substitute(cases=cases).splitlines()
+    return [start, tree.Verbatim(_GO_ON.substitute(cases=cases))] if pause_count else [start]
