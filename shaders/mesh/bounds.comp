@@ -2,7 +2,7 @@
 #extension GL_GOOGLE_include_directive : require
 #extension GL_EXT_control_flow_attributes : require
 
-// The box round the finite points, and the count of the others. Launch an invocation for each 8 points.
+// The box round the finite points, and the count of the others. Launch an invocation for each STEPS points.
 
 layout(local_size_x = 256) in;
 
@@ -14,14 +14,16 @@ layout(binding = 0) readonly buffer Points { float points[]; };
 layout(binding = 1) buffer Box { uint box[7]; };
 layout(push_constant) uniform Arguments { uint count; };
 
+const uint STEPS = 8u;
+
 shared uint joined[7];
 
 void main() {
     uint lane = gl_LocalInvocationIndex, dropped = 0u;
     // Floats are compared as ordered uints, since a device may take the smallest ones for 0.
     uvec3 low = uvec3(to_ordered(floatBitsToUint(LARGEST))), high = ~low;
-    [[unroll]] for (uint step = 0u; step < 8u; step++) {
-        uint i = (gl_WorkGroupID.x * 8u + step) * 256u + lane;
+    [[unroll]] for (uint step = 0u; step < STEPS; step++) {
+        uint i = (gl_WorkGroupID.x * STEPS + step) * 256u + lane;
         vec3 p = ROW(vec3, points, min(i, count - 1u));
         uvec3 bits = floatBitsToUint(p), ordered = uvec3(to_ordered(bits.x), to_ordered(bits.y), to_ordered(bits.z));
         low = is_finite(p) ? min(low, ordered) : low;

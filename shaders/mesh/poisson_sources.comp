@@ -6,7 +6,7 @@
 //
 // A point stands for its share of the surface, spread over a disc that overlaps its neighbours', so that a sparse scan
 // still gives a sheet and not a row of spikes. Each sample of the disc adds the slope of a quadratic B-spline to 27
-// cells. These sum to exactly 0, since any remainder would act over the whole grid. Launch 8 invocations a point.
+// cells. These sum to exactly 0, since any remainder would act over the whole grid. Launch PARTS invocations a point.
 
 layout(local_size_x = 128) in;
 
@@ -23,6 +23,7 @@ layout(push_constant) uniform Arguments {
     float unit;  // the integer for a cell's worth of surface
 };
 
+const uint PARTS = 8u;
 const vec2 GOLDEN_TURN = vec2(-0.73736888, 0.67549029);
 
 vec2 turned(vec2 a, vec2 b) { return vec2(a.x * b.x - a.y * b.y, a.x * b.y + a.y * b.x); }
@@ -44,21 +45,21 @@ void add(vec3 p, vec3 normal) {
 }
 
 void main() {
-    uint i = gl_GlobalInvocationID.x / 8u;
+    uint i = gl_GlobalInvocationID.x / PARTS;
     if (i >= count) return;
     Disc disc = discs[i];
     vec3 centre = ROW(vec3, points, i), span = cross(disc.u, disc.v);
     uint samples = clamp(uint(2.0 * max(length(span), 0.5 * disc.radius * disc.radius)), 1u, 4096u);
-    uint first = gl_GlobalInvocationID.x % 8u;
+    uint first = gl_GlobalInvocationID.x % PARTS;
     vec3 share = unit * disc.area / float(samples) * direction(span, vec3(0.0));
 
     // A sunflower's spiral, whose seeds thin out towards the rim.
     vec2 heading = vec2(1.0, 0.0), stride = heading;
-    [[unroll]] for (uint j = 0u; j < 8u; j++) {
+    [[unroll]] for (uint j = 0u; j < PARTS; j++) {
         heading = j == first ? stride : heading;
         stride = turned(stride, GOLDEN_TURN);
     }
-    for (uint j = first; j < samples; j += 8u) {
+    for (uint j = first; j < samples; j += PARTS) {
         float away = samples == 1u ? 0.0 : sqrt(1.0 - sqrt(1.0 - (float(j) + 0.5) / float(samples)));
         add(centre + away * (heading.x * disc.u + heading.y * disc.v), share);
         heading = turned(heading, stride);

@@ -6,7 +6,7 @@
 //
 // The weighted amounts and the weights are added to nodes that begin as 0, as integers so that every run gives the
 // same bits. With `lifts`, the nodes instead hold floats, and each point with an amount raises them to at least that.
-// Launch 4 invocations a point.
+// Launch PARTS invocations a point.
 
 layout(local_size_x = 128) in;
 
@@ -24,10 +24,11 @@ layout(push_constant) uniform Arguments {
     uint count, lifts;
 };
 
+const uint PARTS = 4u;
 const float NARROWEST = 1.25, WIDEST = 10.0;  // of the ball's radius, in nodes; the latter bounds the loops
 
 void main() {
-    uint i = gl_GlobalInvocationID.x / 4u;
+    uint i = gl_GlobalInvocationID.x / PARTS;
     if (i >= count) return;
     float amount = amounts[i];
     if (lifts != 0u && amount <= 0.0) return;
@@ -38,7 +39,7 @@ void main() {
     // Over a plane through the ball's centre, the nearness squared integrates to pi / 3 times its radius squared.
     float weight = unit * discs[i].area / (1.0471976 * reach * reach * stride * stride);
     ivec3 low = max(ivec3(ceil(p - radius)), 0), high = min(ivec3(floor(p + radius)), nodes - 1);
-    for (int z = low.z + int(gl_GlobalInvocationID.x % 4u); z <= high.z; z += 4) {
+    for (int z = low.z + int(gl_GlobalInvocationID.x % PARTS); z <= high.z; z += int(PARTS)) {
         for (int x = low.x; x <= high.x; x++) {
             for (int y = low.y; y <= high.y; y++) {
                 vec3 d = (vec3(x, y, z) - p) / radius;

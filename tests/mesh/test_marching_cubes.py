@@ -5,6 +5,8 @@ from skimage import measure
 import vkcompute as vkc
 from vkcompute.mesh import _reference, _table, marching_cubes
 from vkcompute.mesh._reference import measures
+from vkcompute.mesh._slab import TALLY_WORDS
+from vkcompute.toolchain.shader import glsl_numbers
 
 
 def ball(shape=(21, 24, 37), radius=8.3):
@@ -143,6 +145,14 @@ def test_a_volume_larger_than_the_devices_memory(device, reopened):
     volume = ball((300, 200, 200), 90)
     small = reopened(device, memory_bytes=40 << 20)
     assert_same(marching_cubes(volume, 0, device=small), marching_cubes(volume, 0, device=device))
+
+
+def test_the_tally_is_laid_out_as_in_the_shaders(one_device):
+    places = glsl_numbers("mesh/cubes.glsl")
+    buffers = vkc.mesh.MeshBuffers(None, None, None, one_device.array(np.arange(4, dtype="u4")))
+    counts = buffers.vertex_count, buffers.triangle_count, buffers.overflow, buffers.skipped_cells
+    assert [each.numpy() for each in counts] == [places.VERTICES, places.TRIANGLES, places.OVERFLOW, places.SKIPPED]
+    assert max(vars(places).values()) < TALLY_WORDS
 
 
 def test_a_recorded_call_flags_overflow(device, reopened):

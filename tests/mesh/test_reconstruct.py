@@ -6,6 +6,7 @@ import vkcompute as vkc
 from vkcompute import mesh
 from vkcompute.mesh import _coverage
 from vkcompute.mesh._reference import measures, unit
+from vkcompute.runtime.stream import Stream
 
 pytestmark = pytest.mark.filterwarnings("error::vkcompute.mesh.OpenScanWarning", "error::vkcompute.mesh.LeftOutWarning")
 BALL = 4 / 3 * np.pi
@@ -152,6 +153,13 @@ def test_distances_to_a_surface_larger_than_a_binding(device, reopened):
     )
     assert surface.faces.nbytes > 1 << 16
     np.testing.assert_allclose(halved, whole, atol=1e-4)
+
+
+def test_a_gpu_seldom_waits_for_the_host(one_device, reopened, monkeypatch):
+    reads, read = [], Stream.read
+    monkeypatch.setattr(Stream, "read", lambda *arguments: reads.append(read(*arguments)))
+    mesh.reconstruct(sphere(), 32, device=reopened(one_device, "discrete"))
+    assert 0 < len(reads) <= 20
 
 
 def test_a_part_that_is_joined_in_one_long_chain(device):

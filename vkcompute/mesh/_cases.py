@@ -38,20 +38,16 @@ class Marching(_Meshing):
         self.nbytes = volume.nbytes + 24 * len(self._expected.vertices) + 12 * len(self._expected.faces)
 
     def bind(self, device: Device, *arrays: Array) -> Step:
-        return functools.partial(
-            mesh.marching_cubes, arrays[0], self.level, max_triangles=len(self._expected.faces) * 5 // 4
-        )
+        room = len(self._expected.faces) * 5 // 4
+        return functools.partial(mesh.marching_cubes, arrays[0], self.level, max_triangles=room)
 
     def reference(self) -> mesh.Mesh:
         return _reference.marching_cubes(self.inputs[0], self.level)
 
     def judge(self, result: Arrays) -> Deviation:
         (vertices, faces, normals), expected = result, self._expected
-        return max(
-            deviation(vertices, expected.vertices),
-            equality(faces, expected.faces),
-            deviation(normals, expected.normals),
-        )
+        errors = deviation(vertices, expected.vertices), deviation(normals, expected.normals)
+        return max(*errors, equality(faces, expected.faces))
 
     def judge_peer(self, result: Arrays) -> Deviation:
         """Its vertices come in another order."""
@@ -180,10 +176,8 @@ class _OnPoints(Problem):
 
     def __init__(self, size: Size, seed: int) -> None:
         count, *self._shape = size
-        self.inputs, self.nbytes = (
-            ((np.random.default_rng(seed).integers(-600, 600, (count, 3)) / 512).astype(np.float32),),
-            0,
-        )
+        points = np.random.default_rng(seed).integers(-600, 600, (count, 3)) / 512
+        self.inputs, self.nbytes = (points.astype(np.float32),), 0
 
 
 class Voxelizing(_OnPoints):
@@ -222,43 +216,28 @@ class Moving(_Meshing):
 
     def reference(self) -> Arrays:
         (vertices, faces, normals), linear = self.inputs, self.matrix[:3, :3]
-        return (
-            vertices @ linear.T + self.matrix[:3, 3],
-            faces[:, [0, 2, 1]],
-            _reference.unit(normals @ np.linalg.inv(linear)),
-        )
+        turned = _reference.unit(normals @ np.linalg.inv(linear))
+        return vertices @ linear.T + self.matrix[:3, 3], faces[:, [0, 2, 1]], turned
 
     def judge(self, result: Arrays) -> Deviation:
         return max(map(deviation, result, self.reference()))
 
 
+def _case(
+    name: str, problem: Any, *sizes: Size, tolerance: float = 1e-5, reason: str = "float32's rounding", **options: Any
+) -> Case:
+    return Case(name=f"mesh/{name}", problem=problem, tolerance=tolerance, reason=reason, sizes=sizes, **options)
+
+
 def _cubes(name: str, shape: Any, size: Size, side: int = 0, problem: Any = Marching, **options: Any) -> Case:
-    return Case(
-        name=f"mesh/{name}",
-        problem=functools.partial(problem, shape),
-        tolerance=1e-3,
-        reason="a vertex keeps 0.0005 of an edge away from a sample, so that its triangles have an area",
-        sizes=(size,),
-        timed=TimedSizes(gpu=(side,) * 3, cpu=(side // 8 + 32,) * 3, quick=(side // 32 + 16,) * 3) if side else None,
-        **options,
-    )
+    timed = TimedSizes(gpu=(side,) * 3, cpu=(side // 8 + 32,) * 3, quick=(side // 32 + 16,) * 3) if side else None
+    reason = "a vertex keeps 0.0005 of an edge away from a sample, so that its triangles have an area"
+    return _case(name, functools.partial(problem, shape), size, tolerance=1e-3, reason=reason, timed=timed, **options)
 
 
 def _wrapping(side: int, size: Size) -> Case:
-    return Case(
-        name=f"mesh/scan-{side}",
-        problem=Wrapping,
-        tolerance=1e-3,
-        reason="as marching cubes",
-        sizes=(size,),
-        timed=TimedSizes(gpu=(512_346, side), cpu=(8000, side // 16 + 32), quick=(2000, side // 32 + 16)),
-    )
-
-
-def _rounded(name: str, problem: Any, *sizes: Size, tolerance: float = 1e-5, **options: Any) -> Case:
-    return Case(
-        name=f"mesh/{name}", problem=problem, tolerance=tolerance, reason="float32's rounding", sizes=sizes, **options
-    )
+    timed = TimedSizes(gpu=(512_346, side), cpu=(8000, side // 16 + 32), quick=(2000, side // 32 + 16))
+    return _case(f"scan-{side}", Wrapping, size, tolerance=1e-3, reason="as marching cubes", timed=timed)
 
 
 CASES = (
@@ -272,7 +251,7 @@ CASES = (
     _wrapping(128, (500, 13)),
     _wrapping(256, (1000, 24)),
     _wrapping(512, (3000, 37)),
-    _rounded(
+    _case(
         "vertex-normals",
         functools.partial(Normals, "area"),
         (3, 3),
@@ -286,7 +265,7 @@ CASES = (
         reason="Vulkan's arc tangent is good to 4096 steps of float32",
         sizes=((37, 101),),
     ),
-    Case(name="mesh/thin-scan", problem=Thinning, tolerance=1e-6, reason="float32 sums of six", sizes=((700,),)),
+    _case("thin-scan", Thinning, (700,), tolerance=1e-6, reason="float32 sums of six"),
     Case(
         name="mesh/reconstruct-256",
         problem=Reconstructing,
@@ -297,7 +276,7 @@ CASES = (
         clock="wall",
         has_reference=False,
     ),
-    _rounded("voxelize", Voxelizing, (20_001, 8, 16, 4)),
-    _rounded("distance-field", Measuring, (1, 3, 2, 5), (2001, 17, 9, 33)),
-    _rounded("transform", Moving, (37, 101)),
+    _case("voxelize", Voxelizing, (20_001, 8, 16, 4)),
+    _case("distance-field", Measuring, (1, 3, 2, 5), (2001, 17, 9, 33)),
+    _case("transform", Moving, (37, 101)),
 )

@@ -9,10 +9,9 @@ import numpy as np
 from vkcompute.base.arguments import Progress
 from vkcompute.base.integers import ceil_div
 from vkcompute.errors import ArgumentError, ArgumentTypeError
-from vkcompute.mesh import _table
-from vkcompute.mesh._frame import Frame
+from vkcompute.mesh._frame import WHAT, Frame
 from vkcompute.mesh._planes import Planes, from_level
-from vkcompute.mesh._slab import FORMATS, MOST_POINTS, TALLY_WORDS, Slab, Surface
+from vkcompute.mesh._slab import FORMATS, MOST_POINTS, TALLY_WORDS, Slab, Surface, count_slab, emit_slab, tables
 from vkcompute.mesh._types import Mesh, MeshBuffers
 from vkcompute.operations.shipped import check_binding, largest_binding
 from vkcompute.runtime.array import Array
@@ -22,22 +21,21 @@ from vkcompute.scaling import pieces
 HALO = 2  # planes
 ROW_BYTES = 12
 MOST_ROWS = 2**31 - 1  # since faces are int32
-_WHAT = "marching_cubes"
 
 
 def check_volume(data: Any) -> None:
     if data.ndim != 3 or min(data.shape) < 2:
-        raise ArgumentError(f"{_WHAT}: volume: expected three axes of at least 2 samples, got shape {data.shape}")
+        raise ArgumentError(f"{WHAT}: volume: expected three axes of at least 2 samples, got shape {data.shape}")
     if data.dtype not in (*FORMATS, np.bool_) if isinstance(data, Array) else data.dtype.kind not in "biuf":
         listed = ", ".join(map(str, FORMATS))
         raise ArgumentTypeError(
-            f"{_WHAT}: volume: expected real numbers, on a device as {listed} or bool, got {data.dtype}"
+            f"{WHAT}: volume: expected real numbers, on a device as {listed} or bool, got {data.dtype}"
         )
 
 
 def check_count(vertices: int) -> None:
     if vertices > MOST_ROWS:
-        raise ArgumentError(f"{_WHAT}: the surface has over {MOST_ROWS:,} vertices, which int32 cannot number")
+        raise ArgumentError(f"{WHAT}: the surface has over {MOST_ROWS:,} vertices, which int32 cannot number")
 
 
 def reach_of(core: range, planes: int) -> range:
@@ -59,38 +57,30 @@ def planes_at_once(data: Planes | Array, device: Device) -> int:
 
 class Cubes:
     def __init__(
-        self,
-        data: Planes | Array,
-        level: float,
-        side: float,
-        frame: Frame,
-        device: Device,
-        progress: Progress,
+        self, data: Planes | Array, level: float, side: float, frame: Frame, device: Device, progress: Progress
     ) -> None:
         self._data, self._level, self._device, self._progress = data, level, device, progress
-        if (planes := planes_at_once(data, device)) <= 2 * HALO:
+        self._planes, self._most_rows = planes_at_once(data, device), MOST_ROWS
+        if self._planes <= 2 * HALO:
             raise ArgumentError(
-                f"{_WHAT}: volume: {device.id} cannot take {2 * HALO + 1} planes of shape {data.shape[1:]} at once"
+                f"{WHAT}: volume: {device.id} cannot take {2 * HALO + 1} planes of shape {data.shape[1:]} at once"
             )
-        self._planes, self._most_rows = planes, MOST_ROWS
-        self._surface = Surface(
-            level if _is_native(data) else 0.0,
-            side,
-            frame.is_mirrored,
-            device.array(frame.packed(data.shape, _WHAT)),
-            device.array(_table.packed()),
-        )
+        sample_level = level if _is_native(data) else 0.0
+        self._surface = Surface(sample_level, side, frame.is_mirrored, *tables(device, frame, data.shape))
 
     def limit(self, planes: int, rows: int) -> None:
         """To so many planes in a slab, and triangles or vertices in a part of more than one plane."""
         self._planes, self._most_rows = min(self._planes, planes), rows
 
     def into_buffers(self, most: tuple[int, int]) -> MeshBuffers:
-        check_binding(self._device, ROW_BYTES * max(most), f"{_WHAT}: max_triangles and max_vertices")
+        check_binding(self._device, ROW_BYTES * max(most), f"{WHAT}: max_triangles and max_vertices")
         tally, outputs = self._device.zeros(TALLY_WORDS, np.uint32), self._outputs(*most)
         outputs[1].fill(-1)
         for core in self._cores(range(len(self._data))):
-            self._slab(core, tally, most).emit(*outputs)
+            slab = self._slab(core, tally)
+            numbering = count_slab.unplanned(self._device, slab, self._surface, *most)
+            emit_slab.unplanned(self._device, slab, self._surface, numbering, outputs, 0)
+            del slab, numbering
         return MeshBuffers(*outputs, tally[:4])
 
     def parts(self, planes: range, numbered_on: bool = False) -> Iterator[tuple[range, Mesh]]:
@@ -101,20 +91,21 @@ class Cubes:
         device, todo, earlier = self._device, self._cores(planes)[::-1], 0
         room = min(largest_binding(device), device.limits.memory_bytes // 8) // ROW_BYTES
         while todo:
-            core, tally = todo.pop(), device.zeros(TALLY_WORDS, np.uint32)
-            slab = self._slab(core, tally, (room, room))
-            vertices, triangles, overflow, skipped = tally.numpy()[:4].tolist()
+            slab = self._slab(core := todo.pop(), device.zeros(TALLY_WORDS, np.uint32))
+            numbering = count_slab.unplanned(device, slab, self._surface, room, room)
+            vertices, triangles, overflow, skipped = slab.tally.numpy()[:4].tolist()
             if (overflow or max(vertices, triangles) > self._most_rows) and len(core) > 1:
                 count = min(max(2, ceil_div(max(vertices, triangles), self._most_rows)), len(core))
                 todo += [core[len(core) * at // count : len(core) * (at + 1) // count] for at in reversed(range(count))]
             else:
                 check_count(earlier + vertices)
-                check_binding(device, ROW_BYTES * max(vertices, triangles), f"{_WHAT}: the surface in one plane")
-                slab.emit(*(outputs := self._outputs(vertices, triangles)), earlier * numbered_on)
+                check_binding(device, ROW_BYTES * max(vertices, triangles), f"{WHAT}: the surface in one plane")
+                outputs = self._outputs(vertices, triangles)
+                emit_slab.unplanned(device, slab, self._surface, numbering, outputs, earlier if numbered_on else 0)
                 yield core, Mesh(*outputs, skipped)
                 earlier += vertices
                 del outputs
-            del slab
+            del slab, numbering
 
     def _cores(self, planes: range) -> list[range]:
         plan = pieces.plan([len(self._data)], [HALO], self._planes, self._planes, region=[planes])
@@ -124,7 +115,7 @@ class Cubes:
         empty = self._device.empty
         return empty((vertices, 3), np.float32), empty((triangles, 3), np.int32), empty((vertices, 3), np.float32)
 
-    def _slab(self, core: range, tally: Array, most: tuple[int, int]) -> Slab:
+    def _slab(self, core: range, tally: Array) -> Slab:
         self._progress(f"marching on {self._device.id}", core.start, len(self._data))
         if core.start:
             self._device.flush()
@@ -133,9 +124,7 @@ class Cubes:
         if not _is_native(self._data):  # the level comes off first, so that float32 keeps what matters
             samples = from_level(samples, self._level)
         on_device = self._device.array(samples)
-        return Slab(
-            on_device.view(np.uint8) if samples.dtype == bool else on_device, core, reach, self._surface, tally, most
-        )
+        return Slab(on_device.view(np.uint8) if samples.dtype == bool else on_device, core, reach, tally)
 
 
 def joined(parts: list[Mesh]) -> Mesh:

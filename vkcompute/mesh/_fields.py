@@ -2,10 +2,11 @@
 
 import dataclasses
 import math
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from collections.abc import Iterator
+from typing import Any, NamedTuple, overload
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from vkcompute.base import wording
 from vkcompute.base.arguments import limit, real_numbers, whole_number
@@ -15,14 +16,17 @@ from vkcompute.mesh._frame import FINEST
 from vkcompute.mesh._points import FAINTEST, Points, check_rows, finite_box, in_pieces, shift
 from vkcompute.mesh._slab import FORMATS
 from vkcompute.mesh._types import Grid
+from vkcompute.operations.forms import CPU, ChosenForm, Form, Tunable
+from vkcompute.operations.operation import operation
 from vkcompute.operations.placement import as_given, place
-from vkcompute.operations.shipped import kernel, largest_binding, takes_cpu_forms
+from vkcompute.operations.shipped import largest_binding
 from vkcompute.primitives import reduce
 from vkcompute.primitives._rows import gather
 from vkcompute.primitives._scale import LARGEST_FLOAT, SMALLEST_NORMAL
 from vkcompute.primitives._tree import LEAF, POINT_BYTES, Tree, curve_order
-from vkcompute.runtime.array import Array
+from vkcompute.runtime.array import Array, ArrayInput
 from vkcompute.runtime.device import Device
+from vkcompute.runtime.internals import refuse_if_recording
 from vkcompute.runtime.registry import DeviceLike
 from vkcompute.scaling import pieces
 
@@ -33,8 +37,7 @@ _FAINT = 1e-20  # a range of values under this, or over its inverse, is scaled b
 _FARTHEST_CELLS = 1e18  # that a search reaches, since it ranks points by their squared distances
 _WIDEST_WINDOW = 64  # samples, which bounds the loops of distance_band.comp
 _SEARCH_COST = 100  # of one sample's search of the tree, in samples of a window
-_WORK_A_LAUNCH = 1 << 30  # in the same unit
-_CACHED_BYTES = 128 << 20  # of a field, whose band a GPU's cache may hold
+_Branch = tuple[Array, Array, int, int]  # a tree's points, boxes and count of leaves, and the node to search from
 
 
 class Layout(NamedTuple):
@@ -53,20 +56,21 @@ class Layout(NamedTuple):
         return self.low + self.spacing / 2
 
     @classmethod
-    def round(cls, box: np.ndarray, shape: tuple[int, ...], padding: float) -> "Layout":
-        """Cubic cells, with the box in their middle."""
-        side = ((box[1] - box[0] + 2 * padding) / (np.array(shape) - 2 * _SPARE_CELLS)).max()
-        return cls.centred(box, shape, side)
-
-    @classmethod
     def centred(cls, box: np.ndarray, shape: tuple[int, ...], side: float) -> "Layout":
+        """Cubic cells, with the box in their middle."""
         return cls(shape, *(box.mean(axis=0) + sign * side * np.array(shape) / 2 for sign in (-1, 1)))
 
     def grid(self, values: Any, dropped: int = 0) -> Grid:
         return Grid(values, tuple(self.spacing.tolist()), tuple(self.origin.tolist()), dropped)
 
 
-def voxelize(points: Any, resolution: Any = 256, *, bounds: Any = None, device: DeviceLike = None) -> Grid:
+def voxelize(
+    points: ArrayInput | Cloud,
+    resolution: ArrayLike = 256,
+    *,
+    bounds: ArrayLike | None = None,
+    device: DeviceLike = None,
+) -> Grid:
     """A `Grid` of uint32: how many points lie in each cell.
 
     `resolution` is the cells along every axis, or along each. They fill `bounds`, a low and a high corner; points
@@ -81,11 +85,11 @@ def voxelize(points: Any, resolution: Any = 256, *, bounds: Any = None, device: 
 
 
 def distance_field(
-    points: Any,
-    resolution: Any = 256,
+    points: ArrayInput | Cloud,
+    resolution: ArrayLike = 256,
     max_distance: float | None = None,
     *,
-    bounds: Any = None,
+    bounds: ArrayLike | None = None,
     device: DeviceLike = None,
 ) -> Grid:
     """A `Grid` of float32: from each cell's centre to the nearest point, or `max_distance` if that is less.
@@ -99,7 +103,13 @@ def distance_field(
     return layout.grid(as_given(measure_distances(cloud, layout, reach), data), dropped)
 
 
-def normalize(field: Any, *, device: DeviceLike = None) -> Any:
+@overload
+def normalize(field: Grid, *, device: DeviceLike = ...) -> Grid: ...
+@overload
+def normalize(field: Array, *, device: DeviceLike = ...) -> Array: ...
+@overload
+def normalize(field: ArrayInput, *, device: DeviceLike = ...) -> np.ndarray: ...
+def normalize(field: Grid | ArrayInput, *, device: DeviceLike = None) -> Grid | np.ndarray | Array:
     """An array or a `Grid` as float32, scaled so that its least value is 0 and its greatest 1.
 
     NaN stays NaN, and a field with one value becomes 0.
@@ -109,9 +119,8 @@ def normalize(field: Any, *, device: DeviceLike = None) -> Any:
     data, chosen = place(field, device, "normalize: field")
     if data.dtype not in FORMATS[:3] if isinstance(data, Array) else data.dtype.kind not in "biuf":
         raise ArgumentTypeError(f"normalize: field: expected real numbers, on a device of 32 bits, got {data.dtype}")
-    result = chosen.empty(data.shape, np.float32)
     if not data.size:
-        return as_given(result, data)
+        return as_given(chosen.empty(data.shape, np.float32), data)
     if isinstance(data, np.ndarray):
         low, high = (float(end.reduce(data, axis=None)) for end in (np.fmin, np.fmax))
         if math.isinf(low) or math.isinf(high):
@@ -121,12 +130,16 @@ def normalize(field: Any, *, device: DeviceLike = None) -> Any:
             low = float(np.fmin.reduce(data, axis=None))
         if data.dtype not in FORMATS[:3]:
             data = np.subtract(data, low, out=np.empty(data.shape, np.float32), dtype=np.float64)
-    values = chosen.array(data)
+    return as_given(_normalized(chosen.array(data)), data)
+
+
+@operation("mesh/normalize")
+def _normalized(form: ChosenForm, values: Array) -> Array:
+    result, run = form.device.empty(values.shape, np.float32), form.kernel(FORMAT=FORMATS.index(values.dtype))
     ends = [reduce(values, op).words() for op in ("min", "max")]
     for source, target in in_pieces(values.words(), result.reshape(-1)):
-        run = kernel(chosen, "mesh/normalize", FORMAT=FORMATS.index(values.dtype))
         run(len(source), source, *ends, target, count=len(source))
-    return as_given(result, data)
+    return result
 
 
 def _laid_out(
@@ -149,12 +162,9 @@ def _laid_out(
         low, high = real_numbers(bounds, (2, 3), f"{what}: bounds")
         if (low >= high).any():
             raise ArgumentError(f"{what}: bounds: expected a low corner and then a high one, got {bounds!r:.120}")
-        return (
-            cloud,
-            _checked(Layout(shape, low, high), f"{what}: bounds"),
-            0 if isinstance(data, Array) else cloud.box()[1],
-        )
-    device._stream.refuse_if_recording(f"find the points' bounds (give {what} bounds)")
+        layout = _checked(Layout(shape, low, high), f"{what}: bounds")
+        return cloud, layout, 0 if isinstance(data, Array) else cloud.box()[1]
+    refuse_if_recording(device, f"find the points' bounds (give {what} bounds)")
     box, dropped = cloud.box()
     if dropped == len(data):
         raise ArgumentError(f"{what}: points: none of {len(data):,} is finite, so they have no bounds")
@@ -163,7 +173,8 @@ def _laid_out(
     with np.errstate(over="ignore", invalid="ignore"):
         longest = (box[1] - box[0]).max() or (reach if 0 < reach < math.inf else 1.0)
         padding = max(_PADDING * longest, min(reach, _MOST_PADDING * longest) if reach < math.inf else 0)
-        return cloud, _checked(Layout.round(box, shape, padding), f"{what}: points"), dropped
+        side = ((box[1] - box[0] + 2 * padding) / (np.array(shape) - 2 * _SPARE_CELLS)).max()
+        return cloud, _checked(Layout.centred(box, shape, side), f"{what}: points"), dropped
 
 
 def _checked(layout: Layout, what: str) -> Layout:
@@ -180,14 +191,12 @@ def _in_cell_units(data: np.ndarray | Array, layout: Layout, device: Device) -> 
     """The points and their grid, scaled along each axis by the power of two that makes a cell about 1."""
     scales = np.ldexp(1.0, -np.frexp(layout.spacing)[1])
     if isinstance(data, Array):
-        offsets, centre = Points(data, np.zeros(3)).moved(shift(np.zeros(3), scales), np.zeros(3)), np.zeros(3)
+        offsets, centre = Points(data).moved(shift(np.zeros(3), scales), np.zeros(3)), np.zeros(3)
     else:
         centre = layout.low
         with np.errstate(over="ignore", under="ignore"):
             offsets = device.array(((data - centre) * scales).astype(np.float32))
-    return Points(offsets, np.zeros(3)), Layout(
-        layout.shape, (layout.low - centre) * scales, (layout.high - centre) * scales
-    )
+    return Points(offsets), Layout(layout.shape, (layout.low - centre) * scales, (layout.high - centre) * scales)
 
 
 def _check_distances(cloud: Points, layout: Layout, reach: float, is_given: bool) -> None:
@@ -207,28 +216,25 @@ def _check_distances(cloud: Points, layout: Layout, reach: float, is_given: bool
         raise ArgumentError(f"distance_field: max_distance: float32 cannot hold {reach:g}")
 
 
-def _in_slabs(grid: Array, work: Callable[[Array, int], None], most_cells: int = 1 << 31) -> Array:
-    plane = math.prod(grid.shape[1:])
-    planes = max(min(largest_binding(grid.device) // 4, most_cells) // plane, 1)
+def _slabs(grid: Array, most_cells: int = 1 << 31) -> Iterator[tuple[int, Array]]:
+    """Each slab that can be bound, after the number of its first plane. Each gets a submission of its own."""
+    planes = max(min(largest_binding(grid.device) // 4, most_cells) // math.prod(grid.shape[1:]), 1)
     for piece in pieces.plan(grid.shape[:1], [0], planes, planes):
         if first := piece.core[0].start:
             grid.device.flush()
-        work(grid[first : piece.core[0].stop], first)
-    return grid
+        yield first, grid[first : piece.core[0].stop]
 
 
-def count_cells(cloud: Points, layout: Layout) -> Array:
-    device = cloud.offsets.device
+@operation("mesh/voxelize")
+def count_cells(form: ChosenForm, cloud: Points, layout: Layout) -> Array:
     low, high = ((corner - cloud.centre).astype(np.float32) for corner in (layout.low, layout.high))
     constants = {"low": low, "high": high, "scale": 1 / layout.spacing, "shape": layout.shape}
     constants["shift"] = (low + cloud.centre - layout.low) / layout.spacing
-
-    def count(slab: Array, first: int) -> None:
+    counts = form.device.zeros(layout.shape, np.uint32)
+    for first, slab in _slabs(counts):
         for (part,) in in_pieces(cloud.offsets):
-            run = kernel(device, "mesh/voxelize")
-            run(len(part), part, slab, count=len(part), first_plane=first, planes=len(slab), **constants)
-
-    return _in_slabs(device.zeros(layout.shape, np.uint32), count)
+            form.kernel()(len(part), part, slab, count=len(part), first_plane=first, planes=len(slab), **constants)
+    return counts
 
 
 def measure_distances(cloud: Points, layout: Layout, reach: float) -> Array:
@@ -238,40 +244,42 @@ def measure_distances(cloud: Points, layout: Layout, reach: float) -> Array:
     with np.errstate(over="ignore"):
         field = device.empty(layout.shape).fill(np.float32(reach))
         window = np.floor(2 * reach / layout.spacing) + 1
-    constants = {"spacing": layout.spacing / unit, "unit": unit}
+    scales = {"spacing": layout.spacing / unit, "unit": unit}
     if window.max() <= _WIDEST_WINDOW and len(points) * window.prod() <= _SEARCH_COST * field.size:
-        step = min(largest_binding(device) // 12, _WORK_A_LAUNCH // int(window.prod())) // 256 * 256
-        constants |= {"reach": reach / unit, "window": window.astype(int)}
-        sorts = not takes_cpu_forms(device)
+        _mark_band(points, field, window.astype(int).tolist(), scales | {"reach": reach / unit})
+    else:  # on a CPU driver, making a tree reads back, so that is no part of the operation
+        step = (largest_binding(device) // POINT_BYTES - LEAF) // 256 * 256
+        trees = [Tree(points[start : start + step], 3) for start in range(0, len(points), step)]
+        branches = [(tree.sorted, tree.boxes, tree.leaves, root) for tree in trees for root in tree.branches()]
+        _search_trees(branches, field, scales)
+    return field
 
-        def mark(slab: Array, first: int) -> None:
-            for start in range(0, len(points), step):
-                if start:
-                    device.flush()
-                part, run = points[start : start + step], kernel(device, "mesh/distance_band")
-                if sorts and slab.nbytes > _CACHED_BYTES and len(part) * window.prod() > slab.size:
-                    part = gather(part, curve_order(part, 3, 1))  # so that those which run together mark the same lines
-                run(
-                    len(part) * int(window[2]),
-                    part,
-                    slab.view(np.uint32),
-                    shape=slab.shape,
-                    count=len(part),
-                    first_plane=first,
-                    **constants,
-                )
 
-        return _in_slabs(field, mark)
+@operation(
+    "mesh/distance_band",
+    # If a GPU's cache cannot hold the field, sorting makes the points that run together mark the same lines.
+    Form("sorting", slow_on={CPU}, constants={"SORTS": True}),
+    Form("unsorted", constants={"SORTS": False}),
+    CACHED_BYTES=Tunable(128 << 20),
+    MARKS_A_LAUNCH=Tunable(1 << 30),
+)
+def _mark_band(form: ChosenForm, points: Array, field: Array, window: list[int], scales: dict[str, Any]) -> None:
+    marks = math.prod(window)  # of each point
+    step = min(largest_binding(form.device) // 12, form["MARKS_A_LAUNCH"] // marks) // 256 * 256
+    for first, slab in _slabs(field):
+        where = {"shape": slab.shape, "first_plane": first, "window": window}
+        for start in range(0, len(points), step):
+            if start:
+                form.device.flush()
+            part = points[start : start + step]
+            if form["SORTS"] and slab.nbytes > form["CACHED_BYTES"] and len(part) * marks > slab.size:
+                part = gather(part, curve_order(part, 3, 1))
+            form.kernel()(len(part) * window[2], part, slab.view(np.uint32), count=len(part), **where, **scales)
 
-    step = (largest_binding(device) // POINT_BYTES - LEAF) // 256 * 256
-    trees = [Tree(points[start : start + step], 3) for start in range(0, len(points), step)]
 
-    def search(slab: Array, first: int) -> None:
-        for tree in trees:
-            for root in tree.branches():
-                where = {"shape": slab.shape, "first_plane": first, "root": root, "leaves": tree.leaves}
-                kernel(device, "mesh/distance_tree")(
-                    slab.shape[::-1], tree.sorted, tree.boxes, slab, **where, **constants
-                )
-
-    return _in_slabs(field, search, _WORK_A_LAUNCH // _SEARCH_COST)
+@operation("mesh/distance_tree", SAMPLES_A_LAUNCH=Tunable((1 << 30) // _SEARCH_COST))
+def _search_trees(form: ChosenForm, branches: list[_Branch], field: Array, scales: dict[str, Any]) -> None:
+    for first, slab in _slabs(field, form["SAMPLES_A_LAUNCH"]):
+        for points, boxes, leaves, root in branches:
+            where = {"shape": slab.shape, "first_plane": first, "root": root, "leaves": leaves}
+            form.kernel()(slab.shape[::-1], points, boxes, slab, **where, **scales)

@@ -2,13 +2,14 @@
 
 import itertools
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from vkcompute.base.arguments import real_numbers
 from vkcompute.errors import ArgumentError
 
+WHAT = "marching_cubes"  # in messages
 # A vertex stays this share of an edge away from its ends, or 8 of float32's steps if that is more. So the vertices
 # round a sample that equals the level are distinct, and their triangles have an area.
 MARGIN, _STEPS_OF_MARGIN, _WIDEST_MARGIN = 2.0**-11, 8, 0.25
@@ -25,7 +26,7 @@ class Frame:
     origin: np.ndarray
 
     @classmethod
-    def of(cls, spacing: Any, origin: Any, affine: Any, what: str) -> "Frame":
+    def of(cls, spacing: ArrayLike, origin: ArrayLike, affine: ArrayLike | None, what: str) -> "Frame":
         steps, corner = real_numbers(spacing, (3,), f"{what}: spacing"), real_numbers(origin, (3,), f"{what}: origin")
         if affine is None:
             if not steps.all():
@@ -59,7 +60,7 @@ class Frame:
             corners = np.array(list(itertools.product(*((0, size - 1) for size in shape)))) @ self.matrix.T
             return np.maximum(np.abs(corners), np.abs(corners + self.origin)).max(axis=0)
 
-    def _roundings(self, shape: tuple[int, ...], dtype: type[np.floating[Any]]) -> np.ndarray:
+    def _roundings(self, shape: tuple[int, ...], dtype: type[np.floating]) -> np.ndarray:
         """For each of the volume's axes, the rounding of the coordinates that change along it, as a share of a step."""
         reaches = np.where(self.matrix != 0, self._reaches(shape)[:, None], 0).max(axis=0)
         with np.errstate(over="ignore", divide="ignore"):
@@ -82,15 +83,15 @@ class Frame:
         is_coarse = _STEPS_OF_MARGIN * self._roundings(shape, np.float64).max() > _WIDEST_MARGIN
         return bool(is_coarse or self.steps.min() < np.finfo(np.float64).tiny)
 
-    def packed(self, shape: tuple[int, ...], what: str) -> np.ndarray:
+    def packed(self, shape: tuple[int, ...]) -> np.ndarray:
         """The frame as shaders/mesh/cubes_vertices.comp reads it."""
         if not self.local.is_in_range(shape) or self.steps.max() > _FLATTEST * self.steps.min():
             raise ArgumentError(
-                f"{what}: spacing: float32 cannot hold the vertices at {self.steps.tolist()}; give it in another unit"
+                f"{WHAT}: spacing: float32 cannot hold the vertices at {self.steps.tolist()}; give it in another unit"
             )
         if self.is_far(shape, _WIDEST_MARGIN):
             raise ArgumentError(
-                f"{what}: float32 cannot tell the samples apart at the origin {self.origin.tolist()}; "
+                f"{WHAT}: float32 cannot tell the samples apart at the origin {self.origin.tolist()}; "
                 "leave the origin at 0, or give the volume as a NumPy array to get vertices in float64"
             )
         inverse, rows = np.linalg.inv(self.matrix), np.zeros((7, 4), np.float32)

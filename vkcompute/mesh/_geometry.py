@@ -1,9 +1,11 @@
 """Normals of a mesh, and moving meshes and points."""
 
 import dataclasses
-from typing import Any
+import itertools
+from typing import overload
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from vkcompute.base.arguments import check_indices, option, real_numbers
 from vkcompute.errors import ArgumentError, ArgumentTypeError
@@ -14,14 +16,17 @@ from vkcompute.mesh._points import (
     finite_box,
     in_pieces,
     is_wide,
+    map_rows,
     middle_of,
     shift,
 )
 from vkcompute.mesh._types import Mesh
+from vkcompute.operations.forms import ChosenForm
+from vkcompute.operations.operation import operation
 from vkcompute.operations.placement import as_given, beside, place
-from vkcompute.operations.shipped import check_binding, kernel
+from vkcompute.operations.shipped import check_binding
 from vkcompute.primitives._scale import LARGEST_FLOAT, as_directions
-from vkcompute.runtime.array import Array
+from vkcompute.runtime.array import Array, ArrayInput
 from vkcompute.runtime.device import Device
 from vkcompute.runtime.registry import DeviceLike
 
@@ -29,27 +34,47 @@ _FAR = 64  # times their own size, past which float32 is too coarse for moved po
 _ORDINARY = 1e20  # sizes between this and its inverse are well within float32's range
 
 
-def vertex_normals(vertices: Any, faces: Any, *, weight: str = "area", device: DeviceLike = None) -> Any:
+@overload
+def vertex_normals(vertices: Array, faces: ArrayInput, *, weight: str = ..., device: DeviceLike = ...) -> Array: ...
+@overload
+def vertex_normals(
+    vertices: ArrayInput, faces: ArrayInput, *, weight: str = ..., device: DeviceLike = ...
+) -> np.ndarray: ...
+def vertex_normals(
+    vertices: ArrayInput, faces: ArrayInput, *, weight: str = "area", device: DeviceLike = None
+) -> np.ndarray | Array:
     """Unit normals as float32: the mean of each vertex's triangles, weighted by their "area" or their "angle" there.
 
     A vertex of no triangle gets zeros. The result has the same bits on every run.
     """
     data, chosen = place(vertices, device, "vertex_normals: vertices")
     check_rows(data, "vertex_normals: vertices")
-    form = {"BY_ANGLE": bool(option(weight, ("area", "angle"), "vertex_normals: weight"))}
+    by_angle = bool(option(weight, ("area", "angle"), "vertex_normals: weight"))
     check_binding(chosen, 12 * len(data), "vertex_normals: vertices")
     triangles = _faces(faces, data, chosen, "vertex_normals: faces")
     points = Points.scaled(data, chosen, "vertex_normals: vertices")[0].offsets
-    sizes, sums = chosen.zeros((len(data), 2), np.uint32), chosen.zeros(data.shape, np.int32)
-    for name, outputs in (("sizes", [sizes]), ("sums", [sizes, sums])) if len(data) else ():
-        for (part,) in in_pieces(triangles.view(np.uint32)):
-            run = kernel(chosen, f"mesh/normals_{name}", **form)
-            run(3 * len(part), points, part, *outputs, vertex_count=len(data), face_count=len(part))
-    kernel(chosen, "mesh/normals_finish")(len(data), sums, vertex_count=len(data))
-    return as_given(sums.view(np.float32), data)
+    return as_given(_normals(points, triangles, by_angle), data)
 
 
-def transform(points: Any, matrix: Any, *, device: DeviceLike = None) -> Any:
+@operation("mesh/normals_finish")
+def _normals(form: ChosenForm, points: Array, faces: Array, by_angle: bool) -> Array:
+    sizes, sums = form.device.zeros((len(points), 2), np.uint32), form.device.zeros(points.shape, np.int32)
+    parts = in_pieces(faces.view(np.uint32)) if len(points) else []
+    passes = ("mesh/normals_sizes", [sizes]), ("mesh/normals_sums", [sizes, sums])
+    for (shader, outputs), (part,) in itertools.product(passes, parts):
+        run = form.kernel(shader, BY_ANGLE=by_angle)
+        run(part.size, points, part, *outputs, vertex_count=len(points), face_count=len(part))
+    form.kernel()(len(points), sums, vertex_count=len(points))
+    return sums.view(np.float32)
+
+
+@overload
+def transform(points: Mesh, matrix: ArrayLike, *, device: DeviceLike = ...) -> Mesh: ...
+@overload
+def transform(points: Array, matrix: ArrayLike, *, device: DeviceLike = ...) -> Array: ...
+@overload
+def transform(points: ArrayInput, matrix: ArrayLike, *, device: DeviceLike = ...) -> np.ndarray: ...
+def transform(points: Mesh | ArrayInput, matrix: ArrayLike, *, device: DeviceLike = None) -> Mesh | np.ndarray | Array:
     """Points of shape (N, 3), or a `Mesh`, moved by a 4×4 matrix that acts on columns `(x, y, z, 1)`.
 
     A mesh's normals turn with it, and a mirror rewinds its faces, so both still point outwards. On the host the
@@ -71,14 +96,14 @@ def transform(points: Any, matrix: Any, *, device: DeviceLike = None) -> Any:
 
     linear, faces, normals = whole[:3, :3] * np.sign(whole[3, 3]), mesh.faces, mesh.normals
     if np.linalg.slogdet(linear)[0] < 0:
-        faces = as_given(
-            _each("flip_faces", _faces(faces, data, chosen, "transform: faces").view(np.uint32)).view(np.int32), data
-        )
+        corners = _faces(faces, data, chosen, "transform: faces").view(np.uint32)
+        faces = as_given(map_rows("mesh/flip_faces", corners).view(np.int32), data)
     if normals is not None:
         check_rows(given := beside(normals, data, chosen, "transform: normals"), "transform: normals")
         inverse = np.linalg.inv(linear / np.abs(linear).max())
-        rows = given if isinstance(given, Array) else as_directions(given)
-        normals = as_given(_each("turn_normals", chosen.array(rows), matrix=inverse.T / np.abs(inverse).max()), data)
+        rows = chosen.array(given if isinstance(given, Array) else as_directions(given))
+        turned = map_rows.unplanned(chosen, "mesh/turn_normals", rows, matrix=inverse.T / np.abs(inverse).max())
+        normals = as_given(turned, data)
     return dataclasses.replace(mesh, vertices=moved, faces=faces, normals=normals, point_distances=None)
 
 
@@ -90,7 +115,7 @@ def _moved_on_device(points: Array, matrix: np.ndarray) -> Array:
             f"transform: matrix: it scales or shifts beyond float32's range, got {matrix.tolist()}; "
             "give the points as a NumPy array to get float64"
         )
-    return Points(points, np.zeros(3)).moved(matrix, np.zeros(3))
+    return Points(points).moved(matrix, np.zeros(3))
 
 
 def _moved_on_host(points: np.ndarray, matrix: np.ndarray, device: Device) -> np.ndarray:
@@ -102,7 +127,7 @@ def _moved_on_host(points: np.ndarray, matrix: np.ndarray, device: Device) -> np
         is_centred = abs(image[3]) > 0.5 * np.abs(matrix[3] * [*near, 1]).sum()
         centre = image[:3] / image[3] if is_centred else np.zeros(3)
         of_offsets = shift(-centre) @ matrix @ shift(cloud.centre) * [unit, unit, unit, 1]
-        offsets, anchor = Points(cloud.offsets, np.zeros(3)), near - cloud.centre
+        offsets, anchor = Points(cloud.offsets), near - cloud.centre
         _check_finite(of_offsets)
         moved = offsets.moved(of_offsets, anchor).numpy()
         size, is_rescaled = float(np.fmax.reduce(np.abs(moved), axis=None, initial=0)), False
@@ -127,14 +152,7 @@ def _check_finite(numbers: np.ndarray) -> None:
         raise ArgumentError("transform: matrix: it moves the points beyond float64's range")
 
 
-def _each(name: str, rows: Array, **constants: Any) -> Array:
-    result = rows.device.empty(rows.shape, rows.dtype)
-    for source, target in in_pieces(rows, result):
-        kernel(rows.device, f"mesh/{name}")(len(source), source, target, count=len(source), **constants)
-    return result
-
-
-def _faces(faces: Any, vertices: np.ndarray | Array, device: Device, what: str) -> Array:
+def _faces(faces: ArrayInput, vertices: np.ndarray | Array, device: Device, what: str) -> Array:
     data = beside(faces, vertices, device, what)
     if data.ndim != 2 or data.shape[1] != 3:
         raise ArgumentError(f"{what}: expected triangles, of shape (M, 3), got {data.shape}")

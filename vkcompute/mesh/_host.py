@@ -19,7 +19,7 @@ from vkcompute.base.libraries import require
 from vkcompute.errors import ArgumentError
 from vkcompute.formats.volumes.volume import UNSCALED
 from vkcompute.mesh._cubes import HALO, Cubes, check_count, check_volume, planes_at_once, reach_of
-from vkcompute.mesh._frame import Frame
+from vkcompute.mesh._frame import WHAT, Frame
 from vkcompute.mesh._planes import Planes
 from vkcompute.mesh._types import Mesh
 from vkcompute.runtime.array import host_array
@@ -30,7 +30,6 @@ from vkcompute.scaling.team import subteam, team_of
 
 Keep = Callable[[int, Mesh], None]
 
-_WHAT = "marching_cubes"
 _SENT_BYTES, _SENT_ROWS = 64 << 20, 1 << 22  # of a slab for a worker, and the triangles or vertices that come back
 _FRUGAL_BYTES, _FRUGAL_ROWS = 256 << 20, 1 << 24  # of a slab, and the triangles or vertices of its part
 # Bytes of a mapped volume, past which it is cut the way that it lies in its file, or else each slab would read all of
@@ -51,13 +50,13 @@ class HostMarcher:
         cls, data: Any, level: float, side: float, frame: Frame, closed: bool, scaling: tuple[float, float] = UNSCALED
     ) -> "HostMarcher":
         if lazy.is_lazy(data):
-            lazy.check_chunks(data, f"{_WHAT}: volume")
+            lazy.check_chunks(data, f"{WHAT}: volume")
         else:
-            data = host_array(data, f"{_WHAT}: volume")
+            data = host_array(data, f"{WHAT}: volume")
         check_volume(data)
         if frame.local.is_in_range(data.shape) and frame.is_beyond_float64(data.shape):
             raise ArgumentError(
-                f"{_WHAT}: not even float64 can tell the samples apart at the origin {frame.origin.tolist()}; "
+                f"{WHAT}: not even float64 can tell the samples apart at the origin {frame.origin.tolist()}; "
                 "leave the origin at 0"
             )
         if pieces.is_mapped(data) and data.nbytes > _LARGE:
@@ -109,9 +108,9 @@ class HostMarcher:
         return functools.partial(hollow._slab_parts, lazy.device_names(device), _SENT_ROWS)
 
     def run_lazily(self, device: DeviceLike, keep: Keep) -> None:
-        march = lazy.shared(self.remote(device), _WHAT)
+        march = lazy.shared(self.remote(device), WHAT)
         slabs = self.slabs(range(len(self.planes)), max(*self.planes.data.chunks[0], HALO))
-        for parts in require("dask", _WHAT).compute(*(march(core, samples) for core, samples in slabs)):
+        for parts in require("dask", WHAT).compute(*(march(core, samples) for core, samples in slabs)):
             while parts:
                 planes, part = parts.pop()
                 keep(planes.start, part)
@@ -133,9 +132,8 @@ class HostMarcher:
 
     def _parts(self, device: Device, rows: range, most_rows: int, progress: Progress) -> Iterator[tuple[range, Mesh]]:
         """`most_rows` is of a part's triangles or vertices, and holds only for a frugal marcher."""
-        cubes = Cubes(
-            self.planes, self.level, self.side, self.frame.local if self.is_far else self.frame, device, progress
-        )
+        frame = self.frame.local if self.is_far else self.frame
+        cubes = Cubes(self.planes, self.level, self.side, frame, device, progress)
         if self.is_frugal:
             cubes.limit(self._planes_in(_FRUGAL_BYTES), most_rows)
         for core, made in cubes.parts(rows):

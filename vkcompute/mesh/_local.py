@@ -50,7 +50,6 @@ def in_the_world(
     mesh: Mesh, distances: np.ndarray, dropped_parts: int, cloud: LocalPoints, layout: Layout, data: np.ndarray | Array
 ) -> Mesh:
     """The result in the points' own coordinates, on the host or the device as they were."""
-    vertices = mesh.vertices.numpy() * np.float64(cloud.unit) + cloud.centre
     frame = Frame(np.diag(layout.spacing * cloud.unit), layout.origin * cloud.unit + cloud.centre)
     if frame.is_beyond_float64(layout.shape):
         raise ArgumentError("reconstruct: points: they are too close together for vertices of float64")
@@ -63,15 +62,14 @@ def in_the_world(
             f"{remedy} them, or give them as a NumPy array"
         )
     dtype = np.float32 if is_narrow else np.float64
-    every_distance = np.full(len(data), np.nan, dtype)
+    of_all = np.full(len(data), np.nan, dtype)
     with np.errstate(over="ignore"):
-        every_distance[cloud.finite] = distances * np.float64(cloud.unit)
+        of_all[cloud.finite] = distances * np.float64(cloud.unit)
         brought_in = np.arange(len(data))[cloud.finite][distances > FARTHEST / 2]
-        every_distance[brought_in] = np.hypot.reduce(cloud.given[brought_in] - cloud.centre, axis=1)
-    vertices, faces, normals = vertices.astype(dtype, copy=False), mesh.faces, mesh.normals
+        of_all[brought_in] = np.hypot.reduce(cloud.given[brought_in] - cloud.centre, axis=1)
+    vertices = mesh.vertices.numpy().astype(dtype, copy=False)
+    for axis, centre in zip(vertices.T, cloud.centre, strict=True):  # NumPy is slow along rows of three
+        axis[...] = axis * np.float64(cloud.unit) + centre
+    placed = data.device.array if isinstance(data, Array) else np.asarray
     counts = {"dropped_points": len(data) - len(distances), "dropped_parts": dropped_parts}
-    if isinstance(data, Array):
-        return Mesh(
-            data.device.array(vertices), faces, normals, point_distances=data.device.array(every_distance), **counts
-        )
-    return Mesh(vertices, faces.numpy(), normals.numpy(), point_distances=every_distance, **counts)
+    return Mesh(placed(vertices), placed(mesh.faces), placed(mesh.normals), point_distances=placed(of_all), **counts)

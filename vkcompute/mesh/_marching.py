@@ -4,37 +4,37 @@ import math
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from vkcompute.base.arguments import Progress, option, real_numbers, reporter, whole_number
 from vkcompute.errors import ArgumentError
 from vkcompute.formats.volumes.volume import Volume
 from vkcompute.mesh._cubes import MOST_ROWS, ROW_BYTES, Cubes, check_volume, joined
-from vkcompute.mesh._frame import Frame
+from vkcompute.mesh._frame import WHAT, Frame
 from vkcompute.mesh._host import HostMarcher, renumbered
-from vkcompute.mesh._types import Grid, Mesh, overflow_error
+from vkcompute.mesh._types import Grid, Mesh, MeshBuffers, overflow_error
 from vkcompute.operations.placement import place
 from vkcompute.operations.shipped import largest_binding
-from vkcompute.runtime.array import Array
+from vkcompute.runtime.array import Array, ArrayInput
+from vkcompute.runtime.internals import refuse_if_recording
 from vkcompute.runtime.registry import DeviceLike
 from vkcompute.scaling import lazy
 
-_WHAT = "marching_cubes"
-
 
 def marching_cubes(
-    volume: Any,
+    volume: ArrayInput | Grid | Volume,
     level: float,
-    spacing: Any = (1, 1, 1),
-    origin: Any = (0, 0, 0),
+    spacing: ArrayLike = (1, 1, 1),
+    origin: ArrayLike = (0, 0, 0),
     *,
-    affine: Any = None,
+    affine: ArrayLike | None = None,
     inside: str = "above",
     closed: bool = False,
     max_triangles: int | None = None,
     max_vertices: int | None = None,
     progress: Progress | None = None,
     device: DeviceLike = None,
-) -> Any:
+) -> Mesh | MeshBuffers:
     """The `Mesh` of the surface on which a volume equals `level`.
 
     `volume[i, j, k]` lies at `origin + (i, j, k) * spacing`, or where a 4×4 `affine` puts it. A `Grid` or `Volume` has
@@ -45,23 +45,23 @@ def marching_cubes(
     With `max_triangles`, a volume on a device gives `MeshBuffers` and nothing is read back, so the call can be
     recorded. `max_vertices` is then three for each triangle, the most there can be, unless it is given.
     """
-    volume, frame = _framed(volume, Frame.of(spacing, origin, affine, _WHAT))
-    is_plain = isinstance(volume, np.ndarray) or lazy.is_lazy(volume)  # then not even its byte order is changed whole
-    data = volume if is_plain else place(volume, device, f"{_WHAT}: volume")[0]
-    level = float(real_numbers(level, (), f"{_WHAT}: level"))
-    side = (1.0, -1.0)[option(inside, ("above", "below"), f"{_WHAT}: inside")]
-    report = reporter(progress, _WHAT)
+    values, frame = _framed(volume, Frame.of(spacing, origin, affine, WHAT))
+    is_plain = isinstance(values, np.ndarray) or lazy.is_lazy(values)  # then not even its byte order is changed whole
+    data = values if is_plain else place(values, device, f"{WHAT}: volume")[0]
+    level = float(real_numbers(level, (), f"{WHAT}: level"))
+    side = (1.0, -1.0)[option(inside, ("above", "below"), f"{WHAT}: inside")]
+    report = reporter(progress, WHAT)
     if isinstance(data, Array):
         check_volume(data)
         most = _capacities(max_triangles, max_vertices, data.size, largest_binding(data.device) // ROW_BYTES)
         if closed:
             raise ArgumentError(
-                f"{_WHAT}: closed needs the volume on the host; on a device, give it a border that is outside"
+                f"{WHAT}: closed needs the volume on the host; on a device, give it a border that is outside"
             )
         cubes = Cubes(data, level, side, frame, data.device, report)
         if most:
             return cubes.into_buffers(most)
-        data.device._stream.refuse_if_recording("count a surface's triangles (give marching_cubes max_triangles)")
+        refuse_if_recording(data.device, "count a surface's triangles (give marching_cubes max_triangles)")
         return joined([part for _, part in cubes.parts(range(len(data)), numbered_on=True)])
 
     most = _capacities(max_triangles, max_vertices, math.inf, MOST_ROWS)
@@ -81,20 +81,19 @@ def _framed(volume: Any, frame: Frame) -> tuple[Any, Frame]:
     if not isinstance(volume, Grid | Volume):
         return volume, frame
     if not np.array_equal(frame.matrix, np.eye(3)) or frame.origin.any():
-        raise ArgumentError(f"{_WHAT}: the volume has its own spacing and origin; to give others, pass its .values")
-    where: tuple[Any, Any, Any] = (
-        (volume.spacing, volume.origin, None) if isinstance(volume, Grid) else (1, 0, volume.affine)
-    )
-    return volume.values, Frame.of(*where, _WHAT)
+        raise ArgumentError(f"{WHAT}: the volume has its own spacing and origin; to give others, pass its .values")
+    if isinstance(volume, Grid):
+        return volume.values, Frame.of(volume.spacing, volume.origin, None, WHAT)
+    return volume.values, Frame.of(1, 0, volume.affine, WHAT)
 
 
 def _capacities(triangles: Any, vertices: Any, points: Any, room: int) -> tuple[int, int] | None:
     """The most vertices and triangles."""
     if triangles is None:
         if vertices is not None:
-            raise ArgumentError(f"{_WHAT}: max_vertices goes with max_triangles, which was not given")
+            raise ArgumentError(f"{WHAT}: max_vertices goes with max_triangles, which was not given")
         return None
-    triangles = min(whole_number(triangles, 0, MOST_ROWS, f"{_WHAT}: max_triangles"), 5 * points)
+    triangles = min(whole_number(triangles, 0, MOST_ROWS, f"{WHAT}: max_triangles"), 5 * points)
     if vertices is None:
         return min(3 * triangles, 3 * points, room), triangles
-    return whole_number(vertices, 0, MOST_ROWS, f"{_WHAT}: max_vertices"), triangles
+    return whole_number(vertices, 0, MOST_ROWS, f"{WHAT}: max_vertices"), triangles

@@ -8,15 +8,18 @@ import numpy as np
 
 from vkcompute.base.integers import ceil_div
 from vkcompute.errors import ArgumentError, ArgumentTypeError
-from vkcompute.operations.shipped import kernel, largest_binding
+from vkcompute.operations.forms import ChosenForm
+from vkcompute.operations.operation import operation
+from vkcompute.operations.shipped import largest_binding
 from vkcompute.primitives._scale import LARGEST_FLOAT
 from vkcompute.primitives._tree import corners_of
 from vkcompute.runtime.array import Array
 from vkcompute.runtime.device import Device
+from vkcompute.toolchain.shader import glsl_numbers
 
 _SAMPLE = 1000  # points, from which a centre is taken
 FAINTEST = 1e-30  # of a size, under which float32 runs out of exponents before it runs out of digits
-_NO_EXPONENT = -10_000  # of 0, as in shaders/mesh/scale.glsl
+_NO_EXPONENT = glsl_numbers("mesh/scale.glsl").NO_EXPONENT  # of 0
 
 
 def check_rows(rows: np.ndarray | Array, what: str) -> None:
@@ -45,7 +48,7 @@ def finite_box(points: np.ndarray) -> np.ndarray:
     return np.array([finite.min(axis=0), finite.max(axis=0)], np.float64) if len(finite) else np.zeros((2, 3))
 
 
-def shift(by: np.ndarray, scale: Any = 1.0) -> np.ndarray:
+def shift(by: np.ndarray, scale: float | np.ndarray = 1.0) -> np.ndarray:
     """The matrix that moves, and then scales."""
     return np.vstack([np.column_stack([np.eye(3), by]) * np.reshape(scale, (-1, 1)), [0, 0, 0, 1]])
 
@@ -58,29 +61,45 @@ def in_pieces(*arrays: Array) -> Iterator[list[Array]]:
         yield [array[start : start + step] for array in arrays]
 
 
+@operation("mesh/map_rows")
+def map_rows(form: ChosenForm, /, shader: str, rows: Array, **constants: Any) -> Array:
+    """For a shader that makes a row of the same kind from each row. Matrices seldom recur, so those go unplanned."""
+    result = form.device.empty(rows.shape, rows.dtype)
+    for source, target in in_pieces(rows, result):
+        form.kernel(shader)(len(source), source, target, count=len(source), **constants)
+    return result
+
+
+@operation("mesh/bounds")
+def _bounds(form: ChosenForm, points: Array) -> Array:
+    found, steps = form.device.zeros(7, np.uint32), glsl_numbers("mesh/bounds.comp").STEPS
+    for (part,) in in_pieces(points):
+        form.kernel()(ceil_div(len(part), steps), part, found, count=len(part))
+    return found
+
+
 class Points(NamedTuple):
     """`centre + offsets` are the points."""
 
     offsets: Array
-    centre: np.ndarray
+    centre: np.ndarray = np.zeros(3)
     is_in_range: bool = True  # or else some offsets were too large or too small for float32
 
     @classmethod
     def of(cls, data: np.ndarray | Array, device: Device) -> "Points":
         """Offsets beyond float32's range become its largest or smallest numbers, and stay finite."""
         if isinstance(data, Array):
-            return cls(data, np.zeros(3))
+            return cls(data)
         if not is_wide(data):
-            return cls(device.array(data.astype(np.float32, copy=False)), np.zeros(3))
+            return cls(device.array(data.astype(np.float32, copy=False)))
         centre = middle_of(data)
         try:
             with np.errstate(over="raise", under="raise"):
                 return cls(device.array((data - centre).astype(np.float32)), centre)
         except FloatingPointError:
             with np.errstate(over="ignore", under="ignore"):
-                offsets = np.where(np.isfinite(data), (data - centre).clip(-LARGEST_FLOAT, LARGEST_FLOAT), data).astype(
-                    np.float32
-                )
+                clipped = (data - centre).clip(-LARGEST_FLOAT, LARGEST_FLOAT)
+                offsets = np.where(np.isfinite(data), clipped, data).astype(np.float32)
             return cls(device.array(offsets), centre, is_in_range=False)
 
     @classmethod
@@ -110,31 +129,17 @@ class Points(NamedTuple):
 
     def measure(self) -> Array:
         """Queue the work of `box`, whose result `box_from` reads."""
-        device = self.offsets.device
-        found = device.zeros(7, np.uint32)
-        for (part,) in in_pieces(self.offsets):
-            kernel(device, "mesh/bounds")(ceil_div(len(part), 8), part, found, count=len(part))
-        return found
+        return _bounds(self.offsets)
 
     def box_from(self, words: np.ndarray) -> tuple[np.ndarray, int]:
         return self.centre + corners_of(words), int(words[6])
 
     def moved(self, matrix: np.ndarray, near: np.ndarray) -> Array:
         """The points times a matrix. The arithmetic is exact to float32's precision of their distance from `near`."""
-        device, anchor = (
-            self.offsets.device,
-            (near - self.centre).clip(-LARGEST_FLOAT, LARGEST_FLOAT).astype(np.float32),
-        )
-        result = device.empty(self.offsets.shape, np.float32)
+        anchor = (near - self.centre).clip(-LARGEST_FLOAT, LARGEST_FLOAT).astype(np.float32)
         whole = matrix @ shift(self.centre + anchor)
         sizes = np.column_stack([np.abs(whole[:, :3]).max(axis=1), np.abs(whole[:, 3])])
         exponents = np.where(sizes > 0, np.frexp(sizes)[1] - 1, _NO_EXPONENT)
-        constants = {
-            "matrix": np.ldexp(whole, -exponents[:, [0, 0, 0, 1]]),
-            "factor_exponents": exponents[:, 0],
-            "shift_exponents": exponents[:, 1],
-            "anchor": anchor,
-        }
-        for source, target in in_pieces(self.offsets, result):
-            kernel(device, "mesh/transform")(len(source), source, target, count=len(source), **constants)
-        return result
+        constants = {"factor_exponents": exponents[:, 0], "shift_exponents": exponents[:, 1], "anchor": anchor}
+        mantissas = np.ldexp(whole, -exponents[:, [0, 0, 0, 1]])
+        return map_rows.unplanned(self.offsets.device, "mesh/transform", self.offsets, matrix=mantissas, **constants)

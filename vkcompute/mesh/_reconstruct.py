@@ -2,7 +2,6 @@
 
 import math
 import warnings
-from typing import Any
 
 import numpy as np
 
@@ -23,6 +22,7 @@ from vkcompute.operations.shipped import largest_binding
 from vkcompute.primitives._fft import quick_length
 from vkcompute.primitives._scale import as_directions
 from vkcompute.primitives._tree import LEAF, POINT_BYTES
+from vkcompute.runtime.array import Array, ArrayInput
 from vkcompute.runtime.device import Device
 from vkcompute.runtime.registry import DeviceLike
 
@@ -37,10 +37,10 @@ _MOST_MADE_UP, _MOST_OPEN, _MOST_ROUGH = 0.15, 0.25, 0.55  # past which a scan i
 
 
 def reconstruct(
-    points: Any,
+    points: ArrayInput | Cloud,
     resolution: int = 256,
     *,
-    normals: Any = None,
+    normals: ArrayInput | None = None,
     method: str = "poisson",
     level: float | None = None,
     keep_small_parts: bool = False,
@@ -60,7 +60,8 @@ def reconstruct(
     a share of the usual density at the points (0.25 by default), or a distance (by default enough to close their gaps).
     """
     if isinstance(points, Cloud):
-        points, normals = points.points, points.normals if normals is None else normals
+        normals = points.normals if normals is None else normals
+        points = points.points
     data, chosen = place(points, device, "reconstruct: points")
     check_rows(data, "reconstruct: points")
     resolution = check_resolution(resolution, method, chosen)
@@ -78,7 +79,7 @@ def reconstruct(
 
     step("cleaning the points", 0, 3)
     cloud = LocalPoints.of(np.asarray(data))
-    scan, radius = _cleaned(cloud, normals, resolution, chosen)
+    scan, radius, order = _cleaned(cloud, normals, resolution, chosen)
     scan = without_strays(scan) if method == "poisson" and not keep_small_parts else scan
     box = np.array([[axis.min(), axis.max()] for axis in scan.host.T], np.float64).T
     step(f"making the field on {chosen.id}", 1, 3)
@@ -95,10 +96,11 @@ def reconstruct(
         closing = max(0.6 * scan.fit.radius, 1.5 * _layout(box, resolution, 0).spacing[0])
         level = level / cloud.unit if level else closing
         layout = _layout(box, resolution, level)
-        field = measure_distances(Points(scan.points, np.zeros(3)), layout, level + 2 * layout.spacing[0])
+        field = measure_distances(Points(scan.points), layout, level + 2 * layout.spacing[0])
 
     step("making the surface", 2, 3)
     mesh = marching_cubes(layout.grid(field), level, inside="below" if method == "distance" else "above")
+    assert isinstance(mesh, Mesh)
     del field
     if not len(mesh.faces):
         advice = "they enclose nothing" if method == "poisson" else "try another level, or a higher resolution"
@@ -109,7 +111,7 @@ def reconstruct(
         _warn_if_open(1 - float(parts.is_supported[~parts.is_small].mean()), sides.openness, scan.fit.roughness)
         if parts.is_small.any() and not keep_small_parts:
             mesh, dropped_parts = _without(mesh, parts.is_small), len(np.unique(parts.roots[parts.is_small]))
-    distances = distances_to(mesh.vertices, mesh.faces, cloud.offsets)
+    distances = distances_to(mesh.vertices, mesh.faces, cloud.offsets, order)
     if method == "poisson" and scan.fit.roughness <= _MOST_ROUGH:
         patches = patches_left_out(cloud.offsets, distances, cell, radius, chosen)
         _warn_if_left_out(patches, cloud, distances, cell, dropped_parts, keep_small_parts)
@@ -124,7 +126,7 @@ def _without(mesh: Mesh, is_dropped: np.ndarray) -> Mesh:
     return Mesh(vertices, device.array(numbers[faces[is_kept[faces[:, 0]]]]), normals)
 
 
-def check_resolution(resolution: Any, method: str, device: Device) -> int:
+def check_resolution(resolution: int, method: str, device: Device) -> int:
     """Refuse a grid that might not fit, whatever the shape of the scan."""
     option(method, _METHODS, "reconstruct: method")
     asked = whole_number(resolution, _LEAST_RESOLUTION, MOST_RESOLUTION, "reconstruct: resolution")
@@ -143,13 +145,16 @@ def check_resolution(resolution: Any, method: str, device: Device) -> int:
     return asked
 
 
-def _cleaned(cloud: LocalPoints, normals: Any, resolution: int, device: Device) -> tuple[Scan, float]:
-    """The cleaned scan, and about the radius that a patch would have among all the points."""
+def _cleaned(
+    cloud: LocalPoints, normals: ArrayInput | None, resolution: int, device: Device
+) -> tuple[Scan, float, Array]:
+    """The cleaned scan, about the radius that a patch would have among all the points, and their order on a curve."""
     stride = math.ceil(len(cloud.offsets) / (largest_binding(device) // POINT_BYTES - LEAF))
     given = None if normals is None else device.array(as_directions(np.asarray(normals)[cloud.finite][::stride]))
     most = min(max(_POINTS_A_FACE * resolution**2, _FEWEST_KEPT), largest_binding(device) // (4 * NEIGHBORS))
-    scan, radius = cleaned(device.array(cloud.offsets[::stride]), given, most)
-    return scan, radius / stride**0.5
+    whole = Scan(device.array(cloud.offsets[::stride]), given)
+    scan, radius = cleaned(whole, most)
+    return scan, radius / stride**0.5, whole.tree.order
 
 
 def _refuse_flat(scan: Scan) -> None:
@@ -194,9 +199,8 @@ def _warn_if_left_out(
     for patch in patches[:_PATCHES_NAMED]:
         middle = cloud.given[cloud.finite][patch].mean(axis=0, dtype=np.float64)
         where = ", ".join(f"{round(x, decimals) + 0.0:.12g}" for x in middle.tolist())
-        places.append(
-            f"{len(patch):,} points round ({where}), up to {float(distances[patch].max()) * cloud.unit:.3g} away"
-        )
+        farthest = float(distances[patch].max()) * cloud.unit
+        places.append(f"{len(patch):,} points round ({where}), up to {farthest:.3g} away")
     if len(patches) > _PATCHES_NAMED:
         places.append(f"and {len(patches) - _PATCHES_NAMED:,} more")
     what = "a patch of the scan" if len(patches) == 1 else f"{len(patches):,} patches of the scan"

@@ -1,14 +1,15 @@
 """The mesh functions again, in float64 NumPy and SciPy, and the measures by which a surface is judged."""
 
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from vkcompute.mesh import _table
-from vkcompute.mesh._frame import MARGIN
 from vkcompute.mesh._types import Mesh
 
 CORNERS = np.indices((2, 2, 2)).reshape(3, -1).T
+TRIANGLES = np.loadtxt(Path(__file__).with_name("reference_triangles.txt"), np.int8).reshape(256, 5, 3)
+_MARGIN = 2.0**-11  # of an edge, between a vertex and a sample
 
 
 def unit(vectors: np.ndarray) -> np.ndarray:
@@ -16,7 +17,7 @@ def unit(vectors: np.ndarray) -> np.ndarray:
 
 
 def marching_cubes(volume: np.ndarray, level: float) -> Mesh:
-    """In the volume's indices, with each vertex just where the level is crossed. It shares the triangles' table."""
+    """In the volume's indices, with each vertex just where the level is crossed."""
     shape = np.array(volume.shape)
     strides = np.array([shape[1] * shape[2], shape[2], 1])
     inside, missing = (volume > np.float32(level)).view(np.uint8), np.isnan(volume)
@@ -28,7 +29,7 @@ def marching_cubes(volume: np.ndarray, level: float) -> Mesh:
         skipped |= missing[window]
     cells[skipped] = 0
     active = np.flatnonzero(patterns + np.uint8(1) > 1)
-    sides = _table.triangles().astype(np.int8)[patterns.ravel()[active]]
+    sides = TRIANGLES[patterns.ravel()[active]]
     cell, triangle = np.nonzero(sides[:, :, 0] >= 0)
     sides = sides[cell, triangle]
     edges, faces = np.unique(
@@ -38,7 +39,7 @@ def marching_cubes(volume: np.ndarray, level: float) -> Mesh:
     start, along = np.column_stack(np.unravel_index(edges // 3, volume.shape)), np.eye(3, dtype=int)[edges % 3]
     here, there = (volume[tuple(at.T)].astype(np.float64) for at in (start, start + along))
     t = ((level - here) / (there - here))[:, None]
-    within = t.clip(MARGIN, 1 - MARGIN)  # it matters where the gradient at a sample vanishes
+    within = t.clip(_MARGIN, 1 - _MARGIN)  # it matters where the gradient at a sample vanishes
     slope = (1 - within) * _gradient(volume, start, here) + within * _gradient(volume, start + along, there)
     slope = np.where(slope.any(axis=1, keepdims=True), slope, along * (there - here)[:, None])
     return Mesh(start + t * along, faces.reshape(-1, 3).astype(np.int32), unit(-slope), int(skipped.sum()))

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from vkcompute.errors import ArgumentError
-from vkcompute.operations.shipped import kernel
-from vkcompute.primitives import compact
+from vkcompute.operations.forms import ChosenForm
+from vkcompute.operations.operation import operation
 from vkcompute.primitives._rows import gather
 from vkcompute.primitives._tree import Tree
 from vkcompute.runtime.array import Array
@@ -29,9 +29,13 @@ _ROUNDS, _MOST_BATCHES = 16, 32  # of agreeing: between looks at who is undecide
 class Scan:
     """Distinct points with a patch each. `given` has the normals, of any length, that the scan came with."""
 
-    def __init__(self, points: Array, given: Array | None) -> None:
-        _check_count(len(points))
-        self.device, self.points, self.given, self.tree = points.device, points, given, Tree(points, 3)
+    def __init__(self, points: Array, given: Array | None, tree: Tree | None = None) -> None:
+        if len(points) < 2 * NEIGHBORS:
+            raise ArgumentError(
+                f"reconstruct: points: a surface needs at least {2 * NEIGHBORS} distinct points that are not outliers, "
+                f"got {len(points)}"
+            )
+        self.device, self.points, self.given, self.tree = points.device, points, given, tree or Tree(points, 3)
 
     def __len__(self) -> int:
         return len(self.points)
@@ -46,37 +50,29 @@ class Scan:
 
     @functools.cached_property
     def fit(self) -> "Fit":
-        patches, fits = (self.device.empty((len(self), 4), np.float32) for _ in range(2))
-        run = kernel(self.device, "mesh/scan_patches")
-        run(len(self), self.points, self.neighbors, patches, fits, count=len(self), k=NEIGHBORS)
+        patches, fits = _patches(self.points, self.neighbors)
         thickness, width, offset, radii = np.ascontiguousarray(fits.numpy().T)
         roughness = thickness / np.maximum(width, 1e-6 * radii)
         radius, noise, rough = (float(np.median(each)) for each in (radii, thickness, roughness))
         is_off_plane = offset > np.maximum(0.5 * radii, 4 * noise)
         is_adrift = (radii > _SPARSE * radius) & (roughness > _ROUGH / 2)
-        return Fit(
-            patches,
-            radii,
-            radius,
-            noise,
-            rough,
-            bool(np.quantile(width / radii, 0.25) < _NARROW),
-            is_off_plane | is_adrift | (radii > _ISOLATED * radius),
-            (roughness < _SMOOTH) | (width < _STRAIGHT * radii),
-        )
+        is_outlier = is_off_plane | is_adrift | (radii > _ISOLATED * radius)
+        is_stringy = bool(np.quantile(width / radii, 0.25) < _NARROW)
+        is_coherent = (roughness < _SMOOTH) | (width < _STRAIGHT * radii)
+        return Fit(patches, radii, radius, noise, rough, is_stringy, is_outlier, is_coherent)
 
     def keeping(self, keep: np.ndarray) -> "Scan":
         if keep.all():
             return self
-        flags = self.device.array(keep)
-        return Scan(compact(self.points, flags), None if self.given is None else compact(self.given, flags))
+        kept = self.device.array(np.flatnonzero(keep).astype(np.uint32))
+        return Scan(gather(self.points, kept), None if self.given is None else gather(self.given, kept))
 
     def distinct(self) -> "Scan":
         return self.keeping(self.tree.twins().numpy() == np.arange(len(self)))
 
     def thinned(self) -> "Scan":
         """Fewer points, evenly along the tree's curve, each the mean of some neighbours and so less noisy."""
-        chosen = compact(self.tree.order, np.arange(len(self)) % _THINNING == 0)
+        chosen = gather(self.tree.order, self.device.array(np.arange(0, len(self), _THINNING, dtype=np.uint32)))
         neighbors = self.tree.nearest(gather(self.points, chosen), _AVERAGED)[1]
         means = means_of(self.points, neighbors)
         return Scan(means, None if self.given is None else gather(self.given, chosen)).distinct()
@@ -100,29 +96,28 @@ class Sides(NamedTuple):
     openness: float  # near 0 for a closed object, and 1 for a sheet
 
 
-def means_of(values: Array, neighbors: Array) -> Array:
+@operation("mesh/scan_patches")
+def _patches(form: ChosenForm, points: Array, neighbors: Array) -> tuple[Array, Array]:
+    patches, fits = (form.device.empty((len(points), 4), np.float32) for _ in range(2))
+    form.kernel()(len(points), points, neighbors, patches, fits, count=len(points), k=NEIGHBORS)
+    return patches, fits
+
+
+@operation("mesh/scan_means")
+def means_of(form: ChosenForm, values: Array, neighbors: Array) -> Array:
     """The mean of the values, or rows of them, that each row of `neighbors` names."""
     count, k = neighbors.shape
     means = values.device.empty((count, *values.shape[1:]), np.float32)
-    run = kernel(values.device, "mesh/scan_means")
-    run(means.size, values, neighbors, means, count=count, columns=means.size // count, k=k)
+    form.kernel()(means.size, values, neighbors, means, count=count, columns=means.size // count, k=k)
     return means
 
 
-def _check_count(count: int) -> None:
-    if count < 2 * NEIGHBORS:
-        raise ArgumentError(
-            f"reconstruct: points: a surface needs at least {2 * NEIGHBORS} distinct points that are not outliers, "
-            f"got {count}"
-        )
-
-
-def cleaned(points: Array, given: Array | None, most: int) -> tuple[Scan, float]:
+def cleaned(scan: Scan, most: int) -> tuple[Scan, float]:
     """At most `most` points, with no outliers, and far enough apart for their planes to show through the noise.
 
     Also gives about the radius that a patch would have among all the points.
     """
-    scan = Scan(points, given).distinct()
+    scan = scan.distinct()
     distinct = len(scan)
     while len(scan) > most or (scan.fit.is_stringy and len(scan) >= _FEWEST_ON_LINES):
         scan = scan.thinned()
@@ -148,10 +143,10 @@ def without_strays(scan: Scan) -> Scan:
 def orient(scan: Scan, box: np.ndarray) -> Sides:
     """Outside is where the given normals point if neighbours agree on it, and else the side that can be seen from afar.
     Points that are hidden from every view take their neighbours' word."""
-    device, planes = scan.device, scan.fit.patches.numpy()
+    device, patches, planes = scan.device, scan.fit.patches, scan.fit.patches.numpy()
     areas, two_sided = scan.fit.radii.astype(np.float64) ** 2, 0.0
-    if (given := _trusted_normals(scan)) is None:
-        seen = _seen(scan, box)
+    if (given := _trusted_normals(scan, planes)) is None:
+        seen = _seen(scan.points, patches, box, scan.fit.radius, scan.fit.noise).numpy()
         evidence = seen[:, 0] - seen[:, 1]
         evidence[np.abs(evidence) < _GLIMPSE] = 0
         two_sided = areas @ (seen.min(axis=1) > 0.5) / areas.sum()
@@ -163,39 +158,35 @@ def orient(scan: Scan, box: np.ndarray) -> Sides:
         planes[:, :3] = np.where(evidence[:, None], given, planes[:, :3])
         if areas * evidence @ np.einsum("ij,ij->i", planes[:, :3], scan.host - scan.host.mean(axis=0)) < 0:
             evidence = -evidence  # they enclose a negative volume
-    patches = device.array(planes)
-    opinions = _agreed(scan, patches, device.array(evidence))
-    signed = areas * opinions.numpy()
+        patches = device.array(planes)
+    opinions, on_host = _agreed(scan, patches, device.array(evidence))
+    signed = areas * on_host
     imbalance = np.linalg.norm(signed @ planes[:, :3]) / areas.sum()  # a closed surface's normals sum to 0
     return Sides(patches, opinions, np.abs(signed), max(two_sided, float(imbalance)))
 
 
-def _agreed(scan: Scan, patches: Array, evidence: Array) -> Array:
-    """Opinions spread by a neighbourhood a round, for as long as they reach new points."""
-    run, opinions, undecided = kernel(scan.device, "mesh/scan_agree"), evidence, len(scan) + 1
+def _agreed(scan: Scan, patches: Array, evidence: Array) -> tuple[Array, np.ndarray]:
+    """Opinions, here and on the host. They spread by a neighbourhood a round, for as long as they reach new points."""
+    opinions, undecided = evidence, len(scan) + 1
     for _ in range(_MOST_BATCHES):
-        for _ in range(_ROUNDS):
-            revised = scan.device.empty(len(scan), np.float32)
-            run(
-                len(scan),
-                scan.points,
-                patches,
-                scan.neighbors,
-                evidence,
-                opinions,
-                revised,
-                count=len(scan),
-                k=NEIGHBORS,
-                noise=scan.fit.noise,
-            )
-            opinions = revised
-        before, undecided = undecided, int(np.count_nonzero(np.abs(opinions.numpy()) < 0.5))
+        opinions = _agree((scan.points, patches, scan.neighbors, evidence), opinions, scan.fit.noise)
+        on_host = opinions.numpy()
+        before, undecided = undecided, int(np.count_nonzero(np.abs(on_host) < 0.5))
         if before - undecided <= len(scan) // 2000:
             break
+    return opinions, on_host
+
+
+@operation("mesh/scan_agree")
+def _agree(form: ChosenForm, inputs: tuple[Array, ...], opinions: Array, noise: float) -> Array:
+    for _ in range(_ROUNDS):
+        revised = form.device.empty(len(opinions), np.float32)
+        form.kernel()(len(opinions), *inputs, opinions, revised, count=len(opinions), k=NEIGHBORS, noise=noise)
+        opinions = revised
     return opinions
 
 
-def _trusted_normals(scan: Scan) -> np.ndarray | None:
+def _trusted_normals(scan: Scan, planes: np.ndarray) -> np.ndarray | None:
     """The given normals at unit length, and zeros for unusable ones, unless they point to either side at random."""
     if scan.given is None:
         return None
@@ -208,7 +199,7 @@ def _trusted_normals(scan: Scan) -> np.ndarray | None:
     # Neighbours across a thin wall rightly differ, so only those that lie in each other's plane are compared.
     is_level = np.abs(np.einsum("ij,ij->i", gaps, normals[first])) < _LEVEL * np.linalg.norm(gaps, axis=1)
     cosines = np.einsum("ij,ij->i", normals[first], normals[second])[is_level]
-    fitting = np.abs(np.einsum("ij,ij->i", normals, scan.fit.patches.numpy()[:, :3]))
+    fitting = np.abs(np.einsum("ij,ij->i", normals, planes[:, :3]))
     if not cosines.any() or np.sign(cosines[cosines != 0]).mean() < 0.7 or np.median(fitting[fitting > 0]) < 0.7:
         return None
     return normals
@@ -223,12 +214,13 @@ def _views() -> np.ndarray:
     return np.pad(np.stack([right, np.cross(out, right), out], axis=1), [(0, 0), (0, 0), (0, 1)]).astype(np.float32)
 
 
-def _seen(scan: Scan, box: np.ndarray) -> np.ndarray:
-    device, across = scan.device, np.linalg.norm(box[1] - box[0]) + scan.fit.radius
-    side = min(int(4 * across / scan.fit.radius), _LARGEST_PICTURE)
-    constants = {"centre": box.mean(axis=0), "scale": side / across, "count": len(scan), "view_count": _VIEWS}
-    constants |= {"side": side, "tolerance": 0.5 + 3 * scan.fit.noise * side / across}
-    inputs = scan.points, scan.fit.patches, device.array(_views()), device.zeros((_VIEWS, side, side), np.uint32)
-    kernel(device, "mesh/scan_depths")((len(scan), _VIEWS), *inputs, **constants)
-    kernel(device, "mesh/scan_seen")(len(scan), *inputs, seen := device.empty((len(scan), 2), np.float32), **constants)
-    return seen.numpy()
+@operation("mesh/scan_seen")
+def _seen(form: ChosenForm, points: Array, patches: Array, box: np.ndarray, radius: float, noise: float) -> Array:
+    device, count, across = form.device, len(points), np.linalg.norm(box[1] - box[0]) + radius
+    side = min(int(4 * across / radius), _LARGEST_PICTURE)
+    constants = {"centre": box.mean(axis=0), "scale": side / across, "count": count, "view_count": _VIEWS}
+    constants |= {"side": side, "tolerance": 0.5 + 3 * noise * side / across}
+    inputs = points, patches, device.array(_views()), device.zeros((_VIEWS, side, side), np.uint32)
+    form.kernel("mesh/scan_depths")((count, _VIEWS), *inputs, **constants)
+    form.kernel()(count, *inputs, seen := device.empty((count, 2), np.float32), **constants)
+    return seen

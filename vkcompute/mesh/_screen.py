@@ -13,8 +13,10 @@ from typing import NamedTuple
 import numpy as np
 
 from vkcompute.mesh._scan import means_of
-from vkcompute.operations.shipped import kernel
+from vkcompute.operations.forms import ChosenForm
+from vkcompute.operations.operation import operation
 from vkcompute.runtime.array import Array
+from vkcompute.toolchain.shader import glsl_numbers
 
 _ROUNDS = 3
 _WEIGHT_UNIT, _FADING = 2.0**20, 0.25  # the integer for the weight of one sheet; the share under which a mean fades
@@ -23,7 +25,6 @@ _MOST_LOWERED = 0.15  # in a narrow gap. More would open cavities round points t
 # A feature that is about a cell thick has points at the first heights. Its surface is put at the second, a little
 # outside them, so that it holds a row of samples and stays in one piece.
 _THIN_HEIGHTS, _THICKENED_HEIGHTS = (0, 0.2, 0.35), (0, 0.13, 0.35)
-_LOW, _LACKING = 0.06, 0.06  # how far a neighbourhood is under the level, and a point of it still short, to be lifted
 
 
 class Samples(NamedTuple):
@@ -36,43 +37,49 @@ class Samples(NamedTuple):
     def shape(self) -> tuple[int, ...]:
         return self.grid.shape[:3]
 
-    def at(self, points: Array) -> np.ndarray:
-        """The field at points that are given in cells."""
-        values = points.device.empty(len(points), np.float32)
-        run = kernel(points.device, "mesh/poisson_probe")
-        run(len(points), points, self.grid, values, shape=self.shape, stride=self.stride, count=len(points))
-        return values.numpy()
+
+@operation("mesh/poisson_probe")
+def values_at(form: ChosenForm, field: Samples, points: Array) -> Array:
+    """`points` are in cells."""
+    values = form.device.empty(len(points), np.float32)
+    form.kernel()(len(points), points, field.grid, values, shape=field.shape, stride=field.stride, count=len(points))
+    return values
 
 
 def correction(
-    indicator: Samples, level: float, points: Array, neighbors: Array, discs: Array, stride: float
+    indicator: Samples, values: np.ndarray, level: float, points: Array, neighbors: Array, discs: Array, stride: float
 ) -> Samples:
-    """What to add to the indicator, on nodes that are `stride` cells apart. `points` are in cells."""
-    device, count = points.device, len(points)
-    corners = np.indices((2, 2, 2)).reshape(3, -1).T * (np.array(indicator.shape) - 1)
-    level_height = level - float(indicator.at(device.array(corners.astype(np.float32))).min())
-    shortfalls = np.float32(level) - indicator.at(points)
-    usual_shortfalls = means_of(device.array(shortfalls), neighbors).numpy()
-    heights = _thickened(level_height - _denoised(shortfalls, usual_shortfalls))
+    """What to add to the indicator, which has `values` at the points, on nodes that are `stride` cells apart."""
+    device, corners = points.device, np.indices((2, 2, 2)).reshape(3, -1).T * (np.array(indicator.shape) - 1)
+    outside = values_at(indicator, device.array(corners.astype(np.float32)))
+    shortfalls = np.float32(level) - values
+    usual_shortfalls = means_of(device.array(shortfalls), neighbors)
+    level_height = level - float(outside.numpy().min())
+    heights = _thickened(level_height - _denoised(shortfalls, usual_shortfalls.numpy()))
     most_raised = max(level_height - _FAINTEST, 0)
-    wanted = (level_height - heights).clip(-_MOST_LOWERED, most_raised).astype(np.float32)
-
+    wanted = device.array((level_height - heights).clip(-_MOST_LOWERED, most_raised).astype(np.float32))
     nodes = [math.ceil((size - 1) / stride) + 1 for size in indicator.shape]
-    words = device.empty((*nodes, 2), np.int32)
-    result = Samples(words.view(np.float32), stride)
-    spread, average = kernel(device, "mesh/screen_spread"), kernel(device, "mesh/screen_means")
-    spreading = {"nodes": nodes, "stride": stride, "unit": _WEIGHT_UNIT, "count": count}
-    averaging = {"fading": _FADING * _WEIGHT_UNIT, "least": -_MOST_LOWERED, "most": most_raised}
-    amounts, lacking = np.zeros_like(wanted), wanted
-    for _ in range(_ROUNDS):
-        amounts = amounts + lacking
-        spread(4 * count, points, discs, device.array(amounts), words.fill(0), lifts=0, **spreading)
-        average(math.prod(nodes), words, count=math.prod(nodes), **averaging)
-        lacking = wanted - result.at(points)
-    # At the foot of a thin feature the body's points outnumber its own, and their mean would leave a gap.
-    is_lifted = (usual_shortfalls > _LOW) & (lacking > _LACKING)
-    spread(4 * count, points, discs, device.array(wanted * is_lifted), words, lifts=1, **spreading)
+    result = Samples(device.empty((*nodes, 2), np.float32), stride)
+    _fit(points, discs, wanted, usual_shortfalls, result, most_raised)
     return result
+
+
+@operation("mesh/screen_spread")
+def _fit(
+    form: ChosenForm, points: Array, discs: Array, wanted: Array, usual: Array, result: Samples, most: float
+) -> None:
+    """Give `result` about the `wanted` values at the points. `usual` is their neighbours' mean shortfall."""
+    count, node_count = len(points), math.prod(result.shape)
+    words, amounts = result.grid.view(np.int32), wanted.copy()
+    spread, average, revise = (form.kernel(f"mesh/screen_{name}") for name in ("spread", "means", "amounts"))
+    invocations = glsl_numbers("mesh/screen_spread.comp").PARTS * count
+    constants = {"nodes": result.shape, "stride": result.stride, "unit": _WEIGHT_UNIT, "count": count}
+    for number in range(1, _ROUNDS + 1):
+        spread(invocations, points, discs, amounts, words.fill(0), lifts=0, **constants)
+        average(node_count, words, count=node_count, fading=_FADING * _WEIGHT_UNIT, least=-_MOST_LOWERED, most=most)
+        revise(count, wanted, values_at(result, points), usual, amounts, count=count, lifts=int(number == _ROUNDS))
+    # At the foot of a thin feature the body's points outnumber its own, and their mean would leave a gap.
+    spread(invocations, points, discs, amounts, words, lifts=1, **constants)
 
 
 def _denoised(values: np.ndarray, means: np.ndarray) -> np.ndarray:

@@ -1,19 +1,23 @@
-"""The passes of marching cubes over one slab of a volume."""
+"""The passes of marching cubes over one slab of a volume. They run unplanned, since levels and counts seldom recur."""
 
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from vkcompute.base.integers import ceil_div
-from vkcompute.operations.shipped import kernel
+from vkcompute.mesh import _table
+from vkcompute.mesh._frame import Frame
+from vkcompute.operations.forms import ChosenForm
+from vkcompute.operations.operation import operation
 from vkcompute.primitives._scale import LARGEST_FLOAT, SMALLEST_NORMAL
 from vkcompute.primitives._scan import running_sum
 from vkcompute.runtime.array import Array
+from vkcompute.runtime.device import Device
 
 FORMATS = tuple(map(np.dtype, ("f4", "u4", "i4", "f2", "u2", "i2", "u1")))  # numbered as in shaders/mesh/samples.glsl
 MOST_POINTS = 1 << 28  # of a slab, so that its vertices and triangles together are counted in 32 bits
 TALLY_WORDS = 8
-_GROUP, _GROUP_POINTS = 256, 8192
+_MAGNIFIED = 2.0**100  # as in shaders/mesh/cubes_vertices.comp
 
 
 class Surface(NamedTuple):
@@ -26,18 +30,9 @@ class Surface(NamedTuple):
     table: Array
 
     @property
-    def rounded_level(self) -> np.float32:
-        return _narrowed(self.level)
-
-    @property
-    def magnified_level(self) -> np.float32:
-        """Times 2**100, for shaders/mesh/cubes_vertices.comp."""
-        return _narrowed(self.level * 2.0**100)
-
-    @property
     def sides(self) -> dict[str, Any]:
         """What shaders/mesh/cubes_signs.comp tells the inside by."""
-        level, threshold = self.rounded_level, self.rounded_level
+        level = threshold = _narrowed(self.level)
         if 0 < abs(self.level) < SMALLEST_NORMAL:
             level = np.copysign(np.float32(SMALLEST_NORMAL), level)  # no integer or float16 lies between the two
             if self.side * float(threshold) > self.side * self.level:  # rounding would move samples out
@@ -52,83 +47,70 @@ def _narrowed(number: float) -> np.float32:
     return np.float32(min(max(number, -LARGEST_FLOAT), LARGEST_FLOAT))
 
 
-def _ordered(number: Any) -> int:
+def _ordered(number: float | np.floating) -> int:
     """As `to_ordered` in shaders/common/floats.glsl."""
     bits = int(np.float32(number).view(np.uint32))
     return bits ^ (0xFFFFFFFF if bits >> 31 else 0x80000000)
 
 
-class Slab:
-    """Making one counts its vertices and triangles into `tally`, against the capacities; `emit` then writes them.
+@operation("mesh/cubes_tables")
+def tables(form: ChosenForm, device: Device, frame: Frame, shape: tuple[int, ...]) -> tuple[Array, Array]:
+    """A surface's frame and table. It launches nothing, but as an operation it checks and packs a frame only once."""
+    return device.array(frame.packed(shape)), device.array(_table.packed())
 
-    `samples` holds the planes of `reach`: those of `core` and, where the volume has them, one before and two after.
-    """
 
-    def __init__(
-        self, samples: Array, core: range, reach: range, surface: Surface, tally: Array, most: tuple[int, int]
-    ) -> None:
-        device, (_, rows, columns), points = samples.device, samples.shape, samples.size
-        self._volume, self._surface, self._tally, self._first_plane = samples.words(), surface, tally, reach.start
-        self._format = FORMATS.index(samples.dtype)
-        self._shape = {"rows": rows, "columns": columns, "points": points}
-        self._first, end = ((plane - reach.start) * rows * columns for plane in (core.start, core.stop))
-        groups = ceil_div(points, _GROUP_POINTS)
-        self._invocations = groups * _GROUP
+class Slab(NamedTuple):
+    """`samples` holds the planes of `reach`: those of `core` and, if the volume has them, one before and two after."""
 
-        self._signs = device.empty(ceil_div(points, 32) * (2 if samples.dtype.kind == "f" else 1), np.uint32)
-        kernel(device, "mesh/cubes_signs", FORMAT=self._format)(
-            self._invocations, self._volume, self._signs, tally, points=points, **surface.sides
-        )
-        self._edges, counts = device.empty((self._invocations, 4), np.uint32), device.empty(1 + 2 * groups, np.uint32)
-        kernel(device, "mesh/cubes_count")(
-            self._invocations,
-            self._signs,
-            surface.table,
-            self._edges,
-            counts,
-            tally,
-            first=self._first,
-            end=end,
-            **self._shape,
-        )
-        self._ends = running_sum(counts)
-        kernel(device, "mesh/cubes_tally")(
-            1,
-            self._edges,
-            self._ends,
-            tally,
-            points=points,
-            end=end,
-            groups=groups,
-            most_vertices=most[0],
-            most_triangles=most[1],
-        )
+    samples: Array
+    core: range
+    reach: range
+    tally: Array  # see shaders/mesh/cubes.glsl
 
-    def emit(self, vertices: Array, faces: Array, normals: Array, earlier_vertices: int = 0) -> None:
-        device, surface, numbering = vertices.device, self._surface, (self._edges, self._ends, self._tally)
-        kernel(device, "mesh/cubes_vertices", FORMAT=self._format)(
-            self._invocations,
-            self._volume,
-            *numbering,
-            surface.frame,
-            vertices,
-            normals,
-            first_plane=self._first_plane,
-            most_vertices=len(vertices),
-            level=surface.rounded_level,
-            magnified_level=surface.magnified_level,
-            side=surface.side,
-            **self._shape,
-        )
-        kernel(device, "mesh/cubes_faces")(
-            self._invocations,
-            self._signs,
-            surface.table,
-            *numbering,
-            faces,
-            first=self._first,
-            most_triangles=len(faces),
-            earlier_vertices=earlier_vertices,
-            is_mirrored=int(surface.is_mirrored),
-            **self._shape,
-        )
+    @property
+    def words(self) -> int:
+        """Of a bit for each point. The passes have an invocation for each."""
+        return ceil_div(self.samples.size, 32)
+
+    @property
+    def sizes(self) -> dict[str, int]:
+        return {"rows": self.samples.shape[1], "columns": self.samples.shape[2], "points": self.samples.size}
+
+    def first_point(self, plane: int) -> int:
+        return (plane - self.reach.start) * self.samples.size // len(self.samples)
+
+
+Numbering = tuple[Array, Array, Array, Array]  # the shaders' volume, signs, edges and ends
+
+
+@operation("mesh/cubes_count")
+def count_slab(form: ChosenForm, slab: Slab, surface: Surface, most_vertices: int, most_triangles: int) -> Numbering:
+    """Count a slab's vertices and triangles into its tally, against the capacities."""
+    device, points, dtype = form.device, slab.samples.size, slab.samples.dtype
+    volume, signs = slab.samples.words(), device.empty(slab.words * (2 if dtype.kind == "f" else 1), np.uint32)
+    classify = form.kernel("mesh/cubes_signs", FORMAT=FORMATS.index(dtype))
+    classify(slab.words, volume, signs, slab.tally, points=points, **surface.sides)
+
+    count, first, end = form.kernel(), slab.first_point(slab.core.start), slab.first_point(slab.core.stop)
+    groups = ceil_div(slab.words, group_size := count.shader.group_size[0])
+    edges, counts = device.empty((groups * group_size, 4), np.uint32), device.empty(1 + 2 * groups, np.uint32)
+    count(slab.words, signs, surface.table, edges, counts, slab.tally, first=first, end=end, **slab.sizes)
+    ends, most = running_sum(counts), {"most_vertices": most_vertices, "most_triangles": most_triangles}
+    form.kernel("mesh/cubes_tally")(1, edges, ends, slab.tally, points=points, end=end, groups=groups, **most)
+    return volume, signs, edges, ends
+
+
+@operation("mesh/cubes_vertices")
+def emit_slab(
+    form: ChosenForm, slab: Slab, surface: Surface, numbering: Numbering, outputs: tuple[Array, ...], earlier: int
+) -> None:
+    """Write what `count_slab` counted into the vertices, faces and normals."""
+    (volume, signs, edges, ends), (vertices, faces, normals) = numbering, outputs
+    buffers = volume, edges, ends, slab.tally, surface.frame, vertices, normals
+    levels = {"level": _narrowed(surface.level), "magnified_level": _narrowed(surface.level * _MAGNIFIED)}
+    where = slab.sizes | {"first_plane": slab.reach.start, "most_vertices": len(vertices)}
+    form.kernel(FORMAT=FORMATS.index(slab.samples.dtype))(slab.words, *buffers, side=surface.side, **levels, **where)
+
+    where = slab.sizes | {"first": slab.first_point(slab.core.start), "most_triangles": len(faces)}
+    where |= {"earlier_vertices": earlier, "is_mirrored": int(surface.is_mirrored)}
+    form.kernel("mesh/cubes_faces")(slab.words, signs, surface.table, edges, ends, slab.tally, faces, **where)

@@ -142,11 +142,14 @@ def _walk(form: ChosenForm, search: _Search, targets: Array, state: Array, const
 
 
 class Tree:
-    """`points` is float32 with `axes` columns, or with twice as many: each point, and then its remainder."""
+    """`points` is float32 with `axes` columns, or with twice as many: each point, and then its remainder.
 
-    def __init__(self, points: Array, axes: int) -> None:
+    One round of `curve_order` is enough for points that are known to be evenly spread.
+    """
+
+    def __init__(self, points: Array, axes: int, rounds: int = 3) -> None:
         self.points, self._axes = points, axes
-        self.order = curve_order(points, axes, 3)
+        self.order = curve_order(points, axes, rounds)
         self.sorted, self._remainders, self.boxes, self._remainder_boxes = _lay_out(points, axes, self.order)
         self.leaves = len(self.boxes) // 4
         self._pauses = _walk.form_on(points.device)["PAUSES"]
@@ -161,12 +164,13 @@ class Tree:
         """For each point, the first that lies on it."""
         return self.nearest(self.points, 1, 0)[1].reshape(-1)
 
-    def nearest(self, targets: Array, k: int, reach: float = np.inf) -> tuple[Array, Array]:
+    def nearest(self, targets: Array, k: int, reach: float = np.inf, order: Array | None = None) -> tuple[Array, Array]:
         """The distances and indices of the `k` nearest points within `reach` of targets, which have their columns.
 
-        Distances are ranked by their squares in float32, and so rightly from `LEAST_DISTANCE` to 2**63.
+        Distances are ranked by their squares in float32, and so rightly from `LEAST_DISTANCE` to 2**63. `order` is the
+        targets' along a curve, if the caller has it.
         """
-        return self._nearest(targets, self._order_of(targets), k, reach)
+        return self._nearest(targets, self._order_of(targets) if order is None else order, k, reach)
 
     def nearest_at_any_scale(self, targets: Array, k: int, reach: float) -> tuple[Array, Array]:
         """As `nearest`, for points without remainders, however near or far they lie."""

@@ -1,5 +1,6 @@
 """Whole calls from NumPy to NumPy, at any size. A scale of 1 takes a GPU some tenths of a second."""
 
+import functools
 import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -39,8 +40,8 @@ def filtering(scale: float) -> Work:
 
 def meshing(scale: float) -> Work:
     x, y, z = waves(side := round(1024 * scale ** (1 / 3)))
-    volume = x[:, None, None] + (y[:, None] + z)
-    return Work(f"{side}³ uint8", lambda on: lambda: mesh.marching_cubes(volume, 127.5, device=on).vertices, 1e-3)
+    march = functools.partial(mesh.marching_cubes, x[:, None, None] + (y[:, None] + z), 127.5)
+    return Work(f"{side}³ uint8", lambda on: lambda: np.asarray(march(device=on).vertices), 1e-3)
 
 
 def _interpolating(name: str, count: int, cells: float, tolerance: float, **options: Any) -> Work:
