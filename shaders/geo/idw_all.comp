@@ -6,7 +6,7 @@
 //
 // The samples pass through shared memory in tiles, and an invocation has four targets, as the parts of vectors. Other
 // powers than 2 are taken relative to the nearest sample, so that none overflows. Tiles and runs are summed apart,
-// which keeps a million small weights from being rounded away. Launch an invocation for each 4 targets.
+// which keeps a million small weights from being rounded away. Launch a group for each GROUP_TARGETS.
 
 layout(local_size_x = 128) in;
 
@@ -26,11 +26,13 @@ layout(push_constant) uniform Arguments {
     float radius;
 };
 
+const uint GROUP_TARGETS = 4u * 128u;
+
 shared vec4 tile[128][2];  // the rounded place and the value; the remainder
 
 void main() {
     uint lane = gl_LocalInvocationIndex;
-    uvec4 own = gl_WorkGroupID.x * 512u + lane + uvec4(0, 128, 256, 384);
+    uvec4 own = gl_WorkGroupID.x * GROUP_TARGETS + lane + uvec4(0, 128, 256, 384);
     mat3x4 rounded, remainder;
     vec4 nearest, exponent, weighted = vec4(0.0), weights = vec4(0.0);
     [[unroll]] for (int i = 0; i < 4; i++) {

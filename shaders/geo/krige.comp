@@ -6,7 +6,7 @@
 //
 // A target has a team, with an invocation for each row. A row lives in registers and shifts by one at each step, so the
 // pivot's column is always its first, and the loop needs no unrolling. Rows above the pivot go on too, and so end with
-// their kriging weight and its dual, from which the effect of rounding is judged. Launch 256 invocations for each
+// their kriging weight and its dual, from which the effect of rounding is judged. Launch a group for each
 // 256 / rows targets.
 
 layout(local_size_x = 256) in;

@@ -70,6 +70,8 @@ void add_doubt(inout Doubt doubt, vec4 solution) {
 void finish(uint target, int nearest, float first_value, vec3 u, float gamma, vec2 corner, float size, Doubt doubt) {
     float estimate = first_value - gamma * inverse_sill * first_value - corner.y, variance = max(corner.x, 0.0);
     float error = sqrt(doubt.by_root.x) * sqrt(doubt.by_root.y) + dot(sqrt(doubt.plain), sqrt(doubt.by_size.yx));
+    // The variance may be off by a thousandth of itself, but by no more than the tolerance, since under a drift it can
+    // be many sills. The share of `size` keeps plain extrapolation, with its huge variances, off the host.
     bool is_trusted = ROUNDING * error < tolerance
         && ROUNDING * doubt.by_root.x < min(1e-3 * variance, tolerance) + 1e-5 * size + 1e-30;
     int verdict = is_trusted && abs(estimate) < 1e30 ? ESTIMATED : DOUBTFUL;

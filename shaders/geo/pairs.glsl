@@ -19,6 +19,7 @@ layout(push_constant) uniform Arguments {
     float per_bin;   // 1 over a bin's width
 };
 
+const uint TILE = 128u, BINS = 16u, ROW = 3u * BINS;  // the last is a row of `sums`
 const uint RUN = 4096u;  // earlier samples for each row of `sums`
 const float SLACK = 0.9999996;  // so that a pair that is exactly on an edge stays there, however it is rounded
 
@@ -26,7 +27,7 @@ uint sample_at(uint place) { return order[min(place, count - 1u)]; }
 
 // Of the tiles that hold two places. Boxes leave out the remainders.
 bool may_pair(uint place, uint other) {
-    uint a = 2u * (first_box + place / 128u), b = 2u * (first_box + other / 128u);
+    uint a = 2u * (first_box + place / TILE), b = 2u * (first_box + other / TILE);
     vec3 ahead = uintBitsToFloat(boxes[a].xyz) - uintBitsToFloat(boxes[b + 1u].xyz);
     vec3 behind = uintBitsToFloat(boxes[b].xyz) - uintBitsToFloat(boxes[a + 1u].xyz);
     float least = length(max(max(ahead, behind), 0.0)), most = length(min(ahead, behind));

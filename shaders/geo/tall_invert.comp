@@ -5,7 +5,7 @@
 // The inverse of the transposed Cholesky factor of one panel's block on the diagonal, row by row.
 //
 // The block, with the identity below it, is itself a tall matrix. An invocation has one row, which shifts as in
-// krige.comp. A pivot that is not positive gives NaN or infinity. Launch 128 invocations.
+// krige.comp. A pivot that is not positive gives NaN or infinity. Launch one group.
 
 layout(local_size_x = 128) in;
 

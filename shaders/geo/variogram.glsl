@@ -3,14 +3,16 @@
 // A structure is four vectors: three axes, each over its range, and then (kind, partial sill, exponent, 0). After the
 // structures come the offsets of the points that stand for a block.
 
+const int SPHERICAL = 0, EXPONENTIAL = 1, GAUSSIAN = 2, POWER = 3, LINEAR = 4, HOLE = 5;
+
 // One structure, from its four vectors.
 REAL structure(REAL4 x, REAL4 y, REAL4 z, REAL4 form, REAL3 d) {
     REAL h = length(REAL3(dot(x.xyz, d), dot(y.xyz, d), dot(z.xyz, d))), value = h;
-    int kind = int(form.x);  // 0 spherical, 1 exponential, 2 Gaussian, 3 power, 4 linear, 5 hole
-    if (kind == 0) value = h < 1.0 ? h * (1.5 - 0.5 * h * h) : 1.0;
-    else if (kind < 3) value = -exp_less_1(-3.0 * h * (kind == 2 ? h : 1.0));
-    else if (kind == 3) value = h > 1e-18 ? power_of(h, form.z) : 0.0;
-    else if (kind == 5) value = h < 0.5 ? less_sinc(PI * h) : 1.0 - sin_pi(h) / (PI * h);
+    int kind = int(form.x);
+    if (kind == SPHERICAL) value = h < 1.0 ? h * (1.5 - 0.5 * h * h) : 1.0;
+    else if (kind < POWER) value = -exp_less_1(-3.0 * h * (kind == GAUSSIAN ? h : 1.0));
+    else if (kind == POWER) value = h > 1e-18 ? power_of(h, form.z) : 0.0;
+    else if (kind == HOLE) value = h < 0.5 ? less_sinc(PI * h) : 1.0 - sin_pi(h) / (PI * h);
     return form.y * value;
 }
 

@@ -1,5 +1,12 @@
+#version 450
+#extension GL_GOOGLE_include_directive : require
+#extension GL_EXT_control_flow_attributes : require
+
 // For each row of a tall matrix, its products with some vectors, and then its square, as dots[vector][row].
 // `vectors` is (columns, 4 * quads). Launch (stride, quads).
+//
+// build geo/tall_dots32
+// build geo/tall_dots64: DOUBLE=1
 
 layout(local_size_x = 128) in;
 
@@ -14,7 +21,7 @@ void main() {
     uint row = gl_GlobalInvocationID.x, quad = gl_GlobalInvocationID.y;
     REAL4 sums = REAL4(0.0);
     REAL square = 0.0;
-    for (uint first = 0u; first < 64u * panels; first += 16u) {
+    for (uint first = 0u; first < PANEL * panels; first += 16u) {
         REAL4 part = REAL4(0.0);
         REAL part_square = 0.0;
         [[unroll]] for (uint i = 0u; i < 16u; i++) {

@@ -1,5 +1,12 @@
+#version 450
+#extension GL_GOOGLE_include_directive : require
+#extension GL_EXT_control_flow_attributes : require
+
 // The products of tall_product.glsl. A group has a tile of 128 by 64, and an invocation 8 by 8 of that, or 8 by 4 in
-// float64. The next slices are loaded while the last are multiplied. Launch (a group's invocations a tile, panels).
+// float64. The next slices are loaded while the last are multiplied. Launch groups for (tiles, panels).
+//
+// build geo/tall_panel32
+// build geo/tall_panel64: DOUBLE=1
 
 #ifdef DOUBLE
 #define THREADS 256
@@ -19,7 +26,7 @@ const uint QUADS = 256u / THREADS;  // of an invocation's columns, and of its lo
 shared REAL4 lefts[8 * 32], rights[8 * 16];
 
 void main() {
-    uint lane = gl_LocalInvocationIndex, top = gl_WorkGroupID.x * 32u, panel = first_panel + gl_WorkGroupID.y;
+    uint lane = gl_LocalInvocationIndex, top = gl_WorkGroupID.x * (TILE / 4u), panel = first_panel + gl_WorkGroupID.y;
     if (is_lower != 0u && top + 32u <= 16u * panel) return;
     uint pitch = stride / 4u, factor_pitch = factor_stride / 4u;
     uint left_at = (first_column + lane / 32u) * pitch + top + lane % 32u;
@@ -49,7 +56,7 @@ void main() {
     memoryBarrierBuffer();
     barrier();
     [[unroll]] for (uint i = 0u; i < 8u * QUADS; i++) {
-        uint at = (64u * panel + lane / 16u * 4u * QUADS + i / 2u) * pitch + top + lane % 16u + 16u * (i % 2u);
+        uint at = (PANEL * panel + lane / 16u * 4u * QUADS + i / 2u) * pitch + top + lane % 16u + 16u * (i % 2u);
         tall_quads[at] = is_scaling != 0u ? sums[i / 2u][i % 2u] : tall_quads[at] - sums[i / 2u][i % 2u];
     }
 }

@@ -1,7 +1,20 @@
+#version 450
+#extension GL_GOOGLE_include_directive : require
+#extension GL_EXT_control_flow_attributes : require
+
 // geo/krige.comp for a CPU driver, where an invocation has a target's whole matrix. Launch an invocation a target.
 //
 // lavapipe is slow at any index that is not a constant. So each loop is either unrolled (EACH), or shifts its arrays by
-// one at every turn.
+// one at every turn. PoCL runs it as fast without unrolling, and compiles it in a sixth of the time.
+//
+// build cpu/krige_lanes: UNROLLED=1
+// build cpu/krige_loops
+
+#ifdef UNROLLED
+#define EACH [[unroll]] for
+#else
+#define EACH for
+#endif
 
 layout(local_size_x = 16) in;
 

@@ -1,7 +1,0 @@
-#version 450
-#extension GL_GOOGLE_include_directive : require
-#extension GL_EXT_control_flow_attributes : require
-
-// tall_fill.glsl in float32.
-
-#include "tall_fill.glsl"

@@ -1,8 +1,0 @@
-#version 450
-#extension GL_GOOGLE_include_directive : require
-#extension GL_EXT_control_flow_attributes : require
-
-// tall_fill.glsl in float64.
-
-#define DOUBLE
-#include "tall_fill.glsl"
