@@ -115,6 +115,22 @@ def test_nothing_doubtful_passes(either_precision, either_form, seed):
         )
 
 
+def test_a_variance_of_several_sills_is_doubted_by_the_tolerance(device, either_form):
+    """The samples lie nearly on a line. Their values are equal, so rounding cannot move the estimate."""
+    points = np.array([[6.89, -0.44], [-0.19, 7.19], [-0.29, 7.27], [-1.2, 7.25], [7.38, -1.42], [-0.97, 7.55]])
+    given = points, np.ones(6), np.zeros((1, 2)), Variogram("spherical", 0.9, 1500, 0.1), 6, "linear"
+    with pytest.warns(DataWarning, match="1 were solved again"):
+        found = geo.krige(*given, device=device)
+    assert found.variance == pytest.approx(kriged(*given)[1], abs=1e-9) and found.variance > 5
+
+
+def test_a_huge_variance_far_outside_is_not_doubted(device, either_form):
+    points, _, targets = survey(12)
+    given = points, np.ones(12), targets + 50_000, MODEL, 12, "linear"
+    found = geo.krige(*given, device=device)
+    assert found.variance == pytest.approx(kriged(*given)[1], rel=1e-5) and found.variance.min() > 1000
+
+
 def test_a_large_global_job_goes_through_float32(device, either_form, monkeypatch):
     given = survey(300)
     expected = geo.krige(*given, MODEL, drift="linear", device=device)

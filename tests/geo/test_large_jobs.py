@@ -5,7 +5,7 @@ import pytest
 from scipy.spatial.distance import pdist
 
 from vkcompute import geo
-from vkcompute.geo import _factor
+from vkcompute.geo import _tall
 
 
 @pytest.mark.parametrize("axes", [2, 3])
@@ -26,6 +26,6 @@ def test_panels_that_gather_together(device, either_form, monkeypatch):
     points, values, targets = 100 * rng.random((400, 2)), rng.normal(size=400), 100 * rng.random((130, 2))
     model = geo.Variogram("spherical", partial_sill=1, range=30, nugget=0.1)
     expected = geo.krige(points, values, targets, model, device=device)
-    monkeypatch.setattr(_factor, "_MANY_ROWS", 256)
+    monkeypatch.setattr(_tall.solve, "constants", _tall.solve.constants | {"MANY_ROWS": 256})
     found = geo.krige(points, values, targets, model, device=device)
     np.testing.assert_allclose([found.estimate, found.variance], [expected.estimate, expected.variance], atol=1e-5)

@@ -1,6 +1,7 @@
 """For `interpolate`: making the estimates block by block on their way to a file, and saying what came of them."""
 
 import dataclasses
+import functools
 import math
 from collections.abc import Iterator
 from pathlib import Path
@@ -13,8 +14,7 @@ from vkcompute.cli._places import by
 from vkcompute.cli._survey import Survey
 from vkcompute.formats.gis.layers import Box, Layers, runs
 from vkcompute.geo import Grid, Samples, io
-from vkcompute.geo._blocks import Blocks
-from vkcompute.geo._doubts import Doubts
+from vkcompute.geo._diagnostics import Diagnostics
 from vkcompute.geo._idw import Weighting
 from vkcompute.geo._interpolator import Interpolator, Method
 from vkcompute.geo._targets import Neighborhood
@@ -44,14 +44,14 @@ def write(survey: Survey, method: Method, layers: Layers, external: np.ndarray |
         tally.add(arrays[0])
         put(box, arrays)
 
-    tally, doubts = Tally(), Doubts()
+    tally, diagnostics = Tally(), Diagnostics()
     boxes = io.boxes(target, layers, _most_cells(survey, layers))
     with io.writing(target, layers) as put, behind(keep) as hand_over:
         for box, (arrays, own) in zip(boxes, _made(survey, method, layers, boxes, external), strict=True):
             hand_over(box, arrays)
-            doubts += own
+            diagnostics += own
         survey.step(f"writing {target.name}", 0, 1)
-    doubts.warn()
+    diagnostics.warn(method.has_drift)
     return tally
 
 
@@ -63,7 +63,7 @@ def _most_cells(survey: Survey, layers: Layers) -> int:
 
 def _made(
     survey: Survey, method: Method, layers: Layers, boxes: list[Box], external: np.ndarray | None
-) -> Iterator[tuple[list[np.ndarray], Doubts]]:
+) -> Iterator[tuple[list[np.ndarray], Diagnostics]]:
 
     def arguments(box: Box) -> tuple[Any, Any]:
         if not isinstance(where, np.ndarray):
@@ -75,7 +75,8 @@ def _made(
     at_samples = None if external is None else samples.external
     interpolator = Interpolator(method, samples.points, samples.values, at_samples, None, team.device)
     tasks = ((math.prod(map(len, box)), arguments(box)) for box in boxes)
-    work, total = Blocks(interpolator, None if isinstance(where, np.ndarray) else where), math.prod(layers.shape)
+    work = functools.partial(interpolator.in_block, None if isinstance(where, np.ndarray) else where)
+    total = math.prod(layers.shape)
     return team.map(work, tasks, lambda done: survey.step(f"{method.name} on {team.name}", done, total))
 
 

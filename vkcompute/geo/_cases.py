@@ -17,7 +17,7 @@ from vkcompute.geo import _global, _idw, _reference
 from vkcompute.geo._local import LocalKriging
 from vkcompute.geo._samples import SampleSet
 from vkcompute.geo._system import System
-from vkcompute.geo._targets import DOUBTFUL, Neighborhood, Targets
+from vkcompute.geo._targets import STATUS, Neighborhood, Targets
 from vkcompute.operations.case import Case, Deviation, Problem, Size, Step, TimedSizes, deviation, equality
 from vkcompute.primitives._tree import Tree
 from vkcompute.runtime.array import Array
@@ -28,6 +28,14 @@ _JUDGED_PAIRS = 1 << 24  # of a sample and a target, where each target takes all
 _TIE = 3e-7  # two distances that agree so closely may be ranked either way
 _MOST_DOUBTED = 1e-3  # of the targets. With more left to the host, the device's time would not be that of the work.
 _SPHERICAL = _reference.Structure("spherical", partial_sill=0.9, range=1500)
+_NESTED = (
+    _reference.Structure("exponential", 0.5, 4000, angles=(30, 20, 10), ratios=(0.6, 0.3)),
+    _reference.Structure("power", 0.3, 2000, exponent=1.5),
+    _reference.Structure("hole", 0.1, 900),
+)
+_OF_BLOCKS = _reference.Kriging(0.1, _NESTED, "quadratic", block=(300, 200, 50), block_points=2)
+# So smooth that float32 must leave most targets to the host.
+_SMOOTH = _reference.Kriging(1e-5, [_reference.Structure("gaussian", 1, 6000, angles=(30, 0, 0), ratios=(0.6, 1))])
 
 _Launch = Callable[[Tree, Array], tuple[Array, Array]]  # from the samples' tree and the targets: results and statuses
 
@@ -110,7 +118,7 @@ class _OnTheDevice(Problem):
         return self._whole.reference()
 
     def judge(self, result: tuple[np.ndarray, np.ndarray]) -> Deviation:
-        found, is_doubted = result[0], result[1] == DOUBTFUL
+        found, is_doubted = result[0], result[1] == STATUS.DOUBTFUL
         if is_doubted.sum() > math.ceil(_MOST_DOUBTED * (len(is_doubted) - 1)):
             return Deviation(np.inf, f"{is_doubted.sum():,} targets: they were left to the host")
         return self._whole.judge(found, is_doubted)
@@ -178,31 +186,15 @@ class HostKriging(Kriging):
         return None
 
 
-class BlockKriging(_KrigingFromNeighbors):
-    """In 3D, with a quadratic drift and a nested, anisotropic model."""
-
-    def __init__(self, size: Size, seed: int) -> None:
-        structures = [
-            _reference.Structure("exponential", 0.5, 4000, angles=(30, 20, 10), ratios=(0.6, 0.3)),
-            _reference.Structure("power", 0.3, 2000, exponent=1.5),
-            _reference.Structure("hole", 0.1, 900),
-        ]
-        method = _reference.Kriging(0.1, structures, "quadratic", block=(300, 200, 50), block_points=2)
-        super().__init__(method, 37, size, seed, axes=3)
-
-
-class FallbackKriging(_KrigingFromNeighbors):
-    """The model is so smooth that float32 must leave most targets to the host."""
-
-    def __init__(self, size: Size, seed: int) -> None:
-        smooth = _reference.Structure("gaussian", 1, 6000, angles=(30, 0, 0), ratios=(0.6, 1))
-        super().__init__(_reference.Kriging(1e-5, [smooth]), 12, size, seed)
-
-
-class GlobalKriging(_Interpolating):
-    """The targets are a square grid."""
-
+class _KrigingFromAll(_Interpolating):
     _method = _reference.Kriging(0.1, [_SPHERICAL])
+
+    def reference(self, rows: slice = slice(None)) -> np.ndarray:
+        return self._method.from_all(self.inputs[0], self.inputs[1], self.inputs[2][rows])
+
+
+class GlobalKriging(_KrigingFromAll):
+    """The targets are a square grid."""
 
     def __init__(self, size: Size, seed: int) -> None:
         super().__init__(size, seed, takes_all=True)
@@ -215,12 +207,9 @@ class GlobalKriging(_Interpolating):
         arguments = _arguments(self._method)
         return lambda: geo.krige(self.inputs[0], self.inputs[1], self._grid, device=device, **arguments)
 
-    def reference(self, rows: slice = slice(None)) -> np.ndarray:
-        return self._method.from_all(self.inputs[0], self.inputs[1], self.inputs[2][rows])
 
-
-class RoundedKriging(_Interpolating):
-    """The way of a large global job, at a small size: the model is so smooth that float32 must give up some targets."""
+class RoundedKriging(_KrigingFromAll):
+    """Solved as a large job is, at a small size. The model is so smooth that float32 must give up some targets."""
 
     _method = _reference.Kriging(
         0, [_reference.Structure("gaussian", 1, 2000), _reference.Structure("spherical", 1e-3, 10)]
@@ -231,14 +220,11 @@ class RoundedKriging(_Interpolating):
 
         def step() -> tuple[Any, ...]:
             samples = SampleSet(self.inputs[0], self.inputs[1], None, None, device, "krige")
-            targets = Targets(self.inputs[2], samples, 2, "krige")
-            _global.GlobalKriging(samples, system, as_large=True).run(targets, np.empty((targets.count, 0)), None)
+            targets = Targets(self.inputs[2], samples, 2)
+            _global.GlobalKriging(samples, system, is_large=True).run(targets, None)
             return tuple(targets.results())
 
         return step
-
-    def reference(self, rows: slice = slice(None)) -> np.ndarray:
-        return self._method.from_all(self.inputs[0], self.inputs[1], self.inputs[2][rows])
 
 
 class Weighting(_Interpolating):
@@ -255,8 +241,8 @@ class Weighting(_Interpolating):
         return _OnTheDevice(self)
 
     def launcher(self, samples: SampleSet, units: dict[str, float]) -> _Launch:
-        values, near = samples.scaled(samples.columns), Neighborhood(None, 1, math.inf)
-        return lambda tree, sites: _idw.launch(tree, values, sites, 2.0, near, units)
+        solver = _idw.InverseDistance(samples, 2.0, Neighborhood(None, 1, math.inf))
+        return lambda tree, sites: solver.launch(tree, sites, units)
 
     def reference(self, rows: slice = slice(None)) -> np.ndarray:
         from scipy.spatial.distance import cdist
@@ -361,8 +347,8 @@ CASES = (
     ),
     _case("krige-global", GlobalKriging, (2, 4), (193, 144), timed=((7176, 90_000), (200, 400)), clock="wall"),
     _case("krige-rounded", RoundedKriging, (300, 41)),
-    _case("krige-fallback", FallbackKriging, (300, 99)),
-    _case("krige-block", BlockKriging, (999, 41)),
+    _case("krige-fallback", functools.partial(_KrigingFromNeighbors, _SMOOTH, 12), (300, 99)),
+    _case("krige-block", functools.partial(_KrigingFromNeighbors, _OF_BLOCKS, 37, axes=3), (999, 41)),
     _case("idw-all", Weighting, (3, 5), (1025, 513), timed=((100_000, 1_000_000), (1000, 2000)), **_SUMS),
     _case("adaptive-idw", functools.partial(Adapting, 12, 2), (1000, 300), **_SUMS),
     _case("adaptive-idw-3d", functools.partial(Adapting, None, 3), (300, 100), **_SUMS),

@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from vkcompute.base.arguments import Progress, positive_number, real_numbers, reporter, whole_number
 from vkcompute.base.integers import ceil_div
@@ -11,26 +12,29 @@ from vkcompute.errors import ArgumentError
 from vkcompute.geo._samples import LEAST_UNIT, SampleSet
 from vkcompute.geo._types import EmpiricalVariogram, NoPairsError
 from vkcompute.geo._variogram import rotation
-from vkcompute.operations.shipped import has_lanes, kernel, takes_cpu_forms
+from vkcompute.operations.forms import VECTOR_LANES, ChosenForm, Form, Tunable
+from vkcompute.operations.operation import operation
 from vkcompute.primitives._tree import LEAF
+from vkcompute.runtime.array import Array, ArrayInput
 from vkcompute.runtime.registry import DeviceLike
+from vkcompute.toolchain.shader import glsl_numbers
 
-_GROUP, _RUN, _BINS_A_LAUNCH, _MOST_BINS = 128, 4096, 16, 256
-_PAIRS_A_LAUNCH, _PAIRS_ON_A_CPU = 1 << 32, 1 << 27
+_PAIRS = glsl_numbers("geo/pairs.glsl")
+_MOST_BINS = 256
 _CUTOFF = 0.33333  # of the diagonal, as in gstat
 _WIDTHS = 1e-19, 1e34  # of a bin in the device's unit, in which float32 can count a distance
 
 
 def empirical_variogram(
-    points: Any,
-    values: Any,
+    points: ArrayInput,
+    values: ArrayInput,
     bins: int = 15,
     cutoff: float | None = None,
     *,
     azimuth: float | None = None,
     dip: float = 0,
     tolerance: float = 22.5,
-    missing: Any = None,
+    missing: ArrayLike | None = None,
     progress: Progress | None = None,
     device: DeviceLike = None,
 ) -> EmpiricalVariogram:
@@ -57,34 +61,43 @@ def empirical_variogram(
             f"{what}: cutoff: {width * bins:g} is out of all proportion to samples that span about {samples.spread:.1g}"
         )
     least_cosine = 0 if azimuth is None or cone >= 90 else math.cos(math.radians(cone))
-    pairs, past_edges, squares = _sums(
-        samples, bins, progress, direction=direction, least_cosine=least_cosine, per_bin=1 / (width * samples.scale)
-    )
+    search = {"direction": direction, "least_cosine": least_cosine, "per_bin": 1 / (width * samples.scale)}
+    pairs, past_edges, squares = _totals(samples, bins, search, progress)
     used = np.flatnonzero(pairs)
     if not len(used):
         along = "" if azimuth is None else " in that direction"
         raise NoPairsError(f"{what}: no pair of samples lies within the cutoff of {width * bins:g}{along}")
     gamma = squares[used] / pairs[used] / 2 * samples.deviations[0] ** 2
-    return EmpiricalVariogram(
-        (used + past_edges[used] / pairs[used]) * width, gamma, pairs[used].astype(np.int64), azimuth, dip
-    )
+    distance = (used + past_edges[used] / pairs[used]) * width
+    return EmpiricalVariogram(distance, gamma, pairs[used].astype(np.int64), azimuth, dip)
 
 
-def _sums(samples: SampleSet, bins: int, progress: Progress | None, **constants: Any) -> np.ndarray:
-    device, count, values = samples.device, len(samples), samples.scaled(samples.columns)
-    totals = np.zeros((ceil_div(bins, _BINS_A_LAUNCH), _BINS_A_LAUNCH, 3))
-    step = max((_PAIRS_A_LAUNCH if device.is_gpu else _PAIRS_ON_A_CPU) // count // _GROUP, 1) * _GROUP
-    name, rows = ("cpu/pairs_lanes", 16) if takes_cpu_forms(device) and has_lanes(device) else ("geo/pairs", 1)
-    pairs, tree = kernel(device, name), samples.tree  # a group writes `rows` of sums
-    buffers = tree.points, values, tree.order, tree.boxes
-    constants |= {"count": count, "axes": samples.axes, "first_box": max(tree.leaves * LEAF // _GROUP, 1)}
+def _totals(samples: SampleSet, bins: int, search: dict[str, Any], progress: Progress | None) -> np.ndarray:
+    """For each bin: its pairs, their distances past its lower edge in widths, and their squared differences."""
+    device, count, tree, tile = samples.device, len(samples), samples.tree, _PAIRS.TILE
+    buffers = tree.points, samples.scaled(samples.columns), tree.order, tree.boxes
+    constants = search | {"count": count, "axes": samples.axes, "first_box": max(tree.leaves * LEAF // tile, 1)}
+    step = max(_sums.form_on(device)["PAIRS_A_LAUNCH"] // count // tile, 1) * tile
+    totals = np.zeros((bins, 3))
     for first in range(0, count, step):
         reporter(progress, "empirical_variogram")(f"pairing on {device.id}", first * first // 2, count * count // 2)
-        groups, runs = ceil_div(min(step, count - first), _GROUP), ceil_div(min(first + step, count), _RUN)
-        sums = device.empty((groups * runs * rows, _BINS_A_LAUNCH, 3), np.float32)
-        for number, total in enumerate(totals):
-            low = number * _BINS_A_LAUNCH
-            where = {"first": first, "first_bin": low, "end_bin": min(low + _BINS_A_LAUNCH, bins)}
-            pairs((groups * pairs.shader.group_size[0], runs), *buffers, sums, **where, **constants)
-            total += sums.numpy().sum(axis=0, dtype=np.float64)
-    return totals.reshape(-1, 3)[:bins].T
+        for low in range(0, bins, _PAIRS.BINS):
+            high = min(low + _PAIRS.BINS, bins)
+            sums = _sums(buffers, first, min(first + step, count), constants | {"first_bin": low, "end_bin": high})
+            totals[low:high] += sums.numpy().sum(axis=0, dtype=np.float64)[: high - low]
+    return totals.T
+
+
+@operation(
+    "geo/pairs",
+    Form("lanes", shader="cpu/pairs_lanes", needs={VECTOR_LANES}),
+    Form("tiles"),
+    PAIRS_A_LAUNCH=Tunable(1 << 32, on_cpu=1 << 27),
+)
+def _sums(form: ChosenForm, buffers: tuple[Array, ...], first: int, end: int, constants: dict[str, Any]) -> Array:
+    """Rows of partial sums, over the pairs of the samples from `first` to `end` with all earlier ones."""
+    kernel, tiles, runs = form.kernel(), ceil_div(end - first, _PAIRS.TILE), ceil_div(end, _PAIRS.RUN)
+    rows_a_group = kernel.shader.group_size[0] if form.name == "lanes" else 1
+    sums = form.device.empty((tiles * runs * rows_a_group, _PAIRS.BINS, 3), np.float32)
+    kernel.groups((tiles, runs), *buffers, sums, first=first, **constants)
+    return sums

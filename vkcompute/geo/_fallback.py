@@ -3,6 +3,7 @@
 import numpy as np
 
 from vkcompute.geo._system import System
+from vkcompute.geo._variogram import semivariance
 
 _WORST_CONDITION = 1e12
 _ENTRIES_AT_ONCE = 1 << 19
@@ -32,7 +33,7 @@ def _solved(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The textbook's bordered systems, for places from each target. Their parts are scaled to about 1."""
     count, sill = places.shape[1], 0 if system.mean is None else system.model.sill
-    covariances = sill - system.model._gamma(places[:, :, None] - places[:, None])
+    covariances = sill - semivariance(system.model, places[:, :, None] - places[:, None])
     unit = _or_1(np.abs(covariances).max(axis=(1, 2)))[:, None]
     centre, drifts = places.mean(axis=1, keepdims=True), columns[:, :, 1:] - columns[:, :1, 1:]
     size, sizes = (np.abs(each).max(axis=1, keepdims=True) for each in (places - centre, drifts))

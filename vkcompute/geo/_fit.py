@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from vkcompute.base.arguments import option, real_numbers
+from vkcompute.base.wording import warn
 from vkcompute.errors import ArgumentError, ArgumentTypeError
-from vkcompute.geo._samples import warn
-from vkcompute.geo._types import EmpiricalVariogram
+from vkcompute.geo._types import DataWarning, EmpiricalVariogram
 from vkcompute.geo._variogram import Variogram, shape_of
 
 _USUAL_KINDS = ("spherical", "exponential", "gaussian")
@@ -46,7 +46,8 @@ def fit_variogram(empirical: EmpiricalVariogram, kind: str | None = None, *, nug
     if np.ptp(model(h)) < _LEAST_STRUCTURE * model(h).max():
         warn(
             "the fit is all nugget: near samples are no more alike than far ones, so kriging will give their mean. "
-            "Try a shorter cutoff, the logarithm of skewed values, or leaving out extreme ones"
+            "Try a shorter cutoff, the logarithm of skewed values, or leaving out extreme ones",
+            DataWarning,
         )
         if nugget is None:
             return Variogram(kind or "spherical", 0, model.range, float(model(h).mean()), exponent=exponent)
@@ -70,10 +71,8 @@ def _fitted(
     """The sills are linear, so only the range's logarithm, or the exponent, is searched for."""
     from scipy import optimize
 
-    roots, floor = (
-        roots / roots.max() / gamma.max(),
-        _SMOOTH_NUGGET if kind in ("gaussian", "hole") and nugget is None else 0,
-    )
+    roots = roots / roots.max() / gamma.max()
+    floor = _SMOOTH_NUGGET if kind in ("gaussian", "hole") and nugget is None else 0
 
     def arguments(x: float) -> dict[str, Any]:
         return {"range": 1, "exponent": x} if kind == "power" else {"range": 1 if kind == "linear" else math.exp(x)}
@@ -86,15 +85,12 @@ def _fitted(
         columns = np.column_stack([rises(x) + floor * rises(x).max(), np.full(len(h), nugget is None)])
         return optimize.nnls(columns * roots[:, None], (gamma - (nugget or 0)) * roots)
 
-    trials = (
-        np.linspace(0.02, 1.98, 99)
-        if kind == "power"
-        else np.linspace(math.log(h.min() / 2), math.log(10 * h.max()), 200)
-    )
+    log_ranges = np.linspace(math.log(h.min() / 2), math.log(10 * h.max()), 200)
+    trials = np.linspace(0.02, 1.98, 99) if kind == "power" else log_ranges
     best = int(np.argmin([sills(x)[1] for x in trials]))
     bounds = trials[max(best - 1, 0)], trials[min(best + 1, len(trials) - 1)]
     x = optimize.minimize_scalar(lambda x: sills(x)[1], bounds=bounds, method="bounded", options={"xatol": 1e-9}).x
     (sill, free), misfit = sills(x)
-    return misfit, Variogram(
-        kind, sill, nugget=free + floor * sill * rises(x).max() if nugget is None else nugget, **arguments(x)
-    )
+    if nugget is None:
+        nugget = free + floor * sill * rises(x).max()
+    return misfit, Variogram(kind, sill, nugget=nugget, **arguments(x))

@@ -28,11 +28,6 @@ def placed(data: Any, device: DeviceLike, what: str) -> tuple[np.ndarray | Array
     return place(data if isinstance(data, Array) else numbers(data, what), device, what)
 
 
-def host_copy(data: Any, what: str) -> np.ndarray:
-    """As `numbers`, from anywhere. It opens no device but the one that the data is on."""
-    return numbers(adopted(data), what).copy()
-
-
 def check_columns(data: Any, shape: tuple[int, ...], what: str) -> None:
     if data.shape[: len(shape)] != shape or data.ndim > len(shape) + 1:
         raise ArgumentError(f"{what}: expected shape {shape}, or that with an axis of variables, got {data.shape}")

@@ -1,29 +1,37 @@
 """An interpolation that is ready for any targets, on one device, on a team, or on a cluster's workers."""
 
+import dataclasses
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from vkcompute.base.arguments import Progress, reporter
 from vkcompute.errors import ArgumentError
-from vkcompute.geo._doubts import Doubts, runaways_of
-from vkcompute.geo._input import columns_of, host_copy, is_missing
+from vkcompute.formats.gis.layers import Box, Grid, centres
+from vkcompute.geo._diagnostics import Diagnostics, out_of_range
+from vkcompute.geo._input import columns_of, numbers
 from vkcompute.geo._samples import SampleSet, check_shapes
 from vkcompute.geo._targets import Targets
-from vkcompute.operations.placement import device_among
+from vkcompute.operations.placement import adopted, device_among
 from vkcompute.runtime.device import Device
 from vkcompute.runtime.registry import DeviceLike
 from vkcompute.scaling import lazy, sharing
 from vkcompute.scaling.team import leaders, subteam, team_of
 
-# Fills the targets' results, given their external variables. It tells how many systems were doubted, and how many of
-# those were singular.
-Solver = Callable[[Targets, np.ndarray, Progress | None], tuple[int, int]]
-
 _FEWEST_TARGETS = 256  # in a piece
+
+
+@dataclasses.dataclass
+class Solver(ABC):
+    """A method whose arguments suit the samples, ready on their device."""
+
+    samples: SampleSet
+
+    @abstractmethod
+    def run(self, targets: Targets, progress: Progress | None) -> Diagnostics:
+        """Fill the targets' results."""
 
 
 class Method(ABC):
@@ -35,8 +43,8 @@ class Method(ABC):
     is_slow_to_start = False  # then a CPU beside a GPU would not be ready before the end
 
     @abstractmethod
-    def solvers(self, samples: SampleSet) -> Callable[[SampleSet], Solver]:
-        """Checks the arguments against the samples, and gives what makes a solver from those on any device."""
+    def solver(self, samples: SampleSet) -> Solver:
+        """Check the arguments against the samples."""
 
 
 class Interpolator:
@@ -47,8 +55,7 @@ class Interpolator:
     ) -> None:
         self.method, self._given, self._missing, self._device = method, (points, values, external), missing, device
         self._lock = threading.Lock()
-        self._samples: SampleSet | None = None
-        self._ready: dict[Device, tuple[SampleSet, Solver]] = {}
+        self._solvers: dict[Device, Solver] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
         given = (None if data is None else np.asanyarray(data) for data in self._given)
@@ -59,7 +66,8 @@ class Interpolator:
         against targets of so many axes, since that takes no device."""
         what, (points, values, external) = self.method.name, self._given
         device = device_among(self._device, points, values)
-        points, values = (host_copy(data, f"{what}: {name}") for data, name in ((points, "points"), (values, "values")))
+        points = numbers(adopted(points), f"{what}: points").copy()
+        values = numbers(adopted(values), f"{what}: values").copy()
         check_shapes(points, values, what)
         if points.shape[1] != axes:
             raise ArgumentError(
@@ -69,29 +77,31 @@ class Interpolator:
             external = columns_of(external, values.shape, f"{what}: external").copy()
         return Interpolator(self.method, points, values, external, self._missing, device)
 
-    def samples(self, targets: Any = None) -> SampleSet:
+    def _first_solver(self, targets: Any) -> Solver:
         """On the first device. Targets that are on a device choose that one."""
         with self._lock:
-            if self._samples is None:
+            if not self._solvers:
                 points, values, external = self._given
                 self._team = team_of(device_among(self._device, points, targets, values))
                 samples = SampleSet(points, values, external, self._missing, self._team, self.method.name, targets)
-                self._solver_for, self._samples = self.method.solvers(samples), samples
-            return self._samples
+                self._first = self._solvers[samples.device] = self.method.solver(samples)
+            return self._first
 
-    def at(self, given: Any, external: Any = None, progress: Progress | None = None) -> tuple[list[Any], Doubts]:
+    def at(self, given: Any, external: Any = None, progress: Progress | None = None) -> tuple[list[Any], Diagnostics]:
         """The method's results at targets."""
-        what, samples = self.method.name, self.samples(given)
-        targets = Targets(given, samples, self.method.results, what)
-        externals = self._externals(external, targets, samples.columns.shape[1] - 1)
+        what, first = self.method.name, self._first_solver(given)
+        samples = first.samples
+        targets = Targets(given, samples, self.method.results, external, self._missing)
         team = leaders(self._team) if self.method.is_slow_to_start else self._team
-        team = subteam(team, [samples.device]) if targets.stays else team
-        counts, report = [(0, 0)], reporter(progress, what)
-        steps = progress if len(team) == 1 else None
+        team = subteam(team, [samples.device]) if targets.is_on_device else team
+        diagnostics: list[Diagnostics] = []
+        report, own_progress = reporter(progress, what), progress if len(team) == 1 else None
 
         def start(device: Device) -> sharing.Work:
-            own, solve = self._on(device)
-            return lambda rows, *out: solve(targets.piece(own, rows, out), externals[rows.start : rows.stop], steps)
+            if device not in self._solvers:
+                self._solvers[device] = dataclasses.replace(first, samples=samples.on(device))
+            solver = self._solvers[device]
+            return lambda rows, *out: solver.run(targets.piece(solver.samples, rows, out), own_progress)
 
         sharing.share_rows(
             team,
@@ -99,26 +109,15 @@ class Interpolator:
             start,
             [whole.reshape(targets.count) for whole in targets.results()],
             least=_FEWEST_TARGETS,
-            keep=lambda _, counted: counts.append(counted),
+            keep=lambda _, found: diagnostics.append(found),
             progress=lambda done: report(f"{what} on {len(team)} devices", done, targets.count),
         )
-        doubted, singular = np.sum(counts, axis=0).tolist()
-        doubts = Doubts(targets.count, doubted, singular)
         if self.method.has_drift:
-            doubts += runaways_of(np.asarray(targets.results()[0]), samples.columns[:, 0])
-        return targets.results(), doubts
+            diagnostics.append(out_of_range(np.asarray(targets.results()[0]), samples.columns[:, 0]))
+        return targets.results(), sum(diagnostics, Diagnostics())
 
-    def _on(self, device: Device) -> tuple[SampleSet, Solver]:
-        if device not in self._ready:
-            own = self.samples().on(device)
-            self._ready[device] = own, self._solver_for(own)
-        return self._ready[device]
-
-    def _externals(self, given: Any, targets: Targets, variables: int) -> np.ndarray:
-        what = self.method.name
-        found = np.empty((targets.count, 0)) if given is None else columns_of(given, targets.shape, f"{what}: external")
-        if found.shape[1] != variables:
-            raise ArgumentError(
-                f"{what}: external: the samples have {variables} variables, and the targets {found.shape[1]}"
-            )
-        return np.where(is_missing(found, self._missing, what), np.nan, found) if variables else found
+    def in_block(
+        self, grid: Grid | None, where: Box | np.ndarray, external: np.ndarray | None, progress: Progress | None = None
+    ) -> tuple[list[np.ndarray], Diagnostics]:
+        """At points, or in a box of the grid whose axes, like the results', run z, y, x as in a file."""
+        return self.at(centres(grid, where) if grid and isinstance(where, tuple) else where, external, progress)

@@ -1,44 +1,43 @@
 """Kriging, and its cross-validation."""
 
-import functools
-from collections.abc import Callable
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from vkcompute.base.arguments import Progress
 from vkcompute.errors import ArgumentError
-from vkcompute.geo._doubts import Doubts
 from vkcompute.geo._global import GlobalKriging
 from vkcompute.geo._interpolator import Interpolator, Method, Solver
-from vkcompute.geo._lazy import evaluate
+from vkcompute.geo._lazy import Chunks, evaluate
 from vkcompute.geo._local import LocalKriging
 from vkcompute.geo._samples import SampleSet
 from vkcompute.geo._system import System
 from vkcompute.geo._targets import Neighborhood, Targets
-from vkcompute.geo._types import CrossValidation, Estimates
+from vkcompute.geo._types import CrossValidation, Estimates, Grid
 from vkcompute.geo._variogram import Variogram
+from vkcompute.runtime.array import ArrayInput
 from vkcompute.runtime.registry import DeviceLike
 
 MOST_NEIGHBORS, MOST_GLOBAL = 64, 20_000
 
 
 def krige(
-    points: Any,
-    values: Any,
-    targets: Any,
+    points: ArrayInput,
+    values: ArrayInput,
+    targets: ArrayInput | Grid,
     model: Variogram,
     neighbors: int | None = None,
     drift: str | None = None,
     *,
     mean: float | None = None,
-    external: tuple[Any, Any] | None = None,
+    external: tuple[ArrayLike, ArrayLike] | None = None,
     radius: float | None = None,
     min_neighbors: int = 1,
-    block: Any = None,
+    block: ArrayLike | None = None,
     block_points: int = 4,
-    missing: Any = None,
-    chunks: Any = None,
+    missing: ArrayLike | None = None,
+    chunks: Chunks | None = None,
     progress: Progress | None = None,
     device: DeviceLike = None,
 ) -> Estimates:
@@ -60,17 +59,17 @@ def krige(
 
 
 def cross_validate(
-    points: Any,
-    values: Any,
+    points: ArrayInput,
+    values: ArrayInput,
     model: Variogram,
     neighbors: int | None = None,
     drift: str | None = None,
     *,
     mean: float | None = None,
-    external: Any = None,
+    external: ArrayLike | None = None,
     radius: float | None = None,
     min_neighbors: int = 1,
-    missing: Any = None,
+    missing: ArrayLike | None = None,
     progress: Progress | None = None,
     device: DeviceLike = None,
 ) -> CrossValidation:
@@ -81,10 +80,9 @@ def cross_validate(
         raise ArgumentError("cross_validate: needs at least 2 distinct samples, got 1")
     samples.is_on_device = False
     method = Kriging("cross_validate", model, near, drift, mean, external is not None, leaves_out=True)
-    aims = Targets(samples.points, samples, 2, "cross_validate")
-    counts = method.solvers(samples)(samples)(aims, samples.columns[:, 1:], progress)
-    Doubts(aims.count, *counts, has_drift=method.has_drift).warn()
-    estimate, variance = aims.results()
+    targets = Targets(samples.points, samples, 2, None if external is None else samples.columns[:, 1:])
+    method.solver(samples).run(targets, progress).warn(method.has_drift)
+    estimate, variance = targets.results()
     residual = samples.columns[:, 0] - estimate
     unit = samples.deviations[0]  # in which the squares cannot vanish
     rmse = float(unit * np.sqrt(np.nanmean((residual / unit) ** 2))) if np.isfinite(residual).any() else np.nan
@@ -92,29 +90,27 @@ def cross_validate(
     return CrossValidation(as_given[0], as_given[1], as_given[2], rmse)
 
 
+@dataclass
 class Kriging(Method):
-    results = 2
+    name: str
+    model: Variogram
+    near: Neighborhood
+    drift: str | None
+    mean: float | None
+    has_external: bool
+    block: ArrayLike | None = None
+    block_points: int = 4
+    leaves_out: bool = False
 
-    def __init__(
-        self,
-        name: str,
-        model: Variogram,
-        near: Neighborhood,
-        drift: str | None,
-        mean: float | None,
-        has_external: bool,
-        block: Any = None,
-        block_points: int = 4,
-        leaves_out: bool = False,
-    ) -> None:
-        self.name, self.has_drift, self.is_slow_to_start = name, has_external or drift is not None, near.most is None
-        self._near, self._leaves_out = near, leaves_out
-        self._system = functools.partial(System.of, model, mean, drift, block=block, block_points=block_points)
+    def __post_init__(self) -> None:
+        self.results, self.is_slow_to_start = 2, self.near.most is None
+        self.has_drift = self.has_external or self.drift is not None
 
-    def solvers(self, samples: SampleSet) -> Callable[[SampleSet], Solver]:
-        what, near, leaves_out = self.name, self._near, self._leaves_out
-        system = self._system(samples.columns.shape[1] - 1, axes=samples.axes, what=what)
-        system.check_scale(samples, what)
+    def solver(self, samples: SampleSet) -> Solver:
+        what, near, leaves_out = self.name, self.near, self.leaves_out
+        externals, support = samples.columns.shape[1] - 1, (self.block, self.block_points)
+        system = System.of(self.model, self.mean, self.drift, externals, *support, samples.axes, what)
+        system.check_scale(samples)
         usable, terms = len(samples) - leaves_out, 1 + system.polynomials + system.externals
         if near.most is None and (near.radius < np.inf or near.fewest > usable):
             if usable > MOST_NEIGHBORS:
@@ -132,5 +128,5 @@ class Kriging(Method):
                 f"{what}: the drift has {terms} terms, and so needs at least as many neighbours; got {count}"
             )
         if near.most is None:
-            return lambda own: GlobalKriging(own, system, leaves_out).run
-        return lambda own: LocalKriging(own, system, near, int(leaves_out)).run
+            return GlobalKriging(samples, system, leaves_out)
+        return LocalKriging(samples, system, near, int(leaves_out))

@@ -13,15 +13,17 @@ from vkcompute.geo._interpolator import Interpolator
 from vkcompute.geo._types import Grid
 from vkcompute.scaling.lazy import check_chunks, is_lazy, shared
 
+Chunks = int | str | tuple[int | str | tuple[int, ...], ...] | dict[int, int | str]  # as Dask takes them
+
 _AUTOMATIC_BYTES = 32 << 20  # of one result in a chunk
 
 
 def evaluate(
-    interpolator: Interpolator, targets: Any, external: Any, chunks: Any, progress: Progress | None
+    interpolator: Interpolator, targets: Any, external: Any, chunks: Chunks | None, progress: Progress | None
 ) -> list[Any]:
     if chunks is None and not is_lazy(targets):
-        results, doubts = interpolator.at(targets, external, progress)
-        doubts.warn()
+        results, diagnostics = interpolator.at(targets, external, progress)
+        diagnostics.warn(interpolator.method.has_drift)
         return results
 
     what = interpolator.method.name
@@ -55,6 +57,6 @@ def _chunk(
 ) -> np.ndarray:
     if grid:
         places = grid._points([range(*ends) for ends in block_info[None]["array-location"][:-1]])
-    results, doubts = interpolator.at(places, external)
-    doubts.warn()
+    results, diagnostics = interpolator.at(places, external)
+    diagnostics.warn(interpolator.method.has_drift)
     return np.stack(results, axis=-1)

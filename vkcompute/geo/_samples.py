@@ -1,12 +1,13 @@
 """Samples made ready for a device: complete, distinct, and in units that suit float32."""
 
 import copy
+import functools
 import math
 from typing import Any
 
 import numpy as np
 
-from vkcompute.base import wording
+from vkcompute.base.wording import warn
 from vkcompute.errors import ArgumentError
 from vkcompute.geo._input import NO_DATA, columns_of, is_missing, numbers, placed
 from vkcompute.geo._types import DataWarning, DegreesWarning
@@ -15,16 +16,14 @@ from vkcompute.operations.shipped import check_binding
 from vkcompute.primitives._tree import LEAF, Tree, located
 from vkcompute.runtime.array import Array
 from vkcompute.runtime.device import Device
+from vkcompute.runtime.internals import refuse_if_recording
 from vkcompute.runtime.registry import DeviceLike
 
 _PROBED = 4096  # samples, from which the units are taken
+_SCALED_AT_ONCE = 1 << 14  # rows, whose float64 stays in the cache
 _ALIKE = 1e-12  # a deviation over its mean that is only rounding
 LEAST_UNIT = 1e-290  # of length or of the variogram, below which float64 has no room for its fractions
 _SIZE_EXPONENT = 10  # the samples span about 2 to this power, in the device's unit
-
-
-def warn(message: str, kind: type[DataWarning] = DataWarning) -> None:
-    wording.warn(message, kind)
 
 
 def check_shapes(points: np.ndarray, values: np.ndarray, what: str) -> None:
@@ -36,9 +35,13 @@ def check_shapes(points: np.ndarray, values: np.ndarray, what: str) -> None:
         )
 
 
-def _mean_and_deviation(column: np.ndarray) -> tuple[float, float]:
+def _largest(array: np.ndarray) -> float:
+    """The greatest size among its numbers, or NaN if one is that."""
+    return float(np.maximum(-array.min(initial=0), array.max(initial=0)))
+
+
+def _mean_and_deviation(column: np.ndarray, largest: float) -> tuple[float, float]:
     """The deviation is never 0, nor so small that a value would overflow float32 in that unit."""
-    largest = max(-float(column.min()), float(column.max()))
     exponent = int(np.frexp(largest)[1])  # the squares are taken of numbers near 1
     probed = np.ldexp(column[:: len(column) // _PROBED + 1].astype(np.float64), -exponent)
     mean, deviation = float(probed.mean()), float(probed.std())
@@ -54,7 +57,7 @@ class SampleSet:
     device, a place is `(point - centre) * scale`, and a column is `(column - means) / deviations`.
 
     `groups` has the place here of each sample that was given, or -1 for one that was dropped. `targets` bear only on
-    the choice of the device.
+    the choice of the device. `what` names the caller in messages.
     """
 
     def __init__(
@@ -63,8 +66,8 @@ class SampleSet:
         given, self.device = placed(points, device_among(device, points, targets, values), f"{what}: points")
         if isinstance(targets, Array) and not isinstance(given, Array):
             self.device = placed(targets, device, f"{what}: targets")[1]
-        self.is_on_device = isinstance(given, Array)
-        self.device._stream.refuse_if_recording(f"check the samples for {what}")
+        self.what, self.is_on_device = what, isinstance(given, Array)
+        refuse_if_recording(self.device, f"check the samples for {what}")
         self.points = numbers(given, f"{what}: points")
         self.columns = numbers(placed(values, self.device, f"{what}: values")[0], f"{what}: values")
         check_shapes(self.points, self.columns, what)
@@ -73,9 +76,10 @@ class SampleSet:
         if external is not None:
             self.columns = np.column_stack([self.columns, columns_of(external, (count,), f"{what}: external")])
         check_binding(self.device, max(8 * self.axes, 4 * self.columns.shape[1]) * (count + LEAF), f"{what}: points")
-        self._groups: np.ndarray | None = None
 
-        dropped = self._drop(missing, what)
+        sizes = [_largest(column) for column in self.columns.T]
+        is_complete = count and missing is None and np.max([_largest(self.points), *sizes]) < NO_DATA
+        dropped = 0 if is_complete else self._drop(missing, what)
         self._locate(what)
         merged, inexact = self._merge(what)
         notes = [f"{dropped:,} of {count:,} samples had a missing value and were dropped"] if dropped else []
@@ -86,16 +90,17 @@ class SampleSet:
                 "if their distances matter, leave out the far samples"
             )
         if notes:
-            warn("; ".join(notes))
-        self.means, self.deviations = np.array([_mean_and_deviation(column) for column in self.columns.T]).T
+            warn("; ".join(notes), DataWarning)
+            sizes = [_largest(column) for column in self.columns.T]
+        self.means, self.deviations = np.array(list(map(_mean_and_deviation, self.columns.T, sizes))).T
         self._warn_of_degrees()
 
     def __len__(self) -> int:
         return len(self.points)
 
-    @property
+    @functools.cached_property
     def groups(self) -> np.ndarray:
-        return np.arange(len(self)) if self._groups is None else self._groups
+        return np.arange(len(self))
 
     @property
     def spread(self) -> float:
@@ -103,9 +108,7 @@ class SampleSet:
         return 2.0**_SIZE_EXPONENT / self.scale
 
     def on(self, device: Device) -> "SampleSet":
-        """The same samples, with a tree on that device."""
-        if device is self.device:
-            return self
+        """The same samples, with a tree on another device."""
         other = copy.copy(self)
         other.device = device
         other.tree = Tree(other.sites(self.points), self.axes)
@@ -113,20 +116,17 @@ class SampleSet:
 
     def scaled(self, columns: np.ndarray, first: int = 0) -> Array:
         """Columns from the `first` on, in the device's units."""
-        offsets = np.subtract(columns, self.means[first:], dtype=np.float64)
         result = np.empty(columns.shape, np.float32)
         with np.errstate(over="ignore"):  # a device doubts a system with an infinite entry
-            return self.device.array(np.divide(offsets, self.deviations[first:], out=result))
+            for start in range(0, len(columns), _SCALED_AT_ONCE):
+                rows = slice(start, start + _SCALED_AT_ONCE)
+                result[rows] = (columns[rows] - self.means[first:]) / self.deviations[first:]
+        return self.device.array(result)
 
     def sites(self, points: np.ndarray | Array) -> Array:
         return located(self.device.array(points), self.centre, self._exponent)
 
     def _drop(self, missing: Any, what: str) -> int:
-        is_whole = len(self) and all(
-            each.min() > -NO_DATA and each.max() < NO_DATA for each in (self.points, self.columns)
-        )
-        if is_whole and missing is None:
-            return 0
         gaps = is_missing(self.points, None, what), is_missing(self.columns, missing, what)
         kept = np.logical_not(np.concatenate(gaps, axis=1).any(axis=1))
         if not kept.any():
@@ -134,11 +134,8 @@ class SampleSet:
                 f"{what}: none of the {len(self):,} samples has both a place and a value; "
                 f"NaN, and numbers of {NO_DATA:g} or more in size, count as missing"
             )
-        self.points, self.columns, self._groups = (
-            self.points[kept],
-            self.columns[kept],
-            np.where(kept, kept.cumsum() - 1, -1),
-        )
+        self.points, self.columns = self.points[kept], self.columns[kept]
+        self.groups = np.where(kept, kept.cumsum() - 1, -1)
         return len(self.groups) - len(self)
 
     def _locate(self, what: str) -> None:
@@ -162,7 +159,7 @@ class SampleSet:
             raise ArgumentError(f"{what}: points: {self.points[firsts.argmin()]} is absurdly far from the others")
         groups = (is_first.cumsum() - 1)[firsts]
         self.columns = np.column_stack([np.bincount(groups, each) / np.bincount(groups) for each in self.columns.T])
-        self._groups = np.where(self.groups < 0, -1, groups[self.groups])
+        self.groups = np.where(self.groups < 0, -1, groups[self.groups])
         inexact = np.count_nonzero((self.points != self.points[firsts]).any(axis=1))
         self.points = self.points[is_first]
         self._locate(what)

@@ -8,10 +8,12 @@ from typing import Any
 import numpy as np
 
 from vkcompute.base.arguments import option, real_numbers, whole_number
+from vkcompute.base.wording import warn
 from vkcompute.errors import ArgumentError, ArgumentTypeError
-from vkcompute.geo._samples import LEAST_UNIT, SampleSet, warn
-from vkcompute.geo._types import sizes_of
-from vkcompute.geo._variogram import Structure, Variogram
+from vkcompute.geo._samples import LEAST_UNIT, SampleSet
+from vkcompute.geo._types import DataWarning, sizes_of
+from vkcompute.geo._variogram import Structure, Variogram, semivariance
+from vkcompute.toolchain.shader import glsl_numbers
 
 _MOST_EXTERNAL, _MOST_BLOCK_POINTS = 4, 8  # the latter along each axis
 _LEAST_SMOOTH_NUGGET = 1e-6  # of the sill
@@ -52,7 +54,8 @@ class System:
         if is_smooth and model.nugget < _LEAST_SMOOTH_NUGGET * model.sill:
             warn(
                 f"a {model.kind.title()} model without a nugget is unstable wherever samples are close: "
-                f"add a nugget of a thousandth of the sill ({model.sill / 1000:.3g}) or more"
+                f"add a nugget of a thousandth of the sill ({model.sill / 1000:.3g}) or more",
+                DataWarning,
             )
         return cls(model, mean, degree, externals, offsets)
 
@@ -74,7 +77,7 @@ class System:
 
     def to_target(self, lags: np.ndarray) -> np.ndarray:
         if len(self.offsets) == 1:
-            return self.model._gamma(lags)
+            return semivariance(self.model, lags)
         total = functools.reduce(np.add, (self.model._structured(lags + offset) for offset in self.offsets))
         return self.model.nugget + total / len(self.offsets)
 
@@ -84,10 +87,8 @@ class System:
         terms = [np.ones((*u.shape[:-1], int(self.mean is None))), externals, *([u] if self.degree else [])]
         if self.degree == 2:
             root_mean_square = np.hypot.reduce(self.offsets, axis=0) / math.sqrt(len(self.offsets))
-            terms += [
-                u * u + is_target * (root_mean_square / unit) ** 2,
-                (u * np.roll(u, -1, -1))[..., : 2 * axes - 3],
-            ]
+            squares = u * u + is_target * (root_mean_square / unit) ** 2
+            terms += [squares, (u * np.roll(u, -1, -1))[..., : 2 * axes - 3]]
         return np.concatenate(terms, axis=-1)
 
     def packed(self, scale: float, unit: float) -> np.ndarray:
@@ -95,7 +96,7 @@ class System:
         rows = np.zeros((4 * len(self.model.structures) + len(self.offsets), 4))
         for at, each in enumerate(self.model.structures):
             axes, partial_sill = _within_float32(each, scale, unit)
-            kind = Variogram.KINDS.index(each.kind)
+            kind = getattr(glsl_numbers("geo/variogram.glsl"), each.kind.upper())
             rows[4 * at : 4 * at + 4, :3] = [*axes, (kind, partial_sill, each.exponent or 1)]
         rows[-len(self.offsets) :, : self.offsets.shape[1]] = self.offsets * scale
         return rows
@@ -104,12 +105,12 @@ class System:
         """A typical value of the variogram, for places that span about a thousand over `scale`."""
         return self.model.sill if self.model.sill < math.inf else float(self.model(1000 / scale))
 
-    def check_scale(self, samples: SampleSet, what: str) -> None:
+    def check_scale(self, samples: SampleSet) -> None:
         """Refuse a model whose values across the samples are past what the floats can work with."""
         with np.errstate(over="ignore"):
             unit = self.unit(samples.scale)
-            rise = self.model._gamma(samples.spread * np.eye(samples.axes)).max()
-        across = f"{what}: model: across the samples, which span about {samples.spread:.1g}, it reaches"
+            rise = semivariance(self.model, samples.spread * np.eye(samples.axes)).max()
+        across = f"{samples.what}: model: across the samples, which span about {samples.spread:.1g}, it reaches"
         if not LEAST_UNIT < unit < 1 / LEAST_UNIT:
             raise ArgumentError(f"{across} {rise:.1g}, too near the end of float64's range; change the units")
         sills = sum(each.partial_sill for each in self.model.structures if each._has_sill)

@@ -1,21 +1,28 @@
 """Thinning a scan to its ground."""
 
-from typing import Any
+from typing import overload
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from vkcompute.errors import ArgumentError
 from vkcompute.geo._input import NO_DATA, numbers, placed
 from vkcompute.geo._types import sizes_of
-from vkcompute.operations.shipped import kernel, largest_binding
+from vkcompute.operations.forms import ChosenForm
+from vkcompute.operations.operation import operation
+from vkcompute.operations.shipped import largest_binding
 from vkcompute.primitives import argsort, compact, sort
 from vkcompute.primitives._rows import gather
-from vkcompute.runtime.array import Array
+from vkcompute.runtime.array import Array, ArrayInput
 from vkcompute.runtime.device import Device
 from vkcompute.runtime.registry import DeviceLike
 
 
-def thin(points: Any, cell: Any, *, device: DeviceLike = None) -> Any:
+@overload
+def thin(points: Array, cell: ArrayLike, *, device: DeviceLike = ...) -> Array: ...
+@overload
+def thin(points: ArrayInput, cell: ArrayLike, *, device: DeviceLike = ...) -> np.ndarray: ...
+def thin(points: ArrayInput, cell: ArrayLike, *, device: DeviceLike = None) -> np.ndarray | Array:
     """The indices, ascending, of the lowest of points of shape (N, 3) in each cell of x and y.
 
     The cells' edges are at whole multiples of `cell`. Of equally low points the first is kept, and none that has a NaN.
@@ -28,7 +35,7 @@ def thin(points: Any, cell: Any, *, device: DeviceLike = None) -> Any:
     if len(kept):
         x, y = (np.floor(host[kept, axis] / sizes[axis]) for axis in range(2))
         if not (count := (np.ptp(x) + 1) * (np.ptp(y) + 1)) < 2**32:
-            raise ArgumentError(f"thin: cell: {cell} gives {count:.3g} cells, and the most is 2³²; take larger ones")
+            raise ArgumentError(f"thin: cell: {cell!s} gives {count:.3g} cells, and the most is 2³²; take larger ones")
         cells = ((x - x.min()) * (np.ptp(y) + 1) + y - y.min()).astype(np.uint32)
         kept = kept[_lowest(cells, host[kept, 2], chosen)]
     return chosen.array(kept.astype(np.int32)) if isinstance(given, Array) else kept
@@ -48,15 +55,20 @@ def _lowest(cells: np.ndarray, heights: np.ndarray, device: Device) -> np.ndarra
     """More points than fit a binding are halved: by their cells, or if they share one, as they come."""
     if 4 * len(cells) > largest_binding(device):
         is_early = cells <= (int(cells.min()) + int(cells.max())) // 2
-        is_one = is_early.all()
-        halves = (
-            np.array_split(np.arange(len(cells)), 2)
-            if is_one
-            else [np.flatnonzero(side) for side in (is_early, ~is_early)]
-        )
+        is_one_cell = is_early.all()
+        if is_one_cell:
+            is_early[(len(cells) + 1) // 2 :] = False
+        halves = np.flatnonzero(is_early), np.flatnonzero(~is_early)
         found = np.sort(np.concatenate([half[_lowest(cells[half], heights[half], device)] for half in halves]))
-        return found[_lowest(cells[found], heights[found], device)] if is_one else found
-    order = _order_of(heights, device)
-    keys, order = sort(gather(device.array(cells), order), order)
-    kernel(device, "geo/firsts")(len(keys), keys, flags := device.empty(len(keys), np.uint32), count=len(keys))
-    return sort(compact(order, flags)).numpy()
+        return found[_lowest(cells[found], heights[found], device)] if is_one_cell else found
+    order, is_first = _by_cell(device.array(cells), _order_of(heights, device))
+    return sort(compact(order, is_first)).numpy()
+
+
+@operation("geo/firsts")
+def _by_cell(form: ChosenForm, cells: Array, order: Array) -> tuple[Array, Array]:
+    """The order sorted by cell, which keeps it within each, and a flag for the first of each cell."""
+    keys, order = sort(gather(cells, order), order)
+    is_first = form.device.empty(len(keys), np.uint32)
+    form.kernel()(len(keys), keys, is_first, count=len(keys))
+    return order, is_first

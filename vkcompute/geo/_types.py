@@ -1,10 +1,12 @@
 """What the interpolators take and give."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from vkcompute.base.arguments import real_numbers, whole_number
 from vkcompute.base.integers import ceil_div
@@ -12,6 +14,7 @@ from vkcompute.errors import ArgumentError
 from vkcompute.geo._input import NO_DATA, numbers
 
 MOST_CELLS = 2**31 - 1
+Results = Any  # a NumPy array, or an Array if points or targets are on a device, or with `chunks` a Dask array
 
 
 class DataWarning(UserWarning):
@@ -29,8 +32,8 @@ class NoPairsError(ArgumentError):
 class Estimates(NamedTuple):
     """Both are NaN at a target that was left empty."""
 
-    estimate: Any
-    variance: Any
+    estimate: Results
+    variance: Results
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,7 +65,7 @@ class Grid:
     cell: tuple[float, ...]
     shape: tuple[int, ...]
 
-    def __init__(self, origin: Any, cell: Any, shape: Any) -> None:
+    def __init__(self, origin: ArrayLike, cell: ArrayLike, shape: Iterable[int]) -> None:
         if not np.iterable(shape) or len(shape := tuple(shape)) not in (2, 3):
             raise ArgumentError(f"Grid: shape: expected two or three counts of cells, got {shape!r:.80}")
         counts = tuple(whole_number(count, 1, MOST_CELLS, "Grid: shape") for count in shape)
@@ -73,14 +76,11 @@ class Grid:
         object.__setattr__(self, "shape", counts)
 
     @classmethod
-    def covering(cls, points: Any, cell: Any) -> "Grid":
+    def covering(cls, points: ArrayLike, cell: ArrayLike) -> "Grid":
         """The fewest cells that hold the finite points, with their edges at whole multiples of `cell`."""
         places = numbers(points, "Grid.covering: points").astype(np.float64, copy=False)
-        if (
-            places.ndim != 2
-            or places.shape[1] not in (2, 3)
-            or not (finite := (np.abs(places) < NO_DATA).all(axis=1)).any()
-        ):
+        is_table = places.ndim == 2 and places.shape[1] in (2, 3)
+        if not is_table or not (finite := (np.abs(places) < NO_DATA).all(axis=1)).any():
             raise ArgumentError(
                 f"Grid.covering: points: expected finite ones of shape (N, 2) or (N, 3), got {places.shape}"
             )
@@ -88,7 +88,7 @@ class Grid:
         low, high = np.floor(places[finite].min(axis=0) / sizes), np.ceil(places[finite].max(axis=0) / sizes)
         if not (counts := np.maximum(high - low, 1)).prod() <= MOST_CELLS:
             raise ArgumentError(
-                f"Grid.covering: cell: {cell} gives {counts.prod():.3g} cells, over {MOST_CELLS:,}; take larger ones"
+                f"Grid.covering: cell: {cell!s} gives {counts.prod():.3g} cells, over {MOST_CELLS:,}; take larger ones"
             )
         return cls((low + 0.5) * sizes, sizes, counts.astype(int))
 

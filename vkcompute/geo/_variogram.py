@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from vkcompute.base import files
 from vkcompute.base.arguments import option, positive_number, real_numbers
@@ -61,15 +62,13 @@ class Structure:
         details = [f"partial sill {self.partial_sill:.6g}", f"range {self.range:.6g}"]
         details += [f"exponent {self.exponent:.4g}"] if self.exponent else []
         if self.ratios != (1, 1):
-            details += [
-                f"{name} {'/'.join(f'{each:g}' for each in getattr(self, name))}" for name in ("angles", "ratios")
-            ]
+            details += ["angles {:g}/{:g}/{:g}".format(*self.angles), "ratios {:g}/{:g}".format(*self.ratios)]
         return f"{self.kind} ({', '.join(details)})"
 
 
 def semivariance(model: Variogram, lags: np.ndarray) -> np.ndarray:
     """At lag vectors, whose coordinates run along the last axis."""
-    return model._gamma(lags)
+    return model.nugget * lags.any(axis=-1) + model._structured(lags)
 
 
 def _lengths(vectors: np.ndarray) -> np.ndarray:
@@ -98,7 +97,7 @@ class Variogram:
     "linear" have no sill: they reach `partial_sill` at `range` and rise on.
     """
 
-    KINDS: ClassVar = ("spherical", "exponential", "gaussian", "power", "linear", "hole")  # as the shaders number them
+    KINDS: ClassVar = ("spherical", "exponential", "gaussian", "power", "linear", "hole")
 
     nugget: float
     structures: tuple[Structure, ...]
@@ -111,28 +110,25 @@ class Variogram:
         nugget: float = 0,
         *,
         exponent: float | None = None,
-        angles: Any = 0,
-        ratios: Any = 1,
+        angles: ArrayLike = 0,
+        ratios: ArrayLike = 1,
     ) -> None:
         option(kind := kind.lower() if isinstance(kind, str) else kind, self.KINDS, "Variogram: kind")
-        sill, nugget = (
-            float(real_numbers(value, (), f"Variogram: {name}"))
-            for name, value in (("partial_sill", partial_sill), ("nugget", nugget))
-        )
+        sill = float(real_numbers(partial_sill, (), "Variogram: partial_sill"))
+        nugget = float(real_numbers(nugget, (), "Variogram: nugget"))
         if min(sill, nugget) < 0:
             raise ArgumentError(f"Variogram: expected no negative partial_sill or nugget, got {sill:g} and {nugget:g}")
         if range is None and kind not in ("power", "linear"):
             raise ArgumentTypeError(f"Variogram: a {kind} model needs a range")
-        if (exponent is None) == (kind == "power") or (
-            exponent is not None and positive_number(exponent, "Variogram: exponent") >= 2
-        ):
+        is_in_range = exponent is None or positive_number(exponent, "Variogram: exponent") < 2
+        if (exponent is None) == (kind == "power") or not is_in_range:
             raise ArgumentError(
                 f"Variogram: the power model alone has an exponent, above 0 and below 2; got {exponent}"
             )
         reach = 1.0 if range is None else positive_number(range, "Variogram: range")
         turns, shares = _padded(angles, 3, 0, "Variogram: angles"), _padded(ratios, 2, 1, "Variogram: ratios")
         if min(shares) <= 0:
-            raise ArgumentError(f"Variogram: ratios: expected numbers above 0, got {ratios}")
+            raise ArgumentError(f"Variogram: ratios: expected numbers above 0, got {ratios!s}")
         self._set(nugget, (Structure(kind, sill, reach, exponent and float(exponent), turns, shares),))
 
     def _set(self, nugget: float, structures: tuple[Structure, ...]) -> Variogram:
@@ -171,14 +167,11 @@ class Variogram:
         rises = any(each.partial_sill and not each._has_sill for each in self.structures)
         return math.inf if rises else self.nugget + self.partial_sill
 
-    def __call__(self, distance: Any, azimuth: float | None = None, dip: float = 0) -> np.ndarray:
+    def __call__(self, distance: ArrayLike, azimuth: float | None = None, dip: float = 0) -> np.ndarray:
         """The semivariance at distances along a direction, by default the first structure's major axis."""
         angles = self.structures[0].angles if azimuth is None else _padded([azimuth, dip], 2, 0, "Variogram: azimuth")
         direction = rotation(*angles)
-        return self._gamma(np.multiply.outer(numbers(distance, "Variogram: distance"), direction[0]))
-
-    def _gamma(self, lags: np.ndarray) -> np.ndarray:
-        return self.nugget * lags.any(axis=-1) + self._structured(lags)
+        return semivariance(self, np.multiply.outer(numbers(distance, "Variogram: distance"), direction[0]))
 
     def _structured(self, lags: np.ndarray) -> np.ndarray:
         return np.sum([each._gamma(lags) for each in self.structures], axis=0)
@@ -222,7 +215,7 @@ class Variogram:
 
     @classmethod
     def from_gstat(
-        cls, psill: float, model: str, range: float = 0, nugget: float = 0, *, anis: Any = None
+        cls, psill: float, model: str, range: float = 0, nugget: float = 0, *, anis: ArrayLike | None = None
     ) -> Variogram:
         """From the arguments of R gstat's `vgm`, in their order. Nest several with `+`."""
         return cls(**_conventions.from_gstat(psill, model, range, nugget, anis))
@@ -231,7 +224,7 @@ class Variogram:
     def from_pykrige(
         cls,
         variogram_model: str,
-        variogram_parameters: Any,
+        variogram_parameters: ArrayLike | Mapping[str, float],
         *,
         anisotropy_scaling: float = 1,
         anisotropy_angle: float = 0,
