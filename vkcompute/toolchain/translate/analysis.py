@@ -118,6 +118,8 @@ def find_tables(module: Module, functions: dict[int, Facts]) -> dict[int, int]:
             if op == Op.Variable:
                 if isinstance(getattr(module.types[words[0]], "target", None), ArrayType):
                     roots[words[1]], held[words[1]] = words[1], set(words[3:])
+            elif roots.keys().isdisjoint(words):
+                continue
             elif op in CHAINS and words[2] in roots:
                 roots[words[1]] = roots[words[2]]
             elif op == Op.Store and words[0] in held:

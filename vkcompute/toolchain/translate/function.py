@@ -4,14 +4,14 @@ A value that is used once, with no side effect between, is written where it is u
 block, or at the top of the function if other blocks use it.
 """
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import dataclass
 
 from vkcompute.errors import UnsupportedError
 from vkcompute.toolchain import constants
 from vkcompute.toolchain.blocks import BasicBlock
 from vkcompute.toolchain.module import Function, Module
-from vkcompute.toolchain.opcodes import Decoration, Op, Storage
+from vkcompute.toolchain.opcodes import Op, Storage
 from vkcompute.toolchain.signatures import ATOMICS, DERIVING, SUBGROUP_OPS, WITH_RESULT, Glsl, value_positions
 from vkcompute.toolchain.translate import atomics, expressions, extended, subgroups, tree, values
 from vkcompute.toolchain.translate.analysis import Facts, is_subgroup_step
@@ -38,6 +38,7 @@ class Context:
     names: Mapping[int, str]  # of the functions, and of the built-ins
     variables: Mapping[int, Global]
     tables: Mapping[int, int]  # the constant that each of these variables stands for
+    precise: Container[int]  # the results that may not be contracted
 
     def globals_of(self, function: int) -> dict[tree.Declare, Global]:
         """The parameters through which a function gets the global variables that it needs."""
@@ -182,9 +183,9 @@ class FunctionWriter:
         if isinstance(type_, Pointer):
             self._pointer(op, type_, id_, words[2:])
             return
-        builder.precise = Decoration.NoContraction in self._module.decorations.get(id_, ())
+        builder.precise = id_ in self._context.precise
         value = self._compute(op, type_, words)
-        if id_ not in facts.uses or type_ == VOID:
+        if id_ not in facts.uses:
             return
         is_kept = id_ in facts.effects  # such an instruction has put its result in a variable already
         if id_ in facts.far or op == Op.Phi or not (is_kept or facts.used_once_at_once(id_)):

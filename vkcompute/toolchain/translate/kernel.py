@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from vkcompute.toolchain.opcodes import Storage
+from vkcompute.toolchain.opcodes import Decoration, Storage
 from vkcompute.toolchain.shader import Shader
 from vkcompute.toolchain.translate.analysis import analyse, find_tables
 from vkcompute.toolchain.translate.dialect import Dialect
@@ -41,7 +41,8 @@ def write_kernel(shader: Shader, dialect: Dialect, distinct: bool) -> tuple[Tran
     declared = {variable.id: variables.declare(variable) for variable in used if variable.storage != Storage.Input}
     named = [*facts, *(variable.id for variable in used if variable.storage == Storage.Input)]
     names = {id_: unit.names.add(module.names.get(id_, ""), "function" if id_ in facts else "input") for id_ in named}
-    context = Context(unit, module, facts, names, declared, tables)
+    precise = {id_ for id_, decorations in module.decorations.items() if Decoration.NoContraction in decorations}
+    context = Context(unit, module, facts, names, declared, tables, precise)
 
     *program.functions, main = (FunctionWriter(context, module.functions[id_]).write() for id_ in facts)
     program.body += main.body

@@ -28,7 +28,8 @@ class Named(NamedTuple):
     value: Value
     space: Space
     volatile: bool = False
-    pointer: Value | None = None  # its address, where `&` cannot take it
+    pointer: Value | None = None  # its address, if it was reached through one
+    component: "tuple[Named, Value] | None" = None  # the vector and the index, since `&` cannot take a component
 
     @property
     def type(self) -> Type:
@@ -75,13 +76,16 @@ class Memory:
             return Named(self._unit.part(place.value, index.constant), place.space, place.volatile)
         if not isinstance(place.type, Vector):
             return Named(Part(type_, "$a.at[$b]", (place.value, index)), place.space, place.volatile)
-        c_pointer = f"{self._qualifiers(place)}{self._unit.type(type_)} *"
-        components = Value(ADDRESS, f"({c_pointer})$a", (self.address(place),))
         if index.constant in range(place.type.count):
             value = self._unit.part(place.value, index.constant)
         else:
-            value = Part(type_, "($a)[$b]", (components, index))
-        return Named(value, place.space, place.volatile, Part(ADDRESS, "($a + $b)", (components, index)))
+            value = Part(type_, "($a)[$b]", (self._components(place), index))
+        return Named(value, place.space, place.volatile, component=(place, index))
+
+    def _components(self, vector: Named) -> Value:
+        """A pointer to a vector's first component."""
+        c_type = self._qualifiers(vector) + self._unit.type(scalar_of(vector.type))
+        return Value(ADDRESS, f"({c_type} *)$a", (self.address(vector),))
 
     def _part_of_bytes(self, place: Bytes, index: Value, type_: Type) -> Bytes:
         whole, step = place.type, 0
@@ -115,6 +119,9 @@ class Memory:
 
     def address(self, place: Place) -> Value:
         """A pointer to a place: of its own type if it is named, else to bytes."""
+        if isinstance(place, Named) and place.component:
+            vector, index = place.component
+            return Part(ADDRESS, "($a + $b)", (self._components(vector), index))
         if isinstance(place, Named):
             return place.pointer or values.address_of(place.value)
         if isinstance(place.base, Variable) and not place.offset:

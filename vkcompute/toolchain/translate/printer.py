@@ -39,7 +39,8 @@ def _simple(statement: tree.Statement) -> str:
     match statement:
         case tree.Assign():
             return f"{statement.target.bare} = {statement.value.bare}"
-        case tree.Declare(c_type, name, _, value):
+        case tree.Declare():
+            c_type, name, value = statement.c_type, statement.name, statement.value
             declarator = c_type + name if c_type.endswith("*") else f"{c_type} {name}"
             return f"{declarator} = {value.bare}" if value else declarator
         case tree.Evaluate(value):
@@ -76,6 +77,10 @@ class _Printer:
         self.rows.append(Row("}"))
 
     def _statement(self, statement: tree.Statement, indent: str) -> None:
+        if not isinstance(statement, (tree.Compound, tree.Verbatim)):
+            self.rows.append(Row(f"{indent}{_simple(statement)};", statement.line, statement.access))
+            return
+
         def row(text: str) -> None:
             self.rows.append(Row(indent + text, statement.line, statement.access))
 
@@ -117,4 +122,4 @@ class _Printer:
                 for part in text.split("\n"):
                     row(part)
             case _:
-                row(f"{_simple(statement)};")
+                raise NotImplementedError(type(statement).__name__)

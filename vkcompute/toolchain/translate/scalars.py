@@ -36,6 +36,8 @@ def cast(unit: Unit, value: Value, type_: Scalar) -> Value:
 
 def unsigned(unit: Unit, value: Value) -> Value:
     """An integer's bits as an unsigned integer of at least 32 bits, which C does not promote to a signed one."""
+    if value.type == UINT:
+        return value
     bits = value.scalar.bits
     return cast(unit, cast(unit, value, Scalar("uint", bits)), Scalar("uint", max(bits, 32)))
 
@@ -72,7 +74,7 @@ def apply(builder: Builder, rule: Rule, result: Scalar, *operands: Value) -> Val
     kind = operands[0].scalar.kind if rule.reads == "alike" else rule.reads
     if kind:
         operands = tuple((signed if kind == "int" else unsigned)(unit, operand) for operand in operands)
-    else:
+    elif HALF in [operand.type for operand in operands]:
         operands = tuple(cast(unit, operand, FLOAT) if operand.type == HALF else operand for operand in operands)
     working = BOOL if result == BOOL else operands[0].scalar
     if builder.precise and rule.name in ("add", "sub", "mul") and working.kind == "float":

@@ -64,6 +64,10 @@ class Variable(Value):
 
     is_plain = True
 
+    def __init__(self, type_: Type, name: str, operands: Sequence[Value] = (), constant: Any = None) -> None:
+        self.type, self.operands, self.constant = type_, operands, constant
+        self.form = self.bare = self.text = name  # without formatting, since most expressions are variables
+
     def variables(self) -> set[str]:
         return {self.form}
 
