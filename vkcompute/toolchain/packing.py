@@ -12,7 +12,18 @@ from vkcompute.errors import ArgumentError, ArgumentTypeError
 from vkcompute.toolchain import layout
 from vkcompute.toolchain.language import unwrapped
 from vkcompute.toolchain.reflection import Block
-from vkcompute.toolchain.types import ArrayType, Matrix, Member, Struct, Type, holds_matrix, innermost, scalars_of
+from vkcompute.toolchain.types import (
+    ArrayType,
+    Matrix,
+    Member,
+    Scalar,
+    Struct,
+    Type,
+    Vector,
+    holds_matrix,
+    innermost,
+    scalars_of,
+)
 
 _CODES = {"i1": "b", "u1": "B", "i2": "h", "u2": "H", "i4": "i", "u4": "I", "i8": "q", "u8": "Q"}
 _CODES |= {"f2": "e", "f4": "f", "f8": "d"}
@@ -95,7 +106,9 @@ class Packer:
     def __init__(self, block: Block, owner: str) -> None:
         self._block = block
         self._owner = owner
-        self._quick = _scalar_struct(block)
+        self._quick = _flat_struct(block)
+        self._lengths = [field.dtype.shape for field in block.fields]
+        self._has_vectors = any(self._lengths)
         if block.language.is_guess and any(holds_matrix(field.member.type) for field in block.fields):
             warnings.warn(
                 f"{owner}: the module does not say whether it comes from GLSL or HLSL, whose matrices are each other's "
@@ -105,9 +118,10 @@ class Packer:
             )
 
     def __call__(self, values: Sequence[Any]) -> bytes:
-        if self._quick and _PLAIN.issuperset(map(type, values)):
+        numbers = self._flattened(values) if self._quick and self._has_vectors else values
+        if self._quick and _PLAIN.issuperset(map(type, numbers)):
             try:
-                return self._quick.pack(*values)
+                return self._quick.pack(*numbers)
             except (struct.error, OverflowError):
                 pass  # the slow way names the value at fault
         packed = _Bytes(self._block.size, self._block.language.transposes)
@@ -116,13 +130,24 @@ class Packer:
             packed.store(field.offset, field.member.type, field.member, value, what)
         return packed.data.tobytes()
 
+    def _flattened(self, values: Sequence[Any]) -> list[Any]:
+        """The components of vectors in their places, or nothing if a value has the wrong length."""
+        numbers: list[Any] = []
+        for value, shape in zip(values, self._lengths, strict=True):
+            plain = value.tolist() if isinstance(value, np.ndarray | np.generic) else value
+            if shape != ((len(plain),) if isinstance(plain, list | tuple) else ()):
+                return []
+            numbers += plain if shape else [plain]
+        return numbers
 
-def _scalar_struct(block: Block) -> struct.Struct | None:
-    """What packs a block of nothing but scalars in one call."""
+
+def _flat_struct(block: Block) -> struct.Struct | None:
+    """What packs a block of nothing but scalars and vectors in one call."""
     codes, end = "<", 0
     for field in block.fields:
-        if field.dtype.str[1:] not in _CODES or field.offset < end:
+        code = _CODES.get(field.dtype.base.str[1:])
+        if not (code and isinstance(field.member.type, Scalar | Vector)) or field.offset < end:
             return None
-        codes += f"{field.offset - end}x{_CODES[field.dtype.str[1:]]}"
+        codes += f"{field.offset - end}x{field.dtype.itemsize // field.dtype.base.itemsize}{code}"
         end = field.offset + field.dtype.itemsize
     return struct.Struct(f"{codes}{block.size - end}x")
