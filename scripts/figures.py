@@ -8,8 +8,8 @@ import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from vkcompute.bench._stored import Report
-from vkcompute.bench._tables import milliseconds, scaling_rows
+from vkcompute.bench.stored import Report
+from vkcompute.bench.tables import milliseconds, scaling_rows
 
 ROOT = Path(__file__).resolve().parent.parent
 APIS = {"vulkan": "Vulkan", "cuda": "CUDA", "opencl": "OpenCL"}

@@ -13,7 +13,7 @@ from support import FORMS, OWN_FORM, SLOW
 
 import vkcompute as vkc
 from vkcompute import cli
-from vkcompute.operations.operation import OPERATIONS
+from vkcompute.operations.dispatch import OPERATIONS
 from vkcompute.runtime import registry
 from vkcompute.runtime.backend import Launch
 from vkcompute.runtime.internals import forget_plans

@@ -16,7 +16,7 @@ from support import NO_DRIVERS, python
 
 import vkcompute as vkc
 from vkcompute.cli import _team
-from vkcompute.mesh import _host, _shapes
+from vkcompute.mesh import _shapes, host
 from vkcompute.scaling import workers
 
 distributed, da = pytest.importorskip("distributed"), pytest.importorskip("dask.array")
@@ -122,7 +122,7 @@ def test_a_dense_surface_comes_back_a_little_at_a_time(both, monkeypatch):
     sizes, result = [], workers.ClusterTeam._result
     np.save("volume.npy", np.random.default_rng(0).random((40, 9, 8)))  # some 180 triangles a plane
     monkeypatch.setattr(workers.ClusterTeam, "_result", spy)
-    monkeypatch.setattr(_host, "_SENT_ROWS", 400)
+    monkeypatch.setattr(host, "_SENT_ROWS", 400)
     here, _, _ = both("isosurface volume.npy {}.ply --level 0.5")
     assert Path("there.ply").read_bytes() == Path("here.ply").read_bytes()
     assert max(sizes) <= 600 and sum(sizes) == here["triangles"] > 6000
@@ -157,16 +157,16 @@ def test_render_by_bands_of_a_turntable(both):
 
 def test_the_samples_are_sent_and_readied_once(client, command, monkeypatch):
     def count():
-        from vkcompute.geo import _interpolator
+        from vkcompute.geo import interpolator
 
-        real, _interpolator.made = _interpolator.SampleSet, []
-        _interpolator.SampleSet = lambda *arguments: _interpolator.made.append(real) or real(*arguments)
+        real, interpolator.made = interpolator.SampleSet, []
+        interpolator.SampleSet = lambda *arguments: interpolator.made.append(real) or real(*arguments)
 
     def counted():
-        from vkcompute.geo import _interpolator
+        from vkcompute.geo import interpolator
 
-        _interpolator.SampleSet = (_interpolator.made or [_interpolator.SampleSet])[0]
-        return len(_interpolator.made)
+        interpolator.SampleSet = (interpolator.made or [interpolator.SampleSet])[0]
+        return len(interpolator.made)
 
     def spy(workers, worker, function, *arguments):
         sent.append((function, sum(len(each) for each in arguments if isinstance(each, bytes))))

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import vkcompute as vkc
-from vkcompute.geo import _interpolator
+from vkcompute.geo import interpolator
 from vkcompute.mesh import _shapes
 
 da = pytest.importorskip("dask.array")
@@ -62,9 +62,9 @@ def test_a_lazy_grid_prepares_its_samples_once(neighbors, monkeypatch):
     expected, made, real = (
         vkc.geo.krige(POINTS, VALUES, GRID, MODEL, neighbors, external=external),
         [],
-        _interpolator.SampleSet,
+        interpolator.SampleSet,
     )
-    monkeypatch.setattr(_interpolator, "SampleSet", lambda *arguments: made.append(1) or real(*arguments))
+    monkeypatch.setattr(interpolator, "SampleSet", lambda *arguments: made.append(1) or real(*arguments))
     lazy = vkc.geo.krige(POINTS, VALUES, GRID, MODEL, neighbors, external=external, chunks=10)
     assert (lazy.estimate.numblocks, made) == ((4, 3), [])
     np.testing.assert_allclose(da.compute(*lazy), expected, atol=1e-9)

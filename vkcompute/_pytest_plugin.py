@@ -3,8 +3,7 @@
 import pytest
 
 from vkcompute.errors import Error
-from vkcompute.runtime import registry
-from vkcompute.runtime.device import Device
+from vkcompute.runtime import Device, registry
 
 _CHOSEN = pytest.StashKey[list[str]]()
 

@@ -10,7 +10,8 @@ import pytest
 from support import NO_DRIVERS, ROOT, python
 
 import vkcompute as vkc
-from vkcompute.bench import _results, _runner, _tables, _timing
+from vkcompute.bench import _timing, runner, tables
+from vkcompute.bench import results as bench_results
 from vkcompute.bench.peers import Entry, _scipy
 from vkcompute.check import engine_cases
 from vkcompute.cli._shared import show
@@ -46,7 +47,7 @@ def test_stages_ceilings_and_files(bench, device, tmp_path):
 
 def test_a_series_is_timed_without_a_gpu_only_when_named(bench, monkeypatch):
     timed = []
-    monkeypatch.setattr(_runner, "run", lambda found, cases, *_: timed.append({case.name for case in cases}))
+    monkeypatch.setattr(runner, "run", lambda found, cases, *_: timed.append({case.name for case in cases}))
     monkeypatch.setattr(vkc.Device, "is_gpu", False)
     bench()
     bench("--only", "geo/universal-1m-6")
@@ -121,25 +122,27 @@ def test_apis_on_one_card_are_compared_and_its_name_stays_text(one_device, capsy
     infos = [
         dataclasses.replace(one_device._info, id=id_, kind="discrete", name="=[red]1") for id_ in ("vulkan:0", "cuda:0")
     ]
-    run = _results.Run(
-        [vkc.Device(info, None) for info in infos], False, {info.id: _results.Ceilings() for info in infos}
+    run = bench_results.Run(
+        [vkc.Device(info, None) for info in infos], False, {info.id: bench_results.Ceilings() for info in infos}
     )
     for case, device, ms in [("a", "vulkan:0", 4), ("a", "cuda:0", 1), ("b", "vulkan:0", 3), ("b", "cuda:0", 3)]:
-        run.results.append(_results.Result(case=case, device=device, ok=True, shape=(1,), clock="device", device_ms=ms))
-    show(*_tables.report(run, False))
+        run.results.append(
+            bench_results.Result(case=case, device=device, ok=True, shape=(1,), clock="device", device_ms=ms)
+        )
+    show(*tables.report(run, False))
     output = " ".join(capsys.readouterr().out.split())
     assert "=[red]1: time over" in output and "geometric mean 2.00 1.00" in output
     assert next(csv.DictReader(io.StringIO(run.to_csv())))["device_name"] == "'=[red]1"
 
 
 def test_todays_results_have_every_field_of_the_stored_ones():
-    today = _results.Result(
-        case="", device="", ok=True, shape=(), clock="", peers=[_results.PeerResult("a", 1)]
+    today = bench_results.Result(
+        case="", device="", ok=True, shape=(), clock="", peers=[bench_results.PeerResult("a", 1)]
     ).to_dict()
     stored = [json.loads(path.read_text()) for path in (ROOT / "bench").glob("*.json")]
     assert stored
     for report in stored:
-        assert report["format"] == _results.FORMAT
+        assert report["format"] == bench_results.FORMAT
         assert all(result["ok"] and set(result) <= set(today) for result in report["results"])
 
 

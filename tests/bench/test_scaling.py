@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import vkcompute as vkc
-from vkcompute.bench._results import Trial
-from vkcompute.bench._scaling import _sharing, _work
+from vkcompute.bench.results import Trial
+from vkcompute.bench.scaling import _sharing, _work
 
 
 @pytest.fixture

@@ -7,8 +7,8 @@ import vkcompute as vkc
 from vkcompute.check import catalog
 from vkcompute.check.cases import verify
 from vkcompute.check.engine_cases import Copy
-from vkcompute.image import _cases as image_cases
 from vkcompute.image import _reference
+from vkcompute.image import cases as image_cases
 from vkcompute.toolchain.shader import shipped
 
 CASES = {case.name: case for case in catalog.CASES}

@@ -15,7 +15,7 @@ from scipy import ndimage
 import vkcompute as vkc
 from vkcompute.cli import _filter
 from vkcompute.formats.images import tiff
-from vkcompute.image._launch import MODES
+from vkcompute.image.launch import MODES
 
 pytestmark = pytest.mark.filterwarnings("ignore::rasterio.errors.NotGeoreferencedWarning")
 

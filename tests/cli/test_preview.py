@@ -6,7 +6,7 @@ from PIL import Image
 from support import python
 
 import vkcompute as vkc
-from vkcompute.render._viewer import pictures
+from vkcompute.render.viewer import pictures
 
 X, Y, Z = np.indices((12, 12, 24)) - 5.5
 CONE = (5 - Z / 3.5 - 1.5 - np.hypot(X, Y)).astype("f4")  # its point is towards +z
@@ -72,7 +72,7 @@ def test_it_needs_no_extra():
         import sys
         sys.modules.update(dict.fromkeys(["pygame", "libconf", "assimp_py", "trimesh", "nibabel", "nrrd"]))
         from vkcompute import cli
-        from vkcompute.render._viewer import pictures
+        from vkcompute.render.viewer import pictures
         pictures._PREVIEW_SAMPLES = 1
         assert cli.main("isosurface cone.npy a.ply --level 0 --preview a.png".split()) == 0
     """)

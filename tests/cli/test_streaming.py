@@ -26,7 +26,7 @@ from vkcompute.cli import _estimates, _filter
 from vkcompute.formats.gis import geotiff
 from vkcompute.formats.images import io as image_files
 from vkcompute.formats.images import tiff
-from vkcompute.mesh import _host, spool
+from vkcompute.mesh import host, spool
 from vkcompute.mesh.io import stored_volume
 
 RNG = np.random.default_rng(0)
@@ -118,8 +118,8 @@ def test_a_mesh_by_parts(run, monkeypatch, ending, origin):
     whole = vkc.mesh.marching_cubes(VOLUME, 50.5, origin=origin, closed=True)
     vkc.mesh.write_mesh(f"whole.{ending}", whole)
     monkeypatch.setattr(spool, "_HELD_BYTES", 20_000)
-    monkeypatch.setattr(_host, "_FRUGAL_BYTES", 1)
-    monkeypatch.setattr(_host, "_FRUGAL_ROWS", 500)
+    monkeypatch.setattr(host, "_FRUGAL_BYTES", 1)
+    monkeypatch.setattr(host, "_FRUGAL_ROWS", 500)
     report = run(f"isosurface a.nrrd cut.{ending} --level 50.5 --closed")
     assert Path(f"cut.{ending}").read_bytes() == Path(f"whole.{ending}").read_bytes()
     assert report["triangles"] == len(whole.faces) > 4000 and len(list(Path().glob(".*"))) == 0
@@ -128,7 +128,7 @@ def test_a_mesh_by_parts(run, monkeypatch, ending, origin):
 def test_only_a_large_file_is_turned_to_be_read_in_order(monkeypatch):
     np.save("columns.npy", np.asfortranarray(VOLUME))
     expected = vkc.mesh.marching_cubes(VOLUME, 50.5)
-    monkeypatch.setattr(_host, "_LARGE", 0)
+    monkeypatch.setattr(host, "_LARGE", 0)
     held, mapped = (vkc.mesh.marching_cubes(np.load("columns.npy", mode), 50.5) for mode in (None, "r"))
     assert_array_equal(held.faces, expected.faces)
     assert not np.array_equal(mapped.faces, expected.faces)

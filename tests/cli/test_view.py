@@ -32,7 +32,7 @@ RED, GREEN, MARK = (255, 0, 0), (0, 255, 0), (255, 160, 0)
 WATCHED = """
 import sys, time
 from vkcompute import cli, render
-from vkcompute.render._viewer import window
+from vkcompute.render.viewer import window
 window._NOTICE = 1e9
 real = render.Renderer.frame
 def frame(self, *size, **options):

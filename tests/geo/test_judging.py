@@ -8,9 +8,9 @@ import pytest
 
 from vkcompute import geo
 from vkcompute.check.cases import verify_all
-from vkcompute.geo import _cases, _fallback, _local, _reference, _variogram
+from vkcompute.geo import _fallback, _local, _reference, cases, variogram
 
-CASES = {case.name.removeprefix("geo/"): case for case in _cases.CASES}
+CASES = {case.name.removeprefix("geo/"): case for case in cases.CASES}
 
 
 def verdict(name, device):
@@ -43,15 +43,15 @@ def test_a_fault_in_the_fallback(one_device, monkeypatch, error):
 
 
 def test_a_fault_in_the_variograms_shape(one_device, monkeypatch):
-    shape_of = _variogram.shape_of
-    monkeypatch.setattr(_variogram, "shape_of", lambda kind, h, exponent: shape_of(kind, 1.05 * h, exponent))
+    shape_of = variogram.shape_of
+    monkeypatch.setattr(variogram, "shape_of", lambda kind, h, exponent: shape_of(kind, 1.05 * h, exponent))
     assert {verdict(name, one_device).status for name in ("krige-block", "krige-fallback")} == {"failed"}
 
 
 @pytest.mark.parametrize("name", ["krige-1m", "krige-global", "krige-block", "krige-fallback"])
 def test_a_fault_in_the_variograms_range(one_device, monkeypatch, name):
-    axes = _variogram.Structure._axes.fget
-    monkeypatch.setattr(_variogram.Structure, "_axes", property(lambda self: 1.05 * axes(self)))
+    axes = variogram.Structure._axes.fget
+    monkeypatch.setattr(variogram.Structure, "_axes", property(lambda self: 1.05 * axes(self)))
     assert verdict(name, one_device).status == "failed"
 
 
@@ -70,9 +70,9 @@ def test_one_wrong_result_of_the_public_function(one_device, monkeypatch, name, 
 
 
 def test_a_fault_in_the_timed_part_alone(one_device, monkeypatch):
-    launcher = _cases.Kriging.launcher
+    launcher = cases.Kriging.launcher
     monkeypatch.setattr(
-        _cases.Kriging, "launcher", lambda self, samples, units: launcher(self, samples, units | {"value_shift": 0})
+        cases.Kriging, "launcher", lambda self, samples, units: launcher(self, samples, units | {"value_shift": 0})
     )
     result = verdict("krige-1m", one_device)
     assert result.status == "failed" and result.detail.startswith("the timed part")

@@ -11,8 +11,9 @@ from scipy import ndimage, signal
 from support import GPU_FORM, OWN_FORM
 
 import vkcompute as vkc
-from vkcompute.image import _reference, _run, _taps
-from vkcompute.image._launch import MODES, Border, Request
+from vkcompute.image import _reference, _run
+from vkcompute.image import taps as image_taps
+from vkcompute.image.launch import MODES, Border, Request
 
 SLOW_ON_LAVAPIPE, SLOW_ON_POCL = pytest.mark.slow(api="vulkan"), pytest.mark.slow(api="opencl")
 GPU_FORM_ON_LAVAPIPE = pytest.mark.slow(api="opencl", form=GPU_FORM)  # PoCL takes 4 s over each correlate.comp
@@ -224,7 +225,7 @@ def test_fourier_transforms_in_pieces(reopened):
 
 
 def method_on(device, taps, dtype="uint8", shape=(99, 99, 3)):
-    request = Request("", _taps.from_array(taps, (0, 0)), Border("reflect", 0), np.dtype(dtype), shape)
+    request = Request("", image_taps.from_array(taps, (0, 0)), Border("reflect", 0), np.dtype(dtype), shape)
     return _run.choose_method(_run.filter_piece.form_on(device, request), request).name
 
 

@@ -3,7 +3,7 @@ import pytest
 
 import vkcompute as vkc
 from vkcompute import mesh
-from vkcompute.mesh import _reference
+from vkcompute.mesh import reference
 
 UTM = np.array([512_345.678, 4_123_456.789, 321.0])
 
@@ -36,7 +36,7 @@ def test_points_on_the_bounds_count(device):
 def test_distances_are_exact_and_clamped(device, reach, offset):
     points = cloud(3000 if reach == 2.5 else 300) + offset
     grid = mesh.distance_field(np.vstack([points, [np.nan] * 3]), (21, 17, 13), reach, device=device)
-    np.testing.assert_allclose(grid.values, _reference.distances(points, places(grid), reach or np.inf), atol=3e-6)
+    np.testing.assert_allclose(grid.values, reference.distances(points, places(grid), reach or np.inf), atol=3e-6)
     assert grid.dropped_points == 1 and (reach is None or (grid.values[0] == np.float32(reach)).all())
 
 
@@ -56,7 +56,7 @@ def test_a_ball_round_one_point(device):
 
 def test_bounds_leave_room_for_a_band_wider_than_the_cloud():
     field = mesh.distance_field([[0, 0, 0], [1, 0, 0]], 32, 2)
-    assert _reference.measures(mesh.marching_cubes(field, 1.5, inside="below")).is_closed
+    assert reference.measures(mesh.marching_cubes(field, 1.5, inside="below")).is_closed
 
 
 def test_a_recording_needs_bounds(device):
@@ -113,13 +113,13 @@ def test_normalize_at_any_scale(device, dtype, scale):
 
 def test_samples_that_are_equally_far_from_many_points(device):
     """Their searches open every leaf of the tree, which is more turns than lavapipe gives a loop."""
-    shell = _reference.unit(np.random.default_rng(0).normal(size=(40_000, 3)))
+    shell = reference.unit(np.random.default_rng(0).normal(size=(40_000, 3)))
     for points in (shell, np.repeat(shell[:4], 10_000, axis=0)):
         grid = mesh.distance_field(points, 4, bounds=[[-1e-4] * 3, [1e-4] * 3], device=device)
-        np.testing.assert_allclose(grid.values, _reference.distances(points, places(grid), np.inf), atol=1e-6)
+        np.testing.assert_allclose(grid.values, reference.distances(points, places(grid), np.inf), atol=1e-6)
 
 
 def test_the_widest_band(device):
     points = cloud(3)
     grid = mesh.distance_field(points, 64, 1.99, bounds=[[0] * 3, [4] * 3], device=device)
-    np.testing.assert_allclose(grid.values, _reference.distances(points, places(grid), 1.99), atol=3e-6)
+    np.testing.assert_allclose(grid.values, reference.distances(points, places(grid), 1.99), atol=3e-6)

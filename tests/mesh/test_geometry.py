@@ -3,7 +3,7 @@ import pytest
 
 import vkcompute as vkc
 from vkcompute import mesh
-from vkcompute.mesh import _reference
+from vkcompute.mesh import reference
 from vkcompute.mesh._shapes import rough_torus
 
 VERTICES, FACES = rough_torus((20, 30), 0)
@@ -13,7 +13,7 @@ VERTICES, FACES = rough_torus((20, 30), 0)
 def test_tiny_and_huge_triangles_side_by_side(device, weight):
     vertices, faces = np.vstack([VERTICES * 1e-8, VERTICES * 1e8]), np.vstack([FACES, FACES + len(VERTICES)])
     normals = mesh.vertex_normals(vertices, faces, weight=weight, device=device)
-    np.testing.assert_allclose(normals, _reference.vertex_normals(vertices, faces, weight), atol=1e-4)
+    np.testing.assert_allclose(normals, reference.vertex_normals(vertices, faces, weight), atol=1e-4)
     shuffled = np.random.default_rng(0).permutation(faces)
     assert np.array_equal(mesh.vertex_normals(vertices, shuffled, weight=weight, device=device), normals)
 
@@ -65,10 +65,8 @@ def test_a_projection(device):
 def test_a_mirrored_mesh_still_faces_outwards(device):
     torus = mesh.Mesh(VERTICES, FACES, mesh.vertex_normals(VERTICES, FACES))
     mirrored = mesh.transform(torus, np.diag([-2, 1, 1, 1]), device=device)
-    assert _reference.measures(mirrored).volume == pytest.approx(2 * _reference.measures(torus).volume)
-    np.testing.assert_allclose(
-        mirrored.normals, _reference.vertex_normals(mirrored.vertices, mirrored.faces), atol=1e-5
-    )
+    assert reference.measures(mirrored).volume == pytest.approx(2 * reference.measures(torus).volume)
+    np.testing.assert_allclose(mirrored.normals, reference.vertex_normals(mirrored.vertices, mirrored.faces), atol=1e-5)
 
 
 @pytest.mark.parametrize(

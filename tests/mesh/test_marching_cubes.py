@@ -3,9 +3,9 @@ import pytest
 from skimage import measure
 
 import vkcompute as vkc
-from vkcompute.mesh import _reference, _table, marching_cubes
-from vkcompute.mesh._reference import measures
+from vkcompute.mesh import _table, marching_cubes, reference
 from vkcompute.mesh._slab import TALLY_WORDS
+from vkcompute.mesh.reference import measures
 from vkcompute.toolchain.shader import glsl_numbers
 
 
@@ -38,14 +38,14 @@ def test_the_table_closes_every_pair_of_cells():
     pairs = (np.arange(4096)[:, None] >> np.arange(12) & 1).reshape(-1, 3, 2, 2)
     for axis in (1, 2, 3):
         volume = np.pad(np.moveaxis(pairs, 1, axis), [(0, 0), (1, 1), (1, 1), (1, 1)])
-        found = measures(_reference.marching_cubes(np.concatenate(volume), 0.5))
+        found = measures(reference.marching_cubes(np.concatenate(volume), 0.5))
         assert found.is_closed and found.smallest_area > 0.1 and found.volume > 0
     assert (_table.triangles()[:, 5] == -1).all()
 
 
 @pytest.mark.parametrize("shape", [(2, 2, 2), (3, 2, 700), (90, 50, 2), (7, 33, 31), (16, 16, 32), (5, 41, 65)])
 def test_noise_of_any_shape(device, shape):
-    assert_near(marching_cubes(noise(shape), 0.1, device=device), _reference.marching_cubes(noise(shape), 0.1))
+    assert_near(marching_cubes(noise(shape), 0.1, device=device), reference.marching_cubes(noise(shape), 0.1))
 
 
 def test_a_ball_as_scikit_image_has_it(device):
@@ -59,7 +59,7 @@ def test_a_ball_as_scikit_image_has_it(device):
     )
     found = measures(mesh)
     assert found[:3] == (True, 1, 2) and found.volume == pytest.approx(4 / 3 * np.pi * 8.3**3, rel=0.01)
-    outwards = _reference.unit((mesh.vertices - mesh.vertices.mean(axis=0)) / np.square(spacing))
+    outwards = reference.unit((mesh.vertices - mesh.vertices.mean(axis=0)) / np.square(spacing))
     assert (mesh.normals * outwards).sum(axis=1).min() > 0.9999
 
 
@@ -68,7 +68,7 @@ def test_samples_that_equal_the_level(device, dtype):
     volume = np.pad(np.random.default_rng(1).integers(0, 3, (13, 14, 15)), 1) - ("i" in dtype) * 7
     level = 0 if dtype == "?" else 1 - ("i" in dtype) * 7
     mesh = marching_cubes(volume.astype(dtype), level, device=device)
-    assert_near(mesh, _reference.marching_cubes(volume.astype(dtype).astype("f4"), level))
+    assert_near(mesh, reference.marching_cubes(volume.astype(dtype).astype("f4"), level))
     found = measures(mesh)
     assert found.is_closed and found.smallest_area > 1e-8 and found.volume > 0
     assert len(np.unique(mesh.vertices, axis=0)) == len(mesh.vertices)
@@ -89,7 +89,7 @@ def test_inside_below_and_mirrors_keep_faces_outward(device):
     mesh = marching_cubes(ball(), 0, affine=affine, device=device)
     np.testing.assert_allclose(mesh.vertices, plain.vertices @ affine[:3, :3].T + affine[:3, 3], atol=1e-4)
     assert measures(mesh).volume == pytest.approx(-np.linalg.det(affine) * measures(plain).volume, rel=1e-4)
-    assert (mesh.normals * _reference.vertex_normals(mesh.vertices, mesh.faces)).sum(axis=1).min() > 0.97
+    assert (mesh.normals * reference.vertex_normals(mesh.vertices, mesh.faces)).sum(axis=1).min() > 0.97
     assert measures(marching_cubes(ball(), 0, (1, -1, 1), device=device)).volume > 0
 
 
@@ -104,7 +104,7 @@ def test_memory_order_changes_nothing(device):
 def test_cells_with_nan_are_skipped_and_counted(device, dtype, shape):
     volume = np.where(noise(shape, 1) > 1.7, np.nan, noise(shape)).astype(dtype)
     mesh = marching_cubes(volume, 0, device=device)
-    assert_near(mesh, _reference.marching_cubes(volume, 0))
+    assert_near(mesh, reference.marching_cubes(volume, 0))
     assert mesh.skipped_cells > 0 and len(np.unique(mesh.faces)) == len(mesh.vertices)
 
 

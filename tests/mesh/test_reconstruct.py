@@ -5,7 +5,7 @@ from scipy.spatial import KDTree
 import vkcompute as vkc
 from vkcompute import mesh
 from vkcompute.mesh import _coverage
-from vkcompute.mesh._reference import measures, unit
+from vkcompute.mesh.reference import measures, unit
 from vkcompute.runtime.stream import Stream
 
 pytestmark = pytest.mark.filterwarnings("error::vkcompute.mesh.OpenScanWarning", "error::vkcompute.mesh.LeftOutWarning")

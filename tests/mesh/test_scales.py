@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 
 import vkcompute as vkc
 from vkcompute import mesh
-from vkcompute.mesh import _reference
+from vkcompute.mesh import reference
 from vkcompute.mesh._shapes import rough_torus, sphere
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -60,7 +60,7 @@ def test_values_whose_differences_overflow_float64(one_device):
 def test_a_spacing_within_float32(device, spacing):
     found, expected = (mesh.marching_cubes(BALL, 0.3, each, device=device) for each in (spacing, 1))
     assert_allclose(unscaled(found.vertices, spacing), expected.vertices, atol=1e-5)
-    assert_allclose(found.normals, _reference.unit(unscaled(expected.normals, spacing)), atol=1e-4)
+    assert_allclose(found.normals, reference.unit(unscaled(expected.normals, spacing)), atol=1e-4)
 
 
 def test_an_origin_beyond_float32(one_device):
@@ -80,13 +80,13 @@ def test_normalize(device, form, scale):
 def test_vertex_normals(device, form, scale):
     for weight, tolerance in (("area", 1e-5), ("angle", 1e-3)):
         found = mesh.vertex_normals(given(VERTICES * scale, form, device), FACES, weight=weight, device=device)
-        assert_allclose(found, _reference.vertex_normals(VERTICES, FACES, weight), atol=tolerance)
+        assert_allclose(found, reference.vertex_normals(VERTICES, FACES, weight), atol=tolerance)
 
 
 def test_normals_of_triangles_at_both_ends_of_float32(device):
     vertices = np.vstack([VERTICES * NARROW[0], VERTICES * NARROW[-1]]).astype("f4")
     found = mesh.vertex_normals(vertices, np.vstack([FACES, FACES + len(VERTICES)]), device=device)
-    assert_allclose(found, np.tile(_reference.vertex_normals(VERTICES, FACES), (2, 1)), atol=1e-5)
+    assert_allclose(found, np.tile(reference.vertex_normals(VERTICES, FACES), (2, 1)), atol=1e-5)
 
 
 @EVERY_FORM
@@ -131,7 +131,7 @@ def test_transform_of_scaled_points_and_normals(device, form, scale):
     found = mesh.transform(mesh.Mesh(vertices, FACES, vertices), matrix, device=device)
     is_rounded = form == "device" and scale == NARROW[0]  # to float32's least step
     assert_allclose(unscaled(found.vertices, scale), TURNED, atol=2.0**-9 if is_rounded else 1e-5)
-    assert_allclose(found.normals, _reference.unit(VERTICES @ np.linalg.inv(TURN[:3, :3])), atol=1e-5)
+    assert_allclose(found.normals, reference.unit(VERTICES @ np.linalg.inv(TURN[:3, :3])), atol=1e-5)
 
 
 @pytest.mark.parametrize("dtype", ["f4", "f8"])
@@ -148,7 +148,7 @@ def test_transform_that_scales_one_axis_out_of_range(one_device):
     assert_allclose(unscaled(mesh.transform(VERTICES, np.diag([1e-50, 1, 1, 1])), [1e-50, 1, 1]), VERTICES, atol=1e-6)
 
 
-SCAN = _reference.unit(np.random.default_rng(3000).normal(size=(3000, 3)))
+SCAN = reference.unit(np.random.default_rng(3000).normal(size=(3000, 3)))
 
 
 @pytest.mark.parametrize(("dtype", "scale"), [("f4", 2.0**-130), ("f4", 2.0**127), ("f8", 2.0**-900), ("f8", 2.0**664)])
@@ -165,7 +165,7 @@ def test_reconstruct(one_device, dtype, scale, method):
 def test_given_normals_of_any_length_are_used(one_device, length):
     """Only they show a sealed cavity."""
     found = mesh.reconstruct(np.vstack([SCAN, SCAN / 2]), 32, normals=np.vstack([SCAN, -SCAN]) * length)
-    assert _reference.measures(found).volume == pytest.approx(7 / 6 * np.pi, rel=0.02)
+    assert reference.measures(found).volume == pytest.approx(7 / 6 * np.pi, rel=0.02)
 
 
 @pytest.mark.parametrize(

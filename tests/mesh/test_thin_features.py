@@ -9,7 +9,7 @@ from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
 
 from vkcompute import mesh
-from vkcompute.mesh._reference import measures, unit
+from vkcompute.mesh.reference import measures, unit
 
 pytestmark = pytest.mark.filterwarnings("error")
 

@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 
 from vkcompute.mesh import _table
-from vkcompute.mesh._reference import CORNERS, TRIANGLES
+from vkcompute.mesh.reference import CORNERS, TRIANGLES
 
 
 def outlines(pattern):

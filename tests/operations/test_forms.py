@@ -8,10 +8,10 @@ import pytest
 import vkcompute as vkc
 from vkcompute.check import catalog
 from vkcompute.check.cases import verify, verify_all
-from vkcompute.operations import operation as operations
+from vkcompute.operations import dispatch as operations
 from vkcompute.operations.case import Case, Problem
+from vkcompute.operations.dispatch import OPERATIONS, in_every_form, operation
 from vkcompute.operations.forms import CPU, LONG_LOOPS, VECTOR_LANES, VECTOR_LOOPS, Form, Tunable, traits_of
-from vkcompute.operations.operation import OPERATIONS, in_every_form, operation
 from vkcompute.runtime.profiles import PORTABLE, profiles
 from vkcompute.toolchain.shader import shipped, shipped_names
 

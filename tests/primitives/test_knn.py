@@ -4,7 +4,7 @@ from scipy.spatial import KDTree
 
 import vkcompute as vkc
 from vkcompute import primitives
-from vkcompute.primitives._tree import curve_order
+from vkcompute.primitives.tree import curve_order
 
 
 def assert_as_scipy(device, points, targets, k):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from vkcompute import primitives
-from vkcompute.primitives import _tree
+from vkcompute.primitives import tree
 
 TURNS = 4  # a launch, so that the launches count the turns of the longest walk
 
@@ -12,12 +12,12 @@ TURNS = 4  # a launch, so that the launches count the turns of the longest walk
 @pytest.fixture
 def launches(monkeypatch, only_form):
     """Makes every device pause its searches, and lists the launches."""
-    made, until_ended = [], _tree.Tree._until_ended
+    made, until_ended = [], tree.Tree._until_ended
     only_form("primitives/knn", "pausing")
-    monkeypatch.setattr(_tree, "_TURNS", TURNS)
-    monkeypatch.setattr(_tree, "_HEAP_TURNS", TURNS)
+    monkeypatch.setattr(tree, "_TURNS", TURNS)
+    monkeypatch.setattr(tree, "_HEAP_TURNS", TURNS)
     monkeypatch.setattr(
-        _tree.Tree, "_until_ended", lambda *arguments: (made.append(1) or each for each in until_ended(*arguments))
+        tree.Tree, "_until_ended", lambda *arguments: (made.append(1) or each for each in until_ended(*arguments))
     )
     return made
 

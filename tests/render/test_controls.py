@@ -7,9 +7,9 @@ import pytest
 from numpy.testing import assert_allclose
 
 from vkcompute.render import Camera, Light, Material, Model, Object, Renderer, Scene
-from vkcompute.render._viewer.controls import Controls
-from vkcompute.render._viewer.orbit import Orbit
-from vkcompute.render._viewer.pacing import Pacer
+from vkcompute.render.viewer.controls import Controls
+from vkcompute.render.viewer.orbit import Orbit
+from vkcompute.render.viewer.pacing import Pacer
 
 SIZE, MIDDLE = (80, 60), (40, 30)
 UTM = (665187.5, 5648349.9, 241.7)

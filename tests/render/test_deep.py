@@ -17,9 +17,9 @@ from vkcompute.render import (
     Renderer,
     Scene,
     _reference,
-    _samples,
     intersect,
     render,
+    samples,
 )
 from vkcompute.render._tracing import resume
 
@@ -111,7 +111,7 @@ def test_all_the_lights_and_bounces_that_a_scene_may_have(device):
 @pytest.mark.slow(api="opencl")
 def test_the_resumed_shaders_give_what_the_plain_ones_do(device):
     """Only lavapipe needs them, but they are shipped for any device."""
-    renderer = Renderer(_samples.foliage(12, 0), device=device)
+    renderer = Renderer(samples.foliage(12, 0), device=device)
     image = renderer.frame(12, 9, linear=True)
     points = np.indices((9, 12))[::-1].reshape(2, -1).T + 0.5 - (6, 4.5)
     buffers = renderer._painters[device]._buffers

@@ -15,13 +15,13 @@ from vkcompute.render import (
     Scene,
     _painter,
     _reference,
-    _samples,
     _stage,
     render,
 )
+from vkcompute.render import samples as render_samples
 from vkcompute.render._model import WRAPS
-from vkcompute.render._renderer import sample_offsets
-from vkcompute.render._scene import MOST_BOUNCES, MOST_LIGHTS
+from vkcompute.render.renderer import sample_offsets
+from vkcompute.render.scene import MOST_BOUNCES, MOST_LIGHTS
 from vkcompute.runtime import plan
 from vkcompute.toolchain.shader import glsl_numbers
 
@@ -107,7 +107,7 @@ def test_the_picture_is_the_same_at_any_scale_and_place(device, scale, shift, is
                 model, translate=np.multiply(place, scale) + shift, scale=size * scale, rotate=(turn, turn, 0)
             )
             if is_baked:
-                matrix = vkc.render._scene.matrices([part], 0)[0]
+                matrix = vkc.render.scene.matrices([part], 0)[0]
                 points = model.vertices @ matrix[:3, :3].T + matrix[:3, 3]
                 part = Object(Model(points, model.faces, normals=model.normals @ matrix[:3, :3].T))
             parts.append(part)
@@ -176,7 +176,7 @@ def test_a_tilted_camera_sees_each_face_where_a_pinhole_does_and_in_its_own_mate
 
 
 def test_a_renderer_follows_every_change(device):
-    scene = _samples.medley(4, 0)
+    scene = render_samples.medley(4, 0)
     renderer, ring, floor = Renderer(scene, device=device), scene.objects[1].model, scene.objects[0]
     moving = device.array(ring.vertices.astype(np.float32))
 
@@ -211,7 +211,7 @@ def test_a_renderer_follows_every_change(device):
 
 
 def test_frames_take_no_more_memory(one_device):
-    scene = _samples.garden(500, 0)
+    scene = render_samples.garden(500, 0)
     renderer, model, used = Renderer(scene), scene.objects[0].model, []
     for _ in range(6):
         model.vertices = model.vertices + np.float32(0.01)
@@ -236,7 +236,7 @@ def test_empty_flat_and_vanished_things(device):
 
 
 def test_bands_and_outputs(one_device, only_form):
-    scene = _samples.medley(5, 1)
+    scene = render_samples.medley(5, 1)
     whole, layers = render(scene, 33, 21, samples=3), Renderer(scene).layers(33, 21)
     only_form("render/shade", "resumed", PIXELS_A_LAUNCH=170)
     renderer, steps = Renderer(scene), []
@@ -266,7 +266,7 @@ def test_the_shaders_agree_on_the_wraps_and_on_the_rays_that_can_wait():
 
 
 def test_slow_tiles_first_gives_the_same_picture(one_device, reopened):
-    scene = _samples.medley(9, 2)
+    scene = render_samples.medley(9, 2)
     renderer, expected = Renderer(scene, device=reopened(one_device, "discrete")), render(scene, 50, 35, samples=3)
     for _ in range(2):
         np.testing.assert_allclose(renderer.frame(50, 35, samples=3), expected, atol=1)

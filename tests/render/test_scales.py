@@ -14,9 +14,9 @@ from vkcompute.render import (
     Renderer,
     Scene,
     _reference,
-    _samples,
     intersect,
     render,
+    samples,
 )
 
 TRIANGLE = np.float32([[0, 0, 0], [1, 0, 0], [0, 1, 0]]), [[0, 1, 2]]
@@ -127,7 +127,7 @@ def test_a_vast_vertex_of_no_face_changes_nothing(device):
 
 def resized(vertex_scale, matrix_scale, place=np.asarray):
     """The medley with its models scaled, and then its objects, and with its camera and lamp to suit."""
-    scene, scale = _samples.medley(4, 1), vertex_scale * matrix_scale
+    scene, scale = samples.medley(4, 1), vertex_scale * matrix_scale
     for model in {part.model for part in scene.objects}:
         model.vertices = place(model.vertices.astype(np.float64) * vertex_scale)
     for part in scene.objects:

@@ -8,7 +8,7 @@ import pytest
 from support import glsl, python
 
 import vkcompute as vkc
-from vkcompute.operations import shipped
+from vkcompute.operations import ChosenForm, Form, forms
 from vkcompute.runtime.internals import watched_kernel
 
 DECLARED = "layout(binding = 0) buffer Y { uint y[]; }; layout(binding = 1) uniform U { uint n; };"
@@ -97,12 +97,12 @@ def test_a_refusal_is_only_a_warning_to_another_thread(cutting):
 
 
 def test_the_librarys_own_result_is_refused(cutting, monkeypatch):
-    monkeypatch.setattr(shipped, "shipped", lambda name: SHADER)
-    y = cutting.zeros(64, "u4")
-    shipped.kernel(cutting, "any")(64, y, n=LONG)
+    monkeypatch.setattr(forms, "shipped", lambda name: SHADER)
+    kernel, y = ChosenForm(Form("only"), cutting, "any", {}).kernel(), cutting.zeros(64, "u4")
+    kernel(64, y, n=LONG)
     with pytest.raises(vkc.UnsupportedError, match="65,535 turns"):
         y.numpy()
-    shipped.kernel(cutting, "any")(64, y, n=9)
+    kernel(64, y, n=9)
     assert (y.numpy() == 9).all()
 
 

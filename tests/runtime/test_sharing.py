@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 
 import vkcompute as vkc
-from vkcompute.mesh import _host, _shapes
-from vkcompute.mesh._frame import Frame
-from vkcompute.render import _samples
+from vkcompute.mesh import _shapes, host
+from vkcompute.mesh.frame import Frame
+from vkcompute.render import samples
 from vkcompute.runtime import registry
 from vkcompute.runtime.info import DeviceInfo
 from vkcompute.scaling import sharing
@@ -142,14 +142,14 @@ def test_a_dense_surface_does_not_pile_up(team, monkeypatch):
         ahead.append(len(made) - len(parts))
         time.sleep(0.002)
 
-    volume, real, made, parts, ahead = np.random.default_rng(0).random((200, 4, 4)), _host.Cubes.parts, [], {}, []
+    volume, real, made, parts, ahead = np.random.default_rng(0).random((200, 4, 4)), host.Cubes.parts, [], {}, []
     expected = vkc.mesh.marching_cubes(volume, 0.5)
-    monkeypatch.setattr(_host.Cubes, "parts", counting)
-    monkeypatch.setattr(_host, "_FRUGAL_ROWS", 1)
-    marcher = _host.HostMarcher.of(volume, 0.5, 1, Frame.of(1, 0, None, "a test"), closed=False)
+    monkeypatch.setattr(host.Cubes, "parts", counting)
+    monkeypatch.setattr(host, "_FRUGAL_ROWS", 1)
+    marcher = host.HostMarcher.of(volume, 0.5, 1, Frame.of(1, 0, None, "a test"), closed=False)
     dataclasses.replace(marcher, is_frugal=True).run(team, keep, lambda *_: None)
     assert len(parts) == 200 and max(ahead) <= 4 * len(team)
-    np.testing.assert_array_equal(_host.renumbered([parts[at] for at in sorted(parts)]).faces, expected.faces)
+    np.testing.assert_array_equal(host.renumbered([parts[at] for at in sorted(parts)]).faces, expected.faces)
 
 
 @pytest.mark.parametrize("error", [vkc.DeviceLostError("gone"), vkc.OutOfMemoryError("full"), KeyError("odd")])
@@ -245,7 +245,7 @@ def test_interpolation_has_no_seam(team, neighbors):
 
 
 def test_pictures_have_no_seam(team):
-    scene = _samples.room()
+    scene = samples.room()
     renderer = vkc.render.Renderer(scene, device=team)
     for place in ((0.1, 0.03, 3.7), (0.5, 0.2, 3)):
         scene.camera.position = place

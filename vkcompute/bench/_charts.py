@@ -4,7 +4,7 @@ import io
 import re
 from collections.abc import Iterator
 
-from vkcompute.bench._stored import Report
+from vkcompute.bench.stored import Report
 
 COLORS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#777777")  # apart for the colour-blind too
 

@@ -7,8 +7,7 @@ import numpy as np
 
 from vkcompute.bench._timing import Effort, Timing, batch_size, on_wall, sample, wall_ms
 from vkcompute.operations.case import Case, Problem, Step
-from vkcompute.runtime.array import Array
-from vkcompute.runtime.device import Device
+from vkcompute.runtime import Array, Device
 
 _ROTATION = 3  # sets of arrays that a GPU goes round, so that a call does not find its data in the cache
 

@@ -15,9 +15,8 @@ import numpy as np
 
 from vkcompute.base.integers import ceil_div, round_up
 from vkcompute.base.interrupts import WithBlock
-from vkcompute.runtime.array import Array
+from vkcompute.runtime import Array, Device
 from vkcompute.runtime.backend import Fill, Launch, Memory, Region
-from vkcompute.runtime.device import Device
 from vkcompute.runtime.internals import region_of, stream_of
 from vkcompute.runtime.pool import Lease
 

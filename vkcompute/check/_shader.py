@@ -12,13 +12,10 @@ from vkcompute.check._compare import Contents, Difference
 from vkcompute.check._guards import GUARD_BYTES, POISONS, Guards, unwritten
 from vkcompute.check.report import Report, Result, Status
 from vkcompute.errors import ArgumentError, ArgumentTypeError, DeviceError, OutOfMemoryError, UnsupportedError
-from vkcompute.runtime import registry
-from vkcompute.runtime.array import host_array
-from vkcompute.runtime.device import Device
+from vkcompute.runtime import Device, DeviceLike, host_array, registry
 from vkcompute.runtime.fault_watch import DriverFaultError
 from vkcompute.runtime.internals import watched_kernel
 from vkcompute.runtime.parameters import Signature, check_fit
-from vkcompute.runtime.registry import DeviceLike
 from vkcompute.toolchain.bounds import bounded
 from vkcompute.toolchain.instrument import with_shared_cleared
 from vkcompute.toolchain.shader import Shader, module_of, rewritten

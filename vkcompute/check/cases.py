@@ -9,12 +9,9 @@ from vkcompute.base.arguments import Progress
 from vkcompute.check._guards import POISONS, Guards, unwritten
 from vkcompute.check.report import Report, Result
 from vkcompute.errors import Error, UnsupportedError
+from vkcompute.operations import in_every_form
 from vkcompute.operations.case import Case, Problem
-from vkcompute.operations.operation import in_every_form
-from vkcompute.runtime import registry
-from vkcompute.runtime.array import Array
-from vkcompute.runtime.device import Device
-from vkcompute.runtime.registry import DeviceLike
+from vkcompute.runtime import Array, Device, DeviceLike, registry
 
 
 def check_cases(

@@ -4,12 +4,12 @@ from collections.abc import Iterable
 
 from vkcompute.base.arguments import starting
 from vkcompute.check import engine_cases
-from vkcompute.geo import _cases as geo_cases
-from vkcompute.image import _cases as image_cases
-from vkcompute.mesh import _cases as mesh_cases
+from vkcompute.geo import cases as geo_cases
+from vkcompute.image import cases as image_cases
+from vkcompute.mesh import cases as mesh_cases
 from vkcompute.operations.case import Case
-from vkcompute.primitives import _cases as primitive_cases
-from vkcompute.render import _cases as render_cases
+from vkcompute.primitives import cases as primitive_cases
+from vkcompute.render import cases as render_cases
 
 _FAMILIES = engine_cases, image_cases, primitive_cases, mesh_cases, geo_cases, render_cases
 CASES: tuple[Case, ...] = tuple(case for family in _FAMILIES for case in family.CASES)

@@ -3,8 +3,7 @@
 import numpy as np
 
 from vkcompute.operations.case import Case, Deviation, Problem, Size, Step, TimedSizes, equality
-from vkcompute.runtime.array import Array
-from vkcompute.runtime.device import Device
+from vkcompute.runtime import Array, Device
 from vkcompute.toolchain.shader import shipped
 
 _FMA_CHAINS, _FMA_STEPS = 16, 32  # as in shaders/engine/fma.comp

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from vkcompute.base import wording
-from vkcompute.runtime.device import Device
+from vkcompute.runtime import Device
 
 FORMAT = 1
 Status = Literal["passed", "failed", "not run"]

@@ -7,9 +7,10 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from vkcompute.bench import _compare, _page, _tables
-from vkcompute.bench._results import Run
-from vkcompute.bench._stored import Report
+from vkcompute.bench import compare as bench_compare
+from vkcompute.bench import page, tables
+from vkcompute.bench.results import Run
+from vkcompute.bench.stored import Report
 from vkcompute.cli._shared import Devices, Json, Only, check_outputs, progress, show, takes, write_json, write_text
 from vkcompute.errors import ArgumentError
 from vkcompute.runtime import registry
@@ -47,43 +48,44 @@ def command(
     if stored:
         if runs or json or not html:
             raise ArgumentError("--from runs nothing, and takes only --html, which it needs")
-        write_text(html, _page.page(Report.load(stored)))
+        write_text(html, page.page(Report.load(stored)))
         return
     if scaling and (peers or csv or len(device or ()) > 1):
         raise ArgumentError("--scaling takes one --device, and neither --peers nor --csv")
 
-    from vkcompute.bench import _runner, _scaling  # not at the top, since they import every family and SciPy
+    from vkcompute.bench import runner  # not at the top, since they import every family and SciPy
+    from vkcompute.bench import scaling as bench_scaling
 
     if scaling:
         run = Run([registry.device(device[0] if device else None)], quick)
-        measure = functools.partial(_scaling.run, run, _scaling.select(only))
+        measure = functools.partial(bench_scaling.run, run, bench_scaling.select(only))
     else:
-        cases = _runner.timed_cases(only)
+        cases = runner.timed_cases(only)
         devices = registry.several(device) if device else registry.devices()
         if not only and not any(each.is_gpu for each in devices):
             cases = [case for case in cases if not case.is_series]
         run = Run(devices, quick or not devices)
         if devices:
-            measure = functools.partial(_runner.run, run, cases, peers)
+            measure = functools.partial(runner.run, run, cases, peers)
         else:
             show(f"vkcompute: {registry.no_device_message()}\n")
-            measure = functools.partial(_runner.run_references, run, cases)
+            measure = functools.partial(runner.run_references, run, cases)
     try:
         with progress() as step:
             measure(step)
         write_json(json, fields := run.to_dict())
         if html:
-            write_text(html, _page.page(Report.of(fields)))
+            write_text(html, page.page(Report.of(fields)))
         if csv:
             write_text(csv, run.to_csv())
     finally:  # so that neither Ctrl-C nor a full disk loses what was measured
-        show(*(_tables.scaling(run) if scaling else _tables.report(run, peers)))
+        show(*(tables.scaling(run) if scaling else tables.report(run, peers)))
     raise typer.Exit(not run.ok)
 
 
 def _comparison(paths: tuple[Path, Path], json: Path | None) -> NoReturn:
     reports, names = (Report.load(paths[0]), Report.load(paths[1])), (str(paths[0]), str(paths[1]))
-    changes = _compare.changes(*reports)
+    changes = bench_compare.changes(*reports)
     write_json(json, {"format": 1, "reports": names, "changes": list(map(dataclasses.asdict, changes))})
-    show(*_compare.tables(names, reports, changes))
+    show(*bench_compare.tables(names, reports, changes))
     raise typer.Exit

@@ -7,8 +7,7 @@ from rich.table import Table
 from vkcompute.base import wording
 from vkcompute.check.report import describe
 from vkcompute.cli._shared import Devices, Json, check_outputs, show, write_json
-from vkcompute.runtime import registry
-from vkcompute.runtime.device import Device
+from vkcompute.runtime import Device, registry
 from vkcompute.runtime.internals import info_of
 
 _FORMAT = 1

@@ -14,10 +14,10 @@ from vkcompute.cli._places import by
 from vkcompute.cli._survey import Survey
 from vkcompute.formats.gis.layers import Box, Layers, runs
 from vkcompute.geo import Grid, Samples, io
-from vkcompute.geo._diagnostics import Diagnostics
-from vkcompute.geo._idw import Weighting
-from vkcompute.geo._interpolator import Interpolator, Method
-from vkcompute.geo._targets import Neighborhood
+from vkcompute.geo.diagnostics import Diagnostics
+from vkcompute.geo.interpolator import Interpolator, Method
+from vkcompute.geo.inverse_distance import Weighting
+from vkcompute.geo.targets import Neighborhood
 
 _CELLS_A_DEVICE, _CELLS_A_WORKER = 1 << 22, 1 << 20  # in a block
 _BLOCKS_A_WORKER, _FEWEST_CELLS = 8, 256

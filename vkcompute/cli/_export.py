@@ -16,9 +16,8 @@ from vkcompute.cli._filter import filters_of
 from vkcompute.cli._shared import Json, Texts, check_outputs, macros_of, show, takes, write_json
 from vkcompute.errors import ArgumentError
 from vkcompute.export import describe, portable, shaders
-from vkcompute.runtime import registry
-from vkcompute.runtime.array import Array, dtype_of
-from vkcompute.runtime.device import Device
+from vkcompute.runtime import Array, Device, registry
+from vkcompute.runtime.array import dtype_of
 from vkcompute.runtime.internals import info_of
 from vkcompute.runtime.kernel import check_support
 from vkcompute.toolchain.shader import Shader, shipped, shipped_names

@@ -19,11 +19,11 @@ from vkcompute.errors import ArgumentError
 from vkcompute.formats.gis.crs import parse as parse_crs
 from vkcompute.formats.gis.layers import Layers
 from vkcompute.geo import Samples, thin
-from vkcompute.geo._idw import AdaptiveWeighting, Weighting
-from vkcompute.geo._interpolator import Method
-from vkcompute.geo._krige import Kriging
-from vkcompute.geo._targets import Neighborhood
+from vkcompute.geo.interpolator import Method
+from vkcompute.geo.inverse_distance import AdaptiveWeighting, Weighting
 from vkcompute.geo.io import read_targets, writer_of
+from vkcompute.geo.kriging import Kriging
+from vkcompute.geo.targets import Neighborhood
 
 _METHODS = ("kriging", "idw", "adaptive-idw")
 _MOST_GLOBAL = 200

@@ -18,10 +18,10 @@ from vkcompute.cli._team import CommandTeam, Scheduler, SharingDevices, open_tea
 from vkcompute.errors import FormatError
 from vkcompute.formats.meshes.surface import Surface
 from vkcompute.formats.volumes.volume import Stored
-from vkcompute.mesh._frame import Frame
-from vkcompute.mesh._host import HostMarcher, Keep
-from vkcompute.mesh._planes import Planes
+from vkcompute.mesh.frame import Frame
+from vkcompute.mesh.host import HostMarcher, Keep
 from vkcompute.mesh.io import planes_of, stored_volume
+from vkcompute.mesh.planes import Planes
 from vkcompute.mesh.spool import Spool
 from vkcompute.scaling.workers import Task
 

@@ -14,8 +14,8 @@ from vkcompute.cli._places import by
 from vkcompute.cli._survey import Survey
 from vkcompute.errors import ArgumentError
 from vkcompute.geo import CrossValidation, DataWarning, Samples, Variogram, fit_variogram
-from vkcompute.geo._krige import MOST_GLOBAL
-from vkcompute.geo._variogram import semivariance
+from vkcompute.geo.kriging import MOST_GLOBAL
+from vkcompute.geo.variogram import semivariance
 
 _PAIRS = 200_000
 _FAR, _FAR_FOR_FEW, _FEW_SAMPLES = 5, 50, 30  # ratios of semivariances; that of few samples is rough

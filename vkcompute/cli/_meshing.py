@@ -105,7 +105,7 @@ class MeshingRun:
         """The preview, if one was asked for. It comes last, so that it can cost neither the mesh nor the report."""
         if not self.preview:
             return
-        from vkcompute.render._viewer.pictures import preview
+        from vkcompute.render.viewer.pictures import preview
 
         try:
             with progress() as step:

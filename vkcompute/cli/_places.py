@@ -12,7 +12,7 @@ from vkcompute.cli._survey import Survey
 from vkcompute.errors import ArgumentError
 from vkcompute.formats.gis.crs import could_be_degrees, is_geographic, judge
 from vkcompute.geo import Grid, Samples
-from vkcompute.geo._types import MOST_CELLS
+from vkcompute.geo.types import MOST_CELLS
 
 
 def sizes_of(text: str | None, axes: int, what: str) -> tuple[float, ...] | None:

@@ -13,7 +13,7 @@ from vkcompute.cli._meshing import MeshingRun, Preview, Target
 from vkcompute.cli._shared import Decimal, Delimiter, Json, Names, OneDevice, SkipRows, noting_warnings, takes
 from vkcompute.cli._team import CommandTeam
 from vkcompute.formats.meshes.surface import Surface
-from vkcompute.mesh._reconstruct import check_resolution
+from vkcompute.mesh.reconstruction import check_resolution
 from vkcompute.scaling.team import Team
 
 

@@ -58,7 +58,7 @@ def command(
       vkcompute render film.cfg film-%04d.png --frames 2000 --scheduler tcp://head:8786
     """
     from vkcompute.cli._tracing import Film, frame_rate, trace  # not at the top, so that --help loads no renderer
-    from vkcompute.render._viewer.outputs import Output, rehearse
+    from vkcompute.render.viewer.outputs import Output, rehearse
 
     size = checked_size(width, height, samples, depth)
     start = float(real_numbers(moment or 0, (), "--time"))
@@ -107,8 +107,8 @@ def command(
 
 def checked_size(width: int | None, height: int | None, samples: int, depth: int | None) -> tuple[int, int]:
     """The picture's width and height. The other options are checked too."""
-    from vkcompute.render._renderer import LARGEST_SIDE, MOST_SAMPLES
-    from vkcompute.render._scene import MOST_BOUNCES
+    from vkcompute.render.renderer import LARGEST_SIDE, MOST_SAMPLES
+    from vkcompute.render.scene import MOST_BOUNCES
 
     whole_number(samples, 1, MOST_SAMPLES, "--samples")
     whole_number(depth or 0, 0, MOST_BOUNCES, "--depth")

@@ -20,7 +20,7 @@ from vkcompute.cli._team import CommandTeam
 from vkcompute.errors import ArgumentError
 from vkcompute.formats.gis.crs import is_geographic
 from vkcompute.geo import EmpiricalVariogram, Samples, empirical_variogram, read_samples
-from vkcompute.geo._types import DegreesWarning, NoPairsError
+from vkcompute.geo.types import DegreesWarning, NoPairsError
 
 Source = Annotated[Path, typer.Argument(metavar="SAMPLES", help="CSV, XYZ, GSLIB, Shapefile or GeoJSON.")]
 Value = Annotated[str | None, takes("COLUMN", "What was measured: a name or a number.", "--value")]

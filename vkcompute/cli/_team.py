@@ -10,7 +10,7 @@ from vkcompute.base.arguments import Progress
 from vkcompute.base.wording import counted
 from vkcompute.cli._shared import takes
 from vkcompute.errors import ArgumentError
-from vkcompute.runtime.registry import DeviceLike
+from vkcompute.runtime import DeviceLike
 from vkcompute.scaling.team import Team
 from vkcompute.scaling.workers import ClusterTeam, Task
 

@@ -11,11 +11,11 @@ from vkcompute.base.arguments import Progress
 from vkcompute.cli._shared import Stages, progress
 from vkcompute.cli._team import CommandTeam
 from vkcompute.render import Renderer, Scene
-from vkcompute.render._renderer import frame_rows
-from vkcompute.render._viewer.orbit import Orbit
-from vkcompute.render._viewer.outputs import SLOWEST, Output
-from vkcompute.render._viewer.pictures import viewable
-from vkcompute.runtime.registry import DeviceLike
+from vkcompute.render.renderer import frame_rows
+from vkcompute.render.viewer.orbit import Orbit
+from vkcompute.render.viewer.outputs import SLOWEST, Output
+from vkcompute.render.viewer.pictures import viewable
+from vkcompute.runtime import DeviceLike
 from vkcompute.scaling import pieces
 
 _TURN_SECONDS = 4.0  # of a turntable

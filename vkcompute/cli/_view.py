@@ -28,8 +28,8 @@ def command(
     """
     size = checked_size(width, height, samples, depth)
     from vkcompute.render import Renderer
-    from vkcompute.render._viewer.screen import display
-    from vkcompute.render._viewer.window import Viewer
+    from vkcompute.render.viewer.screen import display
+    from vkcompute.render.viewer.window import Viewer
 
     signal.signal(signal.SIGTERM, signal.SIG_DFL)  # SDL then takes it for closing the window
     with display(source):

@@ -11,10 +11,9 @@ from vkcompute.export._folder import Folder
 from vkcompute.export._memory import Buffers
 from vkcompute.export._steps import Steps, actions, uses
 from vkcompute.export.describe import Json
-from vkcompute.runtime.array import Array
+from vkcompute.runtime import Array, Sequence
 from vkcompute.runtime.backend import Backend, Launch, Region
 from vkcompute.runtime.internals import check_alive, recording_of, region_of, stream_of
-from vkcompute.runtime.sequence import Sequence
 from vkcompute.toolchain.shader import Shader
 
 

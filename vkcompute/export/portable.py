@@ -9,9 +9,8 @@ import numpy as np
 
 from vkcompute.errors import StateError
 from vkcompute.export.describe import Json
+from vkcompute.runtime import Device, DeviceInfo
 from vkcompute.runtime.backend import ON_DEVICE, Backend, Command, MemoryOptions, Region
-from vkcompute.runtime.device import Device
-from vkcompute.runtime.info import DeviceInfo
 from vkcompute.runtime.profiles import PORTABLE, profiles
 from vkcompute.toolchain.shader import CPU_FORMS, Shader
 

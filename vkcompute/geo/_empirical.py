@@ -10,13 +10,11 @@ from vkcompute.base.arguments import Progress, positive_number, real_numbers, re
 from vkcompute.base.integers import ceil_div
 from vkcompute.errors import ArgumentError
 from vkcompute.geo._samples import LEAST_UNIT, SampleSet
-from vkcompute.geo._types import EmpiricalVariogram, NoPairsError
-from vkcompute.geo._variogram import rotation
-from vkcompute.operations.forms import VECTOR_LANES, ChosenForm, Form, Tunable
-from vkcompute.operations.operation import operation
-from vkcompute.primitives._tree import LEAF
-from vkcompute.runtime.array import Array, ArrayInput
-from vkcompute.runtime.registry import DeviceLike
+from vkcompute.geo.types import EmpiricalVariogram, NoPairsError
+from vkcompute.geo.variogram import rotation
+from vkcompute.operations import VECTOR_LANES, ChosenForm, Form, Tunable, operation
+from vkcompute.primitives.tree import LEAF
+from vkcompute.runtime import Array, ArrayInput, DeviceLike
 from vkcompute.toolchain.shader import glsl_numbers
 
 _PAIRS = glsl_numbers("geo/pairs.glsl")

@@ -13,9 +13,9 @@ from vkcompute.geo import _tall
 from vkcompute.geo._samples import SampleSet
 from vkcompute.geo._system import System
 from vkcompute.geo._tall import PANEL, ROWS, TILE
-from vkcompute.geo._variogram import semivariance
-from vkcompute.operations.shipped import largest_binding
-from vkcompute.runtime.array import Array
+from vkcompute.geo.variogram import semivariance
+from vkcompute.operations import largest_binding
+from vkcompute.runtime import Array
 
 _HOST_ENTRIES = 1 << 21
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from vkcompute.geo._system import System
-from vkcompute.geo._variogram import semivariance
+from vkcompute.geo.variogram import semivariance
 
 _WORST_CONDITION = 1e12
 _ENTRIES_AT_ONCE = 1 << 19

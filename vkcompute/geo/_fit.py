@@ -8,8 +8,8 @@ import numpy as np
 from vkcompute.base.arguments import option, real_numbers
 from vkcompute.base.wording import warn
 from vkcompute.errors import ArgumentError, ArgumentTypeError
-from vkcompute.geo._types import DataWarning, EmpiricalVariogram
-from vkcompute.geo._variogram import Variogram, shape_of
+from vkcompute.geo.types import DataWarning, EmpiricalVariogram
+from vkcompute.geo.variogram import Variogram, shape_of
 
 _USUAL_KINDS = ("spherical", "exponential", "gaussian")
 _LEAST_STRUCTURE = 0.05  # of the variogram's height: the rise across the bins below which a fit is all nugget

@@ -8,13 +8,13 @@ import numpy as np
 
 from vkcompute.base.arguments import Progress
 from vkcompute.geo import _tall
-from vkcompute.geo._diagnostics import Diagnostics
 from vkcompute.geo._factor import DeviceFactor, Factor, HostFactor
 from vkcompute.geo._input import is_missing
-from vkcompute.geo._interpolator import Solver
 from vkcompute.geo._samples import SampleSet
 from vkcompute.geo._system import System
-from vkcompute.geo._targets import Targets
+from vkcompute.geo.diagnostics import Diagnostics
+from vkcompute.geo.interpolator import Solver
+from vkcompute.geo.targets import Targets
 
 _PROBES = 6  # random vectors, whose products with a solution tell its length
 _LONGEST_WEIGHTS = 20  # of a target whose variance float32 could give

@@ -5,9 +5,8 @@ from typing import Any
 import numpy as np
 
 from vkcompute.errors import ArgumentError, ArgumentTypeError
-from vkcompute.operations.placement import adopted, place
-from vkcompute.runtime.array import Array
-from vkcompute.runtime.registry import DeviceLike
+from vkcompute.operations import adopted, place
+from vkcompute.runtime import Array, DeviceLike
 
 NO_DATA = 1e30  # GSLIB writes 1E31 for a missing value
 

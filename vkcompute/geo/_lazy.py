@@ -9,8 +9,8 @@ from vkcompute.base.arguments import Progress
 from vkcompute.base.libraries import require
 from vkcompute.errors import ArgumentError
 from vkcompute.geo._input import check_columns, numbers
-from vkcompute.geo._interpolator import Interpolator
-from vkcompute.geo._types import Grid
+from vkcompute.geo.interpolator import Interpolator
+from vkcompute.geo.types import Grid
 from vkcompute.scaling.lazy import check_chunks, is_lazy, shared
 
 Chunks = int | str | tuple[int | str | tuple[int, ...], ...] | dict[int, int | str]  # as Dask takes them

@@ -7,16 +7,15 @@ import numpy as np
 
 from vkcompute.base.arguments import Progress
 from vkcompute.base.integers import ceil_div
-from vkcompute.geo._diagnostics import Diagnostics
 from vkcompute.geo._fallback import krige_again
-from vkcompute.geo._interpolator import Solver
 from vkcompute.geo._system import System
-from vkcompute.geo._targets import Neighborhood, Targets
-from vkcompute.operations.forms import VECTOR_LANES, VECTOR_LOOPS, ChosenForm, Form, Tunable
-from vkcompute.operations.operation import operation
-from vkcompute.primitives._rows import gather
-from vkcompute.primitives._tree import Tree
-from vkcompute.runtime.array import Array
+from vkcompute.geo.diagnostics import Diagnostics
+from vkcompute.geo.interpolator import Solver
+from vkcompute.geo.targets import Neighborhood, Targets
+from vkcompute.operations import VECTOR_LANES, VECTOR_LOOPS, ChosenForm, Form, Tunable, operation
+from vkcompute.primitives.rows import gather
+from vkcompute.primitives.tree import Tree
+from vkcompute.runtime import Array
 
 _WIDTHS = (8, 16, 24, 32, 48, 64, 80)  # of a row in registers; few, so that few kernels are compiled
 

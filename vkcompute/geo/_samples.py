@@ -10,14 +10,11 @@ import numpy as np
 from vkcompute.base.wording import warn
 from vkcompute.errors import ArgumentError
 from vkcompute.geo._input import NO_DATA, columns_of, is_missing, numbers, placed
-from vkcompute.geo._types import DataWarning, DegreesWarning
-from vkcompute.operations.placement import device_among
-from vkcompute.operations.shipped import check_binding
-from vkcompute.primitives._tree import LEAF, Tree, located
-from vkcompute.runtime.array import Array
-from vkcompute.runtime.device import Device
+from vkcompute.geo.types import DataWarning, DegreesWarning
+from vkcompute.operations import check_binding, device_among
+from vkcompute.primitives.tree import LEAF, Tree, located
+from vkcompute.runtime import Array, Device, DeviceLike
 from vkcompute.runtime.internals import refuse_if_recording
-from vkcompute.runtime.registry import DeviceLike
 
 _PROBED = 4096  # samples, from which the units are taken
 _SCALED_AT_ONCE = 1 << 14  # rows, whose float64 stays in the cache

@@ -11,8 +11,8 @@ from vkcompute.base.arguments import option, real_numbers, whole_number
 from vkcompute.base.wording import warn
 from vkcompute.errors import ArgumentError, ArgumentTypeError
 from vkcompute.geo._samples import LEAST_UNIT, SampleSet
-from vkcompute.geo._types import DataWarning, sizes_of
-from vkcompute.geo._variogram import Structure, Variogram, semivariance
+from vkcompute.geo.types import DataWarning, sizes_of
+from vkcompute.geo.variogram import Structure, Variogram, semivariance
 from vkcompute.toolchain.shader import glsl_numbers
 
 _MOST_EXTERNAL, _MOST_BLOCK_POINTS = 4, 8  # the latter along each axis

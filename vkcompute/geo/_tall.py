@@ -8,10 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from vkcompute.base.integers import round_up
-from vkcompute.operations.forms import CPU, ChosenForm, Form, Tunable
-from vkcompute.operations.operation import operation
-from vkcompute.operations.shipped import largest_binding
-from vkcompute.runtime.array import Array
+from vkcompute.operations import CPU, ChosenForm, Form, Tunable, largest_binding, operation
+from vkcompute.runtime import Array
 from vkcompute.toolchain.shader import glsl_numbers
 
 TILE, PANEL = glsl_numbers("geo/tall.glsl").TILE, glsl_numbers("geo/tall.glsl").PANEL

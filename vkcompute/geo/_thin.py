@@ -7,15 +7,11 @@ from numpy.typing import ArrayLike
 
 from vkcompute.errors import ArgumentError
 from vkcompute.geo._input import NO_DATA, numbers, placed
-from vkcompute.geo._types import sizes_of
-from vkcompute.operations.forms import ChosenForm
-from vkcompute.operations.operation import operation
-from vkcompute.operations.shipped import largest_binding
+from vkcompute.geo.types import sizes_of
+from vkcompute.operations import ChosenForm, largest_binding, operation
 from vkcompute.primitives import argsort, compact, sort
-from vkcompute.primitives._rows import gather
-from vkcompute.runtime.array import Array, ArrayInput
-from vkcompute.runtime.device import Device
-from vkcompute.runtime.registry import DeviceLike
+from vkcompute.primitives.rows import gather
+from vkcompute.runtime import Array, ArrayInput, Device, DeviceLike
 
 
 @overload

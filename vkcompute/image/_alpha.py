@@ -3,9 +3,9 @@
 import numpy as np
 
 from vkcompute.formats.images.picture import opaque, stored
-from vkcompute.image._launch import Border
-from vkcompute.image._step import Step
-from vkcompute.runtime.registry import DeviceLike
+from vkcompute.image.launch import Border
+from vkcompute.image.step import Step
+from vkcompute.runtime import DeviceLike
 
 
 def filtered(step: Step, pixels: np.ndarray, mode: str, device: DeviceLike) -> np.ndarray:

@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from vkcompute.formats.images.picture import stored
-from vkcompute.image._launch import Border
-from vkcompute.image._step import Step
-from vkcompute.runtime.registry import DeviceLike
+from vkcompute.image.launch import Border
+from vkcompute.image.step import Step
+from vkcompute.runtime import DeviceLike
 
 _NEAR = 2.0**-21  # GDAL takes a float for no-data if it is within so much of that value, relatively
 _FLOAT32_END = 3.4e38  # files round float32's largest value in many ways

@@ -14,13 +14,12 @@ from numpy.typing import ArrayLike
 
 from vkcompute.base.arguments import option
 from vkcompute.errors import ArgumentError, ArgumentTypeError
-from vkcompute.image import _taps
-from vkcompute.image._launch import MODES, Border
+from vkcompute.image import taps as image_taps
 from vkcompute.image._run import Image, filtered
-from vkcompute.image._taps import Taps
-from vkcompute.operations.placement import place
-from vkcompute.runtime.array import Array
-from vkcompute.runtime.registry import DeviceLike
+from vkcompute.image.launch import MODES, Border
+from vkcompute.image.taps import Taps
+from vkcompute.operations import place
+from vkcompute.runtime import Array, DeviceLike
 from vkcompute.scaling import lazy
 
 Mode = Literal["reflect", "constant", "nearest", "mirror", "wrap"]
@@ -43,7 +42,7 @@ def correlate(
     NaN and infinity do not spread through a tap of zero.
     """
     checked = _Input("correlate", image, mode, cval, device)
-    return checked.apply(_taps.from_array(*checked.anchored(taps, origin)))
+    return checked.apply(image_taps.from_array(*checked.anchored(taps, origin)))
 
 
 def convolve(
@@ -58,7 +57,7 @@ def convolve(
     """Convolve each channel with the taps, as `scipy.ndimage.convolve` does: correlate with them turned round."""
     checked = _Input("convolve", image, mode, cval, device)
     given, (down, across) = checked.anchored(taps, origin)
-    return checked.apply(_taps.from_array(given[::-1, ::-1], (len(given) - 1 - down, given.shape[1] - 1 - across)))
+    return checked.apply(image_taps.from_array(given[::-1, ::-1], (len(given) - 1 - down, given.shape[1] - 1 - across)))
 
 
 def box(
@@ -66,8 +65,8 @@ def box(
 ) -> Image:
     """The mean over a box of `size`, or (height, width), pixels."""
     checked = _Input("box", image, mode, cval, device)
-    sizes = _taps.per_axis(size, checked.axes, 1, "box: size", whole=True)
-    return checked.apply(_taps.centred(*(_taps.mean(size, "box: size") for size in sizes)))
+    sizes = image_taps.per_axis(size, checked.axes, 1, "box: size", whole=True)
+    return checked.apply(image_taps.centred(*(image_taps.mean(size, "box: size") for size in sizes)))
 
 
 def gaussian(
@@ -81,14 +80,14 @@ def gaussian(
 ) -> Image:
     """Blur with a Gaussian of standard deviation `sigma`, or (down, across), cut off at `truncate` times that."""
     checked = _Input("gaussian", image, mode, cval, device)
-    sigmas = _taps.per_axis(sigma, checked.axes, 0, "gaussian: sigma")
-    truncate = _taps.number(truncate, "gaussian: truncate")
-    return checked.apply(_taps.centred(*(_taps.bell(sigma, truncate, "gaussian") for sigma in sigmas)))
+    sigmas = image_taps.per_axis(sigma, checked.axes, 0, "gaussian: sigma")
+    truncate = image_taps.number(truncate, "gaussian: truncate")
+    return checked.apply(image_taps.centred(*(image_taps.bell(sigma, truncate, "gaussian") for sigma in sigmas)))
 
 
 def highpass(image: Image, mode: Mode = "reflect", cval: float = 0, *, device: DeviceLike = None) -> Image:
     """Correlate with [[¼, −1, ¼], [−1, 3, −1], [¼, −1, ¼]]. In an integer image, negative results become 0."""
-    return _Input("highpass", image, mode, cval, device, axes=2).apply(Taps((1, 1), _taps.HIGHPASS))
+    return _Input("highpass", image, mode, cval, device, axes=2).apply(Taps((1, 1), image_taps.HIGHPASS))
 
 
 def sharpen(
@@ -96,7 +95,7 @@ def sharpen(
 ) -> Image:
     """The image plus `amount` times its `highpass`, negative parts included."""
     checked = _Input("sharpen", image, mode, cval, device, axes=2)
-    return checked.apply(Taps((1, 1), _taps.sharpening(amount, "sharpen: amount"), skips_zeros=True))
+    return checked.apply(Taps((1, 1), image_taps.sharpening(amount, "sharpen: amount"), skips_zeros=True))
 
 
 def fir(
@@ -108,8 +107,8 @@ def fir(
     For a filter centred on each sample, give the signal to `correlate` or `convolve`.
     """
     checked = _Input("fir", signal, mode, cval, device, axes=1)
-    given = _taps.checked(taps, 1, "fir: taps")
-    return checked.apply(_taps.from_array(given[:, ::-1], (0, given.size - 1), skips_zeros=False))
+    given = image_taps.checked(taps, 1, "fir: taps")
+    return checked.apply(image_taps.from_array(given[:, ::-1], (0, given.size - 1), skips_zeros=False))
 
 
 class _Input:
@@ -136,7 +135,7 @@ class _Input:
             forms = "(N,) or (N, C)" if axes == 1 else "(H, W) or (H, W, C)"
             raise ArgumentError(f"{what}: expected shape {forms} with 1 to 4 channels, got {shape}")
         option(mode, MODES, f"{name}: mode")
-        cval = _taps.number(cval, f"{name}: cval")
+        cval = image_taps.number(cval, f"{name}: cval")
         if dtype.kind == "u" and not (0 <= cval <= np.iinfo(dtype).max and cval == int(cval)):
             raise ArgumentError(f"{name}: cval: expected a value that {dtype} can hold, got {cval}")
         if float(np.finfo(np.float32).max) < abs(cval) < np.inf:
@@ -144,8 +143,8 @@ class _Input:
         self._border = Border(mode, float(cval))
 
     def anchored(self, taps: ArrayLike, origin: Any) -> tuple[np.ndarray, tuple[int, int]]:
-        given = _taps.checked(taps, self.axes, f"{self._name}: taps")
-        shifts = _taps.per_axis(origin, self.axes, 0, f"{self._name}: origin", whole=True)
+        given = image_taps.checked(taps, self.axes, f"{self._name}: taps")
+        shifts = image_taps.per_axis(origin, self.axes, 0, f"{self._name}: origin", whole=True)
         down, across = (size // 2 + shift for size, shift in zip(given.shape, shifts, strict=True))
         if not (0 <= down < given.shape[0] and 0 <= across < given.shape[1]):
             raise ArgumentError(f"{self._name}: origin: {origin} is outside taps of shape {np.shape(taps)}")

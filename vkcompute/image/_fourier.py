@@ -9,9 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from vkcompute.base.integers import ceil_div
-from vkcompute.image._launch import FLOAT, Method, Pair, Patch, Request
-from vkcompute.runtime.array import Array
-from vkcompute.runtime.device import Device
+from vkcompute.image.launch import FLOAT, Method, Pair, Patch, Request
+from vkcompute.runtime import Array, Device
 from vkcompute.toolchain.shader import glsl_numbers, shipped
 
 DEPTH = 60  # a direct sum of this length loses at least as much as the two transforms

@@ -9,10 +9,10 @@ import numpy as np
 from vkcompute.base.integers import ceil_div, round_up
 from vkcompute.errors import ArgumentError
 from vkcompute.image import _fourier
-from vkcompute.image._launch import FLOAT, Border, Method, Pair, Patch, Request, Shape
-from vkcompute.image._taps import MOST_TAPS
-from vkcompute.operations.forms import ChosenForm
-from vkcompute.runtime.array import Array
+from vkcompute.image.launch import FLOAT, Border, Method, Pair, Patch, Request, Shape
+from vkcompute.image.taps import MOST_TAPS
+from vkcompute.operations import ChosenForm
+from vkcompute.runtime import Array
 from vkcompute.toolchain.shader import glsl_numbers
 
 _BAND = glsl_numbers("image/band.glsl").BAND

@@ -9,13 +9,10 @@ import numpy as np
 from vkcompute.base.arguments import check_memory
 from vkcompute.errors import ArgumentTypeError
 from vkcompute.image import _passes, _softfloat, _sweeps
-from vkcompute.image._launch import FLOAT, Border, Method, Patch, Request, Shape
-from vkcompute.image._taps import Taps
-from vkcompute.operations.forms import VECTOR_LANES, VECTOR_LOOPS, ChosenForm, Form, Tunable
-from vkcompute.operations.operation import operation
-from vkcompute.runtime.array import Array
-from vkcompute.runtime.device import Device
-from vkcompute.runtime.registry import DeviceLike
+from vkcompute.image.launch import FLOAT, Border, Method, Patch, Request, Shape
+from vkcompute.image.taps import Taps
+from vkcompute.operations import VECTOR_LANES, VECTOR_LOOPS, ChosenForm, Form, Tunable, operation
+from vkcompute.runtime import Array, Device, DeviceLike
 from vkcompute.scaling import pieces, sharing
 from vkcompute.scaling.team import team_of
 

@@ -10,9 +10,9 @@ import math
 import numpy as np
 
 from vkcompute.base.integers import ceil_div
-from vkcompute.image._launch import FLOAT, Method, Patch
-from vkcompute.image._taps import Taps
-from vkcompute.runtime.array import Array
+from vkcompute.image.launch import FLOAT, Method, Patch
+from vkcompute.image.taps import Taps
+from vkcompute.runtime import Array
 from vkcompute.toolchain.shader import glsl_numbers
 
 _UNUSUAL = glsl_numbers("image/unusual.glsl")

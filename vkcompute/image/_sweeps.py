@@ -5,10 +5,9 @@ import os
 import numpy as np
 
 from vkcompute.base.integers import ceil_div, round_up
-from vkcompute.image._launch import FLOAT, Method, Patch, Request
-from vkcompute.operations.forms import ChosenForm
-from vkcompute.operations.shipped import largest_binding
-from vkcompute.runtime.array import Array
+from vkcompute.image.launch import FLOAT, Method, Patch, Request
+from vkcompute.operations import ChosenForm, largest_binding
+from vkcompute.runtime import Array
 from vkcompute.toolchain.shader import glsl_numbers
 
 _STRIPS, _LOOPS = glsl_numbers("cpu/strips.glsl"), glsl_numbers("cpu/filter_loops.comp")

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from vkcompute.formats.tables import taps
-from vkcompute.image._taps import checked
+from vkcompute.image.taps import checked
 
 
 def read_taps(path: Path) -> np.ndarray:

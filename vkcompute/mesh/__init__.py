@@ -5,9 +5,9 @@ from vkcompute.formats.volumes.volume import Volume
 from vkcompute.mesh._fields import distance_field, normalize, voxelize
 from vkcompute.mesh._geometry import transform, vertex_normals
 from vkcompute.mesh._marching import marching_cubes
-from vkcompute.mesh._reconstruct import reconstruct
 from vkcompute.mesh._types import Grid, LeftOutWarning, Mesh, MeshBuffers, OpenScanWarning
 from vkcompute.mesh.io import read_points, read_volume, write_mesh
+from vkcompute.mesh.reconstruction import reconstruct
 
 __all__ = [
     "Cloud",

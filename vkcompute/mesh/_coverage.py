@@ -7,12 +7,9 @@ import numpy as np
 
 from vkcompute.mesh._scan import NEIGHBORS, Scan
 from vkcompute.mesh._types import Mesh
-from vkcompute.operations.forms import ChosenForm, Tunable
-from vkcompute.operations.operation import operation
-from vkcompute.operations.shipped import largest_binding
-from vkcompute.primitives._tree import LEAF, POINT_BYTES, Tree, curve_order
-from vkcompute.runtime.array import Array
-from vkcompute.runtime.device import Device
+from vkcompute.operations import ChosenForm, Tunable, largest_binding, operation
+from vkcompute.primitives.tree import LEAF, POINT_BYTES, Tree, curve_order
+from vkcompute.runtime import Array, Device
 
 _SMALL_PART = 0.05  # of the largest part's support, below which a part is debris
 _NEAREST = 6  # vertices whose triangles a point is measured to; and points, itself included, that make it crowded

@@ -9,13 +9,12 @@ import numpy as np
 from vkcompute.base.arguments import Progress
 from vkcompute.base.integers import ceil_div
 from vkcompute.errors import ArgumentError, ArgumentTypeError
-from vkcompute.mesh._frame import WHAT, Frame
-from vkcompute.mesh._planes import Planes, from_level
 from vkcompute.mesh._slab import FORMATS, MOST_POINTS, TALLY_WORDS, Slab, Surface, count_slab, emit_slab, tables
 from vkcompute.mesh._types import Mesh, MeshBuffers
-from vkcompute.operations.shipped import check_binding, largest_binding
-from vkcompute.runtime.array import Array
-from vkcompute.runtime.device import Device
+from vkcompute.mesh.frame import WHAT, Frame
+from vkcompute.mesh.planes import Planes, from_level
+from vkcompute.operations import check_binding, largest_binding
+from vkcompute.runtime import Array, Device
 from vkcompute.scaling import pieces
 
 HALO = 2  # planes

@@ -12,22 +12,17 @@ from vkcompute.base import wording
 from vkcompute.base.arguments import limit, real_numbers, whole_number
 from vkcompute.errors import ArgumentError, ArgumentTypeError
 from vkcompute.formats.meshes.cloud import Cloud
-from vkcompute.mesh._frame import FINEST
-from vkcompute.mesh._points import FAINTEST, Points, check_rows, finite_box, in_pieces, shift
 from vkcompute.mesh._slab import FORMATS
 from vkcompute.mesh._types import Grid
-from vkcompute.operations.forms import CPU, ChosenForm, Form, Tunable
-from vkcompute.operations.operation import operation
-from vkcompute.operations.placement import as_given, place
-from vkcompute.operations.shipped import largest_binding
+from vkcompute.mesh.frame import FINEST
+from vkcompute.mesh.points import FAINTEST, Points, check_rows, finite_box, in_pieces, shift
+from vkcompute.operations import CPU, ChosenForm, Form, Tunable, as_given, largest_binding, operation, place
 from vkcompute.primitives import reduce
-from vkcompute.primitives._rows import gather
-from vkcompute.primitives._scale import LARGEST_FLOAT, SMALLEST_NORMAL
-from vkcompute.primitives._tree import LEAF, POINT_BYTES, Tree, curve_order
-from vkcompute.runtime.array import Array, ArrayInput
-from vkcompute.runtime.device import Device
+from vkcompute.primitives.rows import gather
+from vkcompute.primitives.scale import LARGEST_FLOAT, SMALLEST_NORMAL
+from vkcompute.primitives.tree import LEAF, POINT_BYTES, Tree, curve_order
+from vkcompute.runtime import Array, ArrayInput, Device, DeviceLike
 from vkcompute.runtime.internals import refuse_if_recording
-from vkcompute.runtime.registry import DeviceLike
 from vkcompute.scaling import pieces
 
 MOST_RESOLUTION = 1 << 14

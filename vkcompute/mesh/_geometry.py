@@ -9,7 +9,8 @@ from numpy.typing import ArrayLike
 
 from vkcompute.base.arguments import check_indices, option, real_numbers
 from vkcompute.errors import ArgumentError, ArgumentTypeError
-from vkcompute.mesh._points import (
+from vkcompute.mesh._types import Mesh
+from vkcompute.mesh.points import (
     FAINTEST,
     Points,
     check_rows,
@@ -20,15 +21,9 @@ from vkcompute.mesh._points import (
     middle_of,
     shift,
 )
-from vkcompute.mesh._types import Mesh
-from vkcompute.operations.forms import ChosenForm
-from vkcompute.operations.operation import operation
-from vkcompute.operations.placement import as_given, beside, place
-from vkcompute.operations.shipped import check_binding
-from vkcompute.primitives._scale import LARGEST_FLOAT, as_directions
-from vkcompute.runtime.array import Array, ArrayInput
-from vkcompute.runtime.device import Device
-from vkcompute.runtime.registry import DeviceLike
+from vkcompute.operations import ChosenForm, as_given, beside, check_binding, operation, place
+from vkcompute.primitives.scale import LARGEST_FLOAT, as_directions
+from vkcompute.runtime import Array, ArrayInput, Device, DeviceLike
 
 _FAR = 64  # times their own size, past which float32 is too coarse for moved points
 _ORDINARY = 1e20  # sizes between this and its inverse are well within float32's range

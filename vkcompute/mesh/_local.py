@@ -7,11 +7,11 @@ import numpy as np
 
 from vkcompute.errors import ArgumentError
 from vkcompute.mesh._fields import Layout
-from vkcompute.mesh._frame import Frame
-from vkcompute.mesh._points import is_wide, middle_of
 from vkcompute.mesh._scan import NEIGHBORS
 from vkcompute.mesh._types import Mesh
-from vkcompute.runtime.array import Array
+from vkcompute.mesh.frame import Frame
+from vkcompute.mesh.points import is_wide, middle_of
+from vkcompute.runtime import Array
 
 FARTHEST = 1e12  # times the cloud's size; an outlier is brought in to there, so that its square is a float32
 _LARGEST = 1e290  # of a cloud's size, so that float64 holds the farthest outlier

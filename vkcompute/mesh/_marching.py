@@ -10,14 +10,12 @@ from vkcompute.base.arguments import Progress, option, real_numbers, reporter, w
 from vkcompute.errors import ArgumentError
 from vkcompute.formats.volumes.volume import Volume
 from vkcompute.mesh._cubes import MOST_ROWS, ROW_BYTES, Cubes, check_volume, joined
-from vkcompute.mesh._frame import WHAT, Frame
-from vkcompute.mesh._host import HostMarcher, renumbered
 from vkcompute.mesh._types import Grid, Mesh, MeshBuffers, overflow_error
-from vkcompute.operations.placement import place
-from vkcompute.operations.shipped import largest_binding
-from vkcompute.runtime.array import Array, ArrayInput
+from vkcompute.mesh.frame import WHAT, Frame
+from vkcompute.mesh.host import HostMarcher, renumbered
+from vkcompute.operations import largest_binding, place
+from vkcompute.runtime import Array, ArrayInput, DeviceLike
 from vkcompute.runtime.internals import refuse_if_recording
-from vkcompute.runtime.registry import DeviceLike
 from vkcompute.scaling import lazy
 
 

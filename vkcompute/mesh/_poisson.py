@@ -3,13 +3,12 @@
 import numpy as np
 
 from vkcompute.mesh._fields import Layout, count_cells
-from vkcompute.mesh._points import Points, shift
 from vkcompute.mesh._scan import NEIGHBORS, Scan, Sides
 from vkcompute.mesh._screen import Samples, correction, values_at
-from vkcompute.operations.forms import ChosenForm
-from vkcompute.operations.operation import operation
+from vkcompute.mesh.points import Points, shift
+from vkcompute.operations import ChosenForm, operation
 from vkcompute.primitives import fft, ifft
-from vkcompute.runtime.array import Array
+from vkcompute.runtime import Array
 from vkcompute.toolchain.shader import glsl_numbers
 
 _LEAST_BLUR = 0.5  # cells

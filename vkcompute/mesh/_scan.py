@@ -6,11 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from vkcompute.errors import ArgumentError
-from vkcompute.operations.forms import ChosenForm
-from vkcompute.operations.operation import operation
-from vkcompute.primitives._rows import gather
-from vkcompute.primitives._tree import Tree
-from vkcompute.runtime.array import Array
+from vkcompute.operations import ChosenForm, operation
+from vkcompute.primitives.rows import gather
+from vkcompute.primitives.tree import Tree
+from vkcompute.runtime import Array
 
 NEIGHBORS = 20  # of a patch, the point itself included
 _THINNING, _AVERAGED = 3, 6  # one point is kept of so many, as the mean of so many

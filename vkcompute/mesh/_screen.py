@@ -13,9 +13,8 @@ from typing import NamedTuple
 import numpy as np
 
 from vkcompute.mesh._scan import means_of
-from vkcompute.operations.forms import ChosenForm
-from vkcompute.operations.operation import operation
-from vkcompute.runtime.array import Array
+from vkcompute.operations import ChosenForm, operation
+from vkcompute.runtime import Array
 from vkcompute.toolchain.shader import glsl_numbers
 
 _ROUNDS = 3

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from vkcompute.mesh._reference import unit
+from vkcompute.mesh.reference import unit
 from vkcompute.operations.case import Size
 
 

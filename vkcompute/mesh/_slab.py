@@ -6,13 +6,11 @@ import numpy as np
 
 from vkcompute.base.integers import ceil_div
 from vkcompute.mesh import _table
-from vkcompute.mesh._frame import Frame
-from vkcompute.operations.forms import ChosenForm
-from vkcompute.operations.operation import operation
-from vkcompute.primitives._scale import LARGEST_FLOAT, SMALLEST_NORMAL
-from vkcompute.primitives._scan import running_sum
-from vkcompute.runtime.array import Array
-from vkcompute.runtime.device import Device
+from vkcompute.mesh.frame import Frame
+from vkcompute.operations import ChosenForm, operation
+from vkcompute.primitives.scale import LARGEST_FLOAT, SMALLEST_NORMAL
+from vkcompute.primitives.sums import running_sum
+from vkcompute.runtime import Array, Device
 
 FORMATS = tuple(map(np.dtype, ("f4", "u4", "i4", "f2", "u2", "i2", "u1")))  # numbered as in shaders/mesh/samples.glsl
 MOST_POINTS = 1 << 28  # of a slab, so that its vertices and triangles together are counted in 32 bits

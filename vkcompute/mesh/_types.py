@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from vkcompute.errors import ArgumentError
-from vkcompute.runtime.array import Array
+from vkcompute.runtime import Array
 
 Triple = tuple[float, float, float]
 

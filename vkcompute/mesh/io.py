@@ -17,8 +17,8 @@ from vkcompute.formats.meshes.surface import Surface
 from vkcompute.formats.tables.options import checked_options
 from vkcompute.formats.volumes import nifti, nrrd, tiff
 from vkcompute.formats.volumes.volume import Stored, Volume, checked
-from vkcompute.mesh._planes import Planes
 from vkcompute.mesh._types import Mesh
+from vkcompute.mesh.planes import Planes
 
 
 class Writer(NamedTuple):

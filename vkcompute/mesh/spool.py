@@ -11,8 +11,8 @@ from vkcompute.base import files
 from vkcompute.base.overlap import behind
 from vkcompute.formats.meshes.surface import Part, Surface
 from vkcompute.mesh._cubes import check_count
-from vkcompute.mesh._host import Keep
 from vkcompute.mesh._types import Mesh
+from vkcompute.mesh.host import Keep
 from vkcompute.mesh.io import writer_of
 
 _HELD_BYTES = 256 << 20  # past which parts go to disk

@@ -1,1 +1,32 @@
 """What the algorithms are written with: operations and their forms, the placing of inputs, and cases."""
+
+from vkcompute.operations.dispatch import in_every_form, operation
+from vkcompute.operations.forms import CPU, LONG_LOOPS, VECTOR_LANES, VECTOR_LOOPS, ChosenForm, Form, Tunable
+from vkcompute.operations.placement import (
+    adopted,
+    as_given,
+    beside,
+    check_binding,
+    device_among,
+    largest_binding,
+    place,
+)
+
+__all__ = [
+    "CPU",
+    "LONG_LOOPS",
+    "VECTOR_LANES",
+    "VECTOR_LOOPS",
+    "ChosenForm",
+    "Form",
+    "Tunable",
+    "adopted",
+    "as_given",
+    "beside",
+    "check_binding",
+    "device_among",
+    "in_every_form",
+    "largest_binding",
+    "operation",
+    "place",
+]

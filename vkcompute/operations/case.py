@@ -7,8 +7,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from vkcompute.runtime.array import Array
-from vkcompute.runtime.device import Device
+from vkcompute.runtime import Array, Device
 
 Size = tuple[int, ...]
 Step = Callable[[], Any]  # gives an array, a tuple of them, or whatever the problem's `outputs` takes apart

@@ -7,10 +7,9 @@ from collections.abc import Callable, Mapping, Set
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from vkcompute.runtime.device import Device
+from vkcompute.runtime import Device, Kernel
 from vkcompute.runtime.fault_watch import OnFault
 from vkcompute.runtime.internals import info_of, watched_kernel
-from vkcompute.runtime.kernel import Kernel
 from vkcompute.toolchain.shader import shipped
 
 # What a form may need, besides the features in `Device.features`.

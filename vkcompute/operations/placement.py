@@ -7,13 +7,14 @@ from typing import Any
 
 import numpy as np
 
+from vkcompute.base import wording
 from vkcompute.errors import ArgumentError
-from vkcompute.runtime import registry
-from vkcompute.runtime.array import DLPACK_CUDA, Array, host_array
-from vkcompute.runtime.device import Device
+from vkcompute.runtime import Array, Device, DeviceLike, host_array, registry
+from vkcompute.runtime.array import DLPACK_CUDA
 from vkcompute.runtime.internals import check_alive
-from vkcompute.runtime.registry import DeviceLike
 from vkcompute.scaling.team import team_of
+
+_ADDRESSED = 1 << 32  # bytes, past which an index of a byte no longer fits a uint
 
 
 def adopted(data: Any) -> Any:
@@ -55,3 +56,15 @@ def beside(data: Any, first: np.ndarray | Array, device: Device, what: str) -> n
     if isinstance(placed, Array) and not isinstance(first, Array):
         raise ArgumentError(f"{what}: is on {placed.device.id}, and the first input on the host; upload that one too")
     return placed
+
+
+def largest_binding(device: Device) -> int:
+    """The bytes of the largest array that one launch can work on."""
+    return min(device.limits.binding_bytes, device.limits.allocation_bytes, _ADDRESSED - 4096)
+
+
+def check_binding(device: Device, nbytes: int, what: str) -> None:
+    if nbytes > (most := largest_binding(device)):
+        raise ArgumentError(
+            f"{what}: needs {wording.size(nbytes)} in one piece, and {device.id} binds at most {wording.size(most)}"
+        )

@@ -1,9 +1,9 @@
 """The parallel building blocks that the families share."""
 
-from vkcompute.primitives._fft import fft, ifft
 from vkcompute.primitives._neighbors import Neighbors, knn
-from vkcompute.primitives._rows import compact
-from vkcompute.primitives._scan import reduce, scan
-from vkcompute.primitives._sort import argsort, sort
+from vkcompute.primitives.fourier import fft, ifft
+from vkcompute.primitives.rows import compact
+from vkcompute.primitives.sorting import argsort, sort
+from vkcompute.primitives.sums import reduce, scan
 
 __all__ = ["Neighbors", "argsort", "compact", "fft", "ifft", "knn", "reduce", "scan", "sort"]

@@ -7,13 +7,10 @@ import numpy as np
 from vkcompute.base.arguments import limit, whole_number
 from vkcompute.base.integers import ceil_div
 from vkcompute.errors import ArgumentError, ArgumentTypeError
-from vkcompute.operations.placement import beside, place
-from vkcompute.operations.shipped import check_binding, largest_binding
-from vkcompute.primitives._scale import LARGEST_FLOAT, scaled_back
-from vkcompute.primitives._tree import LEAF, LEAST_DISTANCE, POINT_BYTES, Tree, located
-from vkcompute.runtime.array import Array, ArrayInput
-from vkcompute.runtime.device import Device
-from vkcompute.runtime.registry import DeviceLike
+from vkcompute.operations import beside, check_binding, largest_binding, place
+from vkcompute.primitives.scale import LARGEST_FLOAT, scaled_back
+from vkcompute.primitives.tree import LEAF, LEAST_DISTANCE, POINT_BYTES, Tree, located
+from vkcompute.runtime import Array, ArrayInput, Device, DeviceLike
 
 _MOST_NEIGHBORS = 256
 _SMALL = 1e-6  # coordinates of float32 that are all smaller are scaled up, which spares them the slow search

@@ -3,8 +3,8 @@
 from vkcompute.render._intersect import Hierarchy, Hits, intersect
 from vkcompute.render._model import Material, Model
 from vkcompute.render._parts import Camera, Light, Object
-from vkcompute.render._renderer import Layers, Pick, Renderer, render
-from vkcompute.render._scene import Scene
+from vkcompute.render.renderer import Layers, Pick, Renderer, render
+from vkcompute.render.scene import Scene
 
 __all__ = [
     "Camera",

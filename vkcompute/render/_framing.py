@@ -10,7 +10,7 @@ from vkcompute.render._model import Model
 from vkcompute.render._parts import Camera, Light, Object
 
 if TYPE_CHECKING:
-    from vkcompute.render._scene import Scene
+    from vkcompute.render.scene import Scene
 
 _ONE_SIDED = 0.1  # of the area
 _MARGIN = 1.05

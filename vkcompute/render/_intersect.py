@@ -10,19 +10,15 @@ from vkcompute.base.arguments import check_indices, limit
 from vkcompute.base.floats import largest_coordinate
 from vkcompute.base.integers import ceil_div
 from vkcompute.errors import ArgumentError, ArgumentTypeError
-from vkcompute.mesh._points import Points, is_wide
-from vkcompute.operations.forms import ChosenForm, Tunable
-from vkcompute.operations.operation import operation
-from vkcompute.operations.placement import device_among, place
-from vkcompute.primitives._scale import LARGEST_FLOAT
+from vkcompute.mesh.points import Points, is_wide
+from vkcompute.operations import ChosenForm, Tunable, device_among, operation, place
+from vkcompute.primitives.scale import LARGEST_FLOAT
 from vkcompute.render._fields import between
 from vkcompute.render._model import face_rows, vertex_rows
 from vkcompute.render._tracing import FORMS, STRIDE, TILE, resume
 from vkcompute.render._tree import Forest, build_tree, fit
 from vkcompute.render._units import narrowed_directions
-from vkcompute.runtime.array import Array, ArrayInput
-from vkcompute.runtime.device import Device
-from vkcompute.runtime.registry import DeviceLike
+from vkcompute.runtime import Array, ArrayInput, Device, DeviceLike
 from vkcompute.scaling import pieces
 from vkcompute.toolchain.shader import glsl_numbers
 

@@ -29,7 +29,7 @@ from vkcompute.render._fields import (
     radiance,
 )
 from vkcompute.render._shapes import SHAPES
-from vkcompute.runtime.array import Array, host_array
+from vkcompute.runtime import Array, host_array
 
 WRAPS = ("repeat", "clamp", "mirror")
 _PLAIN_SAMPLING = ("repeat", "repeat", "linear")

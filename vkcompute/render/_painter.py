@@ -6,14 +6,12 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 import numpy as np
 
 from vkcompute.base.integers import ceil_div, round_up
-from vkcompute.operations.forms import ChosenForm, Tunable
-from vkcompute.operations.operation import operation
+from vkcompute.operations import ChosenForm, Tunable, operation
 from vkcompute.render._records import palette, records
-from vkcompute.render._scene import Scene
 from vkcompute.render._stage import Stage, Textures
 from vkcompute.render._tracing import FORMS, STRIDE, TILE, resume
-from vkcompute.runtime.array import Array
-from vkcompute.runtime.device import Device
+from vkcompute.render.scene import Scene
+from vkcompute.runtime import Array, Device
 from vkcompute.runtime.internals import refuse_if_recording
 from vkcompute.scaling import pieces
 

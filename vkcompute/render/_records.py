@@ -9,13 +9,13 @@ import math
 import numpy as np
 
 from vkcompute.errors import ArgumentError
-from vkcompute.primitives._scale import SMALLEST_NORMAL
+from vkcompute.primitives.scale import SMALLEST_NORMAL
 from vkcompute.render._keyframes import value_at
 from vkcompute.render._model import WRAPS, Material
 from vkcompute.render._parts import Light, Object, matrices
-from vkcompute.render._scene import Scene
 from vkcompute.render._stage import NONE, RECORDS, Part, Stage, Textures, has_attributes
 from vkcompute.render._units import FARTHEST, is_too_near, scene_unit
+from vkcompute.render.scene import Scene
 from vkcompute.toolchain.shader import glsl_numbers
 
 _MATERIALS = glsl_numbers("render/material.glsl")

@@ -4,12 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from vkcompute.mesh._reference import unit
+from vkcompute.mesh.reference import unit
 from vkcompute.render._keyframes import value_at
 from vkcompute.render._model import Material
 from vkcompute.render._parts import Object, matrices
 from vkcompute.render._records import palette, pixel_steps
-from vkcompute.render._scene import Scene
+from vkcompute.render.scene import Scene
 
 _CACHED_PAIRS = 1 << 15  # of a ray and a triangle, at a time
 _FAINT, _MOST_PANES, _CREASE = 1 / 1024, 32, 0.766

@@ -23,7 +23,7 @@ from vkcompute.render._parts import Camera, Light, Object
 from vkcompute.render._shapes import SHAPES
 
 if TYPE_CHECKING:
-    from vkcompute.render._scene import Scene
+    from vkcompute.render.scene import Scene
 
 VERSION, MOST_SQUARES = 1, 256
 

@@ -9,16 +9,13 @@ from vkcompute.base import wording
 from vkcompute.base.floats import largest_coordinate
 from vkcompute.base.integers import ceil_div
 from vkcompute.errors import ArgumentError
-from vkcompute.mesh._points import Points, is_wide, middle_of
-from vkcompute.operations.shipped import check_binding
-from vkcompute.primitives._scale import as_directions
+from vkcompute.mesh.points import Points, is_wide, middle_of
+from vkcompute.operations import check_binding
+from vkcompute.primitives.scale import as_directions
 from vkcompute.render._model import Model
 from vkcompute.render._tree import Forest, build_top_tree, build_tree, corner_normals, fit, sorting_order
 from vkcompute.render._units import model_unit
-from vkcompute.runtime.array import Array
-from vkcompute.runtime.device import Device
-from vkcompute.runtime.download import Download
-from vkcompute.runtime.sequence import Sequence
+from vkcompute.runtime import Array, Device, Download, Sequence
 from vkcompute.toolchain.shader import glsl_numbers
 
 NONE = glsl_numbers("render/hierarchy.glsl").NONE

@@ -4,10 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from vkcompute.operations.forms import LONG_LOOPS, ChosenForm, Form, Tunable
-from vkcompute.operations.operation import operation
-from vkcompute.render._scene import MOST_LIGHTS
-from vkcompute.runtime.array import Array
+from vkcompute.operations import LONG_LOOPS, ChosenForm, Form, Tunable, operation
+from vkcompute.render.scene import MOST_LIGHTS
+from vkcompute.runtime import Array
 from vkcompute.toolchain.shader import glsl_numbers, shipped
 
 TILE = glsl_numbers("render/trace.glsl").TILE

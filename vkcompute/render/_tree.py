@@ -4,15 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from vkcompute.mesh._points import Points
-from vkcompute.operations.forms import ChosenForm, Tunable
-from vkcompute.operations.operation import operation
-from vkcompute.operations.shipped import check_binding
-from vkcompute.primitives._rows import gather
-from vkcompute.primitives._sort import sort_pairs
-from vkcompute.primitives._tree import join_boxes
-from vkcompute.runtime.array import Array
-from vkcompute.runtime.device import Device
+from vkcompute.mesh.points import Points
+from vkcompute.operations import ChosenForm, Tunable, check_binding, operation
+from vkcompute.primitives.rows import gather
+from vkcompute.primitives.sorting import sort_pairs
+from vkcompute.primitives.tree import join_boxes
+from vkcompute.runtime import Array, Device
 
 
 def _row(count: int) -> int:

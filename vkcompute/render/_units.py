@@ -9,7 +9,7 @@ import numpy as np
 
 from vkcompute.base.floats import power_of_two
 from vkcompute.errors import ArgumentError
-from vkcompute.primitives._scale import as_directions
+from vkcompute.primitives.scale import as_directions
 
 FARTHEST = 2.0**50  # of a length in a scene's unit, and its inverse is the least: float32 must hold their squares
 

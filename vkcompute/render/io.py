@@ -4,10 +4,10 @@ from collections.abc import Iterable
 
 from vkcompute.base.files import PathLike
 from vkcompute.formats.meshes.geometry import ANY_ROOM, Room
-from vkcompute.operations.shipped import largest_binding
-from vkcompute.render._scene import Scene
+from vkcompute.operations import largest_binding
 from vkcompute.render._scene_file import read_scene_as
-from vkcompute.runtime.device import Device
+from vkcompute.render.scene import Scene
+from vkcompute.runtime import Device
 
 _TRIANGLE_BYTES = 64  # in one binding, for each of a power of two of them: see `Forest`
 

@@ -8,8 +8,7 @@ from typing import Any
 
 from vkcompute.base.libraries import require
 from vkcompute.errors import ArgumentError
-from vkcompute.runtime.device import Device
-from vkcompute.runtime.registry import DeviceLike
+from vkcompute.runtime import Device, DeviceLike
 
 
 def is_lazy(data: Any) -> bool:

@@ -11,8 +11,7 @@ import numpy as np
 from vkcompute.base.host_memory import forget_pages
 from vkcompute.base.integers import ceil_div
 from vkcompute.errors import ArgumentError
-from vkcompute.runtime.array import Array
-from vkcompute.runtime.device import Device
+from vkcompute.runtime import Array, Device
 
 Box = tuple[slice, ...]
 _MOST_PIECES = 1 << 20

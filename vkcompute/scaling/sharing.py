@@ -23,7 +23,7 @@ import numpy as np
 
 from vkcompute.base.interrupts import locked
 from vkcompute.errors import DeviceError, Error, OutOfMemoryError, StateError, UnsupportedError
-from vkcompute.runtime.device import Device
+from vkcompute.runtime import Device
 from vkcompute.runtime.internals import refuse_if_recording
 from vkcompute.scaling.team import Team, leaders
 

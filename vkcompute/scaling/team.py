@@ -5,8 +5,7 @@ from collections.abc import Sequence
 from typing import overload
 
 from vkcompute.errors import ArgumentError, UnavailableError
-from vkcompute.runtime import registry
-from vkcompute.runtime.device import Device
+from vkcompute.runtime import Device, registry
 from vkcompute.runtime.internals import info_of
 
 

@@ -12,11 +12,10 @@ from types import ModuleType
 from typing import Any, NamedTuple
 
 from vkcompute.bench import _timing
-from vkcompute.bench._results import PeerResult
+from vkcompute.bench.results import PeerResult
 from vkcompute.errors import UnavailableError
 from vkcompute.operations.case import Case, Problem
-from vkcompute.runtime import registry
-from vkcompute.runtime.device import Device
+from vkcompute.runtime import Device, registry
 
 _ON_CUDA, _ON_HOST = ("_npp", "_cub", "_cupy", "_torch"), ("_scipy", "_opencv", "_skimage")
 _ON_THE_WALL = ("_scipy", "_skimage")  # from NumPy to NumPy, a library on the host is a peer of a GPU too

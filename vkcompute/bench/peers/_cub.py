@@ -13,7 +13,7 @@ import cupy
 
 from vkcompute.bench.peers import Entry
 from vkcompute.operations.case import Problem
-from vkcompute.primitives._cases import Compacting, Reducing, Scanning, Sorting
+from vkcompute.primitives.cases import Compacting, Reducing, Scanning, Sorting
 
 if not (_NVCC := shutil.which("nvcc")):
     raise ImportError("nvcc is not on the PATH")

@@ -11,9 +11,9 @@ from cupyx.scipy import ndimage, signal, spatial
 from vkcompute.base.integers import ceil_div
 from vkcompute.bench.peers import Entry, _ndimage
 from vkcompute.check.engine_cases import Launches, RoundTrip
-from vkcompute.image._cases import Filtering
+from vkcompute.image.cases import Filtering
 from vkcompute.operations.case import Problem
-from vkcompute.primitives._cases import Searching, Transforming
+from vkcompute.primitives.cases import Searching, Transforming
 
 VERSIONS = {"cupy": cupy.__version__}
 

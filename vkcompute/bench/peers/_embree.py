@@ -9,7 +9,7 @@ from embreex import mesh_construction, rtcore_scene
 
 from vkcompute.bench.peers import Entry
 from vkcompute.operations.case import Problem
-from vkcompute.render._cases import Building, Primary
+from vkcompute.render.cases import Building, Primary
 
 VERSIONS = {"embreex": importlib.metadata.version("embreex")}
 

@@ -3,7 +3,7 @@
 from types import ModuleType
 from typing import Any
 
-from vkcompute.geo._cases import Kriging
+from vkcompute.geo.cases import Kriging
 
 
 def systems(problem: Kriging, places: Any, distances: Any, xp: ModuleType) -> tuple[Any, Any]:

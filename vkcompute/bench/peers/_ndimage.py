@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from vkcompute.bench.peers import Entry
-from vkcompute.image._cases import Filtering
+from vkcompute.image.cases import Filtering
 
 
 def from_planes(planes: np.ndarray) -> np.ndarray:

@@ -11,7 +11,7 @@ import numpy as np
 
 from vkcompute.bench.peers import Entry
 from vkcompute.errors import DeviceError
-from vkcompute.image._cases import Filtering
+from vkcompute.image.cases import Filtering
 from vkcompute.operations.case import Problem
 
 _MAJOR = cupy.cuda.runtime.runtimeGetVersion() // 1000

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from vkcompute.bench.peers import Entry
-from vkcompute.image._cases import Filtering
+from vkcompute.image.cases import Filtering
 from vkcompute.operations.case import Problem
 
 VERSIONS = {"opencv": cv2.__version__}

@@ -8,10 +8,10 @@ import scipy
 from scipy import fft, ndimage, signal, spatial
 
 from vkcompute.bench.peers import Entry, _kriging, _ndimage
-from vkcompute.geo._cases import Kriging
-from vkcompute.image._cases import Filtering
+from vkcompute.geo.cases import Kriging
+from vkcompute.image.cases import Filtering
 from vkcompute.operations.case import Problem
-from vkcompute.primitives._cases import Searching, Transforming
+from vkcompute.primitives.cases import Searching, Transforming
 
 VERSIONS = {"scipy": scipy.__version__}
 _BATCH = 512  # systems, which then stay in the cache

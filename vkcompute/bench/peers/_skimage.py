@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from skimage import measure
 
 from vkcompute.bench.peers import Entry
-from vkcompute.mesh._cases import Marching
+from vkcompute.mesh.cases import Marching
 from vkcompute.operations.case import Problem
 
 VERSIONS = {"scikit-image": importlib.metadata.version("scikit-image")}

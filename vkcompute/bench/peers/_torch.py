@@ -9,8 +9,8 @@ import torch
 
 from vkcompute.bench.peers import Entry, _kriging
 from vkcompute.bench.peers._ndimage import from_planes
-from vkcompute.geo._cases import HostKriging, Kriging, Weighting
-from vkcompute.image._cases import Filtering
+from vkcompute.geo.cases import HostKriging, Kriging, Weighting
+from vkcompute.image.cases import Filtering
 from vkcompute.operations.case import Problem
 
 VERSIONS = {"torch": str(torch.__version__)}

@@ -13,9 +13,7 @@ from vkcompute.check._portability._report import PortabilityReport
 from vkcompute.check._shader import Trial, specialized
 from vkcompute.check.report import describe
 from vkcompute.errors import ArgumentError, ArgumentTypeError
-from vkcompute.runtime import profiles, registry
-from vkcompute.runtime.device import Device
-from vkcompute.runtime.registry import DeviceLike
+from vkcompute.runtime import Device, DeviceLike, profiles, registry
 from vkcompute.toolchain.glslang import Defines
 from vkcompute.toolchain.shader import Shader, load_with_lines
 

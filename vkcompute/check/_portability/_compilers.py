@@ -10,9 +10,7 @@ from vkcompute.check._portability._children import Batch, Done, Started, Stopped
 from vkcompute.check._portability._report import COMPILES, Evidence, Finding, Step
 from vkcompute.check._portability._runs import vendor_of
 from vkcompute.errors import DeviceError, UnavailableError, UnsupportedError
-from vkcompute.runtime import profiles, registry
-from vkcompute.runtime.device import Device
-from vkcompute.runtime.info import DeviceInfo
+from vkcompute.runtime import Device, DeviceInfo, profiles, registry
 from vkcompute.runtime.internals import info_of, open_backend
 from vkcompute.runtime.kernel import check_support
 from vkcompute.toolchain.shader import Shader

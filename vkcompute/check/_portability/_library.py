@@ -14,9 +14,8 @@ from vkcompute.check._portability._children import Stopped, run_batches
 from vkcompute.check._portability._report import Evidence, Finding
 from vkcompute.check.cases import verify_all
 from vkcompute.check.report import Result
-from vkcompute.runtime import registry
+from vkcompute.runtime import Device, registry
 from vkcompute.runtime.backend import Launch
-from vkcompute.runtime.device import Device
 from vkcompute.runtime.internals import info_of, kernels_of, open_backend, stand_in_for_a_gpu
 from vkcompute.runtime.profiles import PORTABLE, VENDORS, Profile, profiles
 from vkcompute.toolchain.shader import Shader, shipped, shipped_names

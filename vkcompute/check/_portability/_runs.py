@@ -11,9 +11,7 @@ from vkcompute.base.arguments import Progress
 from vkcompute.check._portability._children import Batch, Started, Stopped, run_batches
 from vkcompute.check._portability._report import RAN, Evidence, Finding, Severity, Step
 from vkcompute.errors import UnavailableError
-from vkcompute.runtime import profiles, registry
-from vkcompute.runtime.device import Device
-from vkcompute.runtime.info import DeviceInfo
+from vkcompute.runtime import Device, DeviceInfo, profiles, registry
 from vkcompute.runtime.internals import info_of, kernels_of
 
 SUBGROUP_SIZES = (4, 8, 16)

@@ -15,7 +15,7 @@ from vkcompute.check._portability._capture import Captured
 from vkcompute.check._portability._report import Evidence, Finding
 from vkcompute.check._shader import Trial
 from vkcompute.errors import ArgumentError
-from vkcompute.runtime.device import Device
+from vkcompute.runtime import Device
 from vkcompute.runtime.profiles import MINIMUM, Profile
 from vkcompute.toolchain.packing import Packer
 from vkcompute.toolchain.shader import Shader

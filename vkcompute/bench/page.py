@@ -1,0 +1,186 @@
+"""A report as one page of HTML, with no script and nothing to fetch. All text is escaped unless it is `_Markup`."""
+
+import html
+from collections.abc import Callable, Iterable, Iterator
+
+from vkcompute.bench import _charts
+from vkcompute.bench.results import Result
+from vkcompute.bench.stored import Report
+from vkcompute.bench.tables import SCALING_NOTE, milliseconds, percent, rate, scaling_rows, shape_of
+
+_STYLE = """
+body { font: 15px/1.45 system-ui, sans-serif; color: #1c1c1c; background: #fff; max-width: 78em; margin: 2em auto;
+  padding: 0 1em }
+h2 { margin: 2em 0 .2em } p { color: #555; max-width: 52em; margin: .3em 0 .8em }
+nav a { margin-right: 1em; white-space: nowrap }
+.wide { overflow-x: auto } table { border-collapse: collapse; font-variant-numeric: tabular-nums }
+th, td { padding: .15em 1.2em .15em 0; text-align: left; border-bottom: 1px solid #eee; white-space: nowrap }
+.prose { display: block; min-width: 17em; white-space: normal } small { display: block; color: #555 }
+.bar { display: inline-flex; width: 6em; height: .8em; margin-right: .5em; background: #f2f2f2 }
+.good { color: #0a6b3d } .bad { color: #b3001b; font-weight: 600 }
+.key { display: inline-block; width: .8em; height: .8em; margin-right: .3em }
+figure { display: inline-block; margin: .5em 1em .5em 0 } svg { max-width: 100%; height: auto }
+@media (max-width: 50em) { body { font-size: 13px } .bar { width: 3em } }
+"""
+_TRANSFER, _KERNEL = "#b9b9b9", "#333333"
+_PUBLISHED = (  # what was run, the times, and the start of our cases' names
+    (
+        "A box filter 7 to 39 wide on 4128×2322 RGB",
+        "RTX 3090: 3 to 47 ms through CUDA, 23 to 66 ms through Vulkan. Arc A770: 20 to 115 ms",
+        "image/box-",
+    ),
+    (
+        "512,346 noisy points to a distance field and its surface",
+        "The marching cubes alone, at 512³: RTX 3060 158 to 202 ms, RX 6600 188 ms, Intel UHD 967 ms",
+        "mesh/scan-",
+    ),
+    (
+        "Normals of 2.5 million vertices",
+        "RTX 3060: 14.2 ms through CUDA, 18.1 ms through OpenCL",
+        "mesh/vertex-normals",
+    ),
+    ("Global kriging of 7,176 points onto 300×300", "69% of the time went to the host's inverse", "geo/krige-global"),
+    ("Universal kriging of 23,447 to 999,894 samples", "3 to 9 times as fast as a serial program", "geo/universal-"),
+    ("Ray tracing with shadows and reflection", "GTX 850M: 30 frames a second on simple scenes", "render/cornell"),
+)
+
+
+class _Markup(str):
+    pass
+
+
+def _tag(name: str, *content: object, **attributes: str) -> _Markup:
+    listed = "".join(f' {key.rstrip("_")}="{html.escape(value)}"' for key, value in attributes.items())
+    inner = "".join(part if isinstance(part, _Markup) else html.escape(str(part)) for part in content)
+    return _Markup(f"<{name}{listed}>{inner}</{name}>")
+
+
+def _table(headings: Iterable[str], rows: Iterable[Iterable[object]]) -> _Markup | None:
+    """Without its empty columns."""
+    columns = [column for column in zip(headings, *rows, strict=True) if any(column[1:])]
+    lines = (
+        _tag("tr", *(_tag("td" if at else "th", x) for x in row)) for at, row in enumerate(zip(*columns, strict=True))
+    )
+    return _tag("div", _tag("table", *lines), class_="wide") if columns else None
+
+
+def _prose(text: str) -> _Markup:
+    """In a cell, where nothing else is wrapped."""
+    return _tag("span", text, class_="prose")
+
+
+def _bar(label: str, *parts: tuple[float, str]) -> _Markup:
+    pieces = (_tag("span", style=f"width:{min(share, 1):.1%};background:{color}") for share, color in parts)
+    return _tag("span", _tag("span", *pieces, class_="bar"), label)
+
+
+def _legend(colors: dict[str, str]) -> _Markup:
+    swatches = {name: _tag("span", class_="key", style=f"background:{color}") for name, color in colors.items()}
+    return _tag("p", *(_tag("span", swatch, f"{name}\u2003") for name, swatch in swatches.items()))
+
+
+def _verdict(result: Result) -> _Markup:
+    if not result.ok:
+        return _tag("span", _prose(f"FAILED: {result.detail}"), class_="bad")
+    return _tag("span", "✓" if result.error is None else f"✓ {result.error:.2g}", class_="good")
+
+
+def _tolerance(result: Result) -> str:
+    return "" if result.tolerance is None else f"{result.tolerance:.2g}"
+
+
+def _transfers(result: Result) -> _Markup | str:
+    moving, kernel = (result.upload_ms or 0) + (result.download_ms or 0), result.device_ms or 0
+    if result.clock != "device" or not kernel:
+        return ""
+    shares = (moving / (moving + kernel), _TRANSFER), (kernel / (moving + kernel), _KERNEL)
+    return _bar(f"{milliseconds(moving)} + {milliseconds(kernel)}", *shares)
+
+
+def _sections(report: Report) -> Iterator[tuple[str, str, list[_Markup | None]]]:
+    """Each one's title, what it shows, and its parts. One whose last part is missing is left out."""
+    machine, ids, cases = report.machine, report.device_ids, report.by_case()
+    colors = {device: _charts.COLORS[at % len(_charts.COLORS)] for at, device in enumerate(ids)}
+
+    def matrix(cell: Callable[[Result], str], **shared: Callable[[Result], str]) -> _Markup | None:
+        """A column for each device, and then one for each of `shared`, which seldom differ between them."""
+        rows = []
+        for name, found in cases.items():
+            if any(cells := [cell(found[each]) if each in found else "" for each in ids]):
+                more = ("; ".join(dict.fromkeys(filter(None, map(text, found.values())))) for text in shared.values())
+                rows.append([name, *cells, *more])
+        return _table(["case", *ids, *shared], rows)
+
+    def timed(result: Result) -> _Markup | str:
+        longest = max(each.ms or 0 for each in cases[result.case].values() if each.shape == result.shape)
+        clock = "" if result.clock == "device" else " wall"
+        label = f"{milliseconds(result.ms)} ({percent(result.spread or 0)}){clock}"
+        return _bar(label, (result.ms / longest, colors[result.device])) if result.ms else ""
+
+    def ceiling(result: Result) -> _Markup | str:
+        share = result.ceiling_share
+        return _bar(f"{percent(share)} {result.ceiling}", (share, colors[result.device])) if share else ""
+
+    def peer(result: Result) -> _Markup | str:
+        if not ((best := result.best_peer) and best.ms and result.ms):
+            return ""
+        ratio = _tag("b", f"{best.ms / result.ms:,.2f}×", class_="good" if best.ms >= result.ms else "bad")
+        return _tag("span", ratio, f" {milliseconds(best.ms)} ms", _tag("small", best.name))
+
+    def ours(start: str, device: str) -> str:
+        times = sorted(r.ms for r in report.results if r.case.startswith(start) and r.device == device and r.ms)
+        if times and report.is_small(device):
+            return "run smaller"
+        return " to ".join(dict.fromkeys(map(milliseconds, times[:1] + times[-1:])))
+
+    libraries = ", ".join(f"{name} {version}" for name, version in machine.libraries.items())
+    rates = ([d.id, d.name, d.driver, rate(d.copy_gb_s), rate(d.fma_gflop_s)] for d in machine.devices)
+    host = f"{machine.system}, {machine.processor}, {machine.cores} cores. Python {machine.python}, {libraries}."
+    yield "Machine", host, [_table(["device", "name", "driver", "copy, GB/s", "FMA, GFLOP/s"], rates) or _Markup()]
+    note = "Each result's worst error against the float64 reference, at the size that was timed."
+    yield "Agreement", note, [matrix(_verdict, tolerance=_tolerance)]
+    note = "Medians in ms on the device's clock or the wall's, and their spread. Bars compare results of one size."
+    yield "Time by API", note, [matrix(timed, size=shape_of)]
+    plots = [_tag("figure", _tag("figcaption", title), _Markup(plot)) for title, plot in _charts.by_size(report)]
+    yield "Time by size", "Both axes are logarithmic.", [_legend(colors), _tag("div", *plots) if plots else None]
+    legend = _legend({"upload and download": _TRANSFER, "kernel": _KERNEL})
+    yield "Transfers", "In ms. Data that stays on the device pays only for the kernel.", [legend, matrix(_transfers)]
+    note = "Of the measured copy or FMA rate, whichever is nearer. Searches and ray tracing are bound by neither."
+    note += " A filter is credited with the direct sum's work, so one that goes by Fourier transforms can pass 100%."
+    yield "Share of the ceiling", note, [matrix(ceiling)]
+    note = "The fastest other library's time over ours, in the same run. Its answer was checked too."
+    yield "Peers", note, [matrix(peer)]
+    trials = _table(
+        ["trial", "device", "check", "base ms", "ms", "ratio", "host memory", "work"],
+        ([*figures, _prose(work)] for *figures, work in scaling_rows(report.scaling)),
+    )
+    yield "Scaling", SCALING_NOTE, [trials]
+    rows = (
+        [_prose(work), _prose(times), *(ours(start, each) for each in ids)]
+        for work, times, start in _PUBLISHED
+        if any(name.startswith(start) for name in cases)
+    )
+    note = "Other programs' times on other hardware, as context. Ours are in ms."
+    yield "Published workloads", note, [_table(["work", "published", *ids], rows)]
+
+
+def page(report: Report) -> str:
+    sections = [section for section in _sections(report) if section[2][-1] is not None]
+    names = ", ".join(dict.fromkeys(device.name for device in report.machine.devices)) or "no device"
+    checks = [each.ok for each in report.results] + [each.ok for each in report.scaling if each.ok is not None]
+    summary = f"{report.date}. {sum(checks)} of {len(checks)} results are right."
+    if report.quick:
+        summary += " Quick sizes show that all works, and not a GPU's speed."
+    elif small := [each for each in report.device_ids if report.is_small(each)]:
+        summary += f" With no GPU behind {' or '.join(small)}, a case runs there at less than the size in its name."
+    links = (_tag("a", title, href=f"#part-{at}") for at, (title, _, _) in enumerate(sections))
+    body = [
+        _tag("h1", title := f"vkcompute on {names}"),
+        _tag("p", summary),
+        _tag("nav", *(_Markup(f"{link} ") for link in links)),
+    ]
+    for at, (heading, note, parts) in enumerate(sections):
+        body += [_tag("h2", heading, id=f"part-{at}"), _tag("p", note), *filter(None, parts)]
+    meta = _Markup('<meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">')
+    head = _tag("head", meta, _tag("title", title), _tag("style", _Markup(_STYLE)))
+    return f"<!doctype html>\n{_tag('html', head, _tag('body', *body), lang='en')}\n"

@@ -1,0 +1,127 @@
+"""What the benchmark found, and the JSON and CSV that hold it. docs/benchmark.md describes each field."""
+
+import csv
+import dataclasses
+import datetime
+import io
+import os
+import platform
+from collections import defaultdict
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from vkcompute._version import __version__
+from vkcompute.check.report import describe, finite
+from vkcompute.runtime import Device
+
+FORMAT = 1
+REFERENCE = "reference"  # in the place of a device's id, where there is none
+
+
+@dataclass(frozen=True)
+class PeerResult:
+    name: str
+    ms: float | None  # None if it failed, or gave another answer
+    detail: str = ""
+
+
+@dataclass(kw_only=True)
+class Result:
+    case: str
+    device: str
+    ok: bool
+    shape: tuple[int, ...]
+    clock: str
+    device_ms: float | None = None
+    total_ms: float | None = None
+    allocate_ms: float | None = None
+    upload_ms: float | None = None
+    download_ms: float | None = None
+    spread: float | None = None
+    ceiling: str | None = None
+    ceiling_share: float | None = None
+    error: float | None = None
+    tolerance: float | None = None
+    detail: str = ""
+    peers: list[PeerResult] = field(default_factory=list)
+
+    @property
+    def ms(self) -> float | None:
+        """The time on the case's own clock."""
+        return self.device_ms if self.clock == "device" else self.total_ms
+
+    @property
+    def best_peer(self) -> PeerResult | None:
+        return min((peer for peer in self.peers if peer.ms), key=lambda peer: peer.ms or 0, default=None)
+
+    def to_dict(self) -> dict[str, Any]:
+        fields = dataclasses.asdict(self) | {"error": finite(self.error)}
+        if best := self.best_peer:
+            fields |= {"peer": best.name, "peer_ms": best.ms}
+        return fields
+
+
+@dataclass(kw_only=True)
+class Trial:
+    """One measurement of `--scaling`."""
+
+    name: str
+    device: str
+    ok: bool | None = True  # None if it could not run here
+    base_ms: float | None = None  # of a tenth of the input, of the GPU alone, or of one worker
+    ms: float | None = None
+    host_bytes: int | None = None
+    detail: str = ""
+
+
+@dataclass
+class Ceilings:
+    copy_gb_s: float | None = None  # bytes read plus bytes written
+    fma_gflop_s: float | None = None
+
+
+@dataclass
+class Run:
+    devices: list[Device]
+    quick: bool
+    ceilings: dict[str, Ceilings] = field(default_factory=lambda: defaultdict(Ceilings))  # by device
+    peer_versions: dict[str, str] = field(default_factory=dict)
+    results: list[Result] = field(default_factory=list)
+    scaling: list[Trial] = field(default_factory=list)
+
+    @property
+    def ok(self) -> bool:
+        return all(result.ok for result in self.results) and all(trial.ok is not False for trial in self.scaling)
+
+    def to_dict(self) -> dict[str, Any]:
+        machine = {
+            "system": f"{platform.system()} {platform.release()}",
+            "processor": platform.machine(),
+            "cores": os.cpu_count(),
+            "python": platform.python_version(),
+            "libraries": {"vkcompute": __version__, "numpy": np.__version__, **self.peer_versions},
+            "devices": [describe(device) | dataclasses.asdict(self.ceilings[device.id]) for device in self.devices],
+        }
+        date = datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds")
+        results = [result.to_dict() for result in self.results]
+        trials = {"scaling": list(map(dataclasses.asdict, self.scaling))} if self.scaling else {}
+        return {"format": FORMAT, "date": date, "quick": self.quick, "machine": machine, "results": results, **trials}
+
+    def to_csv(self) -> str:
+        columns = [part.name for part in dataclasses.fields(Result) if part.name != "peers"]
+        text = io.StringIO()
+        writer = csv.DictWriter(text, [*columns, "peer", "peer_ms", "device_name", "format"], extrasaction="ignore")
+        writer.writeheader()
+        names = {device.id: device.name for device in self.devices}
+        for result in self.results:
+            shape = "x".join(map(str, result.shape))
+            row = result.to_dict() | {"shape": shape, "device_name": names.get(result.device), "format": FORMAT}
+            writer.writerow({key: _escape_formula(value) for key, value in row.items()})
+        return text.getvalue()
+
+
+def _escape_formula(value: object) -> object:
+    """A driver's text, such that no spreadsheet takes it for a formula."""
+    return f"'{value}" if isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r")) else value

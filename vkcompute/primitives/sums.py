@@ -1,0 +1,102 @@
+"""Reductions and running totals."""
+
+from collections.abc import Iterator
+from typing import overload
+
+import numpy as np
+
+from vkcompute.base.arguments import option
+from vkcompute.base.integers import ceil_div
+from vkcompute.errors import ArgumentError, ArgumentTypeError
+from vkcompute.operations import ChosenForm, as_given, largest_binding, operation, place
+from vkcompute.runtime import Array, ArrayInput, DeviceLike
+from vkcompute.toolchain.shader import glsl_numbers
+
+_KINDS = (np.dtype(np.uint32), np.dtype(np.int32), np.dtype(np.float32))  # numbered as the shaders' KIND
+_OPERATIONS = ("sum", "min", "max")
+_TILE = glsl_numbers("primitives/tile.glsl").TILE
+
+
+@overload
+def reduce(values: Array, op: str = ..., *, device: DeviceLike = ...) -> Array: ...
+@overload
+def reduce(values: ArrayInput, op: str = ..., *, device: DeviceLike = ...) -> np.number: ...
+def reduce(values: ArrayInput, op: str = "sum", *, device: DeviceLike = None) -> np.number | Array:
+    """The "sum", "min" or "max" of all of an array of uint32, int32 or float32, in the same dtype.
+
+    Integer sums wrap. "min" and "max" pass over NaN. A host array gives a NumPy scalar, and one on a device an array
+    of no dimensions there.
+    """
+    data, chosen = place(values, device, "reduce: values")
+    constants = _constants(data.dtype, op, "reduce")
+    if not data.size and op != "sum":
+        raise ArgumentError(f"reduce: values: an empty array has no {op}")
+    on_device = chosen.array(data) if data.size else chosen.zeros(1, data.dtype)
+    return as_given(_total(on_device, constants), data)[()]
+
+
+@overload
+def scan(values: Array, op: str = ..., *, exclusive: bool = ..., device: DeviceLike = ...) -> Array: ...
+@overload
+def scan(values: ArrayInput, op: str = ..., *, exclusive: bool = ..., device: DeviceLike = ...) -> np.ndarray: ...
+def scan(
+    values: ArrayInput, op: str = "sum", *, exclusive: bool = False, device: DeviceLike = None
+) -> np.ndarray | Array:
+    """The running "sum", "min" or "max" of an array in C order, with its shape and dtype. See `reduce`.
+
+    An exclusive scan leaves each element out of its own result, and so starts at 0 for a sum.
+    """
+    data, chosen = place(values, device, "scan: values")
+    constants = _constants(data.dtype, op, "scan")
+    return as_given(_running(chosen.array(data), constants, inclusive=not exclusive), data)
+
+
+def running_sum(words: Array) -> Array:
+    """`scan` of flat uint32, with no checks."""
+    return _running(words, {"KIND": 0, "OPERATION": 0}, inclusive=True)
+
+
+def kind_of(dtype: np.dtype, what: str) -> int:
+    if dtype not in _KINDS:
+        raise ArgumentTypeError(f"{what}: expected dtype uint32, int32 or float32, got {dtype}; convert it with astype")
+    return _KINDS.index(dtype)
+
+
+def _constants(dtype: np.dtype, op: str, what: str) -> dict[str, int]:
+    kind, number = kind_of(dtype, f"{what}: values"), option(op, _OPERATIONS, f"{what}: op")
+    is_integer_sum = op == "sum" and dtype.kind != "f"  # which is the same with or without a sign
+    return {"KIND": 0 if is_integer_sum else kind, "OPERATION": number}
+
+
+def _spans(form: ChosenForm, words: Array) -> Iterator[tuple[slice, int, dict[str, int]]]:
+    """Runs of whole tiles that can be bound: the place of each, its tiles, and its push constants."""
+    step = largest_binding(form.device) // 4 // _TILE * _TILE
+    for start in range(0, len(words), step):
+        count = min(step, len(words) - start)
+        yield slice(start, start + count), ceil_div(count, _TILE), {"count": count, "first_tile": start // _TILE}
+
+
+def _tile_totals(form: ChosenForm, words: Array, constants: dict[str, int]) -> Array:
+    totals = form.device.empty(ceil_div(len(words), _TILE), np.uint32)
+    for span, tiles, where in _spans(form, words):
+        form.kernel("primitives/reduce", **constants).groups(tiles, words[span], totals, **where)
+    return totals
+
+
+@operation("primitives/reduce")
+def _total(form: ChosenForm, values: Array, constants: dict[str, int]) -> Array:
+    totals = _tile_totals(form, values.words(), constants)
+    while len(totals) > 1:
+        totals = _tile_totals(form, totals, constants)
+    return totals.view_at(0, (), values.dtype)
+
+
+@operation("primitives/scan")
+def _running(form: ChosenForm, values: Array, constants: dict[str, int], inclusive: bool) -> Array:
+    words = carries = values.words()  # a single tile reads no carry
+    if len(words) > _TILE:
+        carries = _running(_tile_totals(form, words, constants), constants, inclusive=True)
+    result = form.device.empty(len(words), np.uint32)
+    for span, tiles, where in _spans(form, words):
+        form.kernel(**constants).groups(tiles, words[span], carries, result[span], inclusive=int(inclusive), **where)
+    return result.view_at(0, values.shape, values.dtype)

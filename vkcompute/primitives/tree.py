@@ -1,0 +1,223 @@
+"""A search tree over points: their order along a Hilbert curve, and boxes round ever larger runs of them."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from vkcompute.base.integers import ceil_div, round_up
+from vkcompute.operations import LONG_LOOPS, ChosenForm, Form, Tunable, largest_binding, operation
+from vkcompute.primitives.sorting import sort_pairs
+from vkcompute.primitives.sums import scan
+from vkcompute.runtime import Array
+from vkcompute.toolchain.shader import glsl_numbers
+
+LEAF = glsl_numbers("primitives/tree.glsl").LEAF
+POINT_BYTES = 16  # in the largest of the tree's arrays
+_FEW_POINTS = 1024  # so few are searched quickly in any order
+_CROWD = 128  # points in no order, which are worth another round of the sort
+# lavapipe 22.3 ends a shader's loops after 65,535 passes in all, and a target at the centre of a sphere of points opens
+# every leaf. A turn of walk.glsl takes up to 17 passes, or 98 where keeping a neighbour is a loop too.
+_TURNS, _HEAP_TURNS = 2048, 512  # after which a search pauses, if it must
+_BRANCH_LEAVES = 2048  # for a search that would have to pause, and cannot
+_STEPS = glsl_numbers("primitives/walk.glsl").STEPS
+_SORTED_LIST = glsl_numbers("primitives/knn.comp").SORTED_LIST
+_TARGETS_A_LAUNCH = 1 << 20
+LEAST_DISTANCE = 2.0**-50  # whose square float32 holds to its last bit, part by part
+
+
+@operation("primitives/locate")
+def located(form: ChosenForm, points: Array, centre: np.ndarray, exponent: int = 0) -> Array:
+    """`(points - centre) * 2**exponent` with remainders, for either float, and a centre that float32 then holds."""
+    count, axes = points.shape
+    result = points.device.empty((count, 2 * axes), np.float32)
+    constants = {"centre": np.resize(np.ldexp(centre, exponent), 3), "is_double": int(points.dtype == np.float64)}
+    form.kernel()(points.size, points.words(), result, exponent=exponent, count=count, axes=axes, **constants)
+    return result
+
+
+def curve_order(points: Array, axes: int, rounds: int) -> Array:
+    """The indices of points along a curve. Each round after the first orders the points that the last could not tell
+    apart, within a box of their own, so that neither a far outlier nor a tight cluster leaves a crowd in no order.
+
+    A CPU driver, where waiting costs little and a crowd costs much, goes on past `rounds` while crowds are left.
+    """
+    device = points.device
+    most_rounds = rounds if device.is_recording else max(rounds, _box_runs.form_on(device)["MOST_ROUNDS"])
+    keys = order = device.empty(0, np.uint32)
+    for number in range(most_rounds if len(points) > _FEW_POINTS else 1):
+        starts, records = _box_runs(points, axes, keys, order)
+        if number >= rounds and not _has_crowd(records.numpy()):
+            break
+        keys, order = _sort_runs(points, axes, order, starts, records)
+    return order
+
+
+def _curve_arguments(points: Array, axes: int, order: Array) -> dict[str, int]:
+    count, width = points.shape
+    spare_bits = 32 - count.bit_length()
+    return {"count": count, "axes": axes, "width": width, "is_first": int(not len(order)), "spare_bits": spare_bits}
+
+
+# Each round looks hundreds of times closer, so 32 are enough for all of float32's range.
+@operation("primitives/curve_boxes", MOST_ROUNDS=Tunable(0, on_cpu=32))
+def _box_runs(form: ChosenForm, points: Array, axes: int, keys: Array, order: Array) -> tuple[Array, Array]:
+    """Where each point's run of equal keys starts, and the runs' boxes. At first, all points are one run."""
+    count, starts = len(points), form.device.empty(len(keys), np.uint32)
+    if len(keys):
+        form.kernel("primitives/curve_runs")(count, keys, starts, count=count)
+        starts = scan(starts, "max")
+    records = form.device.zeros(count + 8, np.uint32)
+    form.kernel()(count, points, order, starts, records, **_curve_arguments(points, axes, order))
+    return starts, records
+
+
+@operation("primitives/curve_keys")
+def _sort_runs(
+    form: ChosenForm, points: Array, axes: int, order: Array, starts: Array, records: Array
+) -> tuple[Array, Array]:
+    keys = form.device.empty(len(points), np.uint32)
+    form.kernel()(len(points), points, order, starts, records, keys, **_curve_arguments(points, axes, order))
+    keys, order = sort_pairs(keys, order if len(order) else None)
+    return keys, order.view(np.uint32)
+
+
+def _has_crowd(records: np.ndarray) -> bool:
+    """Whether a long run is of more than one place, by the records of curve.glsl."""
+    runs = records[: len(records) // 8 * 8].reshape(-1, 8)
+    low, high = corners_of(runs[runs[:, 6] > _CROWD])
+    return bool((low < high).any())
+
+
+def corners_of(words: np.ndarray) -> np.ndarray:
+    """The low and the high corners of boxes that shaders keep as six ordered uints, with the low corner inverted."""
+    ordered = np.stack([~words[..., :3], words[..., 3:6]])
+    return np.where(ordered >> 31, ordered ^ 1 << 31, ~ordered).view(np.float32)
+
+
+@operation("primitives/tree_boxes")
+def join_boxes(form: ChosenForm, boxes: Array, remainder_boxes: Array | None = None) -> None:
+    """Fill in a pyramid of boxes, or two, from the bottom row. Box i, of two rows, is round boxes 2i and 2i + 1."""
+    join, nodes = form.kernel(), len(boxes) // 4
+    unread = boxes.device.empty((0, 4), np.uint32)
+    second = unread if remainder_boxes is None else remainder_boxes
+    while levels := min(3, nodes.bit_length() - 1):
+        nodes >>= levels
+        join((nodes, 2 if len(second) else 1), unread, boxes, unread, second, count=0, nodes=nodes, levels=levels)
+
+
+@operation("primitives/tree_points")
+def _lay_out(form: ChosenForm, points: Array, axes: int, order: Array) -> tuple[Array, Array, Array, Array]:
+    """The points in order and the pyramid of their boxes, each followed by the same for the remainders."""
+    device, (count, width) = form.device, points.shape
+    places, is_wide = round_up(count, LEAF), width > axes
+    leaves = 1 << (places // LEAF - 1).bit_length()
+    ordered, remainders = (device.empty((rows, 4), np.uint32) for rows in (places, places if is_wide else 0))
+    boxes, remainder_boxes = (device.empty((4 * rows, 4), np.uint32) for rows in (leaves, leaves if is_wide else 0))
+    form.kernel()(places, points, order, ordered, remainders, count=count, axes=axes, width=width)
+    box_leaves = form.kernel("primitives/tree_boxes")
+    box_leaves((leaves, 1 + is_wide), ordered, boxes, remainders, remainder_boxes, count=count, nodes=leaves, levels=0)
+    join_boxes(boxes, remainder_boxes)
+    return ordered, remainders, boxes, remainder_boxes
+
+
+class _Search(NamedTuple):
+    shader: str
+    specialization: dict[str, int]
+    buffers: tuple[Array, ...]  # that follow the targets and their state
+    constants: dict[str, Any]
+    has_heap: bool
+
+
+@operation(
+    "primitives/knn",
+    Form("at once", needs={LONG_LOOPS}, constants={"PAUSES": False}),
+    Form("pausing", constants={"PAUSES": True}),
+)
+def _walk(form: ChosenForm, search: _Search, targets: Array, state: Array, constants: dict[str, int]) -> None:
+    kernel = form.kernel(search.shader, **search.specialization)
+    kernel(constants["count"], targets, state, *search.buffers, **search.constants, **constants)
+
+
+class Tree:
+    """`points` is float32 with `axes` columns, or with twice as many: each point, and then its remainder.
+
+    One round of `curve_order` is enough for points that are known to be evenly spread.
+    """
+
+    def __init__(self, points: Array, axes: int, rounds: int = 3) -> None:
+        self.points, self._axes = points, axes
+        self.order = curve_order(points, axes, rounds)
+        self.sorted, self._remainders, self.boxes, self._remainder_boxes = _lay_out(points, axes, self.order)
+        self.leaves = len(self.boxes) // 4
+        self._pauses = _walk.form_on(points.device)["PAUSES"]
+
+    def branches(self) -> range:
+        """The nodes from which a search for one neighbour is launched in turn, if it cannot pause."""
+        size = min(self.leaves, _BRANCH_LEAVES) if self._pauses else self.leaves
+        first = self.leaves // size
+        return range(first, first + ceil_div(len(self.sorted), size * LEAF))
+
+    def twins(self) -> Array:
+        """For each point, the first that lies on it."""
+        return self.nearest(self.points, 1, 0)[1].reshape(-1)
+
+    def nearest(self, targets: Array, k: int, reach: float = np.inf, order: Array | None = None) -> tuple[Array, Array]:
+        """The distances and indices of the `k` nearest points within `reach` of targets, which have their columns.
+
+        Distances are ranked by their squares in float32, and so rightly from `LEAST_DISTANCE` to 2**63. `order` is the
+        targets' along a curve, if the caller has it.
+        """
+        return self._nearest(targets, self._order_of(targets) if order is None else order, k, reach)
+
+    def nearest_at_any_scale(self, targets: Array, k: int, reach: float) -> tuple[Array, Array]:
+        """As `nearest`, for points without remainders, however near or far they lie."""
+        order = self._order_of(targets)
+        distances, indices = self._nearest(targets, order, k, max(reach, LEAST_DISTANCE))
+        buffers = self.sorted, self.points.words(), self.boxes, distances.words(), indices.words()
+        with np.errstate(over="ignore"):
+            constants = {"k": k, "reach_bits": int(np.float32(reach).view(np.uint32))}
+        self._search(_Search("primitives/knn_extreme", {}, buffers, constants, has_heap=True), targets, order)
+        return distances, indices
+
+    def _order_of(self, targets: Array) -> Array:
+        if not len(targets):
+            return self.order[:0]
+        return self.order if targets is self.points else curve_order(targets, self._axes, 2)
+
+    def _nearest(self, targets: Array, order: Array, k: int, reach: float) -> tuple[Array, Array]:
+        device, (count, width) = targets.device, targets.shape
+        distances, indices = device.empty((count, k), np.float32), device.empty((count, k), np.int32)
+        tree = self.sorted, self._remainders.view(np.float32), self.boxes, self._remainder_boxes
+        buffers = *tree, distances.words(), indices.words()
+        specialization = {"K": k, "WIDE": self.points.shape[1] > self._axes}
+        with np.errstate(over="ignore", under="ignore"):
+            constants = {"width": width, "reach_squared": np.float32(reach) ** 2}
+        self._search(_Search("primitives/knn", specialization, buffers, constants, k > _SORTED_LIST), targets, order)
+        return distances, indices
+
+    def _search(self, search: _Search, targets: Array, order: Array) -> None:
+        """Launch a search on the targets in that order, some at a time, until it has ended for all."""
+        device, turns, step = targets.device, 0, _TARGETS_A_LAUNCH
+        if self._pauses:
+            turns, step = _HEAP_TURNS if search.has_heap else _TURNS, min(step, largest_binding(device) // 16)
+        constants = {"axes": self._axes, "leaves": self.leaves, "turns": turns}
+        for start in range(0, len(order), step):
+            part = order[start : start + step]
+            if start:
+                device.flush()
+            for number, state in enumerate(self._until_ended(part, turns) if turns else [part]):
+                _walk(search, targets, state, constants | {"count": len(part), "is_first": int(not number)})
+
+    def _until_ended(self, order: Array, turns: int) -> Iterator[Array]:
+        """The buffer of pause.glsl, once for each launch. A recording cannot read its flag, and so gets the launches
+        of the longest walk: every leaf opened, and a step at every node."""
+        device, leaves = order.device, len(self.sorted) // LEAF
+        state = device.zeros(3 * len(order) + 1, np.uint32)
+        state[: len(order)] = order
+        most_turns = leaves + 2 * (leaves + self.leaves.bit_length()) // _STEPS + 1
+        for _ in range(0, most_turns, turns):
+            is_unfinished = state[-1:].fill(0)
+            yield state
+            if most_turns > turns and not device.is_recording and not is_unfinished.numpy()[0]:
+                return
