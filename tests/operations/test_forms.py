@@ -1,7 +1,5 @@
 """One place chooses an operation's form, and the cases run them all."""
 
-import dataclasses
-
 import numpy as np
 import pytest
 
@@ -90,8 +88,13 @@ def test_a_case_finds_a_wrong_form_that_the_device_would_not_choose(declare, one
 
 def test_every_operation_ends_in_a_form_for_the_portable_floor():
     assert catalog.CASES and len(OPERATIONS) > 10
-    floor = profiles()[PORTABLE]
+    assert all(each.forms[-1].shared_bytes <= profiles()[PORTABLE].limits.shared_bytes for each in OPERATIONS.values())
+    # These two work only on the factor that geo/cholesky makes in its form for float64.
+    assert {name for name, each in OPERATIONS.items() if each.forms[-1].needs} == {"geo/tall_back", "geo/narrow"}
+
+
+def test_a_form_declares_the_features_of_its_shader():
     for each in OPERATIONS.values():
-        last = dataclasses.replace(each.forms[-1], shader=each.forms[-1].shader or each.name)
-        assert not last.needs and last.shared_bytes <= floor.limits.shared_bytes, each
-        assert last.shader not in shipped_names() or not shipped(last.shader).features, each
+        for form in each.forms:
+            if (name := form.shader or each.name) in shipped_names():
+                assert shipped(name).features <= form.needs, f"{each} ({form.name})"

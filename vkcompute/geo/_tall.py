@@ -102,7 +102,7 @@ def cholesky(form: ChosenForm, sites: Array, covariance: Covariance) -> tuple[Ar
     return lower, inverses
 
 
-@operation("geo/tall_back")
+@operation("geo/tall_back", Form("float64", needs={"float64"}))
 def back_substituted(form: ChosenForm, lower: Array, inverses: Array, vector: Array) -> Array:
     """The inverse of L's transpose times a vector, which is overwritten."""
     result = form.device.empty(vector.shape, np.float64)
@@ -121,7 +121,7 @@ def products(form: ChosenForm, tall: Array, vectors: Array) -> Array:
     return dots
 
 
-@operation("geo/narrow")
+@operation("geo/narrow", Form("float64", needs={"float64"}))
 def narrowed(form: ChosenForm, source: Array) -> Array:
     result = form.device.empty(source.shape, np.float32)
     form.kernel()(source.size, source, result, count=source.size)

@@ -173,7 +173,7 @@ def _search(name: str, axes: int, is_clustered: bool = False) -> Case:
     )
 
 
-CASES = (
+CASES = [
     _exact("reduce", Reducing, 1 << 21),
     _exact("scan", Scanning, 1 << 20),
     _exact("compact", Compacting, 1 << 20),
@@ -196,4 +196,4 @@ CASES = (
         reason="a distance is rounded to float32, though its square is past that range",
         sizes=((13,), (1025,)),
     ),
-)
+]
