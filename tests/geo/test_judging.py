@@ -32,7 +32,7 @@ def test_the_reference_and_the_package_do_not_import_each_other():
         for path in reference.parent.parent.rglob("*.py")
         if any(name.startswith("vkcompute.geo._reference") for name in imported_by(path))
     }
-    assert users == {"_cases.py"}
+    assert users == {"cases.py"}
 
 
 @pytest.mark.parametrize("error", [(1e-3, 0), (0, 1e-3)])

@@ -37,7 +37,7 @@ class Kernel:
         self._label, self._signature = shader.name, Signature(shader)
         self._parameters = [object() for _ in shader.buffers]  # an array remembers which of these it fits
         self._group_size, self._most_groups = shader.group_size, device.limits.group_count
-        self._surely_fits = MOST_INVOCATIONS // shader.group_size[0]  # as invocations, or as groups
+        self._surely_fits = MOST_INVOCATIONS - shader.group_size[0]
         ends = list(itertools.accumulate((len(b.fields) for b in self._signature.blocks), initial=len(shader.buffers)))
         self._uniforms = [
             (Packer(block, shader.name), slice(start, end))
@@ -62,29 +62,36 @@ class Kernel:
 
     def __call__(self, invocations: int | tuple[int, ...], /, *positional: object, **named: object) -> None:
         """Launch whole groups that cover so many invocations, along one to three axes."""
-        self._call(self._groups(invocations, self._group_size, "invocations"), positional, named)
+        if type(invocations) is int and 0 <= invocations < self._surely_fits:  # the usual call, kept quick
+            groups = ceil_div(invocations, self._group_size[0]), 1, 1
+        else:
+            groups = self._groups(invocations, self._group_size, "invocations")
+        self._call(groups, self._signature.bind(positional, named))
 
     def groups(self, counts: int | tuple[int, ...], /, *positional: object, **named: object) -> None:
         """Launch so many groups, along one to three axes. The other arguments are those of a call."""
-        self._call(self._groups(counts, (1, 1, 1), "groups"), positional, named)
+        if type(counts) is int and 0 <= counts * self._group_size[0] < self._surely_fits:
+            groups = counts, 1, 1
+        else:
+            groups = self._groups(counts, (1, 1, 1), "groups")
+        self._call(groups, self._signature.bind(positional, named))
 
-    def _call(self, groups: Triple, positional: tuple[Any, ...], named: dict[str, Any]) -> None:
-        values = self._signature.bind(positional, named)
+    def _call(self, groups: Triple, values: list[Any]) -> None:
         push = self._push[0](values[self._push[1]]) if self._push else b""
-        regions = []
+        blocks = [pack(values[fields]) for pack, fields in self._uniforms] if self._uniforms else []
+        buffers: tuple[Region, ...] = ()
         owners: list[object] = []
-        for parameter, array in zip(self._parameters, values, strict=False):
+        for slot, parameter in enumerate(self._parameters):
+            array = values[slot]
             if type(array) is not Array or parameter not in array._fits or (owner := array._store.owner) is None:
-                self._call_checking(groups, values, push)
+                self._call_checking(groups, push, blocks, values[: len(self._parameters)])
                 return
-            regions.append(array._region)
+            buffers += (array._region,)
             owners.append(owner)
-        self._launch(groups, regions, owners, values, push)
+        self._launch(groups, push, blocks, buffers, owners)
 
     def _groups(self, given: Any, in_a_group: Triple, unit: str) -> Triple:
         """The groups that hold counts of invocations, or of groups."""
-        if type(given) is int and 0 <= given < self._surely_fits:
-            return ceil_div(given, in_a_group[0]), 1, 1
         expected = f"{self._shader.name}: {unit}: expected one to three ints"
         if isinstance(given, Array):
             raise ArgumentTypeError(f"{expected} before the buffers, got an array")
@@ -99,16 +106,15 @@ class Kernel:
             raise ArgumentError(f"{expected}, each at most 2³² invocations in whole groups, got {given!r:.80}")
         return x, y, z
 
-    def _call_checking(self, groups: Triple, values: list[Any], push: bytes) -> None:
+    def _call_checking(self, groups: Triple, push: bytes, blocks: list[bytes], arrays: list[Any]) -> None:
         """Validate new arrays, then launch. A view that starts where the device cannot bind goes through a copy."""
-        arrays = values[: len(self._parameters)]
         for slot, array in enumerate(arrays):
             self._check(slot, array)
         copies = {a._region: a for a in arrays if a._region.offset % self._stream.alignment}
         self._refuse_overlap(arrays, copies)
         copies = {region: array.copy() for region, array in copies.items()}
         bound = [copies.get(array._region, array) for array in arrays]
-        self._launch(groups, [a._region for a in bound], [a._store.owner for a in bound], values, push)
+        self._launch(groups, push, blocks, tuple(a._region for a in bound), [a._store.owner for a in bound])
         for parameter, buffer, array in zip(self._parameters, self._shader.buffers, arrays, strict=True):
             if array._region not in copies:
                 array._fits.add(parameter)
@@ -146,20 +152,14 @@ class Kernel:
                 )
 
     def _launch(
-        self, groups: Triple, buffers: list[Region], owners: list[object], values: list[Any], push: bytes
+        self, groups: Triple, push: bytes, blocks: list[bytes], buffers: tuple[Region, ...], owners: list[object]
     ) -> None:
-        blocks = [pack(values[fields]) for pack, fields in self._uniforms] if self._uniforms else []
-        if not all(groups):
+        """Queue a launch, or make it a step of the plan that is being made. `blocks` has each uniform block's bytes."""
+        if 0 in groups:
             return
-        if planner := self._stream.planner():
-            planner.steps.append(Step(tuple(buffers), functools.partial(self._submit, groups, blocks, push)))
-        else:
-            self._submit(groups, blocks, push, tuple(buffers), owners)
-
-    def _submit(
-        self, groups: Triple, blocks: list[bytes], push: bytes, buffers: tuple[Region, ...], owners: list[object]
-    ) -> None:
-        """`blocks` has the bytes of each uniform block."""
+        if self._stream.planners and (planner := self._stream.planner()):
+            planner.steps.append(Step(buffers, functools.partial(self._launch, groups, push, blocks)))
+            return
         owners.append(self)
         uniforms: tuple[Region, ...] = ()
         for block in blocks:

@@ -41,7 +41,7 @@ class Signature:
         """A value for each parameter, in order."""
         if len(positional) + len(named) == len(self.names):
             try:
-                return [*positional, *[named[name] for name in self.names[len(positional) :]]]
+                return [*positional, *map(named.__getitem__, self.names[len(positional) :])]
             except KeyError:
                 pass
         if len(positional) > len(self.names):

@@ -81,7 +81,7 @@ class Stream:
         self._last_label = ""
         self._lock = threading.RLock()
         self._recordings: dict[int, Recording] = {}  # by thread
-        self._planners: dict[int, Planner] = {}  # by thread; a plan may be made during a recording
+        self.planners: dict[int, Planner] = {}  # by thread; a plan may be made during a recording
         # How to free each program and replay. Commands may still use one that was dropped, so that follows a wait.
         self._discards: Loans[Callable[[], None]] = Loans()
         self._fault_watch = FaultWatch(backend) if backend.has_probes else None
@@ -95,7 +95,7 @@ class Stream:
     @_exclusive
     def submit(self, command: Command, owners: Iterable[object] = ()) -> None:
         """Queue a command or, if this thread is recording, add it to the recording, which keeps `owners` alive."""
-        if self._planners and (planner := self.planner()):
+        if self.planners and (planner := self.planner()):
             planner.steps.append(self._as_step(command))
             return
         if self.checker and type(command) is Launch:
@@ -123,7 +123,7 @@ class Stream:
 
     def reserve(self, nbytes: int) -> tuple[object, Region]:
         """The memory of a new array, and what owns it."""
-        if self._planners and self.planner():
+        if self.planners and self.planner():
             return (slot := Slot(nbytes)), Region(slot, 0, nbytes)
         if self.checker:
             return self.checker.reserve(nbytes)
@@ -219,18 +219,18 @@ class Stream:
 
     def planner(self) -> Planner | None:
         """That of the plan which this thread is making. It ends after an interrupt as a recording does."""
-        planner = self._planners.get(threading.get_ident())
+        planner = self.planners.get(threading.get_ident())
         if planner and not planner.is_open():
             self.end_planning()
             return None
         return planner
 
     def start_planning(self, is_open: Callable[[], object]) -> Planner:
-        planner = self._planners[threading.get_ident()] = Planner(is_open)
+        planner = self.planners[threading.get_ident()] = Planner(is_open)
         return planner
 
     def end_planning(self) -> None:
-        del self._planners[threading.get_ident()]
+        del self.planners[threading.get_ident()]
 
     def is_recording(self) -> bool:
         return bool(self.planner() or self.recording())

@@ -62,12 +62,14 @@ class Queue:
     def add(self, command: Launch | Copy | Fill) -> int:
         """Queue a command, and give the number of its batch."""
         batch, recorder = self._open()
-        recorder.add(command)
-        batch.count += 1
         large = False
         if isinstance(command, Launch):
+            recorder.launch(command)
             x, y, z = command.groups
             large = x * y * z * command.program.invocations >= _LARGE_LAUNCH
+        else:
+            recorder.add(command)
+        batch.count += 1
         if large or batch.count >= _COMMANDS_A_BATCH:
             self._submit_last()
         return batch.serial

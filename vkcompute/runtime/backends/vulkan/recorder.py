@@ -49,7 +49,7 @@ class Recorder:
 
     def add(self, command: Launch | Copy | Fill) -> None:
         if isinstance(command, Launch):
-            self._launch(command)
+            self.launch(command)
             return
         self._before_transfer()
         target, target_offset, size = command.target
@@ -60,7 +60,7 @@ class Recorder:
             part = ffi.new("VkBufferCopy*", [source_offset, target_offset, size])
             lib.vkCmdCopyBuffer(self.handle, source.handle, target.handle, 1, part)
 
-    def _launch(self, launch: Launch) -> None:
+    def launch(self, launch: Launch) -> None:
         pipeline, (x, y, z), bindings, push = launch.program, launch.groups, launch.bindings, launch.push
         handle = self.handle
         if self._after_launch:
