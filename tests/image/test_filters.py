@@ -12,8 +12,8 @@ from support import GPU_FORM, OWN_FORM
 
 import vkcompute as vkc
 from vkcompute.image import _reference, _run
-from vkcompute.image import taps as image_taps
 from vkcompute.image.launch import MODES, Border, Request
+from vkcompute.image.taps import Taps
 
 SLOW_ON_LAVAPIPE, SLOW_ON_POCL = pytest.mark.slow(api="vulkan"), pytest.mark.slow(api="opencl")
 GPU_FORM_ON_LAVAPIPE = pytest.mark.slow(api="opencl", form=GPU_FORM)  # PoCL takes 4 s over each correlate.comp
@@ -225,7 +225,7 @@ def test_fourier_transforms_in_pieces(reopened):
 
 
 def method_on(device, taps, dtype="uint8", shape=(99, 99, 3)):
-    request = Request("", image_taps.from_array(taps, (0, 0)), Border("reflect", 0), np.dtype(dtype), shape)
+    request = Request("", Taps.of(taps, (0, 0)), Border("reflect", 0), np.dtype(dtype), shape)
     return _run.choose_method(_run.filter_piece.form_on(device, request), request).name
 
 

@@ -8,8 +8,8 @@ from support import GPU_FORM
 
 import vkcompute as vkc
 from vkcompute.image import _reference, _run
-from vkcompute.image import taps as image_taps
 from vkcompute.image.launch import MODES, Border
+from vkcompute.image.taps import Taps
 
 GPU_FORM_ON_LAVAPIPE = pytest.mark.slow(api="opencl", form=GPU_FORM)
 LARGEST, DENORMAL = float(np.finfo(np.float32).max), 2.0**-149
@@ -148,7 +148,7 @@ def test_float64_keeps_its_precision_and_range(device, scale):
     image = np.random.default_rng(0).normal(size=(20, 30, 2)) * scale
     image[3, 4], image[10, 20] = (np.nan, np.inf), (-np.inf, 0)
     taps = np.where(ROUGH > 0.3, 0, ROUGH)
-    result = _run.filtered("", image_taps.from_array(taps, (2, 3)), Border("constant", scale), image, device)
+    result = _run.filtered("", Taps.of(taps, (2, 3)), Border("constant", scale), image, device)
     expected = ndimage.correlate(image, taps[..., None], mode="constant", cval=scale)
     assert_allclose(result, expected, rtol=0, atol=max(4e-15 * scale, 1e-322))
 

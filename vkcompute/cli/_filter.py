@@ -28,11 +28,11 @@ from vkcompute.cli._team import Scheduler, SharingDevices, open_team
 from vkcompute.errors import ArgumentError
 from vkcompute.formats.images import geotiff
 from vkcompute.formats.images.io import fitted, read, write_strips, writer_of
-from vkcompute.image import taps as image_taps
 from vkcompute.image.io import read_taps
 from vkcompute.image.launch import MODES
 from vkcompute.image.step import Step
 from vkcompute.image.strips import Chain, reach_of
+from vkcompute.image.taps import HIGHPASS, LONGEST, Taps, box_weights, gaussian_weights, sharpening_weights
 
 _SAMPLES_A_DEVICE, _SAMPLES_A_WORKER = 1 << 25, 1 << 23  # in a strip
 _STRIPS_A_WORKER = 4
@@ -115,18 +115,18 @@ def _steps(order: list[str], given: dict[str, Any]) -> Iterator[Step]:
     normalize = "normalize" in order
     for name in order:
         if name == "box":
-            line = image_taps.mean(size := next(given[name]), "--box")
-            yield Step(functools.partial(image.box, size=size), image_taps.centred(line, line))
+            line = box_weights(size := next(given[name]), "--box")
+            yield Step(functools.partial(image.box, size=size), Taps.centred(line, line))
         elif name == "gaussian":
-            sigma, widest = next(given[name]), image_taps.LONGEST // 8
+            sigma, widest = next(given[name]), LONGEST // 8
             if not 0 <= sigma <= widest:
                 raise ArgumentError(f"--gaussian: expected 0 to {widest}, got {sigma}")
-            line = image_taps.bell(sigma, 4, "--gaussian")
-            yield Step(functools.partial(image.gaussian, sigma=sigma), image_taps.centred(line, line))
+            line = gaussian_weights(sigma, 4, "--gaussian")
+            yield Step(functools.partial(image.gaussian, sigma=sigma), Taps.centred(line, line))
         elif name == "highpass":
-            yield Step.of(image_taps.HIGHPASS)
+            yield Step.of(HIGHPASS)
         elif name == "sharpen":
-            yield Step.of(image_taps.sharpening(next(given[name]), "--amount"))
+            yield Step.of(sharpening_weights(next(given[name]), "--amount"))
         elif name == "taps":
             taps = read_taps(path := next(given[name]))
             if normalize and abs(taps.sum()) <= 1e-6 * np.abs(taps).sum():

@@ -7,22 +7,28 @@ the input's shape and dtype, integers being rounded and saturated. `mode` and `c
 
 import functools
 from collections.abc import Callable
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from vkcompute.base.arguments import option
 from vkcompute.errors import ArgumentError, ArgumentTypeError
-from vkcompute.image import taps as image_taps
 from vkcompute.image._run import Image, filtered
-from vkcompute.image.launch import MODES, Border
-from vkcompute.image.taps import Taps
+from vkcompute.image.launch import MODES, Border, Mode
+from vkcompute.image.taps import (
+    HIGHPASS,
+    Taps,
+    box_weights,
+    checked,
+    gaussian_weights,
+    number,
+    per_axis,
+    sharpening_weights,
+)
 from vkcompute.operations import place
 from vkcompute.runtime import Array, DeviceLike
 from vkcompute.scaling import lazy
-
-Mode = Literal["reflect", "constant", "nearest", "mirror", "wrap"]
 
 _DTYPES = (np.uint8, np.uint16, np.float32)
 
@@ -41,8 +47,8 @@ def correlate(
     The tap at `size // 2 + origin` of each axis lies on the result's pixel. Taps may be larger than the image.
     NaN and infinity do not spread through a tap of zero.
     """
-    checked = _Input("correlate", image, mode, cval, device)
-    return checked.apply(image_taps.from_array(*checked.anchored(taps, origin)))
+    source = _Input("correlate", image, mode, cval, device)
+    return source.apply(Taps.of(*source.anchored(taps, origin)))
 
 
 def convolve(
@@ -55,18 +61,18 @@ def convolve(
     device: DeviceLike = None,
 ) -> Image:
     """Convolve each channel with the taps, as `scipy.ndimage.convolve` does: correlate with them turned round."""
-    checked = _Input("convolve", image, mode, cval, device)
-    given, (down, across) = checked.anchored(taps, origin)
-    return checked.apply(image_taps.from_array(given[::-1, ::-1], (len(given) - 1 - down, given.shape[1] - 1 - across)))
+    source = _Input("convolve", image, mode, cval, device)
+    given, (down, across) = source.anchored(taps, origin)
+    return source.apply(Taps.of(given[::-1, ::-1], (len(given) - 1 - down, given.shape[1] - 1 - across)))
 
 
 def box(
     image: Image, size: int | tuple[int, int], mode: Mode = "reflect", cval: float = 0, *, device: DeviceLike = None
 ) -> Image:
     """The mean over a box of `size`, or (height, width), pixels."""
-    checked = _Input("box", image, mode, cval, device)
-    sizes = image_taps.per_axis(size, checked.axes, 1, "box: size", whole=True)
-    return checked.apply(image_taps.centred(*(image_taps.mean(size, "box: size") for size in sizes)))
+    source = _Input("box", image, mode, cval, device)
+    sizes = per_axis(size, source.axes, 1, "box: size", whole=True)
+    return source.apply(Taps.centred(*(box_weights(size, "box: size") for size in sizes)))
 
 
 def gaussian(
@@ -79,23 +85,23 @@ def gaussian(
     device: DeviceLike = None,
 ) -> Image:
     """Blur with a Gaussian of standard deviation `sigma`, or (down, across), cut off at `truncate` times that."""
-    checked = _Input("gaussian", image, mode, cval, device)
-    sigmas = image_taps.per_axis(sigma, checked.axes, 0, "gaussian: sigma")
-    truncate = image_taps.number(truncate, "gaussian: truncate")
-    return checked.apply(image_taps.centred(*(image_taps.bell(sigma, truncate, "gaussian") for sigma in sigmas)))
+    source = _Input("gaussian", image, mode, cval, device)
+    sigmas = per_axis(sigma, source.axes, 0, "gaussian: sigma")
+    truncate = number(truncate, "gaussian: truncate")
+    return source.apply(Taps.centred(*(gaussian_weights(sigma, truncate, "gaussian") for sigma in sigmas)))
 
 
 def highpass(image: Image, mode: Mode = "reflect", cval: float = 0, *, device: DeviceLike = None) -> Image:
     """Correlate with [[¼, −1, ¼], [−1, 3, −1], [¼, −1, ¼]]. In an integer image, negative results become 0."""
-    return _Input("highpass", image, mode, cval, device, axes=2).apply(Taps((1, 1), image_taps.HIGHPASS))
+    return _Input("highpass", image, mode, cval, device, axes=2).apply(Taps((1, 1), HIGHPASS))
 
 
 def sharpen(
     image: Image, amount: float = 1.0, mode: Mode = "reflect", cval: float = 0, *, device: DeviceLike = None
 ) -> Image:
     """The image plus `amount` times its `highpass`, negative parts included."""
-    checked = _Input("sharpen", image, mode, cval, device, axes=2)
-    return checked.apply(Taps((1, 1), image_taps.sharpening(amount, "sharpen: amount"), skips_zeros=True))
+    source = _Input("sharpen", image, mode, cval, device, axes=2)
+    return source.apply(Taps((1, 1), sharpening_weights(amount, "sharpen: amount"), skips_zeros=True))
 
 
 def fir(
@@ -106,9 +112,9 @@ def fir(
     As there, NaN spreads through a tap of zero too.
     For a filter centred on each sample, give the signal to `correlate` or `convolve`.
     """
-    checked = _Input("fir", signal, mode, cval, device, axes=1)
-    given = image_taps.checked(taps, 1, "fir: taps")
-    return checked.apply(image_taps.from_array(given[:, ::-1], (0, given.size - 1), skips_zeros=False))
+    source = _Input("fir", signal, mode, cval, device, axes=1)
+    given = checked(taps, 1, "fir: taps")
+    return source.apply(Taps.of(given[:, ::-1], (0, given.size - 1), skips_zeros=False))
 
 
 class _Input:
@@ -135,7 +141,7 @@ class _Input:
             forms = "(N,) or (N, C)" if axes == 1 else "(H, W) or (H, W, C)"
             raise ArgumentError(f"{what}: expected shape {forms} with 1 to 4 channels, got {shape}")
         option(mode, MODES, f"{name}: mode")
-        cval = image_taps.number(cval, f"{name}: cval")
+        cval = number(cval, f"{name}: cval")
         if dtype.kind == "u" and not (0 <= cval <= np.iinfo(dtype).max and cval == int(cval)):
             raise ArgumentError(f"{name}: cval: expected a value that {dtype} can hold, got {cval}")
         if float(np.finfo(np.float32).max) < abs(cval) < np.inf:
@@ -143,8 +149,8 @@ class _Input:
         self._border = Border(mode, float(cval))
 
     def anchored(self, taps: ArrayLike, origin: Any) -> tuple[np.ndarray, tuple[int, int]]:
-        given = image_taps.checked(taps, self.axes, f"{self._name}: taps")
-        shifts = image_taps.per_axis(origin, self.axes, 0, f"{self._name}: origin", whole=True)
+        given = checked(taps, self.axes, f"{self._name}: taps")
+        shifts = per_axis(origin, self.axes, 0, f"{self._name}: origin", whole=True)
         down, across = (size // 2 + shift for size, shift in zip(given.shape, shifts, strict=True))
         if not (0 <= down < given.shape[0] and 0 <= across < given.shape[1]):
             raise ArgumentError(f"{self._name}: origin: {origin} is outside taps of shape {np.shape(taps)}")

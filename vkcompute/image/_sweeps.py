@@ -87,7 +87,7 @@ class _Lanes:
         (height, width), self._kind = self._taps.shape, kind
         self._itemsize, self._halo = dtype.itemsize, (width - 1) * channels
         self.depth = height * width if kind == _DIRECT else height + width
-        self._run = 128 if kind == _BOX else 64 if self.depth <= 16 else 32 if self.depth <= 64 else 16
+        self._run_length = 128 if kind == _BOX else 64 if self.depth <= 16 else 32 if self.depth <= 64 else 16
         self._room = largest_binding(form.device)
         self.fits = (
             self._halo <= self._WIDEST_HALO
@@ -99,7 +99,7 @@ class _Lanes:
 
     def _cells(self, elements: int) -> int:
         """Of a row of the copy."""
-        return ceil_div((round_up(elements, self._run) + self._halo) * self._itemsize, _CELL_BYTES)
+        return ceil_div((round_up(elements, self._run_length) + self._halo) * self._itemsize, _CELL_BYTES)
 
     def _weights(self) -> np.ndarray:
         lines = self._taps.factors or self._taps.whole().T
@@ -110,18 +110,18 @@ class _Lanes:
         (height, width), elements, target = self._taps.shape, patch.shape[1] * patch.channels, patch.empty_target()
         columns_a_turn, turns_a_row = 1, 2
         if self._kind == _DIRECT:
-            columns_a_turn = width if self.depth * self._run <= self._UNROLLED else min(width, 3)
+            columns_a_turn = width if self.depth * self._run_length <= self._UNROLLED else min(width, 3)
             turns_a_row += width // columns_a_turn
         sweep = patch.form.kernel(
             METHOD=self._kind,
             WIDTH=width,
             HEIGHT=1 if self._kind == _BOX else height,
-            RUN=self._run,
+            RUN=self._run_length,
             STEP=columns_a_turn,
             ALIGNED=elements * self._itemsize % 8 == 0,
             **_formats(patch),
         )
-        cells, across, weights = self._cells(elements), ceil_div(elements, self._run), self._weights()
+        cells, across, weights = self._cells(elements), ceil_div(elements, self._run_length), self._weights()
         row_bytes, tallest_strip = cells * _CELL_BYTES, self._MOST_TURNS // turns_a_row - height
         step = min(max(patch.form["COPY_BYTES"] // row_bytes, 16 * height), self._room // row_bytes - height + 1)
         for first in range(0, patch.shape[0], step):

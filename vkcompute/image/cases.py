@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from vkcompute.image import _filters, _reference
-from vkcompute.image import taps as image_taps
+from vkcompute.image.taps import HIGHPASS
 from vkcompute.operations.case import Case, Deviation, Problem, Size, Step, TimedSizes, deviation
 from vkcompute.runtime import Array, Device
 
@@ -143,7 +143,7 @@ def _gaussian(name: str, sigma: float, **options: Any) -> Case:
     return _case(name, "gaussian", sigma, np.outer(bell, bell) / bell.sum() ** 2, **options)
 
 
-_SHARPEN = image_taps.HIGHPASS + np.pad([[1]], 1)
+_SHARPEN = HIGHPASS + np.pad([[1]], 1)
 _SMALLER, _SMALL = (194, 344), (580, 1032)
 
 CASES = (

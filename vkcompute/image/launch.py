@@ -1,7 +1,7 @@
 """What the filters' methods share, and launching any of the shaders of pixels.glsl."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Literal, NamedTuple, get_args
 
 import numpy as np
 
@@ -11,7 +11,8 @@ from vkcompute.operations import ChosenForm
 from vkcompute.runtime import Array
 from vkcompute.toolchain.shader import glsl_numbers
 
-MODES = ("reflect", "constant", "nearest", "mirror", "wrap")
+Mode = Literal["reflect", "constant", "nearest", "mirror", "wrap"]
+MODES = get_args(Mode)
 FLOAT = np.dtype(np.float32)
 _BORDER = glsl_numbers("common/border.glsl")
 

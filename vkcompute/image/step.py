@@ -8,10 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from vkcompute.image import _run, _softfloat
-from vkcompute.image import taps as image_taps
 from vkcompute.image._filters import correlate
 from vkcompute.image.launch import FLOAT, Border
-from vkcompute.image.taps import Taps
+from vkcompute.image.taps import Taps, checked
 from vkcompute.runtime import DeviceLike
 
 _MOST_CHANNELS = 4  # that a shader takes
@@ -24,9 +23,9 @@ class Step(NamedTuple):
 
     @staticmethod
     def of(taps: np.ndarray) -> "Step":
-        taps = image_taps.checked(taps, 2, "correlate: taps")
+        taps = checked(taps, 2, "correlate: taps")
         anchor = taps.shape[0] // 2, taps.shape[1] // 2
-        return Step(functools.partial(correlate, taps=taps), image_taps.from_array(taps, anchor))
+        return Step(functools.partial(correlate, taps=taps), Taps.of(taps, anchor))
 
     @property
     def halo(self) -> int:

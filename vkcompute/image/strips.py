@@ -8,8 +8,8 @@ import numpy as np
 
 from vkcompute.base.arguments import Progress, check_memory
 from vkcompute.base.host_memory import forget_pages
-from vkcompute.formats.images.picture import Picture
-from vkcompute.image import _alpha, _bands
+from vkcompute.formats.images.picture import Picture, opaque, stored
+from vkcompute.image import _bands
 from vkcompute.image.launch import Border
 from vkcompute.image.step import Step
 from vkcompute.runtime import DeviceLike
@@ -64,10 +64,26 @@ class Chain:
             if progress:
                 progress("filtering", done, len(self.steps))
             if self.has_alpha:
-                pixels = _alpha.filtered(step, pixels, self.mode, self.device)
+                pixels = _filter_with_alpha(step, pixels, self.mode, self.device)
             else:
                 pixels = step.sums(pixels, Border(self.mode, 0), self.device)
         return pixels[core]
+
+
+def _filter_with_alpha(step: Step, pixels: np.ndarray, mode: str, device: DeviceLike) -> np.ndarray:
+    """Premultiplied, so that the colour of a transparent pixel never shows."""
+    top = opaque(pixels.dtype)
+    premultiplied = pixels.astype(step.float_type(pixels.dtype))
+    if pixels.dtype.kind == "f":
+        premultiplied[pixels[..., -1] == 0] = 0  # a hidden colour may be NaN
+    premultiplied[..., :-1] *= premultiplied[..., -1:] / top
+    result = step.sums(premultiplied, Border(mode, 0), device)
+    result[..., -1] = result[..., -1] / step.total if step.spreads_alpha else premultiplied[..., -1]
+    # By the alpha before it is clipped, or a sharpened edge of one colour would get a fringe.
+    alpha = result[..., -1:]
+    result[..., :-1] = np.divide(result[..., :-1] * top, alpha, out=np.zeros_like(result[..., :-1]), where=alpha > 0)
+    np.clip(alpha, 0, top, out=alpha)
+    return stored(result, pixels.dtype)
 
 
 def reach_of(strip: pieces.Piece, picture: Picture) -> tuple[np.ndarray, np.ndarray | None]:

@@ -20,12 +20,27 @@ HIGHPASS = np.array([[0.25, -1, 0.25], [-1, 3, -1], [0.25, -1, 0.25]])
 
 @dataclass(frozen=True)
 class Taps:
-    """Either `dense`, or the outer product of `column` and `row`. The tap at `anchor` lies on the result's pixel."""
+    """`dense`, or the outer product of the two `factors`, or both. The tap at `anchor` lies on the result's pixel."""
 
     anchor: tuple[int, int]
     dense: np.ndarray | None = None
     factors: tuple[np.ndarray, np.ndarray] | None = None
     skips_zeros: bool = False  # for NaN and infinity: SciPy's n-D routines do, and its 1-D ones do not
+
+    @staticmethod
+    def of(taps: np.ndarray, anchor: tuple[int, int], skips_zeros: bool = True) -> "Taps":
+        """Taps are split if the product differs from them by no more than their rounding to float32 would."""
+        i, j = np.unravel_index(np.abs(taps).argmax(), taps.shape)
+        if taps[i, j]:
+            row = taps[i] / np.abs(taps[i]).sum()
+            column = taps[:, j] / row[j]
+            if np.all(np.abs(np.outer(column, row) - taps) <= 2.5e-7 * np.abs(taps)):
+                return Taps(anchor, taps, (column, row), skips_zeros)
+        return Taps(anchor, taps, None, skips_zeros)
+
+    @staticmethod
+    def centred(column: np.ndarray, row: np.ndarray) -> "Taps":
+        return Taps((len(column) // 2, len(row) // 2), None, (column, row))
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -82,21 +97,6 @@ class Taps:
         return abs(self.factors[0][0] * self.factors[1][0] * math.prod(self.shape) - 1) < 1e-7
 
 
-def from_array(taps: np.ndarray, anchor: tuple[int, int], skips_zeros: bool = True) -> Taps:
-    """Taps are split if the product differs from them by no more than their rounding to float32 would."""
-    i, j = np.unravel_index(np.abs(taps).argmax(), taps.shape)
-    if taps[i, j]:
-        row = taps[i] / np.abs(taps[i]).sum()
-        column = taps[:, j] / row[j]
-        if np.all(np.abs(np.outer(column, row) - taps) <= 2.5e-7 * np.abs(taps)):
-            return Taps(anchor, taps, (column, row), skips_zeros)
-    return Taps(anchor, taps, None, skips_zeros)
-
-
-def centred(column: np.ndarray, row: np.ndarray) -> Taps:
-    return Taps((len(column) // 2, len(row) // 2), None, (column, row))
-
-
 def checked(taps: Any, ndim: int, what: str) -> np.ndarray:
     """A caller's taps for a signal (1 axis) or an image (2), as float64 with two axes."""
     given = host_array(taps, what)
@@ -131,13 +131,13 @@ def per_axis(value: Any, ndim: int, neutral: int, what: str, whole: bool = False
     return values[-2], values[-1]
 
 
-def mean(size: int, what: str) -> np.ndarray:
+def box_weights(size: int, what: str) -> np.ndarray:
     if not 1 <= size <= LONGEST:
         raise ArgumentError(f"{what}: expected 1 to {LONGEST}, got {size}")
     return np.full(size, 1 / size)
 
 
-def bell(sigma: float, truncate: float, what: str) -> np.ndarray:
+def gaussian_weights(sigma: float, truncate: float, what: str) -> np.ndarray:
     """A sampled Gaussian that sums to 1, cut off as in SciPy."""
     if not (sigma >= 0 and truncate >= 0 and sigma * truncate + 0.5 < LONGEST // 2 + 1):
         raise ArgumentError(
@@ -149,7 +149,7 @@ def bell(sigma: float, truncate: float, what: str) -> np.ndarray:
     return weights / weights.sum()
 
 
-def sharpening(amount: float, what: str) -> np.ndarray:
+def sharpening_weights(amount: float, what: str) -> np.ndarray:
     if not abs(number(amount, what)) < 1e30:
         raise ArgumentError(f"{what}: expected a finite number of less than 1e30 in magnitude, got {amount}")
     taps = HIGHPASS * float(amount)
