@@ -62,7 +62,9 @@ def _unit_of(numbers: np.ndarray) -> float:
 
 def _handicap(model: Variogram, h: np.ndarray) -> float:
     """On a Gaussian model's misfit, since its estimates overshoot. With no sill in sight it only mimics a trend."""
-    return 1 if model.kind != "gaussian" else 1.5 if model.range <= h.max() else 1e9
+    if model.kind != "gaussian":
+        return 1
+    return 1.5 if model.range <= h.max() else 1e9
 
 
 def _fitted(

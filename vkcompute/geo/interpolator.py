@@ -1,25 +1,31 @@
-"""An interpolation that is ready for any targets, on one device, on a team, or on a cluster's workers."""
+"""An interpolation that is ready for any targets, on one device, a team, Dask's chunks or a cluster's workers."""
 
 import dataclasses
 import threading
+import uuid
 from abc import ABC, abstractmethod
 from typing import Any
 
 import numpy as np
 
 from vkcompute.base.arguments import Progress, reporter
+from vkcompute.base.libraries import require
 from vkcompute.errors import ArgumentError
-from vkcompute.formats.gis.layers import Box, Grid, centres
-from vkcompute.geo._input import columns_of, numbers
+from vkcompute.formats.gis import layers
+from vkcompute.geo._input import check_columns, columns_of, numbers
 from vkcompute.geo._samples import SampleSet, check_shapes
 from vkcompute.geo.diagnostics import Diagnostics, out_of_range
 from vkcompute.geo.targets import Targets
+from vkcompute.geo.types import Grid
 from vkcompute.operations import adopted, device_among
 from vkcompute.runtime import Device, DeviceLike
 from vkcompute.scaling import lazy, sharing
 from vkcompute.scaling.team import leaders, subteam, team_of
 
+Chunks = int | str | tuple[int | str | tuple[int, ...], ...] | dict[int, int | str]  # as Dask takes them
+
 _FEWEST_TARGETS = 256  # in a piece
+_AUTOMATIC_BYTES = 32 << 20  # of one result in a chunk
 
 
 @dataclasses.dataclass
@@ -60,7 +66,7 @@ class Interpolator:
         given = (None if data is None else np.asanyarray(data) for data in self._given)
         return Interpolator, (self.method, *given, self._missing, lazy.device_names(self._device))
 
-    def detached(self, axes: int) -> "Interpolator":
+    def _detached(self, axes: int) -> "Interpolator":
         """For later, with a copy of the samples, so that the caller may change its own. Their shapes are checked now,
         against targets of so many axes, since that takes no device."""
         what, (points, values, external) = self.method.name, self._given
@@ -116,7 +122,51 @@ class Interpolator:
         return targets.results(), sum(diagnostics, Diagnostics())
 
     def in_block(
-        self, grid: Grid | None, where: Box | np.ndarray, external: np.ndarray | None, progress: Progress | None = None
+        self, grid: layers.Grid | None, where: layers.Box | np.ndarray, external: Any, progress: Progress | None = None
     ) -> tuple[list[np.ndarray], Diagnostics]:
         """At points, or in a box of the grid whose axes, like the results', run z, y, x as in a file."""
-        return self.at(centres(grid, where) if grid and isinstance(where, tuple) else where, external, progress)
+        return self.at(layers.centres(grid, where) if grid and isinstance(where, tuple) else where, external, progress)
+
+    def evaluate(
+        self, targets: Any, external: Any = None, chunks: Chunks | None = None, progress: Progress | None = None
+    ) -> list[Any]:
+        """The results now, with their warnings, or else as Dask arrays whose chunks are made when asked for."""
+        if chunks is not None or lazy.is_lazy(targets):
+            return self._by_chunks(targets, external, chunks)
+        results, diagnostics = self.at(targets, external, progress)
+        diagnostics.warn(self.method.has_drift)
+        return results
+
+    def _by_chunks(self, targets: Any, external: Any, chunks: Chunks | None) -> list[Any]:
+        what, count = self.method.name, self.method.results
+        da = require("dask.array", what)
+        grid = targets if isinstance(targets, Grid) else None
+        if lazy.is_lazy(targets):
+            lazy.check_chunks(targets, f"{what}: targets")
+        elif not grid:
+            targets = da.from_array(numbers(targets, f"{what}: targets"), chunks=-1, name=False)
+        shape = grid.shape if grid else targets.shape[:-1]
+        shared = lazy.shared(self._detached(len(shape) if grid else sum(targets.shape[-1:])), what)
+        try:
+            wanted = targets.chunks[:-1] if chunks is None else chunks
+            sizes = da.core.normalize_chunks(wanted, shape, limit=_AUTOMATIC_BYTES, dtype=np.float64)
+            places = None if grid else targets.rechunk((*sizes, -1))
+        except (TypeError, ValueError, ArithmeticError) as error:
+            raise ArgumentError(f"{what}: chunks: {chunks!r:.80} does not suit the shape {shape}: {error}") from None
+        if external is not None:
+            if not lazy.is_lazy(external):
+                external = da.from_array(numbers(external, f"{what}: external"), name=False)
+            check_columns(external, shape, f"{what}: external")
+            external = (external if external.ndim > len(shape) else external[..., None]).rechunk((*sizes, -1))
+
+        layout = {"chunks": (*sizes, (count,)), "meta": np.empty((0,) * (len(shape) + 1)), "dtype": np.float64}
+        stacked = da.map_blocks(_chunk, shared, grid, places, external, name=f"{what}-{uuid.uuid4().hex}", **layout)
+        return [stacked[..., number] for number in range(count)]
+
+
+def _chunk(
+    interpolator: Interpolator, grid: Grid | None, places: Any, external: Any, block_info: Any = None
+) -> np.ndarray:
+    if grid:
+        places = grid._points([range(*ends) for ends in block_info[None]["array-location"][:-1]])
+    return np.stack(interpolator.evaluate(places, external), axis=-1)

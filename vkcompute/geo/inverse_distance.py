@@ -10,10 +10,9 @@ from numpy.typing import ArrayLike
 from vkcompute.base.arguments import Progress, positive_number, real_numbers, whole_number
 from vkcompute.base.integers import ceil_div
 from vkcompute.errors import ArgumentError
-from vkcompute.geo._lazy import Chunks, evaluate
 from vkcompute.geo._samples import SampleSet
 from vkcompute.geo.diagnostics import Diagnostics
-from vkcompute.geo.interpolator import Interpolator, Method, Solver
+from vkcompute.geo.interpolator import Chunks, Interpolator, Method, Solver
 from vkcompute.geo.targets import FARTHEST, Neighborhood, Targets
 from vkcompute.geo.types import Grid, Results
 from vkcompute.operations import ChosenForm, Tunable, operation
@@ -53,7 +52,7 @@ def idw(
     """
     near = Neighborhood.of(neighbors, min_neighbors, radius, MOST_NEIGHBORS, "idw")
     interpolator = Interpolator(Weighting(near, power), points, values, None, missing, device)
-    return evaluate(interpolator, targets, None, chunks, progress)[0]
+    return interpolator.evaluate(targets, chunks=chunks, progress=progress)[0]
 
 
 def adaptive_idw(
@@ -79,7 +78,7 @@ def adaptive_idw(
     """
     near = Neighborhood.of(neighbors, min_neighbors, radius, MOST_NEIGHBORS, "adaptive_idw")
     interpolator = Interpolator(AdaptiveWeighting(near, levels, k, area), points, values, None, missing, device)
-    return evaluate(interpolator, targets, None, chunks, progress)[0]
+    return interpolator.evaluate(targets, chunks=chunks, progress=progress)[0]
 
 
 class Weighting(Method):

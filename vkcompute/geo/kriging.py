@@ -8,11 +8,10 @@ from numpy.typing import ArrayLike
 from vkcompute.base.arguments import Progress
 from vkcompute.errors import ArgumentError
 from vkcompute.geo._global import GlobalKriging
-from vkcompute.geo._lazy import Chunks, evaluate
 from vkcompute.geo._local import LocalKriging
 from vkcompute.geo._samples import SampleSet
 from vkcompute.geo._system import System
-from vkcompute.geo.interpolator import Interpolator, Method, Solver
+from vkcompute.geo.interpolator import Chunks, Interpolator, Method, Solver
 from vkcompute.geo.targets import Neighborhood, Targets
 from vkcompute.geo.types import CrossValidation, Estimates, Grid
 from vkcompute.geo.variogram import Variogram
@@ -54,7 +53,7 @@ def krige(
     at_samples, at_targets = external or (None, None)
     method = Kriging("krige", model, near, drift, mean, at_samples is not None, block, block_points)
     interpolator = Interpolator(method, points, values, at_samples, missing, device)
-    return Estimates(*evaluate(interpolator, targets, at_targets, chunks, progress))
+    return Estimates(*interpolator.evaluate(targets, at_targets, chunks, progress))
 
 
 def cross_validate(

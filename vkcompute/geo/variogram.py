@@ -15,13 +15,22 @@ from numpy.typing import ArrayLike
 from vkcompute.base import files
 from vkcompute.base.arguments import option, positive_number, real_numbers
 from vkcompute.base.files import PathLike
-from vkcompute.errors import ArgumentError, ArgumentTypeError, Error, FormatError
-from vkcompute.geo import _conventions
+from vkcompute.errors import ArgumentError, ArgumentTypeError, Error, FormatError, UnsupportedError
 from vkcompute.geo._input import numbers
 
 _FORMAT = 1
 _MOST_STRUCTURES = 8
 _LARGEST_FILE = 1 << 20
+# Each model's kind, and its practical range over the other program's range.
+_GSTAT = {
+    "Sph": ("spherical", 1),
+    "Exp": ("exponential", 3),
+    "Gau": ("gaussian", math.sqrt(3)),
+    "Hol": ("hole", math.pi),
+    "Wav": ("hole", 1),
+}
+_PYKRIGE = {"spherical": 1, "exponential": 1, "gaussian": math.sqrt(3 * 16 / 49)}
+_PYKRIGE_LISTS = {"linear": ("slope", "nugget"), "power": ("scale", "exponent", "nugget")}
 
 
 def rotation(azimuth: float, dip: float = 0, rake: float = 0) -> np.ndarray:
@@ -218,7 +227,23 @@ class Variogram:
         cls, psill: float, model: str, range: float = 0, nugget: float = 0, *, anis: ArrayLike | None = None
     ) -> Variogram:
         """From the arguments of R gstat's `vgm`, in their order. Nest several with `+`."""
-        return cls(**_conventions.from_gstat(psill, model, range, nugget, anis))
+        option(model, (*_GSTAT, "Pow", "Lin", "Nug"), "from_gstat: model")
+        what = "from_gstat: psill, range and nugget"
+        psill, range, nugget = real_numbers([psill, range, nugget], (3,), what).tolist()
+        anisotropy: dict[str, Any] = {}
+        if anis is not None:
+            given = real_numbers(anis, (2 if np.size(anis) < 3 else 5,), "from_gstat: anis")
+            anisotropy["angles"], anisotropy["ratios"] = np.split(given, [(len(given) + 1) // 2])
+        if model in _GSTAT:
+            kind, practical = _GSTAT[model]
+            return cls(kind, psill, practical * range, nugget, **anisotropy)
+        if model == "Pow":
+            return cls("power", psill, nugget=nugget, exponent=range, **anisotropy)
+        if model == "Nug":
+            return cls("linear", 0, nugget=psill + nugget, **anisotropy)
+        if range:
+            raise UnsupportedError('from_gstat: "Lin" with a range is valid only on a line; give range 0, or use "Sph"')
+        return cls("linear", psill, nugget=nugget, **anisotropy)
 
     @classmethod
     def from_pykrige(
@@ -230,8 +255,25 @@ class Variogram:
         anisotropy_angle: float = 0,
     ) -> Variogram:
         """From the arguments of PyKrige's 2D classes. The parameters are its list or its dict."""
+        kind, parameters = variogram_model, variogram_parameters
+        if kind == "hole-effect":
+            raise UnsupportedError("from_pykrige: its hole-effect model is not sin x / x, and has no counterpart here")
+        option(kind, (*_PYKRIGE, *_PYKRIGE_LISTS), "from_pykrige: variogram_model")
+        names, what = _PYKRIGE_LISTS.get(kind, ("sill", "range", "nugget")), "from_pykrige: variogram_parameters"
+        if isinstance(parameters, Mapping):
+            names = ("psill", *names[1:]) if kind in _PYKRIGE and "sill" not in parameters else names
+            if set(parameters) != set(names):
+                raise ArgumentError(f"{what}: expected the keys {', '.join(names)}, got {list(parameters)}")
+            parameters = [parameters[name] for name in names]
+        size, *middle, nugget = real_numbers(parameters, (len(names),), what).tolist()
         return cls(
-            **_conventions.from_pykrige(variogram_model, variogram_parameters, anisotropy_scaling, anisotropy_angle)
+            kind,
+            partial_sill=size - nugget if names[0] == "sill" else size,
+            range=middle[0] * _PYKRIGE[kind] if kind in _PYKRIGE else None,
+            nugget=nugget,
+            exponent=middle[0] if kind == "power" else None,
+            angles=90 - float(real_numbers(anisotropy_angle, (), "from_pykrige: anisotropy_angle")),
+            ratios=1 / positive_number(anisotropy_scaling, "from_pykrige: anisotropy_scaling"),
         )
 
 
