@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 from vkcompute.base import files
 from vkcompute.errors import FileError, FormatError
+from vkcompute.formats.tables.records import with_plain_newlines
 
 MOST_CHARACTERS, MOST_INCLUDES, DEEPEST = 8 << 20, 1000, 32
 
@@ -78,7 +79,7 @@ class _Parser:
         self.characters += len(text)
         if self.characters > MOST_CHARACTERS:
             raise FormatError(f"{path}: takes the scene's files past the limit of {MOST_CHARACTERS:,} characters")
-        return text.replace("\r\n", "\n").replace("\r", "\n")
+        return with_plain_newlines(text)
 
     def _tokens(self, path: Path, text: str, open_files: list[str]) -> Iterator[_Token]:
         line, is_include = 1, False
@@ -90,10 +91,11 @@ class _Parser:
                 yield from self._included(Setting(name, "@include", path, line), open_files)
                 is_include = False
             elif found[0] in ('"', "/*"):
-                raise FormatError(
-                    f"{path}, line {line}: this {'comment' if found[0] == '/*' else 'string'} is not closed"
-                )
-            elif not (is_include := found[0] == "@include"):
+                opened = "comment" if found[0] == "/*" else "string"
+                raise FormatError(f"{path}, line {line}: this {opened} is not closed")
+            elif found[0] == "@include":
+                is_include = True
+            else:
                 yield _Token(found[0], path, line)
         if is_include:
             raise FormatError(f"{path}, line {line}: @include: expected a file's name in double quotes")

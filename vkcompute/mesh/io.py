@@ -1,14 +1,13 @@
 """Files of point clouds, volumes and meshes. docs/mesh-files.md lists the forms."""
 
 import os
-import warnings
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 import numpy as np
 
-from vkcompute.base import files
+from vkcompute.base import files, wording
 from vkcompute.base.libraries import by_ending, reader_of
 from vkcompute.errors import ArgumentTypeError, FormatError
 from vkcompute.formats.meshes import gltf_container, obj, ply, stl, table
@@ -74,7 +73,7 @@ def read_points(
     if not len(cloud.points):
         raise FormatError(f"{path}: has no points")
     for note in cloud.notes:
-        warnings.warn(note, stacklevel=2)
+        wording.warn(note, UserWarning)
     return cloud
 
 

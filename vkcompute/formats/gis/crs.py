@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from vkcompute.base.libraries import decoding, require
 from vkcompute.errors import ArgumentError, FormatError
@@ -67,12 +68,9 @@ def judge(points: np.ndarray, names: tuple[str, ...], system: str | None, what: 
         doubt = f"its coordinates are taken for lengths near the origin of {system:.40}, though they could be degrees"
         return Verdict(system, False, doubt if could_be_degrees(plane) or could_be_degrees(plane[:, ::-1]) else "")
     box = ",".join(f"{number:.0f}" for number in bounds.flat)
-    return Verdict(
-        system,
-        False,
-        f"its coordinates lie far outside the area of use of {system:.40}, which is about {box}; "
-        "check the CRS, the unit and the order of the axes, and that they are not degrees",
-    )
+    doubt = f"its coordinates lie far outside the area of use of {system:.40}, which is about {box}"
+    advice = "check the CRS, the unit and the order of the axes, and that they are not degrees"
+    return Verdict(system, False, f"{doubt}; {advice}")
 
 
 def _are_named_degrees(plane: np.ndarray, names: tuple[str, ...]) -> bool:
@@ -84,7 +82,7 @@ def _mostly_degrees(plane: np.ndarray) -> bool:
     return any(_mostly_within(each, (-360, -90), (360, 90)) for each in (plane, plane[:, ::-1]))
 
 
-def _mostly_within(plane: np.ndarray, low: Any, high: Any) -> bool:
+def _mostly_within(plane: np.ndarray, low: ArrayLike, high: ArrayLike) -> bool:
     return 2 * int(((plane >= low) & (plane <= high)).all(axis=1).sum()) > len(plane)
 
 

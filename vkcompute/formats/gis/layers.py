@@ -38,9 +38,8 @@ class Layers:
     @staticmethod
     def empty(where: Grid | np.ndarray, names: Iterable[str]) -> dict[str, np.ndarray]:
         """Arrays that take no memory, for layers whose values come a box at a time."""
-        return dict.fromkeys(
-            names, np.broadcast_to(np.nan, len(where) if isinstance(where, np.ndarray) else where.shape)
-        )
+        shape = len(where) if isinstance(where, np.ndarray) else where.shape
+        return dict.fromkeys(names, np.broadcast_to(np.nan, shape))
 
     @property
     def shape(self) -> tuple[int, ...]:

@@ -1,4 +1,4 @@
-"""Samples in a table of text: CSV, XYZ, GSLIB and their like."""
+"""Samples in a table of text: CSV, XYZ, GSLIB and their like. `formats.tables` says why our code reads it."""
 
 import itertools
 import re

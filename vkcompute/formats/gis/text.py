@@ -1,4 +1,4 @@
-"""Estimates as CSV and in GSLIB's format."""
+"""Estimates as CSV and in GSLIB's format. NumPy's `savetxt` runs Python code for each row, and writes NaN as nan."""
 
 import contextlib
 import csv

@@ -1,16 +1,18 @@
-"""A photo's EXIF, made true of its upright pixels: no orientation, no thumbnail, and their own size."""
+"""A photo's orientation, and its EXIF made true of the upright pixels. `ifd` says why Pillow does not copy it."""
 
 import io
 from typing import NamedTuple
 
+import numpy as np
+
 from vkcompute.formats.images import ifd
 from vkcompute.formats.images.ifd import Directory, Field
-from vkcompute.formats.images.orientation import TRANSPOSED
 
 PREFIX = b"Exif\0\0"
 MOST_IN_JPEG = 65533 - len(PREFIX)  # bytes
 
 DESCRIPTION, SOFTWARE, ORIENTATION = 270, 305, 274
+TRANSPOSED = (5, 6, 7, 8)  # orientations, of which any but 2 to 8 means none
 _MAKER_NOTE, _COLOUR_SPACE, _WIDTH, _HEIGHT = 37500, 40961, 40962, 40963
 # The tags of a first directory that describe the photo: names, camera, dates, authors, ratings and Windows' comments.
 DESCRIPTIVE = {269, DESCRIPTION, 271, 272, 285, SOFTWARE, 306, 315, 316, 18246, 18249, 33432, *range(40091, 40096)}
@@ -32,8 +34,16 @@ class Exif(NamedTuple):
         return ifd.EXIF in self.tags or ifd.GPS in self.tags
 
 
+def upright(pixels: np.ndarray, orientation: object, rows: int = 0) -> np.ndarray:
+    """A view. `rows` is the axis of the rows, and that of the columns follows it."""
+    if orientation in TRANSPOSED:
+        pixels = pixels.swapaxes(rows, rows + 1)
+    flipped_by = {rows: (3, 4, 7, 8), rows + 1: (2, 3, 6, 7)}
+    return np.flip(pixels, tuple(axis for axis, codes in flipped_by.items() if orientation in codes))
+
+
 def read(reader: ifd.Reader, tags: Directory, orientation: object, shape: tuple[int, ...]) -> Exif | None:
-    """`shape` is that of the pixels once the `orientation` has been applied."""
+    """Without the orientation and the thumbnail, and with the size of the upright pixels, which have this `shape`."""
 
     def kept(directory: Directory, stale: set[int]) -> Directory:
         swapped = _RESOLUTIONS if orientation in TRANSPOSED else {}
@@ -41,9 +51,8 @@ def read(reader: ifd.Reader, tags: Directory, orientation: object, shape: tuple[
 
     tags = kept(tags, _STORAGE)
     if isinstance(details := tags.get(ifd.EXIF), dict):
-        tags[ifd.EXIF] = details = kept(
-            details, _STORAGE_IN_EXIF | (_SUBJECT_PLACES if orientation in range(2, 9) else set())
-        )
+        moved = _SUBJECT_PLACES if orientation in range(2, 9) else set()
+        tags[ifd.EXIF] = details = kept(details, _STORAGE_IN_EXIF | moved)
         sizes = {_HEIGHT: shape[0], _WIDTH: shape[1]}
         details |= {tag: Field.of(ifd.LONG, size) for tag, size in sizes.items() if tag in details}
         if isinstance(related := details.get(ifd.INTEROPERABILITY), dict):

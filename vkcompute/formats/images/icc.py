@@ -54,9 +54,8 @@ def conversion(profile: bytes, channels: int, dtype: np.dtype) -> Conversion | N
 def _by_lcms(transform: ImageCms.ImageCmsTransform, pixels: np.ndarray) -> np.ndarray:
     step = opaque(pixels.dtype) / 255
     levels = pixels if step == 1 else stored(np.nan_to_num(pixels / step), np.dtype(np.uint8))
-    converted = np.asarray(
-        transform.apply(Image.frombytes(transform.input_mode, levels.shape[1::-1], levels.tobytes()))
-    )
+    image = Image.frombytes(transform.input_mode, levels.shape[1::-1], levels.tobytes())
+    converted = np.asarray(transform.apply(image))
     return converted if step == 1 else stored(converted * step, pixels.dtype)
 
 

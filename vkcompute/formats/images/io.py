@@ -192,35 +192,28 @@ def _with_fitted_pixels(picture: Picture, path: Path) -> Picture:
     """CMYK becomes RGB where it must, and alpha that hides nothing is dropped."""
     writer, pixels = writer_of(path), picture.pixels
 
-    def refusal(what: str, holds: Callable[[Writer], bool]) -> Error:
-        able = (
-            suffix
-            for suffix in (".png", ".tif", ".npy")
-            if holds(_WRITERS[suffix]) and pixels.dtype.name in _WRITERS[suffix].dtypes
-        )
+    def refusal(what: str, png_holds_it: bool = True) -> Error:
+        others = (".png", ".tif", ".npy") if png_holds_it else (".tif", ".npy")
+        able = (suffix for suffix in others if pixels.dtype.name in _WRITERS[suffix].dtypes)
         return ArgumentError(f"{path}: a {path.suffix} file cannot hold {what}; write {' or '.join(able)}")
 
     if pixels.dtype.name not in writer.dtypes:
-        raise refusal(f"this image's {pixels.dtype} samples", lambda other: True)
-    if max(pixels.shape[:2]) > writer.longest:
-        raise refusal(
-            f"a side of over {writer.longest:,} pixels, and this image has {max(pixels.shape[:2]):,}",
-            lambda other: True,
-        )
-    if picture.colours == "data" and not writer.cmyk & writer.alpha:
-        raise refusal(f"{pixels.shape[2]} channels of data", lambda other: other.cmyk)
+        raise refusal(f"this image's {pixels.dtype} samples")
+    if (side := max(pixels.shape[:2])) > writer.longest:
+        raise refusal(f"a side of over {writer.longest:,} pixels, and this image has {side:,}")
+    if picture.colours == "data" and not (writer.cmyk and writer.alpha):
+        raise refusal(f"{pixels.shape[2]} channels of data", png_holds_it=False)
     if picture.colours != "grey" and not writer.colour:
-        raise refusal("colour", lambda other: True)
+        raise refusal("colour")
     if picture.has_alpha and not writer.alpha:
         if (pixels[..., -1] != opaque(pixels.dtype)).any():
-            raise refusal("this image's transparency", lambda other: other.alpha)
-        raster = picture.raster and dataclasses.replace(
-            picture.raster, alpha_band=None, nodata=picture.raster.nodata[:3]
-        )
+            raise refusal("this image's transparency")
+        if raster := picture.raster:
+            raster = dataclasses.replace(raster, alpha_band=None, nodata=raster.nodata[:3])
         return dataclasses.replace(picture, pixels=pixels[..., :-1], raster=raster)
     if picture.colours == "cmyk" and not writer.cmyk:
         if pixels.dtype != np.uint8:
-            raise refusal(f"{pixels.dtype} CMYK", lambda other: other.cmyk)
+            raise refusal(f"{pixels.dtype} CMYK", png_holds_it=False)
         with decoding("the image's colour profile", "an ICC profile"):
             return pillow.cmyk_to_rgb(picture)
     return picture

@@ -7,9 +7,10 @@ from typing import Literal
 import numpy as np
 
 from vkcompute.errors import UnsupportedError
-from vkcompute.formats.images.exif import Exif
+from vkcompute.formats.images.exif import TRANSPOSED, Exif
 from vkcompute.formats.images.geotiff import Raster
-from vkcompute.formats.images.orientation import TRANSPOSED
+
+Colours = Literal["grey", "rgb", "cmyk", "data"]  # the channels of data mean nothing, so none is alpha
 
 MOST_PIXELS = 1 << 30
 DTYPES = ("uint8", "uint16", "uint32", "int8", "int16", "int32", "float32", "float64")
@@ -18,7 +19,7 @@ DTYPES = ("uint8", "uint16", "uint32", "int8", "int16", "int32", "float32", "flo
 @dataclass(frozen=True)
 class Picture:
     pixels: np.ndarray  # (H, W, C), upright; alpha is last, and not premultiplied
-    colours: Literal["grey", "rgb", "cmyk", "data"]  # the channels of data mean nothing, so none is alpha
+    colours: Colours
     profile: bytes | None = None  # ICC
     dpi: tuple[float, float] | None = None
     png_chunks: dict[bytes, bytes] = field(default_factory=dict)  # those that say what the levels mean

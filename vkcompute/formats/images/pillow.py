@@ -11,7 +11,6 @@ from PIL import ExifTags, Image
 from vkcompute.base.arguments import check_memory
 from vkcompute.errors import UnsupportedError
 from vkcompute.formats.images import exif, icc, png
-from vkcompute.formats.images.orientation import upright
 from vkcompute.formats.images.picture import Picture, check_size, opaque, upright_dpi
 
 _READ = ("PNG", "JPEG", "TIFF", "WEBP", "BMP", "GIF", "PPM")
@@ -27,12 +26,8 @@ def read(file: BinaryIO) -> Picture:
     check_memory(_COPIES * image.width * image.height * len(image.getbands()), "its pixels", "save it as TIFF or .npy")
     if image.format not in ("MPO", "TIFF") and getattr(image, "n_frames", 1) > 1:  # a phone's JPEG may hold a preview
         raise UnsupportedError(f"has {image.n_frames} frames, and only still images are filtered")
-    if (
-        image.format == "PPM"
-        and image.mode == "RGB"
-        and "ppm" in image.tile[0].codec_name
-        and image.tile[0].args[-1] > 255
-    ):
+    is_colour_ppm = image.format == "PPM" and image.mode == "RGB"
+    if is_colour_ppm and "ppm" in image.tile[0].codec_name and image.tile[0].args[-1] > 255:
         raise UnsupportedError("is a colour PPM of over 8 bits, which would lose its depth; save it as PNG or TIFF")
     image.load()  # first, since it applies a TIFF's orientation itself, and then drops the tag
     chunks = png.leading_chunks(file) if image.format == "PNG" else {}
@@ -41,7 +36,7 @@ def read(file: BinaryIO) -> Picture:
         alpha = (pixels != png.transparent_colour(chunks)).any(axis=2) * opaque(pixels.dtype)
         pixels = np.dstack([pixels, alpha.astype(pixels.dtype)])
     orientation = _orientation(image)
-    pixels, data = upright(pixels, orientation), _exif_bytes(image)
+    pixels, data = exif.upright(pixels, orientation), _exif_bytes(image)
     described, notes = exif.from_bytes(data, orientation, pixels.shape) if data else (None, ())
     return Picture(
         pixels,

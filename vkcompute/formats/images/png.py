@@ -40,10 +40,10 @@ def is_srgb(chunks: dict[bytes, bytes]) -> bool:
     """Whether these colour chunks say that, or nothing. They are tried in the order in which they override others."""
     if b"cICP" in chunks:
         return chunks[b"cICP"][:2] == _SRGB_CODES
+    if b"sRGB" in chunks:
+        return True
     stated = [(np.frombuffer(chunks[kind], ">u4"), usual) for kind, usual in _SRGB_NUMBERS.items() if kind in chunks]
-    return b"sRGB" in chunks or all(
-        len(got) == len(usual) and np.allclose(got, usual, atol=500) for got, usual in stated
-    )
+    return all(len(got) == len(usual) and np.allclose(got, usual, atol=500) for got, usual in stated)
 
 
 def transparent_colour(chunks: dict[bytes, bytes]) -> np.ndarray:

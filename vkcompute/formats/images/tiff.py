@@ -15,17 +15,16 @@ import tifffile
 
 from vkcompute.base.arguments import check_memory
 from vkcompute.base.libraries import decoding
-from vkcompute.errors import UnavailableError, UnsupportedError
+from vkcompute.errors import UnsupportedError
 from vkcompute.formats.images import exif, geotiff, ifd, pillow, sidecars, tiff_rows
 from vkcompute.formats.images.geotiff import Raster
 from vkcompute.formats.images.ifd import Field
-from vkcompute.formats.images.orientation import upright
-from vkcompute.formats.images.picture import DTYPES, Picture, check_size, opaque, stored, upright_dpi
+from vkcompute.formats.images.picture import DTYPES, Colours, Picture, check_size, opaque, stored, upright_dpi
 
 MAGIC = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 
 _GREY, _RGB, _CMYK, _YCBCR = 1, 2, 5, 6  # photometric interpretations
-_COLOURS: dict[int, Any] = {_GREY: "grey", _RGB: "rgb", _CMYK: "cmyk"}
+_COLOURS: dict[int, Colours] = {_GREY: "grey", _RGB: "rgb", _CMYK: "cmyk"}
 _PHOTOMETRIC = {"grey": "minisblack", "rgb": "rgb", "cmyk": "separated", "data": "minisblack"}
 _PREMULTIPLIED, _ALPHA = 1, 2  # kinds of extra sample
 _PHOTOMETRIC_TAG, _EXTRA_SAMPLES_TAG = 262, 338
@@ -41,8 +40,9 @@ _MOST_CLASSIC = 2**32 - 2**26  # bytes of pixels, past which it is a BigTIFF
 logging.getLogger("tifffile").addFilter(lambda record: "GDAL_NODATA" not in record.getMessage())
 
 
-def read(file: BinaryIO, by_rows: bool = False) -> Picture:
+def read(file: BinaryIO, by_rows: bool) -> Picture:
     """With `by_rows`, the pixels of a large one that needs no conversion stay in the file."""
+    path = Path(file.name)
     with tifffile.TiffFile(file) as tiff:
         page: Any = tiff.pages.first
         full_size: list[Any] = [each for each in (each.aspage() for each in tiff.pages) if not each.is_reduced]
@@ -55,8 +55,8 @@ def read(file: BinaryIO, by_rows: bool = False) -> Picture:
         tags = reader.first(geotiff.TAGS)
         if reader.damaged:
             raise ValueError(f"its tag {reader.damaged[0]} cannot be read")
-        tags, sidecar_notes = sidecars.merged(Path(file.name), tags)
-        mask = _rows(file, masks[0]) if masks else _mask_beside(Path(file.name), page)
+        tags, sidecar_notes = sidecars.merged(path, tags)
+        mask = tiff_rows.rows_of(path, masks[0]) if masks else _mask_beside(path, page)
         if tags or mask is not None:
             raster = geotiff.raster_of(tags, mask, page.samplesperpixel)
             picture, orientation = _read_raster(file, page, raster, reader.first(_BAND_TAGS), may_stay), None
@@ -84,16 +84,15 @@ def _mask_beside(path: Path, page: Any) -> tiff_rows.Rows | None:
     with found.open("rb") as file, decoding(f"its mask, {found.name}", "a TIFF file"), tifffile.TiffFile(file) as tiff:
         if tiff.pages.first.shape != page.shaped[2:4]:
             raise UnsupportedError(f"its mask, {found.name}, is not one band of its size; delete or rebuild that")
-        return _rows(file, tiff.pages.first)
+        return tiff_rows.rows_of(found, tiff.pages.first)
 
 
 def _read_photo(file: BinaryIO, page: Any, may_stay: bool) -> Picture:
     orientation, extras = page.tags.valueof("Orientation", 1), set(page.extrasamples)
     is_whole_bytes = page.photometric in _COLOURS and page.bitspersample == 8 * page.dtype.itemsize
-    is_plain = (
-        is_whole_bytes and orientation == 1 and extras <= ({0, _ALPHA} if page.photometric == _GREY else {_ALPHA})
-    )
-    if may_stay and is_plain and _can_stay(page):
+    plain_extras = {0, _ALPHA} if page.photometric == _GREY else {_ALPHA}
+    is_plain = is_whole_bytes and orientation == 1 and extras <= plain_extras
+    if may_stay and is_plain and tiff_rows.can_be_read_in_parts(page):
         return Picture(tiff_rows.pixels_of(Path(file.name), page), _colours(page))
     _check_size(page)
     if _suits_pillow(page):
@@ -101,9 +100,9 @@ def _read_photo(file: BinaryIO, page: Any, may_stay: bool) -> Picture:
     if not is_whole_bytes:
         raise _unknown_colours(page)
     pixels = _whole(file, page)
-    return Picture(
-        upright(_unpremultiplied(pixels) if _PREMULTIPLIED in extras else pixels, orientation), _colours(page)
-    )
+    if _PREMULTIPLIED in extras:
+        pixels = _unpremultiplied(pixels)
+    return Picture(exif.upright(pixels, orientation), _colours(page))
 
 
 def _read_raster(file: BinaryIO, page: Any, raster: Raster, band_tags: ifd.Directory, may_stay: bool) -> Picture:
@@ -114,19 +113,19 @@ def _read_raster(file: BinaryIO, page: Any, raster: Raster, band_tags: ifd.Direc
     extras = list(page.extrasamples)
     first_extra = page.samplesperpixel - len(extras)
     alpha_band = next((first_extra + at for at, kind in enumerate(extras) if kind in (_PREMULTIPLIED, _ALPHA)), None)
-    raster = dataclasses.replace(
-        raster, tags=raster.tags | ({} if is_jpeg_colour else band_tags), alpha_band=alpha_band
-    )
+    tags = raster.tags if is_jpeg_colour else raster.tags | band_tags
+    raster = dataclasses.replace(raster, tags=tags, alpha_band=alpha_band)
     blank = 0
     if len(raster.nodata) == 1 and (page.dtype.kind == "f" or math.isfinite(raster.nodata[0])):
         blank = stored(np.array(raster.nodata), page.dtype)[0]
-    if may_stay and _can_stay(page):
+    if may_stay and tiff_rows.can_be_read_in_parts(page):
         pixels = tiff_rows.pixels_of(Path(file.name), page, blank)
     else:
         _check_size(page)
-        needs_pillow = not _has_decoder(page) and _suits_pillow(page) and page.tags.valueof("Orientation", 1) == 1
+        is_upright = page.tags.valueof("Orientation", 1) == 1
+        needs_pillow = not tiff_rows.has_decoder(page) and _suits_pillow(page) and is_upright
         pixels = pillow.read(file).pixels if needs_pillow else _whole(file, page, blank)
-    colours: Any = "rgb" if is_jpeg_colour else "data" if _PREMULTIPLIED in extras else _colours(page)
+    colours: Colours = "rgb" if is_jpeg_colour else "data" if _PREMULTIPLIED in extras else _colours(page)
     return Picture(pixels, colours, raster=raster)
 
 
@@ -145,7 +144,7 @@ def _read_coded_raster(file: BinaryIO, page: Any, raster: Raster) -> Picture:
     return dataclasses.replace(picture, raster=dataclasses.replace(raster, alpha_band=alpha_band))
 
 
-def _colours(page: Any) -> Any:
+def _colours(page: Any) -> Colours:
     extras = page.samplesperpixel - {_GREY: 1, _RGB: 3, _CMYK: 4}[page.photometric]
     is_alpha = extras == 1 and page.photometric != _CMYK and page.extrasamples in ((_PREMULTIPLIED,), (_ALPHA,))
     is_unlabelled_alpha = extras == 1 and page.photometric == _RGB and not page.extrasamples
@@ -159,17 +158,6 @@ def _suits_pillow(page: Any) -> bool:
     return page.dtype.name in ("bool", "uint8") and not (is_data and page.photometric == _GREY)
 
 
-def _has_decoder(page: Any) -> bool:
-    """GDAL would turn compressed CMYK of 8 bits into RGB."""
-    if page.photometric == _CMYK and page.bitspersample == 8:
-        return tiff_rows.tifffile_decodes(page)
-    return tiff_rows.has_decoder(page)
-
-
-def _can_stay(page: Any) -> bool:
-    return _has_decoder(page) and tiff_rows.can_be_read_in_parts(page)
-
-
 def _check_size(page: Any) -> None:
     check_size(page.imagewidth, page.imagelength)
     check_memory(2 * page.nbytes, "its pixels", "save it without compression or with deflate, and write .tif")
@@ -179,14 +167,8 @@ def _unknown_colours(page: Any) -> UnsupportedError:
     return UnsupportedError(f"has {page.bitspersample}-bit {page.photometric.name} colours; expected grey, RGB or CMYK")
 
 
-def _rows(file: BinaryIO, page: Any, blank: float = 0) -> tiff_rows.Rows:
-    if not (tiff_rows.tifffile_decodes(page) if page.is_mask else _has_decoder(page)):
-        raise UnavailableError(f"its {page.compression.name} compression needs a decoder: `pip install imagecodecs`")
-    return tiff_rows.rows_of(Path(file.name), page, blank)
-
-
 def _whole(file: BinaryIO, page: Any, blank: float = 0) -> np.ndarray:
-    return _rows(file, page, blank).decoded(slice(0, page.imagelength))
+    return tiff_rows.rows_of(Path(file.name), page, blank).decoded(slice(0, page.imagelength))
 
 
 def _unpremultiplied(pixels: np.ndarray) -> np.ndarray:
@@ -204,9 +186,24 @@ def write_strips(picture: Picture, strips: Iterable[np.ndarray], path: Path) -> 
     (height, width, channels), dtype = picture.pixels.shape, picture.pixels.dtype.newbyteorder("=")
     row_bytes = width * channels * dtype.itemsize
     rows = min(math.ceil(_STRIP_BYTES / row_bytes), height)
+    extras = [_ALPHA] if picture.has_alpha else [0] * (channels - 1) if picture.colours == "data" else None
     threads = ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS), "vkcompute-deflate")
     try:
-        _write(picture, _deflated(strips, rows, threads), path, dtype, rows, height * row_bytes > _MOST_CLASSIC)
+        tifffile.imwrite(
+            path,
+            _deflated(strips, rows, threads),
+            shape=picture.pixels.shape[: 2 if channels == 1 else 3],
+            dtype=dtype,
+            rowsperstrip=rows,
+            bigtiff=height * row_bytes > _MOST_CLASSIC,
+            photometric=_PHOTOMETRIC[picture.colours],
+            planarconfig="contig" if channels > 1 else None,
+            extrasamples=extras,
+            compression="zlib",
+            iccprofile=picture.profile,
+            resolution=picture.dpi,
+            metadata=None,
+        )
     finally:
         threads.shutdown(cancel_futures=True)
     if picture.exif or picture.raster:
@@ -226,25 +223,6 @@ def _deflated(strips: Iterable[np.ndarray], rows: int, threads: ThreadPoolExecut
     yield from earlier
     if len(left):
         yield zlib.compress(left.data)
-
-
-def _write(picture: Picture, data: Iterator[bytes], path: Path, dtype: np.dtype, rows: int, is_big: bool) -> None:
-    channels = picture.pixels.shape[2]
-    tifffile.imwrite(
-        path,
-        data,
-        shape=picture.pixels.shape[: 2 if channels == 1 else 3],
-        dtype=dtype,
-        rowsperstrip=rows,
-        bigtiff=is_big,
-        photometric=_PHOTOMETRIC[picture.colours],
-        planarconfig="contig" if channels > 1 else None,
-        extrasamples=[_ALPHA] if picture.has_alpha else [0] * (channels - 1) if picture.colours == "data" else None,
-        compression="zlib",
-        iccprofile=picture.profile,
-        resolution=picture.dpi,
-        metadata=None,
-    )
 
 
 def _add_tags(picture: Picture, path: Path) -> None:

@@ -1,4 +1,4 @@
-"""The pixels of a TIFF, read as they are asked for."""
+"""The pixels of a TIFF, read as they are asked for. tifffile reads a part of a compressed page only through Zarr."""
 
 import functools
 import importlib.util
@@ -12,6 +12,7 @@ import tifffile
 from vkcompute.base import files
 from vkcompute.base.integers import ceil_div
 from vkcompute.base.libraries import decoding, require
+from vkcompute.errors import UnavailableError
 
 _BUILT_IN = (1, 8, 32946, 32773, 34925)  # what tifffile decodes alone: none, two codes of deflate, PackBits and LZMA
 _LARGEST_SEGMENT = 64 << 20  # bytes of a strip or tile of a file that is read in parts, since each is decoded whole
@@ -63,10 +64,12 @@ class _GdalRows(Rows):
 
 
 def has_decoder(page: Any) -> bool:
-    return tifffile_decodes(page) or importlib.util.find_spec("rasterio") is not None
+    """GDAL would turn compressed CMYK of 8 bits into RGB."""
+    is_cmyk = page.photometric == tifffile.PHOTOMETRIC.SEPARATED and page.bitspersample == 8
+    return _tifffile_decodes(page) or (not is_cmyk and importlib.util.find_spec("rasterio") is not None)
 
 
-def tifffile_decodes(page: Any) -> bool:
+def _tifffile_decodes(page: Any) -> bool:
     if importlib.util.find_spec("imagecodecs"):
         return page.compression in tifffile.TIFF.DECOMPRESSORS and page.predictor in tifffile.TIFF.UNPREDICTORS
     return page.compression in _BUILT_IN and page.predictor <= 2 and page.bitspersample in (1, 8 * page.dtype.itemsize)
@@ -77,11 +80,16 @@ def _is_mappable(page: Any) -> bool:
 
 
 def can_be_read_in_parts(page: Any) -> bool:
-    return _is_mappable(page) or math.prod(page.chunks) * page.dtype.itemsize <= _LARGEST_SEGMENT
+    segment_bytes = math.prod(page.chunks) * page.dtype.itemsize
+    return has_decoder(page) and (_is_mappable(page) or segment_bytes <= _LARGEST_SEGMENT)
 
 
 def rows_of(path: Path, page: Any, blank: float = 0) -> Rows:
-    return (Rows if tifffile_decodes(page) else _GdalRows)(path, page, blank)
+    if _tifffile_decodes(page):
+        return Rows(path, page, blank)
+    if page.is_mask or not has_decoder(page):
+        raise UnavailableError(f"its {page.compression.name} compression needs a decoder: `pip install imagecodecs`")
+    return _GdalRows(path, page, blank)
 
 
 def pixels_of(path: Path, page: Any, blank: float = 0) -> Any:

@@ -17,9 +17,9 @@ class Cloud:
     notes: tuple[str, ...] = ()  # what is doubtful about the file, such as lines that were left out
 
 
-def cloud_of(points: np.ndarray, normals: np.ndarray | None) -> Cloud:
+def cloud_of(points: np.ndarray, normals: np.ndarray | None, notes: tuple[str, ...] = ()) -> Cloud:
     with np.errstate(over="ignore", invalid="ignore"):
-        return Cloud(np.ascontiguousarray(points, np.float64), real_normals(normals))
+        return Cloud(np.ascontiguousarray(points, np.float64), real_normals(normals), notes)
 
 
 def real_normals(normals: np.ndarray | None) -> np.ndarray | None:

@@ -1,4 +1,4 @@
-"""FBX 7, as binary or as text. Assimp works out the pivots and the up axis."""
+"""FBX 7, as binary or as text, through Assimp. Its binding drops embedded images, so those are read here."""
 
 import base64
 import pickle
@@ -17,8 +17,7 @@ from vkcompute.base.libraries import decoding, require
 from vkcompute.errors import FormatError, UnsupportedError
 from vkcompute.formats.meshes import assimp, geometry
 from vkcompute.formats.meshes.geometry import ModelData
-from vkcompute.formats.meshes.materials import Material, material
-from vkcompute.formats.meshes.textures import Companions, Decoded
+from vkcompute.formats.meshes.textures import Companions, Decoded, Material, material
 
 _MAGIC = b"Kaydara FBX Binary  \0\x1a\0"
 _DIFFUSE, _EMISSIVE, _OPACITY = 1, 4, 8  # kinds of texture
@@ -58,6 +57,7 @@ def _prepared(data: bytes) -> bytes:
 
 
 def _imported(data: bytes, path: Path) -> Any:
+    """The meshes, the root node and the materials. Assimp works out the pivots and the up axis."""
     with tempfile.TemporaryDirectory() as folder:
         source, target = Path(folder, "model.fbx"), Path(folder, "model.pickle")
         source.write_bytes(_prepared(data))
@@ -75,7 +75,7 @@ def _imported(data: bytes, path: Path) -> Any:
 
 
 def _embedded(data: bytes) -> Iterator[tuple[str, bytes]]:
-    """The images in the file, which Assimp's binding does not give. Each one's content follows its name."""
+    """The images in the file. Each one's content follows its name."""
     name, at, is_binary = b"", 0, data.startswith(_MAGIC)
     while found := (_BINARY_FIELD if is_binary else _TEXT_FIELD).search(data, at):
         at = found.end() + (int.from_bytes(found[2], "little") if is_binary else 0)

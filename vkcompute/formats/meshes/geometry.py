@@ -10,7 +10,7 @@ from numpy.typing import DTypeLike
 from vkcompute.base.arguments import check_indices
 from vkcompute.base.floats import near_one
 from vkcompute.errors import ArgumentError
-from vkcompute.formats.meshes.materials import Material, material
+from vkcompute.formats.meshes.textures import Material, material
 
 MOST_TRIANGLES = 100_000_000
 UP = (0, 0, 1)  # for a normal with no direction, since STL and glTF have no way to leave one out
@@ -32,16 +32,15 @@ class ModelData:
 
     def checked(self) -> "ModelData":
         """For a part of a model, whose faults would be hidden once the parts are joined."""
+        count = len(self.vertices)
         for name, width in (("vertices", 3), ("normals", 3), ("uvs", 2), ("colors", 3)):
             if (table := getattr(self, name)) is None:
                 continue
             if table.shape[1] != width:
                 raise ArgumentError(f"{name}: expected shape (N, {width}), got {table.shape}")
-            if len(table) != len(self.vertices):
-                raise ArgumentError(
-                    f"{name}: expected one for each of {len(self.vertices):,} vertices, got {len(table):,}"
-                )
-        check_indices(self.faces, len(self.vertices), "faces")
+            if len(table) != count:
+                raise ArgumentError(f"{name}: expected one for each of {count:,} vertices, got {len(table):,}")
+        check_indices(self.faces, count, "faces")
         return self
 
 

@@ -16,8 +16,7 @@ from vkcompute.errors import FormatError
 from vkcompute.formats.meshes import geometry, polygons
 from vkcompute.formats.meshes.geometry import ModelData
 from vkcompute.formats.meshes.gltf_container import Document, inline
-from vkcompute.formats.meshes.materials import Material, material
-from vkcompute.formats.meshes.textures import Companions, Decoded, srgb
+from vkcompute.formats.meshes.textures import Companions, Decoded, Material, material, srgb
 
 _Json = dict[str, Any]
 _TRIANGLES, _STRIP, _FAN = 4, 5, 6

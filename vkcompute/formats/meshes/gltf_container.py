@@ -1,7 +1,7 @@
 """The container of glTF 2, as JSON or as GLB, and the arrays in it.
 
-GLB is written in blocks, where trimesh needs the whole mesh in memory. It holds only float32, so a mesh that needs more
-is stored as offsets from its node.
+trimesh ignores sparse accessors, and needs the whole mesh in memory to write it. GLB holds only float32, so a mesh
+that needs more is stored as offsets from its node.
 """
 
 import base64

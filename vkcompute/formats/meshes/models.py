@@ -1,8 +1,8 @@
 """A model from a file of any format."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
@@ -46,7 +46,7 @@ def read(path: Path, room: Room, convert: Callable[[ModelData], T]) -> T:
     return model
 
 
-def reader(path: Path, readers: dict[str, Any], job: str) -> Any:
+def reader(path: Path, readers: Mapping[str, T], job: str) -> T:
     if path.suffix.lower() in _CLOUDS and path.is_file():
         raise FormatError(f"{path}: a table has no faces; `vkcompute reconstruct` makes a surface of a point cloud")
     return reader_of(path, readers, job)

@@ -8,8 +8,7 @@ import numpy as np
 
 from vkcompute.base import files
 from vkcompute.errors import FormatError
-from vkcompute.formats.meshes.materials import Material, material
-from vkcompute.formats.meshes.textures import Companions
+from vkcompute.formats.meshes.textures import Companions, Material, material
 
 MOST_BYTES = 64 << 20
 

@@ -17,7 +17,7 @@ from vkcompute.formats.meshes import geometry, mtl, polygons, truncation
 from vkcompute.formats.meshes.cloud import Cloud, cloud_of
 from vkcompute.formats.meshes.surface import Surface
 from vkcompute.formats.meshes.textures import Companions, find
-from vkcompute.formats.tables import records, rows, words
+from vkcompute.formats.tables import records, rows
 
 _CONTINUED = re.compile(r"^[ \t]*[vf](?:[^#\n]*\\\n)++.*", re.MULTILINE)
 _NO_MATERIAL = (None, "", "(null)", "None", "default")
@@ -119,10 +119,8 @@ class _File:
                 self.uses |= {at: mtl.statement(line)[1] for at, line in zip(numbers[found], lines[found], strict=True)}
         self.vectors = {keyword: np.vstack(parts) for keyword, parts in vectors.items()}
         self.corners, self.sizes, self.face_lines = map(np.concatenate, zip(*faces, strict=True))
-        if len(self.vectors["v"]):
-            truncation.check_obj_counts(
-                self.text, truncation.Counts(len(self.vectors["v"]), face_count, triangles), path
-            )
+        if vertices := len(self.vectors["v"]):
+            truncation.check_obj_counts(self.text, vertices, face_count, triangles, path)
 
     def line_of(self, corner: np.integer) -> str:
         return f"{self.path}, line {self.face_lines.repeat(self.sizes)[corner]}"
@@ -192,13 +190,13 @@ def _corners(faces: str) -> tuple[np.ndarray, np.ndarray]:
     data = (re.sub("#.*", "", faces) + "\n").encode("ascii").replace(b"\nf", b"\n ")[1:].replace(b"//", b"/0/")
     text = np.frombuffer(data, np.uint8)
     spaced = data.replace(b"/", b" ")
-    firsts = words.starts(spaced)
+    firsts = rows.word_starts(spaced)
     opens = text[firsts - 1] != ord("/")
     starts, corner = np.flatnonzero(opens), np.cumsum(opens) - 1
     if not len(starts) or not opens[0] or (fields := np.arange(len(firsts)) - starts[corner]).max() > 2:
         raise ValueError
     numbers = np.zeros((len(starts), 3), np.int64)
-    numbers[corner, fields] = words.numbers(spaced, np.int64)
+    numbers[corner, fields] = rows.all_numbers(spaced, np.int64)
     return numbers, np.diff(np.searchsorted(firsts[starts], np.flatnonzero(text == ord("\n"))), prepend=0)
 
 

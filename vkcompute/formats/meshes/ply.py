@@ -19,10 +19,9 @@ from vkcompute.base import files
 from vkcompute.errors import FormatError
 from vkcompute.formats.meshes import geometry, polygons, truncation
 from vkcompute.formats.meshes.cloud import Cloud, cloud_of, real_normals
-from vkcompute.formats.meshes.materials import material
 from vkcompute.formats.meshes.surface import Surface
-from vkcompute.formats.meshes.textures import Companions
-from vkcompute.formats.tables import columns, endings, rows, words
+from vkcompute.formats.meshes.textures import Companions, material
+from vkcompute.formats.tables import columns, endings, rows
 
 Table = dict[str, Any]  # by property: a column, or for a list its lengths and all its items
 
@@ -239,7 +238,7 @@ class _File:
     def _parse_rows(self, element: Element, numbers: np.ndarray, lines: list[str]) -> Table:
         text = "\n".join([*lines, ""]).encode("latin-1")
         try:
-            flat = words.numbers(text)
+            flat = rows.all_numbers(text)
         except ValueError:
             at = next(at for at, line in enumerate(lines) if not _is_numbers(line))
             raise FormatError(
@@ -249,7 +248,7 @@ class _File:
         def take(kind: str, at: np.ndarray) -> np.ndarray:
             return flat[at].astype(np.uint8) if kind == "B" and flat[at].max(initial=0) < 256 else flat[at]
 
-        ends = np.searchsorted(words.starts(text), np.flatnonzero(np.frombuffer(text, np.uint8) == ord("\n")))
+        ends = np.searchsorted(rows.word_starts(text), np.flatnonzero(np.frombuffer(text, np.uint8) == ord("\n")))
         try:
             return _walk(element, np.append(0, ends)[:-1], ends, lambda _: 1, take)
         except IndexError:
@@ -280,7 +279,7 @@ def _parse_header(lines: list[str], path: Path) -> tuple[str, list[Element]]:
 
 def _is_numbers(line: str) -> bool:
     try:
-        words.numbers(line.encode("latin-1"))
+        rows.all_numbers(line.encode("latin-1"))
     except ValueError:
         return False
     return True
@@ -294,7 +293,11 @@ def _joined(tables: list[Table]) -> Table:
 
 
 def _walk(
-    element: Element, at: np.ndarray, ends: Any, size: Callable[[str], int], take: Callable[[str, np.ndarray], Any]
+    element: Element,
+    at: np.ndarray,
+    ends: np.ndarray | int,
+    size: Callable[[str], int],
+    take: Callable[[str, np.ndarray], Any],
 ) -> Table:
     """Reads all the rows at once, property by property, from their starts `at`. IndexError if one passes its end."""
     table: Table = {}
@@ -381,6 +384,5 @@ def write(surface: Surface, file: BinaryIO) -> None:
 def _records(*arrays: np.ndarray) -> memoryview:
     """Their rows side by side. NumPy copies a row that is one item several times faster than one of three."""
     little = (np.ascontiguousarray(array, array.dtype.newbyteorder("<")) for array in arrays)
-    return (
-        np.rec.fromarrays([array.view(f"V{array[0].nbytes}")[:, 0] for array in little]).view(np.uint8, np.ndarray).data
-    )
+    records = np.rec.fromarrays([array.view(f"V{array[0].nbytes}")[:, 0] for array in little])
+    return records.view(np.uint8, np.ndarray).data

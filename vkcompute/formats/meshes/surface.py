@@ -26,30 +26,23 @@ class Surface:
 
     def __init__(self, parts: Sequence[Part]) -> None:
         self._parts = parts
-        self.vertices, self.triangles = (
-            sum(len(each.vertices) for each in parts),
-            sum(len(each.faces) for each in parts),
-        )
+        self.vertices = sum(len(each.vertices) for each in parts)
+        self.triangles = sum(len(each.faces) for each in parts)
         self.dtype, self.has_normals = parts[0].vertices.dtype, parts[0].normals is not None
 
     @classmethod
-    def of(cls, vertices: Any, faces: Any, normals: Any) -> Self:
+    def of(cls, vertices: object, faces: object, normals: object) -> Self:
         """From a caller's arrays, which are checked."""
-        vertices, faces = _triples(vertices, "vertices", "iuf"), _triples(faces, "faces", "iu")
-        if normals is not None:
-            normals = _triples(normals, "normals", "iuf").astype("f4", copy=False)
-        if normals is not None and len(normals) != len(vertices):
-            raise ArgumentError(
-                f"write_mesh: expected a normal for each of {len(vertices)} vertices, got {len(normals)}"
-            )
-        if faces.size and not 0 <= faces.min() <= faces.max() < len(vertices):
-            raise ArgumentError(
-                f"write_mesh: faces: expected 0 to {len(vertices) - 1}, got {faces.min()} to {faces.max()}"
-            )
-        if not np.isfinite(vertices).all():
+        points, corners = _triples(vertices, "vertices", "iuf"), _triples(faces, "faces", "iu")
+        vectors = None if normals is None else _triples(normals, "normals", "iuf").astype("f4", copy=False)
+        if vectors is not None and len(vectors) != len(points):
+            raise ArgumentError(f"write_mesh: expected a normal for each of {len(points)} vertices, got {len(vectors)}")
+        if corners.size and not 0 <= (low := corners.min()) <= corners.max() < len(points):
+            raise ArgumentError(f"write_mesh: faces: expected 0 to {len(points) - 1}, got {low} to {corners.max()}")
+        if not np.isfinite(points).all():
             raise ArgumentError("write_mesh: vertices: expected finite numbers, got NaN or infinity")
-        precision = "f4" if vertices.dtype == np.float32 else "f8"
-        return cls([Part(vertices.astype(precision, copy=False), faces.astype("i4", copy=False), normals)])
+        precision = "f4" if points.dtype == np.float32 else "f8"
+        return cls([Part(points.astype(precision, copy=False), corners.astype("i4", copy=False), vectors)])
 
     def points(self) -> Iterator[tuple[np.ndarray, Any]]:
         """Vertices, and their normals or None."""

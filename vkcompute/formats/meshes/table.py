@@ -1,6 +1,5 @@
-"""Points in a table of text: XYZ, CSV, PTS and their like."""
+"""Points in a table of text: XYZ, CSV, PTS and their like. `formats.tables` says why our code reads it."""
 
-import dataclasses
 from pathlib import Path
 
 from vkcompute.errors import ArgumentError, FormatError
@@ -17,8 +16,8 @@ def read(path: Path, options: Options) -> Cloud:
         raise ArgumentError(f"names: expected x, y and z among them, got {', '.join(options.names):.80}")
     unnamed = [] if named else table.unnamed(3)
     numbers = body.read(table, named or unnamed[: 6 if len(unnamed) >= 6 else 3])
-    cloud = cloud_of(numbers[:, :3], numbers[:, 3:] if named or are_unit(numbers[:, 3:]) else None)
-    return dataclasses.replace(cloud, notes=table.doubts.messages())
+    normals = numbers[:, 3:] if named or are_unit(numbers[:, 3:]) else None
+    return cloud_of(numbers[:, :3], normals, table.doubts.messages())
 
 
 def _named(table: Table) -> list[int]:

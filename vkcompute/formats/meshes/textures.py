@@ -1,20 +1,34 @@
-"""Textures: decoded, generated, and looked for where a model's file says that they are."""
+"""Materials, and their textures: decoded, generated, and looked for where a model's file says that they are."""
 
 import io
 import os
 import unicodedata
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from vkcompute.base import files, wording
 from vkcompute.base.libraries import decoding
 from vkcompute.errors import Error, FormatError, MissingFileError
 
+Material = dict[str, Any]  # the keyword arguments of `vkc.render.Material`
+
 LARGEST_TEXTURE = 16384  # pixels a side
 _FORMATS = ("PNG", "JPEG", "WEBP", "TIFF", "BMP", "GIF", "PPM", "DDS", "TGA")
+_RANGES = {"specular": (0, 1), "shininess": (1, 10_000), "emission": (0, 1e6), "ior": (1, 10)}
+
+
+def material(
+    color: ArrayLike, texture: np.ndarray | None = None, alpha_texture: np.ndarray | None = None, **numbers: Any
+) -> Material:
+    """Its numbers are clipped to our ranges. Black under a texture or in clear glass means that no colour is used."""
+    if not np.any(color) and (texture is not None or numbers.get("transparency", 0) >= 1):
+        color = 1
+    clipped = {name: np.clip(value, *_RANGES.get(name, (0, 1))) for name, value in (numbers | {"color": color}).items()}
+    return clipped | {"texture": texture, "alpha_texture": alpha_texture}
 
 
 def srgb(linear: np.ndarray) -> np.ndarray:
@@ -116,8 +130,8 @@ class Companions:
     def note(self, fault: object) -> None:
         self.faults[str(fault)] = None
 
-    def texture(self, name: str, embedded: bytes | None = None, folder: Path | None = None) -> np.ndarray | None:
-        image = self.image(name, embedded, folder)
+    def texture(self, name: str, folder: Path | None = None) -> np.ndarray | None:
+        image = self.image(name, folder=folder)
         return None if image is None else image.color
 
     def image(self, name: str, embedded: bytes | None = None, folder: Path | None = None) -> Decoded | None:

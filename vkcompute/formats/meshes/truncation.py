@@ -5,7 +5,6 @@ OBJ has no mark for its end, so a file that is cut between two lines can be told
 
 import re
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
@@ -25,12 +24,6 @@ _NOUN = r"vertices|verts|vertex positions|vertex(?= count)|faces|face(?= count)|
 _COUNT = re.compile(
     rf"(?i)([0-9]{{1,18}}) ({_NOUN})|(?:(?:number of|total) )?({_NOUN})(?: count)? ?[:= ] ?([0-9]{{1,18}})"
 )
-
-
-class Counts(NamedTuple):
-    vertices: int
-    faces: int
-    triangles: int
 
 
 def surplus_rows(rest: bytes | memoryview, row_size: int) -> int:
@@ -125,7 +118,7 @@ def _is_unfinished_face(last: str, above: list[str]) -> bool:
     return shares_indices and final[0] != final[-1] and final[0].startswith(final[-1]) and first[0] == first[-1]
 
 
-def check_obj_counts(text: str, found: Counts, path: Path) -> None:
+def check_obj_counts(text: str, vertices: int, faces: int, triangles: int, path: Path) -> None:
     """Refuse a file that has less than an exporter's comment says. A comment may count one object of several."""
     stated: dict[str, tuple[int, int]] = {}  # the greatest count of each element, and where it stands
     for comment in re.finditer(r"#(.{6,80})$", text, re.MULTILINE):
@@ -134,10 +127,11 @@ def check_obj_counts(text: str, found: Counts, path: Path) -> None:
                 break  # what follows other words may be about another mesh
             element = _ELEMENTS[(match[2] or match[3])[:4].lower()]
             stated[element] = max(stated.get(element, (0, 0)), (int(match[1] or match[4]), comment.start()))
-    if found.faces and {count for name, (count, _) in stated.items() if name != "vertices"} & {*found[1:]}:
+    if faces and {count for name, (count, _) in stated.items() if name != "vertices"} & {faces, triangles}:
         return  # all the faces are there, and they come last
+    found = {"vertices": vertices, "faces": faces, "triangles": triangles}
     for element, (count, position) in stated.items():
-        if count > (present := getattr(found, element)):
+        if count > (present := found[element]):
             line = text.count("\n", 0, position) + 1
             raise FormatError(
                 f"{path}, line {line}: states {count:,} {element}, and the file has {present:,}: it is cut short. "

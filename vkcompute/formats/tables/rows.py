@@ -8,11 +8,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from vkcompute.errors import FormatError
 
 _BLOCK_CHARACTERS = 1 << 20
 _BLOCK_ROWS = 1 << 14
+_SPACES = bytes.maketrans(b"\r\n", b"  ")
 
 
 def blocks(text: str, line: int = 1) -> Iterator[tuple[np.ndarray, list[str]]]:
@@ -85,6 +87,18 @@ class Layout:
         if any(re.search(r"\d[,.]\d+[,.]\d|\d[,'’·\s]\d", found[at]) for at in self.columns):
             return f"expected numbers with {self.form}, got {shown}"
         return f"expected numbers in columns {', '.join(str(at + 1) for at in self.columns)}, got {shown}"
+
+
+def word_starts(text: bytes) -> np.ndarray:
+    """Where each word begins."""
+    is_printed = np.frombuffer(b" " + text, np.uint8) > ord(" ")
+    return np.flatnonzero(is_printed[1:] & ~is_printed[:-1])
+
+
+def all_numbers(text: bytes, dtype: DTypeLike = np.float64) -> np.ndarray:
+    """Those of text that is nothing but numbers, in lines of any length. Any other word is a ValueError."""
+    with warnings.catch_warnings(action="ignore"):  # of text with none
+        return np.loadtxt([text.translate(_SPACES).decode("ascii")], dtype, comments=None, ndmin=1)
 
 
 def slices(count: int) -> Iterator[slice]:

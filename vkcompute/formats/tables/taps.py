@@ -43,15 +43,11 @@ def _read_text(path: Path) -> np.ndarray:
     doubts = notes.Notes(path)
     for at, line in lines:
         cells = re.findall(r"[^\s;#\[\]\"]+", line if _mark([line.lstrip("# ")]) != "," else line.replace(",", " "))
-        if _COMMENT.match(line.lstrip()) and len(cells) == taps.shape[1] and all(map(_starts_as_number, cells)):
+        if _COMMENT.match(line.lstrip()) and len(cells) == taps.shape[1] and all(map(_NUMBER.match, cells)):
             doubts.add(notes.COMMENTED_TAPS, at)
     for message in doubts.messages():
         wording.warn(message, UserWarning)
     return taps
-
-
-def _starts_as_number(cell: str) -> bool:
-    return bool(_NUMBER.match(cell))
 
 
 def _parse(lines: list[Line], name: str) -> np.ndarray:
@@ -125,7 +121,7 @@ def _is_title(line: str, width: int) -> bool:
     if "#" in line or any(map(_NOT_FINITE.fullmatch, cells)):
         return False
     if not any(map(_NUMBER.fullmatch, cells)):
-        are_taps = all(re.fullmatch(MISSING, cell) or (width > 1 and _starts_as_number(cell)) for cell in cells)
+        are_taps = all(re.fullmatch(MISSING, cell) or (width > 1 and _NUMBER.match(cell)) for cell in cells)
         return not (are_taps and len(cells) == width) and any(map(str.isalpha, line))
     numbers = sum(any(map(str.isnumeric, cell)) for cell in cells)
     has_word = any(_WORD.fullmatch(cell) and not re.fullmatch(MISSING, cell) for cell in cells)

@@ -1,4 +1,4 @@
-"""Reading NRRD, with its header attached or detached. pynrrd parses the header's fields."""
+"""Reading NRRD, with its header attached or detached. pynrrd parses the fields, and `nrrd_data` reads the voxels."""
 
 import re
 from collections.abc import Iterator
@@ -10,7 +10,7 @@ import numpy as np
 from vkcompute.base import files, wording
 from vkcompute.base.libraries import decoding, require
 from vkcompute.errors import FormatError
-from vkcompute.formats.volumes import nrrd_data, nrrd_files
+from vkcompute.formats.volumes import nrrd_data
 from vkcompute.formats.volumes.volume import Stored, check_shape
 
 _SPATIAL = ("domain", "space", "none", "???")
@@ -24,7 +24,7 @@ def read(path: Path, mapped: bool) -> Stored:
     with decoding(path, "an NRRD file"):
         with files.reading(path) as file:
             header = nrrd.read_header(_header_lines(file, path))
-            is_listed = nrrd_files.LIST.fullmatch(_field(header, "data file", ""))
+            is_listed = nrrd_data.LIST.fullmatch(_field(header, "data file", ""))
             listed = list(filter(None, iter(lambda: _next_line(file), None))) if is_listed else []
             start = file.tell()
         _check_fields(header, path)
@@ -65,7 +65,7 @@ def _header_lines(file: BinaryIO, path: Path) -> Iterator[str]:
         if name in ("space directions", "space origin"):  # pynrrd parts vectors at every space
             value = re.sub(r"\([^()]*\)", lambda vector: "".join(vector[0].split()), value)
         yield f"{name}:{value.lower() if name in _WORDS else value}"
-        if name in ("data file", "datafile") and nrrd_files.LIST.fullmatch(value.strip()):
+        if name in ("data file", "datafile") and nrrd_data.LIST.fullmatch(value.strip()):
             return
 
 
@@ -113,13 +113,13 @@ def _data(header: dict[str, Any], dtype: np.dtype, listed: list[str], start: int
     """`start` is where the header ends."""
     sizes, byte_skip = tuple(header["sizes"].tolist()), _field(header, "byte skip", 0)
     if field := _field(header, "data file", ""):
-        files, start = nrrd_files.named(field, listed, sizes, byte_skip, path), 0
+        sources, start = nrrd_data.files_of(field, listed, sizes, byte_skip, path), 0
     elif path.suffix.lower() == ".nhdr" and start == path.stat().st_size:
         raise FormatError(f"{path}: has no 'data file' field, and no data follows its header")
     else:
-        files = [nrrd_files.DataFile(path, byte_skip)]
+        sources = [nrrd_data.DataFile(path, byte_skip)]
     encoding = nrrd_data.ENCODINGS[header["encoding"]]
-    return nrrd_data.Data(path, files, start, _field(header, "line skip", 0), encoding, dtype, sizes)
+    return nrrd_data.Data(path, sources, start, _field(header, "line skip", 0), encoding, dtype, sizes)
 
 
 def _check_vectors(header: dict[str, Any], path: Path) -> None:

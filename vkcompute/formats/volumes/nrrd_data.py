@@ -1,4 +1,4 @@
-"""The voxels of an NRRD volume, from one file or from many, in any encoding.
+"""The voxels of an NRRD volume, in any encoding, from one file, a numbered series or a list.
 
 pynrrd reads only one data file and no hex, and skips the bytes of compressed data twice.
 """
@@ -9,26 +9,35 @@ import gzip
 import io
 import math
 import os
+import re
 import tempfile
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import BinaryIO, NamedTuple
 
 import numpy as np
 
 from vkcompute.base import files
 from vkcompute.base.libraries import decoding
-from vkcompute.errors import FormatError
-from vkcompute.formats.tables import words
-from vkcompute.formats.volumes.nrrd_files import DataFile
+from vkcompute.errors import FileError, FormatError, MissingFileError
+from vkcompute.formats.tables import rows
 from vkcompute.formats.volumes.volume import check_fits
 
 ENCODINGS = {"raw": "raw", "hex": "hex", "gzip": "gzip", "gz": "gzip", "bzip2": "bzip2", "bz2": "bzip2"}
 ENCODINGS |= dict.fromkeys(("ascii", "text", "txt"), "text")
+LIST = re.compile(r"(LIST|SKIPLIST)(?:\s+([0-9]{1,9}))?")  # whose names are the rest of the header
 
+_INTEGER = r"\s+([-+]?[0-9]{1,18})"
+_SERIES = re.compile(rf"(.*%.*?){_INTEGER}{_INTEGER}{_INTEGER}(?:{_INTEGER})?")
+_NUMBERED_NAME = re.compile(r"(?:[^%]|%%)*%[-+0 ]*[0-9]{0,2}(?:\.[0-9]{1,2})?l?[diu](?:[^%]|%%)*")
 _CHUNK_BYTES = 1 << 22
 _MOST_JOINED_IN_MEMORY = 256 << 20
+
+
+class DataFile(NamedTuple):
+    path: Path
+    byte_skip: int
 
 
 @dataclass(frozen=True)
@@ -51,6 +60,59 @@ class Data:
     def file_bytes(self) -> int:
         """Of the voxels in each file, once decoded."""
         return self.nbytes // len(self.files)
+
+
+def files_of(field: str, listed: Sequence[str], sizes: Sequence[int], byte_skip: int, header: Path) -> list[DataFile]:
+    """Those of a `data file` field, in order. Each holds an equal part. `listed` is the lines that follow a LIST."""
+    if form := LIST.fullmatch(field):
+        _check_count(len(listed), form[2], sizes, header)
+        entries = [_skip_and_name(line, header) if form[1] == "SKIPLIST" else (byte_skip, line) for line in listed]
+        return [DataFile(_existing(name, header), skip) for skip, name in entries]
+    if not (series := _SERIES.fullmatch(field)):
+        if "%" in field and _NUMBERED_NAME.fullmatch(field) and not (header.parent / field).exists():
+            raise FormatError(f"{header}: data file: expected a first and last number and a step, got {field!r:.80}")
+        return [DataFile(_existing(field, header), byte_skip)]
+    pattern, (first, last, step) = series[1], map(int, series.group(2, 3, 4))
+    if not _NUMBERED_NAME.fullmatch(pattern):
+        raise FormatError(f"{header}: data file: expected a name with one %d or the like, got {pattern!r:.80}")
+    if step == 0 or (last - first) * step < 0:
+        raise FormatError(f"{header}: data file: steps of {step} do not lead from {first} to {last}")
+    numbers = range(first, last + (1 if step > 0 else -1), step)
+    _check_count(len(numbers), series[5], sizes, header)
+    return [DataFile(_existing(pattern % number, header), byte_skip) for number in numbers]
+
+
+def _skip_and_name(line: str, header: Path) -> tuple[int, str]:
+    if not (entry := re.fullmatch(r"(-1|[0-9]{1,18})\s+(.+)", line)):
+        raise FormatError(f"{header}: data file: expected a count of bytes to skip and a name, got {line!r:.80}")
+    return int(entry[1]), entry[2]
+
+
+def _check_count(count: int, subdim: str | None, sizes: Sequence[int], header: Path) -> None:
+    """`subdim` is the count of axes in each file: by default all but the last. With all, a file is a slab."""
+    axes = len(sizes) - 1 if subdim is None else int(subdim)
+    where = f"{header}: data file: names {count:,} files"
+    if not 1 <= axes <= len(sizes):
+        raise FormatError(f"{header}: data file: expected 1 to {len(sizes)} axes in each file, got {axes}")
+    if axes == len(sizes):
+        if not count or sizes[-1] % count:
+            raise FormatError(f"{where}, which cannot share the {sizes[-1]:,} slices equally")
+    elif count != (needed := math.prod(sizes[axes:])):
+        hint = f"; if each holds several slices, end the field with {len(sizes)}" if 0 < count < sizes[-1] else ""
+        raise FormatError(f"{where}, and its sizes need {needed:,} of {axes} axes each{hint}")
+
+
+def _existing(name: str, header: Path) -> Path:
+    path = header.parent / name
+    try:
+        is_file, exists = path.is_file(), path.exists()
+    except OSError as error:
+        raise FileError(f"{header}: its data file {path} cannot be read: {error.strerror}") from None
+    if not exists:
+        raise MissingFileError(f"{header}: needs {path}, and there is no such file")
+    if not is_file:
+        raise FileError(f"{header}: its data file {path} is a folder or a device")
+    return path
 
 
 def read(data: Data, mapped: bool) -> np.ndarray:
@@ -141,7 +203,7 @@ def _unpacked_chunks(data: Data, source: DataFile) -> Iterator[bytes]:
     if skip < 0:
         skip = max(sum(map(len, _unpacked_chunks(data, source._replace(byte_skip=0)))) - data.file_bytes, 0)
     with _after_skipped_lines(data, source) as packed:
-        file: Any = gzip.GzipFile(fileobj=packed) if data.encoding == "gzip" else bz2.BZ2File(packed)
+        file = gzip.GzipFile(fileobj=packed) if data.encoding == "gzip" else bz2.BZ2File(packed)
         has_begun = False
         while chunk := _unpacked(file, has_begun, _subject(data, source), data.encoding):
             yield chunk[skip:]
@@ -173,7 +235,7 @@ def _text_chunks(data: Data, source: DataFile) -> Iterator[bytes]:
                     paired = len(digits) - len(digits) % 2
                     chunk, digit = bytes.fromhex(digits[:paired].decode()), digits[paired:]
                 else:
-                    chunk = words.numbers(text, data.dtype.newbyteorder("=")).astype(data.dtype).tobytes()
+                    chunk = rows.all_numbers(text, data.dtype.newbyteorder("=")).astype(data.dtype).tobytes()
             except ValueError as error:
                 expected = "hex digits" if data.encoding == "hex" else f"numbers of the type {data.dtype.name}"
                 cause = str(error).partition(" at row")[0]

@@ -8,7 +8,7 @@ import numpy as np
 
 from vkcompute.base.libraries import decoding, reader_of, require
 from vkcompute.errors import FileError, FormatError, UnavailableError
-from vkcompute.formats.images.orientation import TRANSPOSED, upright
+from vkcompute.formats.images.exif import TRANSPOSED, upright
 from vkcompute.formats.volumes.slices import in_order
 from vkcompute.formats.volumes.volume import UNSCALED, Stored, check_fits
 
@@ -76,9 +76,8 @@ def read(path: Path, mapped: bool) -> Stored:
             if len(turns) > 1:
                 raise FormatError(f"{path}: its pages differ in their Orientation; save them as a folder of slices")
         if is_mapped:
-            values: np.ndarray = np.memmap(
-                path, first.dtype.newbyteorder(tiff.byteorder), "r", first.dataoffset, first.shape
-            )
+            dtype = first.dtype.newbyteorder(tiff.byteorder)
+            values: np.ndarray = np.memmap(path, dtype, "r", first.dataoffset, first.shape)
         elif page.compression in tifffile.TIFF.DECOMPRESSORS:
             values = np.stack([each.asarray() for each in stacks]) if len(stacks) > 1 else first.asarray()
         elif page.photometric == tifffile.PHOTOMETRIC.MINISBLACK and page.bitspersample <= 32:
