@@ -300,8 +300,8 @@ def test_a_mapped_file_does_not_stay_in_memory():
     grown = python("""
         import re, pathlib
         from vkcompute import cli
-        from vkcompute.mesh import _host, _planes
-        _host._FRUGAL_BYTES, _planes._SCANNED, peaks = 16 << 20, 1 << 20, []
+        from vkcompute.mesh import host, planes
+        host._FRUGAL_BYTES, planes._SCANNED, peaks = 16 << 20, 1 << 20, []
         np.save("small.npy", np.load("large.npy", "r")[:64])
         for name in ("small.npy", "large.npy"):
             assert cli.main(["isosurface", name, "a.ply", "--level", "2", "--closed"]) == 0
