@@ -1,26 +1,19 @@
 """Timing one problem on one device, stage by stage."""
 
 from collections.abc import Callable
-from typing import NamedTuple
 
 import numpy as np
 
 from vkcompute.bench._timing import Effort, Timing, batch_size, on_wall, sample, wall_ms
+from vkcompute.bench.results import Result
 from vkcompute.operations.case import Case, Problem, Step
 from vkcompute.runtime import Array, Device
 
 _ROTATION = 3  # sets of arrays that a GPU goes round, so that a call does not find its data in the cache
 
 
-class Stages(NamedTuple):
-    allocate: Timing  # from the driver, as a first call does; later ones are served by the pool
-    upload: Timing
-    kernel: Timing  # on the device's clock
-    download: Timing
-    total: Timing  # on the wall: a warm call from NumPy to NumPy or, for a case of that clock, its step
-
-
-def measure(case: Case, problem: Problem, device: Device, effort: Effort) -> Stages:
+def measure(case: Case, problem: Problem, device: Device, effort: Effort, result: Result) -> None:
+    """Fill in the result's times: all of them, or none if the device fails."""
     wait, part = device.synchronize, problem.device_part()
     on_device = part or problem
 
@@ -33,8 +26,9 @@ def measure(case: Case, problem: Problem, device: Device, effort: Effort) -> Sta
 
     hosts = [np.asarray(output) for output in on_device.outputs(on_device.bind(device, *upload())())]
     allocation = sample(allocate, effort._replace(most=3, fewest=3))
-    results = [device.array(host) for host in hosts]
-    transfers = on_wall(upload, wait, effort), on_wall(lambda: [result.numpy() for result in results], wait, effort)
+    outputs = [device.array(host) for host in hosts]
+    uploading = on_wall(upload, wait, effort)
+    downloading = on_wall(lambda: [output.numpy() for output in outputs], wait, effort)
     if case.clock == "wall":
         step = problem.bind(device, *upload())
         total, kernel = on_wall(step, wait, effort), sample(lambda: _device_ms(device, step), effort)
@@ -43,7 +37,9 @@ def measure(case: Case, problem: Problem, device: Device, effort: Effort) -> Sta
         total = on_wall(lambda: problem.fetch(problem.bind(device, *([] if part else upload()))()), wait, effort)
         steps = [on_device.bind(device, *upload()) for _ in range(_ROTATION if device.is_gpu else 1)]
         kernel = _resident(device, steps, effort)
-    return Stages(allocation, transfers[0], kernel.each(problem.calls), transfers[1], total.each(problem.calls))
+    result.allocate_ms, result.upload_ms, result.download_ms = allocation.ms, uploading.ms, downloading.ms
+    result.device_ms, result.total_ms = kernel.ms / problem.calls, total.ms / problem.calls
+    result.spread = (kernel if case.clock == "device" else total).spread
 
 
 def _device_ms(device: Device, step: Callable[[], object]) -> float:

@@ -34,9 +34,9 @@ class Result:
     ok: bool
     shape: tuple[int, ...]
     clock: str
-    device_ms: float | None = None
-    total_ms: float | None = None
-    allocate_ms: float | None = None
+    device_ms: float | None = None  # on the device's clock
+    total_ms: float | None = None  # on the wall: a warm call from NumPy to NumPy or, for a case of that clock, its step
+    allocate_ms: float | None = None  # from the driver, as a first call does; later ones are served by the pool
     upload_ms: float | None = None
     download_ms: float | None = None
     spread: float | None = None

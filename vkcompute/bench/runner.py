@@ -78,12 +78,9 @@ def _checked_timing(case: Case, problem: Problem, device: Device, effort: _timin
         result.detail = verdict.detail
         return result
     try:
-        stages = measure(case, problem, device, effort)
+        measure(case, problem, device, effort, result)
     except Error as error:
         result.ok, result.detail = False, str(error)
-        return result
-    result.allocate_ms, result.upload_ms, result.device_ms, result.download_ms, result.total_ms = (s.ms for s in stages)
-    result.spread = (stages.kernel if case.clock == "device" else stages.total).spread
     return result
 
 

@@ -59,7 +59,7 @@ class Fma(Problem):
         return start * kept + _FMA_CHAINS * limit * (1 - kept)
 
 
-class RoundTrip(Problem):
+class RoundTrip(Copy):
     """An image from NumPy to the device and back."""
 
     def __init__(self, size: Size, seed: int) -> None:
@@ -68,12 +68,6 @@ class RoundTrip(Problem):
 
     def bind(self, device: Device, *arrays: Array) -> Step:
         return lambda: device.array(self.inputs[0]).numpy()
-
-    def reference(self) -> np.ndarray:
-        return self.inputs[0]
-
-    def judge(self, result: np.ndarray) -> Deviation:
-        return equality(result, self.inputs[0])
 
 
 class Launches(Problem):

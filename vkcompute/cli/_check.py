@@ -7,18 +7,7 @@ import typer
 
 from vkcompute.check import check_cases, check_portability, cross_check, tables
 from vkcompute.cli import _values
-from vkcompute.cli._shared import (
-    Devices,
-    Json,
-    Only,
-    Texts,
-    check_outputs,
-    macros_of,
-    progress,
-    show,
-    takes,
-    write_json,
-)
+from vkcompute.cli._shared import Devices, Json, Only, Texts, check_outputs, progress, show, takes, write_json
 from vkcompute.errors import ArgumentError
 from vkcompute.toolchain.shader import Shader
 
@@ -68,9 +57,9 @@ def command(
         raise ArgumentError("--only chooses among the library's cases, and does not apply to a shader")
     if require and not portability:
         raise ArgumentError("--require applies to --portability, which was not given")
-    source: dict[str, Any] = {"defines": macros_of(define), "include_dirs": include or []}
+    source: dict[str, Any] = {"defines": _values.macros(define), "include_dirs": include or []}
     invocations = None if threads is None else _values.shape(threads, "--threads")
-    arguments, expected = _values.named(arg or [], "--arg"), _values.named(expect or [], "--expect")
+    arguments, expected = _values.named(arg, "--arg"), _values.named(expect, "--expect")
     judging: dict[str, Any] = {"expected": expected, "partial": partial or [], "rtol": rtol, "atol": atol}
     devices = device or None
     if portability:

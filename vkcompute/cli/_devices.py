@@ -10,8 +10,6 @@ from vkcompute.cli._shared import Devices, Json, check_outputs, show, write_json
 from vkcompute.runtime import Device, registry
 from vkcompute.runtime.internals import info_of
 
-_FORMAT = 1
-
 
 def command(device: Devices = None, json: Json = None) -> None:
     """List the devices, and how to get each API that has none.
@@ -32,7 +30,7 @@ def command(device: Devices = None, json: Json = None) -> None:
         table.add_row(each.id, each.name, each.vendor, info_of(each).kind, memory, each.driver)
     show(table if found else "No device was found.")
     show(*(f"\n{api}: {reason}" for api, reason in missing.items()), *map(_details, found if device else []))
-    write_json(json, {"format": _FORMAT, "devices": list(map(describe, found)), "missing": missing})
+    write_json(json, {"format": 1, "devices": list(map(describe, found)), "missing": missing})
 
 
 def _details(device: Device) -> str:

@@ -64,7 +64,6 @@ def _most_cells(survey: Survey, layers: Layers) -> int:
 def _made(
     survey: Survey, method: Method, layers: Layers, boxes: list[Box], external: np.ndarray | None
 ) -> Iterator[tuple[list[np.ndarray], Diagnostics]]:
-
     def arguments(box: Box) -> tuple[Any, Any]:
         if not isinstance(where, np.ndarray):
             return box, None

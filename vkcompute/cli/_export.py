@@ -13,7 +13,7 @@ from vkcompute import export, mesh
 from vkcompute.base import wording
 from vkcompute.cli import _values
 from vkcompute.cli._filter import filters_of
-from vkcompute.cli._shared import Json, Texts, check_outputs, macros_of, show, takes, write_json
+from vkcompute.cli._shared import Json, Texts, check_outputs, show, takes, write_json
 from vkcompute.errors import ArgumentError
 from vkcompute.export import describe, portable, shaders
 from vkcompute.runtime import Array, Device, registry
@@ -128,8 +128,9 @@ def command(
             outputs = algorithm(data)
         manifest = export.bundle(steps, folder, inputs={source: data}, outputs=outputs, targets=targets)
     else:
-        shader = Shader.load(name, defines=macros_of(define), include_dirs=include or []) if is_file else shipped(name)
-        constants = _values.named(constant or [], "--constant")
+        macros = _values.macros(define)
+        shader = Shader.load(name, defines=macros, include_dirs=include or []) if is_file else shipped(name)
+        constants = _values.named(constant, "--constant")
         if device:
             check_support(info_of(registry.device(device)), shader.specialized(**constants))
         manifest = export.shader(shader, folder, constants=constants, targets=targets)

@@ -14,16 +14,7 @@ import typer
 
 from vkcompute import image
 from vkcompute.base.arguments import option
-from vkcompute.cli._shared import (
-    Json,
-    check_outputs,
-    noting_warnings,
-    peak_resident,
-    print_warnings,
-    progress,
-    takes,
-    write_json,
-)
+from vkcompute.cli._shared import Json, Notes, check_outputs, peak_resident, progress, takes, write_json
 from vkcompute.cli._team import Scheduler, SharingDevices, open_team
 from vkcompute.errors import ArgumentError
 from vkcompute.formats.images import geotiff
@@ -67,8 +58,8 @@ def command(
       vkcompute filter scan.png clean.png --box 3 --sharpen --amount 0.5
       vkcompute filter mosaic.tif soft.tif --gaussian 8 --device all
     """
-    notes: list[str] = []
-    with noting_warnings(notes, UserWarning):  # of the taps' files
+    notes = Notes()
+    with notes.catching(UserWarning):  # of the taps' files
         filters = filters_of(context.meta["order"], box, gaussian, taps, amount or [1.0], mode)
     by_rows = writer_of(target).write_strips is not None
     check_outputs(json, inputs=[source, target, *(taps or ())])
@@ -89,7 +80,7 @@ def command(
     report = {"format": 1, "input": str(source), "output": str(target), **team.fields}
     report |= {"shape": shape, "dtype": picture.pixels.dtype.name, "total_ms": 1000 * (time.perf_counter() - start)}
     notes += picture.notes
-    print_warnings(notes)
+    notes.print()
     write_json(json, report | {"peak_host_bytes": peak_resident(), "warnings": notes})
     team.print_shares()
 

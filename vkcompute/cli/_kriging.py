@@ -3,9 +3,8 @@
 import itertools
 import os
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -92,7 +91,7 @@ def doubts_of_mean(mean: float | None, samples: Samples, log: bool) -> Iterator[
         yield f"--mean: {mean:g} is outside the range of {samples.name}, {low:g} to {high:g}" + (hint if log else "")
 
 
-def in_words(drift: str | None, external: str | None, mean: float | None, block: Any) -> str:
+def in_words(drift: str | None, external: str | None, mean: float | None, block: Sequence[float] | None) -> str:
     drifts = " and ".join(filter(None, (drift and f"a {drift} drift", external and f"the drift {external}")))
     words = f"universal kriging with {drifts}" if drifts else "ordinary kriging"
     words = words if mean is None else f"simple kriging with the mean {mean:g}"

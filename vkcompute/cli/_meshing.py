@@ -9,16 +9,7 @@ import typer
 
 from vkcompute.base import wording
 from vkcompute.base.arguments import Progress
-from vkcompute.cli._shared import (
-    Stages,
-    check_outputs,
-    noting_warnings,
-    peak_resident,
-    print_warnings,
-    progress,
-    takes,
-    write_json,
-)
+from vkcompute.cli._shared import Notes, Stages, check_outputs, peak_resident, progress, takes, write_json
 from vkcompute.cli._team import CommandTeam
 from vkcompute.errors import ArgumentError, Error
 from vkcompute.formats.images.io import write
@@ -47,7 +38,7 @@ class MeshingRun:
         check_outputs(target, json, preview, inputs=[source])
         self.source, self.target, self.json, self.preview = source, target, json, preview
         self._stages = Stages()
-        self.notes: list[str] = []
+        self.notes = Notes()
 
     def run(
         self, team: CommandTeam, read: Callable[[Path], T], compute: Callable[[T, Progress], Surface]
@@ -55,7 +46,7 @@ class MeshingRun:
         self.team = team
         with progress() as step:
             step(f"reading {self.source.name}", 0, 1)
-            with self._stages.timing("read"), noting_warnings(self.notes, UserWarning):
+            with self._stages.timing("read"), self.notes.catching(UserWarning):
                 content = read(self.source)
             step(f"meshing on {team.name}", 0, 1)
             with self._stages.timing("compute"):
@@ -99,7 +90,7 @@ class MeshingRun:
         peaks = {self.team.id: on_device, "the host": on_host}
         found = [f"{wording.size(peak)} on {where}" for where, peak in peaks.items() if peak is not None]
         print(f"peak memory: {', '.join(found) or 'unknown'}", flush=True)
-        print_warnings(self.notes)
+        self.notes.print()
 
     def draw(self, surface: Surface, is_z_up: bool) -> None:
         """The preview, if one was asked for. It comes last, so that it can cost neither the mesh nor the report."""

@@ -1,24 +1,25 @@
 """For `interpolate`: where to estimate."""
 
 import math
-import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
+from vkcompute.cli import _values
 from vkcompute.cli._survey import Survey
 from vkcompute.errors import ArgumentError
 from vkcompute.formats.gis.crs import could_be_degrees, is_geographic, judge
 from vkcompute.geo import Grid, Samples
 from vkcompute.geo.types import MOST_CELLS
 
+_SEPARATOR = "[,x×]"
+
 
 def sizes_of(text: str | None, axes: int, what: str) -> tuple[float, ...] | None:
     if text is None:
         return None
-    sizes = _numbers(text)
+    sizes = _values.numbers(text, _SEPARATOR)
     if len(sizes) not in (1, axes) or min(sizes) <= 0:
         raise ArgumentError(f"{what}: expected a size above 0, or one for each of the {axes} axes, got {text!r}")
     return tuple(sizes * (axes // len(sizes)))
@@ -28,20 +29,11 @@ def box_of(text: str | None, axes: int) -> np.ndarray | None:
     """The lowest and the highest corner."""
     if text is None:
         return None
-    numbers = _numbers(text)
+    numbers = _values.numbers(text, _SEPARATOR)
     if len(numbers) != 2 * axes or any(low >= high for low, high in zip(numbers, numbers[axes:], strict=False)):
         form = ",".join(f"{axis}{end}" for end in ("MIN", "MAX") for axis in "XYZ"[:axes])
         raise ArgumentError(f"--bounds: expected {form}, each minimum below its maximum, got {text!r}")
     return np.reshape(numbers, (2, axes))
-
-
-def _numbers(text: str) -> list[float]:
-    """Empty if one is not a finite number."""
-    try:
-        numbers = [float(part) for part in re.split("[,x×]", text)]
-    except ValueError:
-        return []
-    return numbers if all(map(math.isfinite, numbers)) else []
 
 
 def grid_of(points: np.ndarray, sizes: tuple[float, ...] | None, box: np.ndarray | None) -> Grid:
@@ -112,5 +104,5 @@ def doubts_of(where: Grid | np.ndarray, points: np.ndarray, what: str) -> Iterat
         )
 
 
-def by(numbers: Any) -> str:
+def by(numbers: Iterable[float]) -> str:
     return " x ".join(f"{number:.10g}" for number in numbers)

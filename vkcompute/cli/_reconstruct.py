@@ -10,7 +10,7 @@ import typer
 from vkcompute import mesh
 from vkcompute.base.arguments import Progress, option, real_numbers
 from vkcompute.cli._meshing import MeshingRun, Preview, Target
-from vkcompute.cli._shared import Decimal, Delimiter, Json, Names, OneDevice, SkipRows, noting_warnings, takes
+from vkcompute.cli._shared import Decimal, Delimiter, Json, Names, OneDevice, SkipRows, takes
 from vkcompute.cli._team import CommandTeam
 from vkcompute.formats.meshes.surface import Surface
 from vkcompute.mesh.reconstruction import check_resolution
@@ -50,7 +50,7 @@ def command(
     def compute(cloud: mesh.Cloud, step: Progress) -> Surface:
         options: dict[str, Any] = {"method": method, "level": level, "keep_small_parts": keep_small_parts}
         normals = None if ignore_normals else cloud.normals
-        with noting_warnings(meshing.notes, mesh.OpenScanWarning, mesh.LeftOutWarning):
+        with meshing.notes.catching(mesh.OpenScanWarning, mesh.LeftOutWarning):
             result = mesh.reconstruct(
                 cloud.points, resolution, normals=normals, progress=step, device=chosen, **options
             )

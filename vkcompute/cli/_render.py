@@ -10,7 +10,7 @@ import typer
 from vkcompute.base import files
 from vkcompute.base.arguments import check_memory, real_numbers, whole_number
 from vkcompute.base.wording import counted
-from vkcompute.cli._shared import Json, Stages, noting_warnings, print_warnings, progress, takes, write_json
+from vkcompute.cli._shared import Json, Notes, Stages, progress, takes, write_json
 from vkcompute.cli._team import CommandTeam, Scheduler, SharingDevices, open_team
 from vkcompute.errors import ArgumentError
 from vkcompute.scaling.team import team_of
@@ -85,7 +85,7 @@ def command(
         is_turntable = bool(frames) and not scene.duration
         times = [scene.duration * number / frames for number in range(frames)] if frames else [start]
         rate = frame_rate(scene, frames, fps, animations) if frames else None
-        trace(Film(scene, size, samples, times, is_turntable), team, outputs, stages)
+        trace(Film(scene, size, samples, times, is_turntable, team.device), team, outputs, stages)
     with progress() as step, stages.timing("write"):
         for done, output in enumerate(animations):
             step(f"writing {output.path.name}", done, len(animations))
@@ -119,17 +119,17 @@ def checked_size(width: int | None, height: int | None, samples: int, depth: int
     return whole_number(width, 1, LARGEST_SIDE, "--width"), height or round(width * 9 / 16)
 
 
-def loaded(source: Path, depth: int | None, size: tuple[int, int], team: CommandTeam) -> tuple["Scene", list[str]]:
+def loaded(source: Path, depth: int | None, size: tuple[int, int], team: CommandTeam) -> tuple["Scene", Notes]:
     """The file's scene, and the warnings about the file, which have been printed."""
     from vkcompute.formats.meshes.geometry import ANY_ROOM
     from vkcompute.render.io import read_scene, room_on
 
     room = ANY_ROOM if team.scheduler else room_on(team_of(team.device))
-    notes: list[str] = []
-    with progress() as step, noting_warnings(notes, UserWarning):
+    notes = Notes()
+    with progress() as step, notes.catching(UserWarning):
         step(f"reading {source.name}", 0, 1)
         scene = read_scene(source, size[0] / size[1], room)
-    print_warnings(notes)
+    notes.print()
     if depth is not None:
         scene.depth = depth
     return scene, notes

@@ -96,23 +96,21 @@ class Stages:
         return ", ".join(f"{stage} {spent:.2f} s" for stage, spent in self._seconds.items())
 
 
-@contextlib.contextmanager
-def noting_warnings(notes: list[str], *kinds: type[Warning]) -> Iterator[None]:
-    """Adds the block's warnings to `notes`. Those of `kinds` are added even if they were given before."""
-    with warnings.catch_warnings(record=True) as caught:
-        for kind in kinds:
-            warnings.simplefilter("always", kind)
-        yield
-    notes += [" ".join(str(each.message).split()) for each in caught]
+class Notes(list[str]):
+    """A command's warnings, which are printed together and go into its report."""
 
+    @contextlib.contextmanager
+    def catching(self, *kinds: type[Warning]) -> Iterator[None]:
+        """Adds the block's warnings. Those of `kinds` are added even if they were given before."""
+        with warnings.catch_warnings(record=True) as caught:
+            for kind in kinds:
+                warnings.simplefilter("always", kind)
+            yield
+        self.extend(" ".join(str(each.message).split()) for each in caught)
 
-def print_warnings(notes: list[str]) -> None:
-    for note in notes:
-        print(f"vkcompute: warning: {note}", file=sys.stderr)
-
-
-def macros_of(defines: Texts) -> dict[str, str | int]:
-    return {name: value or 1 for name, _, value in (text.partition("=") for text in defines or [])}
+    def print(self) -> None:
+        for note in self:
+            print(f"vkcompute: warning: {note}", file=sys.stderr)
 
 
 def peak_resident() -> int | None:

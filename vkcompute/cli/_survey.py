@@ -15,7 +15,7 @@ import numpy as np
 import typer
 
 from vkcompute import geo
-from vkcompute.cli._shared import print_warnings, progress, takes, write_json
+from vkcompute.cli._shared import Notes, progress, takes, write_json
 from vkcompute.cli._team import CommandTeam
 from vkcompute.errors import ArgumentError
 from vkcompute.formats.gis.crs import is_geographic
@@ -154,12 +154,12 @@ class Survey:
         return ArgumentError(f"{self.source}: has no variogram, since {why}. {ways}")
 
     def report(self, json: Path | None) -> None:
-        notes, seconds = list(dict.fromkeys(self.notes)), time.perf_counter() - self._start
+        notes, seconds = Notes(dict.fromkeys(self.notes)), time.perf_counter() - self._start
         write_json(json, self.fields | {"total_ms": 1000 * seconds, "warnings": notes})
         print(*self.lines, f"time: {seconds:.2f} s on {self.team.name}", sep="\n")
         self.team.print_shares()
         sys.stdout.flush()
-        print_warnings(notes)
+        notes.print()
 
 
 def _measured(

@@ -1,9 +1,10 @@
 """For `render`: tracing its frames, here or on a cluster's workers, and handing them to their files."""
 
 import copy
+import dataclasses
 import functools
 import time
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -23,12 +24,35 @@ _REDRAW = 0.1  # seconds between drawings of the bar
 _BANDS_A_WORKER, _FEWEST_ROWS = 8, 8
 
 
-class Film(NamedTuple):
+@dataclasses.dataclass
+class Film:
+    """The frames to trace. The scene is put on a device once in each process that this is sent to."""
+
     scene: Scene
     size: tuple[int, int]
     samples: int
     times: list[float]
     is_turntable: bool
+    device: DeviceLike
+    _number: int = 0  # of the frame that the camera stands at
+
+    @functools.cached_property
+    def _stage(self) -> tuple[Renderer, Orbit]:
+        scene = copy.copy(self.scene)  # whose camera moves
+        return Renderer(scene, device=self.device), Orbit(scene)
+
+    def __call__(self, number: int, rows: range | None, progress: Progress | None = None) -> Any:
+        """Some rows of a frame, or else its layers."""
+        renderer, orbit = self._stage
+        width, height = self.size
+        if self.is_turntable and number != self._number:
+            orbit.turn(-360 / len(self.times) * (number - self._number), 0)
+        self._number = number
+        if rows is None:
+            return renderer.layers(width, height, time=self.times[number])
+        if len(rows) == height:
+            return renderer.frame(width, height, time=self.times[number], samples=self.samples, progress=progress)
+        return frame_rows(renderer, width, height, rows, self.times[number], self.samples)
 
 
 def frame_rate(scene: Scene, frames: int, fps: float | None, animations: list[Output]) -> float:
@@ -56,7 +80,7 @@ def trace(film: Film, team: CommandTeam, outputs: dict[str, Output], stages: Sta
     bands: list[range | None] = [piece.core[0] for piece in pieces.plan([height], [0], most, most)]
     of_frame = [*bands, None] if len(outputs) > 1 else bands  # None asks for the layers
     tasks = ((len(rows or ()), (number, rows)) for number in range(count) for rows in of_frame)
-    made = team.map(_Tracer(film, team.device), tasks, report)
+    made = team.map(film, tasks, report)
     with progress() as step:
         step(f"building on {team.name}", 0, 1)
         for number in range(count):
@@ -69,28 +93,3 @@ def trace(film: Film, team: CommandTeam, outputs: dict[str, Output], stages: Sta
                         output.add(number, image)
                     else:
                         output.add(number, getattr(layers, name) if output.is_exact else viewable(layers, name))
-
-
-class _Tracer:
-    """The scene is put on a device once in each process that this is sent to."""
-
-    def __init__(self, film: Film, device: DeviceLike) -> None:
-        self._film, self._device, self._number = film, device, 0
-
-    @functools.cached_property
-    def _stage(self) -> tuple[Renderer, Orbit]:
-        scene = copy.copy(self._film.scene)  # whose camera moves
-        return Renderer(scene, device=self._device), Orbit(scene)
-
-    def __call__(self, number: int, rows: range | None, progress: Progress | None = None) -> Any:
-        """Some rows of a frame, or else its layers."""
-        renderer, orbit = self._stage
-        _, (width, height), samples, times, is_turntable = self._film
-        if is_turntable and number != self._number:
-            orbit.turn(-360 / len(times) * (number - self._number), 0)
-        self._number = number
-        if rows is None:
-            return renderer.layers(width, height, time=times[number])
-        if len(rows) == height:
-            return renderer.frame(width, height, time=times[number], samples=samples, progress=progress)
-        return frame_rows(renderer, width, height, rows, times[number], samples)

@@ -1,4 +1,4 @@
-"""Buffers, constants and sizes as they are written on a command line."""
+"""Buffers, constants, macros and sizes as they are written on a command line."""
 
 import ast
 import math
@@ -17,9 +17,9 @@ _WORDS = {"true": True, "false": False}
 _MOST_BYTES, _AT_ONCE = 4 << 30, 1 << 20
 
 
-def named(texts: list[str], option: str) -> dict[str, Any]:
+def named(texts: list[str] | None, option: str) -> dict[str, Any]:
     values: dict[str, Any] = {}
-    for text in texts:
+    for text in texts or []:
         name, equals, value = map(str.strip, text.partition("="))
         if not (name and equals and value):
             raise ArgumentError(f"{option}: expected NAME=VALUE, got {text!r}")
@@ -27,6 +27,10 @@ def named(texts: list[str], option: str) -> dict[str, Any]:
             raise ArgumentError(f"{option}: got two values for {name!r}")
         values[name] = _value(value, f"{option} {name}")
     return values
+
+
+def macros(defines: list[str] | None) -> dict[str, str | int]:
+    return {name: value or 1 for name, _, value in (text.partition("=") for text in defines or [])}
 
 
 def shape(text: str, what: str) -> tuple[int, ...]:
@@ -38,12 +42,18 @@ def shape(text: str, what: str) -> tuple[int, ...]:
     return tuple(map(int, sizes))
 
 
-def spacing(text: str) -> list[float]:
+def numbers(text: str, separator: str) -> list[float]:
+    """Empty if one is not a finite number. `separator` is a regular expression."""
     try:
-        sizes = [float(size) for size in text.split(",")]
+        found = [float(part) for part in re.split(separator, text)]
     except ValueError:
-        sizes = []
-    if len(sizes) != 3 or not all(0 < size < math.inf for size in sizes):
+        return []
+    return found if all(map(math.isfinite, found)) else []
+
+
+def spacing(text: str) -> list[float]:
+    sizes = numbers(text, ",")
+    if len(sizes) != 3 or min(sizes) <= 0:
         raise ArgumentError(f"--spacing: expected three positive numbers, such as 0.5,0.5,2; got {text!r}")
     return sizes
 

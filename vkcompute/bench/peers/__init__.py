@@ -11,6 +11,8 @@ from collections.abc import Callable, Iterator
 from types import ModuleType
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from vkcompute.bench import _timing
 from vkcompute.bench.results import PeerResult
 from vkcompute.errors import UnavailableError
@@ -27,7 +29,7 @@ class Entry(NamedTuple):
 
     name: str
     step: Callable[[], Any]
-    fetch: Callable[[Any], Any]  # what the step returned, laid out as our result is
+    fetch: Callable[[Any], Any] = np.asarray  # what the step returned, laid out as our result is
 
 
 class Peers:

@@ -9,7 +9,7 @@ import numpy as np
 from cupyx.scipy import ndimage, signal, spatial
 
 from vkcompute.base.integers import ceil_div
-from vkcompute.bench.peers import Entry, _ndimage
+from vkcompute.bench.peers import Entry, _scipy
 from vkcompute.check.engine_cases import Launches, RoundTrip
 from vkcompute.image.cases import Filtering
 from vkcompute.operations.case import Problem
@@ -26,9 +26,9 @@ extern "C" __global__ void saxpy(const float* x, float* y, float a, unsigned cou
 
 def entries(problem: Problem) -> Iterator[Entry]:
     if isinstance(problem, Filtering):
-        yield from _ndimage.filters(problem, "cupyx", ndimage, signal, cupy.asarray, cupy.asnumpy)
+        yield from _scipy.filters(problem, "cupyx", ndimage, signal, cupy.asarray, cupy.asnumpy)
     elif isinstance(problem, RoundTrip):
-        yield Entry("cupy.asarray and get", lambda: cupy.asarray(problem.inputs[0]).get(), np.asarray)
+        yield Entry("cupy.asarray and get", lambda: cupy.asarray(problem.inputs[0]).get())
     elif isinstance(problem, Launches):
         yield _launches(problem)
     elif isinstance(problem, Transforming):

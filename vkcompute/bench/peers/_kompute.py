@@ -49,7 +49,7 @@ def _round_trip(manager: Any, image: np.ndarray) -> Entry:
         there_and_back.eval()
         return staged.copy()
 
-    return Entry("Kompute tensor sync", step, np.asarray)
+    return Entry("Kompute tensor sync", step)
 
 
 def _saxpy(manager: Any, problem: Launches) -> tuple[Any, Any]:

@@ -19,10 +19,8 @@ def entries(problem: Problem) -> Iterator[Entry]:
     image, taps = problem.image, problem.taps.astype(np.float32)
     options: dict[str, Any] = {"dst": np.empty_like(image), "borderType": cv2.BORDER_REPLICATE}
     if problem.kind == "box":
-        yield Entry("cv2.blur", lambda: cv2.blur(image, taps.shape, **options), np.asarray)
+        yield Entry("cv2.blur", lambda: cv2.blur(image, taps.shape, **options))
     elif problem.kind == "gaussian":
-        yield Entry(
-            "cv2.GaussianBlur", lambda: cv2.GaussianBlur(image, taps.shape, problem.argument, **options), np.asarray
-        )
+        yield Entry("cv2.GaussianBlur", lambda: cv2.GaussianBlur(image, taps.shape, problem.argument, **options))
     else:
-        yield Entry("cv2.filter2D", lambda: cv2.filter2D(image, -1, taps, **options), np.asarray)
+        yield Entry("cv2.filter2D", lambda: cv2.filter2D(image, -1, taps, **options))

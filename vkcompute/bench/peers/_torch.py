@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from vkcompute.bench.peers import Entry, _kriging
-from vkcompute.bench.peers._ndimage import from_planes
+from vkcompute.bench.peers import Entry
+from vkcompute.bench.peers._scipy import from_planes, kriging_systems
 from vkcompute.geo.cases import HostKriging, Kriging, Weighting
 from vkcompute.image.cases import Filtering
 from vkcompute.operations.case import Problem
@@ -64,7 +64,7 @@ def _kriging_entry(problem: Kriging) -> Entry:
         return KDTree(points).query(targets, problem.neighbors)
 
     distances, near = search()
-    systems = _kriging.systems(problem, points[near], distances.astype("float32"), cupy)
+    systems = kriging_systems(problem, points[near], distances.astype("float32"), cupy)
     matrices, sides, known = map(torch.from_dlpack, (*systems, values[near]))
 
     def step() -> Any:

@@ -1,12 +1,15 @@
-"""Launches taken down with the content of their buffers, so that each can be run again by itself, elsewhere."""
+"""Launches captured with the content of their buffers, so that each can be run again by itself, elsewhere."""
 
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from vkcompute.runtime.backend import Backend, Command, Launch, Region
 from vkcompute.toolchain.shader import Shader
+
+_MOST_BYTES = 8 << 20  # of a launch's buffers
 
 
 class Captured(NamedTuple):
@@ -18,20 +21,30 @@ class Captured(NamedTuple):
 
 
 class Capturing:
-    """A backend that asks `wants` before each launch, and hands those that it wants to `keep`."""
+    """A backend that captures each launch that has more groups than any before of its shader."""
 
-    def __init__(self, backend: Backend, wants: Callable[[Launch], bool], keep: Callable[[Captured], None]) -> None:
-        self._backend, self._wants, self._keep = backend, wants, keep
+    def __init__(self, backend: Backend) -> None:
+        self._backend = backend
+        self._most_groups: dict[bytes, int] = {}  # by SPIR-V
+        self.kept: dict[bytes, Captured] = {}
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._backend, name)
 
     def submit(self, command: Command) -> None:
-        if isinstance(command, Launch) and self._wants(command):
-            spans = _joined(command.bindings.by_slot())
-            slots = tuple(_place(region, spans) for region in command.bindings.by_slot())
-            self._keep(Captured(command.shader, command.groups, tuple(map(self._content, spans)), slots, command.push))
+        if isinstance(command, Launch):
+            self._capture(command)
         self._backend.submit(command)
+
+    def _capture(self, launch: Launch) -> None:
+        key, groups, regions = launch.shader.spirv, math.prod(launch.groups), launch.bindings.by_slot()
+        if groups > self._most_groups.get(key, 0) and sum(region.size for region in regions) <= _MOST_BYTES:
+            spans = _joined(regions)
+            slots = tuple(_place(region, spans) for region in regions)
+            self.kept[key] = Captured(
+                launch.shader, launch.groups, tuple(map(self._content, spans)), slots, launch.push
+            )
+            self._most_groups[key] = groups
 
     def _content(self, region: Region) -> bytes:
         data = np.empty(region.size, np.uint8)

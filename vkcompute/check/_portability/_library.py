@@ -1,7 +1,6 @@
 """The steps for the whole library: every case, and every shader in each form that the cases give it."""
 
 import dataclasses
-import math
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
@@ -15,14 +14,12 @@ from vkcompute.check._portability._report import Evidence, Finding
 from vkcompute.check.cases import verify_all
 from vkcompute.check.report import Result
 from vkcompute.runtime import Device, registry
-from vkcompute.runtime.backend import Launch
 from vkcompute.runtime.internals import info_of, kernels_of, open_backend, stand_in_for_a_gpu
 from vkcompute.runtime.profiles import PORTABLE, VENDORS, Profile, profiles
 from vkcompute.toolchain.shader import Shader, shipped, shipped_names
 
 _CASES = {case.name: case for case in catalog.CASES}
 _SIMULATED_GROUPS = 3, 1  # by pass: the second is five times slower, and needs no neighbours
-_CAPTURED_BYTES = 8 << 20
 _NO_DEVICE = "needs a device to take the cases' launches from; `vkcompute devices` says how to get one"
 _REPORT_IT = "this is a fault of vkcompute or of the driver: send this report to vkcompute's maintainers"
 
@@ -125,7 +122,8 @@ def _launches(
     whole = _runs.target_of(registry.device(floor.info.id.partition("@")[0]))
     batches = [_runs.batch_of(target, _capturer, names, False) for target in (whole, floor)]
     outcomes = [outcome for done in run_batches(batches, "taking down launches", progress) for outcome in done.outcomes]
-    best = {label_of(each.shader): each for o in outcomes if not isinstance(o, Stopped) for each in o[0]}
+    captured = [launch for outcome in outcomes if not isinstance(outcome, Stopped) for launch in outcome[0]]
+    best = {label_of(launch.shader): launch for launch in captured}
     launches = [best[label] for label in sorted(best)]
     stopped = [outcome.cause for outcome in outcomes if isinstance(outcome, Stopped)]
     if not launches:
@@ -155,24 +153,14 @@ def checker(device: Device) -> Callable[[str], _Checked]:
 
 
 def _capturer(real: Device) -> Callable[[str], list[Captured]]:
-    """In a child: what runs a case, and gives each launch that has more groups than any before of its shader."""
-    most: dict[bytes, int] = {}
-    kept: dict[bytes, Captured] = {}
-
-    def wants(launch: Launch) -> bool:
-        nbytes = sum(region.size for region in launch.bindings.by_slot())
-        return math.prod(launch.groups) > most.get(launch.shader.spirv, 0) and nbytes <= _CAPTURED_BYTES
-
-    def keep(launch: Captured) -> None:
-        most[launch.shader.spirv], kept[launch.shader.spirv] = math.prod(launch.groups), launch
-
-    backend: Any = Capturing(open_backend(real), wants, keep)
+    """In a child: what runs a case, and gives the launches that were captured in it."""
+    backend: Any = Capturing(open_backend(real))
     device = Device(dataclasses.replace(info_of(real), kind="discrete"), lambda: backend)
 
     def capture(name: str) -> list[Captured]:
-        kept.clear()
+        backend.kept.clear()
         for problem in _CASES[name].problems():
             problem.fetch(problem.bind(device, *map(device.array, problem.inputs))())
-        return list(kept.values())
+        return list(backend.kept.values())
 
     return capture

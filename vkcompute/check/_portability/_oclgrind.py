@@ -9,7 +9,6 @@ import shutil
 import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
 from vkcompute.base import wording
 from vkcompute.base.arguments import Progress
@@ -17,7 +16,7 @@ from vkcompute.base.wording import counted
 from vkcompute.check._portability import _simulator
 from vkcompute.check._portability._capture import Captured
 from vkcompute.check._portability._children import Batch, Started, Stopped, run_batches
-from vkcompute.check._portability._report import RAN, Evidence, Finding, Step
+from vkcompute.check._portability._report import RAN, Evidence, Finding, Severity, Step
 from vkcompute.errors import DeviceError, UnsupportedError
 from vkcompute.toolchain.translate import Row
 
@@ -112,11 +111,10 @@ def read_log(text: str, rows: Sequence[Row], shader: str, title: str) -> Iterato
             line = max((place.line for place in places if place.line), default=None)
             if places and not line:
                 cause += f", in what translates to `{places[0].text.strip():.100}`"
-            finding = Finding(severity=severity, kind=kind, shader=shader, cause=cause, remedy=remedy, steps=(title,))
-            yield finding._at(line)
+            yield Finding(severity, kind, shader, cause, remedy, steps=(title,))._at(line)
 
 
-def _meaning(message: str, places: Sequence[Row]) -> tuple[Any, str, str, str] | None:
+def _meaning(message: str, places: Sequence[Row]) -> tuple[Severity, str, str, str] | None:
     """The severity, kind, cause and remedy of a message, or None for one that does not concern the shader."""
     head = message.partition("\n")[0]
     memory = next((name for space, name in _MEMORIES.items() if f" {space} memory" in head), "an array")
@@ -143,7 +141,7 @@ def _meaning(message: str, places: Sequence[Row]) -> tuple[Any, str, str, str] |
     return "warning", "uninitialised", cause, remedy
 
 
-def _race(message: str, memory: str, places: Sequence[Row]) -> tuple[Any, str, str, str]:
+def _race(message: str, memory: str, places: Sequence[Row]) -> tuple[Severity, str, str, str]:
     what = "both write" if message.startswith("Write-write") else "read and write"
     numbers = sorted({place.line.number for place in places if place.line})
     cause = f"two invocations {what} the same place in {memory}, and nothing orders them"
@@ -157,6 +155,6 @@ def _race(message: str, memory: str, places: Sequence[Row]) -> tuple[Any, str, s
         return "warning", "race", cause, remedy
     if is_in_group:
         remedy = "call barrier() between the two accesses, even within a subgroup, or use an atomic"
-        return "failure", "race", cause, remedy
-    remedy = "they are in different groups, so use an atomic, a second buffer or a second launch"
+    else:
+        remedy = "they are in different groups, so use an atomic, a second buffer or a second launch"
     return "failure", "race", cause, remedy

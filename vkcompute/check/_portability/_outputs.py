@@ -32,9 +32,8 @@ def judge(shader: Shader, trial: Trial, runs: Sequence[Run], note: str, evidence
     answers = trial.answers
     for run in runs:
         faults = [each for each in (run.outcomes[0] or {}).values() if isinstance(each, Fault)]
-        missed = run.missed or [
-            fault.result.detail for fault in faults if fault.kind in ("unsupported", "driver-fault")
-        ]
+        refusals = [fault.result.detail for fault in faults if fault.kind in ("unsupported", "driver-fault")]
+        missed = run.missed or refusals
         if spoiled := [fault.result.detail for fault in faults if fault.kind == "driver-fault"]:
             evidence.findings.append(_driver_fault(shader, run.step, spoiled[0]))
         evidence.steps.append(dataclasses.replace(run.step, detail=run.step.detail + note)._lacking(missed, 1))

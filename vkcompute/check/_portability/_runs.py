@@ -45,17 +45,13 @@ def vendor_of(info: DeviceInfo) -> str | None:
     return info.vendor.lower() if info.is_gpu and info.vendor.lower() in profiles.VENDORS else None
 
 
-def is_lavapipe(device: Device) -> bool:
-    return device.api == "vulkan" and device.name.startswith("llvmpipe")
-
-
 def target_of(device: Device) -> Target:
     return Target(f"{device.id} ({device.name})", info_of(device))
 
 
 def targets(devices: Sequence[Device]) -> list[Target]:
     """lavapipe at each subgroup size, and then every other device."""
-    lavapipe = next((info_of(device) for device in registry.devices_of("vulkan") if is_lavapipe(device)), None)
+    lavapipe = next((info_of(each) for each in registry.devices_of("vulkan") if each.name.startswith("llvmpipe")), None)
     sized = [Target(f"lavapipe with subgroups of {size}", lavapipe, size) for size in SUBGROUP_SIZES]
     return sized + [target_of(device) for device in devices if info_of(device) != lavapipe]
 

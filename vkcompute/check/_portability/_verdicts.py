@@ -2,8 +2,8 @@
 
 import dataclasses
 import re
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Literal
 
 from vkcompute.check._portability._oclgrind import RACES
 from vkcompute.check._portability._report import COMPILES, RAN, WITHIN, Evidence, Finding, Step, Verdict, listed
@@ -36,7 +36,7 @@ def settle(
         # What is wrong everywhere fails the Vulkan minimum too, whether or not that is required.
         is_general = any(f.severity == "failure" and len(f.profiles) == len(shown) for f in own)
         status = _status(own, profile.name in required or is_general)
-        detail = "; ".join(filter(None, [_kinds(own), *_evidence(profile, steps, uses_subgroups)]))
+        detail = "; ".join(_evidence(profile, own, steps, uses_subgroups))
         verdicts.append(Verdict(profile=profile.name, status=status, detail=detail))
     return tuple(verdicts), tuple(steps), tuple(findings)
 
@@ -58,27 +58,28 @@ def _subject(finding: Finding) -> str:
     return finding.cause if finding.kind == "feature" else ""
 
 
-def _status(findings: Sequence[Finding], can_fail: bool) -> Any:
+def _status(findings: Sequence[Finding], can_fail: bool) -> Literal["passed", "warning", "failed"]:
     if can_fail and any(finding.severity == "failure" for finding in findings):
         return "failed"
     return "warning" if findings else "passed"
 
 
-def _kinds(findings: Sequence[Finding]) -> str:
-    return "see " + ", ".join(dict.fromkeys(finding.kind for finding in findings)) if findings else ""
-
-
-def _evidence(profile: Profile, steps: Sequence[Step], uses_subgroups: bool) -> list[str]:
+def _evidence(
+    profile: Profile, findings: Sequence[Finding], steps: Sequence[Step], uses_subgroups: bool
+) -> Iterator[str]:
+    if findings:
+        yield "see " + ", ".join(dict.fromkeys(finding.kind for finding in findings))
     own = [step for step in steps if step.profile == profile.name and step.status != "not run"]
-    held = {c: [s.name for s in own if s.claim == c and s.status in ("passed", "warning")] for c in (COMPILES, RAN)}
-    said = ["within its limits"] * any(step.claim == WITHIN and step.status == "passed" for step in own)
-    said += [f"{claim} {listed(names)}" for claim, names in held.items() if names]
+    if any(step.claim == WITHIN and step.status == "passed" for step in own):
+        yield "within its limits"
+    for claim in (COMPILES, RAN):
+        if names := [step.name for step in own if step.claim == claim and step.status in ("passed", "warning")]:
+            yield f"{claim} {listed(names)}"
     if profile.name in profiles.VENDORS:
         if not any(step.claim == RAN for step in own):
-            said.append("not run on its hardware")
+            yield "not run on its hardware"
         tried = {step.subgroup_size for step in steps if step.claim == RAN and step.status != "not run"}
         if uses_subgroups and (untried := [size for size in profile.subgroup_sizes if size not in tried]):
-            said.append(f"not run with subgroups of {listed(untried, 'or')}")
+            yield f"not run with subgroups of {listed(untried, 'or')}"
     if any(step.name == RACES and step.status == "not run" for step in steps):
-        said.append("not checked for races")
-    return said
+        yield "not checked for races"
