@@ -386,5 +386,5 @@ def test_a_drivers_fault_with_narrow_groups_fails_no_shader(without_compilers, m
     arguments = {"x": np.uint32([1, 77, 77, 77]), "y": np.zeros(768, "u4")}
     report = vkc.check.check_portability(shader, (48, 16), arguments, expected={"y": np.full(768, 3, "u4")})
     assert report, report
-    is_old = any("llvmpipe Mesa 22." in step.detail for step in report.steps)
-    assert any("can end loops early" in finding.cause for finding in report.findings) == is_old
+    assert not report.findings, report  # the spare lanes are kept out of the shader, so no run is spoiled
+    assert all(step.status == "passed" for step in report.steps if "llvmpipe" in step.detail)
