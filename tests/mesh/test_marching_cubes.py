@@ -1,10 +1,16 @@
+import math
+import re
+
 import numpy as np
 import pytest
 from skimage import measure
+from support import ROOT
 
 import vkcompute as vkc
 from vkcompute.mesh import _table, marching_cubes, reference
-from vkcompute.mesh._slab import TALLY_WORDS
+from vkcompute.mesh._slab import _MAGNIFIED, TALLY_WORDS
+from vkcompute.mesh.frame import Frame
+from vkcompute.mesh.points import measure_box
 from vkcompute.mesh.reference import measures
 from vkcompute.toolchain.shader import glsl_numbers
 
@@ -153,6 +159,18 @@ def test_the_tally_is_laid_out_as_in_the_shaders(one_device):
     counts = buffers.vertex_count, buffers.triangle_count, buffers.overflow, buffers.skipped_cells
     assert [each.numpy() for each in counts] == [places.VERTICES, places.TRIANGLES, places.OVERFLOW, places.SKIPPED]
     assert max(vars(places).values()) < TALLY_WORDS
+
+
+def test_the_shaders_agree_on_the_frame_the_table_the_box_and_the_magnifying(one_device):
+    def stated(pattern, file):
+        (number,) = re.findall(pattern, (ROOT / "shaders" / file).read_text("utf-8"))
+        return int(number)
+
+    assert Frame.of(1, 0, None).packed((2, 2, 2)).shape == (stated(r"vec4 frame\[(\d+)", "mesh/cubes_vertices.comp"), 4)
+    for file in ("mesh/cells.glsl", "mesh/cubes_faces.comp"):
+        assert _table.packed().shape == (256, stated(r"table\[(\d+)u \* ", file))
+    assert len(measure_box(one_device.zeros((1, 3)))) == stated(r"uint box\[(\d+)", "mesh/bounds.comp")
+    assert math.log2(_MAGNIFIED) == stated(r"uintBitsToFloat\(size\) \* two_to\((\d+)", "common/denormals.glsl")
 
 
 def test_a_recorded_call_flags_overflow(device, reopened):

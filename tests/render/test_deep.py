@@ -108,6 +108,14 @@ def test_all_the_lights_and_bounces_that_a_scene_may_have(device):
     np.testing.assert_allclose(render(scene, 1, 1, linear=True, device=device)[0], expected, 1e-4)
 
 
+@pytest.mark.parametrize(("case", "shader"), [("deep-rays", "intersect_resumed"), ("deep-pixels", "shade_resumed")])
+def test_a_case_reaches_each_resumed_shader(device, launched, case, shader):
+    if "Mesa 22.3" not in device.driver:
+        pytest.skip("it does not cut loops short")
+    (result,) = vkc.check.check_cases(f"render/{case}", devices=device).results
+    assert result.status == "passed" and f"render/{shader}" in launched
+
+
 @pytest.mark.slow(api="opencl")
 def test_the_resumed_shaders_give_what_the_plain_ones_do(device):
     """Only lavapipe needs them, but they are shipped for any device."""

@@ -1,8 +1,11 @@
+import re
+
 import numpy as np
 import pytest
 from interrupting import LINES, Interrupter
 from scipy.spatial import ConvexHull
 from scipy.spatial.transform import Rotation
+from support import ROOT
 
 import vkcompute as vkc
 from vkcompute.render import (
@@ -20,10 +23,11 @@ from vkcompute.render import (
 )
 from vkcompute.render import samples as render_samples
 from vkcompute.render._model import WRAPS
+from vkcompute.render._tree import NODE_ROWS, ROW_BYTES, TRIANGLE_ROWS
 from vkcompute.render.renderer import sample_offsets
 from vkcompute.render.scene import MOST_BOUNCES, MOST_LIGHTS
 from vkcompute.runtime import plan
-from vkcompute.toolchain.shader import glsl_numbers
+from vkcompute.toolchain.shader import glsl_numbers, shipped
 
 PLANE, BOX, SPHERE = map(Model.shape, ("plane", "box", "sphere"))
 SUN = Light(direction=(0, -1, 0))
@@ -263,6 +267,13 @@ def test_the_shaders_agree_on_the_wraps_and_on_the_rays_that_can_wait():
     material = glsl_numbers("render/material.glsl")
     assert [WRAPS[number] for number in (0, material.CLAMP, material.MIRROR)] == ["repeat", "clamp", "mirror"]
     assert MOST_LIGHTS + 2 * (MOST_BOUNCES + 1) == glsl_numbers("render/shade_resumed.comp").MOST_WAITING
+
+
+@pytest.mark.parametrize(("name", "rows"), [("nodes", NODE_ROWS), ("triangles", TRIANGLE_ROWS)])
+def test_the_shaders_agree_on_the_size_of_a_trees_records(name, rows):
+    sources = "".join(path.read_text("utf-8") for path in (ROOT / "shaders/render").iterdir())
+    assert set(re.findall(rf"\b{name}\[(\d+)u \* ", sources)) == {str(rows)}
+    assert {each.name: each.dtype.itemsize for each in shipped("render/intersect").buffers}[name] == ROW_BYTES
 
 
 def test_slow_tiles_first_gives_the_same_picture(one_device, reopened):

@@ -146,7 +146,7 @@ def test_a_dense_surface_does_not_pile_up(team, monkeypatch):
     expected = vkc.mesh.marching_cubes(volume, 0.5)
     monkeypatch.setattr(host.Cubes, "parts", counting)
     monkeypatch.setattr(host, "_FRUGAL_ROWS", 1)
-    marcher = host.HostMarcher.of(volume, 0.5, 1, Frame.of(1, 0, None, "a test"), closed=False)
+    marcher = host.HostMarcher.of(volume, 0.5, 1, Frame.of(1, 0, None), closed=False)
     dataclasses.replace(marcher, is_frugal=True).run(team, keep, lambda *_: None)
     assert len(parts) == 200 and max(ahead) <= 4 * len(team)
     np.testing.assert_array_equal(host.renumbered([parts[at] for at in sorted(parts)]).faces, expected.faces)

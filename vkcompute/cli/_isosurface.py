@@ -60,7 +60,7 @@ def command(
         return volume._replace(affine=volume.affine * [*sizes / _spacing(volume.affine), 1]) if sizes else volume
 
     def compute(volume: Stored, step: Progress) -> Surface:
-        frame = Frame.of(1, 0, volume.affine, "marching_cubes")
+        frame = Frame.of(1, 0, volume.affine)
         marcher = HostMarcher.of(volume.values, level, side, frame, closed, volume.scaling)
         with spool.filling() as keep:
             _march(dataclasses.replace(marcher, is_frugal=True), team, keep, step)

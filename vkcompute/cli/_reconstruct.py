@@ -69,7 +69,7 @@ def command(
     (result,) = results
     if result.dropped_points:
         summary += f"; {result.dropped_points:,} dropped for NaN or infinity"
-    distances = _statistics(result.point_distances)
+    distances = _statistics(np.asarray(result.point_distances))
     findings = [
         "distance from the points to the mesh: mean {mean:.3g}, median {median:.3g}, 99% within {p99:.3g}, "
         "greatest {max:.3g}".format(**distances)

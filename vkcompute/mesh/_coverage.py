@@ -28,7 +28,7 @@ class Parts(NamedTuple):
     is_small: np.ndarray  # whether little of the scan lies on its part
 
     @classmethod
-    def of(cls, mesh: Mesh, scan: Scan, cell: float) -> "Parts":
+    def of(cls, mesh: Mesh[Array], scan: Scan, cell: float) -> "Parts":
         roots = _roots(mesh.faces, len(mesh.vertices))
         reach, order = float(scan.fit.radii.max()) + 2 * cell, curve_order(mesh.vertices, 3, rounds=1)
         distances, nearest = (each.numpy()[:, 0] for each in scan.tree.nearest(mesh.vertices, 1, reach, order))

@@ -13,7 +13,7 @@ from vkcompute.base.arguments import limit, real_numbers, whole_number
 from vkcompute.errors import ArgumentError, ArgumentTypeError
 from vkcompute.formats.meshes.cloud import Cloud
 from vkcompute.mesh._slab import FORMATS
-from vkcompute.mesh._types import Grid
+from vkcompute.mesh._types import Data, Grid
 from vkcompute.mesh.frame import FINEST
 from vkcompute.mesh.points import FAINTEST, Points, check_rows, finite_box, in_pieces, shift
 from vkcompute.operations import CPU, ChosenForm, Form, Tunable, as_given, largest_binding, operation, place
@@ -55,7 +55,7 @@ class Layout(NamedTuple):
         """Cubic cells, with the box in their middle."""
         return cls(shape, *(box.mean(axis=0) + sign * side * np.array(shape) / 2 for sign in (-1, 1)))
 
-    def grid(self, values: Any, dropped: int = 0) -> Grid:
+    def grid(self, values: Data, dropped: int = 0) -> Grid[Data]:
         return Grid(values, tuple(self.spacing.tolist()), tuple(self.origin.tolist()), dropped)
 
 
@@ -65,7 +65,7 @@ def voxelize(
     *,
     bounds: ArrayLike | None = None,
     device: DeviceLike = None,
-) -> Grid:
+) -> Grid[np.ndarray | Array]:
     """A `Grid` of uint32: how many points lie in each cell.
 
     `resolution` is the cells along every axis, or along each. They fill `bounds`, a low and a high corner; points
@@ -86,7 +86,7 @@ def distance_field(
     *,
     bounds: ArrayLike | None = None,
     device: DeviceLike = None,
-) -> Grid:
+) -> Grid[np.ndarray | Array]:
     """A `Grid` of float32: from each cell's centre to the nearest point, or `max_distance` if that is less.
 
     The grid is as in `voxelize`, and automatic bounds leave room for `max_distance`. A narrow band is quickest.
@@ -99,7 +99,7 @@ def distance_field(
 
 
 @overload
-def normalize(field: Grid, *, device: DeviceLike = ...) -> Grid: ...
+def normalize(field: Grid[Data], *, device: DeviceLike = ...) -> Grid[Data]: ...
 @overload
 def normalize(field: Array, *, device: DeviceLike = ...) -> Array: ...
 @overload

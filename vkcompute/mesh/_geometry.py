@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from vkcompute.base.arguments import check_indices, option, real_numbers
 from vkcompute.errors import ArgumentError, ArgumentTypeError
-from vkcompute.mesh._types import Mesh
+from vkcompute.mesh._types import Data, Mesh
 from vkcompute.mesh.points import (
     FAINTEST,
     Points,
@@ -64,7 +64,7 @@ def _normals(form: ChosenForm, points: Array, faces: Array, by_angle: bool) -> A
 
 
 @overload
-def transform(points: Mesh, matrix: ArrayLike, *, device: DeviceLike = ...) -> Mesh: ...
+def transform(points: Mesh[Data], matrix: ArrayLike, *, device: DeviceLike = ...) -> Mesh[Data]: ...
 @overload
 def transform(points: Array, matrix: ArrayLike, *, device: DeviceLike = ...) -> Array: ...
 @overload

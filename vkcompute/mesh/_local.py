@@ -1,7 +1,8 @@
 """A cloud in coordinates that suit float32, and the way of its surface back to the world."""
 
 import math
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -70,6 +71,6 @@ def in_the_world(
     vertices = mesh.vertices.numpy().astype(dtype, copy=False)
     for axis, centre in zip(vertices.T, cloud.centre, strict=True):  # NumPy is slow along rows of three
         axis[...] = axis * np.float64(cloud.unit) + centre
-    placed = data.device.array if isinstance(data, Array) else np.asarray
+    placed: Callable[..., Any] = data.device.array if isinstance(data, Array) else np.asarray
     counts = {"dropped_points": len(data) - len(distances), "dropped_parts": dropped_parts}
     return Mesh(placed(vertices), placed(mesh.faces), placed(mesh.normals), point_distances=placed(of_all), **counts)

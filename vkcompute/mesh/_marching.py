@@ -32,7 +32,7 @@ def marching_cubes(
     max_vertices: int | None = None,
     progress: Progress | None = None,
     device: DeviceLike = None,
-) -> Mesh | MeshBuffers:
+) -> Mesh[np.ndarray | Array] | MeshBuffers:
     """The `Mesh` of the surface on which a volume equals `level`.
 
     `volume[i, j, k]` lies at `origin + (i, j, k) * spacing`, or where a 4×4 `affine` puts it. A `Grid` or `Volume` has
@@ -43,7 +43,7 @@ def marching_cubes(
     With `max_triangles`, a volume on a device gives `MeshBuffers` and nothing is read back, so the call can be
     recorded. `max_vertices` is then three for each triangle, the most there can be, unless it is given.
     """
-    values, frame = _framed(volume, Frame.of(spacing, origin, affine, WHAT))
+    values, frame = _framed(volume, Frame.of(spacing, origin, affine))
     is_plain = isinstance(values, np.ndarray) or lazy.is_lazy(values)  # then not even its byte order is changed whole
     data = values if is_plain else place(values, device, f"{WHAT}: volume")[0]
     level = float(real_numbers(level, (), f"{WHAT}: level"))
@@ -81,8 +81,8 @@ def _framed(volume: Any, frame: Frame) -> tuple[Any, Frame]:
     if not np.array_equal(frame.matrix, np.eye(3)) or frame.origin.any():
         raise ArgumentError(f"{WHAT}: the volume has its own spacing and origin; to give others, pass its .values")
     if isinstance(volume, Grid):
-        return volume.values, Frame.of(volume.spacing, volume.origin, None, WHAT)
-    return volume.values, Frame.of(1, 0, volume.affine, WHAT)
+        return volume.values, Frame.of(volume.spacing, volume.origin, None)
+    return volume.values, Frame.of(1, 0, volume.affine)
 
 
 def _capacities(triangles: Any, vertices: Any, points: Any, room: int) -> tuple[int, int] | None:

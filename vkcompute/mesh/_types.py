@@ -1,7 +1,7 @@
 """What the mesh functions give."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Generic, TypeVar
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -10,6 +10,7 @@ from vkcompute.errors import ArgumentError
 from vkcompute.runtime import Array
 
 Triple = tuple[float, float, float]
+Data = TypeVar("Data", bound=np.ndarray | Array)  # on the host or a device
 
 
 class OpenScanWarning(UserWarning):
@@ -21,16 +22,16 @@ class LeftOutWarning(UserWarning):
 
 
 @dataclass(frozen=True, eq=False)
-class Mesh:
+class Mesh(Generic[Data]):
     """Triangles that share their vertices. The arrays are NumPy's or on a device, as the input was."""
 
-    vertices: Any  # (N, 3) float32, or float64 where that would lose precision
-    faces: Any  # (M, 3) int32, anticlockwise seen from outside
-    normals: Any = None  # (N, 3) float32, of unit length and pointing outwards
+    vertices: Data  # (N, 3) float32, or float64 where that would lose precision
+    faces: Data  # (M, 3) int32, anticlockwise seen from outside
+    normals: Data | None = None  # (N, 3) float32, of unit length and pointing outwards
     skipped_cells: int = 0  # cells of the volume with a NaN at a corner
     dropped_points: int = 0  # points of the cloud that were not finite
     dropped_parts: int = 0  # small parts that `reconstruct` left out
-    point_distances: Any = None  # from `reconstruct`: each given point's distance from the surface, or NaN
+    point_distances: Data | None = None  # from `reconstruct`: of each given point from the surface, or NaN
 
 
 def overflow_error(vertices: int, triangles: int, most: tuple[int, int]) -> ArgumentError:
@@ -67,7 +68,7 @@ class MeshBuffers:
     def skipped_cells(self) -> Array:
         return self._tally[3]
 
-    def mesh(self) -> Mesh:
+    def mesh(self) -> Mesh[Array]:
         """Views of the parts that were filled. This waits for the device, and raises if the surface did not fit."""
         vertices, triangles, overflow, skipped = self._tally.numpy().tolist()
         if overflow:
@@ -76,10 +77,10 @@ class MeshBuffers:
 
 
 @dataclass(frozen=True, eq=False)
-class Grid:
+class Grid(Generic[Data]):
     """Values on a regular grid: `values[i, j, k]` belongs to the point `origin + (i, j, k) * spacing`."""
 
-    values: Any
+    values: Data
     spacing: Triple
     origin: Triple
     dropped_points: int = 0  # points of the cloud that were not finite

@@ -45,7 +45,7 @@ class Marching(_Meshing):
 
     def judge(self, result: Arrays) -> Deviation:
         (vertices, faces, normals), expected = result, self._expected
-        errors = deviation(vertices, expected.vertices), deviation(normals, expected.normals)
+        errors = deviation(vertices, expected.vertices), deviation(normals, np.asarray(expected.normals))
         return max(*errors, equality(faces, expected.faces))
 
     def judge_peer(self, result: Arrays) -> Deviation:
@@ -208,10 +208,8 @@ class Moving(_Meshing):
 
     def __init__(self, size: Size, seed: int) -> None:
         vertices, faces = _shapes.rough_torus(size, seed)
-        self.inputs, self.nbytes = (
-            (vertices, faces, reference.vertex_normals(vertices, faces).astype(np.float32)),
-            0,
-        )
+        normals = reference.vertex_normals(vertices, faces).astype(np.float32)
+        self.inputs, self.nbytes = (vertices, faces, normals), 0
 
     def bind(self, device: Device, *arrays: Array) -> Step:
         return functools.partial(mesh.transform, mesh.Mesh(arrays[0], arrays[1], arrays[2]), self.matrix)
@@ -242,6 +240,9 @@ def _wrapping(side: int, size: Size) -> Case:
     return _case(f"scan-{side}", Wrapping, size, tolerance=1e-3, reason="as marching cubes", timed=timed)
 
 
+_TORUS = TimedSizes(gpu=(2500, 1000), cpu=(250, 200), quick=(50, 40))
+_ARC_TANGENT = "Vulkan's arc tangent is good to 4096 steps of float32"
+
 CASES = (
     _cubes("marching-cubes-128", _shapes.sphere, (9, 10, 11), 128),
     _cubes("marching-cubes-256", _shapes.sphere, (32, 32, 32), 256),
@@ -253,20 +254,8 @@ CASES = (
     _wrapping(128, (500, 13)),
     _wrapping(256, (1000, 24)),
     _wrapping(512, (3000, 37)),
-    _case(
-        "vertex-normals",
-        functools.partial(Normals, "area"),
-        (3, 3),
-        (37, 101),
-        timed=TimedSizes(gpu=(2500, 1000), cpu=(250, 200), quick=(50, 40)),
-    ),
-    Case(
-        name="mesh/angle-normals",
-        problem=functools.partial(Normals, "angle"),
-        tolerance=1e-3,
-        reason="Vulkan's arc tangent is good to 4096 steps of float32",
-        sizes=((37, 101),),
-    ),
+    _case("vertex-normals", functools.partial(Normals, "area"), (3, 3), (37, 101), timed=_TORUS),
+    _case("angle-normals", functools.partial(Normals, "angle"), (37, 101), tolerance=1e-3, reason=_ARC_TANGENT),
     _case("thin-scan", Thinning, (700,), tolerance=1e-6, reason="float32 sums of six"),
     Case(
         name="mesh/reconstruct-256",

@@ -26,18 +26,18 @@ class Frame:
     origin: np.ndarray
 
     @classmethod
-    def of(cls, spacing: ArrayLike, origin: ArrayLike, affine: ArrayLike | None, what: str) -> "Frame":
-        steps, corner = real_numbers(spacing, (3,), f"{what}: spacing"), real_numbers(origin, (3,), f"{what}: origin")
+    def of(cls, spacing: ArrayLike, origin: ArrayLike, affine: ArrayLike | None) -> "Frame":
+        steps, corner = real_numbers(spacing, (3,), f"{WHAT}: spacing"), real_numbers(origin, (3,), f"{WHAT}: origin")
         if affine is None:
             if not steps.all():
-                raise ArgumentError(f"{what}: spacing: expected no 0, got {steps.tolist()}")
+                raise ArgumentError(f"{WHAT}: spacing: expected no 0, got {steps.tolist()}")
             return cls(np.diag(steps), corner)
         if (steps != 1).any() or corner.any():
-            raise ArgumentError(f"{what}: affine takes the place of spacing and origin; give one or the others")
-        whole = real_numbers(affine, (4, 4), f"{what}: affine")
+            raise ArgumentError(f"{WHAT}: affine takes the place of spacing and origin; give one or the others")
+        whole = real_numbers(affine, (4, 4), f"{WHAT}: affine")
         if whole[3].tolist() != [0, 0, 0, 1] or np.linalg.matrix_rank(whole[:3, :3]) < 3:
             raise ArgumentError(
-                f"{what}: affine: expected three independent axes over the row 0 0 0 1, got {whole.tolist()}"
+                f"{WHAT}: affine: expected three independent axes over the row 0 0 0 1, got {whole.tolist()}"
             )
         return cls(whole[:3, :3], whole[:3, 3])
 

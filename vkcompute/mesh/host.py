@@ -136,7 +136,7 @@ class HostMarcher:
             cubes.limit(self._planes_in(_FRUGAL_BYTES), most_rows)
         for core, made in cubes.parts(rows):
             vertices = made.vertices.numpy() + self.frame.origin if self.is_far else made.vertices.numpy()
-            part = Mesh(vertices, made.faces.numpy(), made.normals.numpy(), made.skipped_cells)
+            part = Mesh(vertices, made.faces.numpy(), np.asarray(made.normals), made.skipped_cells)
             del made  # so that the next slab has its memory
             yield core, part
 
@@ -145,16 +145,16 @@ def renumbered(parts: list[Mesh]) -> Mesh:
     """One mesh of parts that are in order. The list is emptied on the way, so that the mesh is never held twice."""
     if len(parts) == 1:
         return parts[0]
-    vertices, faces = (sum(len(getattr(part, name)) for part in parts) for name in ("vertices", "faces"))
-    check_count(vertices)
-    arrays = np.empty((vertices, 3), parts[0].vertices.dtype), np.empty((faces, 3), np.int32)
-    whole = Mesh(*arrays, np.empty((vertices, 3), np.float32), sum(part.skipped_cells for part in parts))
+    vertex_end, face_end = sum(len(part.vertices) for part in parts), sum(len(part.faces) for part in parts)
+    check_count(vertex_end)
+    vertices, normals = np.empty((vertex_end, 3), parts[0].vertices.dtype), np.empty((vertex_end, 3), np.float32)
+    faces, skipped = np.empty((face_end, 3), np.int32), sum(part.skipped_cells for part in parts)
     while parts:
         part = parts.pop()
-        own, vertices = slice(vertices - len(part.vertices), vertices), vertices - len(part.vertices)
-        hostcopy.copy(whole.vertices[own], part.vertices)
-        hostcopy.copy(whole.normals[own], part.normals)
-        hostcopy.copy(numbers := whole.faces[faces - len(part.faces) : faces], part.faces)
-        numbers += vertices
-        faces -= len(part.faces)
-    return whole
+        first_vertex, first_face = vertex_end - len(part.vertices), face_end - len(part.faces)
+        hostcopy.copy(vertices[first_vertex:vertex_end], part.vertices)
+        hostcopy.copy(normals[first_vertex:vertex_end], np.asarray(part.normals))
+        hostcopy.copy(faces[first_face:face_end], part.faces)
+        faces[first_face:face_end] += first_vertex
+        vertex_end, face_end = first_vertex, first_face
+    return Mesh(vertices, faces, normals, skipped)

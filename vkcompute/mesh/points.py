@@ -68,7 +68,8 @@ def map_rows(form: ChosenForm, /, shader: str, rows: Array, **constants: Any) ->
 
 
 @operation("mesh/bounds")
-def _bounds(form: ChosenForm, points: Array) -> Array:
+def measure_box(form: ChosenForm, points: Array) -> Array:
+    """The finite points' corners, which `corners_of` reads, and then the count of the others."""
     found, steps = form.device.zeros(7, np.uint32), glsl_numbers("mesh/bounds.comp").STEPS
     for (part,) in in_pieces(points):
         form.kernel()(ceil_div(len(part), steps), part, found, count=len(part))
@@ -122,14 +123,8 @@ class Points(NamedTuple):
 
     def box(self) -> tuple[np.ndarray, int]:
         """The low and high corners of the finite points, and how many are not finite. This waits for the device."""
-        return self.box_from(self.measure().numpy())
-
-    def measure(self) -> Array:
-        """Queue the work of `box`, whose result `box_from` reads."""
-        return _bounds(self.offsets)
-
-    def box_from(self, words: np.ndarray) -> tuple[np.ndarray, int]:
-        return self.centre + corners_of(words), int(words[6])
+        words = measure_box(self.offsets).numpy()
+        return self.centre + corners_of(words), int(words[-1])
 
     def moved(self, matrix: np.ndarray, near: np.ndarray) -> Array:
         """The points times a matrix. The arithmetic is exact to float32's precision of their distance from `near`."""

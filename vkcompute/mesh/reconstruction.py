@@ -2,6 +2,7 @@
 
 import math
 import warnings
+from typing import cast
 
 import numpy as np
 
@@ -43,7 +44,7 @@ def reconstruct(
     keep_small_parts: bool = False,
     progress: Progress | None = None,
     device: DeviceLike = None,
-) -> Mesh:
+) -> Mesh[np.ndarray | Array]:
     """The closed surface that points of shape (N, 3) were scanned from, in their units.
 
     The grid has `resolution` cells along its longest side. Points may be noisy, and have holes, outliers and NaN among
@@ -96,8 +97,8 @@ def reconstruct(
         field = measure_distances(Points(scan.points), layout, level + 2 * layout.spacing[0])
 
     step("making the surface", 2, 3)
-    mesh = marching_cubes(layout.grid(field), level, inside="below" if method == "distance" else "above")
-    assert isinstance(mesh, Mesh)
+    inside = "below" if method == "distance" else "above"
+    mesh = cast(Mesh[Array], marching_cubes(layout.grid(field), level, inside=inside))
     del field
     if not len(mesh.faces):
         advice = "they enclose nothing" if method == "poisson" else "try another level, or a higher resolution"
@@ -115,11 +116,11 @@ def reconstruct(
     return in_the_world(mesh, distances, dropped_parts, cloud, layout, data)
 
 
-def _without(mesh: Mesh, is_dropped: np.ndarray) -> Mesh:
-    """A mesh on a device without some whole parts, given by their vertices."""
+def _without(mesh: Mesh[Array], is_dropped: np.ndarray) -> Mesh[Array]:
+    """The mesh without some whole parts, given by their vertices."""
     device, is_kept, faces = mesh.faces.device, ~is_dropped, mesh.faces.numpy()
     numbers = np.cumsum(is_kept, dtype=np.int32) - np.int32(1)
-    vertices, normals = (device.array(each.numpy()[is_kept]) for each in (mesh.vertices, mesh.normals))
+    vertices, normals = (device.array(np.asarray(each)[is_kept]) for each in (mesh.vertices, mesh.normals))
     return Mesh(vertices, device.array(numbers[faces[is_kept[faces[:, 0]]]]), normals)
 
 

@@ -10,7 +10,7 @@ from vkcompute.base.arguments import check_indices, limit
 from vkcompute.base.floats import largest_coordinate
 from vkcompute.base.integers import ceil_div
 from vkcompute.errors import ArgumentError, ArgumentTypeError
-from vkcompute.mesh.points import Points, is_wide
+from vkcompute.mesh.points import Points, is_wide, measure_box
 from vkcompute.operations import ChosenForm, Tunable, device_among, operation, place
 from vkcompute.primitives.scale import LARGEST_FLOAT
 from vkcompute.render._fields import between
@@ -60,7 +60,8 @@ class Hierarchy:
         if data.shape != self._points.offsets.shape:
             raise ArgumentError(f"update: vertices: expected shape {self._points.offsets.shape}, got {data.shape}")
         self._points = self._placed(data, "update: vertices")
-        fit(self._tree._replace(box=self._points.measure()), self._points.offsets, self._forest, is_any_size=True)
+        tree = self._tree._replace(box=measure_box(self._points.offsets))
+        fit(tree, self._points.offsets, self._forest, is_any_size=True)
 
     def intersect(
         self, origins: ArrayInput, directions: ArrayInput, *, near: float = 0.0, far: float | None = None

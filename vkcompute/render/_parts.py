@@ -44,9 +44,13 @@ class Camera(Checked):
     def __post_init__(self) -> None:
         self._axes(0.0)
 
+    def _ends(self, time: float) -> np.ndarray:
+        """Two rows: its position and its target."""
+        return np.array([value_at(self, "position", time), value_at(self, "target", time)])
+
     def _axes(self, time: float) -> np.ndarray:
         """Unit rows: to the right, upwards and ahead. Looking along `up`, the image's top is towards -z, or else +y."""
-        position, target, up = (np.array(value_at(self, name, time)) for name in ("position", "target", "up"))
+        (position, target), up = self._ends(time), np.array(value_at(self, "up", time))
         if not (distance := math.hypot(*(target - position))):
             raise ArgumentError(f"Camera: position and target are both {tuple(target.tolist())}; set them apart")
         ahead = (target - position) / distance

@@ -56,7 +56,7 @@ def records(
     placings[:, :3, 3:] += placings[:, :3, :3] @ middles
     if any(part.unit != 1 for part in parts):
         placings[:, :3, :3] *= np.reshape([part.unit for part in parts], (-1, 1, 1))
-    ends = np.array([value_at(scene.camera, name, time) for name in ("target", "position")])
+    ends = scene.camera._ends(time)[::-1]  # the target first, which wins a tie
     centre = ends[np.abs(placings[:, None, :3, 3] - ends).sum(axis=(0, 2)).argmin()]  # the one nearer to the objects
     placings[:, :3, 3] -= centre
 

@@ -178,21 +178,16 @@ class Tracer:
             choices = 0 * own if part.material or part.model.face_materials is None else part.model.face_materials[own]
             for choice in np.unique(choices):
                 at = mine[choices == choice]
-                place = part, self._matrices[number], own[choices == choice], shares[at]
-                patches.append(self._patch(live[at], rays[live[at]], palette(part)[choice], *place))
+                patches.append(self._patch(live[at], rays[live[at]], number, choice, faces[at], shares[at]))
         return live[~is_hit], patches
 
     def _patch(
-        self,
-        indices: np.ndarray,
-        rays: np.ndarray,
-        material: Material,
-        part: Object,
-        matrix: np.ndarray,
-        faces: np.ndarray,
-        shares: np.ndarray,
+        self, indices: np.ndarray, rays: np.ndarray, number: int, choice: int, faces: np.ndarray, shares: np.ndarray
     ) -> _Patch:
-        model, turn, (vertices, triangles) = part.model, matrix[:3, :3], self._meshes[part.model]
+        """Of the object `number`, with the material `choice` of its palette. `faces` are the soup's."""
+        part, matrix, faces = self._scene.objects[number], self._matrices[number], faces - self._firsts[number]
+        model, material, turn = part.model, palette(part)[choice], matrix[:3, :3]
+        vertices, triangles = self._meshes[model]
         corners, weights = triangles[faces], np.c_[1 - shares.sum(axis=1), shares][..., None]
         a, b, c = (points := vertices[corners]).swapaxes(0, 1)
         point, flat = (weights * points).sum(axis=1), unit(np.cross(b - a, c - a))[:, None]

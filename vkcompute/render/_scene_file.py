@@ -5,6 +5,7 @@ import dataclasses
 import functools
 import os
 from collections.abc import Callable, Collection, Iterator
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -17,7 +18,6 @@ from vkcompute.formats.libconfig import Setting
 from vkcompute.formats.meshes import models, textures
 from vkcompute.formats.meshes.geometry import ANY_ROOM, Room
 from vkcompute.render._fields import Triple, albedo
-from vkcompute.render._framing import fit, framed
 from vkcompute.render._model import Material, Model, read_model
 from vkcompute.render._parts import Camera, Light, Object
 from vkcompute.render._shapes import SHAPES
@@ -34,8 +34,8 @@ def read_scene_as(scene_type: type["Scene"], path: files.PathLike, aspect: float
     """A scene file, or a model's file. `aspect` is the picture's width over its height, for a file with no camera."""
     path = files.path_of(path)
     if models.reader(path, {".cfg": None, **models.READERS}, "read a scene from") is not None:
-        scene = framed(scene_type, read_model(path, room))
-        fit(scene, aspect)
+        scene = scene_type._of_model(read_model(path, room))
+        scene._widen_view(aspect)
         return scene
     top = libconfig.read(path)
     if version := top.value.get("version"):
@@ -52,11 +52,11 @@ def read_scene_as(scene_type: type["Scene"], path: files.PathLike, aspect: float
         top,
         settings,
         camera=_camera,
-        lights=lambda lights: [_part(Light, each) for each in _list(lights)],
+        lights=lambda lights: [_light(each) for each in _list(lights)],
         objects=lambda objects: [library.object(each) for each in _list(objects)],
     )
     if "camera" not in settings:
-        fit(scene, aspect)
+        scene._widen_view(aspect)
     return scene
 
 
@@ -78,12 +78,14 @@ def _described(setting: Setting) -> str:
     return "a group" if isinstance(value, dict) else "a list" if isinstance(value, list) else f"{value!r:.80}"
 
 
-def _group(setting: Setting, known: Collection[str] | None = None) -> dict[str, Setting]:
+def _group(setting: Setting, known: Collection[str] | None = None, required: str = "") -> dict[str, Setting]:
     if not isinstance(setting.value, dict):
         raise setting.error(f"expected a group, {{ key = value; ... }}, got {_described(setting)}")
     for name, each in setting.value.items():
         if known is not None and name not in known:
             raise each.error(f"unknown key; {wording.choices(name, known)}")
+    if required and required not in setting.value:
+        raise setting.error(f"lacks the key {required!r}")
     return dict(setting.value)
 
 
@@ -113,6 +115,8 @@ def _check(kind: Any, name: str, value: Any, setting: Setting) -> None:
 
 
 def _built(kind: Any, whole: Setting, settings: dict[str, Setting], **readers: _Reader) -> Any:
+    """An instance of a class of the scene. `readers` are for the keys whose values are not plain."""
+    readers["keyframes"] = functools.partial(_keyframes, kind)
     values = {name: readers.get(name, _plain)(setting) for name, setting in settings.items()}
     try:
         return kind(**values)
@@ -122,15 +126,12 @@ def _built(kind: Any, whole: Setting, settings: dict[str, Setting], **readers: _
         raise whole.error(str(error).removeprefix(f"{kind.__name__}: ")) from None
 
 
-def _part(kind: Any, setting: Setting) -> Any:
-    settings = _group(setting, kind.__dataclass_fields__)
-    if kind is Camera and "position" not in settings:
-        raise setting.error("lacks the key 'position'")
-    return _built(kind, setting, settings, keyframes=lambda keys: _keyframes(kind, keys))
+def _light(setting: Setting) -> Light:
+    return _built(Light, setting, _group(setting, Light.__dataclass_fields__))
 
 
 def _camera(setting: Setting) -> Camera:
-    camera = _part(Camera, setting)
+    camera = _built(Camera, setting, _group(setting, Camera.__dataclass_fields__, required="position"))
     for key in camera.keyframes:
         try:
             camera._axes(key["time"])
@@ -153,9 +154,7 @@ def _keyframes(kind: Any, setting: Setting) -> list[dict[str, Any]]:
 
 
 def _checker(setting: Setting) -> tuple[Triple, Triple, int, int]:
-    settings = _group(setting, ("checker", "squares"))
-    if "checker" not in settings:
-        raise setting.error("lacks the key 'checker'")
+    settings = _group(setting, ("checker", "squares"), required="checker")
     pair, squares = settings["checker"], settings.get("squares", dataclasses.replace(setting, value=8))
     if not isinstance(pair.value, list) or len(pair.value) != 2:
         raise pair.error("expected two colours, such as ([1, 1, 1], [0.1, 0.1, 0.1])")
@@ -169,6 +168,12 @@ def _checker(setting: Setting) -> tuple[Triple, Triple, int, int]:
     return first, second, across, up
 
 
+def _from_file(setting: Setting, read: Callable[[Path], np.ndarray]) -> np.ndarray:
+    path = setting.file()
+    with _blaming(setting):
+        return read(path)
+
+
 class _Library:
     """What objects share: each model, shape and texture is made once."""
 
@@ -178,7 +183,8 @@ class _Library:
         self.checker, self.photo = functools.cache(textures.checker), functools.cache(textures.photo)
         self.photo_alpha = functools.cache(textures.photo_alpha)
         self.flat = functools.cache(functools.partial(dataclasses.replace, normals=None, smooth=False))
-        self.models: dict[str, Model] = {}
+        self.shape = functools.cache(Model.shape)
+        self.models: dict[str, Model] = {}  # by their files' real paths
 
     def object(self, setting: Setting) -> Object:
         settings = _group(setting, ["shape", "smooth", *Object.__dataclass_fields__])
@@ -191,14 +197,7 @@ class _Library:
         smooth = settings.pop("smooth", None)
         if smooth and not isinstance(smooth.value, bool):
             raise smooth.error(f"expected true or false, got {smooth.value!r:.80}")
-        made = _built(
-            Object,
-            setting,
-            settings,
-            model=reader,
-            material=self._chosen,
-            keyframes=lambda keys: _keyframes(Object, keys),
-        )
+        made = _built(Object, setting, settings, model=reader, material=self._chosen)
         if smooth and not smooth.value:
             made.model = self.flat(made.model)
         if made.material and made.material._has_texture() and made.model.uvs is None:
@@ -210,29 +209,20 @@ class _Library:
         texture, alpha_texture = settings.pop("texture", None), settings.pop("alpha_texture", None)
         material = _built(Material, setting, settings)
         material.texture = self._texture(texture) if texture else None
-        material.alpha_texture = self._alpha_texture(alpha_texture) if alpha_texture else None
+        material.alpha_texture = _from_file(alpha_texture, self.photo_alpha) if alpha_texture else None
         return material
 
     def _texture(self, setting: Setting) -> np.ndarray:
         if isinstance(setting.value, dict):
             return self.checker(*_checker(setting))
-        path = setting.file()
-        with _blaming(setting):
-            return self.photo(path)
-
-    def _alpha_texture(self, setting: Setting) -> np.ndarray:
-        path = setting.file()
-        with _blaming(setting):
-            return self.photo_alpha(path)
+        return _from_file(setting, self.photo)
 
     def _chosen(self, setting: Setting) -> Material:
         is_inline = isinstance(setting.value, dict)
         return self.material(setting) if is_inline else self.named[_one_of(setting, self.named, "material")]
 
     def _shape(self, setting: Setting) -> Model:
-        if (name := _one_of(setting, SHAPES, "shape")) not in self.models:
-            self.models[name] = Model.shape(name)
-        return self.models[name]
+        return self.shape(_one_of(setting, SHAPES, "shape"))
 
     def _model(self, setting: Setting) -> Model:
         if (real := os.path.realpath(path := setting.file())) not in self.models:

@@ -1,7 +1,7 @@
 """A scene's models and textures on a device, kept up to date with the least work."""
 
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -9,9 +9,10 @@ from vkcompute.base import wording
 from vkcompute.base.floats import largest_coordinate
 from vkcompute.base.integers import ceil_div
 from vkcompute.errors import ArgumentError
-from vkcompute.mesh.points import Points, is_wide, middle_of
+from vkcompute.mesh.points import is_wide, measure_box, middle_of
 from vkcompute.operations import check_binding
 from vkcompute.primitives.scale import as_directions
+from vkcompute.primitives.tree import corners_of
 from vkcompute.render._model import Model
 from vkcompute.render._tree import Forest, build_top_tree, build_tree, corner_normals, fit, sorting_order
 from vkcompute.render._units import model_unit
@@ -20,6 +21,7 @@ from vkcompute.toolchain.shader import glsl_numbers
 
 NONE = glsl_numbers("render/hierarchy.glsl").NONE
 RECORDS = glsl_numbers("render/records.glsl")
+_Rows = TypeVar("_Rows", np.ndarray, Array)
 
 
 class _Routine:
@@ -82,7 +84,7 @@ def _attributes(model: Model) -> np.ndarray:
     return rows
 
 
-def _resident(data: np.ndarray | Array, device: Device, dtype: type) -> np.ndarray | Array:
+def _resident(data: _Rows, device: Device, dtype: type) -> _Rows:
     """Ready to be copied into an array of this dtype on the device."""
     if isinstance(data, np.ndarray):
         return data.astype(dtype, copy=False)
@@ -107,13 +109,12 @@ class Part:
         self.corner_order = sorting_order([self.faces.reshape(-1)]) if self.shading == RECORDS.CREASED else None
         self.seen: tuple[Any, Any] = None, None  # the vertices and normals
         self.build = _Routine(device)
-        self._measuring: tuple[Points, Download] | None = None  # vertices that were taken to be of an ordinary size
+        self._measuring: Download | None = None  # the box of vertices that were taken to be of an ordinary size
 
     def check_last_frame(self) -> None:
         """If the last frame took vertices for ordinary that were not, say so, and have this frame scale them."""
         if self._measuring:
-            points, arriving = self._measuring
-            extent = largest_coordinate(points.box_from(arriving.numpy())[0])
+            extent = largest_coordinate(corners_of(self._measuring.numpy()))
             is_ordinary = extent > 0 and model_unit(extent) == 1
             if not is_ordinary:
                 self.seen, self.extent = (None, None), 0.0
@@ -124,14 +125,13 @@ class Part:
 
     def take(self, vertices: np.ndarray | Array, may_wait: bool) -> None:
         """Vertices on the device are used as they are, unless their size is extreme."""
-        device = self.vertices.device
         if isinstance(vertices, Array):
-            vertices = _resident(vertices, device, np.float32)
-            points, is_ordinary = Points.of(vertices, device), self.extent > 0 and self.unit == 1
+            vertices = _resident(vertices, self.vertices.device, np.float32)
+            box, is_ordinary = measure_box(vertices), self.extent > 0 and self.unit == 1
             if may_wait or not is_ordinary:
-                self.extent = largest_coordinate(points.box()[0])
+                self.extent = largest_coordinate(corners_of(box.numpy()))
             else:
-                self._measuring = points, points.measure().download()
+                self._measuring = box.download()
             if self.extent > 0 and model_unit(self.extent) == 1:  # the device may measure denormals as 0
                 self.centre, self.unit = np.zeros(3), 1.0
                 self.vertices[...] = vertices

@@ -4,12 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from vkcompute.mesh.points import Points
+from vkcompute.mesh.points import measure_box
 from vkcompute.operations import ChosenForm, Tunable, check_binding, operation
 from vkcompute.primitives.rows import gather
 from vkcompute.primitives.sorting import sort_pairs
 from vkcompute.primitives.tree import join_boxes
 from vkcompute.runtime import Array, Device
+
+NODE_ROWS, TRIANGLE_ROWS, ROW_BYTES = 4, 3, 16  # as hierarchy.glsl has them
 
 
 def _row(count: int) -> int:
@@ -45,9 +47,10 @@ class Forest:
     def __init__(self, device: Device, faces: list[int], what: str, instances: int = 0) -> None:
         """`instances` of the faces stand for those, in the top tree."""
         counts = [max(count, 1) for count in faces]
-        check_binding(device, 64 * max(sum(counts), _row(max(counts))), f"{what}: {sum(faces) - instances:,} triangles")
+        nbytes = ROW_BYTES * NODE_ROWS * max(sum(counts), _row(max(counts)))
+        check_binding(device, nbytes, f"{what}: {sum(faces) - instances:,} triangles")
         self.firsts: list[int] = np.cumsum([0, *counts[:-1]]).tolist()
-        self.buffers = device.empty((sum(counts), 4, 4), np.uint32), device.empty((sum(counts), 3, 4), np.uint32)
+        self.buffers = tuple(device.empty((sum(counts), rows, 4), np.uint32) for rows in (NODE_ROWS, TRIANGLE_ROWS))
 
 
 class Tree(NamedTuple):
@@ -56,13 +59,13 @@ class Tree(NamedTuple):
     faces: Array
     order: Array  # of the faces
     spans: Array  # of the nodes, in that order
-    box: Array  # of the vertices, as `Points.measure` gives it
+    box: Array  # of the vertices, as `measure_box` gives it
 
 
 @operation("render/build_keys")
 def build_tree(form: ChosenForm, vertices: Array, faces: Array) -> Tree:
     count, faces = max(len(faces), 1), faces.view(np.uint32)
-    box = Points(vertices, np.zeros(3)).measure()
+    box = measure_box(vertices)
     keys = [form.device.empty(count, np.uint32) for _ in range(3)]
     form.kernel()(count, vertices, faces, box, *keys, count=count, face_count=len(faces), vertex_count=len(vertices))
     order, spans = sorting_order(keys), form.device.empty((count, 2), np.uint32)
@@ -75,7 +78,7 @@ def fit(
     form: ChosenForm,
     tree: Tree,
     vertices: Array,
-    forest: tuple[Array, Array],
+    forest: tuple[Array, ...],
     first: int = 0,
     materials: Array | None = None,
     *,
@@ -98,7 +101,7 @@ def fit(
 
 
 @operation("render/instance_boxes")
-def build_top_tree(form: ChosenForm, records: Array, faces: Array, forest: tuple[Array, Array], first: int) -> None:
+def build_top_tree(form: ChosenForm, records: Array, faces: Array, forest: tuple[Array, ...], first: int) -> None:
     """The tree over the instances in a frame's records. Each has a face that joins its box's two corners."""
     corners = form.device.empty((2 * len(faces), 3), np.float32)
     form.kernel()(len(faces), forest[0], corners.view(np.uint32), records, count=len(faces))

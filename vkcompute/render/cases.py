@@ -13,6 +13,8 @@ from vkcompute.operations.case import Case, Deviation, Problem, Size, Step, Time
 from vkcompute.render import Hierarchy, Hits, Object, Renderer, Scene, _reference, samples
 from vkcompute.runtime import Array, Device
 
+Sample = Callable[[int, int], Scene]  # from a count of triangles or objects, and a seed
+
 _JUDGED_PAIRS = 1 << 26  # of a pixel and a triangle; beyond, a random choice of pixels is judged
 _FEWEST_JUDGED = 128
 _NUDGES = 1e-5 * np.array([(0, 0), (1, 0.6), (-0.6, 1), (-0.7, -1)])  # of the image's height
@@ -56,8 +58,8 @@ class Primary(_View):
 
     steadiness = 0.05
 
-    def __init__(self, size: Size, seed: int) -> None:
-        super().__init__(samples.garden(size[2], seed), size, seed)
+    def __init__(self, size: Size, seed: int, scene: Sample = samples.garden) -> None:
+        super().__init__(scene(size[2], seed), size, seed)
         model = self.scene.objects[0].model
         self.eye = np.array(self.scene.camera.position, np.float32)
         self.all_rays = self._rays(np.indices(self._shape)[::-1].transpose(1, 2, 0))
@@ -113,7 +115,7 @@ class Picture(_View):
 
     steadiness = 2.0
 
-    def __init__(self, scene: Callable[[int, int], Scene], size: Size, seed: int) -> None:
+    def __init__(self, scene: Sample, size: Size, seed: int) -> None:
         super().__init__(scene(size[2], seed), size, seed)
         self.inputs = (np.zeros((*size[:2], 3), np.uint8),)
         self.nbytes = self.inputs[0].nbytes
@@ -196,38 +198,28 @@ class Dynamic(Picture):
 
 
 _GARDEN = TimedSizes(gpu=(1080, 1920, 1_000_000), cpu=(180, 320, 20_000), quick=(45, 80, 5000))
+_ROOM = TimedSizes(gpu=(1080, 1920, 0), cpu=(240, 320, 0), quick=(60, 80, 0))
 _DISTANCE = "float32's rounding of distances near 15, which a slope of up to 300 to 1 multiplies"
 _LEVELS = "half a level of sRGB from rounding, and float32's errors as curved glass and mirrors magnify them"
-_PICTURE: dict[str, Any] = {"tolerance": 1.5, "reason": _LEVELS, "clock": "wall", "has_reference": False}
-_QUERY: dict[str, Any] = {"tolerance": 3e-4, "reason": _DISTANCE, "timed": _GARDEN, "has_reference": False}
+
+
+def _case(name: str, problem: Callable[[Size, int], Problem], *sizes: Size, **options: Any) -> Case:
+    return Case(name=f"render/{name}", problem=problem, sizes=sizes, **options)
+
+
+_query = functools.partial(_case, tolerance=3e-4, reason=_DISTANCE, has_reference=False)
+_picture = functools.partial(_case, tolerance=1.5, reason=_LEVELS, clock="wall", has_reference=False)
 
 CASES = (
-    Case(name="render/primary", problem=Primary, sizes=((1, 1, 10), (9, 17, 1500), (33, 63, 5000)), **_QUERY),
-    Case(name="render/build", problem=Building, sizes=((7, 9, 900), (31, 40, 9000)), **_QUERY),
-    *(
-        Case(
-            name=name,
-            problem=functools.partial(Dynamic, overlap),
-            sizes=((19, 33, 1500),),
-            timed=_GARDEN,
-            is_series=not overlap,
-            **_PICTURE,
-        )
-        for name, overlap in (("render/dynamic", True), ("render/dynamic-in-turn", False))
-    ),
-    Case(
-        name="render/cornell",
-        problem=functools.partial(Picture, lambda *_: samples.room()),
-        sizes=((21, 31, 0),),
-        timed=TimedSizes(gpu=(1080, 1920, 0), cpu=(240, 320, 0), quick=(60, 80, 0)),
-        **_PICTURE,
-    ),
-    Case(
-        name="render/medley",
-        problem=functools.partial(Picture, samples.medley),
-        sizes=((5, 3, 0), (30, 41, 13)),
-        **_PICTURE,
-    ),
-    Case(name="render/foliage", problem=functools.partial(Picture, samples.foliage), sizes=((30, 41, 12),), **_PICTURE),
-    Case(name="render/layers", problem=Depths, sizes=((21, 35, 9),), tolerance=3e-4, reason=_DISTANCE),
+    _query("primary", Primary, (1, 1, 10), (9, 17, 1500), (33, 63, 5000), timed=_GARDEN),
+    _query("build", Building, (7, 9, 900), (31, 40, 9000), timed=_GARDEN),
+    _picture("dynamic", functools.partial(Dynamic, True), (19, 33, 1500), timed=_GARDEN),
+    _picture("dynamic-in-turn", functools.partial(Dynamic, False), (19, 33, 1500), timed=_GARDEN, is_series=True),
+    _picture("cornell", functools.partial(Picture, lambda *_: samples.room()), (21, 31, 0), timed=_ROOM),
+    _picture("medley", functools.partial(Picture, samples.medley), (5, 3, 0), (30, 41, 13)),
+    _picture("foliage", functools.partial(Picture, samples.foliage), (30, 41, 12)),
+    _case("layers", Depths, (21, 35, 9), tolerance=3e-4, reason=_DISTANCE),
+    # lavapipe 22.3 cuts the rays of these two short, so there they run the shaders that resume them.
+    _query("deep-rays", functools.partial(Primary, scene=samples.slivers), (1, 2, 40_000)),
+    _picture("deep-pixels", functools.partial(Picture, samples.slivers), (1, 2, 40_000)),
 )

@@ -13,7 +13,6 @@ from vkcompute.errors import ArgumentError, ArgumentTypeError
 from vkcompute.operations import device_among
 from vkcompute.primitives.scale import LARGEST_FLOAT, SMALLEST_NORMAL
 from vkcompute.render._fields import instance_of
-from vkcompute.render._keyframes import value_at
 from vkcompute.render._painter import Painter, corner_of
 from vkcompute.render._records import pixel_steps
 from vkcompute.render.scene import MOST_BOUNCES, Scene
@@ -113,7 +112,7 @@ class Renderer:
         if number < 0:
             return None
         way = np.array([1, *corner]) @ pixel_steps(self._scene, time, height)
-        return Pick(number, face, tuple((value_at(self._scene.camera, "position", time) + depth * way).tolist()))
+        return Pick(number, face, tuple((self._scene.camera._ends(time)[0] + depth * way).tolist()))
 
     def _checked(self, time: float) -> float:
         self._scene._check_lists()

@@ -82,6 +82,15 @@ def room() -> Scene:
     return Scene(objects, Camera((0, 0, 3.7)), [Light((0, 0.9, 0.2))], depth=4)
 
 
+def slivers(triangles: int, seed: int) -> Scene:
+    """A wall behind a stack of thin triangles. Every ray meets all their boxes, and none of them."""
+    heights = np.random.default_rng(seed).uniform(0, 0.1, (triangles, 1, 1))
+    stack = np.array([[-1, -1, 0], [1, 1, 0], [1, 0.99, 0]]) + heights * (0, 0, 1)
+    vertices = np.vstack([stack.reshape(-1, 3), [[-9, -9, -1], [9, -9, -1], [0, 9, -1]]]).astype(np.float32)
+    model = Model(vertices, np.arange(len(vertices), dtype=np.int32).reshape(-1, 3), smooth=False)
+    return Scene([model], Camera((-0.5, 0.5, 5), (-0.5, 0.5, 0), fov=2), [Light((-0.5, 0.5, -0.5), intensity=0.7)])
+
+
 def medley(objects: int, seed: int) -> Scene:
     """A little of all that a scene can hold: instances stretched and mirrored, textures, colours and glass."""
     rng = np.random.default_rng(seed)

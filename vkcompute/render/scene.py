@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from vkcompute.base.arguments import whole_number
 from vkcompute.base.files import PathLike
+from vkcompute.base.floats import near_one
 from vkcompute.errors import ArgumentError
 from vkcompute.mesh import Mesh
 from vkcompute.render._fields import Checked, Vector, checked, instance_of, list_of, optional, radiance
@@ -20,6 +21,8 @@ from vkcompute.render._scene_file import read_scene_as
 
 MOST_BOUNCES, MOST_LIGHTS = 16, 64
 _FRAMED_FROM = np.array([0.45, 0.35, 1.0]) / math.hypot(0.45, 0.35, 1.0)
+_MARGIN = 1.05  # a framed view's width over that of its objects
+_ONE_SIDED = 0.1  # the share of a model's area that must face one way for it to count as open
 
 
 def _object(value: Any, what: str) -> Object:
@@ -99,6 +102,39 @@ class Scene(Checked):
         middle = (corners.min(axis=0) + corners.max(axis=0)) / 2 if len(corners) else np.zeros(3)
         camera = Camera(_FRAMED_FROM)
         x, y, z = camera._axes(0.0) @ (corners - middle).T
-        distance = (1.05 * np.maximum(abs(x), abs(y)) / math.tan(math.radians(camera.fov) / 2) - z).max(initial=0)
+        distance = (_MARGIN * np.maximum(abs(x), abs(y)) / math.tan(math.radians(camera.fov) / 2) - z).max(initial=0)
         camera.position, camera.target = middle + (distance or 1) * _FRAMED_FROM, middle
         return camera
+
+    def _widen_view(self, aspect: float) -> None:
+        """Move a camera that frames a square back, until the sides of a narrower picture cut nothing off."""
+        if aspect < 1:
+            camera, axes = self.camera, self.camera._axes(0.0)
+            across, _, ahead = axes @ (self._corners() - camera.position).T
+            needed = _MARGIN * np.abs(across) / (aspect * np.tan(np.radians(camera.fov) / 2))
+            camera.position = camera.position - (needed - ahead).max(initial=0) * axes[2]
+
+    @staticmethod
+    def _of_model(model: Model) -> "Scene":
+        """An open model, such as a room without its front or a relief, is seen from the side that its faces look to.
+
+        That side is along the sum of their areas as vectors, which is 0 for a closed model. Up and down do not count.
+        Suns would leave most of a room in shadow, so it gets a lamp at its opening and another by the camera.
+        """
+        with np.errstate(all="ignore"):
+            a, b, c = near_one(model.vertices)[model.faces.T]
+            areas = np.nan_to_num(np.cross(b - a, c - a), posinf=0, neginf=0)
+        side = areas.sum(axis=0) * (1, 0, 1)
+        if np.linalg.norm(side) <= _ONE_SIDED * np.linalg.norm(areas, axis=1).sum():
+            return Scene([model])
+        side /= np.linalg.norm(side)
+        turn = np.eye(4)  # from the side's view to the usual one, in which a scene frames its objects
+        turn[:3, :3] = Scene().camera._axes(0.0).T @ Camera(side)._axes(0.0)
+        usual = Scene([Object(model, matrix=turn)]).camera
+        eye, middle = np.array([usual.position, usual.target]) @ turn[:3, :3]
+        right, up, ahead = (camera := Camera(eye, middle))._axes(0.0) * math.dist(eye, middle)
+        lamps = [
+            Light(middle + 0.12 * right + 0.18 * up - 0.3 * ahead, intensity=0.6),
+            Light(eye - 0.1 * right, intensity=0.1),
+        ]
+        return Scene([model], camera, lamps)

@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 
 from vkcompute.render._fields import LARGEST, Triple
-from vkcompute.render._keyframes import Keyframes, value_at
+from vkcompute.render._keyframes import Keyframes
 from vkcompute.render._parts import Object, matrices
 from vkcompute.render._records import pixel_steps
 from vkcompute.render.renderer import Pick, Renderer
@@ -103,7 +103,7 @@ class Controls:
             self._orbit.pan(right, down, height, self.time)
         elif drag.found and drag.place:
             steps = pixel_steps(self._scene, self.time, height)
-            depth = (drag.found.point - self._eye()) @ steps[0]
+            depth = (drag.found.point - self._scene.camera._ends(self.time)[0]) @ steps[0]
             shift = depth * np.subtract(pixel, drag.start) @ steps[1:]
             _move(self._scene.objects[drag.found.object_id], drag.place, shift)
         drag.last, drag.may_be_click, self.has_changed = pixel, False, True
@@ -118,15 +118,12 @@ class Controls:
         if self.picked is None or not len(self._box):
             return []
         (matrix,) = matrices([self._scene.objects[self.picked]], self.time)
-        offsets = self._box @ matrix[:3, :3].T + matrix[:3, 3] - self._eye()
+        offsets = self._box @ matrix[:3, :3].T + matrix[:3, 3] - self._scene.camera._ends(self.time)[0]
         steps, half = pixel_steps(self._scene, self.time, self.size[1]), np.divide(self.size, 2)
         corners = offsets @ steps.T / (steps**2).sum(axis=1)  # the depth, and the pixel from the middle times that
         sides = np.array([[half[0], 1, 0], [half[0], -1, 0], [half[1], 0, 1], [half[1], 0, -1]])
         edges = (_clipped(corners[a], corners[b], sides) for a, b in _EDGES)
         return [edge[:, 1:] / edge[:, :1] + half for edge in edges if edge is not None and edge[:, 0].min() > 0]
-
-    def _eye(self) -> np.ndarray:
-        return np.array(value_at(self._scene.camera, "position", self.time))
 
     def _pick(self, found: Pick | None) -> None:
         if found and found.object_id != self.picked:

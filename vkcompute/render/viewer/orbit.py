@@ -30,7 +30,7 @@ class Orbit:
 
     def turn(self, right: float, up: float, time: float = 0.0) -> None:
         """Go round the target by these degrees."""
-        position, target = _ends(self._scene.camera, time)
+        position, target = self._scene.camera._ends(time)
         side, top, ahead = self._scene.camera._axes(time)
         pole = np.array(value_at(self._scene.camera, "up", time))
         pole = pole / math.hypot(*pole) if pole.any() else top
@@ -42,14 +42,14 @@ class Orbit:
 
     def pan(self, right: float, down: float, height: int, time: float = 0.0) -> None:
         """Slide what is as far away as the target by these pixels, in an image of this height."""
-        position, target = _ends(self._scene.camera, time)
+        position, target = self._scene.camera._ends(time)
         shift = math.dist(position, target) * np.array([0, right, down]) @ pixel_steps(self._scene, time, height)
         self._place(position - shift, target - shift, time)
 
     def zoom(self, factor: float, time: float = 0.0) -> None:
         """Go this many times nearer to the target."""
-        position, target = _ends(self._scene.camera, time)
-        distance, usual = math.dist(position, target), math.dist(*_ends(self._home, time))
+        position, target = self._scene.camera._ends(time)
+        distance, usual = math.dist(position, target), math.dist(*self._home._ends(time))
         wanted = min(max(distance / factor, usual / _MOST_ZOOM), usual * _MOST_ZOOM)
         self._place(target + (position - target) * (wanted / distance), target, time)
 
@@ -66,10 +66,6 @@ class Orbit:
         self._scene.camera = new
         if self._carries_lights:
             self._scene.lights = _suns(new)
-
-
-def _ends(camera: Camera, time: float) -> tuple[np.ndarray, np.ndarray]:
-    return np.array(value_at(camera, "position", time)), np.array(value_at(camera, "target", time))
 
 
 def _suns(camera: Camera) -> list[Light]:

@@ -75,7 +75,7 @@ class Screen:
     def is_visible(self) -> bool:
         return pygame.display.get_active()
 
-    def entitle(self, title: str) -> None:
+    def set_title(self, title: str) -> None:
         if title != self._title:
             self._title = title
             pygame.display.set_caption(_printable(title))

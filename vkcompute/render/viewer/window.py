@@ -1,5 +1,6 @@
 """The viewer's loop: take the events, trace what they changed, and refine the picture while there are none."""
 
+import contextlib
 import sys
 import time
 import timeit
@@ -8,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from vkcompute.base.arguments import Progress
 from vkcompute.errors import FileError
 from vkcompute.render.renderer import Renderer
 from vkcompute.render.viewer.controls import Controls, Gesture
@@ -30,10 +32,10 @@ _HELP = [
 _ARROWS = {pygame.K_LEFT: (-5, 0), pygame.K_RIGHT: (5, 0), pygame.K_UP: (0, 5), pygame.K_DOWN: (0, -5)}  # degrees
 _ZOOMS = {"+": 1, "=": 1, "-": -1}
 _INPUTS = (pygame.KEYDOWN, pygame.MOUSEBUTTONDOWN, pygame.MOUSEWHEEL, pygame.WINDOWSIZECHANGED, pygame.QUIT)
-_NAP, _SHORTEST_FRAME, _LONGEST_STEP, _NOTICE = 0.01, 1 / 240, 0.5, 3.0  # seconds
+_IDLE_SLEEP, _SHORTEST_FRAME, _LONGEST_STEP, _NOTICE = 0.01, 1 / 240, 0.5, 3.0  # seconds
 
 
-class _Overtaken(Exception):
+class _Interrupted(Exception):
     """Input came while a picture was being refined."""
 
 
@@ -61,7 +63,7 @@ class Viewer:
             if self._notice and now > self._notice[1]:
                 self._notice, self._needs_showing = None, True
             if not self._screen.is_visible:
-                time.sleep(_NAP)
+                time.sleep(_IDLE_SLEEP)
             elif controls.has_changed:
                 self._trace(pacer.moving(controls.size))
                 self._show()
@@ -75,9 +77,9 @@ class Viewer:
                 self._refine(finer)
                 before = time.perf_counter()
             else:
-                time.sleep(_NAP)
+                time.sleep(_IDLE_SLEEP)
 
-    def _trace(self, quality: Quality, progress: Any = None) -> None:
+    def _trace(self, quality: Quality, progress: Progress | None = None) -> None:
         width, height, samples = quality
         out = self._image if self._image.shape[:2] == (height, width) else None
         moment = self._controls.time
@@ -88,17 +90,15 @@ class Viewer:
         def give_way(*_: object) -> None:
             self._gather_events()
             if any(event.type in _INPUTS or any(getattr(event, "buttons", ())) for event in self._events):
-                raise _Overtaken
+                raise _Interrupted
 
-        try:
+        with contextlib.suppress(_Interrupted):
             self._trace(quality, give_way)
-        except _Overtaken:
-            return
 
     def _show(self) -> None:
         rows = _HELP * self._shows_help + ([self._notice[0]] if self._notice else [])
         self._screen.show(self._image, self._controls.outline(), rows)
-        self._screen.entitle(self._title())
+        self._screen.set_title(self._title())
         self._needs_showing = False
 
     def _title(self) -> str:
@@ -172,7 +172,7 @@ class Viewer:
         """Of the scene alone. A file that cannot be written does not end the viewing."""
         least, shown = self._pacer.screenshot(self._controls.size), self._quality
         if self._controls.has_changed or shown[:2] != least[:2] or shown.samples < least.samples:
-            self._screen.entitle(f"{self._source.name} | tracing a screenshot")
+            self._screen.set_title(f"{self._source.name} | tracing a screenshot")
             self._trace(least, self._gather_events)
         try:
             path = write_new(self._image, self._source.stem)
