@@ -165,7 +165,7 @@ def test_a_nameless_module_of_the_other_byte_order(tmp_path, one_device):
     spirv = compiled(source, "-g0")
     manifest = vkc.export.shader(vkc.Shader(np.frombuffer(spirv, "<u4").byteswap().tobytes()), tmp_path)
     assert list(manifest["targets"]) == TARGETS and manifest["buffers"][0]["name"] == "buffer_0"
-    assert file_of(tmp_path, "spirv").read_bytes()[20:] == spirv[20:]
+    assert file_of(tmp_path, "spirv").read_bytes() == spirv  # with its generator, which may tell its language
     assert alone(tmp_path).push_constants.size == 4
 
 

@@ -19,7 +19,7 @@ VICTIMS = ["atomics", "constants", "functions", "layouts", "specialization", "su
 
 def mutated(spirv, rng):
     """A module with one fault. Most keep the instructions' lengths right, so as to get past the first check."""
-    version, bound, code = binary.decode(spirv)
+    version, bound, code, _ = binary.decode(spirv)
     at, other, kind = rng.randrange(len(code)), rng.randrange(len(code)), rng.randrange(8)
     op, words = code[at].op, list(code[at].words)
     if kind == 0:
@@ -82,7 +82,7 @@ def test_headers_and_lengths(word, value, message):
 
 def test_recursion():
     text = "#version 450\nint f() { return 1; }\nint g() { return f(); }\nvoid main() { g(); }"
-    version, bound, code = binary.decode(vkc.Shader.from_glsl(text).spirv)
+    version, bound, code, _ = binary.decode(vkc.Shader.from_glsl(text).spirv)
     g = next(words[2] for op, words in code if op == Op.FunctionCall)
     code = [(op, (*words[:2], g) if op == Op.FunctionCall else words) for op, words in code]
     with pytest.raises(vkc.ShaderError, match="calls itself"):

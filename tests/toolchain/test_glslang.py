@@ -130,6 +130,13 @@ def test_a_loop_of_includes_needs_a_guard(tmp_path):
         vkc.Shader.load(source)
 
 
+def test_two_slashes_in_an_includes_name_start_no_comment(tmp_path, monkeypatch):
+    monkeypatch.setattr(glslang, "_SECONDS", 2)
+    write(tmp_path / "a.glsl", '#include ".//a.glsl"\n')
+    with pytest.raises(vkc.ShaderError, match=r"a\.glsl: includes itself"):
+        vkc.Shader.from_glsl(SIZED.format('#include "a.glsl"'), include_dirs=[tmp_path])
+
+
 def test_a_title_above_the_version_has_its_file_and_line():
     with pytest.raises(vkc.ShaderError, match=r"^mine:1:"):
         vkc.Shader.from_glsl("My shader\n" + SIZED.format(""), name="mine")

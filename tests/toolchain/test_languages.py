@@ -61,7 +61,7 @@ def hlsl(text, *options):
 
 def relabelled(spirv, tool, source, names=None):
     """A module as another tool would label it. `source` None strips its language, and `names` renames types."""
-    version, bound, code = binary.decode(spirv)
+    version, bound, code, _ = binary.decode(spirv)
     kept = []
     for op, words in code:
         if op == Op.Name and (name := (names or {}).get(binary.decode_string(words[1:]))):

@@ -11,6 +11,7 @@ from vkcompute.base import files
 from vkcompute.errors import Error, UnsupportedError
 from vkcompute.export.describe import interface
 from vkcompute.toolchain import binary
+from vkcompute.toolchain.glslang import without_comments
 from vkcompute.toolchain.opcodes import Op
 from vkcompute.toolchain.reflection import Constant
 from vkcompute.toolchain.shader import Shader, Source, module_of, rewritten, shipped_source, source_of
@@ -18,7 +19,6 @@ from vkcompute.toolchain.shader import Shader, Source, module_of, rewritten, shi
 _PACKAGE = Path(__file__).parent.parent
 _SHIPPED = _PACKAGE / "glsl" if (_PACKAGE / "glsl").is_dir() else _PACKAGE.parent / "shaders"  # a wheel, or a clone
 
-_COMMENT = re.compile(r'"[^"\n]*"|(//.*|/\*[\s\S]*?\*/)')
 _INCLUDE = r'^[ \t]*#[ \t]*include[ \t]*(?:"([^"\n]+)"|<([^>\n]+)>)'
 _SWITCH = r"^[ \t]*#[ \t]*extension[ \t]+GL_(?:GOOGLE_include_directive|ARB_shading_language_include)[ \t]*:[ \t]*\w+"
 _VERSION = r"^[ \t]*#[ \t]*version[ \t]+\d+(?:[ \t]+\w+)?"
@@ -54,15 +54,14 @@ def _defaults(shader: Shader) -> str:
     return repr(interface(shader) | {"name": ""})
 
 
-def _replace(pattern: str, replacement: Callable[[re.Match[str]], str], text: str) -> tuple[str, int]:
-    """As `re.subn`, but blind to comments."""
-    bare = _COMMENT.sub(lambda found: re.sub(".", " ", found[0]) if found[1] else found[0], text)
+def _replace(pattern: str, replacement: Callable[[re.Match[str]], str], text: str) -> str:
+    """As `re.sub`, but blind to comments."""
     parts: list[str] = []
     end = 0
-    for found in re.finditer(pattern, bare, re.MULTILINE):
+    for found in re.finditer(pattern, without_comments(text), re.MULTILINE):
         parts += text[end : found.start()], replacement(found)
         end = found.end()
-    return "".join([*parts, text[end:]]), len(parts) // 2
+    return "".join([*parts, text[end:]])
 
 
 def _whole(source: Source, text: str) -> str:
@@ -83,35 +82,36 @@ def _whole(source: Source, text: str) -> str:
             return expanded(files.read_text(path, binary.MAX_BYTES, "replace"), (*within, path)).rstrip() + "\n"
 
         text = re.sub(r"\r\n?", "\n", text.removeprefix("\ufeff"))
-        return _replace(_INCLUDE, included, _replace(_SWITCH + r"(?:\n)?", lambda _: "", text)[0])[0]
+        return _replace(_INCLUDE, included, _replace(_SWITCH + r"(?:\n)?", lambda _: "", text))
 
     values = {name: str(value).lower() if isinstance(value, bool) else value for name, value in source.defines}
     defines = "".join(f"\n#define {name} {value}" for name, value in values.items())
-    return _replace(_VERSION, lambda version: version[0] + defines, expanded(text, ()))[0].rstrip() + "\n"
+    return _replace(_VERSION, lambda version: version[0] + defines, expanded(text, ())).rstrip() + "\n"
 
 
 def _specialized(text: str, original: Shader, wanted: Shader) -> str | None:
+    """None if the text has no declaration of something that must change."""
     for before, after in zip(original.constants, wanted.constants, strict=True):
         if repr(before) != repr(after) and not re.fullmatch("local_size_[xyz]", after.name):
-            text, count = _set_constant(text, after)
-            if not count:
+            if (edited := _set_constant(text, after)) == text:
                 return None
+            text = edited
     for axis, old, new in zip("xyz", original.group_size, wanted.group_size, strict=True):
         if old != new:
-            text, count = _set_group_size(text, f"local_size_{axis}", new)
-            if not count:
+            if (edited := _set_group_size(text, f"local_size_{axis}", new)) == text:
                 return None
+            text = edited
     return text
 
 
-def _set_constant(text: str, constant: Constant) -> tuple[str, int]:
+def _set_constant(text: str, constant: Constant) -> str:
     declaration = rf"(\bconstant_id\b[^;]*?\b{re.escape(constant.name)}\s*=\s*)[^;]+"
     return _replace(declaration, lambda found: found[1] + _literal(constant), text)
 
 
-def _set_group_size(text: str, key: str, size: int) -> tuple[str, int]:
-    text, count = _replace(rf"\b{key}\s*=[^,)]+", lambda _: f"{key} = {size}", text)
-    return (text, count) if count else _replace(rf"\b{key}_id\b", lambda found: f"{key} = {size}, {found[0]}", text)
+def _set_group_size(text: str, key: str, size: int) -> str:
+    edited = _replace(rf"\b{key}\s*=[^,)]+", lambda _: f"{key} = {size}", text)
+    return edited if edited != text else _replace(rf"\b{key}_id\b", lambda found: f"{key} = {size}, {found[0]}", text)
 
 
 def _literal(constant: Constant) -> str:

@@ -4,9 +4,10 @@ import re
 
 from vkcompute.toolchain.module import Module
 from vkcompute.toolchain.opcodes import Op
+from vkcompute.toolchain.signatures import Glsl
 from vkcompute.toolchain.types import Scalar, scalars_of
 
-_ON_DOUBLES = {4, 37, 40, 43, 50}  # of GLSL.std.450: abs, min, max, clamp and fma
+_ON_DOUBLES = {Glsl.FAbs, Glsl.FMin, Glsl.FMax, Glsl.FClamp, Glsl.Fma}  # the functions that HLSL has for them
 
 # GLSL's functions that it calls and does not define. $U and $I stand for uint and int, or for vectors of them.
 _WIDE = {

@@ -1,9 +1,7 @@
 """Rewrites of SPIR-V that leave SPIRV-Cross nothing that its languages treat differently from Vulkan."""
 
-import itertools
-
 from vkcompute.toolchain import constants, layout, rewrite
-from vkcompute.toolchain.binary import Instruction, encode_string
+from vkcompute.toolchain.binary import encode_string
 from vkcompute.toolchain.editor import Editor
 from vkcompute.toolchain.module import Module
 from vkcompute.toolchain.opcodes import Decoration, Op, Storage
@@ -28,28 +26,26 @@ def by_slot(shader: Shader) -> Shader:
 
 def frozen(module: Module) -> bytes:
     """The module with its specialization constants, and all expressions on them, made plain constants."""
-    new_id = itertools.count(module.bound).__next__
-    parts = {words[0]: words[1:] for op, words in module.instructions if Op.TypeVector <= op <= Op.TypeStruct}
-    code: list[Instruction] = []
+    editor = Editor(module)
 
     def declare(type_id: int, id_: int, value: constants.Value) -> int:
-        type_ = module.types[type_id]
+        type_, parts = module.types[type_id], module.type_operands[type_id]
         if not isinstance(type_, Scalar):
-            types = parts[type_id] if isinstance(type_, Struct) else parts[type_id][:1] * len(value)
-            ids = [declare(of, new_id(), part) for of, part in zip(types, value, strict=True)]
-            code.append(Instruction(Op.ConstantComposite, (type_id, id_, *ids)))
+            types = parts if isinstance(type_, Struct) else parts[:1] * len(value)
+            ids = [declare(of, editor.new_id(), part) for of, part in zip(types, value, strict=True)]
+            editor.emit(Op.ConstantComposite, type_id, id_, *ids)
         elif type_.kind == "bool":
-            code.append(Instruction(Op.ConstantTrue if value else Op.ConstantFalse, (type_id, id_)))
+            editor.emit(Op.ConstantTrue if value else Op.ConstantFalse, type_id, id_)
         else:
-            code.append(Instruction(Op.Constant, (type_id, id_, *constants.to_words(type_, value))))
+            editor.emit(Op.Constant, type_id, id_, *constants.to_words(type_, value))
         return id_
 
     for op, words in module.instructions:
         if op == Op.SpecConstantOp:
             declare(words[0], words[1], module.constants[words[1]][1])
         elif op != Op.Decorate or words[1] != Decoration.SpecId:
-            code.append(Instruction(_PLAIN.get(op, op), words))
-    return module.encode(code, new_id())
+            editor.emit(_PLAIN.get(op, op), *words)
+    return editor.finish()
 
 
 def push_storage(module: Module) -> Storage | None:
@@ -63,7 +59,6 @@ def push_storage(module: Module) -> Storage | None:
 def without_push(module: Module, binding: int) -> bytes:
     """The module with its push constants in a block of set 0."""
     editor, storage = Editor(module), push_storage(module)
-    code = []
     for op, words in module.instructions:
         at = 1 if op == Op.TypePointer else 2 if op == Op.Variable else 0
         if storage and at and words[at] == Storage.PushConstant:
@@ -73,17 +68,16 @@ def without_push(module: Module, binding: int) -> bytes:
                 editor.decorate(words[1], Decoration.Binding, binding)
                 if storage == Storage.StorageBuffer:
                     editor.decorate(words[1], Decoration.NonWritable)
-        code.append(Instruction(op, words))
-    return editor.finish(code)
+        editor.emit(op, *words)
+    return editor.finish()
 
 
 def with_named_blocks(module: Module, names: list[str]) -> bytes:
     """The module with the name of its binding on each block that has no instance name, in place of a number."""
     blocks = {variable.id for variable in module.variables.values() if variable.storage in IN_BLOCKS}
-
-    def named(op: int, words: tuple[int, ...]) -> Instruction:
+    code = []
+    for op, words in module.instructions:
         if op == Op.Name and words[0] in blocks and not module.names[words[0]]:
-            return Instruction(op, (words[0], *encode_string(f"{names[place_of(module, words[0])[1]]}_block")))
-        return Instruction(op, words)
-
-    return module.encode(itertools.starmap(named, module.instructions))
+            words = (words[0], *encode_string(f"{names[place_of(module, words[0])[1]]}_block"))
+        code.append((op, words))
+    return module.encode(code)

@@ -11,7 +11,6 @@ from vkcompute.export._glsl import own_glsl
 from vkcompute.export._header import header
 from vkcompute.export.describe import Json
 from vkcompute.runtime.backends import translated
-from vkcompute.toolchain import binary
 from vkcompute.toolchain.shader import Shader, module_of
 from vkcompute.toolchain.translate import CUDA, OPENCL, OPENCL_POCL6, Dialect, translate
 from vkcompute.toolchain.translate.values import stem
@@ -28,10 +27,9 @@ class _Target(NamedTuple):
 
 
 def _spirv(shader: Shader, _: str = "") -> tuple[bytes, Json]:
+    """Little-endian, whichever way the shader came."""
     module = module_of(shader)
-    is_little = int.from_bytes(shader.spirv[:4], "little") == binary.MAGIC
-    data = shader.spirv if is_little else binary.encode(module.version, module.bound, module.instructions)
-    return data, {"entry": module.entry_name, "version": "{}.{}".format(*module.version)}
+    return module.encode(module.instructions), {"entry": module.entry_name, "version": "{}.{}".format(*module.version)}
 
 
 def _glsl(shader: Shader, _: str) -> tuple[str, Json]:

@@ -11,6 +11,8 @@ MAX_BYTES = 16 << 20
 _HEADER_WORDS = 5
 _MAX_IDS = 4_194_303  # the specification's universal limit
 
+Code = Iterable[tuple[int, Sequence[int]]]  # instructions, or plain pairs like them
+
 
 class Instruction(NamedTuple):
     op: int
@@ -21,6 +23,7 @@ class Binary(NamedTuple):
     version: tuple[int, int]
     bound: int  # every id is below this
     instructions: list[Instruction]
+    generator: int  # the number of the tool that wrote it, above that tool's version
 
 
 def decode(data: bytes) -> Binary:
@@ -45,15 +48,10 @@ def decode(data: bytes) -> Binary:
             raise ShaderError(f"damaged or truncated SPIR-V: the instruction at word {at} claims {count} words")
         instructions.append(Instruction(words[at] & 0xFFFF, words[at + 1 : at + count]))
         at += count
-    return Binary(version, words[3], instructions)
+    return Binary(version, words[3], instructions, words[2])
 
 
-def generator_of(data: bytes) -> int:
-    """The word of a module's header that has the number of the tool that wrote it, above that tool's version."""
-    return int.from_bytes(data[8:12], "little" if data[:4] == struct.pack("<I", MAGIC) else "big")
-
-
-def encode(version: tuple[int, int], bound: int, instructions: Iterable[Instruction], generator: int = 0) -> bytes:
+def encode(version: tuple[int, int], bound: int, instructions: Code, generator: int = 0) -> bytes:
     """The little-endian bytes of a module."""
     words = [MAGIC, version[0] << 16 | version[1] << 8, generator, bound, 0]
     for op, operands in instructions:

@@ -7,14 +7,12 @@ access, and through the other APIs it can end the process.
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from vkcompute.toolchain.editor import Writer
+from vkcompute.toolchain.editor import Editor
 from vkcompute.toolchain.module import Module
 from vkcompute.toolchain.opcodes import Decoration, Op
 from vkcompute.toolchain.reflection import place_of
 from vkcompute.toolchain.signatures import CHAINS, WITH_RESULT
-from vkcompute.toolchain.types import ArrayType, Matrix, Pointer, Scalar, Struct, Vector
-
-_UINT = Scalar("uint", 32)
+from vkcompute.toolchain.types import ArrayType, Matrix, Pointer, Scalar, Struct, Vector, part_of
 
 
 class Site(NamedTuple):
@@ -41,12 +39,12 @@ def bounded(module: Module, sizes: Mapping[tuple[int, int], int], slack: int) ->
     return rewriter.spirv(), rewriter.sites
 
 
-class _Rewriter(Writer):
+class _Rewriter(Editor):
     def __init__(self, module: Module, sizes: Mapping[tuple[int, int], int], slack: int) -> None:
         self.sites: list[Site] = []
         super().__init__(module)
         self._slack = slack
-        self._function = self._editor.new_id()
+        self._function = self.new_id()
         self._types = {
             words[1]: module.types[words[0]]
             for op, words in module.instructions
@@ -60,19 +58,19 @@ class _Rewriter(Writer):
         }
 
     def spirv(self) -> bytes:
-        for op, words in self._module.instructions:
-            self._emit(op, *(self._chain(words) if op in CHAINS else words))
+        for op, words in self.module.instructions:
+            self.emit(op, *(self._chain(words) if op in CHAINS else words))
         self._define_test()
-        return self._editor.finish(self._code)
+        return self.finish()
 
     def _chain(self, words: tuple[int, ...]) -> list[int]:
         base, indices = words[2], list(words[3:])
-        name, nbytes = self._paths.get(base, _Path(self._module.names.get(base, ""), 0))
+        name, nbytes = self._paths.get(base, _Path(self.module.names.get(base, ""), 0))
         pointer = self._types[base]
         assert isinstance(pointer, Pointer)
         type_ = pointer.target
         for at, index in enumerate(indices):
-            known = self._module.constants[index][1] if index in self._module.constants else None
+            known = self.module.constants[index][1] if index in self.module.constants else None
             if isinstance(type_, Struct):
                 member = type_.members[known or 0]
                 name = ".".join(filter(None, (name, member.name)))
@@ -84,40 +82,33 @@ class _Rewriter(Writer):
                 length, limit = (max(size, 0) // (type_.stride or 1) for size in (nbytes, nbytes + self._slack))
             if known is None or not 0 <= known < limit:
                 indices[at] = self._tested(index, Site(name or "an array", length), limit)
-            name, type_ = name and f"{name}[]", type_.column if isinstance(type_, Matrix) else type_.element
+            name, type_ = name and f"{name}[]", part_of(type_, 0)
         self._paths[words[1]] = _Path(name, nbytes)
         return [*words[:3], *indices]
 
     def _tested(self, index: int, site: Site, limit: int) -> int:
         type_ = self._types[index]
-        if isinstance(type_, Scalar) and type_ != _UINT:
+        if isinstance(type_, Scalar) and type_ != Scalar("uint", 32):
             op = Op.Bitcast if type_.bits == 32 else Op.SConvert if type_.kind == "int" else Op.UConvert
-            index = self._value(op, self._uint, index)
+            index = self.value(op, self.uint, index)
         if site not in self.sites:
             self.sites.append(site)
-        numbers = map(self._constant, (min(limit, 0xFFFFFFFF), self.sites.index(site)))
-        return self._value(Op.FunctionCall, self._uint, self._function, index, *numbers)
+        numbers = map(self.constant, (min(limit, 0xFFFFFFFF), self.sites.index(site)))
+        return self.value(Op.FunctionCall, self.uint, self._function, index, *numbers)
 
     def _define_test(self) -> None:
         """A function of (index, limit, site) that gives the index to use."""
-        editor, uint, zero = self._editor, self._uint, self._constant(0)
-        editor.decorate(array := editor.declare(Op.TypeRuntimeArray, uint), Decoration.ArrayStride, 4)
-        strays, pointer = self._buffer([("vkc strays", array, 0)], binding=1)
-        bool_ = editor.type(Scalar("bool", 32), Op.TypeBool)
+        module, uint, zero = self.module, self.uint, self.constant(0)
+        self.decorate(array := self.declare(Op.TypeRuntimeArray, uint), Decoration.ArrayStride, 4)
+        strays, pointer = self.buffer([("vkc strays", array, 0)], binding=1)
         signature = (uint,) * 4
-        declared = (words[0] for op, words in self._code if op == Op.TypeFunction and words[1:] == signature)
-        function_type = next(declared, 0) or editor.declare(Op.TypeFunction, *signature)
-        self._emit(Op.Function, uint, self._function, 0, function_type)
-        index, limit, site = (self._value(Op.FunctionParameter, uint) for _ in range(3))
-        start, outside, end = (editor.new_id() for _ in range(3))
-        self._emit(Op.Label, start)
-        is_inside = self._value(Op.ULessThan, bool_, index, limit)
-        self._emit(Op.SelectionMerge, end, 0)
-        self._emit(Op.BranchConditional, is_inside, end, outside)
-        self._emit(Op.Label, outside)
-        slot = self._value(Op.AccessChain, pointer, strays, zero, site)
-        self._emit(Op.Store, slot, index)
-        self._emit(Op.Branch, end)
-        self._emit(Op.Label, end)
-        self._emit(Op.ReturnValue, self._value(Op.Select, uint, is_inside, index, zero))
-        self._emit(Op.FunctionEnd)
+        declared = (words[0] for op, words in module.instructions if op == Op.TypeFunction and words[1:] == signature)
+        function_type = next(declared, 0) or self.declare(Op.TypeFunction, *signature)
+        self.emit(Op.Function, uint, self._function, 0, function_type)
+        index, limit, site = (self.value(Op.FunctionParameter, uint) for _ in range(3))
+        self.emit(Op.Label, self.new_id())
+        is_outside = self.value(Op.UGreaterThanEqual, self.bool_, index, limit)
+        with self.if_(is_outside):
+            self.emit(Op.Store, self.value(Op.AccessChain, pointer, strays, zero, site), index)
+        self.emit(Op.ReturnValue, self.value(Op.Select, uint, is_outside, zero, index))
+        self.emit(Op.FunctionEnd)

@@ -1,5 +1,6 @@
 """The values of SPIR-V constants, and of expressions on specialization constants."""
 
+import functools
 import operator
 import struct
 from collections.abc import Callable, Sequence
@@ -9,7 +10,7 @@ import numpy as np
 
 from vkcompute.errors import UnsupportedError
 from vkcompute.toolchain.opcodes import Op
-from vkcompute.toolchain.types import ArrayType, Matrix, Scalar, Struct, Type, Vector
+from vkcompute.toolchain.types import ArrayType, Matrix, Scalar, Struct, Type, Vector, part_of
 
 # A bool, an int (negative only where its type is signed), a float, or a tuple of values.
 Value = Any
@@ -26,15 +27,12 @@ def to_words(type_: Scalar, value: Value) -> tuple[int, ...]:
 
 
 def zero(type_: Type) -> Value:
-    match type_:
-        case Scalar():
-            return type_.dtype.type(0).item()
-        case Vector(element=inner, count=count) | Matrix(column=inner, count=count):
-            return (zero(inner),) * count
-        case ArrayType(element=inner, count=int(count)) if count <= 1 << 20:
-            return (zero(inner),) * count
-        case Struct():
-            return tuple(zero(member.type) for member in type_.members)
+    if isinstance(type_, Scalar):
+        return type_.dtype.type(0).item()
+    if isinstance(type_, Struct):
+        return tuple(zero(member.type) for member in type_.members)
+    if isinstance(type_, Vector | Matrix | ArrayType) and type_.count is not None and type_.count <= 1 << 20:
+        return (zero(part_of(type_, 0)),) * type_.count
     raise UnsupportedError("a null constant that is a pointer, an opaque object or an array of over 2²⁰ elements")
 
 
@@ -85,7 +83,7 @@ _SIGNED: dict[int, Callable[..., Value]] = {
 }
 
 
-def _wrap(value: int, bits: int, signed: bool) -> int:
+def wrap(value: int, bits: int, signed: bool) -> int:
     value &= (1 << bits) - 1
     return value - (1 << bits) if signed and value >> (bits - 1) else value
 
@@ -99,10 +97,7 @@ def _insert(composite: Value, path: Sequence[int], part: Value) -> Value:
 def evaluate(result: Type, op: int, words: Sequence[int], operand: Callable[[int], Operand]) -> Value:
     """The value of an OpSpecConstantOp. `operand` gives the type and value of an id."""
     if op == Op.CompositeExtract:
-        value = operand(words[0])[1]
-        for index in words[1:]:
-            value = value[index]
-        return value
+        return functools.reduce(operator.getitem, words[1:], operand(words[0])[1])
     if op == Op.CompositeInsert:
         return _insert(operand(words[1])[1], words[2:], operand(words[0])[1])
     if op == Op.VectorShuffle:
@@ -120,10 +115,10 @@ def _apply(result: Type, op: int, operands: list[Operand]) -> Value:
             for i in range(result.count)
         )
     signed = op in _SIGNED
-    values = [_wrap(v, t.bits, signed) if isinstance(t, Scalar) and "int" in t.kind else v for t, v in operands]
+    values = [wrap(v, t.bits, signed) if isinstance(t, Scalar) and "int" in t.kind else v for t, v in operands]
     value = (_SIGNED if signed else _UNSIGNED)[op](*values)
     if not isinstance(result, Scalar):
         return value
     if "int" in result.kind:
-        return _wrap(value, result.bits, result.kind == "int")
+        return wrap(value, result.bits, result.kind == "int")
     return result.dtype.type(value).item()

@@ -1,26 +1,33 @@
-"""Adding declarations to a module, each in the section where SPIR-V wants it."""
+"""Writing a module anew with added code, and with added declarations in the sections where SPIR-V wants them."""
 
+import contextlib
+import functools
 import itertools
-from collections.abc import Iterable
+from collections.abc import Iterator, Sequence
 
 from vkcompute.toolchain.binary import Instruction, encode_string
 from vkcompute.toolchain.module import Module
-from vkcompute.toolchain.opcodes import Decoration, Op, Storage
+from vkcompute.toolchain.opcodes import Decoration, Op, Scope, Storage
 from vkcompute.toolchain.types import Scalar, Type
 
-_PREAMBLE = {Op.Capability, Op.Extension, Op.ExtInstImport, Op.MemoryModel, Op.EntryPoint, Op.ExecutionMode}
-_PREAMBLE |= {Op.ExecutionModeId, Op.String, Op.Source, Op.SourceContinued, Op.SourceExtension, Op.Name, Op.MemberName}
+BEFORE_SOURCE = {Op.Capability, Op.Extension, Op.ExtInstImport, Op.MemoryModel, Op.EntryPoint, Op.ExecutionMode}
+BEFORE_SOURCE |= {Op.ExecutionModeId, Op.String}
+_PREAMBLE = BEFORE_SOURCE | {Op.Source, Op.SourceContinued, Op.SourceExtension, Op.Name, Op.MemberName}
 _LAST_SET = 0xFFFF  # sorts an added block after all the shader's own
+_SHARED_ACQUIRE_RELEASE = 0x108  # memory semantics
 
 
 class Editor:
+    """A rewrite emits the module's instructions as they are to be, with any of its own, and then calls `finish`."""
+
     def __init__(self, module: Module) -> None:
+        self.module = module
         self.new_id = itertools.count(module.bound).__next__
-        self._module = module
+        self.variables: dict[int, int] = {}  # the storage of each global variable that the added code uses
+        self._code: list[Instruction] = []
         self._declarations: list[Instruction] = []
         self._names: list[Instruction] = []
-        self._notes: list[Instruction] = []
-        self._variables: list[int] = []
+        self._decorations: list[Instruction] = []
 
     def declare(self, op: Op, *operands: int, of: int | None = None) -> int:
         """A new type, or a new constant or variable `of` a type."""
@@ -30,95 +37,107 @@ class Editor:
 
     def type(self, type_: Type, op: Op, *operands: int) -> int:
         """A scalar or vector type, which a module may declare only once."""
-        declared = (id_ for id_, known in self._module.types.items() if known == type_)
+        declared = (id_ for id_, known in self.module.types.items() if known == type_)
         return next(declared, 0) or self.declare(op, *operands)
 
-    def decorate(self, id_: int, *decoration: int) -> None:
-        self._notes.append(Instruction(Op.Decorate, (id_, *decoration)))
+    @functools.cached_property
+    def uint(self) -> int:
+        return self.type(Scalar("uint", 32), Op.TypeInt, 32, 0)
 
-    def block(self, storage: Storage, kind: Decoration, members: Iterable[tuple[str, int, int]], binding: int) -> int:
+    @functools.cached_property
+    def bool_(self) -> int:
+        return self.type(Scalar("bool", 32), Op.TypeBool)
+
+    def constant(self, value: int) -> int:
+        return self.declare(Op.Constant, value, of=self.uint)
+
+    def variable(self, storage: Storage, type_: int) -> int:
+        id_ = self.declare(Op.Variable, storage, of=self.declare(Op.TypePointer, storage, type_))
+        self.variables[id_] = storage
+        return id_
+
+    def decorate(self, id_: int, *decoration: int) -> None:
+        self._decorations.append(Instruction(Op.Decorate, (id_, *decoration)))
+
+    def block(self, storage: Storage, kind: Decoration, members: Sequence[tuple[str, int, int]], binding: int) -> int:
         """The variable of a new block, given each member's name, type and offset."""
-        listed = list(members)
-        struct = self.declare(Op.TypeStruct, *(type_ for _, type_, _ in listed))
-        variable = self.declare(Op.Variable, storage, of=self.declare(Op.TypePointer, storage, struct))
+        struct = self.declare(Op.TypeStruct, *(type_ for _, type_, _ in members))
+        variable = self.variable(storage, struct)
         self.decorate(struct, kind)
         self.decorate(variable, Decoration.DescriptorSet, _LAST_SET)
         self.decorate(variable, Decoration.Binding, binding)
-        for at, (name, _, offset) in enumerate(listed):
-            self._notes.append(Instruction(Op.MemberDecorate, (struct, at, Decoration.Offset, offset)))
+        for at, (name, _, offset) in enumerate(members):
+            self._decorations.append(Instruction(Op.MemberDecorate, (struct, at, Decoration.Offset, offset)))
             self._names.append(Instruction(Op.MemberName, (struct, at, *encode_string(name))))
-        self._variables.append(variable)
         return variable
 
-    def finish(self, instructions: Iterable[Instruction]) -> bytes:
-        """The module, given its own instructions as they are to be."""
-        listed = self._variables if self._module.version >= (1, 4) else []
-        code = [Instruction(op, (*words, *listed) if op == Op.EntryPoint else words) for op, words in instructions]
-        ops = [instruction.op for instruction in code]
-        functions_start = ops.index(Op.Function)
-        notes_start = next(at for at, op in enumerate(ops) if op not in _PREAMBLE and op != Op.ModuleProcessed)
-        names_end = next(at for at, op in enumerate(ops) if op not in _PREAMBLE)
-        code[functions_start:functions_start] = self._declarations
-        code[notes_start:notes_start] = self._notes
-        code[names_end:names_end] = self._names
-        return self._module.encode(code, self.new_id())
+    def buffer(self, members: Sequence[tuple[str, int, int]], binding: int) -> tuple[int, int]:
+        """The variable of a new storage buffer, as for `block`, and the type of a pointer to a uint in it."""
+        is_old = self.module.version < (1, 3)
+        storage = Storage.Uniform if is_old else Storage.StorageBuffer
+        variable = self.block(storage, Decoration.BufferBlock if is_old else Decoration.Block, members, binding)
+        return variable, self.declare(Op.TypePointer, storage, self.uint)
 
-
-class Writer:
-    """The base of a rewrite that emits a module's instructions anew, with some of its own."""
-
-    def __init__(self, module: Module) -> None:
-        self._module, self._editor, self._code = module, Editor(module), list[Instruction]()
-        self._uint = self._editor.type(Scalar("uint", 32), Op.TypeInt, 32, 0)
-
-    def _emit(self, op: int, *words: int) -> None:
+    def emit(self, op: int, *words: int) -> None:
         self._code.append(Instruction(op, words))
 
-    def _value(self, op: int, type_: int, *operands: int) -> int:
-        self._emit(op, type_, id_ := self._editor.new_id(), *operands)
+    def value(self, op: int, type_: int, *operands: int) -> int:
+        """Emit an instruction that has a result, and give its id."""
+        self.emit(op, type_, id_ := self.new_id(), *operands)
         return id_
 
-    def _constant(self, value: int) -> int:
-        return self._editor.declare(Op.Constant, value, of=self._uint)
-
-    def _buffer(self, members: Iterable[tuple[str, int, int]], binding: int) -> tuple[int, int]:
-        """The variable of a new storage buffer, as for `Editor.block`, and the type of a pointer to a uint in it."""
-        is_old = self._module.version < (1, 3)
-        storage = Storage.Uniform if is_old else Storage.StorageBuffer
-        variable = self._editor.block(storage, Decoration.BufferBlock if is_old else Decoration.Block, members, binding)
-        return variable, self._editor.declare(Op.TypePointer, storage, self._uint)
-
-    def _begin_new_entry(self, variables: Iterable[int] = ()) -> int:
-        """Emit the whole module, and begin an entry point that takes the old one's place. Gives its first label.
-
-        `variables` are those that its interface must list besides the old one's.
-        """
-        module, entry = self._module, self._editor.new_id()
-        for op, words in module.instructions:
-            if op == Op.EntryPoint:
-                known = words[2 + len(encode_string(module.entry_name)) :]
-                words = (words[0], entry, *words[2:], *(id_ for id_ in variables if id_ not in known))
-            elif op in (Op.ExecutionMode, Op.ExecutionModeId):
-                words = (entry, *words[1:])
-            self._copy(Instruction(op, words))
-        void, _, _, signature = self._old_entry()
-        self._emit(Op.Function, void, entry, 0, signature)
-        self._emit(Op.Label, label := self._editor.new_id())
+    def begin_block(self) -> int:
+        """Go on in a new basic block, and give its label."""
+        self.emit(Op.Branch, label := self.new_id())
+        self.emit(Op.Label, label)
         return label
 
-    def _copy(self, instruction: Instruction) -> None:
+    @contextlib.contextmanager
+    def if_(self, condition: int) -> Iterator[None]:
+        then, end = self.new_id(), self.new_id()
+        self.emit(Op.SelectionMerge, end, 0)
+        self.emit(Op.BranchConditional, condition, then, end)
+        self.emit(Op.Label, then)
+        yield
+        self.emit(Op.Branch, end)
+        self.emit(Op.Label, end)
+
+    def barrier(self) -> None:
+        self.emit(Op.ControlBarrier, *map(self.constant, (Scope.Workgroup, Scope.Workgroup, _SHARED_ACQUIRE_RELEASE)))
+
+    def copy(self, instruction: Instruction) -> None:
         """Emit one of the module's own instructions."""
         self._code.append(instruction)
 
-    def _old_entry(self) -> tuple[int, ...]:
-        module = self._module
-        return next(words for op, words in module.instructions if op == Op.Function and words[1] == module.entry.id)
+    @contextlib.contextmanager
+    def new_entry(self) -> Iterator[tuple[int, int]]:
+        """Copy the whole module, and write an entry point in the old one's place. Gives the operands to call that."""
+        module, entry = self.module, self.new_id()
+        for op, words in module.instructions:
+            if op == Op.EntryPoint:
+                words = (words[0], entry, *words[2:])
+            elif op in (Op.ExecutionMode, Op.ExecutionModeId):
+                words = (entry, *words[1:])
+            elif op == Op.Function and words[1] == module.entry.id:
+                void, _, _, signature = words
+            self.copy(Instruction(op, words))
+        self.emit(Op.Function, void, entry, 0, signature)
+        self.emit(Op.Label, self.new_id())
+        yield void, module.entry.id
+        self.emit(Op.Return)
+        self.emit(Op.FunctionEnd)
 
-    def _call_old_entry(self) -> None:
-        self._value(Op.FunctionCall, *self._old_entry()[:2])
-
-    def _end_new_entry(self) -> bytes:
-        """The finished module."""
-        self._emit(Op.Return)
-        self._emit(Op.FunctionEnd)
-        return self._editor.finish(self._code)
+    def finish(self) -> bytes:
+        code, ops = self._code, [instruction.op for instruction in self._code]
+        # Before SPIR-V 1.4, an entry point lists only its inputs.
+        used = [id_ for id_, kind in self.variables.items() if kind == Storage.Input or self.module.version >= (1, 4)]
+        entry = ops.index(Op.EntryPoint)
+        listed = code[entry].words[2 + len(encode_string(self.module.entry_name)) :]
+        code[entry] = Instruction(Op.EntryPoint, (*code[entry].words, *(id_ for id_ in used if id_ not in listed)))
+        functions_start = ops.index(Op.Function)
+        decorations_start = next(at for at, op in enumerate(ops) if op not in _PREAMBLE and op != Op.ModuleProcessed)
+        names_end = next(at for at, op in enumerate(ops) if op not in _PREAMBLE)
+        code[functions_start:functions_start] = self._declarations
+        code[decorations_start:decorations_start] = self._decorations
+        code[names_end:names_end] = self._names
+        return self.module.encode(code, self.new_id())

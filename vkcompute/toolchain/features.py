@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from vkcompute.errors import UnsupportedError
 from vkcompute.toolchain import lines
 from vkcompute.toolchain.module import Module
-from vkcompute.toolchain.opcodes import Capability, Op, Storage
+from vkcompute.toolchain.opcodes import Capability, Op, Scope, Storage
 from vkcompute.toolchain.signatures import ATOMICS, SUBGROUP_OPS, WITH_RESULT
 from vkcompute.toolchain.types import Matrix, Pointer, Scalar, Vector, scalars_of
 
@@ -52,7 +52,6 @@ _SUBGROUP_KINDS = {
     "quad": "Quad",
     "arithmetic": "",
 }
-_SUBGROUP_SCOPE = 3
 _BLOCKS: dict[int, str] = {
     Storage.StorageBuffer: "storage",
     Storage.Uniform: "uniform",
@@ -60,19 +59,19 @@ _BLOCKS: dict[int, str] = {
 }
 
 
+def check_capabilities(module: Module) -> None:
+    for capability in module.capabilities - _BY_CAPABILITY.keys() - _ATOMIC - {Capability.Shader, Capability.Matrix}:
+        name = {known.value: known.name for known in Capability}.get(capability, capability)
+        raise UnsupportedError(f"needs the SPIR-V capability {name}, which vkcompute does not support")
+
+
 def required_features(module: Module, atomics: Iterable[tuple[int, int, Scalar]]) -> set[str]:
     """Features needed by a module's capabilities and by its atomics, each an (instruction, storage, type)."""
-    features = set()
-    for capability in module.capabilities - _ATOMIC - {Capability.Shader, Capability.Matrix}:
-        if capability not in _BY_CAPABILITY:
-            name = {known.value: known.name for known in Capability}.get(capability, capability)
-            raise UnsupportedError(f"needs the SPIR-V capability {name}, which vkcompute does not support")
-        features.add(_BY_CAPABILITY[capability])
+    features = {name for capability, name in _BY_CAPABILITY.items() if capability in module.capabilities}
     features |= {_of_atomic(*atomic) for atomic in atomics} - {""}
     for op, words in module.instructions:
-        if Op.GroupNonUniformElect <= op <= Op.GroupNonUniformQuadSwap:
-            result = module.types[words[0]]
-            scalars = scalars_of(result) if isinstance(result, Scalar | Vector) else set()
+        if op in SUBGROUP_OPS:
+            scalars = scalars_of(module.types[words[0]])
             if any(scalar.bits != 32 and scalar != Scalar("float", 64) for scalar in scalars):
                 features.add("subgroup_extended_types")
         elif _is_subgroup_barrier(module, op, words):  # for which glslang declares no capability
@@ -81,7 +80,7 @@ def required_features(module: Module, atomics: Iterable[tuple[int, int, Scalar]]
 
 
 def _is_subgroup_barrier(module: Module, op: int, words: tuple[int, ...]) -> bool:
-    return op in (Op.ControlBarrier, Op.MemoryBarrier) and module.constants[words[0]][1] == _SUBGROUP_SCOPE
+    return op in (Op.ControlBarrier, Op.MemoryBarrier) and module.constants[words[0]][1] == Scope.Subgroup
 
 
 def _of_atomic(op: int, storage: int, type_: Scalar) -> str:

@@ -1,21 +1,24 @@
 """Compiling GLSL with the system's glslang."""
 
+import codecs
+import os
 import re
 import shutil
 import subprocess
 import tempfile
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
-from vkcompute.base import wording
+from vkcompute.base import files, wording
 from vkcompute.base.files import PathLike
 from vkcompute.errors import ArgumentError, ShaderError, UnavailableError
-from vkcompute.toolchain import includes
+from vkcompute.toolchain.binary import MAX_BYTES
 
 Defines = Mapping[str, str | int | float | bool]
 
 _VERSION = re.compile(r"^[ \t]*#[ \t]*version\b.*\n", re.MULTILINE)
-_COMMENT = re.compile(r"//.*|/\*[\s\S]*?\*/")
+_COMMENT = re.compile(r'"[^"\n]*"|(//.*|/\*[\s\S]*?\*/)')  # or a string, in which none can start
+_DIRECTIVE = re.compile(r'^[ \t]*#[ \t]*(?:(if|endif|pragma[ \t]+once)|include[ \t]*"([^"\n]+)")', re.MULTILINE)
 _SECONDS = 120
 
 
@@ -34,7 +37,7 @@ def compile_glsl(
             "`sudo apt-get install glslang-tools`, `brew install glslang` or the Vulkan SDK, or load a .spv file"
         )
     folders = [Path(path).resolve() for path in include_dirs]
-    includes.check_loops(text, folders, without_comments)
+    _check_include_loops(text, folders)
     with tempfile.TemporaryDirectory() as folder:
         output = Path(folder, "shader.spv")
         command = [program, "--stdin", "-S", "comp", "--target-env", "vulkan1.1", "--quiet", "-o", str(output)]
@@ -48,14 +51,14 @@ def compile_glsl(
             raise UnavailableError(f"{name}: {program} cannot be run: {error.strerror}") from None
         if done.returncode or not output.exists():
             causes = _causes((done.stdout + done.stderr).decode(errors="replace"), name)
-            includes.check_encodings(causes, name)
+            _check_encodings(causes, name)
             raise ShaderError(causes)
         return output.read_bytes()
 
 
 def without_comments(text: str) -> str:
     """The source with spaces for its comments, and all else where it was."""
-    return _COMMENT.sub(lambda comment: re.sub(".", " ", comment[0]), text)
+    return _COMMENT.sub(lambda found: re.sub(".", " ", found[0]) if found[1] else found[0], text)
 
 
 def _with_preamble(text: str, name: str, defines: Defines) -> str:
@@ -85,3 +88,39 @@ def _causes(log: str, name: str) -> str:
     causes = [name + line.removeprefix("stdin") if line.startswith("stdin:") else line for line in causes]
     text = "\n".join(causes) or log.strip() or "glslang failed without a message"
     return text if re.match(r".+:\d+:", text) else f"{name}: {text}"
+
+
+def _check_include_loops(text: str, folders: Sequence[Path]) -> None:
+    """Follows the includes that no #if guards, since a loop of those never ends."""
+    waiting: list[tuple[str, tuple[Path, ...]]] = [(text, ())]
+    seen = set()
+    while waiting:
+        text, within = waiting.pop()
+        for name in _unguarded(without_comments(text)):
+            places = (folder / name for folder in (*(path.parent for path in within[::-1]), *folders))
+            if (path := next(filter(os.path.isfile, places), None)) is None:
+                continue
+            if (real := path.resolve()) in map(Path.resolve, within):
+                raise ShaderError(f"{path}: includes itself, through {within[-1].name}; guard it with #ifndef")
+            if real not in seen:
+                seen.add(real)
+                waiting.append((files.read_text(path, MAX_BYTES, "replace"), (*within, path)))
+
+
+def _unguarded(text: str) -> list[str]:
+    names, depth = [], 0
+    for keyword, name in _DIRECTIVE.findall(text):
+        if keyword:
+            depth += -1 if keyword == "endif" else 1
+        elif not depth:
+            names.append(name)
+    return names
+
+
+def _check_encodings(causes: str, name: str) -> None:
+    """glslang gives no cause for an include that it cannot decode, only an error in its first line."""
+    for path in filter(os.path.isfile, re.findall(r"^(.+?):1: .*(?:unexpected token|syntax error)", causes, re.M)):
+        data = files.read_bytes(path, MAX_BYTES)
+        if path != name and data.startswith(codecs.BOM_UTF8):
+            raise ShaderError(f"{path}:1: glslang takes no byte order mark in an include; save it as UTF-8 without BOM")
+        files.text_of(data, path, "replace")

@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from vkcompute.toolchain import binary
-from vkcompute.toolchain.binary import Instruction
+from vkcompute.toolchain.editor import BEFORE_SOURCE
 from vkcompute.toolchain.module import Module
 from vkcompute.toolchain.opcodes import BuiltIn, Decoration, Op, Storage
 from vkcompute.toolchain.types import ArrayType, Matrix, Member, Struct, Vector
@@ -19,8 +19,6 @@ LANGUAGES = ("glsl", "hlsl", "slang")
 _UNKNOWN, _GLSL, _HLSL, _SLANG = 0, 2, 5, 11  # SPIR-V's numbers of source languages
 _GLSLANG, _SHADERC, _DXC, _SLANGC = 8, 13, 14, 40  # and of the tools that write it
 _DEBUG_INFO, _COMPILATION_UNIT = "NonSemantic.Shader.DebugInfo.100", 1
-_BEFORE_SOURCE = {Op.Capability, Op.Extension, Op.ExtInstImport, Op.MemoryModel, Op.EntryPoint, Op.ExecutionMode}
-_BEFORE_SOURCE |= {Op.ExecutionModeId, Op.String}
 _BUFFER_IN_SLANGS_GLSL = re.compile(r"StructuredBuffer_\w+_t_\d+|block_SLANG_ParameterGroup_\w+")
 
 
@@ -72,10 +70,10 @@ def _stripped_from_glslang(module: Module) -> Language:
 def with_language(module: Module, name: str) -> bytes:
     """The module, stating one of LANGUAGES as its language. It names no generator, which could contradict that."""
     number = _GLSL if name == "glsl" else _HLSL  # which older tools know, and whose matrices are Slang's
-    code = [Instruction(op, (number, *words[1:]) if op == Op.Source else words) for op, words in module.instructions]
+    code = [(op, (number, *words[1:]) if op == Op.Source else words) for op, words in module.instructions]
     if all(op != Op.Source for op, _ in code):
-        start = next(index for index, (op, _) in enumerate(code) if op not in _BEFORE_SOURCE)
-        code.insert(start, Instruction(Op.Source, (number, 0)))
+        start = next(index for index, (op, _) in enumerate(code) if op not in BEFORE_SOURCE)
+        code.insert(start, (Op.Source, (number, 0)))
     return binary.encode(module.version, module.bound, code)
 
 

@@ -1,11 +1,11 @@
 """Where a type's scalars lie in memory: sizes, NumPy dtypes, and which layout rules are kept."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from vkcompute.base.integers import ceil_div, round_up
+from vkcompute.base.integers import round_up
 from vkcompute.errors import ShaderError
 from vkcompute.toolchain.types import ArrayType, Matrix, Member, Scalar, Struct, Type, Vector, scalars_of
 
@@ -62,22 +62,8 @@ def dtype_of(type_: Type, member: Member = _OUTSIDE, room: int = 0) -> np.dtype:
     raise ShaderError("damaged SPIR-V: a block holds something that has no size")
 
 
-def shape_of(type_: Type) -> tuple[int, ...] | None:
-    """The shape of a value as NumPy writes it, a matrix being (rows, columns). None where it holds a struct."""
-    match type_:
-        case Scalar():
-            return ()
-        case Vector():
-            return (type_.count,)
-        case Matrix():
-            return (type_.column.count, type_.count)
-        case ArrayType() if (inner := shape_of(type_.element)) is not None:
-            return (type_.count or 0, *inner)
-    return None
-
-
 def offsets_of(type_: Type, member: Member = _OUTSIDE) -> np.ndarray:
-    """The byte offset of each scalar of a value that holds no struct, in an array of the shape of `shape_of`."""
+    """The byte offset of each scalar of a value that holds no struct, in its shape: (rows, columns) for a matrix."""
     match type_:
         case Vector():
             return np.arange(type_.count) * extent(type_.element)
@@ -89,7 +75,7 @@ def offsets_of(type_: Type, member: Member = _OUTSIDE) -> np.ndarray:
     return np.array(0)
 
 
-def _alignment(type_: Type, member: Member, std140: bool = False) -> int:
+def _alignment(type_: Type, member: Member = _OUTSIDE, std140: bool = False) -> int:
     match type_:
         case Vector():
             return extent(type_.element) * (2 if type_.count == 2 else 4)
@@ -148,18 +134,18 @@ def natural_size(type_: Type) -> int:
         case Matrix():
             return natural_size(ArrayType(type_.column, type_.count, None))
         case ArrayType():
-            alignment = natural_alignment(type_.element)
-            return (type_.count or 0) * ceil_div(natural_size(type_.element), alignment) * alignment
+            return (type_.count or 0) * round_up(natural_size(type_.element), _alignment(type_.element))
         case Struct():
-            size = 0
-            for member in type_.members:
-                size += -size % natural_alignment(member.type) + natural_size(member.type)
-            return size + -size % natural_alignment(type_)
+            return round_up(packed_size(member.type for member in type_.members), _alignment(type_))
     return extent(type_)
 
 
-def natural_alignment(type_: Type) -> int:
-    return _alignment(type_, _OUTSIDE)
+def packed_size(types: Iterable[Type]) -> int:
+    """The bytes that such values take one after another, each at its alignment."""
+    size = 0
+    for type_ in types:
+        size = round_up(size, _alignment(type_)) + natural_size(type_)
+    return size
 
 
 def sole_scalar(type_: Type) -> np.dtype | None:

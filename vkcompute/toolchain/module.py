@@ -1,7 +1,6 @@
 """A SPIR-V compute module, read into its declarations and functions."""
 
 from collections import defaultdict
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from vkcompute.errors import Error, ShaderError, UnsupportedError
@@ -47,10 +46,8 @@ class Module:
     """A parsed module. Specialization constants, and all that depends on them, have their default values."""
 
     def __init__(self, data: bytes) -> None:
-        self.version, self.bound, self.instructions = binary.decode(data)
-        self.generator = binary.generator_of(data)
+        self.version, self.bound, self.instructions, self.generator = binary.decode(data)
         self.capabilities: set[int] = set()
-        self.extensions: set[str] = set()
         self.imports: dict[int, str] = {}
         self.strings: dict[int, str] = {}
         self.names: dict[int, str] = {}
@@ -58,6 +55,7 @@ class Module:
         self.decorations: defaultdict[int, Decorations] = defaultdict(dict)
         self.member_decorations: defaultdict[tuple[int, int], Decorations] = defaultdict(dict)
         self.types: dict[int, Type] = {}
+        self.type_operands: dict[int, tuple[int, ...]] = {}  # the words of each type's declaration, after its id
         self.constants: dict[int, tuple[Type, Value]] = {}
         self.variables: dict[int, Variable] = {}
         self.functions: dict[int, Function] = {}
@@ -103,8 +101,6 @@ class Module:
                 self.strings[words[0]] = decode_string(words[1:])
             case Op.Capability:
                 self.capabilities.add(words[0])
-            case Op.Extension:
-                self.extensions.add(decode_string(words))
             case Op.ExtInstImport:
                 self.imports[words[0]] = decode_string(words[1:])
             case Op.EntryPoint:
@@ -122,6 +118,7 @@ class Module:
                 raise UnsupportedError(f"uses {_REFUSED_TYPES[op]}; vkcompute binds only buffers and constants")
             case _ if Op.TypeVoid <= op <= Op.TypeFunction:
                 self.types[words[0]] = self._type(op, words[0], words[1:])
+                self.type_operands[words[0]] = words[1:]
             case _ if Op.ConstantTrue <= op <= Op.SpecConstantOp or op == Op.Undef:
                 type_ = self.types[words[0]]
                 self.constants[words[1]] = type_, self._constant(op, type_, words[2:])
@@ -195,7 +192,7 @@ class Module:
         x, y, z = self._modes.get(_LOCAL_SIZE) or (self.constants[id_][1] for id_ in self._modes[_LOCAL_SIZE_ID])
         return x, y, z
 
-    def encode(self, instructions: Iterable[Instruction], bound: int | None = None) -> bytes:
+    def encode(self, instructions: binary.Code, bound: int | None = None) -> bytes:
         """The bytes of this module with other instructions. It keeps its generator, which may tell its language."""
         return binary.encode(self.version, bound or self.bound, instructions, self.generator)
 

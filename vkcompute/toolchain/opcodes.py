@@ -269,6 +269,14 @@ class Storage(IntEnum):
     StorageBuffer = 12
 
 
+class Scope(IntEnum):
+    """The invocations that a barrier, an atomic or a subgroup operation concerns."""
+
+    Workgroup = 2
+    Subgroup = 3
+    Invocation = 4
+
+
 class BuiltIn(IntEnum):
     """The inputs of a compute shader."""
 

@@ -12,25 +12,14 @@ from vkcompute.errors import ArgumentError, ArgumentTypeError
 from vkcompute.toolchain import layout
 from vkcompute.toolchain.language import unwrapped
 from vkcompute.toolchain.reflection import Block
-from vkcompute.toolchain.types import (
-    ArrayType,
-    Matrix,
-    Member,
-    Scalar,
-    Struct,
-    Type,
-    Vector,
-    holds_matrix,
-    innermost,
-    scalars_of,
-)
+from vkcompute.toolchain.types import ArrayType, Matrix, Member, Struct, Type, innermost, nested, scalar_of
 
 _CODES = {"i1": "b", "u1": "B", "i2": "h", "u2": "H", "i4": "i", "u4": "I", "i8": "q", "u8": "Q"}
 _CODES |= {"f2": "e", "f4": "f", "f8": "d"}
 _PLAIN = {int, float, bool}
 
 
-def convert(value: Any, dtype: np.dtype, shape: tuple[int, ...], what: str) -> np.ndarray:
+def convert(value: object, dtype: np.dtype, shape: tuple[int, ...], what: str) -> np.ndarray:
     """`value` as an array of this dtype and shape. Floats may round; nothing else may change."""
     expected = f"{dtype}" + (f" of shape {shape}" if shape else "")
     if not isinstance(value, int | float | Sequence | np.ndarray | np.generic):
@@ -62,7 +51,7 @@ class _Bytes:
         self._transposes = transposes
 
     def store(self, at: int, type_: Type, member: Member, value: Any, what: str) -> None:
-        if layout.shape_of(type_) is not None:
+        if not isinstance(innermost(type_), Struct):
             self._store_numbers(at, type_, member, value, what)
             return
         if isinstance(type_, Struct) and (inner := unwrapped(type_)) and not isinstance(value, Mapping):
@@ -75,7 +64,7 @@ class _Bytes:
         self._store_parts(at, type_, member, value, what)
 
     def _store_numbers(self, at: int, type_: Type, member: Member, value: Any, what: str) -> None:
-        dtype, offsets = scalars_of(type_).pop().dtype, layout.offsets_of(type_, member)
+        dtype, offsets = scalar_of(innermost(type_)).dtype, layout.offsets_of(type_, member)
         if self._transposes and isinstance(innermost(type_), Matrix):
             offsets = offsets.swapaxes(-1, -2)
         places = np.add.outer(at + offsets.ravel(), np.arange(dtype.itemsize))
@@ -109,7 +98,8 @@ class Packer:
         self._quick = _flat_struct(block)
         self._lengths = [field.dtype.shape for field in block.fields]
         self._has_vectors = any(self._lengths)
-        if block.language.is_guess and any(holds_matrix(field.member.type) for field in block.fields):
+        types = (part for field in block.fields for part in nested(field.member.type))
+        if block.language.is_guess and any(isinstance(part, Matrix) for part in types):
             warnings.warn(
                 f"{owner}: the module does not say whether it comes from GLSL or HLSL, whose matrices are each other's "
                 f"transposes, and it is taken for {'HLSL' if block.language.transposes else 'GLSL'}. Compile it "
@@ -146,7 +136,7 @@ def _flat_struct(block: Block) -> struct.Struct | None:
     codes, end = "<", 0
     for field in block.fields:
         code = _CODES.get(field.dtype.base.str[1:])
-        if not (code and isinstance(field.member.type, Scalar | Vector)) or field.offset < end:
+        if not code or isinstance(field.member.type, Matrix | ArrayType | Struct) or field.offset < end:
             return None
         codes += f"{field.offset - end}x{field.dtype.itemsize // field.dtype.base.itemsize}{code}"
         end = field.offset + field.dtype.itemsize

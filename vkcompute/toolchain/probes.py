@@ -15,13 +15,12 @@ that can read a one runs the shader. Its id would not tell: in a group one wide,
 """
 
 import contextlib
-from collections.abc import Iterator
+import math
 
 from vkcompute.toolchain.binary import Instruction
-from vkcompute.toolchain.editor import Writer
+from vkcompute.toolchain.editor import Editor
 from vkcompute.toolchain.module import Module
-from vkcompute.toolchain.opcodes import Op, Storage
-from vkcompute.toolchain.types import Scalar
+from vkcompute.toolchain.opcodes import Op, Scope, Storage
 
 CUT_LOOPS, BARRIERS_OUT_OF_STEP, _ZERO, _ONE = range(4)  # the words of the buffer of flags
 FAULTS = 2  # the first words, which the shader sets
@@ -30,7 +29,7 @@ FLAG_BYTES = 4 * len(CLEAR_FLAGS)
 SHARED_BYTES = 32  # the most that watching barriers adds, with padding
 
 _LAST_BINDING = 0xFFFF  # after the blocks that other rewrites add
-_WORKGROUP, _RELAXED, _SHARED_ACQUIRE_RELEASE = 2, 0, 0x108  # a scope, and two memory semantics
+_RELAXED = 0  # memory semantics
 
 
 def has_loops(module: Module) -> bool:
@@ -54,7 +53,7 @@ def may_wait_in_a_loop(module: Module) -> bool:
 
 
 def _is_group_barrier(module: Module, instruction: Instruction) -> bool:
-    return instruction.op == Op.ControlBarrier and module.constants[instruction.words[0]][1] == _WORKGROUP
+    return instruction.op == Op.ControlBarrier and module.constants[instruction.words[0]][1] == Scope.Workgroup
 
 
 def with_probes(module: Module, watch_barriers: bool, stop_spare_lanes: bool) -> bytes:
@@ -62,135 +61,107 @@ def with_probes(module: Module, watch_barriers: bool, stop_spare_lanes: bool) ->
     return (_BarrierProbe if watch_barriers else _LoopProbe)(module, stop_spare_lanes).spirv()
 
 
-class _LoopProbe(Writer):
+class _LoopProbe(Editor):
     def __init__(self, module: Module, stop_spare_lanes: bool) -> None:
         super().__init__(module)
         self._stop_spare_lanes = stop_spare_lanes
-        self._bool = self._editor.type(Scalar("bool", 32), Op.TypeBool)
-        members = [(f"vkc flag {word}", self._uint, 4 * word) for word in range(FLAG_BYTES // 4)]
-        self._flags, self._flag_pointer = self._buffer(members, _LAST_BINDING)
-        self._zero, self._one = self._constant(0), self._constant(1)
-        self._scope, self._relaxed = self._constant(_WORKGROUP), self._constant(_RELAXED)
+        members = [(f"vkc flag {word}", self.uint, 4 * word) for word in range(FLAG_BYTES // 4)]
+        self._flags, self._flag_pointer = self.buffer(members, _LAST_BINDING)
+        self._zero, self._one = self.constant(0), self.constant(1)
+        self._scope, self._relaxed = self.constant(Scope.Workgroup), self.constant(_RELAXED)
 
     def spirv(self) -> bytes:
-        self._begin_new_entry()
-        self._run_shader()
-        self._probe_loops()
-        return self._end_new_entry()
+        with self.new_entry() as old_entry:
+            self._run_shader(old_entry)
+        return self.finish()
 
-    def _run_shader(self) -> None:
-        if not self._stop_spare_lanes:
-            self._call_old_entry()
-            return
-        one = self._read_in_each_lane(self._flag(_ONE))
-        with self._if(self._value(Op.INotEqual, self._bool, one, self._zero)):
-            self._call_old_entry()
+    def _run_shader(self, old_entry: tuple[int, int]) -> None:
+        with self.if_(self._is_real_lane()) if self._stop_spare_lanes else contextlib.nullcontext():
+            self.value(Op.FunctionCall, *old_entry)
+        self._probe_loops()
+
+    def _is_real_lane(self) -> int:
+        return self.value(Op.INotEqual, self.bool_, self._read_in_each_lane(self._flag(_ONE)), self._zero)
 
     def _read_in_each_lane(self, pointer: int) -> int:
         """A plain load may be made once for a whole subgroup, or not be made again after a barrier."""
         return self._atomic(Op.AtomicUMax, pointer, self._zero)
 
     def _atomic(self, op: Op, pointer: int, value: int) -> int:
-        return self._value(op, self._uint, pointer, self._scope, self._relaxed, value)
+        return self.value(op, self.uint, pointer, self._scope, self._relaxed, value)
 
     def _probe_loops(self) -> None:
         """for (index = zero, turns = 0; index < 2; index++) turns++; and the flag if turns < 2."""
-        uint, two, before = self._uint, self._constant(2), self._begin_block()
-        first = self._value(Op.Load, uint, self._flag(_ZERO))
-        test, again, after, next_index, next_turns = (self._editor.new_id() for _ in range(5))
-        head = self._begin_block()
-        index = self._value(Op.Phi, uint, first, before, next_index, again)
-        turns = self._value(Op.Phi, uint, self._zero, before, next_turns, again)
-        self._emit(Op.LoopMerge, after, again, 0)
-        self._emit(Op.Branch, test)
-        self._emit(Op.Label, test)
-        self._emit(Op.BranchConditional, self._value(Op.ULessThan, self._bool, index, two), again, after)
-        self._emit(Op.Label, again)
-        self._emit(Op.IAdd, uint, next_index, index, self._one)
-        self._emit(Op.IAdd, uint, next_turns, turns, self._one)
-        self._emit(Op.Branch, head)
-        self._emit(Op.Label, after)
-        self._set_flag_if(self._value(Op.ULessThan, self._bool, turns, two), CUT_LOOPS)
-
-    def _begin_block(self) -> int:
-        self._emit(Op.Branch, label := self._editor.new_id())
-        self._emit(Op.Label, label)
-        return label
+        uint, two, before = self.uint, self.constant(2), self.begin_block()
+        first = self.value(Op.Load, uint, self._flag(_ZERO))
+        test, again, after, next_index, next_turns = (self.new_id() for _ in range(5))
+        head = self.begin_block()
+        index = self.value(Op.Phi, uint, first, before, next_index, again)
+        turns = self.value(Op.Phi, uint, self._zero, before, next_turns, again)
+        self.emit(Op.LoopMerge, after, again, 0)
+        self.emit(Op.Branch, test)
+        self.emit(Op.Label, test)
+        self.emit(Op.BranchConditional, self.value(Op.ULessThan, self.bool_, index, two), again, after)
+        self.emit(Op.Label, again)
+        self.emit(Op.IAdd, uint, next_index, index, self._one)
+        self.emit(Op.IAdd, uint, next_turns, turns, self._one)
+        self.emit(Op.Branch, head)
+        self.emit(Op.Label, after)
+        self._set_flag_if(self.value(Op.ULessThan, self.bool_, turns, two), CUT_LOOPS)
 
     def _flag(self, word: int) -> int:
-        return self._value(Op.AccessChain, self._flag_pointer, self._flags, self._constant(word))
+        return self.value(Op.AccessChain, self._flag_pointer, self._flags, self.constant(word))
 
     def _set_flag_if(self, condition: int, word: int) -> None:
-        with self._if(condition):
-            self._emit(Op.Store, self._flag(word), self._one)
-
-    @contextlib.contextmanager
-    def _if(self, condition: int) -> Iterator[None]:
-        then, end = self._editor.new_id(), self._editor.new_id()
-        self._emit(Op.SelectionMerge, end, 0)
-        self._emit(Op.BranchConditional, condition, then, end)
-        self._emit(Op.Label, then)
-        yield
-        self._emit(Op.Branch, end)
-        self._emit(Op.Label, end)
+        with self.if_(condition):
+            self.emit(Op.Store, self._flag(word), self._one)
 
 
 class _BarrierProbe(_LoopProbe):
     def __init__(self, module: Module, stop_spare_lanes: bool) -> None:
         super().__init__(module, stop_spare_lanes)
-        self._passed = self._variable(Storage.Workgroup)  # the most barriers that any invocation has passed
-        self._ended = self._variable(Storage.Workgroup)  # how many invocations have ended
-        self._reached = self._variable(Storage.Private)  # how many barriers this invocation has reached
-        self._was_late = self._variable(Storage.Private)
+        self._passed = self.variable(Storage.Workgroup, self.uint)  # the most barriers that any invocation has passed
+        self._ended = self.variable(Storage.Workgroup, self.uint)  # how many invocations have ended
+        self._reached = self.variable(Storage.Private, self.uint)  # how many barriers this invocation has reached
+        self._was_late = self.variable(Storage.Private, self.uint)
 
-    def _variable(self, storage: Storage) -> int:
-        return self._editor.declare(Op.Variable, storage, of=self._editor.declare(Op.TypePointer, storage, self._uint))
-
-    def spirv(self) -> bytes:
-        variables = self._passed, self._ended, self._reached, self._was_late
-        self._begin_new_entry(variables if self._module.version >= (1, 4) else ())
-        for variable in variables:
-            self._emit(Op.Store, variable, self._zero)
-        self._barrier()
-        self._run_shader()
-        self._probe_loops()
-        was_late = self._value(Op.Load, self._uint, self._was_late)
-        self._set_flag_if(self._value(Op.INotEqual, self._bool, was_late, self._zero), BARRIERS_OUT_OF_STEP)
+    def _run_shader(self, old_entry: tuple[int, int]) -> None:
+        for variable in self._passed, self._ended, self._reached, self._was_late:
+            self.emit(Op.Store, variable, self._zero)
+        self.barrier()
+        super()._run_shader(old_entry)
+        was_late = self.value(Op.Load, self.uint, self._was_late)
+        self._set_flag_if(self.value(Op.INotEqual, self.bool_, was_late, self._zero), BARRIERS_OUT_OF_STEP)
         self._wait_for_all()
-        return self._end_new_entry()
 
-    def _copy(self, instruction: Instruction) -> None:
-        if not _is_group_barrier(self._module, instruction):
-            super()._copy(instruction)
+    def copy(self, instruction: Instruction) -> None:
+        if not _is_group_barrier(self.module, instruction):
+            super().copy(instruction)
             return
-        uint = self._uint
-        number = self._value(Op.IAdd, uint, self._value(Op.Load, uint, self._reached), self._one)
-        self._emit(Op.Store, self._reached, number)
+        uint = self.uint
+        number = self.value(Op.IAdd, uint, self.value(Op.Load, uint, self._reached), self._one)
+        self.emit(Op.Store, self._reached, number)
         passed = self._read_in_each_lane(self._passed)
-        is_in_time = self._value(Op.ULessThan, self._bool, passed, number)
-        was_late = self._value(Op.Select, uint, is_in_time, self._value(Op.Load, uint, self._was_late), self._one)
-        self._emit(Op.Store, self._was_late, was_late)
-        super()._copy(instruction)
+        is_in_time = self.value(Op.ULessThan, self.bool_, passed, number)
+        was_late = self.value(Op.Select, uint, is_in_time, self.value(Op.Load, uint, self._was_late), self._one)
+        self.emit(Op.Store, self._was_late, was_late)
+        super().copy(instruction)
         self._atomic(Op.AtomicUMax, self._passed, number)
 
     def _wait_for_all(self) -> None:
         """ended++; do barrier(); while (others are running); and the flag if that loop itself was cut."""
         self._atomic(Op.AtomicIAdd, self._ended, self._one)
-        test, after = self._editor.new_id(), self._editor.new_id()
-        head = self._begin_block()
-        self._emit(Op.LoopMerge, after, test, 0)
-        self._emit(Op.Branch, test)
-        self._emit(Op.Label, test)
-        self._barrier()
-        self._emit(Op.BranchConditional, self._others_are_running(), head, after)
-        self._emit(Op.Label, after)
+        test, after = self.new_id(), self.new_id()
+        head = self.begin_block()
+        self.emit(Op.LoopMerge, after, test, 0)
+        self.emit(Op.Branch, test)
+        self.emit(Op.Label, test)
+        self.barrier()
+        self.emit(Op.BranchConditional, self._others_are_running(), head, after)
+        self.emit(Op.Label, after)
         self._set_flag_if(self._others_are_running(), CUT_LOOPS)
 
     def _others_are_running(self) -> int:
         """0 < ended && ended < size, where the 0 is what a spare lane reads."""
-        x, y, z = self._module.group_size
-        others_ended = self._value(Op.ISub, self._uint, self._read_in_each_lane(self._ended), self._one)
-        return self._value(Op.ULessThan, self._bool, others_ended, self._constant(x * y * z - 1))
-
-    def _barrier(self) -> None:
-        self._emit(Op.ControlBarrier, self._scope, self._scope, self._constant(_SHARED_ACQUIRE_RELEASE))
+        others_ended = self.value(Op.ISub, self.uint, self._read_in_each_lane(self._ended), self._one)
+        return self.value(Op.ULessThan, self.bool_, others_ended, self.constant(math.prod(self.module.group_size) - 1))

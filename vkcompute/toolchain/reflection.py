@@ -15,7 +15,7 @@ from vkcompute.toolchain.features import required_features
 from vkcompute.toolchain.language import Language, language_of
 from vkcompute.toolchain.module import Module, Variable
 from vkcompute.toolchain.opcodes import Decoration, Storage
-from vkcompute.toolchain.types import ArrayType, Member, Scalar, Struct, Type, Vector, scalars_of
+from vkcompute.toolchain.types import ArrayType, Member, Scalar, Struct, Type, Vector, nested, scalars_of
 from vkcompute.toolchain.usage import Usage, find_usage
 
 IN_BLOCKS = (Storage.Uniform, Storage.StorageBuffer, Storage.PushConstant)
@@ -111,12 +111,11 @@ def reflect(module: Module) -> Interface:
     usage = find_usage(module)
     features = required_features(module, usage.atomics)
     buffers = defaultdict(list)
-    uniforms, pushes = [], []
-    shared_bytes = 0
+    uniforms, pushes, shared = [], [], []
     for variable in module.variables.values():
         if variable.storage == Storage.Workgroup:
             _check_lengths(module, variable.id, variable.type)
-            shared_bytes += -shared_bytes % layout.natural_alignment(variable.type) + layout.natural_size(variable.type)
+            shared.append(variable.type)
         elif variable.storage in IN_BLOCKS:
             block = variable.type
             if not isinstance(block, Struct):
@@ -139,7 +138,7 @@ def reflect(module: Module) -> Interface:
         push_constants=pushes[0] if pushes else None,
         constants=_constants(module),
         group_size=module.group_size,
-        shared_bytes=shared_bytes,
+        shared_bytes=layout.packed_size(shared),
         features=frozenset(features),
     )
     if len(interface.slots()) < len(buffers) + len(uniforms) or len(pushes) > 1:
@@ -161,13 +160,9 @@ def check_room(module: Module) -> None:
 
 
 def _check_lengths(module: Module, variable: int, type_: Type) -> None:
-    if isinstance(type_, ArrayType):
-        if type_.count is not None and type_.count < 1:
-            raise ShaderError(f"an array in {module.names.get(variable) or 'a block'} has {type_.count} elements")
-        _check_lengths(module, variable, type_.element)
-    elif isinstance(type_, Struct):
-        for member in type_.members:
-            _check_lengths(module, variable, member.type)
+    for part in nested(type_):
+        if isinstance(part, ArrayType) and part.count is not None and part.count < 1:
+            raise ShaderError(f"an array in {module.names.get(variable) or 'a block'} has {part.count} elements")
 
 
 def _view(block: Struct) -> BufferView:

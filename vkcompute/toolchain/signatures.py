@@ -7,8 +7,8 @@ X for any type, and nothing where there is none. Each operand is one letter:
     i  integers of the result's count and width      k  one integer
     n  integers of the result's count                c  a constant integer, such as a scope
     f  floats of the result's count                  p  a pointer
-    b  bools of the result's count                   l  a label
-    ~  like the operand before, but for its sign     #  a literal, or the id of a function or an instruction set
+    ~  like the operand before, but for its sign     l  a label
+    #  a literal, or the id of a function or an instruction set
 
 A last letter followed by * comes any number of times, and by ? at most once.
 """

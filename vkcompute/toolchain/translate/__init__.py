@@ -2,14 +2,22 @@
 
 import functools
 import hashlib
+from dataclasses import dataclass
 from pathlib import Path
 
 from vkcompute.errors import UnsupportedError
+from vkcompute.toolchain.opcodes import Decoration, Storage
 from vkcompute.toolchain.shader import Shader
+from vkcompute.toolchain.translate.analysis import analyse, find_tables
 from vkcompute.toolchain.translate.dialect import CUDA, OPENCL, OPENCL_NVIDIA, Dialect
-from vkcompute.toolchain.translate.kernel import Translation, write_kernel
+from vkcompute.toolchain.translate.function import Context, FunctionWriter
+from vkcompute.toolchain.translate.memory import Bytes
 from vkcompute.toolchain.translate.pocl.dialects import OPENCL_POCL, OPENCL_POCL6, pocl_dialect
-from vkcompute.toolchain.translate.printer import Row
+from vkcompute.toolchain.translate.printer import Row, print_program
+from vkcompute.toolchain.translate.tree import Program
+from vkcompute.toolchain.translate.unit import Unit
+from vkcompute.toolchain.translate.values import stem
+from vkcompute.toolchain.translate.variables import Variables
 
 __all__ = [
     "CUDA",
@@ -27,6 +35,21 @@ __all__ = [
 ]
 
 
+@dataclass(frozen=True)
+class Translation:
+    """C source, and how to call its kernel.
+
+    The parameters are, in order: for each slot a pointer (in OpenCL a buffer and a 64-bit offset in bytes), aligned to
+    16 bytes; the 64-bit size in bytes of each `measured` slot; and the push constants, padded to `push_bytes`.
+    """
+
+    source: str
+    entry: str
+    measured: tuple[int, ...]
+    push_bytes: int
+    parameters: tuple[str, ...] = ()  # their names
+
+
 def translate(shader: Shader, dialect: Dialect, *, distinct: bool = False) -> Translation:
     """The shader as C, with its specialization constants at their defaults.
 
@@ -40,9 +63,35 @@ def listing(shader: Shader, dialect: Dialect, *, distinct: bool = False) -> tupl
     """The translation, and the rows of its source, each with the line of the shader that it came from."""
     with shader._naming_errors():
         try:
-            return write_kernel(shader, dialect, distinct)
+            return _write_kernel(shader, dialect, distinct)
         except RecursionError:
             raise UnsupportedError("nests its calls, branches or types too deeply to be translated") from None
+
+
+def _write_kernel(shader: Shader, dialect: Dialect, distinct: bool) -> tuple[Translation, list[Row]]:
+    module, unit = shader._module, Unit(dialect)
+    entry = f"{stem(shader.name.removesuffix('.comp').removesuffix('.spv'), 'shader')}_kernel"
+    program = Program(unit, module.group_size, entry)
+    facts = analyse(module, dialect.exact_lines)
+    tables = find_tables(module, facts)
+    variables = Variables(program, module, shader._interface, distinct)
+    used = [module.variables[id_] for id_ in sorted(facts[module.entry.id].variables - tables.keys())]
+    declared = {variable.id: variables.declare(variable) for variable in used if variable.storage != Storage.Input}
+    named = [*facts, *(variable.id for variable in used if variable.storage == Storage.Input)]
+    names = {id_: unit.names.add(module.names.get(id_, ""), "function" if id_ in facts else "input") for id_ in named}
+    precise = {id_ for id_, decorations in module.decorations.items() if Decoration.NoContraction in decorations}
+    context = Context(unit, module, facts, names, declared, tables, precise)
+
+    *program.functions, main = (FunctionWriter(context, module.functions[id_]).write() for id_ in facts)
+    program.body += main.body
+    passed = context.globals_of(module.entry.id)
+    program.resources = [parameter for parameter in passed if isinstance(passed[parameter].in_kernel, Bytes)]
+    for run_pass in dialect.passes:
+        run_pass(program)
+    rows = print_program(program)
+    source = "".join(f"{row.text}\n" for row in rows)
+    parameters = tuple(parameter.name for group in program.parameters for parameter in group)
+    return Translation(source, entry, variables.measured, variables.push_bytes, parameters), rows
 
 
 @functools.cache

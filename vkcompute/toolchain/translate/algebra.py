@@ -7,8 +7,8 @@ from vkcompute.toolchain.opcodes import Op
 from vkcompute.toolchain.signatures import Glsl
 from vkcompute.toolchain.translate.builder import Builder
 from vkcompute.toolchain.translate.scalars import RULES, Rule, apply, select
-from vkcompute.toolchain.translate.values import BOOL, Value, count_of, scalar_of
-from vkcompute.toolchain.types import Type
+from vkcompute.toolchain.translate.values import BOOL, Value
+from vkcompute.toolchain.types import Type, count_of, scalar_of
 
 Column = Sequence[Value]
 
@@ -46,7 +46,8 @@ class Algebra:
         return functools.reduce(self._add, map(self._mul, a, b))
 
     def _column(self, vector: Value) -> Column:
-        return self._builder.shared_parts(vector)
+        """Its components, each of which may be written many times."""
+        return [self._builder.share(part) for part in self._builder.parts(vector)]
 
     def _columns(self, matrix: Value) -> list[Column]:
         return [self._column(column) for column in self._builder.parts(matrix)]

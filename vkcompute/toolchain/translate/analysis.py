@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from vkcompute.toolchain import blocks
 from vkcompute.toolchain.blocks import BasicBlock
 from vkcompute.toolchain.module import Module
-from vkcompute.toolchain.opcodes import Op, Storage
+from vkcompute.toolchain.opcodes import Op, Scope, Storage
 from vkcompute.toolchain.signatures import ATOMICS, CHAINS, DERIVING, SUBGROUP_OPS, WITH_RESULT, Glsl, value_positions
 from vkcompute.toolchain.types import ArrayType
 
@@ -37,7 +37,7 @@ def _has_effect(op: int, words: tuple[int, ...]) -> bool:
 
 
 def is_subgroup_step(module: Module, op: int, words: tuple[int, ...]) -> bool:
-    return op in SUBGROUP_OPS or (op == Op.ControlBarrier and module.constants[words[0]][1] == 3)
+    return op in SUBGROUP_OPS or (op == Op.ControlBarrier and module.constants[words[0]][1] == Scope.Subgroup)
 
 
 def analyse(module: Module, exact_lines: bool) -> dict[int, Facts]:

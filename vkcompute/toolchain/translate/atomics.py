@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from vkcompute.errors import UnsupportedError
-from vkcompute.toolchain.opcodes import Op
+from vkcompute.toolchain.opcodes import Op, Scope
 from vkcompute.toolchain.translate.builder import Builder
 from vkcompute.toolchain.translate.dialect import Space
 from vkcompute.toolchain.translate.scalars import RULES, apply, cast, from_bits, to_bits
@@ -12,7 +12,7 @@ from vkcompute.toolchain.translate.unit import Unit
 from vkcompute.toolchain.translate.values import UINT, VOID, Value, Variable
 from vkcompute.toolchain.types import Scalar
 
-_WORKGROUP, _SUBGROUP, _INVOCATION = 2, 3, 4  # scopes
+_WITHIN_GROUP = (Scope.Workgroup, Scope.Subgroup)
 _ACQUIRE, _RELEASE = 0x2 | 0x8 | 0x10, 0x4 | 0x8 | 0x10  # the orderings that include each
 _BUFFER_MEMORY = 0x40
 _NAMES: dict[int, str] = {
@@ -38,18 +38,18 @@ _FLOAT_UPDATES: dict[int, tuple[str, str]] = {
 
 
 def fence(builder: Builder, scope: int, semantics: int) -> None:
-    if semantics and scope != _INVOCATION:
-        is_wide = scope not in (_WORKGROUP, _SUBGROUP) and semantics & _BUFFER_MEMORY
+    if semantics and scope != Scope.Invocation:
+        is_wide = scope not in _WITHIN_GROUP and semantics & _BUFFER_MEMORY
         builder.emit(Evaluate(builder.unit.form("device_fence" if is_wide else "group_fence", VOID)))
 
 
 def barrier(builder: Builder, execution: int, scope: int, semantics: int) -> None:
     """Both kinds of barrier order memory among those who wait at them."""
-    if execution not in (_WORKGROUP, _SUBGROUP):
+    if execution not in _WITHIN_GROUP:
         raise UnsupportedError("uses a barrier whose scope is neither the group nor the subgroup")
-    if scope not in (_WORKGROUP, _SUBGROUP) and semantics & _BUFFER_MEMORY:
+    if scope not in _WITHIN_GROUP and semantics & _BUFFER_MEMORY:
         fence(builder, scope, semantics)
-    if execution == _WORKGROUP:
+    if execution == Scope.Workgroup:
         builder.emit(Barrier(builder.unit.form("barrier", VOID)))
     else:
         builder.emit(Evaluate(builder.unit.form("join_lanes", VOID, builder.unit.form("active_lanes", UINT))))

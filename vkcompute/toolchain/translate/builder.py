@@ -7,8 +7,8 @@ from vkcompute.errors import ShaderError
 from vkcompute.toolchain.lines import Line
 from vkcompute.toolchain.translate.tree import Access, Assign, Declare, Evaluate, Statement
 from vkcompute.toolchain.translate.unit import Unit
-from vkcompute.toolchain.translate.values import UINT, VOID, Components, Value, Variable, count_of, part_of
-from vkcompute.toolchain.types import Scalar, Struct, Type, Vector
+from vkcompute.toolchain.translate.values import UINT, VOID, Components, Value, Variable
+from vkcompute.toolchain.types import Scalar, Struct, Type, Vector, count_of, part_of
 
 _LONGEST_EXPRESSION = 100
 
@@ -82,10 +82,6 @@ class Builder:
             return value.operands
         value = self.share(value)
         return [self.part(value, index) for index in range(count_of(value.type))]
-
-    def shared_parts(self, value: Value) -> Sequence[Value]:
-        """All the parts of a value, each of which may be written many times."""
-        return [self.share(part) for part in self.parts(value)]
 
     def compose(self, type_: Type, parts: Sequence[Value]) -> Value:
         if isinstance(type_, Scalar | Vector):

@@ -8,8 +8,8 @@ from vkcompute.toolchain.translate import algebra, scalars
 from vkcompute.toolchain.translate.builder import Builder
 from vkcompute.toolchain.translate.scalars import RULES, apply, cast, from_bits, select, to_bits, unsigned
 from vkcompute.toolchain.translate.tree import Assign
-from vkcompute.toolchain.translate.values import BOOL, U64, UINT, Value, count_of, joined, part_of, scalar_of
-from vkcompute.toolchain.types import Scalar, Type, Vector
+from vkcompute.toolchain.translate.values import BOOL, U64, UINT, Value, joined
+from vkcompute.toolchain.types import Scalar, Type, Vector, count_of, part_of, scalar_of
 
 
 def compute(builder: Builder, op: int, result: Type, operands: Sequence[Value], words: Sequence[int]) -> Value:

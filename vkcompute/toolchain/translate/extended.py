@@ -9,8 +9,8 @@ from vkcompute.toolchain.translate import algebra
 from vkcompute.toolchain.translate.builder import Builder
 from vkcompute.toolchain.translate.expressions import bitcast
 from vkcompute.toolchain.translate.scalars import Rule, apply, cast, highest_bit, lowest_bit, signed
-from vkcompute.toolchain.translate.values import FLOAT, HALF, INT, Value, count_of, part_of, scalar_of
-from vkcompute.toolchain.types import Scalar, Type, Vector
+from vkcompute.toolchain.translate.values import FLOAT, HALF, INT, Value
+from vkcompute.toolchain.types import Scalar, Type, Vector, count_of, part_of, scalar_of
 
 _AS_IN_C = "Trunc Floor Ceil Sin Cos Tan Asin Acos Atan Sinh Cosh Tanh Asinh Acosh Atanh Exp Log Exp2 Log2 Sqrt"
 

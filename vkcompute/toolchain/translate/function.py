@@ -21,9 +21,9 @@ from vkcompute.toolchain.translate.memory import Bytes, Memory, Named, Place
 from vkcompute.toolchain.translate.scalars import RULES, cast
 from vkcompute.toolchain.translate.structure import Code, Structure
 from vkcompute.toolchain.translate.unit import Unit
-from vkcompute.toolchain.translate.values import ADDRESS, U64, VOID, Names, Value, Variable, part_of, scalar_of
+from vkcompute.toolchain.translate.values import ADDRESS, U64, VOID, Names, Value, Variable
 from vkcompute.toolchain.translate.variables import Global, builtin_value, check_private_size
-from vkcompute.toolchain.types import ArrayType, Pointer, Scalar, Type
+from vkcompute.toolchain.types import ArrayType, Pointer, Scalar, Type, part_of, scalar_of
 
 _SEEN_BY_OTHERS = 0x1 | 0x8 | 0x10 | 0x20  # the memory operands Volatile, Make...Available, ...Visible and NonPrivate
 
@@ -226,7 +226,7 @@ class FunctionWriter:
             case Op.ArrayLength:
                 return cast(self._unit, self._length(self._place(words[2]), words[3]), scalar_of(type_))
             case Op.CopyLogical:
-                return self._memory.converted(self._value(words[2]), type_)
+                return self._memory.load_as(self._memory.holding(self._value(words[2])), type_)
             case Op.ExtInst if words[3] in (Glsl.Modf, Glsl.Frexp):
                 place = self._place(words[5])
                 first, second = extended.split(builder, self._value(words[4]), place.type)

@@ -5,6 +5,7 @@ bytes, so that any layout and any aliasing of blocks work, and the known alignme
 All other memory is plain C variables.
 """
 
+import itertools
 import math
 from typing import NamedTuple
 
@@ -16,8 +17,19 @@ from vkcompute.toolchain.translate.builder import Builder
 from vkcompute.toolchain.translate.dialect import Space
 from vkcompute.toolchain.translate.scalars import cast, unsigned
 from vkcompute.toolchain.translate.tree import Assign, Declare, Repeat
-from vkcompute.toolchain.translate.values import ADDRESS, U64, UINT, Part, Value, Variable, count_of, part_of, scalar_of
-from vkcompute.toolchain.types import ArrayType, Matrix, Member, Scalar, Struct, Type, Vector
+from vkcompute.toolchain.translate.values import ADDRESS, U64, UINT, Part, Value, Variable
+from vkcompute.toolchain.types import (
+    ArrayType,
+    Matrix,
+    Member,
+    Scalar,
+    Struct,
+    Type,
+    Vector,
+    count_of,
+    part_of,
+    scalar_of,
+)
 
 WIDEST = 16  # bytes in the widest access, and the least alignment of a binding
 
@@ -92,9 +104,8 @@ class Memory:
         if isinstance(whole, Struct):
             member = whole.members[index.constant]
             volatile = place.volatile or is_coherent(self._module.member_decorations[whole.id, index.constant])
-            return place._replace(
-                type=type_, offset=place.offset + (member.offset or 0), member=member, volatile=volatile
-            )
+            offset = place.offset + (member.offset or 0)
+            return place._replace(type=type_, offset=offset, member=member, volatile=volatile)
         if isinstance(whole, ArrayType):
             stride = whole.stride or 0
         elif isinstance(whole, Matrix) and place.member:
@@ -147,9 +158,8 @@ class Memory:
             offset = place.offset + at * size
             room = min(vector.count - at, math.gcd(place.alignment, offset) // size)
             count = 4 if room >= 4 else 2 if room >= 2 and place.space == "global" else 1
-            pieces.append(
-                place._replace(type=Vector(vector.element, count) if count > 1 else vector.element, offset=offset)
-            )
+            type_ = Vector(vector.element, count) if count > 1 else vector.element
+            pieces.append(place._replace(type=type_, offset=offset))
             at += count
         return pieces
 
@@ -157,7 +167,7 @@ class Memory:
         if isinstance(place, Named) and not place.volatile:
             return place.value
         if not isinstance(place.type, Scalar | Vector):
-            return self._copied(place, place.type)
+            return self.load_as(place, place.type)
         loaded = [self._access(piece) for piece in self._pieces(place)]
         if place.volatile:
             loaded = [self._builder.temporary(value.type, value, "volatile") for value in loaded]
@@ -171,11 +181,9 @@ class Memory:
         else:
             pieces = self._pieces(place)
             # All is read before any is written, for the value may come from the same memory.
-            parts = iter(self._builder.parts(self._builder.keep(value)) if len(pieces) > 1 else ())
+            parts = iter(self._builder.parts(self._builder.keep(value)) if len(pieces) > 1 else [value])
             for piece in pieces:
-                part = (
-                    self._unit.vector([next(parts) for _ in range(count_of(piece.type))]) if len(pieces) > 1 else value
-                )
+                part = self._unit.vector(list(itertools.islice(parts, count_of(piece.type))))
                 self._builder.emit(Assign(self._access(piece), part, access="volatile" if place.volatile else "plain"))
 
     def holding(self, value: Value) -> Named:
@@ -184,11 +192,8 @@ class Memory:
             return Named(self._builder.keep(value), "private")
         return Named(value.retyped(value.type), "constant")
 
-    def converted(self, value: Value, type_: Type) -> Value:
-        """A composite value as a type that differs from its own only in layout."""
-        return self._copied(self.holding(value), type_)
-
-    def _copied(self, source: Place, type_: Type) -> Value:
+    def load_as(self, source: Place, type_: Type) -> Value:
+        """A copy of a composite, as a type that differs from its own at most in layout."""
         target = self._builder.temporary(type_)
         self.copy(Named(target, "private"), source)
         return target

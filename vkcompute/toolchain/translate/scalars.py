@@ -7,6 +7,7 @@ value instead, because a shader may compute it and then not use it.
 from collections.abc import Callable
 from typing import Literal, NamedTuple
 
+from vkcompute.toolchain.constants import wrap
 from vkcompute.toolchain.opcodes import Op
 from vkcompute.toolchain.translate.builder import Builder
 from vkcompute.toolchain.translate.unit import Unit
@@ -29,8 +30,7 @@ def cast(unit: Unit, value: Value, type_: Scalar) -> Value:
     if type_ == HALF:
         return unit.form("to_half", HALF, cast(unit, value, FLOAT))
     if type(value.constant) is int and "int" in type_.kind:
-        half = 1 << type_.bits - 1 if type_.kind == "int" else 0
-        return unit.constant(type_, (value.constant + half) % (1 << type_.bits) - half)
+        return unit.constant(type_, wrap(value.constant, type_.bits, type_.kind == "int"))
     return Value(type_, f"({unit.type(type_)})$a", (value,))
 
 

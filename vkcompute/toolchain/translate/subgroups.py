@@ -10,16 +10,15 @@ from collections.abc import Sequence
 import numpy as np
 
 from vkcompute.errors import UnsupportedError
-from vkcompute.toolchain.opcodes import Op
+from vkcompute.toolchain.opcodes import Op, Scope
 from vkcompute.toolchain.signatures import Glsl
 from vkcompute.toolchain.translate import extended, scalars
 from vkcompute.toolchain.translate.builder import Builder
 from vkcompute.toolchain.translate.scalars import Rule, apply, cast, count_ones, from_bits, highest_bit, lowest_bit
 from vkcompute.toolchain.translate.unit import Unit
-from vkcompute.toolchain.translate.values import BOOL, U64, UINT, Value, Variable, applied, count_of, joined, scalar_of
-from vkcompute.toolchain.types import Scalar, Type
+from vkcompute.toolchain.translate.values import BOOL, U64, UINT, Value, Variable, applied, joined
+from vkcompute.toolchain.types import Scalar, Type, count_of, scalar_of
 
-_SUBGROUP_SCOPE = 3
 _REDUCE, _INCLUSIVE, _EXCLUSIVE, _CLUSTERED = range(4)
 _COMBINATIONS: dict[int, Rule] = {
     **{
@@ -52,7 +51,7 @@ def whole_mask(unit: Unit) -> Value:
 def compute(builder: Builder, op: int, result: Type, operands: Sequence[Value], words: Sequence[int]) -> Value:
     """The value of a subgroup instruction, to be evaluated at once. `words` are those after its result's id."""
     unit, (scope, *given) = builder.unit, operands
-    if scope.constant != _SUBGROUP_SCOPE:
+    if scope.constant != Scope.Subgroup:
         raise UnsupportedError(f"uses Op{Op(op).name} with a scope that is not the subgroup")
     given = [builder.keep(value) for value in given]  # so that no lane skips a load that others wait behind
     lane = own_lane(unit)
@@ -65,9 +64,8 @@ def compute(builder: Builder, op: int, result: Type, operands: Sequence[Value], 
         return unit.form("ballot", UINT, active, predicate)
 
     def gather(value: Value, source: Value) -> Value:
-        return builder.keep(
-            builder.each(count_of(value.type), functools.partial(_shuffle, unit, active), value, source)
-        )
+        shuffle = functools.partial(_shuffle, unit, active)
+        return builder.keep(builder.each(count_of(value.type), shuffle, value, source))
 
     match op:
         case Op.GroupNonUniformElect:

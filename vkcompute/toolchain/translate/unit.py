@@ -11,11 +11,11 @@ from vkcompute.toolchain import constants
 from vkcompute.toolchain.translate import values
 from vkcompute.toolchain.translate.dialect import Dialect
 from vkcompute.toolchain.translate.tree import Access, Declare, Function, Verbatim
-from vkcompute.toolchain.translate.values import BOOL, DOUBLE, HALF, VOID, Names, Value, Variable, count_of, part_of
-from vkcompute.toolchain.types import ArrayType, Matrix, Opaque, Scalar, Struct, Type, Vector
+from vkcompute.toolchain.translate.values import BOOL, DOUBLE, HALF, VOID, Names, Value, Variable
+from vkcompute.toolchain.types import ArrayType, Matrix, Opaque, Scalar, Struct, Type, Vector, count_of, part_of
 
 # For each scalar: its name, the prefix of its vectors' names, and OpenCL's name for it.
-_SCALARS = {
+_SCALARS: dict[tuple[str, int], tuple[str, str, str]] = {
     ("bool", 32): ("bool", "b", ""),
     ("int", 8): ("i8", "i8", "char"),
     ("int", 16): ("i16", "i16", "short"),
@@ -35,6 +35,7 @@ typedef unsigned char u8;
 typedef short i16;
 typedef unsigned short u16;
 typedef unsigned short f16;  // the bits of a half, which is computed as a float and rounded at each step"""
+_WRAPPER = textwrap.TextWrapper(120, subsequent_indent="    ", break_on_hyphens=False)
 _PARAMETERS = tuple(Variable(VOID, letter) for letter in "abcd")  # of a helper
 
 
@@ -70,11 +71,11 @@ class Unit:
             case Scalar():
                 if type_ == DOUBLE:
                     self.enabled.add("float64")
-                return _SCALARS[type_.kind, type_.bits][0]
+                return _SCALARS[type_][0]
             case Vector():
                 return self._declare_vector(type_)
             case Matrix():
-                prefix = _SCALARS[type_.column.element.kind, type_.column.element.bits][1]
+                prefix = _SCALARS[type_.column.element][1]
                 name = f"{prefix}mat{type_.count}x{type_.column.count}"
                 fields = f"{self.type(type_.column)} at[{type_.count}];"
             case ArrayType():
@@ -94,7 +95,7 @@ class Unit:
         return name
 
     def _declare_vector(self, vector: Vector) -> str:
-        _, prefix, native = _SCALARS[vector.element.kind, vector.element.bits]
+        _, prefix, native = _SCALARS[vector.element]
         name, element, axes = f"{prefix}vec{vector.count}", self.type(vector.element), "xyzw"[: vector.count]
         if self._is_native(vector):
             self._declarations[name] = f"typedef {native}{vector.count} {name};"
@@ -150,9 +151,7 @@ class Unit:
         if key not in self._tables:
             table = self._tables[key] = f"{self.names.add(name, 'table')}{len(self._tables)}c"
             declaration = f"{self.dialect.table} {key[0]} {table} = {key[1]};"
-            self._declarations[table] = textwrap.fill(
-                declaration, 120, subsequent_indent="    ", break_on_hyphens=False
-            )
+            self._declarations[table] = _WRAPPER.fill(declaration)
         return Variable(type_, self._tables[key], constant=value)
 
     def _initializer(self, type_: Type, value: constants.Value) -> str:

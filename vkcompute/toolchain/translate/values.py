@@ -10,10 +10,9 @@ import functools
 import itertools
 import re
 from collections.abc import Mapping, Sequence
-from typing import Any
 
-from vkcompute.errors import ShaderError
-from vkcompute.toolchain.types import ArrayType, Matrix, Opaque, Scalar, Struct, Type, Vector
+from vkcompute.toolchain.constants import Value as Constant
+from vkcompute.toolchain.types import Opaque, Scalar, Type, scalar_of
 
 VOID, ADDRESS = Opaque("void"), Opaque("address")
 BOOL = Scalar("bool", 32)
@@ -27,7 +26,7 @@ _LONGEST_NAME = 40
 class Value:
     """An expression, which never changes. One that has a side effect is put in a statement at once."""
 
-    def __init__(self, type_: Type, form: str, operands: Sequence[Value] = (), constant: Any = None) -> None:
+    def __init__(self, type_: Type, form: str, operands: Sequence[Value] = (), constant: Constant = None) -> None:
         self.type = type_
         self.form = form
         self.operands = operands
@@ -64,7 +63,7 @@ class Variable(Value):
 
     is_plain = True
 
-    def __init__(self, type_: Type, name: str, operands: Sequence[Value] = (), constant: Any = None) -> None:
+    def __init__(self, type_: Type, name: str, operands: Sequence[Value] = (), constant: Constant = None) -> None:
         self.type, self.operands, self.constant = type_, operands, constant
         self.form = self.bare = self.text = name  # without formatting, since most expressions are variables
 
@@ -128,36 +127,6 @@ def _format_string(form: str, count: int) -> tuple[str, bool]:
 def repeats_operand(form: str) -> bool:
     uses = _PLACEHOLDER.findall(form)
     return len(uses) > len(set(uses))
-
-
-def scalar_of(type_: Type) -> Scalar:
-    """The type of the components of a scalar, vector or matrix."""
-    match type_:
-        case Scalar():
-            return type_
-        case Vector():
-            return type_.element
-        case Matrix():
-            return type_.column.element
-    raise ShaderError("damaged SPIR-V: arithmetic on something that is no number")
-
-
-def count_of(type_: Type) -> int:
-    """How many parts a type has. A scalar is its own only part."""
-    if isinstance(type_, Struct):
-        return len(type_.members)
-    return (type_.count or 0) if isinstance(type_, Vector | Matrix | ArrayType) else 1
-
-
-def part_of(type_: Type, index: int) -> Type:
-    match type_:
-        case Struct():
-            return type_.members[index].type
-        case Vector() | ArrayType():
-            return type_.element
-        case Matrix():
-            return type_.column
-    return type_
 
 
 def stem(name: str, otherwise: str) -> str:

@@ -14,8 +14,8 @@ from vkcompute.toolchain.translate.memory import WIDEST, Bytes, Named, Place, is
 from vkcompute.toolchain.translate.scalars import cast
 from vkcompute.toolchain.translate.tree import Declare, Evaluate, Program, Statement
 from vkcompute.toolchain.translate.unit import Unit
-from vkcompute.toolchain.translate.values import ADDRESS, U64, UINT, VOID, Value, scalar_of
-from vkcompute.toolchain.types import Type
+from vkcompute.toolchain.translate.values import ADDRESS, U64, UINT, VOID, Value
+from vkcompute.toolchain.types import Type, scalar_of
 
 PUSH = "push"  # the pointer to the push constants
 PUSH_ALIGNMENT = 8

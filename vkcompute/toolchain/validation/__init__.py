@@ -9,7 +9,6 @@ import graphlib
 from vkcompute.errors import UnsupportedError
 from vkcompute.toolchain import blocks as flow
 from vkcompute.toolchain.blocks import BasicBlock
-from vkcompute.toolchain.features import required_features
 from vkcompute.toolchain.module import Function, Module
 from vkcompute.toolchain.opcodes import Op
 from vkcompute.toolchain.signatures import GLSL_SIGNATURES, SIGNATURES, WITH_RESULT, letters, value_positions
@@ -47,7 +46,6 @@ class _Checker:
             if op == Op.Label and len(words) == 1:
                 self._declarations.define(words[0])
             elif op not in SIGNATURES:
-                required_features(self._module, ())  # a capability names the matter better than an instruction does
                 raise refuse_instruction(op)
             elif op in WITH_RESULT and len(words) >= 2 and letters(SIGNATURES[op], len(words) - 2) is not None:
                 self._declarations.define(words[1])
@@ -100,7 +98,8 @@ class _Checker:
         if op in _BY_VALUE:
             key += tuple(id_ if id_ in module.constants else 0 for id_ in operands)
         if len(words) - first > len(operands):
-            key += tuple(word for word, letter in zip(words[first:], _letters(op, words), strict=True) if letter == "#")
+            kinds = letters(SIGNATURES[op], len(words) - first) or ""
+            key += tuple(word for word, letter in zip(words[first:], kinds, strict=True) if letter == "#")
         if key in self._fitting:
             return
         result = module.types.get(words[0]) if has_result else function.result
@@ -113,14 +112,10 @@ class _Checker:
             is_right &= words[2] != module.entry.id
         else:
             known = [module.constants[id_][1] if id_ in module.constants else None for id_ in operands]
-            is_right = fits(op, result, [module.types[id_] for id_ in types], known, words[2 * has_result :])
+            is_right = fits(op, result, [module.types[id_] for id_ in types], known, words[first:])
         if not is_right:
             raise damaged(f"the operands of Op{Op(op).name}{f' %{words[1]}' if has_result else ''} do not fit it")
         self._fitting.add(key)
-
-
-def _letters(op: int, words: tuple[int, ...]) -> str:
-    return letters(SIGNATURES[op], len(words) - 2 * (op in WITH_RESULT)) or ""
 
 
 def _may_give(op: int, result: object) -> bool:
@@ -160,13 +155,11 @@ def _check_flow(blocks: dict[int, BasicBlock], bits: dict[int, int], above: dict
                 raise damaged(f"the switch at %{block.label} has one value twice")
     for label, bit in bits.items():
         block = blocks[label]
-        is_loop = block.merge is not None and block.merge.op == Op.LoopMerge
+        last_part = block.merge.words[1] if block.merge and block.merge.op == Op.LoopMerge else 0  # 0 is no label
         back = [source for source in block.sources if bits.get(source, 0) >= bit]
-        if back and not (
-            block.merge and is_loop and len(back) == 1 and above[back[0]] & bits.get(block.merge.words[1], 0)
-        ):
+        if back and not (len(back) == 1 and above[back[0]] & bits.get(last_part, 0)):
             raise damaged(f"a branch leads back to %{label}, and not from the last part of a loop that starts there")
-        if is_loop and block.merge and block.merge.words[1] in bits and not back:
+        if last_part in bits and not back:
             raise damaged(f"the loop at %{label} has no way back to its start")
         is_choice = block.end.op == Op.Switch or len(set(block.targets)) > 1
         if is_choice and not block.merge and (block.end.op == Op.Switch or exits.isdisjoint(block.targets)):

@@ -1,9 +1,11 @@
 """Validation of all that lies outside a module's functions."""
 
 from vkcompute.errors import Error, ShaderError, UnsupportedError
-from vkcompute.toolchain.features import required_features
+from vkcompute.toolchain import types
+from vkcompute.toolchain.features import check_capabilities
 from vkcompute.toolchain.module import Module
 from vkcompute.toolchain.opcodes import BuiltIn, Capability, Decoration, Op, Storage
+from vkcompute.toolchain.reflection import IN_BLOCKS
 from vkcompute.toolchain.signatures import SIGNATURES, letters
 from vkcompute.toolchain.types import ArrayType, Matrix, Member, Opaque, Pointer, Scalar, Struct, Type, Vector
 
@@ -25,13 +27,13 @@ _SECTIONS: list[dict[int, tuple[int, int | None]]] = [
     {Op.Function: (4, None)},
 ]
 _SHAPES = {op: (at, *shape) for at, section in enumerate(_SECTIONS) for op, shape in section.items()}
+_ON_IDS = {Op.Name, Op.Decorate, Op.DecorateId, Op.DecorateString}
 _ON_MEMBERS = {Op.MemberName, Op.MemberDecorate, Op.MemberDecorateString}
 _GROUP_SIZE_MODES = {17, 18, 38, 39}
 _WITH_A_NUMBER = {Decoration.SpecId, Decoration.ArrayStride, Decoration.MatrixStride, Decoration.BuiltIn}
 _WITH_A_NUMBER |= {Decoration.Binding, Decoration.DescriptorSet, Decoration.Offset}
 _OTHER_DECORATIONS = {8, 9, 22, 26, 27, 39, 40, 44, 4469, 4470, 5300, 5634, 5635, 5636}  # hints that may be ignored
 _DECORATIONS = {*Decoration, *_OTHER_DECORATIONS}
-_BLOCKS = {Storage.Uniform, Storage.StorageBuffer, Storage.PushConstant}
 _MOST_PARTS, _DEEPEST = 1 << 16, 64  # of a type, where an array counts its element once
 _ALLOWING: dict[tuple[bool, int], set[int]] = {
     (False, 8): {Capability.Int8, *range(Capability.StorageBuffer8BitAccess, Capability.StoragePushConstant8 + 1)},
@@ -54,18 +56,6 @@ def refuse_instruction(op: int) -> Error:
     return UnsupportedError(f"uses instruction number {op}, which vkcompute does not know; is the module damaged?")
 
 
-def parts_of(type_: Type) -> list[Type]:
-    """The types of the parts of a composite, one for each. An array's length must be checked first."""
-    match type_:
-        case Vector(element=inner, count=count) | Matrix(column=inner, count=count):
-            return [inner] * count
-        case ArrayType(element=element, count=length):
-            return [element] * (length or 0)
-        case Struct():
-            return [member.type for member in type_.members]
-    return []
-
-
 class Declarations:
     """Checks a module's layout, types, constants and variables on construction, and keeps what functions need."""
 
@@ -78,9 +68,10 @@ class Declarations:
         self.value_types: dict[int, int] = {}
         self.function_types: dict[int, tuple[int, ...]] = {}
         self.parameter_types: dict[int, dict[int, int]] = {}
-        self._read()
         if Capability.Shader not in module.capabilities:
             raise damaged("it does not declare the Shader capability")
+        check_capabilities(module)  # first, since a capability names the matter better than an instruction does
+        self._read()
         if module.entry.parameters or module.entry.result != Opaque("void"):
             raise damaged("the entry point takes or returns a value")
 
@@ -108,7 +99,6 @@ class Declarations:
                 continue
             at, least, text = _SHAPES.get(op, (-1, 0, None))
             if at < section or len(words) < least or (text is not None and all(w >> 24 for w in words[text:])):
-                required_features(self._module, ())
                 raise refuse_instruction(op)
             section = at
             models += op == Op.MemoryModel
@@ -139,10 +129,8 @@ class Declarations:
             if not module.imports.get(words[2], "").startswith("NonSemantic."):
                 raise refuse_instruction(op)
         elif op == Op.MemoryModel and words not in ((0, 1), (0, 3)):
-            required_features(module, ())
             raise damaged("its addressing or memory model is not one of Vulkan's")
         elif op in (Op.ExecutionMode, Op.ExecutionModeId) and words[1] not in _GROUP_SIZE_MODES:
-            required_features(module, ())
             raise UnsupportedError(f"uses execution mode {words[1]}; vkcompute supports only those for the group size")
         elif op == Op.Capability and len(words) != 1:
             raise refuse_instruction(op)
@@ -182,7 +170,6 @@ class Declarations:
             self._signatures[id_] = words
             is_right = not any(isinstance(module.types[of], Opaque) for of in words[1:])
         if not is_right:
-            required_features(module, ())
             raise damaged(f"the type %{id_} is malformed, or needs a capability that is not declared")
 
     def _is_constant(self, op: int, words: tuple[int, ...]) -> bool:
@@ -191,9 +178,9 @@ class Declarations:
         if op in (Op.Constant, Op.SpecConstant):
             return isinstance(type_, Scalar) and type_.kind != "bool" and len(words) == 3 + (type_.bits == 64)
         if op in (Op.ConstantComposite, Op.SpecConstantComposite):
-            if isinstance(type_, ArrayType) and type_.count != len(words) - 2:
+            if not isinstance(type_, Vector | Matrix | ArrayType | Struct) or types.count_of(type_) != len(words) - 2:
                 return False
-            return len(words) > 2 and [module.constants[word][0] for word in words[2:]] == parts_of(type_)
+            return len(words) > 2 and [module.constants[word][0] for word in words[2:]] == types.parts_of(type_)
         if op == Op.SpecConstantOp:
             counted = words[2] in SIGNATURES and letters(SIGNATURES[words[2]], len(words) - 3) is not None
             return counted and isinstance(value, tuple) != isinstance(type_, Scalar)
@@ -209,7 +196,7 @@ class Declarations:
                 return False
         if variable.storage == Storage.Input:
             return self._is_builtin(module.builtin(variable.id), variable.type)
-        if variable.storage not in _BLOCKS:
+        if variable.storage not in IN_BLOCKS:
             return variable.storage in (Storage.Private, Storage.Workgroup) and not _is_unsized(variable.type)
         if not isinstance(variable.type, Struct):
             return isinstance(variable.type, ArrayType)  # of blocks, which reflection refuses by name
@@ -218,11 +205,10 @@ class Declarations:
         return is_block and is_bound and bool(variable.type.members) and _is_laid_out(variable.type, 0, None)
 
     def _is_builtin(self, builtin: int | None, type_: Type) -> bool:
-        if builtin is not None and builtin not in set(BuiltIn):
-            required_features(self._module, ())
-            raise UnsupportedError(f"uses built-in number {builtin}, which vkcompute does not supply")
         if builtin is None:
             return False
+        if builtin not in set(BuiltIn):
+            raise UnsupportedError(f"uses built-in number {builtin}, which vkcompute does not supply")
         count = 3 if builtin <= BuiltIn.GlobalInvocationId else 4 if builtin >= BuiltIn.SubgroupEqMask else 1
         words = Scalar("uint", 32), Scalar("int", 32)
         return type_ in (words if count == 1 else [Vector(word, count) for word in words])
@@ -240,15 +226,13 @@ class Declarations:
                 struct = module.types.get(words[0])
                 is_right = isinstance(struct, Struct) and words[1] < len(struct.members)
             else:
-                is_right = (
-                    op not in (Op.Name, Op.Decorate, Op.DecorateId, Op.DecorateString) or words[0] in self._defined
-                )
+                is_right = op not in _ON_IDS or words[0] in self._defined
             if op in (Op.Decorate, Op.MemberDecorate):
                 kind, *numbers = words[1 + (op == Op.MemberDecorate) :]
                 is_right &= kind in _OTHER_DECORATIONS or len(numbers) == (kind in _WITH_A_NUMBER)
                 is_right &= kind in _DECORATIONS
                 if kind in (Decoration.Binding, Decoration.DescriptorSet):
-                    is_right &= words[0] in module.variables and module.variables[words[0]].storage in _BLOCKS
+                    is_right &= words[0] in module.variables and module.variables[words[0]].storage in IN_BLOCKS
             if not is_right:
                 raise damaged(f"Op{Op(op).name} {words[:3]} is malformed or refers to nothing")
         if not all(type(extent) is int for extent in module.group_size):

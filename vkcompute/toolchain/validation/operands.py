@@ -5,8 +5,7 @@ from collections.abc import Sequence
 from vkcompute.toolchain.constants import Value
 from vkcompute.toolchain.opcodes import Op, Storage
 from vkcompute.toolchain.signatures import ATOMICS, GLSL_SIGNATURES, SIGNATURES, Glsl, letters
-from vkcompute.toolchain.types import ArrayType, Matrix, Opaque, Pointer, Scalar, Struct, Type, Vector
-from vkcompute.toolchain.validation.declarations import parts_of
+from vkcompute.toolchain.types import ArrayType, Matrix, Opaque, Pointer, Scalar, Struct, Type, Vector, parts_of
 
 Shape = tuple[str, int, int]  # F, I or B; the count of components; their bits. Empty for any other type.
 
@@ -66,8 +65,8 @@ def _obeys(rule: str, result: Type, type_: Type, before: Type, known: Value) -> 
             return type_ == result
         case "i":
             return (kind, count, bits) == wanted
-        case "n" | "f" | "b":
-            return (kind, count) == ({"n": "I", "f": "F", "b": "B"}[rule], wanted[1])
+        case "n" | "f":
+            return (kind, count) == ("I" if rule == "n" else "F", wanted[1])
         case "~":
             return (kind, count, bits) == _shape(before)
         case "k" | "c":
@@ -77,18 +76,15 @@ def _obeys(rule: str, result: Type, type_: Type, before: Type, known: Value) -> 
     return not isinstance(type_, Pointer | Opaque)
 
 
-def _part(type_: Type | None, index: int | None, checked: bool = True) -> Type | None:
-    """The type of a composite's part. Only a struct's index must be known, and within bounds unless `checked`."""
-    if isinstance(type_, Struct):
-        return type_.members[index].type if index is not None and 0 <= index < len(type_.members) else None
-    if not isinstance(type_, Vector | Matrix | ArrayType) or (checked and (index or 0) >= (type_.count or 0)):
-        return None
-    return type_.column if isinstance(type_, Matrix) else type_.element
-
-
-def _reached(type_: Type | None, path: Sequence[int | None], checked: bool = True) -> Type | None:
+def _reached(type_: Type, path: Sequence[int | None], checked: bool = True) -> Type | None:
+    """The type at the end of a path of indices. Unless `checked`, only a struct's must be known and in range."""
     for index in path:
-        type_ = _part(type_, index, checked)
+        if isinstance(type_, Struct) and index is not None and 0 <= index < len(type_.members):
+            type_ = type_.members[index].type
+        elif isinstance(type_, Vector | Matrix | ArrayType) and (not checked or (index or 0) < (type_.count or 0)):
+            type_ = type_.column if isinstance(type_, Matrix) else type_.element
+        else:
+            return None
     return type_
 
 
@@ -109,7 +105,7 @@ def _fits_pointer(
             reached = _reached(target, known, checked=False)
             return reached is not None and result == Pointer(pointer.storage, reached)
         case Op.ArrayLength:
-            array = _part(target, words[0]) if isinstance(target, Struct) else None
+            array = _reached(target, words[:1]) if isinstance(target, Struct) else None
             return isinstance(array, ArrayType) and array.count is None and _shape(result) == _WORD
     return True
 
@@ -139,11 +135,11 @@ def _fits_values(op: int, result: Type, types: Sequence[Type], words: Sequence[i
         case Op.CompositeInsert:
             return len(words) > 2 and _reached(result, words[2:]) == first
         case Op.CompositeConstruct if isinstance(result, Vector):
-            return [
-                part for type_ in types for part in (parts_of(type_) if _shape(type_)[1] > 1 else [type_])
-            ] == parts_of(result)
+            parts = [part for type_ in types for part in (parts_of(type_) if isinstance(type_, Vector) else [type_])]
+            return parts == parts_of(result)
         case Op.CompositeConstruct:
-            return bool(types) and len(types) == getattr(result, "count", len(types)) and [*types] == parts_of(result)
+            is_composite = isinstance(result, Struct) or getattr(result, "count", None) == len(types)
+            return is_composite and bool(types) and [*types] == parts_of(result)
         case Op.VectorShuffle:
             joined = [part for type_ in types if isinstance(type_, Vector) for part in parts_of(type_)]
             picks = [0 if index == 0xFFFFFFFF else index for index in words[2:]]
@@ -161,9 +157,8 @@ def _fits_values(op: int, result: Type, types: Sequence[Type], words: Sequence[i
         case Op.Any | Op.All:
             return count == 1 and isinstance(first, Vector) and first.element == result
         case Op.IAddCarry | Op.ISubBorrow | Op.UMulExtended | Op.SMulExtended:
-            return (
-                isinstance(result, Struct) and _shape(first)[0] == "I" and parts_of(result) == [*types] == [first] * 2
-            )
+            is_pair = isinstance(result, Struct) and parts_of(result) == [*types] == [first] * 2
+            return is_pair and _shape(first)[0] == "I"
         case Op.GroupNonUniformAllEqual:
             return count == 1 and _shape(types[1])[1] > 0
         case Op.GroupNonUniformBallotBitExtract:

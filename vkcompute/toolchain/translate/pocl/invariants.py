@@ -9,9 +9,9 @@ from collections.abc import Container
 from dataclasses import replace
 
 from vkcompute.toolchain.translate import tree
-from vkcompute.toolchain.translate.values import ADDRESS, Part, Value, Variable, scalar_of
+from vkcompute.toolchain.translate.values import ADDRESS, Part, Value, Variable
 from vkcompute.toolchain.translate.variables import PUSH
-from vkcompute.toolchain.types import Scalar, Vector
+from vkcompute.toolchain.types import Scalar, Vector, scalar_of
 
 
 def hoist(body: list[tree.Statement]) -> list[tree.Statement]:

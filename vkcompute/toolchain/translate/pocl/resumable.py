@@ -91,9 +91,8 @@ def _spill_arguments(function: tree.Function, pauses: Pauses, unit: Unit) -> Non
         if not place.operands:
             return place
         whole, *indices = place.operands
-        return type(place)(
-            place.type, place.form, [spill_indices(whole, before), *(spill(at, before) for at in indices)]
-        )
+        operands = [spill_indices(whole, before), *(spill(index, before) for index in indices)]
+        return type(place)(place.type, place.form, operands)
 
     def replacement(statement: tree.Statement) -> list[tree.Statement]:
         before: list[tree.Statement] = []
