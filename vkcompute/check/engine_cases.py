@@ -112,7 +112,7 @@ class Replay(Launches):
 
 _EXACT_SUMS = "the sums are halves of small integers, which float32 holds exactly"
 
-CASES = (
+CASES = [
     Case(
         name="engine/copy",
         problem=Copy,
@@ -156,4 +156,4 @@ CASES = (
         timed=TimedSizes(gpu=(1000, 256), cpu=(1000, 256), quick=(1000, 256)),
         clock="wall",
     ),
-)
+]

@@ -323,7 +323,7 @@ def _case(name: str, problem: Any, *sizes: Size, timed: tuple[Size, Size] | None
 _MILLION = (999_894, 1_000_000), (4000, 4000)
 _SUMS: dict[str, Any] = {"tolerance": 1e-5, "reason": "float32 sums of a few hundred terms at a time"}
 
-CASES = (
+CASES = [
     _case("krige-1m", functools.partial(Kriging, 12, None, has_peers=True), (12, 1), (1500, 701), timed=_MILLION),
     _case(
         "krige-1m-numpy",
@@ -353,4 +353,4 @@ CASES = (
     _case("adaptive-idw-3d", functools.partial(Adapting, None, 3), (300, 100), **_SUMS),
     _case("variogram", Pairing, (23, 21), (41, 30), timed=((377, 376), (41, 30)), clock="wall", **_SUMS),
     _case("thin", Thinning, (1,), (5001,), tolerance=0, reason="indices are exact"),
-)
+]

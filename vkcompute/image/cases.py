@@ -146,7 +146,7 @@ def _gaussian(name: str, sigma: float, **options: Any) -> Case:
 _SHARPEN = HIGHPASS + np.pad([[1]], 1)
 _SMALLER, _SMALL = (194, 344), (580, 1032)
 
-CASES = (
+CASES = [
     *(_case(f"general-{n}", "correlate", _random_taps(n, n), cpu=_SMALLER) for n in (7, 15, 23, 39)),
     *(_case(f"box-{n}", "box", n, np.full((n, n), n**-2), cpu=_SMALL) for n in (7, 15, 23, 27, 31, 35, 39)),
     _gaussian("gaussian-2", 2, cpu=_SMALL),
@@ -164,4 +164,4 @@ CASES = (
         reason="one rounding to float32 of values up to 1",
         sizes=((9, 5), (33, 64), (101, 223)),
     ),
-)
+]

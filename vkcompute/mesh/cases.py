@@ -243,7 +243,7 @@ def _wrapping(side: int, size: Size) -> Case:
 _TORUS = TimedSizes(gpu=(2500, 1000), cpu=(250, 200), quick=(50, 40))
 _ARC_TANGENT = "Vulkan's arc tangent is good to 4096 steps of float32"
 
-CASES = (
+CASES = [
     _cubes("marching-cubes-128", _shapes.sphere, (9, 10, 11), 128),
     _cubes("marching-cubes-256", _shapes.sphere, (32, 32, 32), 256),
     _cubes("marching-cubes-512", _shapes.sphere, (31, 40, 65), 512),
@@ -270,4 +270,4 @@ CASES = (
     _case("voxelize", Voxelizing, (20_001, 8, 16, 4)),
     _case("distance-field", Measuring, (1, 3, 2, 5), (2001, 17, 9, 33)),
     _case("transform", Moving, (37, 101)),
-)
+]

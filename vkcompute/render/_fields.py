@@ -3,9 +3,10 @@
 import dataclasses
 import math
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from vkcompute.base import wording
 from vkcompute.base.arguments import option, real_numbers
@@ -13,9 +14,22 @@ from vkcompute.errors import ArgumentError, ArgumentTypeError
 
 Check = Callable[[Any, str], Any]  # from a value and its name to the value that is kept
 Triple = tuple[float, float, float]
-Vector = Any  # given as three numbers in any form or one for all, and kept as a Triple
+Given = TypeVar("Given", contravariant=True)
+Kept = TypeVar("Kept", covariant=True)
 
 LARGEST = 1e12  # of any coordinate, so that float32 holds the products of a ray's test
+
+
+class Converted(Protocol[Given, Kept]):
+    """Tells a type checker of a `checked` field that is set as one type, and read as another."""
+
+    def __get__(self, instance: object, owner: type | None = None) -> Kept: ...
+    def __set__(self, instance: object, value: Given) -> None: ...
+
+
+Vector = Converted[ArrayLike, Triple]  # set as three numbers, or one for all
+OptionalVector = Converted[ArrayLike | None, Triple | None]
+OptionalArray = Converted[ArrayLike | None, np.ndarray | None]
 
 
 def checked(check: Check, default: Any = dataclasses.MISSING, **options: Any) -> Any:

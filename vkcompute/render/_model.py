@@ -1,11 +1,13 @@
 """What things are made of: triangles and materials."""
 
 import os
+from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from vkcompute.base.arguments import check_indices
 from vkcompute.base.files import PathLike, path_of
@@ -17,6 +19,8 @@ from vkcompute.render._fields import (
     LARGEST,
     Check,
     Checked,
+    Converted,
+    OptionalArray,
     Vector,
     albedo,
     between,
@@ -30,6 +34,9 @@ from vkcompute.render._fields import (
 )
 from vkcompute.render._shapes import SHAPES
 from vkcompute.runtime import Array, host_array
+
+Texture = Converted[ArrayLike | PathLike | None, np.ndarray | None]  # set as pixels, or as a file
+Rows = Converted[ArrayLike, np.ndarray | Array]
 
 WRAPS = ("repeat", "clamp", "mirror")
 _PLAIN_SAMPLING = ("repeat", "repeat", "linear")
@@ -95,7 +102,7 @@ class Material(Checked):
 
     color: Vector = checked(albedo, (0.8, 0.8, 0.8))
     _: KW_ONLY
-    texture: Any = checked(optional(_texture), None, repr=False)  # multiplies the colour; its bottom row is v = 0
+    texture: Texture = checked(optional(_texture), None, repr=False)  # multiplies the colour; its bottom row is v = 0
     specular: float = checked(between(0), 0.0)  # the strength of highlights
     shininess: float = checked(between(1, 10_000), 50.0)  # Blinn's exponent
     reflectance: float = checked(between(0, 1), 0.0)  # the share that is a mirror, of what is not glass
@@ -103,9 +110,10 @@ class Material(Checked):
     ior: float = checked(between(0.1, 10), 1.5)  # of the inside, over that of the outside
     emission: Vector = checked(radiance, (0.0, 0.0, 0.0))  # which lights nothing else
     alpha: float = checked(between(0, 1), 1.0)  # the share of the surface that is there; rays pass the rest unchanged
-    alpha_texture: Any = checked(optional(_alpha_texture), None, repr=False)  # multiplies the alpha
+    alpha_texture: Texture = checked(optional(_alpha_texture), None, repr=False)  # multiplies the alpha
     alpha_cutoff: float | None = checked(optional(between(0)), None)  # an alpha under it is 0, and any other is 1
-    wrap: Any = checked(_wrap, ("repeat", "repeat"))  # or "clamp" or "mirror": one for both, or for u and for v
+    # Or "clamp" or "mirror": one for both, or for u and for v.
+    wrap: Converted[str | Sequence[str], tuple[str, str]] = checked(_wrap, ("repeat", "repeat"))
     filter: str = checked(one_of(("linear", "nearest")), "linear")
 
     def _has_texture(self) -> bool:
@@ -175,15 +183,17 @@ class Model(Checked):
     Host arrays are copied. Vertices, faces and normals may instead be on the device that renders them.
     """
 
-    vertices: Any = checked(vertex_rows)
-    faces: Any = checked(face_rows)
+    vertices: Rows = checked(vertex_rows)
+    faces: Rows = checked(face_rows)
     _: KW_ONLY
-    normals: Any = checked(optional(_rows(3, "iuf", ("float32",))), None)
-    uvs: Any = checked(optional(_rows(2, "iuf")), None)
-    colors: Any = checked(optional(_colors), None)  # sRGB for each vertex, which multiplies the material's
-    alphas: Any = checked(optional(_alphas), None)  # for each vertex, which multiplies that of the model's materials
+    normals: Converted[ArrayLike | None, np.ndarray | Array | None] = checked(
+        optional(_rows(3, "iuf", ("float32",))), None
+    )
+    uvs: OptionalArray = checked(optional(_rows(2, "iuf")), None)
+    colors: OptionalArray = checked(optional(_colors), None)  # sRGB for each vertex, which multiplies the material's
+    alphas: OptionalArray = checked(optional(_alphas), None)  # for each vertex; it multiplies the material's
     materials: list[Material] = checked(list_of(instance_of(Material)), ())
-    face_materials: Any = checked(optional(_choices), None)  # indices into `materials`; without them, the first
+    face_materials: OptionalArray = checked(optional(_choices), None)  # into `materials`; without them, the first
     smooth: bool = checked(instance_of(bool), True)  # without `normals`: work them out, keeping creases sharp
 
     def __post_init__(self) -> None:

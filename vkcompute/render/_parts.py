@@ -11,6 +11,8 @@ from vkcompute.errors import ArgumentError
 from vkcompute.mesh import Mesh
 from vkcompute.render._fields import (
     Checked,
+    OptionalArray,
+    OptionalVector,
     Vector,
     between,
     checked,
@@ -67,9 +69,9 @@ def _falloff(value: Any, what: str) -> float:
 class Light(Checked):
     """A point at `position`, or a sun whose light travels along `direction`. An intensity of 1 shows white as white."""
 
-    position: Vector | None = checked(optional(triple), None)
+    position: OptionalVector = checked(optional(triple), None)
     _: KW_ONLY
-    direction: Vector | None = checked(optional(heading), None)
+    direction: OptionalVector = checked(optional(heading), None)
     color: Vector = checked(radiance, (1.0, 1.0, 1.0))
     intensity: float = checked(between(0), 1.0)
     falloff: float | None = checked(optional(_falloff), None)  # a point's distance of `intensity`, under 1 / r²
@@ -113,7 +115,7 @@ class Object(Checked):
     translate: Vector = checked(triple, (0.0, 0.0, 0.0))
     rotate: Vector = checked(triple, (0.0, 0.0, 0.0))  # degrees
     scale: Vector = checked(triple, (1.0, 1.0, 1.0))
-    matrix: Any = checked(optional(_affine), None)
+    matrix: OptionalArray = checked(optional(_affine), None)
     keyframes: Keyframes = checked(keyframes_of(translate=triple, rotate=triple, scale=triple), ())
 
 

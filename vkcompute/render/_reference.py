@@ -6,7 +6,7 @@ import numpy as np
 
 from vkcompute.mesh.reference import unit
 from vkcompute.render._keyframes import value_at
-from vkcompute.render._model import Material
+from vkcompute.render._model import Material, Model
 from vkcompute.render._parts import Object, matrices
 from vkcompute.render._records import palette, pixel_steps
 from vkcompute.render.scene import Scene
@@ -92,10 +92,14 @@ def _sampled(plane: np.ndarray, uvs: np.ndarray, material: Material) -> np.ndarr
 
 def _texture_colors(material: Material, uvs: np.ndarray) -> np.ndarray:
     """Texels count by their alphas, where there is one for each."""
-    planes, alphas = from_srgb(material.texture).transpose(2, 0, 1), material.alpha_texture
+    planes, alphas = from_srgb(np.asarray(material.texture)).transpose(2, 0, 1), material.alpha_texture
     weights = alphas + 1e-6 if alphas is not None and alphas.shape == planes.shape[1:] else np.ones(planes.shape[1:])
     sums = np.column_stack([_sampled(plane * weights, uvs, material) for plane in planes])
     return sums / _sampled(weights, uvs, material)[:, None]
+
+
+def _uvs_at(model: Model, corners: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    return (weights * np.asarray(model.uvs)[corners]).sum(axis=1)
 
 
 def _cover(material: Material, part: Object, corners: np.ndarray, weights: np.ndarray) -> np.ndarray:
@@ -104,7 +108,7 @@ def _cover(material: Material, part: Object, corners: np.ndarray, weights: np.nd
     if model.alphas is not None and not part.material:
         alpha *= (weights[..., 0] * model.alphas[corners]).sum(axis=1)
     if material.alpha_texture is not None:
-        alpha *= _sampled(material.alpha_texture / 255, (weights * model.uvs[corners]).sum(axis=1), material)
+        alpha *= _sampled(material.alpha_texture / 255, _uvs_at(model, corners, weights), material)
     return (alpha if material.alpha_cutoff is None else 1.0 * (alpha + 1e-12 >= material.alpha_cutoff))[:, None]
 
 
@@ -203,7 +207,7 @@ class Tracer:
         if model.colors is not None:
             color *= (weights * from_srgb(model.colors[corners])).sum(axis=1)
         if material.texture is not None:
-            color *= _texture_colors(material, (weights * model.uvs[corners]).sum(axis=1))
+            color *= _texture_colors(material, _uvs_at(model, corners, weights))
         normal, point = unit((weights * normals).sum(axis=1) @ np.linalg.inv(turn)), point @ turn.T + matrix[:3, 3]
         cover = _cover(material, part, corners, weights)
         return _Patch(indices, material, color, cover, point, bulge @ turn.T, side * face_normal, normal, is_entering)

@@ -1,7 +1,7 @@
 """A scene's models and textures on a device, kept up to date with the least work."""
 
 from collections.abc import Callable, Iterable
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -21,7 +21,6 @@ from vkcompute.toolchain.shader import glsl_numbers
 
 NONE = glsl_numbers("render/hierarchy.glsl").NONE
 RECORDS = glsl_numbers("render/records.glsl")
-_Rows = TypeVar("_Rows", np.ndarray, Array)
 
 
 class _Routine:
@@ -84,7 +83,7 @@ def _attributes(model: Model) -> np.ndarray:
     return rows
 
 
-def _resident(data: _Rows, device: Device, dtype: type) -> _Rows:
+def _resident(data: np.ndarray | Array, device: Device, dtype: type) -> np.ndarray | Array:
     """Ready to be copied into an array of this dtype on the device."""
     if isinstance(data, np.ndarray):
         return data.astype(dtype, copy=False)
@@ -126,7 +125,7 @@ class Part:
     def take(self, vertices: np.ndarray | Array, may_wait: bool) -> None:
         """Vertices on the device are used as they are, unless their size is extreme."""
         if isinstance(vertices, Array):
-            vertices = _resident(vertices, self.vertices.device, np.float32)
+            vertices = vertices.device.array(_resident(vertices, self.vertices.device, np.float32))
             box, is_ordinary = measure_box(vertices), self.extent > 0 and self.unit == 1
             if may_wait or not is_ordinary:
                 self.extent = largest_coordinate(corners_of(box.numpy()))

@@ -61,9 +61,10 @@ class Primary(_View):
     def __init__(self, size: Size, seed: int, scene: Sample = samples.garden) -> None:
         super().__init__(scene(size[2], seed), size, seed)
         model = self.scene.objects[0].model
+        self._vertices, self._faces = np.asarray(model.vertices), np.asarray(model.faces)
         self.eye = np.array(self.scene.camera.position, np.float32)
         self.all_rays = self._rays(np.indices(self._shape)[::-1].transpose(1, 2, 0))
-        self.inputs = self.all_rays, self.eye, model.vertices, model.faces
+        self.inputs = self.all_rays, self.eye, self._vertices, self._faces
         self.nbytes = 28 * size[0] * size[1]
 
     def _rays(self, pixels: np.ndarray) -> np.ndarray:
@@ -76,15 +77,14 @@ class Primary(_View):
         return made.distance, made.face
 
     def _seen(self, pixels: np.ndarray) -> np.ndarray:
-        model = self.scene.objects[0].model
-        distances = _reference.Soup(model.vertices[model.faces]).nearest(self.eye, self._rays(pixels))[0]
+        distances = _reference.Soup(self._vertices[self._faces]).nearest(self.eye, self._rays(pixels))[0]
         return np.nan_to_num(distances, posinf=0)
 
     def judge(self, result: tuple[np.ndarray, ...]) -> Deviation:
         """Besides, the ends of up to 100,000 rays must lie on the faces that are named."""
-        (distances, faces), model = result, self.scene.objects[0].model
+        distances, faces = result
         is_hit = (faces >= 0) & (np.arange(faces.size).reshape(faces.shape) % (faces.size // 100_000 + 1) == 0)
-        corners = model.vertices[model.faces[faces[is_hit]]]
+        corners = self._vertices[self._faces[faces[is_hit]]]
         ends = self.eye + distances[is_hit, None] * self._rays(np.argwhere(is_hit)[:, ::-1])
         beyond = np.abs(ends - ends.clip(corners.min(axis=1), corners.max(axis=1))).max(initial=0)
         judged = self._compared(np.nan_to_num(distances, posinf=0))
@@ -168,7 +168,7 @@ class Dynamic(Picture):
         self._overlap, self.calls = overlap, 30 if size[2] > 100_000 else 2
         super().__init__(samples.garden, size, seed)
         model = self.scene.objects[0].model
-        self._rest = model.vertices
+        self._rest = np.asarray(model.vertices)
         turn = 2 * (self._rest[:, [1, 2, 0]].astype(np.float64) / 4 % 1) - 1
         model.vertices = (self._rest + 0.4 * turn * (1 - np.abs(turn))).astype(np.float32)
         self.inputs += (self._rest,)
@@ -210,7 +210,7 @@ def _case(name: str, problem: Callable[[Size, int], Problem], *sizes: Size, **op
 _query = functools.partial(_case, tolerance=3e-4, reason=_DISTANCE, has_reference=False)
 _picture = functools.partial(_case, tolerance=1.5, reason=_LEVELS, clock="wall", has_reference=False)
 
-CASES = (
+CASES = [
     _query("primary", Primary, (1, 1, 10), (9, 17, 1500), (33, 63, 5000), timed=_GARDEN),
     _query("build", Building, (7, 9, 900), (31, 40, 9000), timed=_GARDEN),
     _picture("dynamic", functools.partial(Dynamic, True), (19, 33, 1500), timed=_GARDEN),
@@ -222,4 +222,4 @@ CASES = (
     # lavapipe 22.3 cuts the rays of these two short, so there they run the shaders that resume them.
     _query("deep-rays", functools.partial(Primary, scene=samples.slivers), (1, 2, 40_000)),
     _picture("deep-pixels", functools.partial(Picture, samples.slivers), (1, 2, 40_000)),
-)
+]

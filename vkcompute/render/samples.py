@@ -114,7 +114,7 @@ def foliage(cards: int, seed: int) -> Scene:
     """Cards that are cut out or blended, with each way to sample a texture, over a mirror and behind a glass box."""
     rng = np.random.default_rng(seed)
     plane = Model.shape("plane")
-    card = Model(plane.vertices, plane.faces, uvs=1.6 * plane.uvs - 0.3)
+    card = Model(plane.vertices, plane.faces, uvs=1.6 * np.asarray(plane.uvs) - 0.3)
     pixels = rng.integers(256, size=(4, 5, 4), dtype=np.uint8)
     pixels[..., 3] = rng.choice([0, 0, 90, 200, 255], (4, 5))
     leaf = {"texture": pixels, "alpha_texture": pixels}

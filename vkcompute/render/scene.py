@@ -14,7 +14,7 @@ from vkcompute.base.files import PathLike
 from vkcompute.base.floats import near_one
 from vkcompute.errors import ArgumentError
 from vkcompute.mesh import Mesh
-from vkcompute.render._fields import Checked, Vector, checked, instance_of, list_of, optional, radiance
+from vkcompute.render._fields import Checked, OptionalVector, Vector, checked, instance_of, list_of, optional, radiance
 from vkcompute.render._model import Model
 from vkcompute.render._parts import Camera, Light, Object, matrices, model_of
 from vkcompute.render._scene_file import read_scene_as
@@ -43,7 +43,7 @@ class Scene(Checked):
     camera: Camera = checked(instance_of(Camera))
     lights: list[Light] = checked(_lights)
     background: Vector = checked(radiance)
-    sky: Vector | None = checked(optional(radiance))  # towards +y, into which the background fades from the horizon
+    sky: OptionalVector = checked(optional(radiance))  # towards +y, into which the background fades from the horizon
     ambient: Vector = checked(radiance)
     depth: int = checked(lambda value, what: whole_number(value, 0, MOST_BOUNCES, what))  # bounces of a ray
 
@@ -122,7 +122,7 @@ class Scene(Checked):
         Suns would leave most of a room in shadow, so it gets a lamp at its opening and another by the camera.
         """
         with np.errstate(all="ignore"):
-            a, b, c = near_one(model.vertices)[model.faces.T]
+            a, b, c = near_one(np.asarray(model.vertices))[np.asarray(model.faces).T]
             areas = np.nan_to_num(np.cross(b - a, c - a), posinf=0, neginf=0)
         side = areas.sum(axis=0) * (1, 0, 1)
         if np.linalg.norm(side) <= _ONE_SIDED * np.linalg.norm(areas, axis=1).sum():

@@ -30,7 +30,7 @@ class Limits:
 class DeviceInfo:
     """A device as one API lists it."""
 
-    id: str  # such as "vulkan:0"
+    id: str  # such as "vulkan:0", or "vulkan:0@amd" under a profile
     name: str
     vendor: str
     kind: Kind
@@ -43,6 +43,11 @@ class DeviceInfo:
     @property
     def api(self) -> str:
         return self.id.partition(":")[0]
+
+    @property
+    def unrestricted_id(self) -> str:
+        """That of the same device under no profile."""
+        return self.id.partition("@")[0]
 
     @property
     def is_gpu(self) -> bool:

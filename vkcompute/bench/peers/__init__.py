@@ -18,6 +18,7 @@ from vkcompute.bench.results import PeerResult
 from vkcompute.errors import UnavailableError
 from vkcompute.operations.case import Case, Problem
 from vkcompute.runtime import Device, registry
+from vkcompute.runtime.internals import info_of
 
 _ON_CUDA, _ON_HOST = ("_npp", "_cub", "_cupy", "_torch"), ("_scipy", "_opencv", "_skimage")
 _ON_THE_WALL = ("_scipy", "_skimage")  # from NumPy to NumPy, a library on the host is a peer of a GPU too
@@ -90,7 +91,7 @@ def _same_model(device: Device, api: str) -> Device | None:
 
 def _cuda_number(device: Device) -> int | None:
     card = _same_model(device, "cuda")
-    return int(card.id.partition(":")[2].partition("@")[0]) if card else None
+    return int(info_of(card).unrestricted_id.partition(":")[2]) if card else None
 
 
 class _Host:

@@ -35,7 +35,8 @@ def compile_all(
     def radeon(family: str) -> Batch:
         return Batch(functools.partial(_start_radeon, family), items, {**_PLAIN, "RADV_FORCE_FAMILY": family})
 
-    gpus = [device for device in devices if device.is_gpu and device.api != "opencl" and "@" not in device.id]
+    unrestricted = [device for device in devices if device.id == info_of(device).unrestricted_id]
+    gpus = [device for device in unrestricted if device.is_gpu and device.api != "opencl"]
     batches = [radeon(names[0]) for names in _GENERATIONS.values()]
     batches += [Batch(functools.partial(_start_device, device.id), items, _PLAIN) for device in gpus]
     done = run_batches(batches, "compiling", progress)

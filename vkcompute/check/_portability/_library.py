@@ -39,7 +39,7 @@ def examine(
     only: str | Iterable[str] | None, shown: Sequence[Profile], devices: Sequence[Device], progress: Progress
 ) -> Evidence:
     names, evidence = [case.name for case in catalog.select(only)], Evidence()
-    floors = [_runs.target_of(registry.device(f"{device.id.partition('@')[0]}@{PORTABLE}")) for device in devices]
+    floors = [_runs.target_of(registry.device(f"{info_of(device).unrestricted_id}@{PORTABLE}")) for device in devices]
     targets = list(dict.fromkeys([*_runs.targets(devices), *floors]))
     runs = _runs.run_all(targets, checker, dict(zip(names, names, strict=True)), evidence, progress)
     used: dict[str, Shader] = {}
@@ -119,7 +119,7 @@ def _launches(
     if not floor or not floor.info:
         _oclgrind.skip(_NO_DEVICE, evidence)
         return []
-    whole = _runs.target_of(registry.device(floor.info.id.partition("@")[0]))
+    whole = _runs.target_of(registry.device(floor.info.unrestricted_id))
     batches = [_runs.batch_of(target, _capturer, names, False) for target in (whole, floor)]
     outcomes = [outcome for done in run_batches(batches, "taking down launches", progress) for outcome in done.outcomes]
     captured = [launch for outcome in outcomes if not isinstance(outcome, Stopped) for launch in outcome[0]]
