@@ -101,6 +101,22 @@ def test_other_numbers_in_comments(write, read, comment):
 
 
 @READERS
+@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+def test_houdini_counts_corners_as_vertices(write, read, newline):
+    def saved(primitives, body):
+        header = f"# File exported by Houdini\n# 120 points\n# 480 vertices\n# {primitives} primitives\ng\n"
+        return write("a.obj", (header + body).replace("\n", newline).encode())
+
+    for whole in ((120, obj(QUADS)), (121, obj(QUADS) + "l 1 2\n")):
+        found = read(saved(*whole))
+        assert len(found.points if isinstance(found, vkc.mesh.Cloud) else found.vertices) == 120
+    with pytest.warns(UserWarning, match="states 120 primitives, and has 119 faces; is it cut short"):
+        read(saved(120, obj(QUADS[:-1])))
+    with pytest.raises(vkc.FormatError, match="line 2: states 120 points, and the file has 60: it is cut short"):
+        read(saved(120, "".join(VERTICES.splitlines(keepends=True)[:60])))
+
+
+@READERS
 @pytest.mark.parametrize(
     ("rest", "cause"),
     [("f 1 2 121\n", "line 361: the face refers to"), ("usem", "line 361: cut short"), ("f 1 2 3" + "\0" * 99, "zero")],

@@ -24,6 +24,8 @@ _NOUN = r"vertices|verts|vertex positions|vertex(?= count)|faces|face(?= count)|
 _COUNT = re.compile(
     rf"(?i)([0-9]{{1,18}}) ({_NOUN})|(?:(?:number of|total) )?({_NOUN})(?: count)? ?[:= ] ?([0-9]{{1,18}})"
 )
+# Houdini's points are OBJ's vertices, and its vertices are the corners of its primitives.
+_HOUDINI_COUNTS = re.compile(r"# ([0-9]{1,18}) points\s+# [0-9]+ vertices\s+# ([0-9]{1,18}) primitives")
 
 
 def surplus_rows(rest: bytes | memoryview, row_size: int) -> int:
@@ -120,6 +122,14 @@ def _is_unfinished_face(last: str, above: list[str]) -> bool:
 
 def check_obj_counts(text: str, vertices: int, faces: int, triangles: int, path: Path) -> None:
     """Refuse a file that has less than an exporter's comment says. A comment may count one object of several."""
+    if houdini := _HOUDINI_COUNTS.search(text):
+        points, primitives = map(int, houdini.groups())
+        if points > vertices:
+            raise _fewer_than_stated(text, houdini.start(), f"{points:,} points", vertices, path)
+        if primitives > faces and not _OTHER_ELEMENTS.search(text):  # only a warning, since not all are polygons
+            counts = f"states {primitives:,} primitives, and has {faces:,} faces"
+            wording.warn(f"{path}: {counts}; is it cut short?", UserWarning)
+        return
     stated: dict[str, tuple[int, int]] = {}  # the greatest count of each element, and where it stands
     for comment in re.finditer(r"#(.{6,80})$", text, re.MULTILINE):
         for phrase in re.split(r",\s|;| - ", comment[1]):
@@ -131,12 +141,16 @@ def check_obj_counts(text: str, vertices: int, faces: int, triangles: int, path:
         return  # all the faces are there, and they come last
     found = {"vertices": vertices, "faces": faces, "triangles": triangles}
     for element, (count, position) in stated.items():
-        if count > (present := found[element]):
-            line = text.count("\n", 0, position) + 1
-            raise FormatError(
-                f"{path}, line {line}: states {count:,} {element}, and the file has {present:,}: it is cut short. "
-                "If it was edited and is whole, delete that comment"
-            )
+        if count > found[element]:
+            raise _fewer_than_stated(text, position, f"{count:,} {element}", found[element], path)
+
+
+def _fewer_than_stated(text: str, position: int, stated: str, present: int, path: Path) -> FormatError:
+    line = text.count("\n", 0, position) + 1
+    return FormatError(
+        f"{path}, line {line}: states {stated}, and the file has {present:,}: it is cut short. "
+        "If it was edited and is whole, delete that comment"
+    )
 
 
 def _cut_short(text: str, path: Path, sign: str) -> FormatError:
