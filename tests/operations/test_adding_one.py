@@ -44,6 +44,8 @@ def test_the_example_passes_and_a_fault_in_its_second_form_is_found(checkout):
     done = build_and_check(checkout)
     assert done.returncode == 0, done.stdout + done.stderr
     assert all(device.id in done.stdout for device in vkc.devices())
+    built = vkc.Shader.load(checkout / "vkcompute/spirv/primitives/count_above.spv")
+    assert built.group_size == (built.constants[0].default, 1, 1)  # as the tests of exporting ask of every shader
 
     shader = checkout / "shaders/primitives/count_above.comp"
     shader.write_text(

@@ -1,7 +1,10 @@
 """One place chooses an operation's form, and the cases run them all."""
 
+import re
+
 import numpy as np
 import pytest
+from support import ROOT
 
 import vkcompute as vkc
 from vkcompute.check import catalog
@@ -11,7 +14,8 @@ from vkcompute.operations.case import Case, Problem
 from vkcompute.operations.dispatch import OPERATIONS, in_every_form, operation
 from vkcompute.operations.forms import CPU, LONG_LOOPS, VECTOR_LANES, VECTOR_LOOPS, Form, Tunable, traits_of
 from vkcompute.runtime.profiles import PORTABLE, profiles
-from vkcompute.toolchain.shader import shipped, shipped_names
+from vkcompute.toolchain.features import FEATURES
+from vkcompute.toolchain.shader import glsl_numbers, shipped, shipped_names
 
 
 @pytest.fixture
@@ -27,7 +31,7 @@ def declare(monkeypatch):
 
 def test_the_first_form_that_can_do_a_call_is_taken(declare, one_device, reopened):
     name = declare(
-        Form("exotic", needs={"no such feature"}),
+        Form("impossible", needs={VECTOR_LANES, VECTOR_LOOPS}),
         Form("serial", needs={CPU}, accepts=lambda form, device, size: size < 10),
         Form("roomy", shared_bytes=20_000, slow_on={CPU}),
         Form("portable"),
@@ -38,7 +42,29 @@ def test_the_first_form_that_can_do_a_call_is_taken(declare, one_device, reopene
     assert [rounds for _, rounds in in_every_form(cpu, lambda: name(cpu, 5))] == ["serial", "portable", "roomy"]
     assert name(cpu, 5) == "serial"
     with pytest.raises(vkc.UnsupportedError, match="engine/saxpy: none of its forms"):
-        declare(Form("exotic", needs={"no such feature"}))(cpu)
+        declare(Form("impossible", needs={VECTOR_LANES, VECTOR_LOOPS}))(cpu)
+
+
+def test_mistakes_in_a_declaration_are_named(declare, one_device):
+    with pytest.raises(vkc.ArgumentError, match=r"needs: .*nearest: subgroup_arithmetic"):
+        Form("fast", needs={"subgroup_arithmetics"})
+    with pytest.raises(vkc.ArgumentError, match=r"slow_on: .*nearest: cpu"):
+        Form("fast", slow_on={"CPU"})
+    with pytest.raises(vkc.ArgumentTypeError, match="needs: expected a set, got str"):
+        Form("fast", needs="float64")
+    with pytest.raises(vkc.ArgumentError, match="same name"):
+        declare(Form("fast"), Form("fast"))
+    with pytest.raises(vkc.ArgumentError, match="nearest: TILE"):
+        declare(function=lambda form, _: form["TILES"], TILE=4)(one_device)
+    with pytest.raises(vkc.MissingFileError, match=r"engine/new: .*make shaders"):
+        declare(Form("new", shader="engine/new"), function=lambda form, _: form.kernel())(one_device)
+    with pytest.raises(vkc.MissingFileError, match="make shaders"):
+        glsl_numbers("engine/new.comp")
+
+
+def test_a_form_may_need_any_feature_that_a_device_has(device):
+    sources = [source for profile in profiles().values() for source in profile.sources]
+    assert device.features <= FEATURES == frozenset().union(*(source.features for source in sources))
 
 
 def test_constants_depend_on_the_form_and_the_device(declare, one_device, reopened):
@@ -98,3 +124,14 @@ def test_a_form_declares_the_features_of_its_shader():
         for form in each.forms:
             if (name := form.shader or each.name) in shipped_names():
                 assert shipped(name).features <= form.needs, f"{each} ({form.name})"
+
+
+def test_every_constant_is_used():
+    """A misspelt one would leave its shader's default in place."""
+
+    def found(pattern, folder, files):
+        return {name for path in (ROOT / folder).rglob(files) for name in re.findall(pattern, path.read_text("utf-8"))}
+
+    used = found(r'\["(\w+)"\]', "vkcompute", "*.py") | found(r"constant_id.*? const \w+ (\w+)", "shaders", "*.*")
+    for each in OPERATIONS.values():
+        assert set(each.constants).union(*(form.constants for form in each.forms)) <= used, each

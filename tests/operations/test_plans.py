@@ -1,5 +1,6 @@
 """A plan is made once, and each run of it is as good as calling its function."""
 
+import dataclasses
 import functools
 
 import numpy as np
@@ -118,3 +119,28 @@ def test_what_a_plan_cannot_do_is_refused(one_device, reopened):
     with pytest.raises(TypeError, match="cannot depend on a set"):
         plan.run_planned(saxpy, saxpy, (x, x, set()))
     assert not one_device.is_recording
+
+
+@dataclasses.dataclass(frozen=True)
+class Holder:
+    content: object
+
+
+def test_an_array_kept_from_another_plan_is_refused(one_device):
+    kept, x = [], one_device.zeros(4)
+    plan.run_planned("keeps", lambda device, y: kept.append(y.copy()), (x,))
+    with pytest.raises(vkc.StateError, match="only its arguments"):
+        plan.run_planned("uses what was kept", lambda device, y: kept[0].copy(), (x,))
+
+
+def test_options_that_a_plan_could_confuse_are_refused(one_device):
+    x = one_device.zeros(4)
+    for option in (np.array([[1], None], object), np.ma.array([1, 2], mask=[1, 0]), Holder(x)):
+        with pytest.raises(TypeError, match="a plan cannot"):
+            plan.run_planned("option", lambda *_: None, (x, option))
+
+
+@pytest.mark.parametrize("result", [lambda x: np.zeros(2), lambda x: [{1}], Holder, lambda x: {"a": Holder([1])}])
+def test_a_result_that_runs_would_share_is_refused(one_device, result):
+    with pytest.raises(TypeError, match="a plan cannot return"):
+        plan.run_planned(result, lambda device, x: result(x), (one_device.zeros(4),))

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, Concatenate, Generic, ParamSpec, TypeVar
 
-from vkcompute.errors import UnsupportedError
+from vkcompute.errors import ArgumentError, UnsupportedError
 from vkcompute.operations.forms import ChosenForm, Form, Tunable, traits_of
 from vkcompute.runtime import Device
 from vkcompute.runtime.internals import forget_plans
@@ -75,6 +75,8 @@ def operation(name: str, *forms: Form, **constants: int | Tunable) -> Callable[[
     A call takes the first of `forms` that can do it; without any there is one, "portable". The `constants` are those of
     all its forms. Its shader has its name, unless a form or a launch names another.
     """
+    if len({form.name for form in forms}) < len(forms):  # the checks tell forms apart by name
+        raise ArgumentError(f"{name}: two of its forms have the same name")
 
     def declare(function: Planning[P, R]) -> Operation[P, R]:
         OPERATIONS[name] = made = Operation(name, function, forms or (Form("portable"),), constants)

@@ -7,9 +7,12 @@ from collections.abc import Callable, Mapping, Set
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from vkcompute.base import wording
+from vkcompute.errors import ArgumentError, ArgumentTypeError
 from vkcompute.runtime import Device, Kernel
 from vkcompute.runtime.fault_watch import OnFault
 from vkcompute.runtime.internals import info_of, watched_kernel
+from vkcompute.toolchain.features import FEATURES
 from vkcompute.toolchain.shader import shipped
 
 # What a form may need, besides the features in `Device.features`.
@@ -17,6 +20,7 @@ CPU = "cpu"  # a CPU driver, which is slow at shared memory and barriers
 VECTOR_LANES = "vector_lanes"  # a CPU driver that runs invocations in a vector's lanes, as lavapipe does
 VECTOR_LOOPS = "vector_loops"  # a CPU driver that runs one invocation at a time and vectorizes its loops, as PoCL does
 LONG_LOOPS = "long_loops"  # any driver but lavapipe, whose version 22.3 ends a shader's loops after 65,535 turns
+_TRAITS = FEATURES | {CPU, VECTOR_LANES, VECTOR_LOOPS, LONG_LOOPS}
 
 
 def traits_of(device: Device) -> frozenset[str]:
@@ -51,6 +55,15 @@ class Form:
     constants: Mapping[str, int | Tunable] = field(default_factory=dict)
     plan: Callable[..., Any] | None = None  # in place of the operation's own function
 
+    def __post_init__(self) -> None:
+        """No device has a misspelt trait, so its form would never run, and no check would miss it."""
+        for what, names in (("needs", self.needs), ("slow_on", self.slow_on)):
+            if not isinstance(names, Set):
+                raise ArgumentTypeError(f"form {self.name}: {what}: expected a set, got {type(names).__name__}")
+            for name in names - _TRAITS:
+                known = wording.choices(name, sorted(_TRAITS))
+                raise ArgumentError(f"form {self.name}: {what}: no feature or trait is called {name!r}; {known}")
+
     def can_run_on(self, device: Device) -> bool:
         return self.needs <= traits_of(device) and self.shared_bytes <= device.limits.shared_bytes
 
@@ -66,6 +79,8 @@ class ChosenForm:
         }
 
     def __getitem__(self, name: str) -> int:
+        if name not in self._constants:
+            raise ArgumentError(f"{self._shader}: no constant {name!r}; {wording.choices(name, self._constants)}")
         return self._constants[name]
 
     def kernel(self, shader: str | None = None, /, **constants: float) -> Kernel:

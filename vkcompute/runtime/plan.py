@@ -75,13 +75,19 @@ class _Arguments:
         if kind is dict:
             return kind, *value, *map(self.signature, value.values())
         if isinstance(value, np.ndarray | np.generic):
+            if value.dtype.hasobject or isinstance(value, np.ma.MaskedArray):  # whose bytes do not tell their values
+                raise TypeError("a plan cannot depend on a masked array or an array of objects")
             self.host_bytes += value.nbytes
             return kind, value.shape, value.dtype, value.tobytes()
         if kind is Device:
             self.devices.add(value)
             return kind
         if dataclasses.is_dataclass(value):
-            return kind, *(self.signature(getattr(value, field.name)) for field in dataclasses.fields(value))
+            arrays_before = len(self.arrays)
+            fields = self.signature(_field_values(value))
+            if len(self.arrays) > arrays_before:
+                raise TypeError(f"a plan cannot take arrays in a dataclass; make {kind.__name__} a NamedTuple")
+            return kind, fields
         raise TypeError(f"a plan cannot depend on a {kind.__name__}; give arrays, numbers and tuples of them")
 
     def device(self, name: object) -> Device:
@@ -89,6 +95,30 @@ class _Arguments:
             named = ", ".join(sorted(each.id for each in self.devices)) or "none"
             raise ArgumentError(f"{name}: expected arrays on one device, got {named}")
         return next(iter(self.devices))
+
+
+def _field_values(value: Any) -> tuple[Any, ...]:
+    return tuple(getattr(value, field.name) for field in dataclasses.fields(value))
+
+
+def _is_immutable(value: Any) -> bool:
+    if dataclasses.is_dataclass(value):
+        return value.__dataclass_params__.frozen and _is_immutable(_field_values(value))  # type: ignore[union-attr]
+    if isinstance(value, tuple):
+        return all(map(_is_immutable, value))
+    return isinstance(value, (*_SCALARS, float, np.number, np.bool_))
+
+
+def _check_result(value: Any) -> None:
+    """Each run makes the arrays and their containers anew. All runs share the rest, so that must be immutable."""
+    if type(value) is dict or isinstance(value, tuple | list):
+        for each in value.values() if type(value) is dict else value:
+            _check_result(each)
+    elif type(value) is not Array and not _is_immutable(value):
+        raise TypeError(
+            f"a plan cannot return a {type(value).__name__}; "
+            "return device arrays and immutable values, alone or in tuples, lists and dicts"
+        )
 
 
 def _with_arrays_replaced(value: Any, replace: Callable[[Array], Any]) -> Any:
@@ -127,10 +157,12 @@ class Plan:
         self._inputs: list[Slot] = []
         with _Planning(device) as planner:
             self._result = function(device, *_with_arrays_replaced(arguments, self._placeholder))
+        _check_result(self._result)
         results: list[Region] = []
         _with_arrays_replaced(self._result, lambda array: results.append(array._region))
         # The results are the regions of one last step, which does nothing.
-        self._schedule = self._scheduled([*planner.steps, Step(tuple(results), lambda regions, owners: None)])
+        steps = [*planner.steps, Step(tuple(results), lambda regions, owners: None)]
+        self._schedule = self._scheduled(steps, planner.allocated)
         tables = (slot.content for each in self._schedule for slot in each.first_used)
         self.table_bytes = sum(table.nbytes for table in tables if table is not None)
 
@@ -139,12 +171,12 @@ class Plan:
         self._inputs.append(slot := Slot(array.nbytes, start=array._region.offset % ALIGNMENT))
         return Array(self._device, Store(slot), Region(slot, slot.start, slot.nbytes), array.shape, array.dtype)
 
-    def _scheduled(self, steps: list[Step]) -> list[_Scheduled]:
+    def _scheduled(self, steps: list[Step], allocated: set[Slot]) -> list[_Scheduled]:
         schedule = [_Scheduled(step, [], []) for step in steps]
         last_use: dict[Slot, _Scheduled] = {}
         for each in schedule:
             for slot, _, _ in each.step.regions:
-                if type(slot) is not Slot:
+                if type(slot) is not Slot or (slot not in allocated and slot not in self._inputs):
                     raise StateError("a plan may use only its arguments, and the arrays that it makes itself")
                 if slot not in last_use and slot not in self._inputs:
                     # Tables go up before the first step, since an upload may wait for all that is queued.

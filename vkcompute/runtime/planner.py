@@ -27,3 +27,4 @@ class Step(NamedTuple):
 class Planner:
     is_open: Callable[[], object]  # false once its `with` block has been left
     steps: list[Step] = field(default_factory=list)
+    allocated: set[Slot] = field(default_factory=set)

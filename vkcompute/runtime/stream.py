@@ -123,8 +123,9 @@ class Stream:
 
     def reserve(self, nbytes: int) -> tuple[object, Region]:
         """The memory of a new array, and what owns it."""
-        if self.planners and self.planner():
-            return (slot := Slot(nbytes)), Region(slot, 0, nbytes)
+        if self.planners and (planner := self.planner()):
+            planner.allocated.add(slot := Slot(nbytes))
+            return slot, Region(slot, 0, nbytes)
         if self.checker:
             return self.checker.reserve(nbytes)
         lease = self.allocate(nbytes)

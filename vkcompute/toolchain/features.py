@@ -57,6 +57,15 @@ _BLOCKS: dict[int, str] = {
     Storage.Uniform: "uniform",
     Storage.PushConstant: "push_constant",
 }
+FEATURES = frozenset(
+    [*_BY_CAPABILITY.values(), "scalar_layout", "subgroup_extended_types", "int64_atomic", "shared_int64_atomic"]
+    + [
+        f"{memory}float{bits}_atomic{kind}"
+        for memory in ("", "shared_")
+        for bits in (32, 64)
+        for kind in ("", *_FLOAT_ATOMICS.values())
+    ]
+)
 
 
 def check_capabilities(module: Module) -> None:

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from vkcompute.base import files, wording
 from vkcompute.base.arguments import option
 from vkcompute.base.files import PathLike
-from vkcompute.errors import ArgumentTypeError, Error, ShaderError, UnsupportedError
+from vkcompute.errors import ArgumentTypeError, Error, MissingFileError, ShaderError, UnsupportedError
 from vkcompute.toolchain import binary, rewrite
 from vkcompute.toolchain.glslang import Defines, compile_glsl
 from vkcompute.toolchain.language import LANGUAGES, with_language
@@ -220,22 +220,29 @@ def _manifest() -> dict[str, Any]:
     return json.loads(files.read_text(_BUILT / "manifest.json"))
 
 
+def _built(section: str, name: str) -> dict[str, Any]:
+    if name not in _manifest()[section]:
+        raise MissingFileError(f"{name}: not among the built {section}; check the name, or run `make shaders`")
+    return _manifest()[section][name]
+
+
 @functools.cache
 def shipped(name: str) -> Shader:
     """One of the package's own shaders, such as "image/correlate"."""
+    defines = _built("shaders", name)["defines"]
     shader = Shader(files.read_bytes(_BUILT / f"{name}.spv"), name)
-    shader._source = Source(shader.spirv, None, defines=tuple(_manifest()["shaders"][name]["defines"].items()))
+    shader._source = Source(shader.spirv, None, defines=tuple(defines.items()))
     return shader
 
 
 def shipped_source(name: str) -> str:
     """The file in shaders/ that one was built from."""
-    return _manifest()["shaders"][name]["source"]
+    return _built("shaders", name)["source"]
 
 
 def glsl_numbers(file: str) -> SimpleNamespace:
     """The numbers that a file in shaders/ declares with `const` at its top level, which Python need not repeat."""
-    return SimpleNamespace(**_manifest()["numbers"][file])
+    return SimpleNamespace(**_built("numbers", file))
 
 
 def shipped_names() -> list[str]:
