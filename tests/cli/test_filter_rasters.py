@@ -415,3 +415,10 @@ def test_an_array_has_no_no_data(command, dtype):
     assert_allclose(
         np.load("out.npy"), ndimage.correlate(array.astype(float), HIGHPASS), atol=1e-12 if "f" in dtype else 0.5
     )
+
+
+def test_a_nodata_tag_that_says_none_marks_no_cell(command):
+    heights = np.where(HOLES, 0, hills()[0])
+    tifffile.imwrite("in.tif", heights, extratags=[(42113, "s", 0, "None")])
+    assert command("filter", "in.tif", "out.tif", "--box", 3)[0] == 0
+    assert_allclose(tifffile.imread("out.tif"), ndimage.correlate(heights, BOX), atol=1e-4)

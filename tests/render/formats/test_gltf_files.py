@@ -244,6 +244,13 @@ def test_samplers(file, opened, leaf_png):
     assert (material.wrap, material.filter) == (("clamp", "mirror"), "nearest")
 
 
+def test_a_sampler_of_minus_one_is_the_default(file, opened, leaf_png):
+    textured(file, leaf_png)
+    file["textures"][0]["sampler"] = -1
+    (material,) = opened().materials
+    assert material.texture is not None and (material.wrap, material.filter) == (("repeat", "repeat"), "linear")
+
+
 def test_khronos_test_of_alpha_modes_shows_no_red(data, one_device):
     """Its red crosses and arrows are what a wrong renderer uncovers, and its green ticks what a right one does."""
     scene = vkc.render.Scene.load(data / "models/AlphaBlendModeTest.glb")

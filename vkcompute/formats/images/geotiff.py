@@ -41,7 +41,8 @@ def raster_of(tags: Directory, mask: Any, bands: int) -> Raster:
             elif name == "NODATA_VALUES" and len(values := (item.text or "").encode().split()) == bands:
                 nodata = values
         tags[METADATA] = _field(metadata)
-    return Raster(tags, tuple(map(_number, nodata)), mask)
+    is_stated = b"None" not in nodata  # as a script prints the lack of a value
+    return Raster(tags, tuple(map(_number, nodata)) if is_stated else (), mask)
 
 
 def after_gain(raster: Raster, gain: float) -> Raster:

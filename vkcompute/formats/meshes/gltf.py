@@ -181,7 +181,8 @@ class _Reader:
 
     def _sampler(self, use: _Json) -> _Json:
         texture = self.document.item("textures", use["index"]) if use else {}
-        return self.document.item("samplers", texture["sampler"]) if "sampler" in texture else {}
+        index = texture.get("sampler", -1)  # some writers state -1 for none
+        return {} if index == -1 else self.document.item("samplers", index)
 
     def _alpha_mode(self, material: _Json) -> str:
         if (mode := material.get("alphaMode", "OPAQUE")) not in ("OPAQUE", "MASK", "BLEND"):
