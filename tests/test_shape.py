@@ -109,7 +109,7 @@ def test_no_package_reads_the_private_members_of_another():
     read = {(name, member) for name, member in members_read() if is_private(member)}
     assert not {(name, member) for name, member in read if member not in defined[package_of(name)] | OF_OTHER_LIBRARIES}
     # Another package may have a member of the same name, which would excuse it above. base/ knows none of these types.
-    for kind in (vkc.Array, vkc.Device, vkc.Kernel):
+    for kind in (vkc.Array, vkc.Device, vkc.Kernel, vkc.Sequence, vkc.Shader):
         home = kind.__module__.removeprefix("vkcompute.")
         members = set(names_defined(modules()[home]))
         outsiders = {(name, member) for name, member in read if package_of(name) not in (package_of(home), "base")}

@@ -55,8 +55,8 @@ class Planes:
 
     def __getitem__(self, planes: slice) -> Any:
         if self.border is None:
-            return self._read(planes.start - self.first, planes.stop - self.first)
-        inner = self._read(max(planes.start - 1, 0), planes.stop - 1).astype(self.dtype, copy=False)
+            return self._read_planes(planes.start - self.first, planes.stop - self.first)
+        inner = self._read_planes(max(planes.start - 1, 0), planes.stop - 1).astype(self.dtype, copy=False)
         ends = int(planes.start == 0), int(planes.stop == len(self))
         return np.pad(inner, (ends, (1, 1), (1, 1)), constant_values=self.border)
 
@@ -64,13 +64,13 @@ class Planes:
         """All the data in blocks, in the order of memory, so that a mapped file is read once."""
         turned = self.transpose(np.argsort(-np.abs(self.data.strides), kind="stable").tolist())
         step = _SCANNED // math.prod(turned.data.shape[1:]) + 1
-        return (turned._read(at, at + step) for at in range(0, len(turned.data), step))
+        return (turned._read_planes(at, at + step) for at in range(0, len(turned.data), step))
 
     def transpose(self, order: list[int]) -> "Planes":
         shape = tuple(self.shape[axis] for axis in order)
         return dataclasses.replace(self, data=self.data.transpose(order), shape=shape)
 
-    def _read(self, start: int, stop: int) -> Any:
+    def _read_planes(self, start: int, stop: int) -> Any:
         forget_pages(self.data)
         return in_real_units(self.data[start:stop], self.scaling)
 

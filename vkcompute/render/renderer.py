@@ -84,7 +84,7 @@ class Renderer:
         steps = functools.partial(report, "tracing") if progress and len(team) == 1 else None
 
         def start(device: Device) -> sharing.Work:
-            painter = self._prepared(device, time, height, depth, may_wait=not isinstance(image, Array))
+            painter = self._painter_for(device, time, height, depth, may_wait=not isinstance(image, Array))
             return functools.partial(painter.paint, shape, offsets, steps)
 
         sharing.share_rows(team, height, start, [image], least=8, progress=lambda done: report("tracing", done, height))
@@ -93,7 +93,7 @@ class Renderer:
     def layers(self, width: int = 1280, height: int = 720, *, time: float = 0.0) -> Layers:
         """The depth, normal, object and face at each pixel."""
         shape = _shape(width, height)
-        painter = self._prepared(self._device, self._checked(time), shape[0], 0)
+        painter = self._painter_for(self._device, self._checked(time), shape[0], 0)
         images = [np.empty(shape, np.float32), np.empty((*shape, 3), np.float32), *np.empty((2, *shape), np.int32)]
         for piece in painter.bands(shape):
             bands = painter.look(piece.shape, corner_of(piece))
@@ -107,7 +107,7 @@ class Renderer:
         height, width = _shape(width, height)
         pixel = whole_number(x, 0, width - 1, "pick: x"), whole_number(y, 0, height - 1, "pick: y")
         corner = np.add(pixel, 0.5) - (width / 2, height / 2)
-        painter = self._prepared(self._device, self._checked(time), height, 0)
+        painter = self._painter_for(self._device, self._checked(time), height, 0)
         depth, _, number, face = (layer.flat[0].item() for layer in painter.look((1, 1), corner))
         if number < 0:
             return None
@@ -120,7 +120,7 @@ class Renderer:
             model._check_counts()
         return float(real_numbers(time, (), "render: time"))
 
-    def _prepared(self, device: Device, time: float, height: int, depth: int, may_wait: bool = True) -> Painter:
+    def _painter_for(self, device: Device, time: float, height: int, depth: int, may_wait: bool = True) -> Painter:
         self._painters[device].prepare(self._scene, time, height, depth, may_wait)
         return self._painters[device]
 
@@ -142,7 +142,7 @@ class Renderer:
 def frame_rows(renderer: Renderer, width: int, height: int, rows: range, time: float, samples: int) -> np.ndarray:
     """Some rows of a frame, for a cluster's worker. The arguments have been checked."""
     band = np.empty((len(rows), width, 3), np.uint8)
-    painter = renderer._prepared(renderer.device, time, height, renderer.scene.depth)
+    painter = renderer._painter_for(renderer.device, time, height, renderer.scene.depth)
     painter.paint((height, width), sample_offsets(samples), None, rows, band)
     return band
 
