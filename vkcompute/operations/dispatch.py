@@ -46,7 +46,7 @@ class Operation(Generic[P, R]):
 
     def _plan(self, device: Device, arguments: tuple[Any, ...], options: dict[str, Any]) -> R:
         form = self._choose(device, arguments, options)
-        return (form.plan or self._function)(self._on(device, form), *arguments, **options)
+        return self._function(self._on(device, form), *arguments, **options)
 
     def _on(self, device: Device, form: Form) -> ChosenForm:
         return ChosenForm(form, device, self.name, self.constants)

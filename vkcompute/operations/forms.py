@@ -5,7 +5,7 @@ Nothing else in the algorithms asks what kind of device it is on.
 
 from collections.abc import Callable, Mapping, Set
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from vkcompute.base import wording
 from vkcompute.errors import ArgumentError, ArgumentTypeError
@@ -51,9 +51,8 @@ class Form:
     needs: Set[str] = frozenset()  # features and traits
     shared_bytes: int = 0  # that it needs, if that is more than Vulkan's minimum
     slow_on: Set[str] = frozenset()  # traits of the devices that can take it, but are quicker with a later form
-    accepts: Callable[..., bool] | None = None  # whether it can do a call, given the arguments of `plan`
+    accepts: Callable[..., bool] | None = None  # whether it can do a call, given the operation's arguments
     constants: Mapping[str, int | Tunable] = field(default_factory=dict)
-    plan: Callable[..., Any] | None = None  # in place of the operation's own function
 
     def __post_init__(self) -> None:
         """No device has a misspelt trait, so its form would never run, and no check would miss it."""

@@ -83,10 +83,8 @@ def _attributes(model: Model) -> np.ndarray:
     return rows
 
 
-def _resident(data: np.ndarray | Array, device: Device, dtype: type) -> np.ndarray | Array:
-    """Ready to be copied into an array of this dtype on the device."""
-    if isinstance(data, np.ndarray):
-        return data.astype(dtype, copy=False)
+def _viewed_as(data: Array, device: Device, dtype: type) -> Array:
+    """A model's array, ready to be copied into one of this dtype on the device."""
     if data.device is not device:
         raise ArgumentError(f"Model: expected arrays on {device.id} or on the host, got one on {data.device.id}")
     return data.view_at(0, data.shape, np.dtype(dtype))
@@ -103,7 +101,10 @@ class Part:
         self.centre, self.unit = np.zeros(3), 1.0
         self.extent = 0.0  # of those vertices, from the centre along any axis
         self.vertices = device.empty(model.vertices.shape, np.float32)
-        self.faces = device.array(_resident(model.faces, device, np.uint32))
+        if isinstance(model.faces, Array):
+            self.faces = _viewed_as(model.faces, device, np.uint32)
+        else:
+            self.faces = device.array(model.faces.astype(np.uint32, copy=False))
         self.materials = None if model.face_materials is None else device.array(model.face_materials.astype(np.uint32))
         self.corner_order = sorting_order([self.faces.reshape(-1)]) if self.shading == RECORDS.CREASED else None
         self.seen: tuple[Any, Any] = None, None  # the vertices and normals
@@ -125,7 +126,7 @@ class Part:
     def take(self, vertices: np.ndarray | Array, may_wait: bool) -> None:
         """Vertices on the device are used as they are, unless their size is extreme."""
         if isinstance(vertices, Array):
-            vertices = vertices.device.array(_resident(vertices, self.vertices.device, np.float32))
+            vertices = _viewed_as(vertices, self.vertices.device, np.float32)
             box, is_ordinary = measure_box(vertices), self.extent > 0 and self.unit == 1
             if may_wait or not is_ordinary:
                 self.extent = largest_coordinate(corners_of(box.numpy()))
@@ -193,7 +194,7 @@ class Stage:
         vertices, normals = model.vertices, model.normals
         seen, part.seen = part.seen, (None, None)  # until they have been taken whole, which Ctrl-C may prevent
         if normals is not None and normals is not seen[1]:
-            rows = _resident(normals, device, np.float32) if isinstance(normals, Array) else as_directions(normals)
+            rows = _viewed_as(normals, device, np.float32) if isinstance(normals, Array) else as_directions(normals)
             self.normals[part.first_normal : part.first_normal + len(normals)] = rows
         if vertices is not seen[0]:
             part.take(vertices, may_wait)

@@ -37,7 +37,7 @@ class Kernel:
         self._label, self._signature = shader.name, Signature(shader)
         self._parameters = [object() for _ in shader.buffers]  # an array remembers which of these it fits
         self._group_size, self._most_groups = shader.group_size, device.limits.group_count
-        self._surely_fits = MOST_INVOCATIONS - shader.group_size[0]
+        self._surely_fits = MOST_INVOCATIONS - shader.group_size[0]  # invocations, even once rounded up to groups
         ends = list(itertools.accumulate((len(b.fields) for b in self._signature.blocks), initial=len(shader.buffers)))
         self._uniforms = [
             (Packer(block, shader.name), slice(start, end))

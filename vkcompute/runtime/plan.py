@@ -176,9 +176,9 @@ class Plan:
         last_use: dict[Slot, _Scheduled] = {}
         for each in schedule:
             for slot, _, _ in each.step.regions:
-                if type(slot) is not Slot or (slot not in allocated and slot not in self._inputs):
+                if slot not in allocated and slot not in self._inputs:
                     raise StateError("a plan may use only its arguments, and the arrays that it makes itself")
-                if slot not in last_use and slot not in self._inputs:
+                if slot in allocated and slot not in last_use:
                     # Tables go up before the first step, since an upload may wait for all that is queued.
                     (each if slot.content is None else schedule[0]).first_used.append(slot)
                 last_use[slot] = each

@@ -5,7 +5,18 @@ from collections.abc import Sequence
 from vkcompute.toolchain.constants import Value
 from vkcompute.toolchain.opcodes import Op, Storage
 from vkcompute.toolchain.signatures import ATOMICS, GLSL_SIGNATURES, SIGNATURES, Glsl, letters
-from vkcompute.toolchain.types import ArrayType, Matrix, Opaque, Pointer, Scalar, Struct, Type, Vector, parts_of
+from vkcompute.toolchain.types import (
+    ArrayType,
+    Matrix,
+    Opaque,
+    Pointer,
+    Scalar,
+    Struct,
+    Type,
+    Vector,
+    part_of,
+    parts_of,
+)
 
 Shape = tuple[str, int, int]  # F, I or B; the count of components; their bits. Empty for any other type.
 
@@ -82,7 +93,7 @@ def _reached(type_: Type, path: Sequence[int | None], checked: bool = True) -> T
         if isinstance(type_, Struct) and index is not None and 0 <= index < len(type_.members):
             type_ = type_.members[index].type
         elif isinstance(type_, Vector | Matrix | ArrayType) and (not checked or (index or 0) < (type_.count or 0)):
-            type_ = type_.column if isinstance(type_, Matrix) else type_.element
+            type_ = part_of(type_, 0)
         else:
             return None
     return type_
