@@ -131,11 +131,11 @@ def test_equal_arguments_of_another_type_are_still_refused(one_device):
 
 
 def test_strips_share_plans_and_come_back_behind_the_host(card, plans, monkeypatch):
-    started, download = [], Array.download
-    monkeypatch.setattr(Array, "download", lambda *given, **named: started.append(1) or download(*given, **named))
+    started, start = [], card._stream._backend.start_aside
+    monkeypatch.setattr(card._stream._backend, "start_aside", lambda *given: started.append(1) or start(*given))
     image = noise((400, 50, 3))
     assert_correlates(card, image, TAPS)
-    assert len(started) > 10 and len(plans) <= 4
+    assert len(started) > 20 and len(plans) <= 4
     for mode in MODES:
         assert_correlates(card, image[::-1], TAPS, mode, 7)
     signal = noise((30_000,))

@@ -2,6 +2,7 @@
 
 import ctypes
 import gc
+import os
 import subprocess
 import sys
 import weakref
@@ -132,10 +133,12 @@ def test_host_array_checks_its_arguments(device):
         device.host_array(1 << 50)
 
 
-def test_a_cpu_driver_copies_neither_input_nor_result(device, reopened):
+@pytest.mark.parametrize("kind", ["cpu", "integrated"])
+def test_a_device_in_the_hosts_memory_copies_neither_input_nor_result(device, reopened, monkeypatch, kind):
     if device.is_gpu:
         pytest.skip("it has memory of its own")
-    device, host = reopened(device), HOST.copy()
+    monkeypatch.setattr(os, "uname", lambda: SimpleNamespace(release="6.1.0-18-amd64"))
+    device, host = reopened(device, kind), HOST.copy()
     host.flags.writeable = False
     is_alive, array = weakref.ref(host), lent(device, host)
     assert np.shares_memory(array._region.memory.host, host) and device.memory_used == 0
@@ -147,6 +150,17 @@ def test_a_cpu_driver_copies_neither_input_nor_result(device, reopened):
     others = [device.zeros(HOST.size, "u4").numpy() for _ in range(3)]
     assert_array_equal(result, HOST)
     assert not np.any(others)
+    device.close()
+    assert_array_equal(result, HOST)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the fault is Linux's")
+def test_an_integrated_gpu_copies_its_result_where_a_fork_could_part_it_from_its_pages(device, reopened, monkeypatch):
+    monkeypatch.setattr(os, "uname", lambda: SimpleNamespace(release="5.4.0-150-generic"))
+    array = reopened(device, "integrated").array(HOST)
+    result = handed_over(array)
+    array.fill(0).numpy()
+    assert_array_equal(result, HOST)
 
 
 def test_a_result_that_was_handed_over_goes_back_in(device, reopened):

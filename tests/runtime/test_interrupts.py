@@ -7,6 +7,7 @@ import time
 
 import numpy as np
 import pytest
+from copying import with_copy_queues
 from interrupting import MODES, Interrupter
 from numpy.testing import assert_array_equal
 from support import glsl
@@ -14,9 +15,9 @@ from support import glsl
 import vkcompute as vkc
 from vkcompute.base import hostcopy
 from vkcompute.check._guards import POISONS, Guards
-from vkcompute.runtime import host_pool, plan, pool, script, shared_memory, stream, stretch, tables
-from vkcompute.runtime.backends import opencl, pinned
-from vkcompute.runtime.backends.vulkan import descriptors, memory, physical, queue, template, transfer
+from vkcompute.runtime import host_pool, plan, pool, script, shared_memory, stream, stretch, strips, tables
+from vkcompute.runtime.backends import cuda, opencl, pinned
+from vkcompute.runtime.backends.vulkan import copy_queues, descriptors, memory, physical, queue, template, transfer
 from vkcompute.runtime.internals import forget_plans, handed_over, lent
 from vkcompute.scaling import sharing
 
@@ -156,6 +157,22 @@ def test_registered_memory(with_a_bus, monkeypatch, mode):
         bench.device.trim()
 
     bench.survives(action, mode, within=[host_pool, memory, sys.modules[type(with_a_bus._stream._backend).__module__]])
+
+
+def test_strips(with_a_bus, monkeypatch, mode):
+    monkeypatch.setattr(host_pool, "SMALLEST", 1024)
+    with_copy_queues(with_a_bus, 2, monkeypatch)
+    bench, host = Bench(with_a_bus), np.arange(WORDS, dtype="u4").reshape(2, -1)
+
+    def action():
+        result = bench.device.host_array(host.shape, "u4")
+        result[:] = 0
+        parts = [strips.Strip([host[row]], lambda part: [part.copy()], [result[row]]) for row in range(2)]
+        strips.run_strips(bench.device, parts)
+        assert (result == host).all()
+
+    action()
+    bench.survives(action, mode, within=[strips, cuda.backend if with_a_bus.api == "cuda" else copy_queues])
 
 
 def test_borrowing_and_handing_over(bench, monkeypatch, mode):

@@ -5,6 +5,8 @@ import functools
 import math
 import mmap
 import os
+import re
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -62,6 +64,11 @@ def new_pages(nbytes: int, huge: bool = False) -> np.ndarray:
         with contextlib.suppress(OSError):  # a kernel that has none
             pages.madvise(mmap.MADV_HUGEPAGE)
     return np.frombuffer(pages, np.uint8)
+
+
+def keeps_pinned_pages_at_fork() -> bool:
+    """Before 5.12, Linux could give a process new pages as it wrote after a fork, while a device kept the old ones."""
+    return sys.platform != "linux" or tuple(map(int, re.findall(r"\d+", os.uname().release)[:2])) >= (5, 12)
 
 
 def forget_pages(data: object) -> None:

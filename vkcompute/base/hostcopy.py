@@ -5,13 +5,16 @@ import functools
 import itertools
 import os
 import threading
+from collections.abc import Sequence
 from queue import SimpleQueue
+from typing import NamedTuple
 
 import numpy as np
 
 from vkcompute.base.interrupts import locked
 
 _BYTES_A_THREAD = 1 << 20
+_PIECE_BYTES = 1 << 20
 _HEAD_START = 1 << 20  # bytes that the caller copies while the others wake, so that it need not sleep until they end
 _THREADS = min(8, len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1)
 
@@ -51,6 +54,32 @@ def _serve(pieces: SimpleQueue[_Piece]) -> None:
     while True:
         with contextlib.suppress(Exception):  # the caller meets it again, when it tries the piece itself
             pieces.get().finish()
+
+
+class Copying(NamedTuple):
+    pieces: list[_Piece]
+
+    def finish(self) -> None:
+        """The caller makes the pieces that no thread has begun."""
+        for piece in self.pieces:
+            piece.finish()
+
+
+def start(copies: Sequence[tuple[np.ndarray, np.ndarray]]) -> list[Copying]:
+    """Have threads copy into each target from its source, in order, while the caller goes on.
+
+    If the caller is interrupted, they still write to the targets, which they keep alive.
+    """
+    started: list[Copying] = []
+    queues = itertools.cycle(_queues(os.getpid())[: _THREADS - 1] or [SimpleQueue()])
+    for target, source in copies:
+        count = 0 if target is source else max(round(source.nbytes / _PIECE_BYTES), 1)
+        ends = [len(source) * (piece + 1) // count for piece in range(count)]
+        pieces = [_Piece(target[start:end], source[start:end]) for start, end in itertools.pairwise([0, *ends])]
+        for piece in pieces[0 if started else 1 :]:
+            next(queues).put(piece)
+        started.append(Copying(pieces))
+    return started
 
 
 def copy(target: np.ndarray, source: np.ndarray) -> None:

@@ -1,6 +1,5 @@
 """The filters' operation, and running it over an image of shape (H, W, C), piece by piece, on one device or several."""
 
-import collections
 import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -18,13 +17,16 @@ from vkcompute.operations import (
     VECTOR_LOOPS,
     ChosenForm,
     Form,
+    Strip,
     Tunable,
+    can_overlap,
     handed_over,
     lent,
     operation,
     result_array,
+    run_strips,
 )
-from vkcompute.runtime import Array, Device, DeviceLike, Download, Varying
+from vkcompute.runtime import Array, Device, DeviceLike, Varying
 from vkcompute.runtime.internals import memo_of
 from vkcompute.scaling import pieces, sharing
 from vkcompute.scaling.team import Team, team_of
@@ -34,7 +36,6 @@ Image = TypeVar("Image", np.ndarray, Array)
 _MOST_ELEMENTS = 1 << 28  # in a piece: indices are 32 bits wide
 _FEWEST_ROWS = 8  # in a piece
 _HALOS_A_STRIP = 16  # at least, so that little is uploaded twice
-_STRIPS_IN_FLIGHT = 2
 _KEPT = 64  # weights, and layouts on each device
 _SHARED_CALLS = 4  # after which weights get a plan of their own, whose tables stay on the device
 
@@ -93,7 +94,7 @@ def filter_piece(form: ChosenForm, job: _Job, weights: Weights | Varying, reach:
     return core if reach.ndim == 3 else core.reshape(reach.shape)
 
 
-@operation("image/filter_pieces", PRODUCTS=Tunable(1 << 36), STRIP_BYTES=Tunable(64 << 20, on_cpu=1 << 40))
+@operation("image/filter_pieces", PRODUCTS=Tunable(1 << 36), STRIP_BYTES=Tunable(8 << 20))
 def _cut(form: ChosenForm, request: Request, region: Sequence[range], in_strips: bool) -> list[_Job]:
     """Pieces of at most PRODUCTS: a fraction of a second on the slowest GPU, so that no watchdog bites.
 
@@ -105,7 +106,7 @@ def _cut(form: ChosenForm, request: Request, region: Sequence[range], in_strips:
     room = min(limits.binding_bytes // 4 * 4, limits.allocation_bytes, limits.memory_bytes // 8)
     most = min(room // (FLOAT if method.through_floats else request.dtype).itemsize, _MOST_ELEMENTS) // channels
     most_core = form["PRODUCTS"] // (method.products * channels)
-    if in_strips:
+    if in_strips and can_overlap(form.device):
         thinnest = max(_HALOS_A_STRIP * halo[0], 1) * width if height > 1 else _HALOS_A_STRIP * halo[1]
         most_core = min(most_core, max(form["STRIP_BYTES"] // (channels * request.dtype.itemsize), thinnest))
     cut = pieces.plan((height, width), halo, most, most_core, request.mode == "wrap", region)
@@ -159,36 +160,28 @@ def _from_host(request: Request, weights: Weights | Varying, image: np.ndarray, 
         return np.empty(image.shape, image.dtype)
     axis = int(len(image) < min(image.shape[1], 16 * _FEWEST_ROWS))
 
-    def core(job: _Job, device: Device) -> Array:
-        return filter_piece(job, weights, lent(device, job.piece.gather(image)))
-
     if len(team) == 1 and len(jobs := _jobs(team[0], request, in_strips=True)) == 1:
         whole: list[np.ndarray] = []
-        sharing.share_rows(
-            team, image.shape[axis], lambda device: lambda _: whole.append(handed_over(core(jobs[0], device)))
-        )
+
+        def at_once(device: Device) -> sharing.Work:
+            return lambda _: whole.append(handed_over(filter_piece(jobs[0], weights, lent(device, image))))
+
+        sharing.share_rows(team, image.shape[axis], at_once)
         return whole[0]
 
-    result = result_array(team[0], image.shape, image.dtype)
-    in_strips = not result.flags.owndata  # it is the pool's, which the card writes while the host goes on
+    def core(job: _Job, reach: Array) -> list[Array]:
+        return [filter_piece(job, weights, reach)]
 
     def work(device: Device, span: range, target: np.ndarray) -> None:
         region = tuple(span if at == axis else range(size) for at, size in enumerate(image.shape[:2]))
         target = target.swapaxes(0, axis)
-        *earlier, last = _jobs(device, request, region, in_strips)
-        downloads: collections.deque[Download] = collections.deque()
-        for job in earlier:
-            place = target[job.piece.box(region)]
-            if in_strips and place.flags.c_contiguous:
-                downloads.append(core(job, device).download(out=place))
-            else:
-                job.piece.write(target, core(job, device), region)
-            if len(downloads) > _STRIPS_IN_FLIGHT:
-                downloads.popleft().numpy()
-        last.piece.write(target, core(last, device), region)
-        for download in downloads:
-            download.numpy()
+        strips = (
+            Strip([job.piece.gather(image)], functools.partial(core, job), [target[job.piece.box(region)]])
+            for job in _jobs(device, request, region, in_strips=True)
+        )
+        run_strips(device, strips)
 
+    result = result_array(team[0], image.shape, image.dtype)
     least, outputs = max(request.taps.halo[axis], _FEWEST_ROWS), [result.swapaxes(0, axis)]
     sharing.share_rows(team, image.shape[axis], lambda device: functools.partial(work, device), outputs, least=least)
     return result

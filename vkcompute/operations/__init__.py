@@ -12,6 +12,7 @@ from vkcompute.operations.placement import (
     place,
 )
 from vkcompute.runtime.internals import handed_over, lent, result_array
+from vkcompute.runtime.strips import Strip, can_overlap, run_strips
 
 __all__ = [
     "CPU",
@@ -20,10 +21,12 @@ __all__ = [
     "VECTOR_LOOPS",
     "ChosenForm",
     "Form",
+    "Strip",
     "Tunable",
     "adopted",
     "as_given",
     "beside",
+    "can_overlap",
     "check_binding",
     "device_among",
     "handed_over",
@@ -33,4 +36,5 @@ __all__ = [
     "operation",
     "place",
     "result_array",
+    "run_strips",
 ]

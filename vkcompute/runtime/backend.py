@@ -13,12 +13,15 @@ Any method may be interrupted at any point (see interrupts.py). Its own work may
 but earlier commands still run, and later calls work.
 """
 
+import mmap
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from vkcompute.base import host_memory
+from vkcompute.base.integers import round_up
 from vkcompute.errors import UnsupportedError
 from vkcompute.runtime.info import DeviceInfo
 from vkcompute.toolchain.shader import Shader
@@ -239,6 +242,21 @@ class Backend(ABC):
     def start_transfer(self, region: Region, registered: Region, upload: bool) -> Callable[[], None]:
         """Queue a copy to or from registered memory, and give a function that waits for it and for nothing later."""
         raise NotImplementedError
+
+    def start_aside(self, region: Region, registered: Region, upload: bool) -> None:
+        """As `start_transfer`, but it may run beside other commands, and only `synchronize` waits for it.
+
+        No pending command may use an upload's region; later ones wait for it. A download waits for earlier commands,
+        and later ones may not write its region. Both regions stay reserved until `synchronize`.
+        """
+        self.start_transfer(region, registered, upload)
+
+    def own_pages(self, nbytes: int) -> np.ndarray | None:
+        """For a slab, if the device can work in the process's own memory. That outlives it, so NumPy can keep it."""
+        is_gpu = self.info.kind != "cpu"
+        if not self.shares_memory or (is_gpu and not host_memory.keeps_pinned_pages_at_fork()):
+            return None
+        return host_memory.new_pages(round_up(nbytes, mmap.PAGESIZE), huge=is_gpu)
 
     def host_view(self, region: Region) -> np.ndarray | None:
         """Wait, and give the bytes of a region of a slab, if that is the process's own memory and outlives `close`."""

@@ -66,16 +66,35 @@ class HostPool:
 
     def start_transfer(self, region: Region, host: np.ndarray, upload: bool) -> Callable[[], None] | None:
         """If the flat bytes of `host` lie in the pool, queue their transfer, and give a function that waits for it."""
-        if not self._blocks or host.size < SMALLEST:
+        if host.size < SMALLEST or not (found := self._for_transfer(host)):
             return None
-        address = host.__array_interface__["data"][0]
-        block = next((each for each in self._blocks if 0 <= address - each.start <= each.size - host.size), None)
-        if block is None or not self._is_registered(block):
-            return None
-        registered = Region(block.memory, address - block.start, host.size)
-        block.pending = self._backend.synchronize  # should an interrupt come before the next line has ended
+        block, registered = found
         block.pending = self._backend.start_transfer(region, registered, upload)
         return block.pending
+
+    def start_aside(self, region: Region, host: np.ndarray, upload: bool) -> bool:
+        """As `start_transfer`, by `Backend.start_aside`. Gives whether it was queued."""
+        if found := self._for_transfer(host):
+            self._backend.start_aside(region, found[1], upload)
+        return bool(found)
+
+    def holds(self, host: np.ndarray) -> bool:
+        return host.flags.c_contiguous and self._find(host) is not None
+
+    def _find(self, host: np.ndarray) -> tuple[_Block, int] | None:
+        """The block in which a contiguous array lies, and its offset there."""
+        if self._blocks and (nbytes := host.nbytes):
+            address = host.__array_interface__["data"][0]
+            for block in self._blocks:
+                if 0 <= address - block.start <= block.size - nbytes:
+                    return block, address - block.start
+        return None
+
+    def _for_transfer(self, host: np.ndarray) -> tuple[_Block, Region] | None:
+        if not (found := self._find(host)) or not self._is_registered(block := found[0]):
+            return None
+        block.pending = self._backend.synchronize  # which is enough, however far the transfer gets
+        return block, Region(block.memory, found[1], host.size)
 
     def trim(self) -> None:
         for block in self._idle():

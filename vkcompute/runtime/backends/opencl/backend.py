@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from vkcompute.base import host_memory, hostcopy
+from vkcompute.base import hostcopy
 from vkcompute.runtime.backend import (
     ON_DEVICE,
     Backend,
@@ -91,10 +91,9 @@ class OpenclBackend(Backend):
             buffer = api.cl.Buffer(self._context, api.cl.mem_flags.ALLOC_HOST_PTR, nbytes)
             flags = api.cl.map_flags.READ | api.cl.map_flags.WRITE
             return Slab(buffer, api.cl.enqueue_map_buffer(self._queue, buffer, flags, 0, (nbytes,), np.uint8)[0])
-        if self._device.type & api.cl.device_type.CPU:
-            # A NumPy array can keep the process's own pages after the device is closed. And PoCL would look for memory
-            # at its first use, and abort the process if there were none.
-            self.slabs.add(slab := self._over(host_memory.new_pages(nbytes)))
+        # Otherwise PoCL would look for memory at its first use, and abort the process if there were none.
+        if (pages := self.own_pages(nbytes)) is not None:
+            self.slabs.add(slab := self._over(pages[:nbytes]))
             return slab
         buffer = api.cl.Buffer(self._context, api.cl.mem_flags.READ_WRITE, nbytes)
         api.cl.enqueue_fill_buffer(self._queue, buffer, np.uint8(0), 0, 1)  # drivers find the memory at its first use

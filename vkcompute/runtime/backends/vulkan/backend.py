@@ -3,14 +3,11 @@
 import functools
 import itertools
 import logging
-import mmap
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from vkcompute.base import host_memory
-from vkcompute.base.integers import round_up
 from vkcompute.errors import OutOfMemoryError, UnavailableError
 from vkcompute.runtime.backend import (
     CANNOT_SHARE,
@@ -33,6 +30,7 @@ from vkcompute.runtime.backend import (
 from vkcompute.runtime.backends import dlpack
 from vkcompute.runtime.backends.vulkan import cuda_driver, template
 from vkcompute.runtime.backends.vulkan.clock import Clock
+from vkcompute.runtime.backends.vulkan.copy_queues import CopyQueues
 from vkcompute.runtime.backends.vulkan.cuda_link import CudaLink
 from vkcompute.runtime.backends.vulkan.instance import is_validating
 from vkcompute.runtime.backends.vulkan.memory import ATOM, Buffer
@@ -65,6 +63,7 @@ class VulkanBackend(Backend):
         self._queue = Queue(device, physical.family, polls=physical.info.kind != "cpu")
         self._transfers = Transfers(self._queue, lambda nbytes: self.allocate(nbytes, ON_HOST))
         self._clock = Clock(device, physical, self._queue)
+        self._copy_queues: CopyQueues | None = None  # from when they are first used
         self._link: CudaLink | None = None  # from when an array is first shared
 
     def allocate(self, nbytes: int, options: MemoryOptions = ON_DEVICE) -> Buffer:
@@ -72,9 +71,7 @@ class VulkanBackend(Backend):
             return Buffer(self._device, self._physical).allocate(nbytes, staging=True)
         self.slabs.add(buffer := Buffer(self._device, self._physical))
         try:
-            # A CPU driver gets the process's own pages, which a NumPy array can then keep after the device is closed.
-            takes_pages = self.info.kind == "cpu" and self.shares_memory and self.can_register
-            if takes_pages and buffer.import_pages(host_memory.new_pages(round_up(nbytes, mmap.PAGESIZE))):
+            if self.can_register and (pages := self.own_pages(nbytes)) is not None and buffer.import_pages(pages, True):
                 return buffer
             return buffer.allocate(nbytes)
         except OutOfMemoryError:
@@ -108,6 +105,16 @@ class VulkanBackend(Backend):
         serial = self._in_order([region], self._queue.add, copy)
         self._queue.flush()
         return functools.partial(self._queue.wait, serial)
+
+    def start_aside(self, region: Region, registered: Region, upload: bool) -> None:
+        if not self._physical.copy_queues or (self._link and self._link.shares([region])):
+            self.start_transfer(region, registered, upload)
+            return
+        self._copy_queues = self._copy_queues or CopyQueues(self._device, self._queue, self._physical.copy_queues)
+        if upload:
+            self._copy_queues.upload(Copy(registered, region))
+        else:
+            self._copy_queues.download(Copy(region, registered))
 
     def host_view(self, region: Region) -> np.ndarray | None:
         if not region.memory.is_imported:
@@ -194,7 +201,10 @@ class VulkanBackend(Backend):
         return self._clock.elapsed_ms(start, end)
 
     def synchronize(self) -> None:
-        self._queue.wait()
+        if self._copy_queues and self._copy_queues.is_busy:
+            self._copy_queues.wait()
+        else:
+            self._queue.wait()
 
     def cuda_number(self) -> int:
         if not self._physical.shares_with_cuda:

@@ -7,8 +7,8 @@ from vkcompute.runtime.backends.vulkan.api import NULL, ffi, vk
 
 _MOST_TRACKED = 48  # regions; past that, comparing them costs more than a barrier
 
-_COMPUTE = vk.VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT
-_ANY = _COMPUTE | vk.VK_PIPELINE_STAGE_TRANSFER_BIT
+_COMPUTE, _TRANSFER = vk.VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT, vk.VK_PIPELINE_STAGE_TRANSFER_BIT
+_ANY = _COMPUTE | _TRANSFER
 _SHADER_ACCESS = vk.VK_ACCESS_SHADER_READ_BIT | vk.VK_ACCESS_SHADER_WRITE_BIT | vk.VK_ACCESS_UNIFORM_READ_BIT
 _ANY_ACCESS = _SHADER_ACCESS | vk.VK_ACCESS_TRANSFER_READ_BIT | vk.VK_ACCESS_TRANSFER_WRITE_BIT
 _HOST_ACCESS = vk.VK_ACCESS_HOST_READ_BIT | vk.VK_ACCESS_HOST_WRITE_BIT
@@ -25,6 +25,7 @@ def _barrier(source_stages: int, source: int, target_stages: int, target: int) -
 BETWEEN_LAUNCHES = _barrier(_COMPUTE, vk.VK_ACCESS_SHADER_WRITE_BIT, _COMPUTE, _SHADER_ACCESS)
 BETWEEN_ANY = _barrier(_ANY, _WRITES, _ANY, _ANY_ACCESS)
 BEFORE_HOST = _barrier(_ANY, _WRITES, vk.VK_PIPELINE_STAGE_HOST_BIT, _HOST_ACCESS)
+AFTER_COPY = _barrier(_TRANSFER, vk.VK_ACCESS_TRANSFER_WRITE_BIT, vk.VK_PIPELINE_STAGE_HOST_BIT, _HOST_ACCESS)
 
 
 # Of a command, or of all those since the last barrier: whether they are launches, what they read, and what they write.

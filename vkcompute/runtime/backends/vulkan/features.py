@@ -47,7 +47,7 @@ _STRUCTS: dict[str, tuple[str, tuple[int, int], dict[str, str]]] = {
         (1, 2),
         {"memory_model": "vulkanMemoryModel vulkanMemoryModelDeviceScope"},
     ),
-    "TimelineSemaphoreFeatures": ("VK_KHR_timeline_semaphore", (1, 2), {}),  # for sharing arrays with CUDA
+    "TimelineSemaphoreFeatures": ("VK_KHR_timeline_semaphore", (1, 2), {}),  # for copy queues, and sharing with CUDA
     "Maintenance4Features": ("VK_KHR_maintenance4", (1, 3), {}),  # allows LocalSizeId, which SPIR-V 1.6 uses
     "ShaderAtomicFloatFeaturesEXT": (
         "VK_EXT_shader_atomic_float",

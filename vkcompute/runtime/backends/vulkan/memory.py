@@ -45,8 +45,11 @@ class Buffer:
             raise
         return self
 
-    def import_pages(self, host: np.ndarray) -> bool:
-        """Make it a buffer over the host's own memory, in place of `allocate`. False if the driver refuses that."""
+    def import_pages(self, host: np.ndarray, is_slab: bool = False) -> bool:
+        """Make it a buffer over the host's own memory, in place of `allocate`. False if the driver refuses that.
+
+        A slab must be as quick for the device as memory of its own.
+        """
         physical, address = self._physical, host.ctypes.data
         if not physical.import_alignment or (address | host.size) % physical.import_alignment:
             return False
@@ -56,9 +59,10 @@ class Buffer:
             describe = self._device.function("vkGetMemoryHostPointerPropertiesEXT")
             check(describe(self._device.handle, _HOST_ALLOCATION, pointer, ffi.addressof(found)), "importing memory")
             coherent = [each for each in physical.staging_memory_types() if physical.memory_flags(each) & COHERENT]
+            suited = [each for each in coherent if not is_slab or physical.shares_memory(each)]
             self._create(host.size, _HOST_ALLOCATION)
             source = vk.VkImportMemoryHostPointerInfoEXT(handleType=_HOST_ALLOCATION, pHostPointer=pointer)
-            self._bind([each for each in coherent if found.memoryTypeBits >> each & 1], source, host.size)
+            self._bind([each for each in suited if found.memoryTypeBits >> each & 1], source, host.size)
         except DeviceLostError:
             raise
         except (DeviceError, OutOfMemoryError):
@@ -75,7 +79,9 @@ class Buffer:
 
     def _create(self, nbytes: int, handle_type: int = 0) -> None:
         external = vk.VkExternalMemoryBufferCreateInfo(handleTypes=handle_type) if handle_type else None
-        info = vk.VkBufferCreateInfo(pNext=external, size=nbytes, usage=_USAGE)
+        families = self._device.families
+        shared = {"sharingMode": vk.VK_SHARING_MODE_CONCURRENT, "pQueueFamilyIndices": families} if families[1:] else {}
+        info = vk.VkBufferCreateInfo(pNext=external, size=nbytes, usage=_USAGE, **shared)
         self.handle = self._device.create(self, "Buffer", info)
         self.number = int(ffi.cast("uint64_t", self.handle))
 

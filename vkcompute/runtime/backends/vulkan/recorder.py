@@ -19,7 +19,7 @@ from vkcompute.runtime.backends.vulkan.pipeline import Pipeline
 
 _BIND_POINT = vk.VK_PIPELINE_BIND_POINT_COMPUTE
 _STAGE = vk.VK_SHADER_STAGE_COMPUTE_BIT
-_ONCE = vk.VkCommandBufferBeginInfo(flags=vk.VK_COMMAND_BUFFER_USAGE_ONE_TIME_SUBMIT_BIT)
+ONCE = vk.VkCommandBufferBeginInfo(flags=vk.VK_COMMAND_BUFFER_USAGE_ONE_TIME_SUBMIT_BIT)
 _OFTEN = vk.VkCommandBufferBeginInfo(flags=vk.VK_COMMAND_BUFFER_USAGE_SIMULTANEOUS_USE_BIT)
 
 Call = tuple[Callable[..., object], tuple[Any, ...]]  # a vkCmd function, and its arguments after the command buffer
@@ -41,7 +41,7 @@ def submit_info(command_buffers: Any) -> Any:
     return ffi.new("VkSubmitInfo*", {"sType": vk.VK_STRUCTURE_TYPE_SUBMIT_INFO, **fields})
 
 
-def _in_its_buffer(region: Region) -> tuple[Handle, int]:
+def in_its_buffer(region: Region) -> tuple[Handle, int]:
     return region.memory.handle, region.offset
 
 
@@ -50,17 +50,15 @@ class Recorder:
         self._device = device
         self._descriptors = Descriptors(device)
         self._pool = device.create(self, "CommandPool", vk.VkCommandPoolCreateInfo(queueFamilyIndex=family))
-        info = vk.VkCommandBufferAllocateInfo(commandPool=self._pool, commandBufferCount=1)
-        made = ffi.new("VkCommandBuffer[1]")
-        check(lib.vkAllocateCommandBuffers(device.handle, ffi.addressof(info), made), "vkAllocateCommandBuffers")
-        self.handle, self._handles = made[0], made
-        self.submit_info = submit_info(made)
+        self.handle = device.command_buffer(self._pool)
+        self._handles = ffi.new("VkCommandBuffer[1]", [self.handle])
+        self.submit_info = submit_info(self._handles)
 
     def begin(self, once: bool) -> None:
         """Start afresh. Whatever was recorded before has ended."""
         self._descriptors.reset()
         check(lib.vkResetCommandPool(self._device.handle, self._pool, 0), "vkResetCommandPool")
-        check(lib.vkBeginCommandBuffer(self.handle, ffi.addressof(_ONCE if once else _OFTEN)), "vkBeginCommandBuffer")
+        check(lib.vkBeginCommandBuffer(self.handle, ffi.addressof(ONCE if once else _OFTEN)), "vkBeginCommandBuffer")
         self._forget_state()
         self._ended: list[int] = []  # for `call_once`
 
@@ -83,7 +81,7 @@ class Recorder:
             self._since_barrier = None
         else:
             self._order(accesses_of(command))
-            record_transfer(self.handle, command, _in_its_buffer)
+            record_transfer(self.handle, command, in_its_buffer)
 
     def launch(self, launch: Launch) -> None:
         _, _, pipeline, (x, y, z), bindings, push = launch
