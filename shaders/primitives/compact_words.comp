@@ -10,12 +10,13 @@
 layout(binding = 1) readonly buffer Ends { uint ends[]; };
 layout(binding = 2) readonly buffer Source { uint source[]; };
 layout(binding = 3) writeonly buffer Target { uint target[]; };
-layout(push_constant) uniform Arguments { uint count; };
+layout(push_constant) uniform Arguments { uint count, room; };
 
 shared uint sixteens[256];  // their flags, and in the high half the count before them
 
 void main() {
     uint lane = gl_LocalInvocationIndex, flags = load_flags(count), end = ends[gl_WorkGroupID.x], total;
+    if (end > room) flags = 0u;
     sixteens[lane] = group_scan(uint(bitCount(flags)), total) << 16 | flags;
     barrier();
     uint bit = 1u << lane % 16u, own[16], words[16];

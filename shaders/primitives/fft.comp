@@ -15,6 +15,7 @@ void main() {
     Set set = set_of(gl_GlobalInvocationID.x, RADIX);
     vec2 v[16];
     [[unroll]] for (uint i = 0u; i < RADIX; i++) v[i] = source[set.from + i * (length / RADIX) * inner] * before;
+    note_sizes(v, RADIX);
     if (done > 1u) {
         [[unroll]] for (uint i = 1u; i < RADIX; i++) v[i] = times(v[i], root(i * set.turn));
     }

@@ -12,10 +12,23 @@ const uint FINE_ROOTS = 2048u;
 // exp(-2 pi i j / length) for j below FINE_ROOTS, and then for each multiple of it.
 layout(binding = 1) readonly buffer Roots { vec2 roots[]; };
 layout(binding = 2) writeonly buffer Target { vec2 target[]; };
+layout(binding = 3) buffer Sizes { uint sizes[]; };  // one word of the flags below in the first pass, and else none
 layout(push_constant) uniform Arguments {
     vec2 before, after;  // the factors of the real and imaginary parts, as they are read and written
     uint outer, length, inner, done;
 };
+
+const uint SIZEABLE = 1u, HUGE = 2u;  // some number is over 2^-58; some is over 2^58, infinite or NaN
+
+// Tells the host whether the numbers may need scaling. A few invocations are enough to show that most grids are not tiny.
+void note_sizes(vec2 v[16], const uint count) {
+    if (sizes.length() == 0) return;
+    uvec2 bits = uvec2(0u);
+    [[unroll]] for (uint i = 0u; i < count; i++) bits = max(bits, floatBitsToUint(v[i]) & 0x7fffffffu);
+    uint largest = max(bits.x, bits.y);
+    if (largest > (127u + 58u) << 23) atomicOr(sizes[0], HUGE);
+    else if (largest > (127u - 58u) << 23 && gl_GlobalInvocationID.x % 1021u == 0u) atomicOr(sizes[0], SIZEABLE);
+}
 
 vec2 root(uint j) {
     return length <= FINE_ROOTS ? roots[j] : times(roots[j % FINE_ROOTS], roots[FINE_ROOTS + j / FINE_ROOTS]);

@@ -33,6 +33,7 @@ void main() {
     if (has_column) {
         Set set = set_of(min(first + column.x, last), RADIX);
         [[unroll]] for (uint i = 0u; i < ROWS; i++) v[i] = source[set.from + (i * COLUMNS + column.y) * gap] * before;
+        note_sizes(v, ROWS);
         if (done > 1u) {
             [[unroll]] for (uint i = 0u; i < ROWS; i++) v[i] = times(v[i], root((i * COLUMNS + column.y) * set.turn));
         }

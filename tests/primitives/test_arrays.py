@@ -5,6 +5,8 @@ import pytest
 
 import vkcompute as vkc
 from vkcompute import primitives
+from vkcompute.operations import Tunable
+from vkcompute.primitives import rows as choosing
 
 SIZES = (1, 3, 255, 3839, 3840, 3841, 4095, 4096, 4097, 70001)
 UFUNCS = {"sum": np.add, "min": np.fmin, "max": np.fmax}
@@ -125,3 +127,18 @@ def test_steps_chain_in_a_recording(device):
 def test_bad_calls(call, words):
     with pytest.raises(vkc.Error, match=words):
         call()
+
+
+@pytest.mark.parametrize("width", [1, 3])
+def test_compact_is_right_however_its_room_was_guessed(device, reopened, monkeypatch, width):
+    monkeypatch.setattr(choosing, "_GUESSES", Tunable(True))
+    device, rng = reopened(device), np.random.default_rng(0)
+    host = rng.integers(1 << 32, size=(20_000, width), dtype="u4")
+    values, again, redo = device.array(host), [], choosing._moved.unplanned
+    monkeypatch.setattr(choosing._moved, "unplanned", lambda *given: again.append(share) or redo(*given))
+    for share in (0.25, 0.26, 0.2, 0.9, 1, 0.1, 0):
+        keep = rng.random(len(host)) < share
+        kept = primitives.compact(values, keep)
+        assert np.array_equal(kept.numpy(), host[keep])
+        assert kept._owner().region.size <= 2 * max(kept.nbytes, 1024 * host[0].nbytes)
+    assert again == [0.25, 0.9, 0.1, 0]

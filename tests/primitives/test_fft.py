@@ -3,6 +3,7 @@ import pytest
 
 import vkcompute as vkc
 from vkcompute import primitives
+from vkcompute.primitives import fourier
 
 
 def error(result, expected):
@@ -54,3 +55,17 @@ def test_there_and_back_on_the_device(device):
 def test_bad_axes(axes, words):
     with pytest.raises(vkc.Error, match=words):
         primitives.fft(np.ones((2, 2)), axes)
+
+
+@pytest.mark.parametrize("shape", [(16, 16), (23,)], ids=["by radices", "by a chirp"])
+def test_only_a_grid_that_may_need_scaling_is_searched_for_its_peak(device, monkeypatch, shape):
+    searches, search = [], fourier.largest_magnitude
+    monkeypatch.setattr(fourier, "largest_magnitude", lambda floats: searches.append(1) or search(floats))
+    ordinary = np.random.default_rng(0).random(shape, "f4") + 1
+    lone = np.zeros(shape, "f4")
+    lone.flat[-2] = 1
+    for grid, expected in ((ordinary, 0), (ordinary * 2**-100, 1), (ordinary + lone * 2**100, 1), (0 * lone, 1)):
+        searches.clear()
+        exact = np.fft.fftn(grid.astype("f8"))
+        assert np.abs(primitives.fft(device.array(grid)).numpy() - exact).max() <= 1e-5 * np.abs(exact).max()
+        assert len(searches) == expected

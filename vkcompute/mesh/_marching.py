@@ -19,14 +19,15 @@ from vkcompute.runtime import Array, ArrayInput, DeviceLike
 from vkcompute.runtime.internals import refuse_if_recording
 from vkcompute.scaling import lazy
 
-_OF_INDICES = Frame.of(1, 0, None)
+_ONES, _ZEROS = (1, 1, 1), (0, 0, 0)
+_OF_INDICES = Frame.of(_ONES, _ZEROS, None)
 
 
 def marching_cubes(
     volume: ArrayInput | Grid | Volume,
     level: float,
-    spacing: ArrayLike = (1, 1, 1),
-    origin: ArrayLike = (0, 0, 0),
+    spacing: ArrayLike = _ONES,
+    origin: ArrayLike = _ZEROS,
     *,
     affine: ArrayLike | None = None,
     inside: str = "above",
@@ -46,7 +47,8 @@ def marching_cubes(
     With `max_triangles`, a volume on a device gives `MeshBuffers` and nothing is read back, so the call can be
     recorded. `max_vertices` is then three for each triangle, the most there can be, unless it is given.
     """
-    values, frame = _framed(volume, Frame.of(spacing, origin, affine))
+    has_frame = spacing is not _ONES or origin is not _ZEROS or affine is not None
+    values, frame = _framed(volume, Frame.of(spacing, origin, affine) if has_frame else _OF_INDICES)
     is_plain = not isinstance(values, Array) and (isinstance(values, np.ndarray) or lazy.is_lazy(values))
     data = values if is_plain else place(values, device, f"{WHAT}: volume")[0]  # which might swap all its bytes
     level = finite_number(level, f"{WHAT}: level")
@@ -54,7 +56,7 @@ def marching_cubes(
     report = reporter(progress, WHAT)
     if isinstance(data, Array):
         check_volume(data)
-        most = _capacities(max_triangles, max_vertices, data.size, largest_binding(data.device) // ROW_BYTES)
+        most = _capacities(max_triangles, max_vertices, data)
         if closed:
             raise ArgumentError(
                 f"{WHAT}: closed needs the volume on the host; on a device, give it a border that is outside"
@@ -65,7 +67,7 @@ def marching_cubes(
         refuse_if_recording(data.device, "count a surface's triangles (give marching_cubes max_triangles)")
         return joined([part for _, part in cubes.parts(range(len(data)), numbered_on=True)])
 
-    most = _capacities(max_triangles, max_vertices, math.inf, MOST_ROWS)
+    most = _capacities(max_triangles, max_vertices, None)
     marcher = HostMarcher.of(data, level, side, frame, closed)
     parts: dict[int, Mesh] = {}
     if lazy.is_lazy(data):
@@ -88,12 +90,14 @@ def _framed(volume: Any, frame: Frame) -> tuple[Any, Frame]:
     return volume.values, Frame.of(1, 0, volume.affine)
 
 
-def _capacities(triangles: Any, vertices: Any, points: Any, room: int) -> tuple[int, int] | None:
-    """The most vertices and triangles."""
+def _capacities(triangles: Any, vertices: Any, resident: Array | None) -> tuple[int, int] | None:
+    """The most vertices and triangles. A volume on a device has no more room made than it can fill."""
     if triangles is None:
         if vertices is not None:
             raise ArgumentError(f"{WHAT}: max_vertices goes with max_triangles, which was not given")
         return None
+    points: Any = math.inf if resident is None else resident.size
+    room = MOST_ROWS if resident is None else largest_binding(resident.device) // ROW_BYTES
     triangles = min(whole_number(triangles, 0, MOST_ROWS, f"{WHAT}: max_triangles"), 5 * points)
     if vertices is None:
         return min(3 * triangles, 3 * points, room), triangles

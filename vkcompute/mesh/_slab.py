@@ -101,7 +101,7 @@ def as_samples(volume: Array) -> Array:
 # Where waiting for the counts costs next to nothing, a wrong guess at them could only waste work.
 @operation("mesh/cubes", GUESSES=Tunable(True, on_cpu=False))
 def march(
-    form: ChosenForm, volume: Array, surface: Varying, most: tuple[int, int], clears_faces: bool = False
+    form: ChosenForm, volume: Array, surface: Varying, most: tuple[int, ...], clears_faces: bool = False
 ) -> tuple[Array, Array, Array, Array]:
     """The vertices, faces and normals of a volume that is one slab, and its counts. `most` is as in `count_slab`."""
     device, planes = form.device, range(len(volume))

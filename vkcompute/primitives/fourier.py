@@ -13,13 +13,14 @@ from vkcompute.errors import ArgumentError, ArgumentTypeError
 from vkcompute.operations import CPU, ChosenForm, Form, as_given, check_binding, handed_over, lent, operation, place
 from vkcompute.primitives.scale import times_power_of_two
 from vkcompute.primitives.sums import largest_magnitude
-from vkcompute.runtime import Array, ArrayInput, Device, DeviceLike, Download
+from vkcompute.runtime import Array, ArrayInput, Device, DeviceLike
 from vkcompute.toolchain.shader import glsl_numbers
 
 Parts = tuple[float, float]  # the factors of a real and an imaginary part
 _SAME: Parts = (1.0, 1.0)
 _CONJUGATE: Parts = (1.0, -1.0)
-_FINE_ROOTS = glsl_numbers("primitives/fft.glsl").FINE_ROOTS
+_NUMBERS = glsl_numbers("primitives/fft.glsl")
+_FINE_ROOTS = _NUMBERS.FINE_ROOTS
 _LARGEST_RADIX = 16
 _SETS = 16  # of a group of fft_wide.comp
 # Between these, the largest number of a grid leaves float32 room for the roundings below it and the sums above it.
@@ -80,27 +81,22 @@ def _transform(grid: Any, axes: Any, device: DeviceLike, what: str) -> Any:
     padded = (data.size // each.length * _chirp_length(each.length) for each in todo if not _radices(each.length))
     check_binding(chosen, 8 * max(padded, default=data.size), what)
 
-    if isinstance(data, Array):  # the transform is queued before the wait for the peak, so that the device stays busy
-        arriving, result = _start_peak(data), _along_lines(data, todo, is_inverse)
-        peak = float(arriving.numpy()) if arriving else 1
+    if isinstance(data, Array):
+        result, sizes = _along_lines(data, todo, is_inverse)
+        if chosen.is_recording or sizes.numpy().item() == _NUMBERS.SIZEABLE:  # a recording can read nothing
+            return result
+        peak = float(largest_magnitude(data.view_at(0, data.nbytes // 4, np.float32)).numpy())
         if not _needs_scaling(peak):
             return result
     elif not _needs_scaling(peak := _peak(data)):
-        return handed_over(_along_lines(_uploaded(data, chosen), todo, is_inverse))
+        return handed_over(_along_lines(_uploaded(data, chosen), todo, is_inverse)[0])
     exponent = int(np.frexp(peak)[1])
     scaled = _uploaded(times_power_of_two(np.asarray(data), -exponent), chosen)
-    return _unscaled(_along_lines(scaled, todo, is_inverse).numpy(), exponent, data, what)
+    return _unscaled(_along_lines(scaled, todo, is_inverse)[0].numpy(), exponent, data, what)
 
 
 def _needs_scaling(peak: float) -> bool:
     return 0 < peak <= _LEAST_PEAK or _GREATEST_PEAK <= peak < math.inf
-
-
-def _start_peak(data: Array) -> Download | None:
-    """The largest real or imaginary part, on its way to the host. A recording can read nothing."""
-    if data.device.is_recording:
-        return None
-    return largest_magnitude(data.view_at(0, data.nbytes // 4, np.float32)).download()
 
 
 def _peak(data: np.ndarray) -> float:
@@ -133,16 +129,18 @@ def _uploaded(grid: np.ndarray, device: Device) -> Array:
     Form("wide", shared_bytes=18 << 10, slow_on={CPU}, constants={"FACTORS_A_PASS": 2}),
     Form("narrow", constants={"FACTORS_A_PASS": 1}),
 )
-def _along_lines(form: ChosenForm, grid: Array, todo: list[_Lines], is_inverse: bool) -> Array:
-    floats = grid.reshape(-1).view(np.float32)
+def _along_lines(form: ChosenForm, grid: Array, todo: list[_Lines], is_inverse: bool) -> tuple[Array, Array]:
+    """The transform, and the flags of fft.glsl for the sizes of the grid's numbers."""
+    floats, sizes = grid.reshape(-1).view(np.float32), form.device.zeros(1, np.uint32)
     if grid.dtype.kind != "c" or not todo:
         floats = _modulate(form, floats, _Lines(grid.size, 1, 1), 1, np.ones(1), _SAME, _SAME)
     scale = 1 / math.prod(lines.length for lines in todo)
     for number, lines in enumerate(todo):
         before = _CONJUGATE if is_inverse and number == 0 else _SAME
         after = (scale, -scale) if is_inverse and number == len(todo) - 1 else _SAME
-        floats = (_by_radices if _radices(lines.length) else _by_chirp)(form, floats, lines, before, after)
-    return floats.view(np.complex64).reshape(grid.shape)
+        transform = _by_radices if _radices(lines.length) else _by_chirp
+        floats = transform(form, floats, lines, before, after, None if number else sizes)
+    return floats.view(np.complex64).reshape(grid.shape), sizes
 
 
 @functools.cache
@@ -171,7 +169,9 @@ def _roots(length: int) -> np.ndarray:
     return _pairs(np.exp(-2j * np.pi * turns / length))
 
 
-def _by_radices(form: ChosenForm, floats: Array, lines: _Lines, before: Parts, after: Parts) -> Array:
+def _by_radices(
+    form: ChosenForm, floats: Array, lines: _Lines, before: Parts, after: Parts, sizes: Array | None
+) -> Array:
     device, done = form.device, 1
     roots = device.array(_roots(lines.length))
     for radix in _passes(lines.length, form["FACTORS_A_PASS"]):
@@ -182,7 +182,8 @@ def _by_radices(form: ChosenForm, floats: Array, lines: _Lines, before: Parts, a
         else:
             rows = next(rows for rows in range(2, radix) if radix % rows == 0 and rows * rows >= radix)
             run = form.kernel("primitives/fft_wide", ROWS=rows, COLUMNS=radix // rows, THREADS=_SETS * rows)
-        run(math.prod(lines) // radix * rows, floats, roots, target, done=done, **factors, **lines._asdict())
+        buffers = floats, roots, target, sizes if sizes is not None and done == 1 else device.empty(0, np.uint32)
+        run(math.prod(lines) // radix * rows, *buffers, done=done, **factors, **lines._asdict())
         floats, done = target, done * radix
     return floats
 
@@ -191,15 +192,17 @@ def _chirp_length(length: int) -> int:
     return quick_length(2 * length - 1)
 
 
-def _by_chirp(form: ChosenForm, floats: Array, lines: _Lines, before: Parts, after: Parts) -> Array:
+def _by_chirp(
+    form: ChosenForm, floats: Array, lines: _Lines, before: Parts, after: Parts, sizes: Array | None
+) -> Array:
     """Bluestein's way, for a length with a large prime factor: a convolution with a chirp, at a quick length."""
     length, long = lines.length, lines._replace(length=_chirp_length(lines.length))
     chirp = np.exp(-1j * np.pi * (np.arange(length, dtype=np.int64) ** 2 % (2 * length)) / length)
     taps = np.concatenate([chirp, np.zeros(long.length - 2 * length + 1), chirp[:0:-1]]).conj()
     floats = _modulate(form, floats, lines, long.length, chirp, before, _SAME)
-    floats = _by_radices(form, floats, long, _SAME, _SAME)
+    floats = _by_radices(form, floats, long, _SAME, _SAME, sizes)
     floats = _modulate(form, floats, long, long.length, np.fft.fft(taps) / long.length, _SAME, _CONJUGATE)
-    floats = _by_radices(form, floats, long, _SAME, _CONJUGATE)
+    floats = _by_radices(form, floats, long, _SAME, _CONJUGATE, None)
     return _modulate(form, floats, long, length, chirp, _SAME, after)
 
 

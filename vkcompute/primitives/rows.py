@@ -6,12 +6,16 @@ import numpy as np
 
 from vkcompute.base.integers import ceil_div
 from vkcompute.errors import ArgumentError, ArgumentTypeError
-from vkcompute.operations import ChosenForm, beside, check_binding, handed_over, lent, operation, place
+from vkcompute.operations import ChosenForm, Tunable, beside, check_binding, handed_over, lent, operation, place
+from vkcompute.operations.room import LEAST_ROWS, Guesser, room_for
 from vkcompute.primitives.sums import running_sum
 from vkcompute.runtime import Array, ArrayInput, DeviceLike
 from vkcompute.toolchain.shader import glsl_numbers
 
 _TILE = glsl_numbers("primitives/mask.glsl").TILE
+_GUESSES = Tunable(
+    True, on_cpu=False
+)  # where waiting for the count costs next to nothing, a guess could only waste work
 _COLUMNS = glsl_numbers("primitives/compact.comp").COLUMNS
 
 
@@ -75,35 +79,46 @@ def _compacted(rows: Array, flags: Array, count: Array | None) -> Array:
     row_words(rows, "compact: values")
     if count is not None:
         return _compacted_and_counted(rows, flags, count)
-    ends = _kept_by_tile(flags)
-    result = rows.device.empty((int(ends[-1].numpy()), *rows.shape[1:]), rows.dtype)
-    _move_kept.unplanned(rows.device, rows, flags, ends, result)
-    return result
+    device = rows.device
+    guesser = Guesser.of(device, _compacted_within)
+    (room,) = guesser.guesses.get(rows.shape, (0,))
+    result, ends, total = _compacted_within(rows, flags, room)
+    kept = int(total.numpy())
+    if _GUESSES.value_on(device):
+        guesser.note(rows.shape, (min(room_for(kept), len(rows)),))
+    if kept <= room <= 2 * max(kept, LEAST_ROWS):
+        return result[:kept]
+    del result
+    return _moved.unplanned(device, rows, flags, ends, kept)
 
 
 @operation("primitives/compact_whole")
 def _compacted_and_counted(form: ChosenForm, rows: Array, flags: Array, count: Array) -> Array:
-    ends, result = _kept_by_tile(flags), form.device.empty(rows.shape, rows.dtype)
-    count[...] = ends[-1].reshape(count.shape)
-    _move_kept(rows, flags, ends, result)
+    result, _, total = _compacted_within(rows, flags, len(rows))
+    count[...] = total.reshape(count.shape)
     return result
 
 
 @operation("primitives/compact_count")
-def _kept_by_tile(form: ChosenForm, flags: Array) -> Array:
-    """How many rows are kept up to the end of each tile."""
+def _compacted_within(form: ChosenForm, rows: Array, flags: Array, room: int) -> tuple[Array, Array, Array]:
+    """The kept rows if there is room for them, how many are kept up to the end of each tile, and how many in all."""
     tiles = ceil_div(len(flags), _TILE)
     totals = form.device.empty(tiles, np.uint32) if tiles else form.device.zeros(1, np.uint32)
     form.kernel(FLAG_BYTES=flags.dtype.itemsize).groups(tiles, flags.words(), totals, count=len(flags))
-    return running_sum(totals)
+    ends = running_sum(totals)
+    return _moved(rows, flags, ends, room), ends, ends[-1]
 
 
 @operation("primitives/compact")
-def _move_kept(form: ChosenForm, rows: Array, flags: Array, ends: Array, result: Array) -> None:
+def _moved(form: ChosenForm, rows: Array, flags: Array, ends: Array, room: int) -> Array:
+    result = form.device.empty((room, *rows.shape[1:]), rows.dtype)
+    if not room:
+        return result
     width, tiles, flag_bytes = row_words(rows, "compact"), ceil_div(len(rows), _TILE), flags.dtype.itemsize
-    buffers = flags.words(), ends, rows.words(), result.words()
+    arguments = flags.words(), ends, rows.words(), result.words(), len(rows), room
     if width == 1:
-        form.kernel("primitives/compact_words", FLAG_BYTES=flag_bytes).groups(tiles, *buffers, count=len(rows))
+        form.kernel("primitives/compact_words", FLAG_BYTES=flag_bytes).groups(tiles, *arguments)
     else:
         groups = tiles, ceil_div(width, _COLUMNS)
-        form.kernel(FLAG_BYTES=flag_bytes).groups(groups, *buffers, count=len(rows), row_words=width)
+        form.kernel(FLAG_BYTES=flag_bytes).groups(groups, *arguments, row_words=width)
+    return result

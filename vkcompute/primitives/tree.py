@@ -110,7 +110,7 @@ def _has_crowd(records: np.ndarray) -> bool:
 
 def corners_of(words: np.ndarray) -> np.ndarray:
     """The low and the high corners of boxes that shaders keep as six ordered uints, with the low corner inverted."""
-    ordered = np.stack([~words[..., :3], words[..., 3:6]])
+    ordered = np.array([~words[..., :3], words[..., 3:6]])
     return np.where(ordered >> 31, ordered ^ 1 << 31, ~ordered).view(np.float32)
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import operator
+import struct
 from collections.abc import Iterable
 from numbers import Real
 from types import EllipsisType
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
 
 Shape = SupportsIndex | Iterable[SupportsIndex]
 Index = SupportsIndex | slice | EllipsisType | None
+_BOUNDS = frozenset({int, type(None)})  # of a slice
 DLPACK_CUDA = 2
 _DLPACK_ON_HOST = (1, 3, 11)  # plain, and pinned for CUDA or ROCm
 
@@ -220,9 +222,12 @@ class Array:
         """Set every element of an array of 32-bit numbers on the device, with no transfer, and return the array."""
         if self._dtype.itemsize != 4 or self._dtype.kind == "V" or self._region.offset % 4:
             raise ArgumentTypeError(f"fill: expected 32-bit numbers that start at a multiple of 4 bytes, got {self!r}")
-        if not isinstance(value, Real):
+        if type(value) is float and self._dtype == np.float32 and abs(value) < 1e38:  # the usual call, kept quick
+            (word,) = struct.unpack("I", struct.pack("f", value))
+        elif isinstance(value, Real):
+            word = int(_converted(np.array(value), self._dtype, "fill").view(np.uint32))
+        else:
             raise ArgumentTypeError(f"fill: expected a number, got {type(value).__name__}")
-        word = int(_converted(np.array(value), self._dtype, "fill").view(np.uint32))
         if self.nbytes:
             self._device._stream.submit(Fill(self._region, word), [self._owner()])
         return self
@@ -310,7 +315,7 @@ class Array:
         row_bytes = self._region.size // rows
         if type(index) is int and -rows <= index < rows:
             return self._part(index % rows * row_bytes, rest, self._dtype)
-        if type(index) is slice and index.step is None and {type(index.start), type(index.stop)} <= {int, type(None)}:
+        if type(index) is slice and index.step is None and type(index.start) in _BOUNDS and type(index.stop) in _BOUNDS:
             chosen = range(rows)[index]
             return self._part(chosen.start * row_bytes if chosen else 0, (len(chosen), *rest), self._dtype)
         return None

@@ -41,7 +41,7 @@ def run_planned(name: object, function: Function, arguments: tuple[Any, ...]) ->
     The device is that of the arrays among the arguments, or an argument itself.
     """
     found = Arguments()
-    return run_with_key((name, found.key(arguments)), found, function, arguments, may_capture=False)
+    return run_with_key((name, (*map(found.key, arguments),)), found, function, arguments, may_capture=False)
 
 
 def run_with_key(

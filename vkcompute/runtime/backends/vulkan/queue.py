@@ -27,6 +27,7 @@ _COMMANDS_A_BATCH = 256
 _LARGE_LAUNCH = 1 << 22  # invocations
 _LINGER_SECONDS = 0.001
 _MOST_IN_FLIGHT = 32
+_SPARE_FENCES = 16
 _IDLE_TICKS = 100  # after which that thread sleeps until it is woken, which costs a launch's time
 _SLEEP_NS = 50_000_000  # a wait returns to Python this often, where Ctrl-C is noticed
 _ALL_STAGES = ffi.new("VkPipelineStageFlags*", vk.VK_PIPELINE_STAGE_ALL_COMMANDS_BIT)
@@ -223,7 +224,9 @@ class Queue:
             self._fences.append(fence)
 
     def _new_fence(self) -> Handle:
-        self._reset_fences()
+        """A few are made rather than reset, so that a loop of calls and waits resets them all while it waits."""
+        if len(self._signalled_fences) >= _SPARE_FENCES:
+            self._reset_fences()
         if self._fences:
             return self._fences.pop()
         return ffi.new("VkFence*", self._device.create(self, "Fence", vk.VkFenceCreateInfo()))
