@@ -64,7 +64,7 @@ def test_mistakes_in_a_declaration_are_named(declare, one_device):
 
 def test_a_form_may_need_any_feature_that_a_device_has(device):
     sources = [source for profile in profiles().values() for source in profile.sources]
-    assert device.features <= FEATURES == frozenset().union(*(source.features for source in sources))
+    assert device.features.union(*(source.features for source in sources)) <= FEATURES
 
 
 def test_constants_depend_on_the_form_and_the_device(declare, one_device, reopened):

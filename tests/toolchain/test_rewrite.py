@@ -35,7 +35,7 @@ def test_rewritten_modules_are_valid(form):
     assert [field.name for field in shader.uniforms[-1].fields] == list(rewrite.LAUNCH_FIELDS.values())
     bound = rewrite.bind_by_slot(shader._module, shader._interface)
     assert validation_errors(shader.spirv) == validation_errors(bound) == ""
-    assert list(vkc.Shader(bound)._interface.slots()) == [(0, 0), (0, 1), (0, 2)]
+    assert [(each.set, each.binding) for each in vkc.Shader(bound)._interface.bound] == [(0, 0), (0, 1), (0, 2)]
 
 
 @pytest.mark.parametrize("form", ["plain", "optimized", "1.5"])

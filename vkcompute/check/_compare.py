@@ -7,7 +7,8 @@ import numpy as np
 
 from vkcompute.base.integers import ceil_div
 from vkcompute.toolchain import layout
-from vkcompute.toolchain.reflection import Buffer, blocks_of
+from vkcompute.toolchain.interface import Buffer
+from vkcompute.toolchain.reflection import blocks_of
 from vkcompute.toolchain.shader import Shader, module_of
 from vkcompute.toolchain.types import ArrayType, Member, Struct, Type, scalars_of
 

@@ -43,7 +43,7 @@ def hlsl(shader: Shader) -> tuple[str, Json]:
     model = "62" if shader.features - {"scalar_layout"} else "50"
     options = ["--hlsl", "--shader-model", model, "--hlsl-force-storage-buffer-as-uav"]
     options += ["--hlsl-enable-16bit-types"] * (model == "62")
-    counts = len(interface_of(shader).slots()) + 1
+    counts = len(interface_of(shader).bound) + 1
     text, has_counts = _hlsl.mended(_cross(_prepared(shader), *options), counts)
     _refuse_leftovers(text)
     blocks = [(number, name) for name, number in re.findall(r"(\w+) : register\([ub](\d+)", text)]

@@ -12,8 +12,8 @@ from vkcompute.errors import Error, UnsupportedError
 from vkcompute.export.describe import interface
 from vkcompute.toolchain import binary
 from vkcompute.toolchain.glslang import without_comments
+from vkcompute.toolchain.interface import Constant
 from vkcompute.toolchain.opcodes import Op
-from vkcompute.toolchain.reflection import Constant
 from vkcompute.toolchain.shader import Shader, Source, module_of, rewritten, shipped_source, source_of
 
 _PACKAGE = Path(__file__).parent.parent

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from vkcompute.export.describe import Json, slot_names
-from vkcompute.toolchain.reflection import Block
+from vkcompute.toolchain.interface import Block
 from vkcompute.toolchain.shader import Shader, interface_of, module_of
 from vkcompute.toolchain.translate.values import stem
 from vkcompute.toolchain.types import Matrix, Member, Struct, innermost
@@ -63,7 +63,9 @@ def header(shader: Shader, spirv: bytes, prefix: str) -> tuple[str, Json]:
     if shader.push_constants:
         define("PUSH_BYTES", shader.push_constants.size)
     slots: list[Json] = []
-    for name, (set_, binding) in zip(slot_names(shader), interface_of(shader).slots(), strict=True):
+    for name, (set_, binding) in zip(
+        slot_names(shader), [(b.set, b.binding) for b in interface_of(shader).bound], strict=True
+    ):
         name = stem(name, "buffer")
         slots.append({"set": define(f"SET_{name}", set_), "binding": define(f"BINDING_{name}", binding)})
     ids = {each.name: define(f"CONSTANT_ID_{stem(each.name, 'constant')}", each.id) for each in shader.constants}

@@ -19,7 +19,7 @@ _PLAIN: dict[int, Op] = {
 
 def by_slot(shader: Shader) -> Shader:
     """The shader with its buffers, and then its uniform blocks, at bindings 0, 1, 2... of set 0."""
-    if all(place == (0, slot) for place, slot in interface_of(shader).slots().items()):
+    if all((each.set, each.binding) == (0, slot) for slot, each in enumerate(interface_of(shader).bound)):
         return shader
     return rewritten(shader, rewrite.bind_by_slot(module_of(shader), interface_of(shader)))
 

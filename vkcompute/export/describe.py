@@ -7,8 +7,9 @@ import numpy as np
 
 from vkcompute._version import __version__
 from vkcompute.runtime.parameters import Signature
+from vkcompute.toolchain.interface import Block, Buffer
 from vkcompute.toolchain.language import language_of
-from vkcompute.toolchain.reflection import Block, Buffer, blocks_of
+from vkcompute.toolchain.reflection import blocks_of
 from vkcompute.toolchain.shader import Shader, module_of
 from vkcompute.toolchain.types import Matrix, Member, Struct, innermost
 

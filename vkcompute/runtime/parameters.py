@@ -8,7 +8,7 @@ import numpy as np
 
 from vkcompute.base import wording
 from vkcompute.errors import ArgumentError, ArgumentTypeError
-from vkcompute.toolchain.reflection import Buffer, BufferView
+from vkcompute.toolchain.interface import Buffer, BufferView
 from vkcompute.toolchain.shader import Shader
 
 

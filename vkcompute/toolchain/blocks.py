@@ -31,12 +31,12 @@ class BasicBlock:
 def split(module: Module, function: Function) -> dict[int, BasicBlock]:
     """The blocks of a function by label, in the module's order. Of debug information only the lines are kept."""
     blocks: dict[int, BasicBlock] = {}
-    notes = {id_ for id_, name in module.imports.items() if name.startswith("NonSemantic.")}
+    has_notes = any(name.startswith("NonSemantic.") for name in module.imports.values())
     label, merge, code, lines = 0, None, list[Instruction](), list[Line | None]()
     for instruction, line in located(module, function):
         op, words = instruction
         if op not in _NOT_CODE:
-            if notes and op == Op.ExtInst and words[2] in notes:
+            if has_notes and module.is_note(op, words):
                 continue
             if merge or not label:
                 raise ShaderError("damaged SPIR-V: an instruction is outside any block, or follows a merge")

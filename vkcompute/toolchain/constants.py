@@ -10,11 +10,12 @@ import numpy as np
 
 from vkcompute.errors import UnsupportedError
 from vkcompute.toolchain.opcodes import Op
-from vkcompute.toolchain.types import ArrayType, Matrix, Scalar, Struct, Type, Vector, part_of
+from vkcompute.toolchain.types import ArrayType, CooperativeMatrix, Matrix, Scalar, Struct, Type, Vector, part_of
 
 # A bool, an int (negative only where its type is signed), a float, or a tuple of values.
 Value = Any
 Operand = tuple[Type, Value]
+MOST_ELEMENTS = 1 << 20  # of a constant that repeats one value
 
 
 def from_words(type_: Scalar, words: Sequence[int]) -> Value:
@@ -31,9 +32,13 @@ def zero(type_: Type) -> Value:
         return type_.dtype.type(0).item()
     if isinstance(type_, Struct):
         return tuple(zero(member.type) for member in type_.members)
-    if isinstance(type_, Vector | Matrix | ArrayType) and type_.count is not None and type_.count <= 1 << 20:
+    if isinstance(type_, Vector | Matrix | ArrayType) and type_.count is not None and type_.count <= MOST_ELEMENTS:
         return (zero(part_of(type_, 0)),) * type_.count
-    raise UnsupportedError("a null constant that is a pointer, an opaque object or an array of over 2²⁰ elements")
+    if isinstance(type_, CooperativeMatrix):
+        return (zero(type_.element),)  # as any constant of its kind: the one value of all its elements
+    if isinstance(type_, ArrayType):
+        raise UnsupportedError("a null constant that is an array of over 2²⁰ elements")
+    return ()
 
 
 def _truncated(a: int, b: int) -> int:
@@ -103,6 +108,8 @@ def evaluate(result: Type, op: int, words: Sequence[int], operand: Callable[[int
     if op == Op.VectorShuffle:
         joined = operand(words[0])[1] + operand(words[1])[1]
         return tuple(joined[0 if index == 0xFFFFFFFF else index] for index in words[2:])
+    if op in (Op.CooperativeMatrixLengthKHR, Op.CooperativeMatrixLengthNV):
+        return 1  # only the device knows, so this stands in until the type is lowered
     if op not in _UNSIGNED and op not in _SIGNED:
         raise UnsupportedError(f"instruction {op} in an expression on specialization constants")
     return _apply(result, op, [operand(word) for word in words])

@@ -35,9 +35,13 @@ class Editor:
         self._declarations.append(Instruction(op, (id_, *operands) if of is None else (of, id_, *operands)))
         return id_
 
+    def redeclare(self, op: Op, *words: int) -> None:
+        """Put one of the module's own declarations, changed, after those added so far. The old one is left out."""
+        self._declarations.append(Instruction(op, words))
+
     def type(self, type_: Type, op: Op, *operands: int) -> int:
         """A scalar or vector type, which a module may declare only once."""
-        declared = (id_ for id_, known in self.module.types.items() if known == type_)
+        declared = (id_ for id_, known in self.module.types.items() if known == type_ and type(known) is type(type_))
         return next(declared, 0) or self.declare(op, *operands)
 
     @functools.cached_property

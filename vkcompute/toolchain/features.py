@@ -1,15 +1,20 @@
 """The optional device features that a module needs, by the names that devices report."""
 
 import re
-from collections.abc import Iterable
 
-from vkcompute.errors import UnsupportedError
 from vkcompute.toolchain import lines
 from vkcompute.toolchain.module import Module
-from vkcompute.toolchain.opcodes import Capability, Op, Scope, Storage
-from vkcompute.toolchain.signatures import ATOMICS, SUBGROUP_OPS, WITH_RESULT
-from vkcompute.toolchain.types import Matrix, Pointer, Scalar, Vector, scalars_of
+from vkcompute.toolchain.opcodes import Capability, ExecutionMode, Op, Scope, Storage
+from vkcompute.toolchain.signatures import ATOMICS, DOT_PRODUCTS, MATRIX_OPS, SUBGROUP_OPS, WITH_RESULT
+from vkcompute.toolchain.types import Image, Matrix, Pointer, Reference, Scalar, Vector, scalars_of
+from vkcompute.toolchain.usage import Usage
 
+
+def _each(first: Capability, last: Capability, feature: str = "") -> dict[int, str]:
+    return dict.fromkeys(range(first, last + 1), feature)
+
+
+# The feature that each capability needs, if any. Validation knows the instructions and types of all these.
 _BY_CAPABILITY: dict[int, str] = {
     Capability.Float16: "float16",
     Capability.Float64: "float64",
@@ -32,15 +37,88 @@ _BY_CAPABILITY: dict[int, str] = {
     Capability.GroupNonUniformQuad: "subgroup_quad",
     Capability.VulkanMemoryModel: "memory_model",
     Capability.VulkanMemoryModelDeviceScope: "memory_model",
+    Capability.PhysicalStorageBufferAddresses: "buffer_reference",
+    Capability.CooperativeMatrixKHR: "cooperative_matrix",
+    **_each(Capability.DotProductInputAll, Capability.DotProduct, "integer_dot_product"),
+    Capability.ImageGatherExtended: "texture_gather_offsets",
+    Capability.ImageCubeArray: "texture_cube_array",
+    Capability.SampledCubeArray: "texture_cube_array",
+    Capability.MinLod: "texture_min_lod",
+    Capability.StorageImageExtendedFormats: "image_extended_formats",
+    Capability.StorageImageReadWithoutFormat: "image_read_without_format",
+    Capability.StorageImageWriteWithoutFormat: "image_write_without_format",
+    Capability.StorageImageMultisample: "texture_multisampled",
+    Capability.ImageMSArray: "texture_multisampled",
+    Capability.Int64ImageEXT: "image_int64",
+    Capability.UniformBufferArrayNonUniformIndexing: "uniform_array_nonuniform",
+    Capability.StorageBufferArrayNonUniformIndexing: "buffer_array_nonuniform",
+    Capability.SampledImageArrayNonUniformIndexing: "texture_array_nonuniform",
+    Capability.StorageImageArrayNonUniformIndexing: "image_array_nonuniform",
+    Capability.UniformTexelBufferArrayNonUniformIndexing: "texel_buffer_array_nonuniform",
+    Capability.StorageTexelBufferArrayNonUniformIndexing: "texel_buffer_array_nonuniform",
+    **dict.fromkeys((Capability.Shader, Capability.Matrix, Capability.ImageQuery, Capability.UniformDecoration), ""),
+    **dict.fromkeys((Capability.Sampled1D, Capability.Image1D, Capability.SampledBuffer, Capability.ImageBuffer), ""),
+    **dict.fromkeys((Capability.ShaderNonUniform, Capability.RuntimeDescriptorArray), ""),
+    # What these need depends on how they are used: on an array's indices, an atomic's memory or a float's width.
+    **_each(Capability.UniformBufferArrayDynamicIndexing, Capability.StorageImageArrayDynamicIndexing),
+    **_each(Capability.UniformTexelBufferArrayDynamicIndexing, Capability.StorageTexelBufferArrayDynamicIndexing),
+    **_each(Capability.AtomicFloat32AddEXT, Capability.AtomicFloat64AddEXT),
+    **_each(Capability.AtomicFloat32MinMaxEXT, Capability.AtomicFloat64MinMaxEXT),
+    **dict.fromkeys((Capability.Int64Atomics, Capability.AtomicFloat16AddEXT, Capability.AtomicFloat16MinMaxEXT), ""),
+    **_each(Capability.DenormPreserve, Capability.RoundingModeRTZ),
 }
-# Which feature these need depends on the memory that the atomics work on.
-_ATOMIC = {
-    Capability.Int64Atomics,
-    Capability.AtomicFloat32AddEXT,
-    Capability.AtomicFloat64AddEXT,
-    Capability.AtomicFloat32MinMaxEXT,
-    Capability.AtomicFloat64MinMaxEXT,
+# vkcompute hands a module with one of these to a Vulkan driver without knowing all its instructions.
+_PASSED_THROUGH: dict[int, str] = {
+    Capability.RayQueryKHR: "ray_query",
+    Capability.RayTraversalPrimitiveCullingKHR: "ray_query",
+    Capability.RayQueryPositionFetchKHR: "ray_query_positions",
+    Capability.VariablePointersStorageBuffer: "variable_buffer_pointers",
+    Capability.VariablePointers: "variable_pointers",
+    Capability.SubgroupBallotKHR: "arb_ballot",
+    Capability.SubgroupVoteKHR: "arb_vote",
+    Capability.GroupNonUniformRotateKHR: "subgroup_rotate",
+    Capability.GroupNonUniformPartitionedEXT: "subgroup_partitioned",
+    Capability.QuadControlKHR: "quad_control",
+    Capability.Groups: "amd_ballot",
+    Capability.DeviceGroup: "device_group",
+    Capability.ShaderClockKHR: "subgroup_clock",
+    Capability.ShaderSMBuiltinsNV: "sm_builtins",
+    Capability.SparseResidency: "sparse_residency",
+    Capability.DerivativeControl: "",
+    Capability.ComputeDerivativeGroupQuadsKHR: "derivatives_in_quads",
+    Capability.ComputeDerivativeGroupLinearKHR: "derivatives_in_rows",
+    Capability.WorkgroupMemoryExplicitLayoutKHR: "shared_blocks",
+    Capability.WorkgroupMemoryExplicitLayout8BitAccessKHR: "shared_blocks8",
+    Capability.WorkgroupMemoryExplicitLayout16BitAccessKHR: "shared_blocks16",
+    Capability.StorageInputOutput16: "input16",
+    Capability.ExpectAssumeKHR: "expect_assume",
+    Capability.ReplicatedCompositesEXT: "replicated_composites",
+    Capability.FloatControls2: "fast_math_controls",
+    **_each(Capability.BFloat16TypeKHR, Capability.BFloat16CooperativeMatrixKHR, "bfloat16"),
+    **_each(Capability.Float8EXT, Capability.Float8CooperativeMatrixEXT, "float8"),
+    Capability.CooperativeMatrixNV: "cooperative_matrix_nv",
+    **_each(Capability.CooperativeMatrixReductionsNV, Capability.CooperativeMatrixBlockLoadsNV, "cooperative_matrix2"),
+    Capability.TensorAddressingNV: "cooperative_matrix2",
+    Capability.CooperativeVectorNV: "cooperative_vector",
 }
+_BY_INSTRUCTION_SET = {  # which are passed through too
+    "SPV_AMD_shader_trinary_minmax": "amd_trinary_minmax",
+    "SPV_AMD_shader_ballot": "amd_ballot",
+    "SPV_AMD_gcn_shader": "amd_gcn",
+}
+_FLOAT_CONTROLS: dict[int, str] = {  # each followed by the width of the floats
+    ExecutionMode.DenormPreserve: "denormals_kept",
+    ExecutionMode.DenormFlushToZero: "denormals_flushed",
+    ExecutionMode.SignedZeroInfNanPreserve: "special_values_kept",
+    ExecutionMode.RoundingModeRTE: "round_to_even",
+    ExecutionMode.RoundingModeRTZ: "round_to_zero",
+}
+_BY_MODE: dict[int, str] = {
+    ExecutionMode.SubgroupUniformControlFlowKHR: "subgroup_uniform_control_flow",
+    ExecutionMode.MaximallyReconvergesKHR: "maximal_reconvergence",
+}
+_INDEXED = ("uniform", "buffer", "texture", "image", "texel_buffer")  # the kinds of array of bindings
+_ATOMIC_MEMORIES: dict[int, str] = {Storage.StorageBuffer: "", Storage.Workgroup: "shared_", Storage.Image: "image_"}
 _FLOAT_ATOMICS: dict[int, str] = {Op.AtomicFAddEXT: "_add", Op.AtomicFMinEXT: "_min_max", Op.AtomicFMaxEXT: "_min_max"}
 # What follows GroupNonUniform in the names of the instructions of each kind; the first that matches.
 _SUBGROUP_KINDS = {
@@ -58,26 +136,43 @@ _BLOCKS: dict[int, str] = {
     Storage.PushConstant: "push_constant",
 }
 FEATURES = frozenset(
-    [*_BY_CAPABILITY.values(), "scalar_layout", "subgroup_extended_types", "int64_atomic", "shared_int64_atomic"]
+    [*_BY_CAPABILITY.values(), *_PASSED_THROUGH.values(), *_BY_INSTRUCTION_SET.values(), *_BY_MODE.values()]
+    + ["scalar_layout", "subgroup_extended_types", "shared_initializers", "device_clock"]
+    + [f"{kind}_array_indexing" for kind in _INDEXED]
+    + [f"{control}{bits}" for control in _FLOAT_CONTROLS.values() for bits in (16, 32, 64)]
+    + [f"{memory}int64_atomic" for memory in _ATOMIC_MEMORIES.values()]
     + [
         f"{memory}float{bits}_atomic{kind}"
-        for memory in ("", "shared_")
-        for bits in (32, 64)
+        for memory in _ATOMIC_MEMORIES.values()
+        for bits in (16, 32, 64)
         for kind in ("", *_FLOAT_ATOMICS.values())
     ]
-)
+) - {""}
 
 
-def check_capabilities(module: Module) -> None:
-    for capability in module.capabilities - _BY_CAPABILITY.keys() - _ATOMIC - {Capability.Shader, Capability.Matrix}:
-        name = {known.value: known.name for known in Capability}.get(capability, capability)
-        raise UnsupportedError(f"needs the SPIR-V capability {name}, which vkcompute does not support")
+def is_fully_known(module: Module) -> bool:
+    """Whether vkcompute knows every instruction that the module may use."""
+    return module.capabilities <= _BY_CAPABILITY.keys() and not _foreign_instruction_sets(module)
 
 
-def required_features(module: Module, atomics: Iterable[tuple[int, int, Scalar]]) -> set[str]:
-    """Features needed by a module's capabilities and by its atomics, each an (instruction, storage, type)."""
-    features = {name for capability, name in _BY_CAPABILITY.items() if capability in module.capabilities}
-    features |= {_of_atomic(*atomic) for atomic in atomics} - {""}
+def _foreign_instruction_sets(module: Module) -> list[str]:
+    names = module.imports.values()
+    return [name for name in names if name != "GLSL.std.450" and not name.startswith("NonSemantic.")]
+
+
+def required_features(module: Module, usage: Usage) -> set[str]:
+    """What has no name here is described instead, and no device has it."""
+    named = _BY_CAPABILITY | _PASSED_THROUGH
+    features = {named[each] if each in named else module.describe_capability(each) for each in module.capabilities}
+    for name in _foreign_instruction_sets(module):
+        features.add(_BY_INSTRUCTION_SET.get(name, f"the instruction set {name!r:.80}"))
+    for mode, operands in module.modes:
+        features.add(f"{_FLOAT_CONTROLS[mode]}{operands[0]}" if mode in _FLOAT_CONTROLS else _BY_MODE.get(mode, ""))
+    features |= {_of_atomic(*atomic) for atomic in usage.atomics}
+    if any(isinstance(type_, Image) and type_.is_multisampled for type_ in module.types.values()):
+        features.add("texture_multisampled")
+    if any(each.storage == Storage.Workgroup and each.initializer for each in module.variables.values()):
+        features.add("shared_initializers")
     for op, words in module.instructions:
         if op in SUBGROUP_OPS:
             scalars = scalars_of(module.types[words[0]])
@@ -85,7 +180,9 @@ def required_features(module: Module, atomics: Iterable[tuple[int, int, Scalar]]
                 features.add("subgroup_extended_types")
         elif _is_subgroup_barrier(module, op, words):  # for which glslang declares no capability
             features.add("subgroup_basic")
-    return features
+        elif op == Op.ReadClockKHR and module.constants[words[2]][1] != Scope.Subgroup:
+            features.add("device_clock")
+    return features - {""}
 
 
 def _is_subgroup_barrier(module: Module, op: int, words: tuple[int, ...]) -> bool:
@@ -96,7 +193,7 @@ def _of_atomic(op: int, storage: int, type_: Scalar) -> str:
     if type_.kind != "float" and type_.bits != 64:
         return ""
     name = f"float{type_.bits}_atomic{_FLOAT_ATOMICS.get(op, '')}" if type_.kind == "float" else "int64_atomic"
-    return ("shared_" if storage == Storage.Workgroup else "") + name
+    return _ATOMIC_MEMORIES.get(storage, "") + name
 
 
 def first_use(module: Module, feature: str) -> lines.Line | None:
@@ -106,6 +203,9 @@ def first_use(module: Module, feature: str) -> lines.Line | None:
     pointers = {id_: Pointer(variable.storage, variable.type) for id_, variable in module.variables.items()}
     for (op, words), line in lines.located(module):
         result, needs = module.types[words[0]] if op in WITH_RESULT else None, set()
+        needs.add("integer_dot_product" if op in DOT_PRODUCTS else "cooperative_matrix" if op in MATRIX_OPS else "")
+        if isinstance(result, Reference):
+            needs.add("buffer_reference")
         if isinstance(result, Pointer):
             pointers[words[1]] = result
         if op in ATOMICS:

@@ -7,8 +7,21 @@ import numpy as np
 
 from vkcompute.base.integers import round_up
 from vkcompute.errors import ShaderError
-from vkcompute.toolchain.types import ArrayType, Matrix, Member, Scalar, Struct, Type, Vector, scalars_of
+from vkcompute.toolchain.types import (
+    ArrayType,
+    Image,
+    Matrix,
+    Member,
+    SampledImage,
+    SamplerType,
+    Scalar,
+    Struct,
+    Type,
+    Vector,
+    scalars_of,
+)
 
+_TEXTURE_BYTES = 40  # of the translator's struct for one
 _OUTSIDE = Member("", Scalar("uint", 32), 0, None, False)  # stands in for the member round a type that is in none
 
 
@@ -85,6 +98,8 @@ def _alignment(type_: Type, member: Member = _OUTSIDE, std140: bool = False) -> 
             return max(_alignment(type_.element, member, std140), 16 * std140)
         case Struct():
             return max([1, 16 * std140, *(_alignment(m.type, m, std140) for m in type_.members)])
+        case Image() | SamplerType() | SampledImage():
+            return 8
     return extent(type_)
 
 
@@ -137,6 +152,8 @@ def natural_size(type_: Type) -> int:
             return (type_.count or 0) * round_up(natural_size(type_.element), _alignment(type_.element))
         case Struct():
             return round_up(packed_size(member.type for member in type_.members), _alignment(type_))
+        case Image() | SamplerType() | SampledImage():
+            return _TEXTURE_BYTES
     return extent(type_)
 
 

@@ -1,27 +1,50 @@
 """A SPIR-V compute module, read into its declarations and functions."""
 
+import functools
 from collections import defaultdict
 from dataclasses import dataclass, field
 
 from vkcompute.errors import Error, ShaderError, UnsupportedError
-from vkcompute.toolchain import binary, constants
+from vkcompute.toolchain import binary, constants, texels
 from vkcompute.toolchain.binary import Instruction, decode_string
 from vkcompute.toolchain.constants import Value
-from vkcompute.toolchain.opcodes import BuiltIn, Decoration, Op
-from vkcompute.toolchain.types import ArrayType, Matrix, Member, Opaque, Pointer, Scalar, Struct, Type, Vector
+from vkcompute.toolchain.opcodes import BuiltIn, Capability, Decoration, ExecutionMode, Op, Storage
+from vkcompute.toolchain.types import (
+    ArrayType,
+    CooperativeMatrix,
+    Image,
+    Matrix,
+    Member,
+    Opaque,
+    Pointer,
+    Reference,
+    SampledImage,
+    SamplerType,
+    Scalar,
+    Struct,
+    Type,
+    Vector,
+    count_of,
+)
 
 Decorations = dict[int, tuple[int, ...]]
 
 _COMPUTE_STAGE = 5
-_LOCAL_SIZE, _LOCAL_SIZE_ID = 17, 38
-_REFUSED_TYPES: dict[int, str] = {
-    Op.TypeImage: "images",
-    Op.TypeSampler: "samplers",
-    Op.TypeSampledImage: "samplers",
-    Op.TypeForwardPointer: "buffer references",
-    Op.TypeAccelerationStructureKHR: "acceleration structures",
-    Op.TypeRayQueryKHR: "ray queries",
+_EXTENDED = (Op.ExtInst, Op.ExtInstWithForwardRefsKHR)
+_OPAQUE_TYPES: dict[int, str] = {
+    Op.TypeAccelerationStructureKHR: "acceleration structure",
+    Op.TypeRayQueryKHR: "ray query",
+    Op.TypeCooperativeMatrixNV: "NVIDIA's cooperative matrix",
+    Op.TypeTensorLayoutNV: "tensor layout",
+    Op.TypeTensorViewNV: "tensor view",
+    Op.TypeVectorIdEXT: "cooperative vector",
 }
+# By SPIR-V's number for the dimensions, and whether the image is an array.
+_IMAGE_KINDS = {(0, 0): "1d", (1, 0): "2d", (2, 0): "3d", (3, 0): "cube", (5, 0): "buffer"}
+_IMAGE_KINDS |= {(0, 1): "1d_array", (1, 1): "2d_array", (3, 1): "cube_array"}
+TYPES = {*range(Op.TypeVoid, Op.TypeFunction + 1), Op.TypeCooperativeMatrixKHR, *_OPAQUE_TYPES}
+CONSTANTS = {*range(Op.ConstantTrue, Op.SpecConstantOp + 1), Op.Undef}
+CONSTANTS |= {Op.ConstantCompositeReplicateEXT, Op.SpecConstantCompositeReplicateEXT}
 
 
 @dataclass(frozen=True)
@@ -48,9 +71,11 @@ class Module:
     def __init__(self, data: bytes) -> None:
         self.version, self.bound, self.instructions, self.generator = binary.decode(data)
         self.capabilities: set[int] = set()
+        self.extensions: list[str] = []
         self.imports: dict[int, str] = {}
         self.strings: dict[int, str] = {}
         self.names: dict[int, str] = {}
+        self.later_names: defaultdict[int, list[str]] = defaultdict(list)  # of an id that has several
         self.member_names: dict[tuple[int, int], str] = {}
         self.decorations: defaultdict[int, Decorations] = defaultdict(dict)
         self.member_decorations: defaultdict[tuple[int, int], Decorations] = defaultdict(dict)
@@ -60,15 +85,23 @@ class Module:
         self.variables: dict[int, Variable] = {}
         self.functions: dict[int, Function] = {}
         self._entries: list[tuple[int, int, str]] = []
-        self._modes: dict[int, tuple[int, ...]] = {}
+        self.modes: list[tuple[int, tuple[int, ...]]] = []  # each execution mode, with its operands
         try:
+            self.instructions = _without_decoration_groups(self.instructions)
             self._read()
             self.entry, self.entry_name = self._find_entry()
             self.group_size = self._find_group_size()
         except Error:
             raise
         except (LookupError, ValueError, TypeError, RecursionError) as error:
+            if unknown := self.capabilities - set(Capability):
+                raise UnsupportedError(f"needs {self.describe_capability(min(unknown))}") from None
             raise ShaderError(f"damaged SPIR-V: a declaration is malformed or refers to nothing ({error!r})") from None
+
+    def describe_capability(self, number: int) -> str:
+        """One that vkcompute has no name for. The module's extensions tell a reader what it may be."""
+        extensions = f" (of {' or '.join(self.extensions):.200})" if self.extensions else ""
+        return f"the SPIR-V capability {number}{extensions}"
 
     def _read(self) -> None:
         function = None
@@ -94,62 +127,100 @@ class Module:
             case Op.MemberDecorate:
                 self.member_decorations[words[0], words[1]][words[2]] = words[3:]
             case Op.Name:
-                self.names[words[0]] = decode_string(words[1:])
+                if self.names.get(words[0]):
+                    self.later_names[words[0]].append(decode_string(words[1:]))
+                else:
+                    self.names[words[0]] = decode_string(words[1:])
             case Op.MemberName:
                 self.member_names[words[0], words[1]] = decode_string(words[2:])
             case Op.String:
                 self.strings[words[0]] = decode_string(words[1:])
             case Op.Capability:
                 self.capabilities.add(words[0])
+            case Op.Extension:
+                self.extensions.append(decode_string(words))
             case Op.ExtInstImport:
                 self.imports[words[0]] = decode_string(words[1:])
             case Op.EntryPoint:
                 self._entries.append((words[0], words[1], decode_string(words[2:])))
             case Op.ExecutionMode | Op.ExecutionModeId:
-                self._modes[words[1]] = words[2:]
+                self.modes.append((words[1], words[2:]))
             case Op.Variable:
                 pointer = self.types[words[0]]
                 if not isinstance(pointer, Pointer):
                     raise TypeError("a variable whose type is no pointer")
                 self.variables[words[1]] = Variable(words[1], pointer.target, words[2], (*words, None)[3])
-            case Op.DecorationGroup:
-                raise UnsupportedError("uses decoration groups; run it through spirv-opt --flatten-decorations")
-            case _ if op in _REFUSED_TYPES:
-                raise UnsupportedError(f"uses {_REFUSED_TYPES[op]}; vkcompute binds only buffers and constants")
-            case _ if Op.TypeVoid <= op <= Op.TypeFunction:
+            case Op.TypeForwardPointer:
+                self.types[words[0]] = self._type(Op.TypePointer, words[0], self._pointers[words[0]])
+            case _ if op in TYPES:
                 self.types[words[0]] = self._type(op, words[0], words[1:])
                 self.type_operands[words[0]] = words[1:]
-            case _ if Op.ConstantTrue <= op <= Op.SpecConstantOp or op == Op.Undef:
+            case _ if op in CONSTANTS:
+                if op == Op.SpecConstant and (number := self.decorations[words[1]].get(Decoration.SpecId)):
+                    words = self._with_shared_default(number, words)
                 type_ = self.types[words[0]]
                 self.constants[words[1]] = type_, self._constant(op, type_, words[2:])
 
+    @functools.cached_property
+    def _pointers(self) -> dict[int, tuple[int, ...]]:
+        return {words[0]: words[1:] for op, words in self.instructions if op == Op.TypePointer}
+
+    @functools.cached_property
+    def _named_defaults(self) -> dict[tuple[int, ...] | None, tuple[int, ...]]:
+        """For each constant_id, the words of the default of the first constant with it that has a name."""
+        named = [words for op, words in self.instructions if op == Op.SpecConstant and self.names.get(words[1])]
+        return {self.decorations[words[1]].get(Decoration.SpecId): words[2:] for words in reversed(named)}
+
+    def _with_shared_default(self, number: tuple[int, ...], words: tuple[int, ...]) -> tuple[int, ...]:
+        """glslang gives `local_size_x_id` a constant of its own, even where a named one has that constant_id."""
+        default = self._named_defaults.get(number, ())
+        return words[:2] + default if len(default) == len(words[2:]) else words
+
     def _type(self, op: int, id_: int, words: tuple[int, ...]) -> Type:
         match op, words:
+            case _ if op in _OPAQUE_TYPES:
+                return Opaque(_OPAQUE_TYPES[op])
             case Op.TypeBool, ():
                 return Scalar("bool", 32)
             case Op.TypeInt, (8 | 16 | 32 | 64 as bits, 0 | 1 as signed):
                 return Scalar("int" if signed else "uint", bits)
             case Op.TypeFloat, (16 | 32 | 64 as bits,):
                 return Scalar("float", bits)
-            case Op.TypeFloat, (_, _):
-                raise UnsupportedError("uses bfloat16 or an 8-bit float")
+            case Op.TypeFloat, (8 | 16 as bits, _):  # bfloat16 or an 8-bit float, which NumPy holds as its bits
+                return Scalar("uint", bits)
             case Op.TypeVector, (of, 2 | 3 | 4 as count) if isinstance(element := self.types[of], Scalar):
                 return Vector(element, count)
             case Op.TypeMatrix, (of, 2 | 3 | 4 as count) if isinstance(column := self.types[of], Vector):
                 return Matrix(column, count)
             case Op.TypeArray | Op.TypeRuntimeArray, (of, *length):
                 (stride,) = self.decorations[id_].get(Decoration.ArrayStride, (None,))
-                return ArrayType(self.types[of], int(self.constants[length[0]][1]) if length else None, stride)
+                return ArrayType(self.types[of], max(0, self._integer(length[0])) if length else None, stride)
             case Op.TypeStruct, _:
                 members = tuple(self._member(id_, index, of) for index, of in enumerate(words))
                 return Struct(id_, self.names.get(id_, ""), members)
+            case Op.TypePointer, (Storage.PhysicalStorageBuffer, of):
+                return Reference.to(of, self.decorations[id_].get(Decoration.ArrayStride, (0,))[0], self.types)
             case Op.TypePointer, (storage, of):
                 return Pointer(storage, self.types[of])
+            case Op.TypeImage, (of, dimensions, _, arrayed, multisampled, 1 | 2 as sampled, format_, *_):
+                if isinstance(component := self.types[of], Scalar) and component.kind != "bool":
+                    kind, stated = _IMAGE_KINDS[dimensions, arrayed], texels.BY_SPIRV[format_].name if format_ else None
+                    return Image(component, kind, sampled == 2, stated, bool(multisampled))
+            case Op.TypeSampler, ():
+                return SamplerType()
+            case Op.TypeSampledImage, (of,) if isinstance(image := self.types[of], Image):
+                return SampledImage(image)
+            case Op.TypeCooperativeMatrixKHR, (of, scope, rows, columns, use):
+                if isinstance(element := self.types[of], Scalar) and element.kind != "bool":
+                    return CooperativeMatrix(element, *map(self._integer, (scope, rows, columns, use)))
             case Op.TypeVoid, ():
                 return Opaque("void")
             case Op.TypeFunction, _:
                 return Opaque("function")
         raise ValueError(f"type {id_}")
+
+    def _integer(self, constant: int) -> int:
+        return int(self.constants[constant][1])
 
     def _member(self, struct: int, index: int, of: int) -> Member:
         decorations = self.member_decorations[struct, index]
@@ -168,6 +239,8 @@ class Module:
                 return False
             case Op.ConstantComposite | Op.SpecConstantComposite:
                 return tuple(self.constants[word][1] for word in words)
+            case Op.ConstantCompositeReplicateEXT | Op.SpecConstantCompositeReplicateEXT:
+                return (self.constants[words[0]][1],) * min(count_of(type_), constants.MOST_ELEMENTS)
             case Op.SpecConstantOp:
                 return constants.evaluate(type_, words[0], words[1:], self.constants.__getitem__)
             case Op.ConstantNull | Op.Undef:
@@ -189,7 +262,10 @@ class Module:
             if self.builtin(id_) == BuiltIn.WorkgroupSize:
                 x, y, z = value
                 return x, y, z
-        x, y, z = self._modes.get(_LOCAL_SIZE) or (self.constants[id_][1] for id_ in self._modes[_LOCAL_SIZE_ID])
+        modes = dict(self.modes)
+        x, y, z = modes.get(ExecutionMode.LocalSize) or (
+            self.constants[id_][1] for id_ in modes[ExecutionMode.LocalSizeId]
+        )
         return x, y, z
 
     def encode(self, instructions: binary.Code, bound: int | None = None) -> bytes:
@@ -205,4 +281,30 @@ class Module:
         for op, words in self.instructions:
             if op == Op.SpecConstantComposite and self.builtin(words[1]) == BuiltIn.WorkgroupSize:
                 return words[2:]
-        return self._modes.get(_LOCAL_SIZE_ID, ())
+        return dict(self.modes).get(ExecutionMode.LocalSizeId, ())
+
+    def is_note(self, op: int, words: tuple[int, ...]) -> bool:
+        """Whether an instruction is non-semantic, such as debug information, and so changes no result."""
+        return op in _EXTENDED and len(words) > 3 and self.imports.get(words[2], "").startswith("NonSemantic.")
+
+
+def _without_decoration_groups(code: list[Instruction]) -> list[Instruction]:
+    """The instructions with each group's decorations on its targets instead."""
+    groups = {words[0]: list[tuple[int, ...]]() for op, words in code if op == Op.DecorationGroup}
+    if not groups:
+        return code
+    for op, words in code:
+        if op == Op.Decorate and words[0] in groups:
+            groups[words[0]].append(words[1:])
+    result = []
+    for op, words in code:
+        if op == Op.GroupDecorate:
+            result += [Instruction(Op.Decorate, (id_, *each)) for id_ in words[1:] for each in groups[words[0]]]
+        elif op == Op.GroupMemberDecorate:
+            members = zip(words[1::2], words[2::2], strict=True)
+            result += [
+                Instruction(Op.MemberDecorate, (*member, *each)) for member in members for each in groups[words[0]]
+            ]
+        elif op not in (Op.DecorationGroup, Op.Decorate, Op.Name) or words[0] not in groups:
+            result.append(Instruction(op, words))
+    return result

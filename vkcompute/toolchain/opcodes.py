@@ -1,6 +1,6 @@
 """The numbers that the SPIR-V specification gives to instructions and their enumerated operands."""
 
-from enum import IntEnum
+from enum import IntEnum, IntFlag
 
 
 class Op(IntEnum):
@@ -65,6 +65,8 @@ class Op(IntEnum):
     Decorate = 71
     MemberDecorate = 72
     DecorationGroup = 73
+    GroupDecorate = 74
+    GroupMemberDecorate = 75
     VectorExtractDynamic = 77
     VectorInsertDynamic = 78
     VectorShuffle = 79
@@ -73,6 +75,21 @@ class Op(IntEnum):
     CompositeInsert = 82
     CopyObject = 83
     Transpose = 84
+    SampledImage = 86
+    ImageSampleExplicitLod = 88
+    ImageSampleDrefExplicitLod = 90
+    ImageSampleProjExplicitLod = 92
+    ImageSampleProjDrefExplicitLod = 94
+    ImageFetch = 95
+    ImageGather = 96
+    ImageDrefGather = 97
+    ImageRead = 98
+    ImageWrite = 99
+    Image = 100
+    ImageQuerySizeLod = 103
+    ImageQuerySize = 104
+    ImageQueryLevels = 106
+    ImageQuerySamples = 107
     ConvertFToU = 109
     ConvertFToS = 110
     ConvertSToF = 111
@@ -81,6 +98,8 @@ class Op(IntEnum):
     SConvert = 114
     FConvert = 115
     QuantizeToF16 = 116
+    ConvertPtrToU = 117
+    ConvertUToPtr = 120
     Bitcast = 124
     SNegate = 126
     FNegate = 127
@@ -221,8 +240,28 @@ class Op(IntEnum):
     GroupNonUniformQuadBroadcast = 365
     GroupNonUniformQuadSwap = 366
     CopyLogical = 400
+    ExtInstWithForwardRefsKHR = 4433
+    SDot = 4450
+    UDot = 4451
+    SUDot = 4452
+    SDotAccSat = 4453
+    UDotAccSat = 4454
+    SUDotAccSat = 4455
+    TypeCooperativeMatrixKHR = 4456
+    CooperativeMatrixLoadKHR = 4457
+    CooperativeMatrixStoreKHR = 4458
+    CooperativeMatrixMulAddKHR = 4459
+    CooperativeMatrixLengthKHR = 4460
+    ConstantCompositeReplicateEXT = 4461
+    SpecConstantCompositeReplicateEXT = 4462
     TypeRayQueryKHR = 4472
+    ReadClockKHR = 5056
+    TypeVectorIdEXT = 5288
     TypeAccelerationStructureKHR = 5341
+    TypeCooperativeMatrixNV = 5358
+    CooperativeMatrixLengthNV = 5362
+    TypeTensorLayoutNV = 5370
+    TypeTensorViewNV = 5371
     AtomicFMinEXT = 5614
     AtomicFMaxEXT = 5615
     DecorateString = 5632
@@ -252,6 +291,7 @@ class Decoration(IntEnum):
     DescriptorSet = 34
     Offset = 35
     NoContraction = 42
+    NonUniform = 5300
 
 
 class Storage(IntEnum):
@@ -267,6 +307,7 @@ class Storage(IntEnum):
     PushConstant = 9
     Image = 11
     StorageBuffer = 12
+    PhysicalStorageBuffer = 5349
 
 
 class Scope(IntEnum):
@@ -306,8 +347,29 @@ class Capability(IntEnum):
     Float64 = 10
     Int64 = 11
     Int64Atomics = 12
+    Groups = 18
     Int16 = 22
+    ImageGatherExtended = 25
+    StorageImageMultisample = 27
+    UniformBufferArrayDynamicIndexing = 28
+    SampledImageArrayDynamicIndexing = 29
+    StorageBufferArrayDynamicIndexing = 30
+    StorageImageArrayDynamicIndexing = 31
+    ImageCubeArray = 34
     Int8 = 39
+    SparseResidency = 41
+    MinLod = 42
+    Sampled1D = 43
+    Image1D = 44
+    SampledCubeArray = 45
+    SampledBuffer = 46
+    ImageBuffer = 47
+    ImageMSArray = 48
+    StorageImageExtendedFormats = 49
+    ImageQuery = 50
+    DerivativeControl = 51
+    StorageImageReadWithoutFormat = 55
+    StorageImageWriteWithoutFormat = 56
     GroupNonUniform = 61
     GroupNonUniformVote = 62
     GroupNonUniformArithmetic = 63
@@ -316,12 +378,18 @@ class Capability(IntEnum):
     GroupNonUniformShuffleRelative = 66
     GroupNonUniformClustered = 67
     GroupNonUniformQuad = 68
+    UniformDecoration = 71
+    Float8EXT = 4212
+    Float8CooperativeMatrixEXT = 4213
     SubgroupBallotKHR = 4423
     WorkgroupMemoryExplicitLayoutKHR = 4428
+    WorkgroupMemoryExplicitLayout8BitAccessKHR = 4429
+    WorkgroupMemoryExplicitLayout16BitAccessKHR = 4430
     SubgroupVoteKHR = 4431
     StorageBuffer16BitAccess = 4433
     UniformAndStorageBuffer16BitAccess = 4434
     StoragePushConstant16 = 4435
+    StorageInputOutput16 = 4436
     DeviceGroup = 4437
     VariablePointersStorageBuffer = 4441
     VariablePointers = 4442
@@ -334,20 +402,88 @@ class Capability(IntEnum):
     RoundingModeRTE = 4467
     RoundingModeRTZ = 4468
     RayQueryKHR = 4472
+    RayTraversalPrimitiveCullingKHR = 4478
+    Int64ImageEXT = 5016
     ShaderClockKHR = 5055
+    QuadControlKHR = 5087
+    BFloat16TypeKHR = 5116
+    BFloat16DotProductKHR = 5117
+    BFloat16CooperativeMatrixKHR = 5118
+    ComputeDerivativeGroupQuadsKHR = 5288
+    GroupNonUniformPartitionedEXT = 5297
     ShaderNonUniform = 5301
     RuntimeDescriptorArray = 5302
+    UniformTexelBufferArrayDynamicIndexing = 5304
+    StorageTexelBufferArrayDynamicIndexing = 5305
+    UniformBufferArrayNonUniformIndexing = 5306
+    SampledImageArrayNonUniformIndexing = 5307
+    StorageBufferArrayNonUniformIndexing = 5308
+    StorageImageArrayNonUniformIndexing = 5309
+    UniformTexelBufferArrayNonUniformIndexing = 5311
+    StorageTexelBufferArrayNonUniformIndexing = 5312
     VulkanMemoryModel = 5345
     VulkanMemoryModelDeviceScope = 5346
     PhysicalStorageBufferAddresses = 5347
+    ComputeDerivativeGroupLinearKHR = 5350
     CooperativeMatrixNV = 5357
+    ShaderSMBuiltinsNV = 5373
+    RayQueryPositionFetchKHR = 5391
+    CooperativeVectorNV = 5394
+    CooperativeMatrixReductionsNV = 5430
+    CooperativeMatrixConversionsNV = 5431
+    CooperativeMatrixPerElementOperationsNV = 5432
+    CooperativeMatrixTensorAddressingNV = 5433
+    CooperativeMatrixBlockLoadsNV = 5434
+    TensorAddressingNV = 5439
     AtomicFloat32MinMaxEXT = 5612
     AtomicFloat64MinMaxEXT = 5613
+    AtomicFloat16MinMaxEXT = 5616
+    ExpectAssumeKHR = 5629
     DotProductInputAll = 6016
     DotProductInput4x8Bit = 6017
     DotProductInput4x8BitPacked = 6018
     DotProduct = 6019
     CooperativeMatrixKHR = 6022
+    ReplicatedCompositesEXT = 6024
+    GroupNonUniformRotateKHR = 6026
+    FloatControls2 = 6029
     AtomicFloat32AddEXT = 6033
     AtomicFloat64AddEXT = 6034
     AtomicFloat16AddEXT = 6095
+
+
+class ExecutionMode(IntEnum):
+    """Properties of an entry point."""
+
+    LocalSize = 17
+    LocalSizeHint = 18
+    LocalSizeId = 38
+    LocalSizeHintId = 39
+    SubgroupUniformControlFlowKHR = 4421
+    DenormPreserve = 4459
+    DenormFlushToZero = 4460
+    SignedZeroInfNanPreserve = 4461
+    RoundingModeRTE = 4462
+    RoundingModeRTZ = 4463
+    MaximallyReconvergesKHR = 6023
+
+
+class ImageOperand(IntFlag):
+    """The optional operands of an instruction on an image, which follow their mask in this order."""
+
+    Bias = 0x1
+    Lod = 0x2
+    Grad = 0x4
+    ConstOffset = 0x8
+    Offset = 0x10
+    ConstOffsets = 0x20
+    Sample = 0x40
+    MinLod = 0x80
+    MakeTexelAvailable = 0x100
+    MakeTexelVisible = 0x200
+    NonPrivateTexel = 0x400
+    VolatileTexel = 0x800
+    SignExtend = 0x1000
+    ZeroExtend = 0x2000
+    Nontemporal = 0x4000
+    Offsets = 0x10000

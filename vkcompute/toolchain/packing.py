@@ -10,8 +10,8 @@ import numpy as np
 from vkcompute.base import wording
 from vkcompute.errors import ArgumentError, ArgumentTypeError
 from vkcompute.toolchain import layout
+from vkcompute.toolchain.interface import Block
 from vkcompute.toolchain.language import unwrapped
-from vkcompute.toolchain.reflection import Block
 from vkcompute.toolchain.types import ArrayType, Matrix, Member, Struct, Type, innermost, nested, scalar_of
 
 _CODES = {"i1": "b", "u1": "B", "i2": "h", "u2": "H", "i4": "i", "u4": "I", "i8": "q", "u8": "Q"}

@@ -1,10 +1,8 @@
-"""A shader's interface, read from its SPIR-V: what a caller must pass, and what a device must offer."""
+"""Reading a shader's interface from its SPIR-V."""
 
 from __future__ import annotations
 
 from collections import defaultdict
-from dataclasses import dataclass, field
-from typing import Literal
 
 import numpy as np
 
@@ -12,160 +10,196 @@ from vkcompute.base.integers import round_up
 from vkcompute.errors import ShaderError, UnsupportedError
 from vkcompute.toolchain import layout
 from vkcompute.toolchain.features import required_features
-from vkcompute.toolchain.language import Language, language_of
+from vkcompute.toolchain.interface import (
+    Access,
+    B,
+    Binding,
+    Block,
+    Buffer,
+    BufferView,
+    Constant,
+    Field,
+    Interface,
+    Sampling,
+    TextureBinding,
+)
+from vkcompute.toolchain.language import language_of
 from vkcompute.toolchain.module import Module, Variable
-from vkcompute.toolchain.opcodes import Decoration, Storage
-from vkcompute.toolchain.types import ArrayType, Member, Scalar, Struct, Type, Vector, nested, scalars_of
+from vkcompute.toolchain.opcodes import Decoration, Op, Storage
+from vkcompute.toolchain.types import (
+    ArrayType,
+    Image,
+    Pointer,
+    Reference,
+    SampledImage,
+    SamplerType,
+    Scalar,
+    Struct,
+    Type,
+    Vector,
+    innermost,
+    nested,
+    scalar_of,
+)
 from vkcompute.toolchain.usage import Usage, find_usage
 
 IN_BLOCKS = (Storage.Uniform, Storage.StorageBuffer, Storage.PushConstant)
 
 
-@dataclass(frozen=True)
-class BufferView:
-    """One block's reading of a buffer. Several blocks may share a binding."""
-
-    dtype: np.dtype  # of an element of the block's only array, or else of the block's fixed part
-    scalar: np.dtype | None  # of all its scalars, where they are of one type
-    fixed_bytes: int  # the least that the buffer must hold
-    stride: int  # of the array of unstated length that ends the block; 0 without one
-    padded_vec3: bool
-
-
-@dataclass(frozen=True)
-class Buffer:
-    """A storage buffer. `access` is what the code does with it, whatever its qualifiers allow."""
-
-    name: str  # empty in a module without names
-    set: int
-    binding: int
-    dtype: np.dtype
-    access: Literal["none", "read", "write", "read-write"]
-    aliases: tuple[str, ...] = field(repr=False)  # this and what follows are not public
-    views: tuple[BufferView, ...] = field(repr=False)
-    is_measured: bool = field(repr=False)  # the code asks for its length
-
-
-@dataclass(frozen=True)
-class Field:
-    """A member of a uniform or push-constant block."""
-
-    name: str
-    offset: int
-    dtype: np.dtype  # as it lies in memory: a column-major matrix has its columns along the first axis
-    member: Member = field(repr=False)  # not public
-
-
-@dataclass(frozen=True)
-class Block:
-    """A uniform block, or the push constants (which have no set or binding)."""
-
-    name: str
-    set: int | None
-    binding: int | None
-    size: int
-    fields: tuple[Field, ...]
-    language: Language = field(default=Language(transposes=False), repr=False)  # not public
-
-
-@dataclass(frozen=True)
-class Constant:
-    """A specialization constant."""
-
-    name: str
-    id: int
-    dtype: np.dtype
-    default: bool | int | float
-
-
-@dataclass(frozen=True)
-class Interface:
-    buffers: tuple[Buffer, ...]  # in order of set and binding, as are the uniforms
-    uniforms: tuple[Block, ...]
-    push_constants: Block | None
-    constants: tuple[Constant, ...]
-    group_size: tuple[int, int, int]
-    shared_bytes: int
-    features: frozenset[str]
-
-    def slots(self) -> dict[tuple[int | None, int | None], int]:
-        """The position among a launch's bindings of each (set, binding): buffers first, then uniform blocks."""
-        bound: tuple[Buffer | Block, ...] = (*self.buffers, *self.uniforms)
-        return {(item.set, item.binding): slot for slot, item in enumerate(bound)}
-
-
 def place_of(module: Module, variable: int) -> tuple[int, int]:
-    """The set and binding of a buffer or uniform block."""
+    """The set and binding of a variable that is bound."""
     decorations = module.decorations[variable]
     return decorations.get(Decoration.DescriptorSet, (0,))[0], decorations[Decoration.Binding][0]
 
 
 def blocks_of(module: Module, buffer: Buffer) -> list[Struct]:
     """The blocks that share a buffer's binding, in the order of its views."""
-    bound = (each for each in module.variables.values() if each.storage in (Storage.Uniform, Storage.StorageBuffer))
-    types = (each.type for each in bound if place_of(module, each.id) == (buffer.set, buffer.binding))
-    return sorted((type_ for type_ in types if isinstance(type_, Struct)), key=lambda block: block.id)
+    return [_block_type(module.variables[id_]) for id_ in buffer.variables]
 
 
 def reflect(module: Module) -> Interface:
+    """Nothing here judges the values of the specialization constants, whose defaults may be placeholders."""
     usage = find_usage(module)
-    features = required_features(module, usage.atomics)
+    features = required_features(module, usage)
     buffers = defaultdict(list)
-    uniforms, pushes, shared = [], [], []
+    uniforms, pushes, shared, textures = [], [], [], []
+    samplers, structures = list[Binding](), list[Binding]()
     for variable in module.variables.values():
+        held, kind = innermost(variable.type), ""
         if variable.storage == Storage.Workgroup:
-            _check_lengths(module, variable.id, variable.type)
             shared.append(variable.type)
         elif variable.storage in IN_BLOCKS:
-            block = variable.type
-            if not isinstance(block, Struct):
-                raise UnsupportedError(f"binds an array of blocks, {module.names.get(variable.id)!r}; bind each apart")
-            _check_lengths(module, variable.id, block)
+            block = _block_type(variable)
             is_buffer = (
                 variable.storage == Storage.StorageBuffer or Decoration.BufferBlock in module.decorations[block.id]
             )
             if not layout.keeps_standard_layout(block, std140=variable.storage == Storage.Uniform and not is_buffer):
                 features.add("scalar_layout")
             if is_buffer:
-                buffers[place_of(module, variable.id)].append((variable, block))
+                kind = "buffer"
+                buffers[place_of(module, variable.id)].append(variable)
             elif variable.storage == Storage.Uniform:
-                uniforms.append(_block(module, variable, block, *place_of(module, variable.id)))
+                kind = "uniform"
+                uniforms.append(_block(module, variable, *place_of(module, variable.id)))
             else:
-                pushes.append(_block(module, variable, block, None, None))
-    interface = Interface(
+                pushes.append(variable)
+        elif isinstance(held, Image | SampledImage) and variable.storage == Storage.UniformConstant:
+            textures.append(texture := _texture(module, usage, variable, held))
+            kind = "texel_buffer" if texture.kind == "buffer" else "image" if texture.usage == "storage" else "texture"
+        elif variable.storage == Storage.UniformConstant:
+            name, place = module.names.get(variable.id, ""), place_of(module, variable.id)
+            kind = "texture" if held == SamplerType() else ""
+            (samplers if kind else structures).append(Binding(name, *place, _count(variable), (variable.id,)))
+        if kind and variable.id in usage.indexed and _count(variable) is not None:
+            features.add(f"{kind}_array_indexing")
+    if not all(layout.keeps_standard_layout(each, std140=False) for each in _referenced_blocks(module)):
+        features.add("scalar_layout")
+    if len(pushes) > 1 and len(pushes := [each for each in pushes if each.id in usage.read]) > 1:
+        raise ShaderError("it uses two blocks of push constants, and Vulkan allows one")
+    return Interface(
         buffers=tuple(_buffer(module, usage, place, buffers[place]) for place in sorted(buffers)),
-        uniforms=tuple(sorted(uniforms, key=lambda block: (block.set, block.binding))),
-        push_constants=pushes[0] if pushes else None,
+        uniforms=_in_order(uniforms),
+        textures=_in_order(textures),
+        samplers=_in_order(samplers),
+        acceleration_structures=_in_order(structures),
+        samplings=_samplings(usage, textures, samplers),
+        push_constants=_block(module, pushes[0], None, None) if pushes else None,
         constants=_constants(module),
         group_size=module.group_size,
-        shared_bytes=layout.packed_size(shared),
+        shared_bytes=_shared_bytes(module, shared),
         features=frozenset(features),
     )
-    if len(interface.slots()) < len(buffers) + len(uniforms) or len(pushes) > 1:
-        raise ShaderError("a uniform or push-constant block shares its binding with another block")
+
+
+def check_sizes(module: Module) -> None:
+    """Refuse a module whose specialization constants leave its group or an array empty."""
     if min(module.group_size) < 1:
         raise ShaderError(f"the group size is {module.group_size}, expected at least 1 on each axis")
-    return interface
+    if not any(map(_is_empty, module.types.values())):
+        return
+    for op, words in module.instructions:
+        pointer = module.types[words[0]] if op == Op.Variable else None
+        if isinstance(pointer, Pointer) and any(map(_is_empty, nested(pointer.target))):
+            raise ShaderError(
+                f"an array in {module.names.get(words[1]) or 'a block'} has 0 elements, expected at least 1"
+            )
+    raise ShaderError("an array has 0 elements, expected at least 1")
 
 
 def check_room(module: Module) -> None:
     """SPIR-V's offsets and strides are those of the constants' first defaults, so a longer array may not fit."""
     for variable in module.variables.values():
-        if variable.storage in IN_BLOCKS and isinstance(variable.type, Struct):
-            for member in layout.overruns(variable.type):
+        if variable.storage in IN_BLOCKS:
+            for member in layout.overruns(_block_type(variable)):
                 raise UnsupportedError(
                     f"with these constants {member.name or 'an array'} outgrows its room in its block; "
                     "size it by one constant, and give that its largest value in the source"
                 )
 
 
-def _check_lengths(module: Module, variable: int, type_: Type) -> None:
-    for part in nested(type_):
-        if isinstance(part, ArrayType) and part.count is not None and part.count < 1:
-            raise ShaderError(f"an array in {module.names.get(variable) or 'a block'} has {part.count} elements")
+def _is_empty(type_: Type) -> bool:
+    return isinstance(type_, ArrayType) and type_.count == 0
+
+
+def _in_order(bindings: list[B]) -> tuple[B, ...]:
+    return tuple(sorted(bindings, key=lambda each: (each.set, each.binding)))
+
+
+def _count(variable: Variable) -> int | None:
+    return variable.type.count or 0 if isinstance(variable.type, ArrayType) else None
+
+
+def _block_type(variable: Variable) -> Struct:
+    if not isinstance(block := innermost(variable.type), Struct):
+        raise ShaderError("damaged SPIR-V: a buffer holds something that is no block")
+    return block
+
+
+def _referenced_blocks(module: Module) -> list[Struct]:
+    targets = (type_.target for type_ in module.types.values() if isinstance(type_, Reference))
+    return [target for target in targets if isinstance(target, Struct)]
+
+
+def _shared_bytes(module: Module, types: list[Type]) -> int:
+    """Shared variables that are blocks all start at the same place."""
+    blocks = [each for each in types if isinstance(each, Struct) and Decoration.Block in module.decorations[each.id]]
+    return max(map(layout.extent, blocks)) if blocks else layout.packed_size(types)
+
+
+def _access(usage: Usage, ids: set[int]) -> Access:
+    if ids & usage.written:
+        return "read-write" if ids & usage.read else "write"
+    return "read" if ids & usage.read else "none"
+
+
+def _texture(module: Module, usage: Usage, variable: Variable, held: Image | SampledImage) -> TextureBinding:
+    image = held if isinstance(held, Image) else held.image
+    has_sampler = isinstance(held, SampledImage) and image.kind != "buffer"
+    access = _access(usage, {variable.id})
+    return TextureBinding(
+        module.names.get(variable.id, ""),
+        *place_of(module, variable.id),
+        kind=image.kind,
+        usage="storage" if image.is_storage else "sampled" if has_sampler else "texture",
+        format=image.format if image.is_storage else None,
+        dtype=image.component.dtype,
+        access=access if image.is_storage or access == "none" else "read",
+        count=_count(variable),
+        variables=(variable.id,),
+        has_atomics=variable.id in usage.with_atomics,
+    )
+
+
+def _samplings(usage: Usage, textures: list[TextureBinding], samplers: list[Binding]) -> tuple[Sampling, ...]:
+    texture_of = {each.variables[0]: each for each in textures}
+    sampler_of: dict[int, TextureBinding | Binding] = {**texture_of, **{each.variables[0]: each for each in samplers}}
+    pairs = sorted(each for each in usage.samplings if each[0] in texture_of and each[1] in sampler_of)
+    return tuple(Sampling(texture_of[texture], sampler_of[sampler], compares) for texture, sampler, compares in pairs)
 
 
 def _view(block: Struct) -> BufferView:
+    if not block.members:
+        return BufferView(np.dtype(np.uint8), None, 0, 0, False)
     last = block.members[-1]
     array = last.type if isinstance(last.type, ArrayType) else None
     stride = array.stride or 0 if array and array.count is None else 0
@@ -178,40 +212,45 @@ def _view(block: Struct) -> BufferView:
     return BufferView(dtype, layout.sole_scalar(block), layout.extent(block), stride, padded)
 
 
-def _buffer(module: Module, usage: Usage, place: tuple[int, int], blocks: list[tuple[Variable, Struct]]) -> Buffer:
-    blocks.sort(key=lambda pair: pair[1].id)
+def _buffer(module: Module, usage: Usage, place: tuple[int, int], variables: list[Variable]) -> Buffer:
+    variables.sort(key=lambda variable: _block_type(variable).id)
     names = []
-    for variable, block in blocks:
+    for variable in variables:
+        block = _block_type(variable)
         sole = block.members[0].name if len(block.members) == 1 else ""
         names += [name for name in (module.names.get(variable.id), sole, block.name) if name]
-    ids = {variable.id for variable, _ in blocks}
-    access: Literal["none", "read", "write", "read-write"]
-    if ids & usage.written:
-        access = "read-write" if ids & usage.read else "write"
-    else:
-        access = "read" if ids & usage.read else "none"
-    views = tuple(_view(block) for _, block in blocks)
-    name = names[0] if names else ""
-    return Buffer(name, *place, views[0].dtype, access, tuple(names[1:]), views, bool(ids & usage.measured))
+    ids = tuple(variable.id for variable in variables)
+    views = tuple(_view(_block_type(variable)) for variable in variables)
+    counts = [count for count in map(_count, variables) if count is not None]
+    count = None if not counts else max(counts) if all(counts) else 0
+    name, is_measured = names[0] if names else "", not usage.measured.isdisjoint(ids)
+    return Buffer(
+        name, *place, views[0].dtype, _access(usage, set(ids)), tuple(names[1:]), views, is_measured, ids, count
+    )
 
 
-def _block(module: Module, variable: Variable, block: Struct, set_: int | None, binding: int | None) -> Block:
-    if not scalars_of(block):
-        raise ShaderError("damaged SPIR-V: a block of constants is empty")
+def _block(module: Module, variable: Variable, set_: int | None, binding: int | None) -> Block:
+    block = _block_type(variable)
     fields = tuple(Field(m.name, m.offset or 0, layout.dtype_of(m.type, m), m) for m in block.members)
-    size = layout.extent(block)
+    size = round_up(layout.extent(block), 4) or 4
     name = module.names.get(variable.id) or block.name
-    return Block(name, set_, binding, round_up(size, 4), fields, language_of(module))
+    return Block(name, set_, binding, size, fields, language_of(module), (variable.id,), _count(variable))
 
 
 def _constants(module: Module) -> tuple[Constant, ...]:
-    """One entry for each constant_id. glslang gives `local_size_x_id` a nameless twin, which a named one overrules."""
+    """One entry for each constant_id, which several constants may share, each with several names."""
     axes = {id_: f"local_size_{axis}" for id_, axis in zip(module.group_size_ids(), "xyz", strict=False)}
-    found: dict[int, Constant] = {}
-    for id_, (type_, value) in module.constants.items():
+    sharing = defaultdict(list)
+    for id_, (type_, _) in module.constants.items():
         if Decoration.SpecId in module.decorations[id_] and isinstance(type_, Scalar):
-            (number,) = module.decorations[id_][Decoration.SpecId]
-            if number not in found or module.names.get(id_):
-                name = module.names.get(id_) or axes.get(id_, f"constant_{number}")
-                found[number] = Constant(name, number, type_.dtype, value)
-    return tuple(found[number] for number in sorted(found))
+            sharing[module.decorations[id_][Decoration.SpecId][0]].append(id_)
+    found = []
+    for number, ids in sorted(sharing.items()):
+        ids.sort(key=lambda id_: not module.names.get(id_))
+        names = [
+            name for id_ in ids for name in (module.names.get(id_), *module.later_names[id_], axes.get(id_)) if name
+        ]
+        name, *aliases = dict.fromkeys(names or [f"constant_{number}"])
+        type_, value = module.constants[ids[0]]
+        found.append(Constant(name, number, scalar_of(type_).dtype, value, tuple(aliases)))
+    return tuple(found)

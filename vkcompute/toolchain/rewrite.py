@@ -4,14 +4,16 @@ from collections.abc import Mapping
 
 from vkcompute.errors import UnsupportedError
 from vkcompute.toolchain import constants
+from vkcompute.toolchain.binary import decode_string
 from vkcompute.toolchain.constants import Value
 from vkcompute.toolchain.editor import Editor
+from vkcompute.toolchain.interface import Interface
 from vkcompute.toolchain.module import Module
-from vkcompute.toolchain.opcodes import BuiltIn, Decoration, Op, Storage
-from vkcompute.toolchain.reflection import Interface, place_of
+from vkcompute.toolchain.opcodes import BuiltIn, Capability, Decoration, Op, Storage
 from vkcompute.toolchain.signatures import DERIVING
-from vkcompute.toolchain.types import Scalar, Vector
+from vkcompute.toolchain.types import ArrayType, Scalar, Vector
 
+_INDEXING = "SPV_EXT_descriptor_indexing"
 # The members of the block that `offset_ids` adds, each a uvec4 of which three components count.
 LAUNCH_FIELDS = {
     BuiltIn.WorkgroupId: "vkc first group",
@@ -36,13 +38,39 @@ def specialize(module: Module, values: Mapping[int, Value]) -> bytes:
 
 
 def bind_by_slot(module: Module, interface: Interface) -> bytes:
-    """The module with every buffer and uniform block in set 0, bound at its slot."""
-    slots, code = interface.slots(), []
+    """The module with all its bindings in set 0, each at its slot."""
+    code = []
     for op, words in module.instructions:
         if op == Op.Decorate and words[1] in (Decoration.DescriptorSet, Decoration.Binding):
-            words = (*words[:2], slots[place_of(module, words[0])] if words[1] == Decoration.Binding else 0)
+            words = (*words[:2], interface.slot_of[words[0]] if words[1] == Decoration.Binding else 0)
         code.append((op, words))
     return module.encode(code)
+
+
+def sized(module: Module, interface: Interface, counts: Mapping[int, int]) -> bytes:
+    """The module in which the arrays of bindings of unstated length have these lengths, given by slot."""
+    editor, replaced = Editor(module), set()
+    lengths = {id_: counts[slot] for id_, slot in interface.slot_of.items() if slot in counts}
+    variables = [words for op, words in module.instructions if op == Op.Variable and words[1] in lengths]
+    for pointer, id_, storage, *_ in variables:
+        element, *length = module.type_operands[module.type_operands[pointer][1]] or [0, 0]
+        if isinstance(module.variables[id_].type, ArrayType) and not length:
+            fixed = editor.declare(Op.TypeArray, element, editor.constant(lengths[id_]))
+            editor.redeclare(Op.Variable, editor.declare(Op.TypePointer, storage, fixed), id_, storage)
+            replaced.add(id_)
+    for op, words in module.instructions:
+        is_replaced = op == Op.Variable and words[1] in replaced
+        is_needless = (op, words) == (Op.Capability, (Capability.RuntimeDescriptorArray,))
+        is_needless |= op == Op.Extension and decode_string(words) == _INDEXING and not _indexes_freely(module)
+        if not is_replaced and not is_needless:
+            editor.emit(op, *words)
+    return editor.finish()
+
+
+def _indexes_freely(module: Module) -> bool:
+    """Whether it needs the extension for indexing descriptors even once its arrays have lengths."""
+    first, last = Capability.ShaderNonUniform, Capability.StorageTexelBufferArrayNonUniformIndexing
+    return any(first <= each <= last for each in module.capabilities - {Capability.RuntimeDescriptorArray})
 
 
 def offset_ids(module: Module) -> bytes:

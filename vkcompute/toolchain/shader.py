@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any, NamedTuple
@@ -13,13 +13,14 @@ from typing import Any, NamedTuple
 from vkcompute.base import files, wording
 from vkcompute.base.arguments import option
 from vkcompute.base.files import PathLike
-from vkcompute.errors import ArgumentTypeError, Error, MissingFileError, ShaderError, UnsupportedError
+from vkcompute.errors import ArgumentError, ArgumentTypeError, Error, MissingFileError, ShaderError, UnsupportedError
 from vkcompute.toolchain import binary, rewrite
 from vkcompute.toolchain.glslang import Defines, compile_glsl
+from vkcompute.toolchain.interface import Binding, Block, Buffer, Constant, Interface, TextureBinding
 from vkcompute.toolchain.language import LANGUAGES, with_language
 from vkcompute.toolchain.module import Module
 from vkcompute.toolchain.packing import convert
-from vkcompute.toolchain.reflection import Block, Buffer, Constant, Interface, check_room, reflect
+from vkcompute.toolchain.reflection import check_room, check_sizes, reflect
 from vkcompute.toolchain.validation import validate
 
 CPU_FORMS = "cpu/"  # how the names of the shaders that are tuned to CPU drivers start
@@ -114,6 +115,16 @@ class Shader:
         return self._interface.uniforms
 
     @property
+    def textures(self) -> tuple[TextureBinding, ...]:
+        """The storage images, sampled textures and texel buffers, in binding order."""
+        return self._interface.textures
+
+    @property
+    def samplers(self) -> tuple[Binding, ...]:
+        """The samplers that are bound apart from any texture, in binding order."""
+        return self._interface.samplers
+
+    @property
     def push_constants(self) -> Block | None:
         return self._interface.push_constants
 
@@ -136,26 +147,33 @@ class Shader:
         return self._interface.features
 
     def __repr__(self) -> str:
-        return f"<Shader {self._name} ({', '.join(buffer.name or '?' for buffer in self.buffers)})>"
+        names = [each.name or "?" for each in self.buffers] + [each.name or "?" for each in self.textures]
+        return f"<Shader {self._name} ({', '.join(names)})>"
 
     def __reduce__(self) -> tuple[type[Shader], tuple[bytes, str]]:
         return Shader, (self._spirv, self._name)
 
     def specialized(self, /, **constants: bool | int | float) -> Shader:
         """The shader with new defaults for these specialization constants, which its `spirv` holds too."""
-        known = {constant.name: constant for constant in self.constants}
+        known = {alias: constant for constant in self.constants for alias in constant.aliases}
+        known |= {constant.name: constant for constant in self.constants}
+        given: dict[int, str] = {}
         values = {constant.id: constant.default for constant in self.constants}
         for name, value in constants.items():
             if name not in known:
                 raise ArgumentTypeError(
                     f"{self._name}: no specialization constant {name!r}; {wording.choices(name, known)}"
                 )
+            if (other := given.setdefault(known[name].id, name)) != name and constants[other] != value:
+                raise ArgumentError(f"{self._name}: {other} and {name} are one constant, and got different values")
             values[known[name].id] = convert(value, known[name].dtype, (), f"{self._name}: {name}").item()
         if not values:
             return self
         shader = rewritten(self, rewrite.specialize(self._module, values), self._source)
         with self._naming_errors():
             check_room(shader._module)
+            if not _has_placeholders(self._module):  # or later constants may still mend it
+                check_sizes(shader._module)
         return shader
 
     @contextlib.contextmanager
@@ -192,6 +210,25 @@ def rewritten(shader: Shader, spirv: bytes, source: Source | None = None) -> Sha
     made._read(spirv, shader.name, trusted=True)
     made._source = source
     return made
+
+
+def _has_placeholders(module: Module) -> bool:
+    try:
+        check_sizes(module)
+    except ShaderError:
+        return True
+    return False
+
+
+def check_runnable(shader: Shader) -> None:
+    """Refuse a shader whose specialization constants, as they are now, leave its group or an array empty."""
+    with shader._naming_errors():
+        check_sizes(shader._module)
+
+
+def with_lengths(shader: Shader, counts: Mapping[int, int]) -> Shader:
+    """The shader whose arrays of bindings of unstated length have these lengths, given by slot."""
+    return rewritten(shader, rewrite.sized(shader._module, shader._interface, counts), shader._source)
 
 
 def for_parts(shader: Shader) -> Shader:

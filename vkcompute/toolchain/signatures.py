@@ -9,14 +9,16 @@ X for any type, and nothing where there is none. Each operand is one letter:
     f  floats of the result's count                  p  a pointer
     ~  like the operand before, but for its sign     l  a label
     #  a literal, or the id of a function or an instruction set
+    h  an image, a sampler or both
 
-A last letter followed by * comes any number of times, and by ? at most once.
+A last letter followed by * comes any number of times, and by ? at most once. A last + stands for an image's optional
+operands: a mask, and the values that it announces.
 """
 
 import functools
 from enum import IntEnum
 
-from vkcompute.toolchain.opcodes import Op
+from vkcompute.toolchain.opcodes import ImageOperand, Op
 
 
 class Glsl(IntEnum):
@@ -107,11 +109,12 @@ _CORE = {
     "X:": "Undef",
     "X:#x?": "Variable",
     "X:#x*": "FunctionCall",
-    "X:##x*": "ExtInst",
+    "X:##x*": "ExtInst ExtInstWithForwardRefsKHR",
     "X:p#*": "Load",
     ":px#*": "Store",
     ":pp#*": "CopyMemory",
     "X:pk*": "AccessChain InBoundsAccessChain",
+    "X:pkk*": "PtrAccessChain",
     "I:p#": "ArrayLength",
     "X:xk": "VectorExtractDynamic",
     "X:=xk": "VectorInsertDynamic",
@@ -120,7 +123,7 @@ _CORE = {
     "X:x#*": "CompositeExtract",
     "X:x=#*": "CompositeInsert",
     "X:=": "CopyObject",
-    "X:x": "CopyLogical Transpose Bitcast",
+    "X:x": "CopyLogical Transpose Bitcast ConvertPtrToU ConvertUToPtr",
     "I:f": "ConvertFToU ConvertFToS",
     "F:n": "ConvertSToF ConvertUToF",
     "I:n": "UConvert SConvert BitCount",
@@ -159,6 +162,23 @@ _CORE = {
     ":xll#*": "BranchConditional",
     ":kl#*": "Switch",
     ":x": "ReturnValue",
+    "I:xx#?": "SDot UDot SUDot",
+    "I:xx=#?": "SDotAccSat UDotAccSat SUDotAccSat",
+    "X:pck#*": "CooperativeMatrixLoadKHR",
+    ":pxck#*": "CooperativeMatrixStoreKHR",
+    "X:xxx#?": "CooperativeMatrixMulAddKHR",
+    "I:#": "CooperativeMatrixLengthKHR",
+}
+_IMAGE = {
+    "X:hh": "SampledImage",
+    "X:h": "Image",
+    "X:hx+": "ImageSampleExplicitLod ImageSampleProjExplicitLod ImageFetch ImageRead",
+    "X:hxx+": "ImageSampleDrefExplicitLod ImageSampleProjDrefExplicitLod ImageDrefGather",
+    "X:hxc+": "ImageGather",
+    ":hxx+": "ImageWrite",
+    "X:pxk": "ImageTexelPointer",
+    "I:hk": "ImageQuerySizeLod",
+    "I:h": "ImageQuerySize ImageQueryLevels ImageQuerySamples",
 }
 _SUBGROUP = {
     "B:c": "Elect",
@@ -194,21 +214,31 @@ _GLSL = {
     "F:==x": "Refract",
 }
 
-SIGNATURES: dict[int, str] = {Op[name]: text for text, names in _CORE.items() for name in names.split()}
+SIGNATURES: dict[int, str] = {Op[name]: text for text, names in (_CORE | _IMAGE).items() for name in names.split()}
 SIGNATURES |= {Op["GroupNonUniform" + name]: text for text, names in _SUBGROUP.items() for name in names.split()}
 GLSL_SIGNATURES: dict[int, str] = {Glsl[name]: text for text, names in _GLSL.items() for name in names.split()}
 
 WITH_RESULT = frozenset(op for op, text in SIGNATURES.items() if text[0] != ":")
 CHAINS = frozenset({Op.AccessChain, Op.InBoundsAccessChain})
-DERIVING = CHAINS | {Op.CopyObject}  # what makes one pointer from another
+DERIVING = CHAINS | {Op.CopyObject, Op.PtrAccessChain, Op.ImageTexelPointer}  # what makes one pointer from another
+IMAGE_OPS = frozenset(Op[name] for names in _IMAGE.values() for name in names.split())
+COMPARING = frozenset(op for op in IMAGE_OPS if "Dref" in op.name)
+SAMPLING = frozenset(op for op in IMAGE_OPS if op.name.startswith("ImageSample") or "Gather" in op.name)
+DOT_PRODUCTS = frozenset(range(Op.SDot, Op.SUDotAccSat + 1))
+MATRIX_OPS = frozenset(range(Op.CooperativeMatrixLoadKHR, Op.CooperativeMatrixLengthKHR + 1))
 ATOMICS = frozenset(op for op in SIGNATURES if Op(op).name.startswith("Atomic"))
 SUBGROUP_OPS = frozenset(op for op in SIGNATURES if Op(op).name.startswith("GroupNonUniform"))
+_MERE_FLAGS = ImageOperand.NonPrivateTexel | ImageOperand.VolatileTexel | ImageOperand.Nontemporal
+_MERE_FLAGS |= ImageOperand.SignExtend | ImageOperand.ZeroExtend
 
 
 @functools.lru_cache(maxsize=4096)
 def letters(signature: str, count: int) -> str | None:
     """A letter for each of `count` operands, or None if the signature does not allow so many."""
     operands = signature.partition(":")[2]
+    if operands.endswith("+"):
+        extra = count - (len(operands) - 1)
+        return None if extra < 0 else operands[:-1] + ("#" + "x" * extra)[:extra]
     if not operands.endswith(("*", "?")):
         return operands if len(operands) == count else None
     extra = count - (len(operands) - 2)
@@ -225,3 +255,17 @@ def value_positions(op: int, count: int) -> tuple[int, ...]:
     first = 2 if op in WITH_RESULT else 0
     found = letters(SIGNATURES[op], count - first) or ""
     return tuple(first + at for at, letter in enumerate(found) if letter not in "#l")
+
+
+def image_operands(op: int, words: tuple[int, ...]) -> dict[ImageOperand, tuple[int, ...]] | None:
+    """The ids of each optional operand of an instruction on an image, or None if they do not match their mask."""
+    required = 2 * (op in WITH_RESULT) + len(SIGNATURES[op].partition(":")[2].removesuffix("+"))
+    mask, *rest = words[required:] or (0,)
+    found = {}
+    for operand in ImageOperand:
+        if mask & operand:
+            count = 2 if operand is ImageOperand.Grad else int(operand not in _MERE_FLAGS)
+            if count > len(rest):
+                return None
+            found[operand], rest = tuple(rest[:count]), rest[count:]
+    return None if rest or mask != sum(found) else found

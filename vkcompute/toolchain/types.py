@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
@@ -18,6 +18,27 @@ class Scalar(NamedTuple):  # a tuple, for the translator compares and hashes the
     @property
     def dtype(self) -> np.dtype:
         return np.dtype("bool" if self.kind == "bool" else f"{self.kind}{self.bits}")
+
+
+class Reference(Scalar):
+    """A buffer reference: a pointer to any place in the device's memory. As a value it is a uint64, and equals one.
+
+    What it points to is looked up late, since a struct may hold a reference to itself.
+    """
+
+    target_id: int
+    stride: int  # between the targets of OpPtrAccessChain
+    _types: Mapping[int, Type]
+
+    @classmethod
+    def to(cls, target_id: int, stride: int, types: Mapping[int, Type]) -> Reference:
+        reference = cls("uint", 64)
+        reference.target_id, reference.stride, reference._types = target_id, stride, types
+        return reference
+
+    @property
+    def target(self) -> Type:
+        return self._types[self.target_id]
 
 
 @dataclass(frozen=True)
@@ -63,12 +84,47 @@ class Pointer:
 
 @dataclass(frozen=True)
 class Opaque:
-    """A type without a value in memory: void, a function's, an image's."""
+    """A type that vkcompute does not look into: void, a function's, a ray query."""
 
     name: str
 
 
-Type = Scalar | Vector | Matrix | ArrayType | Struct | Pointer | Opaque
+@dataclass(frozen=True)
+class Image:
+    """A texture, as the code reads, writes or samples it."""
+
+    component: Scalar
+    kind: str  # one of `texels.KINDS`
+    is_storage: bool
+    format: str | None  # the name of one of `texels.FORMATS`, if the shader states it
+    is_multisampled: bool
+
+
+@dataclass(frozen=True)
+class SamplerType:
+    pass
+
+
+@dataclass(frozen=True)
+class SampledImage:
+    """A texture together with a sampler."""
+
+    image: Image
+
+
+@dataclass(frozen=True)
+class CooperativeMatrix:
+    """A matrix whose elements are spread over the invocations of a scope."""
+
+    element: Scalar
+    scope: int
+    rows: int
+    columns: int
+    use: int  # 0 and 1 for the left and right factors of a product, and 2 for its sum
+
+
+Handle = Image | SamplerType | SampledImage
+Type = Scalar | Vector | Matrix | ArrayType | Struct | Pointer | Opaque | Handle | CooperativeMatrix
 
 
 def scalar_of(type_: Type) -> Scalar:
@@ -76,7 +132,7 @@ def scalar_of(type_: Type) -> Scalar:
     match type_:
         case Scalar():
             return type_
-        case Vector():
+        case Vector() | CooperativeMatrix():
             return type_.element
         case Matrix():
             return type_.column.element
@@ -94,7 +150,7 @@ def part_of(type_: Type, index: int) -> Type:
     match type_:
         case Struct():
             return type_.members[index].type
-        case Vector() | ArrayType():
+        case Vector() | ArrayType() | CooperativeMatrix():
             return type_.element
         case Matrix():
             return type_.column
@@ -112,7 +168,7 @@ def nested(type_: Type) -> Iterator[Type]:
     if isinstance(type_, Struct):
         for member in type_.members:
             yield from nested(member.type)
-    elif isinstance(type_, Vector | Matrix | ArrayType):
+    elif isinstance(type_, Vector | Matrix | ArrayType | CooperativeMatrix):
         yield from nested(part_of(type_, 0))
 
 

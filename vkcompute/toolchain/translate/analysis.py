@@ -6,10 +6,20 @@ from vkcompute.toolchain import blocks
 from vkcompute.toolchain.blocks import BasicBlock
 from vkcompute.toolchain.module import Module
 from vkcompute.toolchain.opcodes import Op, Scope, Storage
-from vkcompute.toolchain.signatures import ATOMICS, CHAINS, DERIVING, SUBGROUP_OPS, WITH_RESULT, Glsl, value_positions
+from vkcompute.toolchain.signatures import (
+    ATOMICS,
+    CHAINS,
+    DERIVING,
+    SAMPLING,
+    SUBGROUP_OPS,
+    WITH_RESULT,
+    Glsl,
+    value_positions,
+)
 from vkcompute.toolchain.types import ArrayType
 
 _EFFECTS = {Op.Store, Op.CopyMemory, Op.FunctionCall, Op.ControlBarrier, Op.MemoryBarrier, *ATOMICS, *SUBGROUP_OPS}
+_EFFECTS |= {Op.ImageWrite, Op.CooperativeMatrixStoreKHR}
 
 
 @dataclass
@@ -25,7 +35,8 @@ class Facts:
     phis: dict[int, list[tuple[int, ...]]] = field(default_factory=dict)  # the words of those of each block
     callees: list[int] = field(default_factory=list)
     variables: set[int] = field(default_factory=set)  # the global ones that it or its callees use
-    uses_subgroup: bool = False  # it or its callees
+    uses_subgroup: bool = False  # it or its callees, as for the next
+    samples: bool = False
 
     def used_once_at_once(self, value: int) -> bool:
         """Whether a value's expression may be written where it is used."""
@@ -53,6 +64,7 @@ def analyse(module: Module, exact_lines: bool) -> dict[int, Facts]:
             for callee in map(visit, facts.callees):
                 facts.variables |= callee.variables
                 facts.uses_subgroup |= callee.uses_subgroup
+                facts.samples |= callee.samples
             found[id_] = facts
         return found[id_]
 
@@ -81,6 +93,7 @@ def _study(module: Module, all_blocks: dict[int, BasicBlock], exact_lines: bool)
             effects += exact_lines and block.lines[index] != block.lines[index - 1]
             for at in value_positions(op, len(words)) if op != Op.Phi else ():
                 use(words[at], label, effects)
+            facts.samples |= op in SAMPLING
             if _has_effect(op, words):
                 effects += 1
                 facts.effects.update(words[1:2] if op in WITH_RESULT else ())

@@ -17,6 +17,7 @@ Space = Literal["global", "shared", "constant", "private"]
 class Dialect:
     name: str
     inline: str  # the qualifiers of every function but the kernel
+    not_inline: str  # those of a function that is too large for that
     prelude: str
     enables: Mapping[str, str]  # the lines that a feature needs before the code
     kernel: str  # what precedes the kernel's name, given its group size
@@ -28,6 +29,7 @@ class Dialect:
     long_suffix: str  # of a 64-bit literal
     native_vectors: bool  # vectors of two and four are the language's own
     binds_offsets: bool  # a buffer arrives as a base and an offset, not as one pointer
+    has_texture_objects: bool  # the texture hardware is reached through a number, not through a type of its own
     subgroup_size: int
     forms: Mapping[str, str]
     passes: tuple[Callable[[Program], None], ...] = ()  # each changes the tree, before it is printed
@@ -52,6 +54,7 @@ _ATOMICS = ("add", "min", "max", "and", "or", "xor")
 CUDA = Dialect(
     name="CUDA C",
     inline="static __device__ __forceinline__",
+    not_inline="static __device__ __noinline__",
     prelude="""\
 #define ALIGNED(n) __align__(n)
 typedef unsigned int uint;
@@ -67,6 +70,7 @@ typedef unsigned long long u64;""",
     long_suffix="LL",
     native_vectors=False,
     binds_offsets=False,
+    has_texture_objects=True,
     subgroup_size=32,
     forms={
         **{f"local_id_{axis}": f"threadIdx.{axis}" for axis in "xyz"},
@@ -109,6 +113,7 @@ typedef unsigned long long u64;""",
 OPENCL = Dialect(
     name="OpenCL C",
     inline="static inline __attribute__((always_inline))",
+    not_inline="__attribute__((noinline))",
     prelude="""\
 #define ALIGNED(n) __attribute__((aligned(n)))
 typedef long i64;
@@ -127,6 +132,7 @@ typedef ulong u64;""",
     long_suffix="L",
     native_vectors=True,
     binds_offsets=True,
+    has_texture_objects=False,
     subgroup_size=1,
     forms={
         **{f"local_id_{axis}": f"(uint)get_local_id({at})" for at, axis in enumerate("xyz")},

@@ -4,6 +4,7 @@ A value that is used once, with no side effect between, is written where it is u
 block, or at the top of the function if other blocks use it.
 """
 
+import functools
 from collections.abc import Container, Mapping
 from dataclasses import dataclass
 
@@ -12,20 +13,29 @@ from vkcompute.toolchain import constants
 from vkcompute.toolchain.blocks import BasicBlock
 from vkcompute.toolchain.module import Function, Module
 from vkcompute.toolchain.opcodes import Op, Storage
-from vkcompute.toolchain.signatures import ATOMICS, DERIVING, SUBGROUP_OPS, WITH_RESULT, Glsl, value_positions
-from vkcompute.toolchain.translate import atomics, expressions, extended, subgroups, tree, values
+from vkcompute.toolchain.signatures import (
+    ATOMICS,
+    DERIVING,
+    IMAGE_OPS,
+    SUBGROUP_OPS,
+    WITH_RESULT,
+    Glsl,
+    value_positions,
+)
+from vkcompute.toolchain.translate import atomics, expressions, extended, subgroups, textures, tree, values
 from vkcompute.toolchain.translate.analysis import Facts, is_subgroup_step
 from vkcompute.toolchain.translate.builder import Builder
 from vkcompute.toolchain.translate.dialect import Space
-from vkcompute.toolchain.translate.memory import Bytes, Memory, Named, Place
-from vkcompute.toolchain.translate.scalars import RULES, cast
+from vkcompute.toolchain.translate.memory import Blocks, Bytes, Memory, Named, Place
+from vkcompute.toolchain.translate.scalars import RULES, cast, unsigned
 from vkcompute.toolchain.translate.structure import Code, Structure
 from vkcompute.toolchain.translate.unit import Unit
 from vkcompute.toolchain.translate.values import ADDRESS, U64, VOID, Names, Value, Variable
 from vkcompute.toolchain.translate.variables import Global, builtin_value, check_private_size
-from vkcompute.toolchain.types import ArrayType, Pointer, Scalar, Type, part_of, scalar_of
+from vkcompute.toolchain.types import ArrayType, Pointer, Reference, Scalar, Type, part_of, scalar_of
 
 _SEEN_BY_OTHERS = 0x1 | 0x8 | 0x10 | 0x20  # the memory operands Volatile, Make...Available, ...Visible and NonPrivate
+_ALIGNED = 0x2
 
 
 @dataclass(frozen=True)
@@ -39,11 +49,15 @@ class Context:
     variables: Mapping[int, Global]
     tables: Mapping[int, int]  # the constant that each of these variables stands for
     precise: Container[int]  # the results that may not be contracted
+    units: list[tree.Declare]  # the parameters for the texture hardware
 
     def globals_of(self, function: int) -> dict[tree.Declare, Global]:
         """The parameters through which a function gets the global variables that it needs."""
         used = [self.variables[id_] for id_ in sorted(self.facts[function].variables & self.variables.keys())]
         return {parameter: variable for variable in used for parameter in variable.passing}
+
+    def units_of(self, function: int) -> list[tree.Declare]:
+        return self.units if self.facts[function].samples else []
 
 
 class FunctionWriter:
@@ -61,6 +75,7 @@ class FunctionWriter:
         self._names = Names(context.unit.names)
         self._values: dict[int, Value] = {}
         self._places: dict[int, Place] = {}
+        self._references: dict[int, Reference] = {}  # the type of each value or place that is one
         self._phis: dict[int, Value] = {}  # the variable through which each phi receives its value
         self._reconverges = self._facts.uses_subgroup and context.unit.dialect.subgroup_size > 1
 
@@ -68,8 +83,10 @@ class FunctionWriter:
         name = self._names.add(self._module.names.get(id_, ""), "parameter")
         if not isinstance(type_, Pointer):
             self._values[id_] = Variable(type_, name)
+            if isinstance(type_, Reference):
+                self._references[id_] = type_
             return tree.Declare(self._unit.type(type_), name, type_)
-        if type_.storage not in (Storage.Function, Storage.Private, Storage.Workgroup):
+        if type_.storage not in (Storage.Function, Storage.Private, Storage.Workgroup, Storage.UniformConstant):
             raise UnsupportedError("passes a function a pointer into a buffer, a block of constants or a built-in")
         space: Space = "shared" if type_.storage == Storage.Workgroup else "private"
         pointer = Variable(ADDRESS, name)
@@ -79,7 +96,7 @@ class FunctionWriter:
     def write(self) -> tree.Function:
         function = self._function
         parameters = [self._parameter(id_, type_) for id_, type_ in function.parameters]
-        parameters += self._context.globals_of(function.id)
+        parameters += [*self._context.globals_of(function.id), *self._context.units_of(function.id)]
         head = f"INLINE {self._unit.type(function.result)}"
         code = {label: self._block(self._facts.blocks[label]) for label in self._facts.order}
         body = Structure(self._facts.blocks, code).body()
@@ -101,6 +118,8 @@ class FunctionWriter:
 
     def _value(self, id_: int) -> Value:
         if id_ not in self._values:
+            if id_ in self._references:
+                return Value(U64, "(u64)$a", (self._memory.address(self._places[id_]),))
             if id_ not in self._module.constants:
                 raise UnsupportedError("uses a pointer as a value")
             self._values[id_] = self._unit.constant(*self._module.constants[id_], self._module.names.get(id_, ""))
@@ -112,8 +131,11 @@ class FunctionWriter:
         if id_ in self._context.tables:
             return self._memory.holding(self._value(self._context.tables[id_]))
         if id_ in self._context.variables:
-            variable = self._context.variables[id_]
-            return variable.in_kernel if self._is_kernel else variable.elsewhere
+            if isinstance(place := self._global(id_), Blocks):
+                raise UnsupportedError("uses an array of blocks as a whole")
+            return place
+        if id_ in self._references:
+            return self._memory.referenced(self._references[id_], self._values[id_])
         if id_ not in self._module.variables:
             raise UnsupportedError("uses a pointer that is chosen as the shader runs")
         value, name = builtin_value(self._unit, self._module, self._module.variables[id_]), self._context.names[id_]
@@ -122,8 +144,19 @@ class FunctionWriter:
         self._places[id_] = Named(builtin.variable, "private")
         return self._places[id_]
 
+    def _global(self, id_: int) -> Place | Blocks:
+        variable = self._context.variables[id_]
+        return variable.in_kernel if self._is_kernel else variable.elsewhere
+
     def _accessed(self, id_: int, memory_operands: tuple[int, ...]) -> Place:
         place = self._place(id_)
+        if (
+            id_ in self._references
+            and isinstance(place, Bytes)
+            and memory_operands[1:]
+            and memory_operands[0] & _ALIGNED
+        ):
+            place = self._memory.realigned(place, memory_operands[1])
         if memory_operands and memory_operands[0] & _SEEN_BY_OTHERS and place.space in ("global", "shared"):
             return place._replace(volatile=True)
         return place
@@ -174,13 +207,17 @@ class FunctionWriter:
             self._memory.store(self._accessed(words[0], words[2:]), value)
         elif op == Op.AtomicStore:
             self._atomic(op, words)
+        elif op == Op.ImageWrite:
+            textures.compute(self._builder, op, VOID, words, self._value, ())
         else:
             barrier = atomics.barrier if op == Op.ControlBarrier else atomics.fence
             barrier(self._builder, *(self._value(word).constant for word in words))
 
     def _definition(self, op: int, type_: Type, id_: int, words: tuple[int, ...]) -> None:
         builder, facts = self._builder, self._facts
-        if isinstance(type_, Pointer):
+        if isinstance(type_, Reference):
+            self._references[id_] = type_
+        if isinstance(type_, Pointer) or (isinstance(type_, Reference) and op in DERIVING):
             self._pointer(op, type_, id_, words[2:])
             return
         builder.precise = id_ in self._context.precise
@@ -188,19 +225,21 @@ class FunctionWriter:
         if id_ not in facts.uses:
             return
         is_kept = id_ in facts.effects  # such an instruction has put its result in a variable already
-        if id_ in facts.far or op == Op.Phi or not (is_kept or facts.used_once_at_once(id_)):
+        is_repeated = isinstance(type_, Reference)  # by each access to a part of its target
+        if id_ in facts.far or op == Op.Phi or not (is_kept or (facts.used_once_at_once(id_) and not is_repeated)):
             self._values[id_] = builder.keep(value, everywhere=id_ in facts.far)
         else:
             self._values[id_] = builder.shorten(value)
 
-    def _pointer(self, op: int, type_: Pointer, id_: int, operands: tuple[int, ...]) -> None:
-        if op in DERIVING:
-            place = self._place(operands[0])
-            for index in map(self._value, operands[1:]):
-                # A composite may take several stores, and the first may change the memory that an index came from.
-                is_once = isinstance(type_.target, Scalar)
-                place = self._memory.part(place, index if is_once else self._builder.share(index))
-            self._places[id_] = place
+    def _pointer(self, op: int, type_: Pointer | Reference, id_: int, operands: tuple[int, ...]) -> None:
+        if op == Op.ImageTexelPointer:
+            texture, coordinates = self._memory.load(self._place(operands[0])), self._value(operands[1])
+            self._places[id_] = textures.texel_place(self._builder, texture, coordinates, type_.target)
+        elif op in DERIVING:
+            # A composite may take several stores, and the first may change the memory that an index came from.
+            is_once = isinstance(type_.target, Scalar)
+            indices = [index if is_once else self._builder.share(index) for index in map(self._value, operands[1:])]
+            self._places[id_] = self._chain(op, operands[0], indices)
         elif op != Op.Variable:
             raise UnsupportedError(f"uses Op{Op(op).name} to get a pointer")
         elif id_ not in self._context.tables:
@@ -209,6 +248,16 @@ class FunctionWriter:
             self._places[id_] = Named(self._builder.variable(type_.target, name), "private")
             for initializer in operands[1:]:
                 self._memory.store(self._places[id_], self._value(initializer))
+
+    def _chain(self, op: int, base: int, indices: list[Value]) -> Place:
+        place = self._global(base) if base in self._context.variables else self._place(base)
+        if isinstance(place, Blocks):
+            place = self._memory.block_of(place, indices.pop(0))
+        elif op == Op.PtrAccessChain:
+            if base not in self._references or not isinstance(place, Bytes):
+                raise UnsupportedError("uses arithmetic on a pointer that is no buffer reference")
+            place = self._memory.shifted(place, indices.pop(0), self._references[base].stride)
+        return functools.reduce(self._memory.part, indices, place)
 
     def _compute(self, op: int, type_: Type, words: tuple[int, ...]) -> Value:
         builder = self._builder
@@ -233,8 +282,12 @@ class FunctionWriter:
                 first = builder.keep(first)
                 self._memory.store(place, second)
                 return first
+            case Op.ConvertUToPtr | Op.ConvertPtrToU:
+                return cast(self._unit, unsigned(self._unit, self._value(words[2])), scalar_of(type_))
             case _ if op in ATOMICS:
                 return self._atomic(op, words[2:])
+            case _ if op in IMAGE_OPS:
+                return textures.compute(builder, op, type_, words, self._value, self._context.units)
         operands = [self._value(words[at]) for at in value_positions(op, len(words))]
         if op == Op.ExtInst:
             return extended.compute(builder, words[3], type_, operands)
@@ -244,15 +297,21 @@ class FunctionWriter:
 
     def _atomic(self, op: int, words: tuple[int, ...]) -> Value:
         place, operands = self._place(words[0]), [self._value(word) for word in words[1:]]
-        address = self._memory.address(place)
-        return atomics.atomic(self._builder, op, scalar_of(place.type), place.space, address, operands)
+        builder, scalar, start = self._builder, scalar_of(place.type), len(self._builder.statements)
+        result = atomics.atomic(builder, op, scalar, place.space, self._memory.address(place), operands)
+        if not isinstance(place, Bytes) or place.exists is None:
+            return result
+        inside, builder.statements[start:] = builder.statements[start:], []
+        kept = builder.temporary(scalar, self._unit.constant(scalar, constants.zero(scalar)))
+        builder.emit(tree.If(place.exists, [*inside, tree.Assign(kept, result)]))
+        return kept
 
     def _length(self, block: Place, member: int) -> Value:
         array, type_ = self._memory.part(block, member), part_of(block.type, member)
         if not isinstance(array, Bytes) or not array.size or not isinstance(type_, ArrayType):
             raise UnsupportedError("asks for the length of an array that is in no buffer")
         room = f"($a > {array.offset} ? $a - {array.offset} : 0)" if array.offset else "$a"
-        return Value(U64, f"({room} / {type_.stride})", (array.size.variable,))
+        return Value(U64, f"({room} / {type_.stride})", (array.size,))
 
     def _arguments(self, callee: int, words: tuple[int, ...]) -> Value:
         arguments = [
@@ -260,9 +319,11 @@ class FunctionWriter:
             for word, (_, type_) in zip(words, self._module.functions[callee].parameters, strict=True)
         ]
         for parameter, variable in self._context.globals_of(callee).items():
-            is_own = self._is_kernel and isinstance(variable.in_kernel, Named)
-            arguments.append(self._memory.address(variable.in_kernel) if is_own else parameter.variable)
-        return values.listed(arguments)
+            if self._is_kernel and isinstance(variable.in_kernel, Named) and not variable.is_resource:
+                arguments.append(self._memory.address(variable.in_kernel))
+            else:
+                arguments.append(parameter.variable)
+        return values.listed([*arguments, *(each.variable for each in self._context.units_of(callee))])
 
     def _call(self, type_: Type, id_: int, callee: int, words: tuple[int, ...]) -> Value:
         builder = self._builder

@@ -1,8 +1,8 @@
 """Pointers, loads and stores.
 
-A pointer is never a C value: it is a place, known while translating. Memory with an explicit layout is addressed by
-bytes, so that any layout and any aliasing of blocks work, and the known alignment decides how wide an access can be.
-All other memory is plain C variables.
+A pointer is a place, known while translating. Only a buffer reference is a C value too: its address.
+Memory with an explicit layout is addressed by bytes, so that any layout and any aliasing of blocks work, and the known
+alignment decides how wide an access can be. All other memory is plain C variables.
 """
 
 import itertools
@@ -15,13 +15,14 @@ from vkcompute.toolchain.opcodes import Decoration
 from vkcompute.toolchain.translate import values
 from vkcompute.toolchain.translate.builder import Builder
 from vkcompute.toolchain.translate.dialect import Space
-from vkcompute.toolchain.translate.scalars import cast, unsigned
-from vkcompute.toolchain.translate.tree import Assign, Declare, Repeat
-from vkcompute.toolchain.translate.values import ADDRESS, U64, UINT, Part, Value, Variable
+from vkcompute.toolchain.translate.scalars import cast, select, signed, unsigned
+from vkcompute.toolchain.translate.tree import Assign, Repeat
+from vkcompute.toolchain.translate.values import ADDRESS, BOOL, U64, UINT, Part, Value, Variable
 from vkcompute.toolchain.types import (
     ArrayType,
     Matrix,
     Member,
+    Reference,
     Scalar,
     Struct,
     Type,
@@ -57,10 +58,17 @@ class Bytes(NamedTuple):
     writable: bool
     alignment: int  # of the base, without the offset
     volatile: bool = False
-    size: Declare | None = None  # the parameter with the size of the buffer, if the shader asks for it
+    size: Value | None = None  # of the buffer, if the shader asks for it
     offset: int = 0
     member: Member | None = None  # the nearest around it, which lays out any matrix
     step: int = 0  # between a vector's components, if it is the column of a row-major matrix
+    exists: Value | None = None  # for a texel, whether it is inside its texture
+
+
+class Blocks(NamedTuple):
+    """An array of blocks, each in a buffer of its own. It is no place itself."""
+
+    elements: tuple[Bytes, ...]
 
 
 Place = Named | Bytes
@@ -76,6 +84,30 @@ class Memory:
         self._builder = builder
         self._unit = builder.unit
         self._module = module
+
+    def referenced(self, reference: Reference, address: Value) -> Bytes:
+        """What a buffer reference points to. Each access states its own alignment."""
+        pointer = Value(ADDRESS, f"({self._unit.dialect.spaces['global']}u8 *)$a", (address,))
+        return Bytes(reference.target, "global", pointer, True, 1)
+
+    def realigned(self, place: Bytes, alignment: int) -> Bytes:
+        return place._replace(base=self.address(place), offset=0, alignment=alignment)
+
+    def shifted(self, place: Bytes, index: Value, stride: int) -> Bytes:
+        """The place so many strides further on, or back."""
+        step = cast(self._unit, signed(self._unit, index), Scalar("int", 64))
+        return place._replace(base=Part(ADDRESS, f"$a + $b * {stride}", (place.base, step)))
+
+    def block_of(self, blocks: Blocks, index: Value) -> Bytes:
+        """An index that is out of range gives the last."""
+        *others, chosen = blocks.elements
+        if index.constant is not None:
+            return others[index.constant] if index.constant in range(len(others)) else chosen
+        for at, other in enumerate(others):
+            test = Value(BOOL, f"($a == {at})", (index,))
+            size = other.size and chosen.size and select(test, other.size, chosen.size)
+            chosen = chosen._replace(base=select(test, other.base, chosen.base), size=size)
+        return chosen
 
     def part(self, place: Place, index: Value | int) -> Place:
         """The place of a member, element, column or component."""

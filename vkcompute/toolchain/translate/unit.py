@@ -12,7 +12,20 @@ from vkcompute.toolchain.translate import values
 from vkcompute.toolchain.translate.dialect import Dialect
 from vkcompute.toolchain.translate.tree import Access, Declare, Function, Verbatim
 from vkcompute.toolchain.translate.values import BOOL, DOUBLE, HALF, VOID, Names, Value, Variable
-from vkcompute.toolchain.types import ArrayType, Matrix, Opaque, Scalar, Struct, Type, Vector, count_of, part_of
+from vkcompute.toolchain.types import (
+    ArrayType,
+    Image,
+    Matrix,
+    Opaque,
+    SampledImage,
+    SamplerType,
+    Scalar,
+    Struct,
+    Type,
+    Vector,
+    count_of,
+    part_of,
+)
 
 # For each scalar: its name, the prefix of its vectors' names, and OpenCL's name for it.
 _SCALARS: dict[tuple[str, int], tuple[str, str, str]] = {
@@ -35,6 +48,9 @@ typedef unsigned char u8;
 typedef short i16;
 typedef unsigned short u16;
 typedef unsigned short f16;  // the bits of a half, which is computed as a float and rounded at each step"""
+_TEXTURE_MEMBERS = (
+    "{space}u8 *texels; int width, height, depth, levels; uint format, sampler; int number; bool is_coherent;"
+)
 _WRAPPER = textwrap.TextWrapper(120, subsequent_indent="    ", break_on_hyphens=False)
 _PARAMETERS = tuple(Variable(VOID, letter) for letter in "abcd")  # of a helper
 
@@ -87,6 +103,11 @@ class Unit:
                 name = self.names.add(f"{type_.name} t", "struct") + "s"
                 members = enumerate(type_.members)
                 fields = " ".join(f"{self.type(m.type)} {self.member(type_, at)};" for at, m in members) or "u8 none;"
+            case Image() | SampledImage():
+                name = "Texture"
+                fields = _TEXTURE_MEMBERS.format(space=self.dialect.spaces["global"])
+            case SamplerType():
+                return "uint"
             case Opaque(name="void"):
                 return "void"
             case _:

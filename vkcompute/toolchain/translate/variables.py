@@ -6,16 +6,18 @@ from dataclasses import dataclass, replace
 from vkcompute.base.integers import ceil_div, round_up
 from vkcompute.errors import UnsupportedError
 from vkcompute.toolchain import layout
+from vkcompute.toolchain.interface import Bound, Buffer, Interface, TextureBinding, elements
 from vkcompute.toolchain.module import Module, Variable
 from vkcompute.toolchain.opcodes import BuiltIn, Storage
-from vkcompute.toolchain.reflection import Interface, place_of
 from vkcompute.toolchain.translate import subgroups, values
-from vkcompute.toolchain.translate.memory import WIDEST, Bytes, Named, Place, is_coherent
+from vkcompute.toolchain.translate.memory import WIDEST, Blocks, Bytes, Named, Place, is_coherent
 from vkcompute.toolchain.translate.scalars import cast
+from vkcompute.toolchain.translate.texture_library import unit_parameters
+from vkcompute.toolchain.translate.texture_state import TABLE_FIELDS, TextureState, format_word, sampler_word
 from vkcompute.toolchain.translate.tree import Declare, Evaluate, Program, Statement
 from vkcompute.toolchain.translate.unit import Unit
 from vkcompute.toolchain.translate.values import ADDRESS, U64, UINT, VOID, Value
-from vkcompute.toolchain.types import Type, scalar_of
+from vkcompute.toolchain.types import ArrayType, Type, innermost, scalar_of
 
 PUSH = "push"  # the pointer to the push constants
 PUSH_ALIGNMENT = 8
@@ -33,9 +35,14 @@ _MASKS: dict[int, str] = {  # of the lane and the mask of all lanes
 class Global:
     """A variable as the kernel sees it, and as any other function does."""
 
-    in_kernel: Place
-    elsewhere: Place
+    in_kernel: Place | Blocks
+    elsewhere: Place | Blocks
     passing: tuple[Declare, ...]  # the parameters through which another function gets it
+
+    @property
+    def is_resource(self) -> bool:
+        """Whether it comes from the kernel's parameters, and is handed on by value."""
+        return self.in_kernel is self.elsewhere
 
 
 def check_private_size(name: str, type_: Type) -> None:
@@ -46,37 +53,46 @@ def check_private_size(name: str, type_: Type) -> None:
 class Variables:
     """Gives the kernel its parameters, in the order that `Translation` states, and the statements that open it."""
 
-    def __init__(self, program: Program, module: Module, interface: Interface, distinct: bool) -> None:
+    def __init__(
+        self, program: Program, module: Module, interface: Interface, distinct: bool, state: TextureState | None
+    ) -> None:
         self._program = program
         self._unit = program.unit
         self._module = module
         self._interface = interface
-        self._slots: list[tuple[Declare, bool]] = []  # the pointer, and whether the code writes through it
-        for buffer in interface.buffers:
-            self._add_slot(buffer.name, "write" in buffer.access, distinct)
-        for block in interface.uniforms:
-            self._add_slot(block.name, False, True)
-        self.measured = tuple(slot for slot, buffer in enumerate(interface.buffers) if buffer.is_measured)
-        self._sizes = {slot: Declare("u64", f"{self._slots[slot][0].name}bytes", U64) for slot in self.measured}
-        program.parameters += [[size] for size in self._sizes.values()]
-        size = interface.push_constants.size if interface.push_constants else 0
-        self.push_bytes = round_up(size, PUSH_ALIGNMENT)
-        if size:
-            fields = f"uint words[{self.push_bytes // 4}];"
-            program.types.append(f"typedef struct ALIGNED({PUSH_ALIGNMENT}) {{ {fields} }} PushConstants;")
-            program.parameters.append([Declare("const PushConstants", "push_constants", VOID)])
+        self._state = state
+        # For each region of a launch: what binds it, and the pointer to it.
+        self._bound: tuple[Bound, ...] = *interface.buffer_elements, *elements(interface.uniforms), *interface.texture_elements
+        self._pointers = [self._add_pointer(binding, distinct) for binding in self._bound]
+        self.measured = tuple(at for at, buffer in enumerate(interface.buffer_elements) if buffer.is_measured)
+        self._sizes = {at: Declare("u64", f"{self._pointers[at].name}bytes", U64) for at in self.measured}
+        self.units = unit_parameters(self._unit, interface, state)
+        program.parameters += [[each] for each in (*self._sizes.values(), *self.units)]
+        words = len(TABLE_FIELDS) * len(interface.texture_elements) + len(interface.sampler_elements)
+        self.table_bytes = self._add_words("TextureTable", "texture_table", 4 * words)
+        push = interface.push_constants
+        self.push_bytes = self._add_words("PushConstants", "push_constants", push.size if push else 0)
 
-    def _add_slot(self, given: str, writable: bool, distinct: bool) -> None:
+    def _add_pointer(self, binding: Bound, distinct: bool) -> Declare:
         """Only memory that nothing writes is `restrict`: loads of any other must not move past a barrier."""
-        dialect, name = self._unit.dialect, self._unit.names.add(given, "buffer")
+        dialect, name, writable = self._unit.dialect, self._unit.names.add(binding.name, "buffer"), _is_written(binding)
         pointer = Declare(f"{dialect.spaces['global']}{'' if writable else 'const '}u8 *", name, ADDRESS)
-        self._slots.append((pointer, writable))
         restrict = dialect.restrict if distinct and not writable else ""
         self._program.parameters.append([replace(pointer, c_type=pointer.c_type + restrict)])
         if dialect.binds_offsets:
             offset = Declare("u64", f"{name}offset", U64)
             self._program.parameters[-1].append(offset)
             self._set_up(Evaluate(Value(VOID, "$a += $b", (pointer.variable, offset.variable))))
+        return pointer
+
+    def _add_words(self, c_type: str, name: str, nbytes: int) -> int:
+        """A parameter that is a struct of words, if there are any. Gives its size."""
+        if nbytes := round_up(nbytes, PUSH_ALIGNMENT):
+            self._program.types.append(
+                f"typedef struct ALIGNED({PUSH_ALIGNMENT}) {{ uint words[{nbytes // 4}]; }} {c_type};"
+            )
+            self._program.parameters.append([Declare(f"const {c_type}", name, VOID)])
+        return nbytes
 
     def _set_up(self, statement: Statement) -> None:
         self._program.body.append(statement)
@@ -91,14 +107,11 @@ class Variables:
             place = Bytes(variable.type, "private", pointer.variable, False, PUSH_ALIGNMENT)
             return Global(place, place, (pointer,))
         if variable.storage in (Storage.Uniform, Storage.StorageBuffer):
-            slot = self._interface.slots()[place_of(self._module, variable.id)]
-            (pointer, writable), size = self._slots[slot], self._sizes.get(slot)
-            place = Bytes(variable.type, "global", pointer.variable, writable, WIDEST, volatile, size)
-            return Global(place, place, (pointer, size) if size else (pointer,))
+            return self._declare_block(variable, volatile)
+        if variable.storage == Storage.UniformConstant:
+            return self._declare_texture(variable, volatile)
         name, type_ = unit.names.add(self._module.names.get(variable.id, ""), "variable"), unit.type(variable.type)
         if variable.storage == Storage.Workgroup:
-            if variable.initializer is not None:
-                raise UnsupportedError(f"initializes the shared variable {name[:-1]}; clear it in the code instead")
             own = Named(values.Variable(variable.type, name), "shared", volatile)
             self._program.body.append(Declare(f"{unit.dialect.shared} {type_}", name, variable.type, is_shared=True))
         else:
@@ -109,6 +122,62 @@ class Variables:
         pointer = Declare(f"{unit.dialect.spaces[own.space]}{type_} *", name, ADDRESS)
         pointed = Named(values.pointee(own.type, pointer.variable), own.space, own.volatile, pointer.variable)
         return Global(own, pointed, (pointer,))
+
+    def _declare_block(self, variable: Variable, volatile: bool) -> Global:
+        binding, block = self._interface.bound[self._interface.slot_of[variable.id]], innermost(variable.type)
+        places, passing = [], []
+        for at in (at for at, each in enumerate(self._bound) if each is binding):
+            pointer, size = self._pointers[at], self._sizes.get(at)
+            places.append(
+                Bytes(block, "global", pointer.variable, _is_written(binding), WIDEST, volatile, size.variable if size else None)
+            )
+            passing += [pointer, size] if size else [pointer]
+        place = Blocks(tuple(places)) if isinstance(variable.type, ArrayType) else places[0]
+        return Global(place, place, tuple(passing))
+
+    def _declare_texture(self, variable: Variable, volatile: bool) -> Global:
+        """A texture, a sampler, or an array of either."""
+        interface, unit = self._interface, self._unit
+        binding = interface.bound[interface.slot_of[variable.id]]
+        starts = [self._sampler(at) for at, each in enumerate(interface.sampler_elements) if each is binding]
+        if isinstance(binding, TextureBinding):
+            numbers = [at for at, each in enumerate(interface.texture_elements) if each is binding]
+            starts = [
+                self._texture(*pair, volatile) for pair in zip(numbers, starts or ["0u"] * len(numbers), strict=True)
+            ]
+        type_, start = variable.type, starts[0]
+        if isinstance(type_, ArrayType):
+            type_, start = replace(type_, count=len(starts)), f"{{{{{', '.join(starts)}}}}}"
+        declared = Declare(unit.type(type_), unit.names.add(f"{binding.name} handle", "handle"), type_)
+        self._set_up(replace(declared, value=Value(type_, start)))
+        place = Named(declared.variable, "private")
+        return Global(place, place, (declared,))
+
+    def _sampler(self, number: int) -> str:
+        if self._state:
+            return f"0x{sampler_word(self._state.samplers[number]):x}u"
+        return f"texture_table.words[{len(TABLE_FIELDS) * len(self._interface.texture_elements) + number}]"
+
+    def _texture(self, number: int, sampler: str, is_coherent: bool) -> str:
+        """The initializer of the struct `Texture`."""
+        binding, state = self._interface.texture_elements[number], self._state
+        fields = {
+            name: f"texture_table.words[{at}]" for at, name in enumerate(TABLE_FIELDS, number * len(TABLE_FIELDS))
+        }
+        if format_ := state.formats[number] if state else binding.format:
+            fields["format"] = f"0x{format_word(format_):x}u"
+        if state and not state.have_mips[number]:
+            fields["levels"] = "1"
+        if binding.kind in ("1d", "2d", "buffer"):
+            fields["depth"] = "1"
+        pointer = self._pointers[len(self._bound) - len(self._interface.texture_elements) + number]
+        sizes = [f"(int){fields[name]}" for name in TABLE_FIELDS[:-1]]
+        texels = f"({self._unit.dialect.spaces['global']}u8 *){pointer.name}"
+        return f"{{{', '.join([texels, *sizes, fields['format'], sampler, str(number), str(is_coherent).lower()])}}}"
+
+
+def _is_written(binding: Bound) -> bool:
+    return isinstance(binding, Buffer | TextureBinding) and "write" in binding.access
 
 
 def builtin_value(unit: Unit, module: Module, variable: Variable) -> Value:

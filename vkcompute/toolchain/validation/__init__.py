@@ -2,21 +2,31 @@
 
 It checks the layout of the module, the operands of each instruction and their types, that every id is defined once and
 dominates its uses, and that control flow is structured and free of recursion. It is no substitute for spirv-val.
+Of a module with a capability whose instructions are unknown here, only the control flow is checked.
 """
 
 import graphlib
 
-from vkcompute.errors import UnsupportedError
+from vkcompute.errors import ShaderError, UnsupportedError
 from vkcompute.toolchain import blocks as flow
 from vkcompute.toolchain.blocks import BasicBlock
+from vkcompute.toolchain.features import is_fully_known
 from vkcompute.toolchain.module import Function, Module
-from vkcompute.toolchain.opcodes import Op
-from vkcompute.toolchain.signatures import GLSL_SIGNATURES, SIGNATURES, WITH_RESULT, letters, value_positions
-from vkcompute.toolchain.types import Opaque, Pointer
+from vkcompute.toolchain.opcodes import Capability, Op
+from vkcompute.toolchain.signatures import (
+    GLSL_SIGNATURES,
+    IMAGE_OPS,
+    SIGNATURES,
+    WITH_RESULT,
+    image_operands,
+    letters,
+    value_positions,
+)
+from vkcompute.toolchain.types import Opaque, Pointer, Reference
 from vkcompute.toolchain.validation.declarations import Declarations, damaged, refuse_instruction
 from vkcompute.toolchain.validation.operands import fits
 
-_MAY_BE_POINTER = {Op.Variable, Op.AccessChain, Op.InBoundsAccessChain, Op.CopyObject}
+_MAY_BE_POINTER = {Op.Variable, Op.AccessChain, Op.InBoundsAccessChain, Op.ImageTexelPointer, Op.CopyObject}
 _GIVE_POINTER = _MAY_BE_POINTER - {Op.CopyObject}
 # Whether these fit depends on the values of their constants, not only on their operands' types.
 _BY_VALUE = {op for op, text in SIGNATURES.items() if "c" in text} | _GIVE_POINTER
@@ -24,14 +34,30 @@ _BY_VALUE = {op for op, text in SIGNATURES.items() if "c" in text} | _GIVE_POINT
 
 def validate(module: Module) -> None:
     """Raise ShaderError for a damaged module, and UnsupportedError for an instruction that vkcompute does not know."""
-    declarations = Declarations(module)
-    checker = _Checker(module, declarations)
-    calls = {id_: checker.check(function) for id_, function in module.functions.items()}
+    if is_fully_known(module):
+        declarations = Declarations(module)
+        checker = _Checker(module, declarations)
+        for function in module.functions.values():
+            checker.check(function)
+        declarations.check_references()
+    else:
+        _check_flow_alone(module)
+    calls = {id_: {w[2] for op, w in each.body if op == Op.FunctionCall} for id_, each in module.functions.items()}
     try:
         graphlib.TopologicalSorter(calls).prepare()
     except graphlib.CycleError:
         raise damaged("a function calls itself, which Vulkan forbids") from None
-    declarations.check_references()
+
+
+def _check_flow_alone(module: Module) -> None:
+    try:
+        for function in module.functions.values():
+            blocks = flow.split(module, function)
+            _check_flow(blocks, *flow.dominators(blocks))
+    except ShaderError:
+        if unknown := module.capabilities - set(Capability):  # which may have other ways to end a block
+            raise UnsupportedError(f"needs {module.describe_capability(min(unknown))}") from None
+        raise
 
 
 class _Checker:
@@ -40,8 +66,7 @@ class _Checker:
         self._declarations = declarations
         self._fitting: set[tuple[object, ...]] = set()  # the combinations of types and literals found to fit
 
-    def check(self, function: Function) -> set[int]:
-        """Check a function, and give those that it calls."""
+    def check(self, function: Function) -> None:
         for op, words in function.body:
             if op == Op.Label and len(words) == 1:
                 self._declarations.define(words[0])
@@ -55,7 +80,6 @@ class _Checker:
         bits, above = flow.dominators(blocks)
         _check_flow(blocks, bits, above)
         self._check_values(function, blocks, bits, above)
-        return {words[2] for op, words in function.body if op == Op.FunctionCall}
 
     def _check_values(
         self, function: Function, blocks: dict[int, BasicBlock], bits: dict[int, int], above: dict[int, int]
@@ -105,6 +129,8 @@ class _Checker:
         result = module.types.get(words[0]) if has_result else function.result
         if result is None or (has_result and not _may_give(op, result)):
             raise damaged(f"Op{Op(op).name} %{words[1]} has a result of no fitting type")
+        if op == Op.ExtInstWithForwardRefsKHR:
+            raise refuse_instruction(op)
         if op == Op.ExtInst:
             _check_extended(module, words)
         if op == Op.FunctionCall:
@@ -113,6 +139,7 @@ class _Checker:
         else:
             known = [module.constants[id_][1] if id_ in module.constants else None for id_ in operands]
             is_right = fits(op, result, [module.types[id_] for id_ in types], known, words[first:])
+            is_right &= op not in IMAGE_OPS or image_operands(op, words) is not None
         if not is_right:
             raise damaged(f"the operands of Op{Op(op).name}{f' %{words[1]}' if has_result else ''} do not fit it")
         self._fitting.add(key)
@@ -121,6 +148,8 @@ class _Checker:
 def _may_give(op: int, result: object) -> bool:
     if isinstance(result, Opaque):
         return op == Op.FunctionCall and result.name == "void"
+    if isinstance(result, Reference):
+        return op not in (Op.Variable, Op.ImageTexelPointer)
     return op in _MAY_BE_POINTER if isinstance(result, Pointer) else op not in _GIVE_POINTER
 
 
@@ -128,8 +157,6 @@ def _check_extended(module: Module, words: tuple[int, ...]) -> None:
     name = module.imports.get(words[2])
     if name is None:
         raise damaged(f"OpExtInst %{words[1]} names no instruction set")
-    if name != "GLSL.std.450":
-        raise UnsupportedError(f"uses the instruction set {name!r}, which vkcompute does not support")
     if words[3] not in GLSL_SIGNATURES:
         raise damaged(f"GLSL.std.450 has no instruction {words[3]} for compute shaders")
 

@@ -1,13 +1,27 @@
 """Validation of all that lies outside a module's functions."""
 
+import itertools
+
 from vkcompute.errors import Error, ShaderError, UnsupportedError
 from vkcompute.toolchain import types
-from vkcompute.toolchain.features import check_capabilities
-from vkcompute.toolchain.module import Module
-from vkcompute.toolchain.opcodes import BuiltIn, Capability, Decoration, Op, Storage
+from vkcompute.toolchain.module import CONSTANTS, TYPES, Module
+from vkcompute.toolchain.opcodes import BuiltIn, Capability, Decoration, ExecutionMode, Op, Storage
 from vkcompute.toolchain.reflection import IN_BLOCKS
 from vkcompute.toolchain.signatures import SIGNATURES, letters
-from vkcompute.toolchain.types import ArrayType, Matrix, Member, Opaque, Pointer, Scalar, Struct, Type, Vector
+from vkcompute.toolchain.types import (
+    ArrayType,
+    CooperativeMatrix,
+    Handle,
+    Matrix,
+    Member,
+    Opaque,
+    Pointer,
+    Reference,
+    Scalar,
+    Struct,
+    Type,
+    Vector,
+)
 
 # The sections of a module, in order. For each instruction: the least number of operands, and where a string starts.
 _SECTIONS: list[dict[int, tuple[int, int | None]]] = [
@@ -21,18 +35,22 @@ _SECTIONS: list[dict[int, tuple[int, int | None]]] = [
     | {Op.Name: (2, 1), Op.MemberName: (3, 2), Op.ModuleProcessed: (1, 0)},
     {Op.Decorate: (2, None), Op.MemberDecorate: (3, None), Op.DecorateId: (2, None)}
     | {Op.DecorateString: (3, 2), Op.MemberDecorateString: (4, 3)},
-    {op: (1, None) for op in Op if Op.TypeVoid <= op <= Op.TypeFunction}
-    | {op: (2, None) for op in Op if Op.ConstantTrue <= op <= Op.SpecConstantOp}
-    | {Op.Undef: (2, None), Op.Variable: (3, None), Op.ExtInst: (4, None), Op.Line: (3, None), Op.NoLine: (0, None)},
+    {op: (1, None) for op in Op if op in TYPES}
+    | {op: (2, None) for op in Op if op in CONSTANTS or op == Op.TypeForwardPointer}
+    | {Op.ExtInst: (4, None), Op.ExtInstWithForwardRefsKHR: (4, None)}
+    | {Op.Variable: (3, None), Op.Line: (3, None), Op.NoLine: (0, None)},
     {Op.Function: (4, None)},
 ]
 _SHAPES = {op: (at, *shape) for at, section in enumerate(_SECTIONS) for op, shape in section.items()}
 _ON_IDS = {Op.Name, Op.Decorate, Op.DecorateId, Op.DecorateString}
 _ON_MEMBERS = {Op.MemberName, Op.MemberDecorate, Op.MemberDecorateString}
-_GROUP_SIZE_MODES = {17, 18, 38, 39}
+_BOUND = (Storage.Uniform, Storage.StorageBuffer, Storage.UniformConstant)
+_MODELS = set(itertools.product((0, 5348), (0, 1, 3)))  # of addressing and of memory
+_MODES: dict[int, int] = {mode: 3 * mode.name.startswith("LocalSize") for mode in ExecutionMode}  # and their operands
+_MODES |= dict.fromkeys(range(ExecutionMode.DenormPreserve, ExecutionMode.RoundingModeRTZ + 1), 1)
 _WITH_A_NUMBER = {Decoration.SpecId, Decoration.ArrayStride, Decoration.MatrixStride, Decoration.BuiltIn}
 _WITH_A_NUMBER |= {Decoration.Binding, Decoration.DescriptorSet, Decoration.Offset}
-_OTHER_DECORATIONS = {8, 9, 22, 26, 27, 39, 40, 44, 4469, 4470, 5300, 5634, 5635, 5636}  # hints that may be ignored
+_OTHER_DECORATIONS = {8, 9, 14, 18, 22, 26, 27, 30, 39, 40, 44, 4469, 4470, 5355, 5356, 5634, 5635, 5636}  # mere hints
 _DECORATIONS = {*Decoration, *_OTHER_DECORATIONS}
 _MOST_PARTS, _DEEPEST = 1 << 16, 64  # of a type, where an array counts its element once
 _ALLOWING: dict[tuple[bool, int], set[int]] = {
@@ -65,12 +83,12 @@ class Declarations:
         self._signatures: dict[int, tuple[int, ...]] = {}  # of each function type: its result, then its parameters
         self._sizes: dict[int, tuple[int, int]] = {}  # of each type: its parts in all, and its depth
         self._references: list[tuple[int, tuple[int, ...]]] = []
+        self._specializable: set[int] = set()  # constants
         self.value_types: dict[int, int] = {}
         self.function_types: dict[int, tuple[int, ...]] = {}
         self.parameter_types: dict[int, dict[int, int]] = {}
         if Capability.Shader not in module.capabilities:
             raise damaged("it does not declare the Shader capability")
-        check_capabilities(module)  # first, since a capability names the matter better than an instruction does
         self._read()
         if module.entry.parameters or module.entry.result != Opaque("void"):
             raise damaged("the entry point takes or returns a value")
@@ -95,7 +113,7 @@ class Declarations:
                     function = None
                 started |= op == Op.Label
                 continue
-            if op in (Op.Line, Op.NoLine) and section == len(_SECTIONS) - 1:
+            if section == len(_SECTIONS) - 1 and (op in (Op.Line, Op.NoLine) or self._module.is_note(op, words)):
                 continue
             at, least, text = _SHAPES.get(op, (-1, 0, None))
             if at < section or len(words) < least or (text is not None and all(w >> 24 for w in words[text:])):
@@ -112,26 +130,30 @@ class Declarations:
         module = self._module
         if op in (Op.ExtInstImport, Op.String):
             self.define(words[0])
-        elif Op.TypeVoid <= op <= Op.TypeFunction:
+        elif op == Op.TypeForwardPointer:
+            self._sizes[words[0]] = 1, 1
+        elif op in TYPES:
             self._declare_type(op, words[0], words[1:])
-        elif Op.ConstantTrue <= op <= Op.SpecConstantOp or op in (Op.Undef, Op.Variable):
+        elif op in CONSTANTS or op == Op.Variable:
             self.define(words[1])
             if not (self._is_variable(words) if op == Op.Variable else self._is_constant(op, words)):
                 raise damaged(f"Op{Op(op).name} %{words[1]} does not fit its type")
             self.value_types[words[1]] = words[0]
+            if op in (Op.SpecConstant, Op.SpecConstantOp):
+                self._specializable.add(words[1])
         elif op == Op.Function:
             self.define(words[1])
             if len(words) != 4 or self._signatures.get(words[3], ())[:1] != words[:1] or words[2] > 0xF:
                 raise damaged(f"the function %{words[1]} does not fit its type")
             self.function_types[words[1]], self.parameter_types[words[1]] = self._signatures[words[3]], {}
-        elif op == Op.ExtInst:
+        elif op in (Op.ExtInst, Op.ExtInstWithForwardRefsKHR):
             self.define(words[1])
-            if not module.imports.get(words[2], "").startswith("NonSemantic."):
+            if not module.is_note(op, words):
                 raise refuse_instruction(op)
-        elif op == Op.MemoryModel and words not in ((0, 1), (0, 3)):
+        elif op == Op.MemoryModel and words not in _MODELS:
             raise damaged("its addressing or memory model is not one of Vulkan's")
-        elif op in (Op.ExecutionMode, Op.ExecutionModeId) and words[1] not in _GROUP_SIZE_MODES:
-            raise UnsupportedError(f"uses execution mode {words[1]}; vkcompute supports only those for the group size")
+        elif op in (Op.ExecutionMode, Op.ExecutionModeId) and words[1] not in _MODES:
+            raise UnsupportedError(f"uses execution mode {words[1]}, which vkcompute does not know")
         elif op == Op.Capability and len(words) != 1:
             raise refuse_instruction(op)
         else:
@@ -149,7 +171,13 @@ class Declarations:
         if self._sizes[id_][0] > _MOST_PARTS or self._sizes[id_][1] > _DEEPEST:
             raise UnsupportedError(f"has a type of over {_MOST_PARTS:,} parts, or nested over {_DEEPEST} deep")
         is_right = True
-        if isinstance(type_, Scalar):
+        if isinstance(type_, Reference):
+            is_right = Capability.PhysicalStorageBufferAddresses in module.capabilities and words[1] in self._sizes
+        elif isinstance(type_, CooperativeMatrix):
+            is_right = Capability.CooperativeMatrixKHR in module.capabilities
+        elif isinstance(type_, Opaque) and op not in (Op.TypeVoid, Op.TypeFunction):
+            is_right = False  # its capability would have kept the module from being checked here
+        elif isinstance(type_, Scalar):
             allowing = _ALLOWING.get((type_.kind == "float", type_.bits))
             is_right = allowing is None or not allowing.isdisjoint(module.capabilities)
         elif isinstance(type_, Matrix):
@@ -157,11 +185,11 @@ class Declarations:
         elif isinstance(type_, ArrayType | Struct):
             is_right = not any(isinstance(module.types[of], Opaque | Pointer) for of in inner)
             if isinstance(type_, ArrayType):
-                is_right &= len(words) == 1 + (op == Op.TypeArray) and not _is_unsized(type_.element)
+                is_block = isinstance(type_.element, Struct) and self._is_block(type_.element)
+                is_right &= len(words) == 1 + (op == Op.TypeArray) and (is_block or not _is_unsized(type_.element))
                 for length in words[1:2]:
                     is_right &= getattr(module.constants[length][0], "kind", "") in ("int", "uint")
-                    if (type_.count or 0) < 1:
-                        raise ShaderError(f"an array has {type_.count} elements, expected at least 1")
+                    is_right &= bool(type_.count) or length in self._specializable
             else:
                 is_right &= not any(_is_unsized(member.type) for member in type_.members[:-1])
         elif isinstance(type_, Pointer):
@@ -178,6 +206,8 @@ class Declarations:
         if op in (Op.Constant, Op.SpecConstant):
             return isinstance(type_, Scalar) and type_.kind != "bool" and len(words) == 3 + (type_.bits == 64)
         if op in (Op.ConstantComposite, Op.SpecConstantComposite):
+            if isinstance(type_, CooperativeMatrix):
+                return len(words) == 3 and module.constants[words[2]][0] == type_.element
             if not isinstance(type_, Vector | Matrix | ArrayType | Struct) or types.count_of(type_) != len(words) - 2:
                 return False
             return len(words) > 2 and [module.constants[word][0] for word in words[2:]] == types.parts_of(type_)
@@ -196,13 +226,19 @@ class Declarations:
                 return False
         if variable.storage == Storage.Input:
             return self._is_builtin(module.builtin(variable.id), variable.type)
-        if variable.storage not in IN_BLOCKS:
-            return variable.storage in (Storage.Private, Storage.Workgroup) and not _is_unsized(variable.type)
-        if not isinstance(variable.type, Struct):
-            return isinstance(variable.type, ArrayType)  # of blocks, which reflection refuses by name
-        is_block = not {Decoration.Block, Decoration.BufferBlock}.isdisjoint(module.decorations[variable.type.id])
-        is_bound = (Decoration.Binding in module.decorations[variable.id]) != (variable.storage == Storage.PushConstant)
-        return is_block and is_bound and bool(variable.type.members) and _is_laid_out(variable.type, 0, None)
+        if variable.storage in (Storage.Private, Storage.Workgroup):
+            return not _is_unsized(variable.type)
+        is_bound = Decoration.Binding in module.decorations[variable.id]
+        held = variable.type.element if is_bound and isinstance(variable.type, ArrayType) else variable.type
+        if is_bound != (variable.storage in _BOUND):
+            return False
+        if variable.storage == Storage.UniformConstant:
+            return isinstance(held, Handle)
+        is_block = variable.storage in IN_BLOCKS and isinstance(held, Struct) and self._is_block(held)
+        return is_block and _is_laid_out(held, 0, None)
+
+    def _is_block(self, struct: Struct) -> bool:
+        return not {Decoration.Block, Decoration.BufferBlock}.isdisjoint(self._module.decorations[struct.id])
 
     def _is_builtin(self, builtin: int | None, type_: Type) -> bool:
         if builtin is None:
@@ -221,7 +257,7 @@ class Declarations:
                 end = next(at for at in range(2, len(words)) if not words[at] >> 24)
                 is_right = set(words[end + 1 :]) <= module.variables.keys()
             elif op in (Op.ExecutionMode, Op.ExecutionModeId):
-                is_right = words[0] == module.entry.id and len(words) == 5
+                is_right = words[0] == module.entry.id and len(words) == 2 + _MODES[words[1]]
             elif op in _ON_MEMBERS:
                 struct = module.types.get(words[0])
                 is_right = isinstance(struct, Struct) and words[1] < len(struct.members)
@@ -232,7 +268,7 @@ class Declarations:
                 is_right &= kind in _OTHER_DECORATIONS or len(numbers) == (kind in _WITH_A_NUMBER)
                 is_right &= kind in _DECORATIONS
                 if kind in (Decoration.Binding, Decoration.DescriptorSet):
-                    is_right &= words[0] in module.variables and module.variables[words[0]].storage in IN_BLOCKS
+                    is_right &= words[0] in module.variables and module.variables[words[0]].storage in _BOUND
             if not is_right:
                 raise damaged(f"Op{Op(op).name} {words[:3]} is malformed or refers to nothing")
         if not all(type(extent) is int for extent in module.group_size):

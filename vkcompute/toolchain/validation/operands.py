@@ -2,14 +2,31 @@
 
 from collections.abc import Sequence
 
+from vkcompute.toolchain import texels
 from vkcompute.toolchain.constants import Value
 from vkcompute.toolchain.opcodes import Op, Storage
-from vkcompute.toolchain.signatures import ATOMICS, GLSL_SIGNATURES, SIGNATURES, Glsl, letters
+from vkcompute.toolchain.signatures import (
+    ATOMICS,
+    DOT_PRODUCTS,
+    GLSL_SIGNATURES,
+    IMAGE_OPS,
+    SAMPLING,
+    SIGNATURES,
+    WITH_RESULT,
+    Glsl,
+    letters,
+)
 from vkcompute.toolchain.types import (
     ArrayType,
+    CooperativeMatrix,
+    Handle,
+    Image,
     Matrix,
     Opaque,
     Pointer,
+    Reference,
+    SampledImage,
+    SamplerType,
     Scalar,
     Struct,
     Type,
@@ -23,6 +40,7 @@ Shape = tuple[str, int, int]  # F, I or B; the count of components; their bits. 
 _BOOL, _MASK, _WORD = ("B", 1, 32), ("I", 4, 32), ("I", 1, 32)
 _READ_ONLY = {Storage.Input, Storage.PushConstant}
 _CLUSTERED = 3
+_ON_ANY_TYPE = {Op.Load, Op.CopyObject, Op.Select, Op.Undef, Op.CompositeExtract, Op.CompositeInsert}
 # Instructions whose result and last operand have fixed shapes.
 _FIXED: dict[int, tuple[Shape, Shape]] = {
     Op.GroupNonUniformElect: (_BOOL, _WORD),
@@ -55,6 +73,8 @@ def fits(op: int, result: Type, types: Sequence[Type], known: Sequence[Value], w
         return True
     signature = GLSL_SIGNATURES[words[1]] if op == Op.ExtInst else SIGNATURES[op]
     rules = letters(signature, len(types) if op == Op.ExtInst else len(words))
+    if rules is not None and op not in _ON_ANY_TYPE and _has_matrix(op, result):
+        return _fits_matrices(op, result, types)
     if rules is None or (signature[0] in "FIB" and signature[0] != _shape(result)[0]):
         return False
     rules = rules.replace("#", "").replace("l", "")
@@ -64,8 +84,10 @@ def fits(op: int, result: Type, types: Sequence[Type], known: Sequence[Value], w
         return _fits_extended(Glsl(words[1]), result, types)
     if op in _FIXED:
         return (_shape(result), _shape(types[-1])) == _FIXED[op]
-    if types and isinstance(types[0], Pointer):
-        return _fits_pointer(op, result, types[0], types[1:], known[1:], words[1:])
+    if op in IMAGE_OPS:
+        return _fits_image(op, result, types)
+    if rules.startswith("p"):
+        return _fits_pointer(op, result, _as_pointer(types[0]), types[1:], known[1:], words[1:])
     return _fits_values(op, result, types, words)
 
 
@@ -83,8 +105,17 @@ def _obeys(rule: str, result: Type, type_: Type, before: Type, known: Value) -> 
         case "k" | "c":
             return (kind, count) == ("I", 1) and (rule == "k" or known is not None)
         case "p":
-            return isinstance(type_, Pointer)
+            return isinstance(type_, Pointer | Reference)
+        case "h":
+            return isinstance(type_, Handle)
     return not isinstance(type_, Pointer | Opaque)
+
+
+def _as_pointer(type_: Type) -> Pointer:
+    """What is no pointer is taken for its own target, in no storage."""
+    if isinstance(type_, Reference):
+        return Pointer(Storage.PhysicalStorageBuffer, type_.target)
+    return type_ if isinstance(type_, Pointer) else Pointer(-1, type_)
 
 
 def _reached(type_: Type, path: Sequence[int | None], checked: bool = True) -> Type | None:
@@ -94,6 +125,8 @@ def _reached(type_: Type, path: Sequence[int | None], checked: bool = True) -> T
             type_ = type_.members[index].type
         elif isinstance(type_, Vector | Matrix | ArrayType) and (not checked or (index or 0) < (type_.count or 0)):
             type_ = part_of(type_, 0)
+        elif isinstance(type_, CooperativeMatrix):
+            type_ = type_.element
         else:
             return None
     return type_
@@ -111,10 +144,10 @@ def _fits_pointer(
         case Op.Store:
             return types[0] == target and is_writable and _are_memory_operands(words[1:])
         case Op.CopyMemory:
-            return isinstance(types[0], Pointer) and types[0].target == target and is_writable
-        case Op.AccessChain | Op.InBoundsAccessChain:
-            reached = _reached(target, known, checked=False)
-            return reached is not None and result == Pointer(pointer.storage, reached)
+            return _as_pointer(types[0]).target == target and is_writable
+        case Op.AccessChain | Op.InBoundsAccessChain | Op.PtrAccessChain:
+            reached = _reached(target, known[op == Op.PtrAccessChain :], checked=False)
+            return reached is not None and _as_pointer(result) == Pointer(pointer.storage, reached)
         case Op.ArrayLength:
             array = _reached(target, words[:1]) if isinstance(target, Struct) else None
             return isinstance(array, ArrayType) and array.count is None and _shape(result) == _WORD
@@ -163,6 +196,11 @@ def _fits_values(op: int, result: Type, types: Sequence[Type], words: Sequence[i
         case Op.Bitcast:
             other, other_count, other_bits = _shape(first)
             return {kind, other} <= {"F", "I"} and count * bits == other_count * other_bits
+        case Op.ConvertUToPtr | Op.ConvertPtrToU:
+            return (kind, count) == _shape(first)[:2] == ("I", 1)
+        case _ if op in DOT_PRODUCTS:
+            is_packed = _shape(first) == _WORD and len(words) > len(types)
+            return count == 1 and _shape(first) == _shape(types[1]) and (is_packed or isinstance(first, Vector))
         case Op.CopyLogical:
             return isinstance(result, ArrayType | Struct) and _match_logically(first, result)
         case Op.Any | Op.All:
@@ -198,6 +236,53 @@ def _fits_algebra(op: int, result: Type, types: Sequence[Type]) -> bool:
         case Op.OuterProduct, Vector() as a, Vector() as b:
             return a.element == b.element and result == Matrix(a, b.count)
     return op != Op.Transpose and not Op.MatrixTimesScalar <= op <= Op.Dot
+
+
+def _fits_image(op: int, result: Type, types: Sequence[Type]) -> bool:
+    first = _as_pointer(types[0]).target
+    image = first.image if isinstance(first, SampledImage) else first
+    if not isinstance(image, Image) or isinstance(first, SampledImage) != (op in SAMPLING or op == Op.Image):
+        return False
+    kind = texels.KINDS[image.kind]
+    match op:
+        case Op.SampledImage:
+            return isinstance(result, SampledImage) and result.image.kind == image.kind and types[1] == SamplerType()
+        case Op.Image:
+            return result == image
+        case Op.ImageQuerySize | Op.ImageQuerySizeLod:
+            return _shape(result)[1] == kind.axes + kind.is_array
+        case Op.ImageQueryLevels | Op.ImageQuerySamples:
+            return _shape(result)[1] == 1
+    numbers, count, _ = _shape(types[1])
+    needed = kind.axes + (kind.is_array + kind.is_cube if op in SAMPLING else kind.is_array or kind.is_cube)
+    if count < needed + ("Proj" in Op(op).name) or numbers != ("F" if op in SAMPLING else "I"):
+        return False
+    if op in (Op.ImageRead, Op.ImageWrite, Op.ImageTexelPointer) and not image.is_storage:
+        return False
+    texel = types[2] if op == Op.ImageWrite else _as_pointer(result).target
+    return _shape(texel)[0] == _shape(image.component)[0]
+
+
+def _has_matrix(op: int, result: Type) -> bool:
+    """Whether it computes with cooperative matrices, and does not merely gather them in an array or a struct."""
+    if op in (Op.CooperativeMatrixLoadKHR, Op.CooperativeMatrixStoreKHR, Op.CooperativeMatrixMulAddKHR):
+        return True
+    return op in WITH_RESULT and isinstance(result, CooperativeMatrix)
+
+
+def _fits_matrices(op: int, result: Type, types: Sequence[Type]) -> bool:
+    """Their sizes may be specialization constants, and so are not compared."""
+    are_matrices = [isinstance(each, CooperativeMatrix) for each in types]
+    match op:
+        case Op.CooperativeMatrixLoadKHR:
+            return isinstance(result, CooperativeMatrix) and isinstance(types[0], Pointer | Reference)
+        case Op.CooperativeMatrixStoreKHR:
+            return isinstance(types[0], Pointer | Reference) and are_matrices[1]
+        case Op.CompositeConstruct:
+            return [*types] == [part_of(result, 0)]
+        case Op.MatrixTimesScalar:
+            return [*types] == [result, part_of(result, 0)]
+    return isinstance(result, CooperativeMatrix) and bool(types) and all(are_matrices)
 
 
 def _match_logically(a: Type, b: Type) -> bool:

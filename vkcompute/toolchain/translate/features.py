@@ -1,0 +1,23 @@
+"""The features that the translator can supply."""
+
+import functools
+
+from vkcompute.toolchain.translate.dialect import Dialect
+
+_BINDINGS = ("uniform", "buffer", "texture", "image", "texel_buffer")
+
+
+@functools.cache
+def translatable(dialect: Dialect) -> frozenset[str]:
+    """A device may still lack doubles, 64-bit atomics or addresses."""
+    found = {"float16", "float64", "int8", "int16", "int64", "scalar_layout", "memory_model", "buffer_reference"}
+    found |= {f"{memory}{bits}" for memory in ("storage", "uniform", "push_constant") for bits in (8, 16)}
+    subgroup = ["basic", "vote", "arithmetic", "ballot", "shuffle", "shuffle_relative", "extended_types"]
+    found |= {f"subgroup_{name}" for name in subgroup + ["clustered", "quad"] * (dialect.subgroup_size >= 4)}
+    atomics = ["int64_atomic", *(f"float{bits}_atomic{op}" for bits in (32, 64) for op in ("", "_add", "_min_max"))]
+    found |= {memory + name for memory in ("", "shared_", "image_") for name in atomics}
+    found |= {f"{kind}_array_{way}" for kind in _BINDINGS for way in ("indexing", "nonuniform")}
+    found |= {f"texture_{name}" for name in ("gather_offsets", "cube_array", "min_lod")}
+    found |= {f"image_{name}" for name in ("extended_formats", "read_without_format", "write_without_format", "int64")}
+    found |= {f"{control}{bits}" for control in ("round_to_even", "special_values_kept") for bits in (16, 32, 64)}
+    return frozenset(found)
