@@ -62,7 +62,11 @@ class Variables:
         self._interface = interface
         self._state = state
         # For each region of a launch: what binds it, and the pointer to it.
-        self._bound: tuple[Bound, ...] = *interface.buffer_elements, *elements(interface.uniforms), *interface.texture_elements
+        self._bound: tuple[Bound, ...] = (
+            *interface.buffer_elements,
+            *elements(interface.uniforms),
+            *interface.texture_elements,
+        )
         self._pointers = [self._add_pointer(binding, distinct) for binding in self._bound]
         self.measured = tuple(at for at, buffer in enumerate(interface.buffer_elements) if buffer.is_measured)
         self._sizes = {at: Declare("u64", f"{self._pointers[at].name}bytes", U64) for at in self.measured}
@@ -129,7 +133,15 @@ class Variables:
         for at in (at for at, each in enumerate(self._bound) if each is binding):
             pointer, size = self._pointers[at], self._sizes.get(at)
             places.append(
-                Bytes(block, "global", pointer.variable, _is_written(binding), WIDEST, volatile, size.variable if size else None)
+                Bytes(
+                    block,
+                    "global",
+                    pointer.variable,
+                    _is_written(binding),
+                    WIDEST,
+                    volatile,
+                    size.variable if size else None,
+                )
             )
             passing += [pointer, size] if size else [pointer]
         place = Blocks(tuple(places)) if isinstance(variable.type, ArrayType) else places[0]
