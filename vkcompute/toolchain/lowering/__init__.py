@@ -5,6 +5,7 @@ None of them changes what a launch binds.
 
 from typing import NamedTuple
 
+from vkcompute.toolchain.lowering.matrix_shapes import Shape
 from vkcompute.toolchain.shader import Shader
 
 
@@ -13,6 +14,7 @@ class Target(NamedTuple):
 
     features: frozenset[str]
     subgroup_size: int
+    matrix_shapes: frozenset[Shape] = frozenset()  # the products that it has in hardware
 
 
 def lowered(shader: Shader, target: Target) -> Shader:
