@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 import vkcompute as vkc
-from vkcompute.toolchain import glslang
+from vkcompute.toolchain import compilers
 
 SIZED = "#version 450\n{}\nlayout(local_size_x = SIZE) in;\nvoid main() {{}}\n"
 
@@ -96,7 +96,7 @@ def test_a_compiler_that_does_not_finish(monkeypatch):
     def run(command, timeout, **options):
         raise subprocess.TimeoutExpired(command, timeout)
 
-    monkeypatch.setattr(glslang.subprocess, "run", run)
+    monkeypatch.setattr(compilers.subprocess, "run", run)
     with pytest.raises(vkc.ShaderError, match="mine: glslang did not finish"):
         vkc.Shader.from_glsl(SIZED.format(""), name="mine")
 
@@ -131,7 +131,7 @@ def test_a_loop_of_includes_needs_a_guard(tmp_path):
 
 
 def test_two_slashes_in_an_includes_name_start_no_comment(tmp_path, monkeypatch):
-    monkeypatch.setattr(glslang, "_SECONDS", 2)
+    monkeypatch.setattr(compilers, "_SECONDS", 2)
     write(tmp_path / "a.glsl", '#include ".//a.glsl"\n')
     with pytest.raises(vkc.ShaderError, match=r"a\.glsl: includes itself"):
         vkc.Shader.from_glsl(SIZED.format('#include "a.glsl"'), include_dirs=[tmp_path])

@@ -161,8 +161,8 @@ def test_the_caller_may_state_the_language(tmp_path, options, language, expected
 def test_a_language_that_cannot_be_is_refused(tmp_path):
     with pytest.raises(vkc.ArgumentError, match="language: got 'metal'"):
         vkc.Shader(hlsl(SMALL_HLSL), language="metal")
-    with pytest.raises(vkc.ArgumentTypeError, match=r"compile 'hlsl' to a \.spv file"):
-        vkc.Shader.load(tmp_path / "small.hlsl", language="hlsl")
+    with pytest.raises(vkc.ArgumentError, match="language: got 'metal'"):
+        vkc.Shader.load(tmp_path / "small.hlsl", language="metal")
 
 
 def test_slangs_wrappers_take_the_matrices_that_they_stand_for():

@@ -51,7 +51,6 @@ GLSL = {
     "more than 100 deep": ("", "", "if (y[0] > 0) " * 101 + "y[1] = 1;"),
 }
 ASSEMBLY = {
-    "2 entry points": {"entry": 'OpEntryPoint GLCompute %main "other"'},
     "variable_pointers": {"capability": "OpCapability VariablePointers"},
     "capability 4439": {"capability": "OpCapability MultiView"},
     "barrier whose scope": {"code": "OpControlBarrier %one %one %one"},

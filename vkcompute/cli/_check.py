@@ -8,6 +8,7 @@ import typer
 from vkcompute.check import check_cases, check_portability, cross_check, tables
 from vkcompute.cli import _values
 from vkcompute.cli._shared import Devices, Json, Only, Texts, check_outputs, progress, show, takes, write_json
+from vkcompute.cli._sources import Entry, Language, SpirvTarget
 from vkcompute.errors import ArgumentError
 from vkcompute.toolchain.shader import Shader
 
@@ -15,15 +16,18 @@ _LIBRARY_REPORT = Path("vkcompute-portability.json")
 
 
 def command(
-    shader: Annotated[Path | None, typer.Argument(metavar="SHADER", help="A GLSL or .spv file.")] = None,
+    shader: Annotated[Path | None, typer.Argument(metavar="SHADER", help="A GLSL, .hlsl, .slang or .spv file.")] = None,
     threads: Annotated[str | None, takes("N", "Invocations, such as 1024 or 640x480.")] = None,
     arg: Annotated[Texts, takes("NAME=VALUE", "A buffer or a constant of any kind.")] = None,
     expect: Annotated[Texts, takes("NAME=FILE", "The right answer for a buffer, as .npy.")] = None,
     partial: Annotated[Texts, takes("NAME", "An output that need not be written whole.")] = None,
     rtol: Annotated[float | None, takes("R", "Relative tolerance of floats.")] = None,
     atol: Annotated[float | None, takes("A", "Absolute tolerance.")] = None,
-    define: Annotated[Texts, takes("NAME[=VALUE]", "A GLSL macro.", "--define", "-D")] = None,
+    define: Annotated[Texts, takes("NAME[=VALUE]", "A macro.", "--define", "-D")] = None,
     include: Annotated[Texts, takes("DIR", "A folder for #include.", "--include", "-I")] = None,
+    language: Language = None,
+    entry: Entry = None,
+    spirv_target: SpirvTarget = None,
     portability: Annotated[bool, typer.Option("--portability", help="Give a verdict for each vendor's GPUs.")] = False,
     require: Annotated[Texts, takes("PROFILE", "Also fail outside minimum or portable.")] = None,
     only: Only = None,
@@ -51,13 +55,14 @@ def command(
     json = json or (_LIBRARY_REPORT if portability and shader is None else None)
     check_outputs(json, inputs=[shader])
     is_launched = any(value is not None for value in (threads, rtol, atol)) or arg or expect or partial
-    if shader is None and (is_launched or define or include):
+    if shader is None and (is_launched or define or include or language or entry or spirv_target):
         raise ArgumentError("these options are for a shader, and none was given: vkcompute check SHADER ...")
     if shader and only:
         raise ArgumentError("--only chooses among the library's cases, and does not apply to a shader")
     if require and not portability:
         raise ArgumentError("--require applies to --portability, which was not given")
     source: dict[str, Any] = {"defines": _values.macros(define), "include_dirs": include or []}
+    source |= {"language": language, "entry": entry, "target": spirv_target}
     invocations = None if threads is None else _values.shape(threads, "--threads")
     arguments, expected = _values.named(arg, "--arg"), _values.named(expect, "--expect")
     judging: dict[str, Any] = {"expected": expected, "partial": partial or [], "rtol": rtol, "atol": atol}

@@ -14,6 +14,7 @@ from vkcompute.base import wording
 from vkcompute.cli import _values
 from vkcompute.cli._filter import filters_of
 from vkcompute.cli._shared import Json, Texts, check_outputs, show, takes, write_json
+from vkcompute.cli._sources import Entry, Language, SpirvTarget
 from vkcompute.errors import ArgumentError
 from vkcompute.export import describe, portable, shaders
 from vkcompute.runtime import Array, Device, registry
@@ -26,7 +27,7 @@ _FILTER, _CUBES, _SHIPPED, _FILE = "the filter bundle", "the marching-cubes bund
 _BUNDLES = {"filter": _FILTER, "marching-cubes": _CUBES}
 _APPLIES = {
     "constant": (_SHIPPED, _FILE),
-    **dict.fromkeys(("define", "include"), (_FILE,)),
+    **dict.fromkeys(("define", "include", "language", "entry", "spirv_target"), (_FILE,)),
     **dict.fromkeys(("shape", "dtype"), (_FILTER, _CUBES)),
     **dict.fromkeys(("box", "gaussian", "highpass", "sharpen", "taps", "amount", "normalize", "mode"), (_FILTER,)),
     **dict.fromkeys(("level", "inside", "spacing", "max_triangles", "max_vertices"), (_CUBES,)),
@@ -36,7 +37,7 @@ _APPLIES = {
 def command(
     context: typer.Context,
     name: Annotated[
-        str | None, typer.Argument(metavar="NAME", help="A shipped shader, a GLSL or .spv file, or a bundle.")
+        str | None, typer.Argument(metavar="NAME", help="A shipped shader, a source or .spv file, or a bundle.")
     ] = None,
     folder: Annotated[Path | None, typer.Argument(metavar="DIR", help="New, empty, or the same export.")] = None,
     listing: Annotated[bool, typer.Option("--list", help="Name the shipped shaders and the bundles.")] = False,
@@ -44,8 +45,11 @@ def command(
         Texts, takes("T", "glsl, spirv, header, cuda, opencl, opengl, hlsl or metal. Repeatable. Default: all.")
     ] = None,
     constant: Annotated[Texts, takes("NAME=VALUE", "A specialization constant.")] = None,
-    define: Annotated[Texts, takes("NAME[=VALUE]", "A GLSL macro.", "--define", "-D")] = None,
+    define: Annotated[Texts, takes("NAME[=VALUE]", "A macro.", "--define", "-D")] = None,
     include: Annotated[Texts, takes("DIR", "A folder for #include.", "--include", "-I")] = None,
+    language: Language = None,
+    entry: Entry = None,
+    spirv_target: SpirvTarget = None,
     shape: Annotated[str | None, takes("SIZES", "Of a bundle's input, such as 480x640x3.")] = None,
     dtype: Annotated[str | None, takes("TYPE", "Of that input. Default: uint8 images, float32 volumes.")] = None,
     box: Annotated[list[int] | None, takes("N", "filter: the mean of N×N pixels.")] = None,
@@ -128,8 +132,9 @@ def command(
             outputs = algorithm(data)
         manifest = export.bundle(steps, folder, inputs={source: data}, outputs=outputs, targets=targets)
     else:
-        macros = _values.macros(define)
-        shader = Shader.load(name, defines=macros, include_dirs=include or []) if is_file else shipped(name)
+        loading: dict[str, Any] = {"defines": _values.macros(define), "include_dirs": include or []}
+        loading |= {"language": language, "entry": entry, "target": spirv_target}
+        shader = Shader.load(name, **loading) if is_file else shipped(name)
         constants = _values.named(constant, "--constant")
         if device:
             check_support(info_of(registry.device(device)), shader.specialized(**constants))

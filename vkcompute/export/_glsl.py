@@ -1,5 +1,6 @@
 """A shader's own GLSL as one file: its includes written out, its defines set, its constants at their new defaults."""
 
+import functools
 import math
 import re
 from collections.abc import Callable
@@ -34,12 +35,13 @@ def own_glsl(shader: Shader) -> str | None:
     if source.text is None:
         path = _SHIPPED / shipped_source(shader.name)
         return _specialized(_whole(source._replace(folders=(path.parent,)), files.read_text(path)), original, shader)
+    compiled = functools.partial(Shader.from_glsl, target=source.target)
     try:  # an include may have changed since the shader was loaded, and a macro may hide a constant
         whole = _whole(source, source.text)
-        if _code(Shader.from_glsl(whole)) != _code(original):
+        if _code(compiled(whole)) != _code(original):
             return None
         text = _specialized(whole, original, shader)
-        is_right = text == whole or (text is not None and _defaults(Shader.from_glsl(text)) == _defaults(shader))
+        is_right = text == whole or (text is not None and _defaults(compiled(text)) == _defaults(shader))
         return text if is_right else None
     except Error:
         return None

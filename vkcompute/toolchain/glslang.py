@@ -4,22 +4,20 @@ import codecs
 import os
 import re
 import shutil
-import subprocess
-import tempfile
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from vkcompute.base import files, wording
+from vkcompute.base import files
 from vkcompute.base.files import PathLike
-from vkcompute.errors import ArgumentError, ShaderError, UnavailableError
+from vkcompute.errors import ShaderError, UnavailableError
+from vkcompute.toolchain import compilers
 from vkcompute.toolchain.binary import MAX_BYTES
-
-Defines = Mapping[str, str | int | float | bool]
+from vkcompute.toolchain.compilers import Defines as Defines
 
 _VERSION = re.compile(r"^[ \t]*#[ \t]*version\b.*\n", re.MULTILINE)
 _COMMENT = re.compile(r'"[^"\n]*"|(//.*|/\*[\s\S]*?\*/)')  # or a string, in which none can start
 _DIRECTIVE = re.compile(r'^[ \t]*#[ \t]*(?:(if|endif|pragma[ \t]+once)|include[ \t]*"([^"\n]+)")', re.MULTILINE)
-_SECONDS = 120
+_WANTS_LATER_TARGET = re.compile(r"SPIR-V 1\.\d|targeted SPIR-V version")
 
 
 def find_glslang() -> str | None:
@@ -27,9 +25,14 @@ def find_glslang() -> str | None:
 
 
 def compile_glsl(
-    text: str, name: str, include_dirs: Iterable[PathLike] = (), defines: Defines | None = None, lines: bool = False
+    text: str,
+    name: str,
+    include_dirs: Iterable[PathLike] = (),
+    defines: Defines | None = None,
+    lines: bool = False,
+    target: str | None = None,
 ) -> bytes:
-    """SPIR-V for Vulkan 1.1, with names kept, and source `lines` if asked. Errors read `name:line: cause`."""
+    """SPIR-V with names kept, and source `lines` if asked. Errors read `name:line: cause`."""
     program = find_glslang()
     if program is None:
         raise UnavailableError(
@@ -38,22 +41,19 @@ def compile_glsl(
         )
     folders = [Path(path).resolve() for path in include_dirs]
     _check_include_loops(text, folders)
-    with tempfile.TemporaryDirectory() as folder:
-        output = Path(folder, "shader.spv")
-        command = [program, "--stdin", "-S", "comp", "--target-env", "vulkan1.1", "--quiet", "-o", str(output)]
-        command += [f"-I{path}" for path in folders] + ["-g"] * lines
-        source = _with_preamble(text, name, wording.by_name(defines, f"{name}: defines")).encode(errors="replace")
-        try:
-            done = subprocess.run(command, input=source, capture_output=True, cwd=folder, timeout=_SECONDS)
-        except subprocess.TimeoutExpired:
-            raise ShaderError(f"{name}: glslang did not finish in {_SECONDS} s; does a file include itself?") from None
-        except OSError as error:
-            raise UnavailableError(f"{name}: {program} cannot be run: {error.strerror}") from None
-        if done.returncode or not output.exists():
-            causes = _causes((done.stdout + done.stderr).decode(errors="replace"), name)
+    source = _with_preamble(text, name, defines).encode(errors="replace")
+    command = [program, "--stdin", "-S", "comp", "--quiet", "-o", compilers.OUTPUT]
+    command += [f"-I{path}" for path in folders] + ["-g"] * lines
+
+    def compile_for(target: str) -> bytes:
+        spirv, log = compilers.run("glslang", [*command, "--target-env", target], name, source)
+        if spirv is None:
+            causes = _causes(log, name)
             _check_encodings(causes, name)
-            raise ShaderError(causes)
-        return output.read_bytes()
+            raise compilers.TargetTooOldError(causes) if _WANTS_LATER_TARGET.search(causes) else ShaderError(causes)
+        return spirv
+
+    return compilers.for_target(compile_for, target, name)
 
 
 def without_comments(text: str) -> str:
@@ -61,18 +61,14 @@ def without_comments(text: str) -> str:
     return _COMMENT.sub(lambda found: re.sub(".", " ", found[0]) if found[1] else found[0], text)
 
 
-def _with_preamble(text: str, name: str, defines: Defines) -> str:
+def _with_preamble(text: str, name: str, defines: Defines | None) -> str:
     """The source with #include switched on and the defines set, and its lines still numbered as in the file."""
     text = "\n".join(re.split(r"\r\n?|\n", text.removeprefix("\ufeff"))) + "\n"
     version = _VERSION.search(without_comments(text))
     if version is None:
         raise ShaderError(f"{name}:1: no #version line; start the shader with `#version 450`")
     lines = ["#extension GL_GOOGLE_include_directive : enable"]
-    for key, value in defines.items():
-        replacement = str(value).lower() if isinstance(value, bool) else str(value)
-        if not re.fullmatch(r"[A-Za-z_]\w*", str(key), re.ASCII) or re.search(r"[\r\n]|\\$", replacement):
-            raise ArgumentError(f"{name}: defines: expected an identifier and one line, got {key!r}: {value!r}")
-        lines.append(f"#define {key} {replacement}")
+    lines += [f"#define {key} {value}" for key, value in compilers.macros(defines, name, "false", "true").items()]
     label = re.sub(r'["\n\r]', "?", name).replace("\\", "/")
     lines.append(f'#line {text.count(chr(10), 0, version.start()) + 1} "{label}"')
     # What follows the version on its line is a comment, which may run on: it stays, after the preamble.
@@ -86,8 +82,7 @@ def _causes(log: str, name: str) -> str:
     ]
     causes = [line for line in errors if not re.search("compilation (terminated|errors)", line)]
     causes = [name + line.removeprefix("stdin") if line.startswith("stdin:") else line for line in causes]
-    text = "\n".join(causes) or log.strip() or "glslang failed without a message"
-    return text if re.match(r".+:\d+:", text) else f"{name}: {text}"
+    return compilers.located("\n".join(causes) or log.strip(), name)
 
 
 def _check_include_loops(text: str, folders: Sequence[Path]) -> None:

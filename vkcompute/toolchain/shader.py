@@ -14,8 +14,9 @@ from vkcompute.base import files, wording
 from vkcompute.base.arguments import option
 from vkcompute.base.files import PathLike
 from vkcompute.errors import ArgumentError, ArgumentTypeError, Error, MissingFileError, ShaderError, UnsupportedError
-from vkcompute.toolchain import binary, rewrite
-from vkcompute.toolchain.glslang import Defines, compile_glsl
+from vkcompute.toolchain import binary, entry_points, rewrite, sources
+from vkcompute.toolchain.compilers import Defines
+from vkcompute.toolchain.glslang import compile_glsl
 from vkcompute.toolchain.interface import Binding, Block, Buffer, Constant, Interface, TextureBinding
 from vkcompute.toolchain.language import LANGUAGES, with_language
 from vkcompute.toolchain.module import Module
@@ -34,6 +35,7 @@ class Source(NamedTuple):
     text: str | None  # None for one of the package's own, which is read when it is needed
     folders: tuple[Path, ...] = ()
     defines: tuple[tuple[str, Any], ...] = ()
+    target: str | None = None
 
 
 class Shader:
@@ -41,12 +43,21 @@ class Shader:
 
     A matrix constant is given as the rows that the shader's source sees. `language` ("glsl", "hlsl" or "slang") says
     what that source was, for a module that was stripped of this. It is written into the module.
+
+    A module with several entry points is cut down to the one called `entry`, and to the resources that it uses.
+    Without a name, that is the only compute entry point, or else "main".
     """
 
-    def __init__(self, spirv: bytes, name: str = "shader", *, language: str | None = None) -> None:
+    def __init__(
+        self, spirv: bytes, name: str = "shader", *, language: str | None = None, entry: str | None = None
+    ) -> None:
         if not isinstance(spirv, bytes | bytearray | memoryview):
             raise ArgumentTypeError(f"{name}: expected SPIR-V as bytes, got {type(spirv).__name__}")
-        self._read(bytes(spirv), name, trusted=False)
+        entry_points.check_name(entry, name)
+        self._name = name
+        with self._naming_errors():
+            spirv = entry_points.only_entry(bytes(spirv), entry)
+        self._read(spirv, name, trusted=False)
         if language is not None:
             option(language, LANGUAGES, f"{name}: language")
             self._read(with_language(self._module, language), name, trusted=True)
@@ -62,19 +73,24 @@ class Shader:
             self._interface = reflect(self._module)
 
     @classmethod
-    def _compiled(cls, text: str, label: str, name: str, folders: list[Path], defines: Defines | None) -> Shader:
-        shader = cls(compile_glsl(text, label, folders, defines), name)
-        shader._source = Source(shader.spirv, text, tuple(map(Path.resolve, folders)), tuple((defines or {}).items()))
-        return shader
-
-    @classmethod
     def from_glsl(
-        cls, text: str, *, name: str = "shader", defines: Defines | None = None, include_dirs: Iterable[PathLike] = ()
+        cls,
+        text: str,
+        *,
+        name: str = "shader",
+        defines: Defines | None = None,
+        include_dirs: Iterable[PathLike] = (),
+        target: str | None = None,
     ) -> Shader:
-        """Compile GLSL source. `#include` looks in `include_dirs`, and `name` stands for the file in messages."""
+        """Compile GLSL source. `#include` looks in `include_dirs`, and `name` stands for the file in messages.
+
+        `target` is as for `load`.
+        """
         if not isinstance(text, str):
             raise ArgumentTypeError(f"{name}: expected GLSL as a str, got {type(text).__name__}")
-        return cls._compiled(text, name, name, _folders(include_dirs), defines)
+        folders = _folders(include_dirs)
+        shader = cls(compile_glsl(text, name, folders, defines, target=target), name)
+        return shader._with_source(text, folders, defines, target)
 
     @classmethod
     def load(
@@ -84,17 +100,51 @@ class Shader:
         defines: Defines | None = None,
         include_dirs: Iterable[PathLike] = (),
         language: str | None = None,
+        entry: str | None = None,
+        target: str | None = None,
     ) -> Shader:
-        """Read a .spv file, or compile any other as GLSL. `#include` looks beside it, then in `include_dirs`."""
+        """Read a .spv file, or compile a source: .hlsl as HLSL, .slang as Slang and any other as GLSL.
+
+        `#include` and `import` look beside the file, then in `include_dirs`. `language` overrules a source's ending.
+        `entry` names the entry point, where there are several. `target` is the version to compile for, "vulkan1.0" to
+        "vulkan1.3". The default is "vulkan1.1", or the first later one that the source needs.
+
+            Shader.load("blur.slang", entry="horizontal", defines={"RADIUS": 4})
+        """
+        return cls._load(path, defines, include_dirs, language, entry, target, lines=False)
+
+    @classmethod
+    def _load(
+        cls,
+        path: PathLike,
+        defines: Defines | None,
+        include_dirs: Iterable[PathLike],
+        language: str | None,
+        entry: str | None,
+        target: str | None,
+        lines: bool,
+    ) -> Shader:
         path = files.path_of(path, "the shader")
-        if path.suffix.lower() != ".spv":
-            if language not in (None, "glsl"):
-                raise ArgumentTypeError(f"{path}: only GLSL is compiled here; compile {language!r:.80} to a .spv file")
-            text = files.read_text(path, binary.MAX_BYTES)
-            return cls._compiled(text, str(path), path.name, [path.parent, *_folders(include_dirs)], defines)
-        if defines:
-            raise ArgumentTypeError(f"{path}: defines apply to GLSL, and this is compiled SPIR-V")
-        return cls(files.read_bytes(path, binary.MAX_BYTES), path.name, language=language)
+        entry_points.check_name(entry, str(path))
+        if path.suffix.lower() == ".spv":
+            if defines:
+                raise ArgumentTypeError(f"{path}: defines apply to GLSL, HLSL or Slang, and this is compiled SPIR-V")
+            if target is not None:
+                raise ArgumentTypeError(f"{path}: a target applies to GLSL, HLSL or Slang, and this is compiled SPIR-V")
+            return cls(files.read_bytes(path, binary.MAX_BYTES), path.name, language=language, entry=entry)
+        language = sources.language_by_ending(path) if language is None else language
+        option(language, LANGUAGES, f"{path}: language")
+        if language != "glsl":
+            spirv = sources.compile_file(path, language, _folders(include_dirs), defines, entry, target, lines)
+            return cls(spirv, path.name)
+        text, folders = files.read_text(path, binary.MAX_BYTES), [path.parent, *_folders(include_dirs)]
+        shader = cls(compile_glsl(text, str(path), folders, defines, lines, target), path.name, entry=entry)
+        return shader if lines else shader._with_source(text, folders, defines, target)
+
+    def _with_source(self, text: str, folders: list[Path], defines: Defines | None, target: str | None) -> Shader:
+        resolved = tuple(map(Path.resolve, folders))
+        self._source = Source(self.spirv, text, resolved, tuple((defines or {}).items()), target)
+        return self
 
     @property
     def name(self) -> str:
@@ -238,12 +288,16 @@ def for_parts(shader: Shader) -> Shader:
     return rewritten(shader, spirv)
 
 
-def load_with_lines(path: PathLike, defines: Defines | None, include_dirs: Iterable[PathLike]) -> Shader:
-    """As `Shader.load`, but GLSL is compiled with its source lines."""
-    if (path := files.path_of(path)).suffix.lower() == ".spv":
-        return Shader.load(path, defines=defines)
-    text, folders = files.read_text(path, binary.MAX_BYTES), [path.parent, *_folders(include_dirs)]
-    return Shader(compile_glsl(text, str(path), folders, defines, lines=True), path.name)
+def load_with_lines(
+    path: PathLike,
+    defines: Defines | None,
+    include_dirs: Iterable[PathLike],
+    language: str | None = None,
+    entry: str | None = None,
+    target: str | None = None,
+) -> Shader:
+    """As `Shader.load`, but a source is compiled with its lines."""
+    return Shader._load(path, defines, include_dirs, language, entry, target, lines=True)
 
 
 def _folders(given: Iterable[PathLike]) -> list[Path]:

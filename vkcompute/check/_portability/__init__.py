@@ -14,7 +14,7 @@ from vkcompute.check._shader import Trial, specialized
 from vkcompute.check.report import describe
 from vkcompute.errors import ArgumentError, ArgumentTypeError
 from vkcompute.runtime import Device, DeviceLike, profiles, registry
-from vkcompute.toolchain.glslang import Defines
+from vkcompute.toolchain.compilers import Defines
 from vkcompute.toolchain.shader import Shader, load_with_lines
 
 __all__ = ["PortabilityReport", "check_portability"]
@@ -32,6 +32,9 @@ def check_portability(
     atol: float | None = None,
     defines: Defines | None = None,
     include_dirs: Iterable[PathLike] = (),
+    language: str | None = None,
+    entry: str | None = None,
+    target: str | None = None,
     only: str | Iterable[str] | None = None,
     require: str | Iterable[str] = (),
     devices: DeviceLike = None,
@@ -40,8 +43,9 @@ def check_portability(
     """Give a verdict for NVIDIA, AMD, Intel, Apple and the Vulkan minimum, with each finding's cause and remedy.
 
     The launch is given as to `cross_check`; without one, nothing is run. Findings have source lines if `shader` is the
-    path of GLSL, which is compiled with `defines` and `include_dirs`. Without a shader, the library's own are checked,
-    through its cases or those whose names start with `only`.
+    path of a source, which is compiled with `defines`, `include_dirs`, `language`, `entry` and `target` as by
+    `Shader.load`. Without a shader, the library's own are checked, through its cases or those whose names start with
+    `only`.
 
     Exceeding a vendor's profile is a failure, and exceeding another a warning, unless that one is named in `require`.
     """
@@ -51,8 +55,9 @@ def check_portability(
     arguments, constants = wording.by_name(arguments, "arguments"), wording.by_name(constants, "constants")
     expected = wording.by_name(expected, "expected")
     of_launch = expected or partial or rtol is not None or atol is not None
+    loading = {"defines": defines, "include_dirs": include_dirs, "language": language, "entry": entry, "target": target}
     if shader is None:
-        if invocations is not None or arguments or constants or of_launch or defines or include_dirs:
+        if invocations is not None or arguments or constants or of_launch or any(loading.values()):
             raise ArgumentError("check_portability: these arguments are for a shader, and none was given")
         from vkcompute.check._portability import _library  # which imports every family
 
@@ -61,7 +66,7 @@ def check_portability(
     else:
         if only:
             raise ArgumentError("only: chooses among the library's cases, and does not apply to a shader")
-        source, given = specialized(_with_lines(shader, defines, include_dirs), arguments, constants)
+        source, given = specialized(_with_lines(shader, loading), arguments, constants)
         if invocations is None and (given or of_launch):
             raise ArgumentError(f"{source.name}: to run it, give the number of invocations too, such as --threads 1024")
         chosen = _devices(devices)
@@ -84,9 +89,11 @@ def _required(given: Any) -> list[str]:
     return [profiles.named(name, "require").name for text in texts for name in text.split(",")]
 
 
-def _with_lines(given: Shader | PathLike, defines: Defines | None, include_dirs: Iterable[PathLike]) -> Shader:
+def _with_lines(given: Shader | PathLike, loading: dict[str, Any]) -> Shader:
     if not isinstance(given, Shader):
-        return load_with_lines(given, defines, include_dirs)
-    if defines or include_dirs:
+        return load_with_lines(given, **loading)
+    if loading["defines"] or loading["include_dirs"]:
         raise ArgumentTypeError(f"{given.name}: defines and include_dirs apply to GLSL, and this is compiled")
+    if any(loading.values()):
+        raise ArgumentTypeError(f"{given.name}: language, entry and target apply to a file, and this is a Shader")
     return given

@@ -78,16 +78,26 @@ def exceeded(
             yield finding(over, need.severity, need.kind, cause, remedy)._at(line)
 
 
-def _declaring(qualifier: str, name: str) -> str:
-    return rf"\b{qualifier}\b.*\b{re.escape(name)}\b"
+# How GLSL, and then HLSL and Slang, declare each thing.
+_GROUP_SIZE = "local_size_|(?i:numthreads)"
+_QUALIFIERS = {
+    "shared": "(shared|groupshared)",
+    "buffer": r"(buffer|\w*(Structured|ByteAddress)Buffer)",
+    "uniform": "(uniform|cbuffer|ConstantBuffer|ParameterBlock)",
+}
+
+
+def _declaring(qualifier: str, name: str = "") -> str:
+    return rf"\b{_QUALIFIERS[qualifier]}\b.*\b{re.escape(name)}\b"
 
 
 def _needs(shader: Shader, bound: Mapping[str, int], groups: Sequence[int]) -> Iterator[_Need]:
     module, size, invocations = module_of(shader), shader.group_size, math.prod(shader.group_size)
     smaller = "keep to {}, and give each invocation more of the work"
-    yield _Need("group-size", invocations, "invocations in a group", "group_invocations", "local_size_", smaller)
+    yield _Need("group-size", invocations, "invocations in a group", "group_invocations", _GROUP_SIZE, smaller)
     if size[2] > 1:  # the limits along x and y are never below that of the whole group
-        yield _Need("group-depth", size[2], "invocations along z", "group_size", "local_size_z", smaller, axis=2)
+        declared = "local_size_z|(?i:numthreads)"
+        yield _Need("group-depth", size[2], "invocations along z", "group_size", declared, smaller, axis=2)
     shared = [variable for variable in module.variables.values() if variable.storage == Storage.Workgroup]
     if shared:
         name = module.names.get(max(shared, key=lambda variable: layout.natural_size(variable.type)).id, "")
@@ -95,12 +105,12 @@ def _needs(shader: Shader, bound: Mapping[str, int], groups: Sequence[int]) -> I
         unit = "bytes of shared memory"
         yield _Need("shared-memory", shader.shared_bytes, unit, "shared_bytes", _declaring("shared", name), remedy)
     remedy = "keep to {}: put several arrays in one buffer, or split the shader in two"
-    yield _Need("buffers", len(shader.buffers), "storage buffers", "buffers", r"\bbuffer\b", remedy)
+    yield _Need("buffers", len(shader.buffers), "storage buffers", "buffers", _declaring("buffer"), remedy)
     if push := shader.push_constants:
         remedy, unit = "keep to {} bytes, and move the rest to a uniform block", "bytes of push constants"
         yield _Need("push-constants", push.size, unit, "push_constant_bytes", "push_constant", remedy)
     remedy = "keep to {}, by joining blocks"
-    yield _Need("uniforms", len(shader.uniforms), "uniform blocks", "uniform_blocks", r"\buniform\b", remedy)
+    yield _Need("uniforms", len(shader.uniforms), "uniform blocks", "uniform_blocks", _declaring("uniform"), remedy)
     for block in shader.uniforms:
         remedy, unit = "keep to {} bytes, or make it a readonly buffer", f"bytes in the uniform block {block.name}"
         yield _Need("uniforms", block.size, unit, "uniform_bytes", _declaring("uniform", block.name), remedy)
