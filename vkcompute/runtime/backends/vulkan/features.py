@@ -1,110 +1,127 @@
 """Which of the toolchain's features a Vulkan device has, and the structs that switch them on."""
 
+import os
 from typing import Any
 
-from vkcompute.runtime.backends.vulkan.api import Handle, ffi, lib, vk
+from vkcompute.runtime.backends.vulkan.api import Handle, ffi, lib, listed, text, vk
+from vkcompute.runtime.backends.vulkan.feature_structs import (
+    CORE_MEMBERS,
+    OFF,
+    ON,
+    PLAIN_EXTENSIONS,
+    RAY_STRUCTS,
+    STRUCTS,
+    FeatureStruct,
+)
 
-_ALWAYS, _NEVER = (1, 1), (9, 9)
-
-# Each feature struct: its extension, the version that made it core, and the members that each feature needs.
-_STRUCTS: dict[str, tuple[str, tuple[int, int], dict[str, str]]] = {
-    "16BitStorageFeatures": (
-        "",
-        _ALWAYS,
-        {
-            "storage16": "storageBuffer16BitAccess",
-            "uniform16": "uniformAndStorageBuffer16BitAccess",
-            "push_constant16": "storagePushConstant16",
-        },
-    ),
-    "8BitStorageFeatures": (
-        "VK_KHR_8bit_storage",
-        (1, 2),
-        {
-            "storage8": "storageBuffer8BitAccess",
-            "uniform8": "uniformAndStorageBuffer8BitAccess",
-            "push_constant8": "storagePushConstant8",
-        },
-    ),
-    "ShaderFloat16Int8Features": (
-        "VK_KHR_shader_float16_int8",
-        (1, 2),
-        {"float16": "shaderFloat16", "int8": "shaderInt8"},
-    ),
-    "ScalarBlockLayoutFeatures": ("VK_EXT_scalar_block_layout", (1, 2), {"scalar_layout": "scalarBlockLayout"}),
-    "ShaderAtomicInt64Features": (
-        "VK_KHR_shader_atomic_int64",
-        (1, 2),
-        {"int64_atomic": "shaderBufferInt64Atomics", "shared_int64_atomic": "shaderSharedInt64Atomics"},
-    ),
-    "ShaderSubgroupExtendedTypesFeatures": (
-        "VK_KHR_shader_subgroup_extended_types",
-        (1, 2),
-        {"subgroup_extended_types": "shaderSubgroupExtendedTypes"},
-    ),
-    "VulkanMemoryModelFeatures": (
-        "VK_KHR_vulkan_memory_model",
-        (1, 2),
-        {"memory_model": "vulkanMemoryModel vulkanMemoryModelDeviceScope"},
-    ),
-    "TimelineSemaphoreFeatures": ("VK_KHR_timeline_semaphore", (1, 2), {}),  # for copy queues, and sharing with CUDA
-    "Maintenance4Features": ("VK_KHR_maintenance4", (1, 3), {}),  # allows LocalSizeId, which SPIR-V 1.6 uses
-    "ShaderAtomicFloatFeaturesEXT": (
-        "VK_EXT_shader_atomic_float",
-        _NEVER,
-        {
-            f"{prefix}float{bits}_atomic{suffix}": f"shader{memory}Float{bits}{member}"
-            for prefix, memory in (("", "Buffer"), ("shared_", "Shared"))
-            for bits in (32, 64)
-            for suffix, member in (("", "Atomics"), ("_add", "AtomicAdd"))
-        },
-    ),
-    "ShaderAtomicFloat2FeaturesEXT": (
-        "VK_EXT_shader_atomic_float2",
-        _NEVER,
-        {
-            f"{prefix}float{bits}_atomic_min_max": f"shader{memory}Float{bits}AtomicMinMax"
-            for prefix, memory in (("", "Buffer"), ("shared_", "Shared"))
-            for bits in (32, 64)
-        },
-    ),
-}
-_CORE = {"float64": "shaderFloat64", "int64": "shaderInt64", "int16": "shaderInt16"}
 # In the order of their bits in VkSubgroupFeatureFlags.
 _SUBGROUP = ("basic", "vote", "arithmetic", "ballot", "shuffle", "shuffle_relative", "clustered", "quad")
-_PLAIN_EXTENSIONS = (  # that have no struct of features
-    "VK_KHR_portability_subset",  # which must be enabled where it exists
-    "VK_KHR_shader_non_semantic_info",
-    "VK_KHR_push_descriptor",
-    "VK_EXT_external_memory_host",
-)
+_FLOAT_CONTROLS = {
+    "denormals_kept": "DenormPreserve",
+    "denormals_flushed": "DenormFlushToZero",
+    "special_values_kept": "SignedZeroInfNanPreserve",
+    "round_to_even": "RoundingModeRTE",
+    "round_to_zero": "RoundingModeRTZ",
+}
+# Their bits in VkFormatFeatureFlags2.
+_WITHOUT_FORMAT = {"image_read_without_format": 1 << 31, "image_write_without_format": 1 << 32}
+_COLOR_FORMATS = range(vk.VK_FORMAT_R8_UNORM, vk.VK_FORMAT_B10G11R11_UFLOAT_PACK32 + 1)
 
 
 class Features:
-    """`names` are the features found; `chain` and `extensions` enable them in vkCreateDevice."""
+    """`names` are the features found; `chain` and `extensions` enable them in vkCreateDevice.
+
+    Ray queries are only compiled, never run. A driver may load a whole library for them, so only a device that is
+    opened with `compiling_chain` and `compiling_extensions` has them enabled.
+    """
 
     def __init__(self, physical: Handle, version: tuple[int, int], offered: set[str], subgroup: Any) -> None:
-        self.extensions = [name for name in _PLAIN_EXTENSIONS if name in offered]
-        self._structs: list[tuple[Any, dict[str, str]]] = []
-        for name, (extension, core, members) in _STRUCTS.items():
-            if version >= core or extension in offered:
-                self.extensions += [extension] if version < core else []
-                previous = self._structs[-1][0] if self._structs else None
-                self._structs.append((getattr(vk, f"VkPhysicalDevice{name}")(pNext=previous), members))
-        self.chain = vk.VkPhysicalDeviceFeatures2(pNext=self._structs[-1][0])
-        lib.vkGetPhysicalDeviceFeatures2(physical, ffi.addressof(self.chain))
+        self._physical, self._version, self._offered = physical, version, offered
+        self._memory: list[Any] = []  # of the structs, which the chains only point to
+        self.extensions = [name for name in PLAIN_EXTENSIONS if name in offered]
+        self.names = {PLAIN_EXTENSIONS[name] for name in self.extensions} - {""}
+        self.names |= {"image_extended_formats", "device_group"}  # which every device allows
 
-        core_features = self.chain.features
-        for member, _ in ffi.typeof(core_features).fields:
-            if member not in _CORE.values():  # robustBufferAccess above all, which slows every access
-                setattr(core_features, member, 0)
-        self.names = {
-            feature
-            for struct, members in [(core_features, _CORE), *self._structs]
-            for feature, needed in members.items()
-            if all(getattr(struct, member) for member in needed.split())
-        }
+        self.chain = self._query(STRUCTS, self.extensions)
+        has_rays = "VK_KHR_ray_query" in offered and version >= (1, 2)
+        self._ray_extensions = ["VK_KHR_deferred_host_operations"] if has_rays else []
+        self.compiling_chain = self._query(STRUCTS + RAY_STRUCTS, self._ray_extensions) if has_rays else self.chain
+
+        if "image_int64" in self.names:
+            self.names.add("image_int64_atomic")
         if subgroup.supportedStages & vk.VK_SHADER_STAGE_COMPUTE_BIT:
-            self.names |= {
-                f"subgroup_{n}" for bit, n in enumerate(_SUBGROUP) if subgroup.supportedOperations >> bit & 1
-            }
+            operations = subgroup.supportedOperations
+            self.names |= {f"subgroup_{kind}" for bit, kind in enumerate(_SUBGROUP) if operations >> bit & 1}
+        if version >= (1, 2) or "VK_KHR_shader_float_controls" in offered:
+            self.names |= _float_controls(physical)
+        if version >= (1, 3):
+            lacking = _WITHOUT_FORMAT.keys() - self.names
+            self.names |= {name for name in lacking if _every_image_format_has(physical, _WITHOUT_FORMAT[name])}
+
+    @property
+    def compiling_extensions(self) -> list[str]:
+        return list(dict.fromkeys(self.extensions + self._ray_extensions))
+
+    def _query(self, structs: tuple[FeatureStruct, ...], extensions: list[str]) -> Any:
+        """A chain of those structs that the device has, with only our members on. Adds to `names` and `extensions`."""
+        newest = _newest_known_patch()
+        chain = vk.VkPhysicalDeviceFeatures2()
+        members: list[tuple[str, Any]] = []  # the feature of each, and a pointer to it
+        for struct in structs:
+            is_core = self._version >= struct.core
+            if is_core or (struct.extension in self._offered and struct.since <= newest):
+                extensions += [] if is_core else [struct.extension]
+                members += self._link(chain, struct)
+        for member, _ in ffi.typeof(chain.features).fields:
+            members.append((CORE_MEMBERS.get(member, OFF), ffi.addressof(chain.features, member)))
+        lib.vkGetPhysicalDeviceFeatures2(self._physical, ffi.addressof(chain))
+        for feature, member in members:
+            if feature == OFF:
+                member[0] = False
+        lacking = {feature for feature, member in members if not member[0]}
+        self.names |= {feature for feature, _ in members} - lacking - {ON, OFF}
+        return chain
+
+    def _link(self, chain: Any, struct: FeatureStruct) -> list[tuple[str, Any]]:
+        """Put a new struct into the chain, and give its members."""
+        features, header_bytes = struct.members.split(), ffi.sizeof("VkBaseOutStructure")
+        memory = ffi.new("uint64_t[]", header_bytes // 8 + len(features))
+        self._memory.append(memory)
+        header = ffi.cast("VkBaseOutStructure*", memory)
+        header.sType, header.pNext, chain.pNext = struct.structure_type, chain.pNext, header
+        booleans = ffi.cast("VkBool32*", header + 1)
+        return [(feature, booleans + index) for index, feature in enumerate(features)]
+
+
+def _newest_known_patch() -> int:
+    """The patch number of the validation layer's headers if it is in use, for it calls newer structs errors."""
+    if os.environ.get("VKCOMPUTE_VALIDATE", "0") not in ("", "0"):
+        installed = listed(lib.vkEnumerateInstanceLayerProperties, "VkLayerProperties")
+        for layer in installed:
+            if text(layer.layerName) == "VK_LAYER_KHRONOS_validation":
+                return layer.specVersion & 0xFFF
+    return 0xFFF
+
+
+def _float_controls(physical: Handle) -> set[str]:
+    controls = vk.VkPhysicalDeviceFloatControlsProperties()
+    chain = vk.VkPhysicalDeviceProperties2(pNext=controls)
+    lib.vkGetPhysicalDeviceProperties2(physical, ffi.addressof(chain))
+    return {
+        f"{feature}{bits}"
+        for feature, member in _FLOAT_CONTROLS.items()
+        for bits in (16, 32, 64)
+        if getattr(controls, f"shader{member}Float{bits}")
+    }
+
+
+def _every_image_format_has(physical: Handle, bit: int) -> bool:
+    """Whether every format that a storage image can have has this bit of VkFormatFeatureFlags2."""
+    flags = vk.VkFormatProperties3()
+    chain = vk.VkFormatProperties2(pNext=flags)
+    for format_ in _COLOR_FORMATS:
+        lib.vkGetPhysicalDeviceFormatProperties2(physical, format_, ffi.addressof(chain))
+        allowed = flags.optimalTilingFeatures
+        if allowed & vk.VK_FORMAT_FEATURE_STORAGE_IMAGE_BIT and not allowed & bit:
+            return False
+    return True
