@@ -74,6 +74,7 @@ RWStructuredBuffer<float> y : register(u0);
 StructuredBuffer<float> x : register(t0);
 [numthreads(4, 1, 1)] void twice(uint3 id : SV_DispatchThreadID) { y[id.x] = FACTOR * x[id.x]; }
 """
+COUNTING = "RWStructuredBuffer<uint> y;\n[numthreads(1, 1, 1)] void main() {\n y[0] = y.IncrementCounter(); }"
 MATRIX = """\
 using namespace linalg;
 RWStructuredBuffer<half> y;
@@ -172,6 +173,7 @@ def test_a_wrong_entry_point(kernels, entry, message):
         ("\n\nfloat f() { return absent; }", r"^-mine.slang:3: undefined identifier 'absent'\.$"),
         ('#include "broken.h"', r"^.*/broken.h:2: undefined identifier 'absent'"),
         ("\nimport nowhere;", r"^-mine.slang:2: .*nowhere"),
+        (COUNTING, r"^-mine.slang:2: .*not available.*\n-mine.slang:3: using of 'IncrementCounter'$"),
         ("", r"^-mine.slang: has no entry point; put \[numthreads"),
     ],
 )
@@ -183,6 +185,8 @@ def test_errors_have_their_file_and_line(tmp_path, monkeypatch, text, message):
 
 
 def test_bad_arguments(tmp_path):
+    with pytest.raises(vkc.ShaderError, match=r'a\.comp:1: no #version line; for HLSL or Slang, .*language="hlsl"'):
+        vkc.Shader.load(written(tmp_path / "a.comp", DOUBLE))
     with pytest.raises(vkc.MissingFileError, match=r"absent\.slang: no such file"):
         vkc.Shader.load(tmp_path / "absent.slang")
     with pytest.raises(vkc.ArgumentError, match="defines: expected an identifier and one line"):
@@ -233,7 +237,8 @@ def test_slangc_on_the_path_is_preferred(tmp_path, on_path):
 @pytest.mark.parametrize(
     ("script", "message"),
     [
-        ("kill -SEGV $$", r"a\.slang: slangc failed without a message \(status -11\)"),
+        ("kill -SEGV $$", r"a\.slang: slangc crashed on it \(signal 11\)"),
+        ("exit 3", r"a\.slang: slangc failed without a message \(status 3\)"),
         ("echo 'old.slang(3): error 30015: undefined identifier' >&2; exit 1", r"^old.slang:3: undefined identifier$"),
     ],
 )
@@ -290,3 +295,14 @@ def test_a_name_that_two_blocks_have_is_qualified(tmp_path):
               [numthreads(1, 1, 1)] void main() { log.counter[0] = left.values[0] + right.values[0]; }"""
     shader = vkc.Shader.load(written(tmp_path / "sides.slang", text))
     assert {each.name for each in shader.buffers} == {"left.values", "right.values", "counter"}
+
+
+def test_slang_in_the_dialect_of_glsl_has_its_matrices(tmp_path, one_device):
+    text = """#version 450
+              layout(local_size_x = 1) in;
+              layout(binding = 0) uniform U { mat2 m; };
+              layout(binding = 1) buffer Y { vec2 y[]; };
+              void main() { y[0] = m[0]; }"""
+    y = one_device.empty(2, np.float32)
+    one_device.kernel(vkc.Shader.load(written(tmp_path / "a.slang", text)))(1, y=y, m=[[1, 2], [3, 4]])
+    assert_array_equal(y.numpy(), [1, 3])

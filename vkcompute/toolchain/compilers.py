@@ -44,6 +44,10 @@ def run(compiler: str, command: Sequence[str], name: str, stdin: bytes = b"") ->
         output, log = Path(folder, OUTPUT), (done.stdout + done.stderr).decode(errors="replace")
         if done.returncode == 0 and output.exists():
             return Outcome(output.read_bytes(), log)
+    if done.returncode < 0:
+        raise ShaderError(
+            f"{name}: {compiler} crashed on it (signal {-done.returncode}); another version of that compiler may not"
+        )
     return Outcome(None, log if log.strip() else f"{compiler} failed without a message (status {done.returncode})")
 
 

@@ -66,7 +66,10 @@ def _with_preamble(text: str, name: str, defines: Defines | None) -> str:
     text = "\n".join(re.split(r"\r\n?|\n", text.removeprefix("\ufeff"))) + "\n"
     version = _VERSION.search(without_comments(text))
     if version is None:
-        raise ShaderError(f"{name}:1: no #version line; start the shader with `#version 450`")
+        remedy = "start the shader with `#version 450`"
+        if "numthreads" in text.lower():
+            remedy = 'for HLSL or Slang, end the file\'s name in .hlsl or .slang, or give language="hlsl" or "slang"'
+        raise ShaderError(f"{name}:1: no #version line; {remedy}")
     lines = ["#extension GL_GOOGLE_include_directive : enable"]
     lines += [f"#define {key} {value}" for key, value in compilers.macros(defines, name, "false", "true").items()]
     label = re.sub(r'["\n\r]', "?", name).replace("\\", "/")

@@ -21,8 +21,9 @@ _NO_ENTRY_POINT = "57004"  # the number of that error
 _NEED_NEW_BUFFERS = {Capability.CooperativeMatrixKHR, Capability.CooperativeVectorNV}
 
 # An error is a heading, then its place, the line of source, and a mark under that with the details.
+# A note of the same form says where a feature is used that the target lacks.
 _ERROR = re.compile(
-    r"^(?:fatal |internal )?error\[E?\d+\]: (?P<heading>.*)"
+    r"^(?:(?:fatal |internal )?error\[E?\d+\]: |note: see (?=using of))(?P<heading>.*)"
     r"(?:\n *--> (?P<place>.+:\d+):\d+"
     r"(?:(?:\n[ \d]*\|.*)*?\n *\|[ |-]*\^+ (?P<details>.+))?)?",
     re.MULTILINE,
@@ -58,11 +59,14 @@ def compile_(request: Request, target: str) -> bytes | None:
             spirv, log = compilers.run("slangc", command, name)
     else:
         spirv, log = compilers.run("slangc", command, name)
-    if spirv is not None:
-        return spirv
-    if re.search(rf"error\W+E?{_NO_ENTRY_POINT}\b", log):
-        raise ShaderError(f"{name}: has no entry point; put [numthreads(64, 1, 1)] or the like before a function")
-    raise ShaderError(compilers.located(request.as_given(_causes(log)), name))
+    if spirv is None and re.search(rf"error\W+E?{_NO_ENTRY_POINT}\b", log):
+        # In the dialect of GLSL, nothing marks `main` as one.
+        spirv, log = compilers.run("slangc", [*command, "-entry", "main", "-stage", "compute"], name)
+        if spirv is None and _is_about_the_entry(log, "main"):
+            raise ShaderError(f"{name}: has no entry point; put [numthreads(64, 1, 1)] or the like before a function")
+    if spirv is None:
+        raise ShaderError(compilers.located(request.as_given(_causes(log)), name))
+    return spirv
 
 
 def check_target(spirv: bytes, target: str, name: str) -> None:

@@ -7,17 +7,34 @@ It imports nothing of vkcompute, to start quickly.
 import ctypes
 import os
 import sys
-from ctypes import POINTER, c_char_p, c_int, c_size_t, c_void_p
+from ctypes import POINTER, c_bool, c_char_p, c_int, c_size_t, c_uint32, c_void_p
 
 _GET_POINTER, _GET_SIZE = 3, 4  # in the table of an ISlangBlob's methods
 
 
+class _SessionOptions(ctypes.Structure):
+    """SlangGlobalSessionDesc."""
+
+    _fields_ = (
+        ("size", c_uint32),
+        ("api_version", c_uint32),
+        ("oldest_language", c_uint32),
+        ("enable_glsl", c_bool),
+        ("reserved", c_uint32 * 16),
+    )
+
+
 def main(library: str, *arguments: str) -> int:
     slang = ctypes.CDLL(library)
-    slang.spCreateSession.restype = slang.spCreateCompileRequest.restype = c_void_p
+    slang.spCreateCompileRequest.restype = c_void_p
     slang.spGetDiagnosticOutput.restype = c_char_p
     slang.spProcessCommandLineArguments.argtypes = [c_void_p, POINTER(c_char_p), c_int]
-    request = c_void_p(slang.spCreateCompileRequest(c_void_p(slang.spCreateSession(None))))
+    # With GLSL, as in slangc, so that a source can `import glsl`.
+    options, session = _SessionOptions(ctypes.sizeof(_SessionOptions), 0, 2025, True), c_void_p()
+    if slang.slang_createGlobalSession2(ctypes.byref(options), ctypes.byref(session)) < 0:
+        print(f"{library} could not start a session", file=sys.stderr)
+        return 1
+    request = c_void_p(slang.spCreateCompileRequest(session))
     words, blob = (c_char_p * len(arguments))(*map(os.fsencode, arguments)), c_void_p()
     has_failed = slang.spProcessCommandLineArguments(request, words, len(words)) < 0 or slang.spCompile(request) < 0
     sys.stderr.buffer.write(slang.spGetDiagnosticOutput(request) or b"")
