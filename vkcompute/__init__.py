@@ -35,8 +35,10 @@ if TYPE_CHECKING:
     from vkcompute.runtime.recorded import recorded
     from vkcompute.runtime.registry import device, devices
     from vkcompute.runtime.sequence import Sequence, Timer
+    from vkcompute.runtime.texture import Texture
     from vkcompute.runtime.varying import Varying
     from vkcompute.scaling.team import Team
+    from vkcompute.toolchain.sampler import Sampler
     from vkcompute.toolchain.shader import Shader
 
 __all__ = [
@@ -56,11 +58,13 @@ __all__ = [
     "Limits",
     "MissingFileError",
     "OutOfMemoryError",
+    "Sampler",
     "Sequence",
     "Shader",
     "ShaderError",
     "StateError",
     "Team",
+    "Texture",
     "Timer",
     "UnavailableError",
     "UnsupportedError",
@@ -84,9 +88,11 @@ _HOMES = {  # of what is imported when it is first used, as the packages are
     "Download": "runtime.download",
     "Kernel": "runtime.kernel",
     "Limits": "runtime.info",
+    "Sampler": "toolchain.sampler",
     "Sequence": "runtime.sequence",
     "Shader": "toolchain.shader",
     "Team": "scaling.team",
+    "Texture": "runtime.texture",
     "Timer": "runtime.sequence",
     "Varying": "runtime.varying",
     "recorded": "runtime.recorded",

@@ -177,9 +177,7 @@ def test_what_a_device_lacks_is_refused_before_its_driver(device, reopened):
             bare.kernel(shader)
 
 
-def test_images_and_other_bytes_are_refused():
-    with pytest.raises(vkc.UnsupportedError, match="image"):
-        glsl("layout(binding = 0, r32f) uniform image2D picture;", "imageStore(picture, ivec2(i), vec4(0));")
+def test_other_bytes_are_refused():
     with pytest.raises(vkc.ShaderError, match="SPIR-V"):
         vkc.Shader(b"#version 450\nvoid main() {}\n")
 

@@ -96,9 +96,9 @@ def test_another_driver_does_not_get_the_binary(own, builds):
 def test_overlapping_buffers_get_a_kernel_of_their_own(own):
     kernel, both = vkc.Kernel(own.device, shipped("engine/saxpy")), own.device.array(HOST)
     kernel(256, x=both[:256], y=both[256:512], a=0.0, count=256)
-    assert list(kernel._program.variants) == [True]
+    assert len(kernel._program.variants) == 1
     kernel(len(HOST), x=both, y=both, a=2.0, count=len(HOST))
-    assert list(kernel._program.variants) == [True, False]
+    assert [distinct for distinct, _ in kernel._program.variants] == [True, False]
     assert_array_equal(both.numpy(), 3 * HOST)
 
 

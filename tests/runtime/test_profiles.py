@@ -8,8 +8,7 @@ from support import ROOT, glsl, python
 
 import vkcompute as vkc
 from vkcompute.runtime import profiles, registry
-from vkcompute.runtime.backends import translated
-from vkcompute.toolchain.translate import CUDA
+from vkcompute.toolchain.features import FEATURES
 
 Y = "layout(binding = 0) buffer Y { float y[]; };"
 
@@ -25,7 +24,7 @@ def test_a_profile_has_what_all_its_sources_have():
 
 def test_the_data_names_only_features_that_exist():
     data = tomllib.loads((ROOT / "vkcompute/runtime/profiles.toml").read_text())
-    assert set(data["features"]) == translated.features(CUDA, float64=True, atomics64=True)
+    assert set(data["features"]) <= FEATURES
     for source in (source for profile in data["profiles"].values() for source in profile["sources"]):
         assert {*source.get("has", ()), *source.get("lacks", ())} <= set(data["features"])
 

@@ -112,7 +112,7 @@ class Trial:
             if np.isscalar(value):
                 raise ArgumentTypeError(f"{what}: is a buffer; expected an array, got {value!r:.80}")
             host = self.hosts[name] = np.ascontiguousarray(as_numpy(value, what))
-            check_fit(buffer, host.shape, host.dtype, host.nbytes, what)
+            check_fit(buffer.views, host.shape, host.dtype, host.nbytes, what)
             if "write" in buffer.access:
                 self.contents[name] = Contents(shader, buffer, host)
             if buffer.access == "write":

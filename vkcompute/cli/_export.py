@@ -20,7 +20,7 @@ from vkcompute.export import describe, portable, shaders
 from vkcompute.runtime import Array, Device, registry
 from vkcompute.runtime.array import dtype_of
 from vkcompute.runtime.internals import info_of
-from vkcompute.runtime.kernel import check_support
+from vkcompute.runtime.support import check_support
 from vkcompute.toolchain.shader import Shader, shipped, shipped_names
 
 _FILTER, _CUBES, _SHIPPED, _FILE = "the filter bundle", "the marching-cubes bundle", "a shipped shader", "a file"

@@ -71,7 +71,7 @@ class Steps:
 
     def _call(self, call: Launch) -> None:
         """A view that some device could not bind goes through a copy, as it would in the engine on that device."""
-        buffers, uniforms = ([self._buffers.span(region) for region in regions] for regions in call.bindings)
+        buffers, uniforms = ([self._buffers.span(region) for region in regions] for regions in call.bindings[:2])
         moved = {span: self._scratch(span) for span in buffers if span.offset % ALIGNMENT}
         named = zip(buffers, slot_names(call.shader) if moved else [], call.shader.buffers, strict=False)
         written = {span: name for span, name, buffer in named if "write" in buffer.access}

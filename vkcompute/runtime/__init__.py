@@ -7,6 +7,7 @@ from vkcompute.runtime.info import DeviceInfo, Limits
 from vkcompute.runtime.kernel import Kernel
 from vkcompute.runtime.registry import DeviceLike
 from vkcompute.runtime.sequence import Sequence
+from vkcompute.runtime.texture import SampledTexture, Texture
 from vkcompute.runtime.varying import Varying
 
 __all__ = [
@@ -18,7 +19,9 @@ __all__ = [
     "Download",
     "Kernel",
     "Limits",
+    "SampledTexture",
     "Sequence",
+    "Texture",
     "Varying",
     "as_numpy",
 ]

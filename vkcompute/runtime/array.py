@@ -16,7 +16,7 @@ from numpy.typing import ArrayLike, DTypeLike
 from vkcompute.base.arguments import whole_number
 from vkcompute.base.integers import ceil_div
 from vkcompute.errors import ArgumentError, ArgumentTypeError, ArrayIndexError, StateError, UnsupportedError
-from vkcompute.runtime.backend import Copy, Fill, Region
+from vkcompute.runtime.backend import Backend, Copy, Fill, Region
 from vkcompute.runtime.download import Download, check_target, flat_bytes
 from vkcompute.runtime.planner import OTHER_THREAD, Slot
 from vkcompute.runtime.pool import ANYONE, Lease
@@ -127,6 +127,25 @@ class Array:
     @property
     def nbytes(self) -> int:
         return self._region.size
+
+    @property
+    def address(self) -> int:
+        """Where it lies on the device, for a buffer reference that a shader reads from a buffer or works out.
+
+        The number may be stored anywhere, so from now on the array lasts until `free()`.
+        """
+        device, owner = self._device, self._owner()
+        if type(owner) is Slot:
+            raise StateError("an array has no address while a function is recorded; give the kernel the array itself")
+        if "buffer_reference" not in device.features:
+            raise UnsupportedError(f"address: needs buffer_reference, which {device.id} ({device.name}) lacks")
+
+        def take(backend: Backend) -> int:
+            device._stream.addressed[self._store, owner.region if type(owner) is Lease else self._region] = None
+            return backend.address(self._region)
+
+        self._touch()
+        return device._stream.use(take)
 
     def __len__(self) -> int:
         if not self._shape:
@@ -251,7 +270,7 @@ class Array:
     def __setitem__(self, index: Index | tuple[Index, ...], value: ArrayInput | Varying) -> None:
         """Write a contiguous part from an array of the same dtype, here or on the host, or from Python numbers."""
         target = self if index is ... else self[index]
-        if isinstance(value, Varying):
+        if isinstance(value, Varying) or hasattr(value, "_as_array"):  # a texture, which is copied on the device
             value = self._device.array(value)
         source = value if isinstance(value, Array) else as_numpy(value, "assignment")
         if isinstance(value, int | float | list | tuple):

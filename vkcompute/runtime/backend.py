@@ -24,7 +24,9 @@ from vkcompute.base import host_memory
 from vkcompute.base.integers import round_up
 from vkcompute.errors import UnsupportedError
 from vkcompute.runtime.info import DeviceInfo
-from vkcompute.toolchain.shader import Shader
+from vkcompute.toolchain.sampler import Sampler
+from vkcompute.toolchain.shader import Shader, interface_of
+from vkcompute.toolchain.texture_layout import TextureLayout
 
 POLLING_SECONDS = 0.002  # that a wait polls for before it sleeps; past this, waking late adds little
 
@@ -63,21 +65,52 @@ ON_DEVICE, ON_HOST = MemoryOptions(), MemoryOptions(on_host=True)
 
 
 class Bindings(NamedTuple):
-    """What a launch binds. Offsets are aligned, and a size may be 0."""
+    """What a launch binds, with an entry for each element of an array of bindings. Offsets are aligned."""
 
-    buffers: tuple[Region, ...]  # one for each of `Shader.buffers`
-    uniforms: tuple[Region, ...] = ()  # one for each of `Shader.uniforms`
+    buffers: tuple[Region, ...]  # for `Shader.buffers`; a size may be 0
+    uniforms: tuple[Region, ...] = ()  # for `Shader.uniforms`
+    textures: tuple[Region, ...] = ()  # for `Shader.textures`: mip levels of a texture's memory, or a texel buffer
+    layouts: tuple[TextureLayout, ...] = ()  # of those regions
+    samplers: tuple[Sampler, ...] = ()  # for `Interface.sampler_elements`
+    reachable: tuple[Region, ...] = ()  # what buffer references may lead to
+    counts: tuple[Region, ...] = ()  # of an indirect launch, the one with its groups, which it does not write
 
     def by_slot(self) -> tuple[Region, ...]:
         """In the order of a pipeline's descriptors, and of a translated kernel's parameters."""
-        return self.buffers + self.uniforms
+        return self.buffers + self.uniforms + self.textures
+
+    def are_plain(self) -> bool:
+        """Whether they are only buffers and uniform blocks, for a direct launch."""
+        return not (self.textures or self.samplers or self.reachable or self.counts)
+
+    def moved(self, moves: Moves) -> "Bindings":
+        regions = self.buffers, self.uniforms, self.textures, self.reachable, self.counts
+        buffers, uniforms, textures, reachable, counts = [
+            tuple([each.moved(moves) for each in kind]) for kind in regions
+        ]
+        return Bindings(buffers, uniforms, textures, self.layouts, self.samplers, reachable, counts)
+
+    def accesses(self, shader: Shader) -> list[tuple[Region, bool]]:
+        """Each region, and whether the shader may write it."""
+        interface = interface_of(shader)
+        found = [
+            (region, "write" in each.access)
+            for region, each in zip(self.buffers, interface.buffer_elements, strict=True)
+        ]
+        found += [
+            (region, "write" in each.access)
+            for region, each in zip(self.textures, interface.texture_elements, strict=True)
+        ]
+        return (
+            found + [(each, False) for each in self.uniforms + self.counts] + [(each, True) for each in self.reachable]
+        )
 
 
 class Launch(NamedTuple):
     label: str  # what to call it in messages
     shader: Shader
     program: Program  # compiled from the shader
-    groups: tuple[int, int, int]  # each at least 1, and within the device's limits
+    groups: tuple[int, int, int]  # each at least 1, and within the device's limits; unused if it is indirect
     bindings: Bindings
     push: bytes  # the push constants
 
@@ -85,6 +118,15 @@ class Launch(NamedTuple):
 class Copy(NamedTuple):
     source: Region
     target: Region  # of the same size, at least 1, and not overlapping the source
+
+
+class TextureCopy(NamedTuple):
+    """Between mip levels of a texture and their packed bytes in a slab, which start at a multiple of 16."""
+
+    source: Region
+    target: Region
+    layout: TextureLayout  # of those levels
+    is_upload: bool  # the target is the texture
 
 
 class Fill(NamedTuple):
@@ -100,21 +142,22 @@ class Barrier(NamedTuple):
     """Later commands start when earlier ones have ended, even if they are independent. It changes only their timing."""
 
 
-Command = Launch | Copy | Fill | Pause | Barrier
+Command = Launch | Copy | TextureCopy | Fill | Pause | Barrier
 
 
 def regions_of(command: Command) -> tuple[Region, ...]:
     if type(command) is Launch:
-        return command.bindings.by_slot()
-    return command if type(command) is Copy else (command.target,) if type(command) is Fill else ()
+        return command.bindings.by_slot() + command.bindings.reachable + command.bindings.counts
+    if isinstance(command, Copy | TextureCopy):
+        return command.source, command.target
+    return (command.target,) if type(command) is Fill else ()
 
 
 def moved(command: Command, moves: Moves) -> Command:
     if type(command) is Launch:
-        buffers, uniforms = (tuple([region.moved(moves) for region in regions]) for regions in command.bindings)
-        return command._replace(bindings=Bindings(buffers, uniforms))
-    if type(command) is Copy:
-        return Copy(command.source.moved(moves), command.target.moved(moves))
+        return command._replace(bindings=command.bindings.moved(moves))
+    if isinstance(command, Copy | TextureCopy):
+        return command._replace(source=command.source.moved(moves), target=command.target.moved(moves))
     return Fill(command.target.moved(moves), command.word) if type(command) is Fill else command
 
 
@@ -157,6 +200,7 @@ class Backend(ABC):
 
     info: DeviceInfo
     alignment: int  # of a region in a launch: a power of two from 16 to 256
+    uniform_alignment = texel_alignment = 16  # likewise, for a uniform block and for a texel buffer
     slabs: set[Memory]  # each from the moment that `allocate` begins, until `release` has ended
     has_probes = False  # whether the driver has known faults, which `fault_flags` tells of
     shares_memory = False  # whether the device works in the host's memory, so that no bus lies between them
@@ -168,6 +212,18 @@ class Backend(ABC):
     @abstractmethod
     def release(self, memory: Memory) -> None:
         """Free one of `slabs` that no pending command uses, however far its allocation or release had got."""
+
+    @abstractmethod
+    def allocate_texture(self, layout: TextureLayout) -> Memory:
+        """Memory that only launches and `TextureCopy` use. Its regions are given as if the texture were packed."""
+
+    @abstractmethod
+    def release_texture(self, memory: Memory) -> None:
+        """No pending command may use it."""
+
+    @abstractmethod
+    def address(self, region: Region) -> int:
+        """Where a region of a slab lies for a buffer reference, if the device has those. On CUDA it is a pointer."""
 
     @abstractmethod
     def write(self, region: Region, data: np.ndarray) -> None:
@@ -215,6 +271,10 @@ class Backend(ABC):
     @abstractmethod
     def close(self) -> None:
         """Wait, then free all that was made through this backend. It must succeed on a lost device, and again."""
+
+    def texture_uses(self, format_name: str, kind: str) -> frozenset[str]:
+        """What such a texture can be: "sampled", sampled with a "linear" filter, "storage", and "atomic"."""
+        return frozenset({"sampled", "linear", "storage", "atomic"})
 
     def make_template(self, commands: Sequence[Command]) -> Template:
         """Make commands ready to be queued on any memory. In their regions, the number of a *place* stands for it.
@@ -273,10 +333,6 @@ class Backend(ABC):
     def cuda_number(self) -> int:
         """CUDA's number for this card, if its arrays can be shared."""
         raise NotSharedError(f"{self.info.id}: {CANNOT_SHARE}")
-
-    def address(self, region: Region) -> int:
-        """Its pointer, on a CUDA device."""
-        raise NotImplementedError
 
     def to_dlpack(
         self, region: Region, shape: tuple[int, ...], dtype: np.dtype, owner: object, options: Options

@@ -22,11 +22,13 @@ from vkcompute.runtime.array import Array
 from vkcompute.runtime.device import Device
 from vkcompute.runtime.kernel import Kernel
 from vkcompute.runtime.sequence import Sequence
+from vkcompute.runtime.texture import Texture
 from vkcompute.runtime.varying import Varying
+from vkcompute.toolchain.sampler import Sampler
 from vkcompute.toolchain.shader import Shader
 
 _COMMON = frozenset({int, str, bool, type(None), bytes})
-_IMMUTABLE: tuple[Any, ...] = (*_COMMON, range, np.dtype, enum.Enum, frozenset, os.PathLike)
+_IMMUTABLE: tuple[Any, ...] = (*_COMMON, range, np.dtype, enum.Enum, frozenset, os.PathLike, Sampler)
 _CODE = (type, types.FunctionType, types.BuiltinFunctionType, types.ModuleType)
 _NO_BEARING = (logging.Logger, type(threading.Lock()), type(threading.RLock()))  # on what is recorded
 _BY_IDENTITY: tuple[Any, ...] = (Kernel, Sequence, Shader, *_CODE, *_NO_BEARING)
@@ -65,6 +67,8 @@ class Arguments:
         if kind is Varying:
             self.varying.append(held := value._value)
             return (kind, held.shape, held.dtype) if isinstance(held, np.ndarray) else kind
+        if kind is Texture:
+            return kind, value._layout, value._shape, self.key(value._bytes)
         if isinstance(value, (tuple, list)):
             return kind, *map(self.key, value)
         if isinstance(value, _IMMUTABLE):
@@ -129,6 +133,8 @@ def replaced(value: Any, replace: Callable[[Any], Any]) -> Any:
     kind = type(value)
     if kind is Array or kind is Varying:
         return replace(value)
+    if kind is Texture:
+        return Texture(replace(value._bytes), value._layout, value._shape)
     if kind is dict:
         return {name: replaced(each, replace) for name, each in value.items()}
     if isinstance(value, dict):
@@ -159,7 +165,9 @@ def check_result(value: Any) -> None:
             check_result(each)
     elif dataclasses.is_dataclass(value) and not isinstance(value, type):
         check_result(_members(value))
-    elif not isinstance(value, (Array, Device, float, complex, np.number, np.bool_, *_IMMUTABLE, *_BY_IDENTITY)):
+    elif not isinstance(
+        value, (Array, Texture, Device, float, complex, np.number, np.bool_, *_IMMUTABLE, *_BY_IDENTITY)
+    ):
         raise ArgumentTypeError(
             f"a plan cannot return a {type(value).__name__}; "
             "return device arrays and plain values, alone or in tuples, lists, dicts and dataclasses"

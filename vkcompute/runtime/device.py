@@ -22,6 +22,7 @@ from vkcompute.runtime.kernel import Kernel
 from vkcompute.runtime.planner import Slot
 from vkcompute.runtime.sequence import Sequence, Timer
 from vkcompute.runtime.stream import Stream
+from vkcompute.runtime.texture import Texture, empty_texture, texture_from
 from vkcompute.runtime.varying import Varying, current
 from vkcompute.toolchain.shader import Shader
 
@@ -84,7 +85,7 @@ class Device:
 
     @property
     def memory_used(self) -> int:
-        """Bytes held by live arrays, sequences and kernels."""
+        """Bytes held by live arrays, textures, sequences and kernels."""
         return self._stream.memory_used()
 
     def __repr__(self) -> str:
@@ -118,16 +119,19 @@ class Device:
             raise OutOfMemoryError(f"host_array: {wording.size(nbytes)} is more memory than this machine has")
         return self._host_array(sizes, element.base, is_bounded=False)
 
-    def array(self, data: ArrayInput | Varying) -> Array:
+    def array(self, data: ArrayInput | Texture | Varying) -> Array:
         """An array on this device with the shape, dtype and content of `data`.
 
         Host data is copied, at once even in a recording. An array that is on this device already, ours or another
-        library's on CUDA, is shared and not copied. Vulkan copies a CUDA array within the card.
+        library's on CUDA, is shared and not copied. Vulkan copies a CUDA array within the card. Of a texture, the
+        first level is copied on the device.
         """
         if isinstance(data, Array):
             data._owner()
             if data.device is self:
                 return data
+        elif isinstance(data, Texture):
+            return self.array(data._as_array())
         elif isinstance(data, Varying):
             return self._varying_array(data)
         elif not isinstance(data, np.ndarray) and (foreign := self._stream.use(lambda backend: backend.adopt(data))):
@@ -136,6 +140,22 @@ class Device:
         array = self._empty(host.shape, host.dtype)
         array._upload(host)
         return array
+
+    def texture(
+        self, pixels: ArrayInput | Texture | Varying, format: str, *, kind: str | None = None, levels: int | str = 1
+    ) -> Texture:
+        """A texture with a copy of `pixels`, which stay on the device if they are there.
+
+        pixels: of shape (H, W, C), or (H, W) for one channel. With one axis less it is 1D, and with one more 3D.
+        format: GLSL's name, such as "rgba8" or "r32f", or "srgb8_alpha8", "depth16" or "depth32f".
+        kind: "1d_array", "2d_array", "cube" or "cube_array" if the leading axes are layers and faces, or "buffer".
+        levels: the number of mip levels, or "all". They are averaged on the host.
+        """
+        return texture_from(self, pixels, format, kind, levels)
+
+    def empty_texture(self, shape: Shape, format: str, *, kind: str | None = None, levels: int | str = 1) -> Texture:
+        """A texture whose content is undefined. `shape` has no axis of channels; the rest is as for `texture`."""
+        return empty_texture(self, shape, format, kind, levels)
 
     def kernel(self, shader: Shader, /, **constants: bool | int | float) -> Kernel:
         """The shader compiled for this device, with specialization constants given by name."""

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from vkcompute.toolchain.lowering.matrix_shapes import Shape
+
 Kind = Literal["discrete", "integrated", "cpu", "other"]
 
 VENDORS = {0x10DE: "NVIDIA", 0x1002: "AMD", 0x1022: "AMD", 0x8086: "Intel", 0x106B: "Apple", 0x13B5: "Arm"}
@@ -24,6 +26,15 @@ class Limits:
     push_constant_bytes: int
     allocation_bytes: int  # one array
     memory_bytes: int
+    # The defaults of these are what Vulkan guarantees.
+    textures: int = 16  # that one shader samples or fetches from
+    images: int = 4  # storage images in one shader
+    samplers: int = 16
+    texture_size: int = 4096  # texels along an axis of a 1D or 2D texture
+    texture_size_3d: int = 256
+    texture_size_cube: int = 4096
+    texture_layers: int = 256
+    texel_buffer_size: int = 65536
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,6 +49,7 @@ class DeviceInfo:
     subgroup_size: int
     limits: Limits
     features: frozenset[str]
+    matrix_shapes: frozenset[Shape] = frozenset()  # the products of cooperative matrices that it has in hardware
     stands_in_for_gpu: bool = False  # a CPU driver that takes a GPU's forms, so that those can be checked on it
 
     @property

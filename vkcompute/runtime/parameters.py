@@ -1,41 +1,72 @@
-"""Matching a call's arguments to a shader's buffers and constants, and refusing those that do not fit."""
+"""Matching a call's arguments to a shader's resources and constants, and refusing those that do not fit."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from vkcompute.base import wording
 from vkcompute.errors import ArgumentError, ArgumentTypeError
-from vkcompute.toolchain.interface import Buffer, BufferView
-from vkcompute.toolchain.shader import Shader
+from vkcompute.toolchain.interface import Binding, Block, Buffer, BufferView, TextureBinding
+from vkcompute.toolchain.shader import Shader, module_of
+from vkcompute.toolchain.types import innermost
+
+Resource = Buffer | TextureBinding | Binding
+
+
+class WholeBlock(NamedTuple):
+    """Stands for each member of a uniform block that is given by its own name: as an array, or as a dict."""
+
+    value: Any
 
 
 class Signature:
-    """A shader's parameters in order: buffers, then the push constants, then each uniform block's members.
+    """A shader's parameters in order: its resources, then the push constants, then each uniform block's members.
 
+    The resources are the buffers, textures and samplers in binding order. An array of uniform blocks is one parameter.
     `names` has one unique name for each. A name that two share is replaced by `block.member`, and a parameter of a
-    module without names is called `buffer_N` or `constant_N`.
+    module without names is called `buffer_N`, `texture_N`, `sampler_N` or `constant_N`.
     """
 
     def __init__(self, shader: Shader) -> None:
         self._shader = shader.name
+        kinds: dict[str, Sequence[Resource]] = {
+            "buffer": shader.buffers,
+            "texture": shader.textures,
+            "sampler": shader.samplers,
+        }
+        numbered = [(each, f"{kind}_{at}") for kind, resources in kinds.items() for at, each in enumerate(resources)]
+        numbered.sort(key=lambda pair: (pair[0].set, pair[0].binding))
+        self.resources = [each for each, _ in numbered]
+        candidates = [[each.name, *getattr(each, "aliases", ()), number] for each, number in numbered]
         self.blocks = [*([shader.push_constants] if shader.push_constants else []), *shader.uniforms]
-        fields = [(block, field) for block in self.blocks for field in block.fields]
-        uses = Counter([buffer.name for buffer in shader.buffers] + [field.name for _, field in fields])
-        candidates = [[buffer.name, *buffer.aliases, f"buffer_{i}"] for i, buffer in enumerate(shader.buffers)]
-        for i, (block, field) in enumerate(fields):
-            qualified = (
-                [field.name if uses[field.name] == 1 else "", f"{block.name}.{field.name}"] if field.name else []
-            )
-            candidates.append([*qualified, f"constant_{i}"])
+        self.members: list[slice] = []  # the positions of each block's
+        fields = [field for block in self.blocks if block.count is None for field in block.fields]
+        uses = Counter([each.name for each in self.resources] + [field.name for field in fields])
+        for block in self.blocks:
+            start = len(candidates)
+            for names in _names_of_members(block, uses):
+                candidates.append([*names, f"constant_{len(candidates) - len(self.resources)}"])
+            self.members.append(slice(start, len(candidates)))
         self.names: list[str] = []
         for options in candidates:
             self.names.append(next(name for name in options if name and name not in self.names))
         claims = Counter(name for options in candidates for name in set(options))
         self.positions = {name: at for at, options in enumerate(candidates) for name in options if claims[name] == 1}
         self.positions |= {name: at for at, name in enumerate(self.names)}
+        self.whole_blocks = {  # by the name of a uniform block, or of its type: the positions of its members
+            name: members
+            for block, members in zip(self.blocks, self.members, strict=True)
+            for name in (
+                block.name,
+                *(getattr(innermost(module_of(shader).variables[id_].type), "name", "") for id_ in block.variables),
+            )
+            if name and block.binding is not None and name not in self.positions
+        }
+
+    def position_of(self, resource: Resource) -> int:
+        return next(at for at, each in enumerate(self.resources) if each is resource)
 
     def bind(self, positional: Sequence[Any], named: Mapping[str, Any]) -> list[Any]:
         """A value for each parameter, in order."""
@@ -51,10 +82,11 @@ class Signature:
             )
         values = dict(enumerate(positional))
         for name, value in named.items():
-            at = self.position(name)
-            if at in values:
-                raise ArgumentTypeError(f"{self._shader}: got two values for {self.names[at]!r}")
-            values[at] = value
+            members = self.whole_blocks.get(name)
+            for at in range(members.start, members.stop) if members else [self.position(name)]:
+                if at in values:
+                    raise ArgumentTypeError(f"{self._shader}: got two values for {self.names[at]!r}")
+                values[at] = WholeBlock(value) if members else value
         if missing := [repr(name) for at, name in enumerate(self.names) if at not in values]:
             raise ArgumentTypeError(f"{self._shader}: missing {', '.join(missing)}")
         return [values[at] for at in range(len(self.names))]
@@ -67,12 +99,31 @@ class Signature:
         return self.positions[name]
 
 
-def check_fit(buffer: Buffer, shape: tuple[int, ...], dtype: np.dtype, nbytes: int, what: str) -> None:
+def members_of(block: Block, given: Any, what: str) -> list[Any]:
+    """The values of a block's fields, from a dict of them."""
+    names = [field.name for field in block.fields]
+    if not isinstance(given, Mapping):
+        hint = "; upload it with device.array()" if hasattr(given, "shape") else ""
+        raise ArgumentTypeError(f"{what}: expected an array on the device or a dict, got {type(given).__name__}{hint}")
+    for name in sorted(set(names) ^ set(given), key=str):
+        problem = "is missing" if name in names else f"is unknown; {wording.choices(str(name), names)}"
+        raise ArgumentTypeError(f"{what}: the member {name!r} {problem}")
+    return [given[name] for name in names]
+
+
+def _names_of_members(block: Block, uses: Counter[str]) -> list[list[str]]:
+    if block.count is not None:
+        return [[block.name]]
+    names = [field.name for field in block.fields]
+    return [[name if uses[name] == 1 else "", f"{block.name}.{name}"] if name else [] for name in names]
+
+
+def check_fit(views: Sequence[BufferView], shape: tuple[int, ...], dtype: np.dtype, nbytes: int, what: str) -> None:
     """Refuse an array that none of the blocks on a binding would read as it was meant."""
-    typed = [view for view in buffer.views if _takes_dtype(view, dtype)]
+    typed = [view for view in views if _takes_dtype(view, dtype)]
     if not typed:
         expected = dict.fromkeys(
-            f"{view.dtype} or its bytes as uint8" if view.scalar is None else str(view.scalar) for view in buffer.views
+            f"{view.dtype} or its bytes as uint8" if view.scalar is None else str(view.scalar) for view in views
         )
         raise ArgumentTypeError(f"{what}: expected dtype {' or '.join(expected)}, got {dtype}")
     if all(view.padded_vec3 for view in typed) and shape[-1:] == (3,) and not dtype.names:
@@ -80,7 +131,7 @@ def check_fit(buffer: Buffer, shape: tuple[int, ...], dtype: np.dtype, nbytes: i
             f"{what}: an array of 3-vectors has 4 components an element in this layout, got shape {shape}; "
             "pad the last axis to 4, or declare the buffer with layout(scalar)"
         )
-    least = max(view.fixed_bytes for view in buffer.views)
+    least = max(view.fixed_bytes for view in views)
     if nbytes < least:
         raise ArgumentError(f"{what}: expected at least {least} bytes, got {nbytes}")
 

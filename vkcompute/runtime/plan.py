@@ -169,7 +169,7 @@ class Plan:
         self._owners = [weakref.ref(each) for each in planner.captured.values() if isinstance(each, Lease | Recording)]
         self._kept = [each for each in planner.captured.values() if not isinstance(each, Lease | Recording)]
         calls = (step for step in self._steps if type(step) is KernelCall)
-        self._can_script = all(call.kernel._is_one_launch(call.groups) for call in calls)
+        self._can_script = all(call.kernel._can_be_scripted(call.groups) for call in calls)
 
         used = [(at, is_written[slot]) for at, slot in enumerate(self._inputs) if slot in is_written]
         self.hazards = [(a, b) for (a, writes), (b, also) in itertools.combinations(used, 2) if writes or also]
@@ -256,7 +256,7 @@ class Plan:
 
         def array_of(slot: Slot) -> Array:
             if slot not in arrays:
-                arrays[slot] = self._device._empty((slot.nbytes,), np.dtype(np.uint8))
+                arrays[slot] = self._allocate(slot)
                 if slot.content is not None:
                     arrays[slot]._upload(np.frombuffer(resolved(slot.content, given), np.uint8))
             return arrays[slot]
@@ -269,13 +269,19 @@ class Plan:
                 del arrays[slot]
         return {slot: (array_of(slot)._store, arrays[slot]._region) for slot in self._inputs + self._outputs}
 
+    def _allocate(self, slot: Slot) -> Array:
+        owner, region = (
+            self._stream.reserve_texture(slot.texture) if slot.texture else self._stream.reserve(slot.nbytes)
+        )
+        return Array(self._device, Store(owner), region, (slot.nbytes,), np.dtype(np.uint8))
+
     def _submit(self, step: Step, arrays: dict[Slot, Array], given: Given, captured: list[object]) -> None:
         owners = [*(array._owner() for array in arrays.values()), *captured]
         moves = {slot: (array._region.memory, array._region.offset - slot.start) for slot, array in arrays.items()}
         if isinstance(step, KernelCall):
-            buffers = tuple(region.moved(moves) for region in step.buffers)
-            blocks = [resolved(block, given) for block in step.blocks]
-            step.kernel._launch(step.groups, resolved(step.push, given), blocks, buffers, owners)
+            blocks = [each.moved(moves) if isinstance(each, Region) else resolved(each, given) for each in step.blocks]
+            push, bindings = resolved(step.push, given), step.bindings.moved(moves)
+            step.kernel._launch(step.groups, push, blocks, bindings, owners, step.addresses)
         else:
             self._stream.submit(moved(step, moves) if moves else step, owners)
 

@@ -6,8 +6,9 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple
 
-from vkcompute.runtime.backend import Command, Copy, Fill, Launch, Region
+from vkcompute.runtime.backend import Bindings, Command, Copy, Fill, Launch, Region, TextureCopy
 from vkcompute.runtime.varying import Varying
+from vkcompute.toolchain.texture_layout import TextureLayout
 
 if TYPE_CHECKING:
     from vkcompute.runtime.array import Store
@@ -23,6 +24,14 @@ class Slot:
     nbytes: int
     start: int = 0  # the offset of its first byte in the regions of the steps
     content: bytes | Varying | None = None  # a table from the host
+    texture: TextureLayout | None = None  # if it is one that the plan makes
+
+
+class AddressField(NamedTuple):
+    """Where in a launch's constants the address of an array goes."""
+
+    block: int | None  # the number of a uniform block, or None for the push constants
+    offset: int
 
 
 class KernelCall(NamedTuple):
@@ -30,9 +39,10 @@ class KernelCall(NamedTuple):
 
     kernel: Kernel
     groups: tuple[int, int, int]
-    buffers: tuple[Region, ...]
+    bindings: Bindings  # without the uniform blocks
     push: bytes | Varying
-    blocks: list[bytes | Varying]
+    blocks: list[bytes | Varying | Region]  # a region for an array that is given as one
+    addresses: tuple[AddressField, ...]  # for each of the reachable regions
 
 
 Step = KernelCall | Command  # its regions lie in slots, or in arrays that the function captured
@@ -41,13 +51,11 @@ Step = KernelCall | Command  # its regions lie in slots, or in arrays that the f
 def accesses(step: Step) -> list[tuple[Region, bool]]:
     """Each region of a step, and whether the step writes it."""
     if type(step) is KernelCall:
-        buffers = zip(step.buffers, step.kernel.shader.buffers, strict=True)
-        return [(region, "write" in buffer.access) for region, buffer in buffers]
+        given = [(block, False) for block in step.blocks if isinstance(block, Region)]
+        return step.bindings.accesses(step.kernel.shader) + given
     if type(step) is Launch:
-        buffers = zip(step.bindings.buffers, step.shader.buffers, strict=True)
-        uniforms = [(region, False) for region in step.bindings.uniforms]
-        return [(region, "write" in buffer.access) for region, buffer in buffers] + uniforms
-    if type(step) is Copy:
+        return step.bindings.accesses(step.shader)
+    if isinstance(step, Copy | TextureCopy):
         return [(step.source, False), (step.target, True)]
     return [(step.target, True)] if type(step) is Fill else []
 

@@ -12,7 +12,6 @@ import numpy as np
 
 from vkcompute.runtime.backend import (
     Backend,
-    Bindings,
     Command,
     Launch,
     Memory,
@@ -45,8 +44,10 @@ class Script:
 
         lifetimes, written = _usage(commands)
         own = [slot for slot in lifetimes if type(slot) is Slot and slot not in inputs and slot not in results]
+        results = results + [slot for slot in own if slot.texture]  # each needs memory of its own, as a result does
+        own = [slot for slot in own if not slot.texture]
         tables = {slot: slot.content for slot in own if slot not in written and _is_small_table(slot)}
-        self._result_bytes = [slot.nbytes for slot in results]
+        self._results = results
         self._tables: list[Any] = list(tables.values())
         self._last_contents: dict[Varying, bytes] = {}
         self._captured = _spans(region for command in commands for region in regions_of(command))
@@ -73,7 +74,8 @@ class Script:
         """The memory of a run, with the stream's lock held: the results, the tables, and then any scratch."""
         allocate = self._stream.pool.allocate
         scratch = [allocate(self._scratch_bytes)] if self._scratch_bytes else []  # first, to get its old block again
-        leases = [*map(allocate, self._result_bytes)]
+        textures = self._stream.textures
+        leases = [textures.allocate(slot.texture) if slot.texture else allocate(slot.nbytes) for slot in self._results]
         for table in self._tables:
             leases.append(self._stream.tables.holding(table) if type(table) is bytes else self._varying(table, given))
         return leases + scratch
@@ -109,10 +111,14 @@ def _touched_by(command: Command, inputs: int, results: int) -> Touches:
 
 
 def _as_launch(call: KernelCall) -> Launch:
-    """Each uniform block becomes a table."""
-    slots = [Slot(len(current(block)), content=block) for block in call.blocks]
-    uniforms = tuple(Region(slot, 0, slot.nbytes) for slot in slots)
-    return call.kernel._whole_launch(call.groups, Bindings(call.buffers, uniforms), current(call.push))
+    """Each uniform block that is no array becomes a table."""
+    uniforms = tuple(block if isinstance(block, Region) else _table(block) for block in call.blocks)
+    return call.kernel._whole_launch(call.groups, call.bindings._replace(uniforms=uniforms), current(call.push))
+
+
+def _table(content: bytes | Varying) -> Region:
+    slot = Slot(len(current(content)), content=content)
+    return Region(slot, 0, slot.nbytes)
 
 
 def _is_small_table(slot: Slot) -> bool:

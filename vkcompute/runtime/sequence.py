@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from vkcompute.base.interrupts import WithBlock
 from vkcompute.errors import StateError
-from vkcompute.runtime.backend import Backend, Copy, Fill, Launch, Mark, Program, Replay
+from vkcompute.runtime.backend import Backend, Copy, Fill, Launch, Mark, Program, Replay, TextureCopy
 from vkcompute.runtime.pool import ANYONE, Lease
 from vkcompute.runtime.stream import Recording, Stream
 
@@ -36,7 +36,7 @@ class Sequence(WithBlock):
     def __len__(self) -> int:
         """The number of launches, copies and fills."""
         commands = self._recording.commands if self._recording else []
-        return sum(isinstance(command, Launch | Copy | Fill) for command in commands)
+        return sum(isinstance(command, Launch | Copy | TextureCopy | Fill) for command in commands)
 
     def run(self) -> None:
         """Queue the calls again, and return without waiting. Within another recording, they become part of it."""

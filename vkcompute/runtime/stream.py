@@ -1,5 +1,6 @@
 """An open device's one ordered stream of commands: the lock, the recordings, and what has made it unusable."""
 
+import functools
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
@@ -8,7 +9,7 @@ from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar
 import numpy as np
 
 from vkcompute.base.interrupts import Loans, locked
-from vkcompute.errors import DeviceLostError, Error, StateError
+from vkcompute.errors import DeviceLostError, Error, OutOfMemoryError, StateError
 from vkcompute.runtime import host_pool, shared_memory
 from vkcompute.runtime.backend import Backend, Command, Launch, Program, Region, Replay
 from vkcompute.runtime.fault_watch import FaultWatch, OnFault
@@ -16,7 +17,9 @@ from vkcompute.runtime.planner import OTHER_THREAD, Planner, Slot
 from vkcompute.runtime.pool import ANYONE, Lease, Pool
 from vkcompute.runtime.shared_memory import Borrowed
 from vkcompute.runtime.tables import Tables
+from vkcompute.runtime.texture_pool import TexturePool
 from vkcompute.toolchain.shader import Shader
+from vkcompute.toolchain.texture_layout import TextureLayout
 
 _MOST_DROPPED = 64
 _planners: dict[int, Planner] = {}  # by thread, for all devices; a plan may be made during a recording
@@ -78,7 +81,11 @@ class Stream:
 
     def __init__(self, backend: Backend) -> None:
         self.alignment = backend.alignment
+        self.uniform_alignment, self.texel_alignment = backend.uniform_alignment, backend.texel_alignment
+        self.texture_uses = functools.cache(backend.texture_uses)
         self.pool = Pool(backend)
+        self.textures = TexturePool(backend, self.pool)
+        self.addressed: dict[tuple[Any, Region], None] = {}  # the store and region of each array with a known address
         self.tables = Tables(backend, self.pool)
         self.host_pool = host_pool.HostPool(backend)
         self._handed_over = shared_memory.HandedOver(backend, self.pool)
@@ -134,19 +141,38 @@ class Stream:
         lease = self.allocate(nbytes)
         return lease, lease.region
 
+    def reserve_texture(self, layout: TextureLayout) -> tuple[object, Region]:
+        if self.planners and (planner := self.planner()):
+            planner.allocated.add(slot := Slot(layout.nbytes, texture=layout))
+            return slot, Region(slot, 0, layout.nbytes)
+        lease = self.use(lambda _: self.textures.allocate(layout))
+        return lease, lease.region
+
     @_exclusive
     def allocate(self, nbytes: int) -> Lease:
+        try:
+            return self.pool.allocate(nbytes)
+        except OutOfMemoryError:
+            if not self.textures.trim():
+                raise
         return self.pool.allocate(nbytes)
 
     @_exclusive
+    def reachable(self) -> list[tuple[object, Region]]:
+        """The owner and region of each array that a buffer reference may lead to, since its address was taken."""
+        self.addressed = {entry: None for entry in self.addressed if entry[0].owner is not None}
+        return [(store.owner, region) for store, region in self.addressed]
+
+    @_exclusive
     def memory_used(self) -> int:
-        return self.pool.used() - self.tables.nbytes() - self._handed_over.nbytes()
+        return self.pool.used() + self.textures.used() - self.tables.nbytes() - self._handed_over.nbytes()
 
     @_exclusive
     def trim(self) -> None:
         self.tables.clear()
         self._wait_and_discard()
         self.pool.trim()
+        self.textures.trim()
         self.host_pool.trim()
 
     @_exclusive

@@ -95,7 +95,7 @@ class Packer:
     """Packs one block from a value for each of its fields."""
 
     def __init__(self, block: Block, owner: str) -> None:
-        self._block = block
+        self.block = block
         self._owner = owner
         self._quick = _flat_struct(block)
         self._lengths = [field.dtype.shape for field in block.fields]
@@ -116,8 +116,8 @@ class Packer:
                 return self._quick.pack(*numbers)
             except (struct.error, OverflowError):
                 pass  # the slow way names the value at fault
-        packed = _Bytes(self._block.size, self._block.language.transposes)
-        for index, (field, value) in enumerate(zip(self._block.fields, values, strict=True)):
+        packed = _Bytes(self.block.size, self.block.language.transposes)
+        for index, (field, value) in enumerate(zip(self.block.fields, values, strict=True)):
             what = f"{self._owner}: {field.name or f'constant {index}'}"
             packed.store(field.offset, field.member.type, field.member, value, what)
         return packed.data.tobytes()

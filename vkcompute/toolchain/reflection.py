@@ -197,7 +197,7 @@ def _samplings(usage: Usage, textures: list[TextureBinding], samplers: list[Bind
     return tuple(Sampling(texture_of[texture], sampler_of[sampler], compares) for texture, sampler, compares in pairs)
 
 
-def _view(block: Struct) -> BufferView:
+def view_of(block: Struct) -> BufferView:
     if not block.members:
         return BufferView(np.dtype(np.uint8), None, 0, 0, False)
     last = block.members[-1]
@@ -220,7 +220,7 @@ def _buffer(module: Module, usage: Usage, place: tuple[int, int], variables: lis
         sole = block.members[0].name if len(block.members) == 1 else ""
         names += [name for name in (module.names.get(variable.id), sole, block.name) if name]
     ids = tuple(variable.id for variable in variables)
-    views = tuple(_view(_block_type(variable)) for variable in variables)
+    views = tuple(view_of(_block_type(variable)) for variable in variables)
     counts = [count for count in map(_count, variables) if count is not None]
     count = None if not counts else max(counts) if all(counts) else 0
     name, is_measured = names[0] if names else "", not usage.measured.isdisjoint(ids)

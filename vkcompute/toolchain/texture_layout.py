@@ -50,6 +50,6 @@ class TextureLayout(NamedTuple):
     def offset_of(self, level: int) -> int:
         return sum(round_up(self.level(each).level_bytes, LEVEL_ALIGNMENT) for each in range(level))
 
-    def levels_within(self, offset: int, nbytes: int) -> list[int]:
-        """The levels that start in a run of its packed bytes."""
-        return [level for level in range(self.levels) if offset <= self.offset_of(level) < offset + nbytes]
+    def level_at(self, offset: int) -> int:
+        """The one that starts there."""
+        return next(level for level in range(self.levels) if self.offset_of(level) == offset)

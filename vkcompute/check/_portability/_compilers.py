@@ -12,7 +12,7 @@ from vkcompute.check._portability._runs import vendor_of
 from vkcompute.errors import DeviceError, UnavailableError, UnsupportedError
 from vkcompute.runtime import Device, DeviceInfo, profiles, registry
 from vkcompute.runtime.internals import info_of, open_backend
-from vkcompute.runtime.kernel import check_support
+from vkcompute.runtime.support import check_support
 from vkcompute.toolchain.shader import Shader
 
 # Mesa aborts on a name that it does not know, and it has renamed the last.

@@ -7,7 +7,7 @@ import numpy as np
 
 from vkcompute.check._portability._capture import Captured
 from vkcompute.errors import UnavailableError
-from vkcompute.runtime.backend import Region
+from vkcompute.runtime.backend import Bindings, Region
 from vkcompute.runtime.backends import opencl
 from vkcompute.runtime.backends.opencl import api
 from vkcompute.runtime.backends.opencl.backend import Slab
@@ -42,7 +42,8 @@ class Simulator:
         # Each buffer ends where its binding does: within one of the pool's slabs, no overrun would show.
         flags = cl.mem_flags.READ_WRITE | cl.mem_flags.COPY_HOST_PTR
         slabs = [Slab(cl.Buffer(self._context, flags, hostbuf=data or b"\0")) for data in launch.memories]
-        kernel.bind(tuple(Region(slabs[index], offset, size) for index, offset, size in launch.slots), launch.push)
+        regions = tuple(Region(slabs[index], offset, size) for index, offset, size in launch.slots)
+        kernel.bind(Bindings(regions), launch.push)
         x, y, z = shader.group_size
         cl.enqueue_nd_range_kernel(self._queue, kernel.kernel, (x * len(chosen), y, z), (x, y, z))
         self._queue.finish()

@@ -30,6 +30,7 @@ from vkcompute.runtime.backend import (
     PendingDownload,
     Region,
     Template,
+    TextureCopy,
     placed,
 )
 from vkcompute.runtime.backends import dlpack, translated
@@ -39,6 +40,8 @@ from vkcompute.runtime.backends.pinned import PinnedRing
 from vkcompute.runtime.backends.translated import Program
 from vkcompute.runtime.info import DeviceInfo
 from vkcompute.toolchain.shader import Shader
+from vkcompute.toolchain.texture_layout import TextureLayout
+from vkcompute.toolchain.translate import texture_table
 
 _STREAM = dlpack.LEGACY_STREAM
 _ALIGNMENT = 16
@@ -121,9 +124,15 @@ def _launch(
 ) -> None:
     for slot in variant.measured:
         addresses.append(regions[slot].size)
-    variant.pack(*addresses, push)
+    table = texture_table(launch.bindings.layouts, launch.bindings.samplers) if launch.program.has_textures else b""
+    variant.pack(*addresses, table, push)
     group_size = launch.program.group_size
     api.driver.launchKernel(variant.function, *launch.groups, *group_size, 0, stream, variant.parameters, 0)
+
+
+def _overlap(a: Region, b: Region) -> bool:
+    """By addresses, since arrays of another library may overlap without sharing a handle."""
+    return -a.size < a.memory.pointer + a.offset - b.memory.pointer - b.offset < b.size
 
 
 class CudaBackend(Backend):
@@ -138,6 +147,7 @@ class CudaBackend(Backend):
         self._on_host: list[_HostMemory] = []
         self._registered: set[_Memory] = set()
         self.slabs: set[_Memory] = set()
+        self._textures: set[_Memory] = set()
         self._programs: set[Program[Variant]] = set()
         self._graphs: set[int] = set()
         self._copy_streams: list[Any] = []  # for downloads and for uploads, from when they are first used
@@ -161,6 +171,18 @@ class CudaBackend(Backend):
         if memory.allocated:
             call_once(memory.freed, api.runtime.free, memory.allocated[0])
         self.slabs.remove(memory)
+
+    @_on_device
+    def allocate_texture(self, layout: TextureLayout) -> _Memory:
+        self._textures.add(memory := _Memory(0))
+        memory.pointer = call_once(memory.allocated, api.runtime.malloc, layout.nbytes)
+        return memory
+
+    @_on_device
+    def release_texture(self, memory: _Memory) -> None:
+        if memory.allocated:
+            call_once(memory.freed, api.runtime.free, memory.allocated[0])
+        self._textures.discard(memory)
 
     @_on_device
     def write(self, region: Region, data: np.ndarray) -> None:
@@ -224,30 +246,33 @@ class CudaBackend(Backend):
     @_on_device
     def statistics(self, shader: Shader) -> dict[str, int | float]:
         """Registers and local bytes are an invocation's. Local memory holds both its spills and its indexed arrays."""
-        function = self.compile(shader).variants[True].function
+        function = self.compile(shader).first.function
         return {name: api.driver.funcGetAttribute(attribute, function) for name, attribute in _STATISTICS.items()}
 
     @_on_device
     def discard_program(self, program: Program[Variant]) -> None:
         self._programs.discard(program)
-        while program.variants:
-            api.driver.moduleUnload(program.variants.popitem()[1].module)
+        for variant in program.take_variants():
+            api.driver.moduleUnload(variant.module)
 
-    def _variant_for(self, launch: Launch) -> Variant:
-        """By addresses, since arrays of another library may overlap without sharing a handle."""
-        for slots in launch.program.hazards:
-            read, written = launch.bindings.buffers[slots[0]], launch.bindings.buffers[slots[1]]
-            if -read.size < read.memory.pointer + read.offset - written.memory.pointer - written.offset < written.size:
-                return launch.program.for_overlapping_buffers()
-        return launch.program.variants[True]
+    def _direct(self, launch: Launch) -> Launch:
+        return launch.program.made_direct(launch, self._invocations_at_once)
+
+    @functools.cached_property
+    def _invocations_at_once(self) -> int:
+        found = api.runtime.getDeviceProperties(self._index)
+        return found["multiProcessorCount"] * found["maxThreadsPerMultiProcessor"]
 
     def _enqueue(self, command: Command, stream: int = _STREAM) -> None:
         if type(command) is Launch:
-            regions = command.bindings.by_slot()
+            launch = self._direct(command) if command.bindings.counts else command
+            regions = launch.bindings.by_slot()
             addresses = [memory.pointer + offset for memory, offset, _ in regions]
-            _launch(self._variant_for(command), command, regions, addresses, command.push, stream)
-        elif type(command) is Copy:
-            (source, start, nbytes), (target, offset, _) = command
+            _launch(
+                launch.program.variant_for(launch.bindings, _overlap), launch, regions, addresses, launch.push, stream
+            )
+        elif isinstance(command, Copy | TextureCopy):
+            (source, start, nbytes), (target, offset, _) = command.source, command.target
             api.runtime.memcpyAsync(target.pointer + offset, source.pointer + start, nbytes, _ON_DEVICE, stream)
         elif type(command) is Fill:
             memory, offset, nbytes = command.target
@@ -265,20 +290,21 @@ class CudaBackend(Backend):
         """As the default, but with no command made anew for a launch."""
         pointers = [memory.pointer + offset for memory, offset, _ in places]
         for at, command in enumerate(template):
-            if type(command) is Launch:  # its places do not overlap, so its own regions tell whether buffers do
+            if type(command) is Launch and command.bindings.are_plain():
                 regions = command.bindings.by_slot()
-                variant = command.program.variant_for(command.bindings.buffers)
+                variant = command.program.variant_for(command.bindings)  # places do not overlap, so these regions tell
                 addresses = [pointers[place] + offset for place, offset, _ in regions]
                 _launch(variant, command, regions, addresses, pushes.get(at, command.push), _STREAM)
             else:
-                self._enqueue(placed([command], places, {})[0])
+                self._enqueue(placed([command], places, {0: pushes[at]} if at in pushes else {})[0])
 
     @_on_device
     def prepare(self, commands: Sequence[Command]) -> list[int]:
         """A graph for each run of commands between pauses."""
         for command in commands:
             if isinstance(command, Launch):  # no module may be loaded during a capture
-                self._variant_for(command)
+                launch = self._direct(command) if command.bindings.counts else command
+                launch.program.variant_for(launch.bindings, _overlap)
         runs = itertools.groupby(commands, lambda command: isinstance(command, Pause))
         graphs: list[int] = []
         try:
@@ -341,6 +367,7 @@ class CudaBackend(Backend):
         steps: list[Callable[[], None]] = [self.synchronize, functools.partial(self.discard_replay, [*self._graphs])]
         steps += [functools.partial(self.discard_program, program) for program in self._programs]
         steps += [functools.partial(self.release, memory) for memory in self.slabs]
+        steps += [functools.partial(self.release_texture, memory) for memory in self._textures]
         steps += [functools.partial(self.unregister, memory) for memory in self._registered]
         for step in [*steps, self._unpin]:
             with contextlib.suppress(Error):

@@ -2,13 +2,14 @@
 
 import ctypes
 import functools
+import itertools
 import struct
 
 from vkcompute.errors import DeviceError
 from vkcompute.runtime.backends import cache, translated
 from vkcompute.runtime.backends.cuda import api
 from vkcompute.toolchain.shader import Shader
-from vkcompute.toolchain.translate import CUDA, Translation
+from vkcompute.toolchain.translate import CUDA, TextureState, Translation
 
 # Division and square roots as accurate as GLSL asks, and so as quick as through Vulkan.
 NVRTC_OPTIONS = ("--prec-div=false", "--prec-sqrt=false", "-w")
@@ -21,19 +22,20 @@ class Variant:
         self.module = api.driver.moduleLoadData(image)
         self.function = api.driver.moduleGetFunction(self.module, translation.entry)
         self.measured = translation.measured
-        count = slots + len(self.measured)
-        self._block = ctypes.create_string_buffer(8 * count + translation.push_bytes + 1)
-        self._starts = (ctypes.c_void_p * (count + 1))(
-            *(ctypes.addressof(self._block) + 8 * n for n in range(count + 1))
-        )
+        count, table_bytes = slots + len(self.measured), translation.table_bytes
+        sizes = [8] * count + [size for size in (table_bytes, translation.push_bytes) if size]
+        self._block = ctypes.create_string_buffer(sum(sizes) + 1)
+        starts = itertools.accumulate(sizes, initial=ctypes.addressof(self._block))
+        self._starts = (ctypes.c_void_p * (len(sizes) + 1))(*starts)
         self.parameters = ctypes.addressof(self._starts)
-        self.pack = functools.partial(struct.Struct(f"={count}Q{translation.push_bytes}s").pack_into, self._block, 0)
+        layout = struct.Struct(f"={count}Q{table_bytes}s{translation.push_bytes}s")
+        self.pack = functools.partial(layout.pack_into, self._block, 0)
 
 
-def compile_variant(device: int, shader: Shader, distinct: bool) -> Variant:
-    translation = translated.translation(shader, CUDA, distinct)
+def compile_variant(device: int, shader: Shader, distinct: bool, state: TextureState | None) -> Variant:
+    translation = translated.translation(shader, CUDA, distinct, state)
     image = _compiled(translation.source, shader.name, int(api.cupy.cuda.Device(device).compute_capability))
-    return Variant(image, translation, len(shader.buffers) + len(shader.uniforms))
+    return Variant(image, translation, translated.pointer_count(shader))
 
 
 def _compiled(source: str, name: str, capability: int) -> bytes:

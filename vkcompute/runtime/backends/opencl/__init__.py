@@ -16,6 +16,7 @@ _CPU_HINT = 'for one on the CPU, `sudo apt-get install pocl-opencl-icd` or `pip 
 _DIALECTS = {"NVIDIA CUDA": OPENCL_NVIDIA, api.POCL: OPENCL_POCL}  # by platform
 _PIP_POCL = "3.0-rc2"  # it brings no linker, and ends the process if it finds none
 _SLOT_BYTES = 24  # of a kernel's parameters: a pointer, an offset and perhaps a size
+_TEXTURE_BYTES = 40  # likewise: a pointer, an offset and its row of the table
 
 
 def find_devices() -> list[Any]:
@@ -80,9 +81,13 @@ def _describe(index: int, device: Any) -> DeviceInfo:
         push_constant_bytes=translated.PUSH_CONSTANT_BYTES,
         allocation_bytes=device.max_mem_alloc_size,
         memory_bytes=device.global_mem_size,
+        **translated.texture_limits(
+            min(60, (device.max_parameter_size - translated.PUSH_CONSTANT_BYTES) // _TEXTURE_BYTES)
+        ),
     )
     atomics64 = {"cl_khr_int64_base_atomics", "cl_khr_int64_extended_atomics"} <= extensions
     kind, vendor = _kind(device), device.vendor.strip()
+    has_addresses = kind == "cpu" or dialect is OPENCL_NVIDIA  # others may move a buffer that a launch does not bind
     return DeviceInfo(
         id=f"opencl:{index}",
         name=device.name.strip(),
@@ -91,7 +96,9 @@ def _describe(index: int, device: Any) -> DeviceInfo:
         driver=f"{device.platform.name.strip()} {device.driver_version.strip()}",
         subgroup_size=dialect.subgroup_size,
         limits=limits,
-        features=translated.features(dialect, float64="cl_khr_fp64" in extensions, atomics64=atomics64),
+        features=translated.features(
+            dialect, float64="cl_khr_fp64" in extensions, atomics64=atomics64, addresses=has_addresses
+        ),
     )
 
 

@@ -20,6 +20,7 @@ from vkcompute.runtime.backend import (
     PendingDownload,
     Region,
     Template,
+    TextureCopy,
     placed,
 )
 from vkcompute.runtime.backends import translated
@@ -30,7 +31,10 @@ from vkcompute.runtime.backends.pinned import PinnedRing
 from vkcompute.runtime.backends.translated import Program
 from vkcompute.runtime.info import DeviceInfo
 from vkcompute.toolchain.shader import Shader
+from vkcompute.toolchain.texture_layout import TextureLayout
 from vkcompute.toolchain.translate import OPENCL_NVIDIA, Dialect
+
+_INVOCATIONS_A_UNIT = 2048  # that a compute unit runs at once, at most
 
 Call = Callable[[], object]
 
@@ -40,6 +44,7 @@ class Slab:
 
     def __init__(self, buffer: Any, host: np.ndarray | None = None) -> None:
         self.buffer, self.host = buffer, host
+        self.address: int | None = None  # on the device, once it has been asked for
 
 
 def _wait(event: Any) -> None:
@@ -82,6 +87,7 @@ class OpenclBackend(Backend):
         self._pinned = _Pinned(self, self._queue) if self.info.kind == "discrete" else None
         self.shares_memory = self._pinned is None
         self.slabs: set[Slab] = set()
+        self._textures: set[Slab] = set()
         self._compiler: Any = Compiler(self, device, self._context, dialect)
         self._skips_events = dialect is OPENCL_NVIDIA and "cl_khr_icd" in device.platform.extensions
 
@@ -91,14 +97,39 @@ class OpenclBackend(Backend):
             buffer = api.cl.Buffer(self._context, api.cl.mem_flags.ALLOC_HOST_PTR, nbytes)
             flags = api.cl.map_flags.READ | api.cl.map_flags.WRITE
             return Slab(buffer, api.cl.enqueue_map_buffer(self._queue, buffer, flags, 0, (nbytes,), np.uint8)[0])
+        self.slabs.add(slab := self._new_slab(nbytes))
+        return slab
+
+    def _new_slab(self, nbytes: int) -> Slab:
         # Otherwise PoCL would look for memory at its first use, and abort the process if there were none.
         if (pages := self.own_pages(nbytes)) is not None:
-            self.slabs.add(slab := self._over(pages[:nbytes]))
-            return slab
+            return self._over(pages[:nbytes])
         buffer = api.cl.Buffer(self._context, api.cl.mem_flags.READ_WRITE, nbytes)
         api.cl.enqueue_fill_buffer(self._queue, buffer, np.uint8(0), 0, 1)  # drivers find the memory at its first use
-        self.slabs.add(slab := Slab(buffer))
+        return Slab(buffer)
+
+    @typed_errors
+    def allocate_texture(self, layout: TextureLayout) -> Slab:
+        self._textures.add(slab := self._new_slab(layout.nbytes))
         return slab
+
+    @typed_errors
+    def release_texture(self, memory: Slab) -> None:
+        self._textures.remove(memory)
+        memory.buffer.release()
+        memory.host = None
+
+    @typed_errors
+    def address(self, region: Region) -> int:
+        """OpenCL tells it only to a kernel."""
+        slab = region.memory
+        if slab.address is None:
+            found, buffer = np.zeros(1, np.uint64), api.cl.Buffer(self._context, api.cl.mem_flags.READ_WRITE, 8)
+            self._compiler.address_kernel()(self._queue, (1,), (1,), slab.buffer, buffer)
+            self.synchronize()
+            api.cl.enqueue_copy(self._queue, found, buffer)
+            slab.address = int(found[0])
+        return slab.address + region.offset
 
     def _over(self, host: np.ndarray) -> Slab:
         return Slab(api.cl.Buffer(self._context, api.cl.mem_flags.USE_HOST_PTR, hostbuf=host), host)
@@ -176,18 +207,23 @@ class OpenclBackend(Backend):
 
     def discard_program(self, program: Program[Variant]) -> None:
         program.variants.clear()
+        program.looping = None
 
-    def _bound(self, variant: Variant, launch: Launch) -> tuple[Any, Any, tuple[int, ...], tuple[int, ...]]:
-        """The queue, the kernel with its arguments set, the launch's size and a group's."""
-        variant.bind(launch.bindings.by_slot(), launch.push)
+    def _bound(self, launch: Launch, is_kept: bool) -> tuple[Any, Any, tuple[int, ...], tuple[int, ...]]:
+        """The queue, a kernel with its arguments set, the launch's size and a group's."""
+        if launch.bindings.counts:
+            launch = launch.program.made_direct(launch, self._device.max_compute_units * _INVOCATIONS_A_UNIT)
+        variant = launch.program.variant_for(launch.bindings)
+        variant = variant.twin() if is_kept else variant
+        variant.bind(launch.bindings, launch.push)
         (x, y, z), size = launch.groups, launch.program.group_size
         return self._queue, variant.kernel, (x * size[0], y * size[1], z * size[2]), size
 
     def _enqueue(self, command: Command) -> None:
         if type(command) is Launch:
-            api.cl.enqueue_nd_range_kernel(*self._bound(command.program.variant_for(command.bindings.buffers), command))
-        elif type(command) is Copy:
-            (source, start, nbytes), (target, offset, _) = command
+            api.cl.enqueue_nd_range_kernel(*self._bound(command, is_kept=False))
+        elif isinstance(command, Copy | TextureCopy):
+            (source, start, nbytes), (target, offset, _) = command.source, command.target
             api.cl.enqueue_copy(
                 self._queue, target.buffer, source.buffer, byte_count=nbytes, src_offset=start, dst_offset=offset
             )
@@ -215,7 +251,7 @@ class OpenclBackend(Backend):
 
         @functools.cache
         def ready(launch: Launch) -> Call:
-            bound = self._bound(launch.program.variant_for(launch.bindings.buffers).twin(), launch)
+            bound = self._bound(launch, is_kept=True)
             if self._skips_events:
                 return nvidia.launcher(*bound)
             return functools.partial(api.cl.enqueue_nd_range_kernel, *bound)
@@ -260,7 +296,7 @@ class OpenclBackend(Backend):
         if self._queue is not None:
             with contextlib.suppress(api.cl.Error):
                 self._queue.finish()
-        while self.slabs:
+        while slabs := self.slabs or self._textures:
             with contextlib.suppress(api.cl.Error):
-                self.slabs.pop().buffer.release()
+                slabs.pop().buffer.release()
         self._queue = self._clock = self._scratch = self._compiler = self._context = None

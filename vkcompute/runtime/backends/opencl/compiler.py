@@ -9,13 +9,14 @@ from typing import Any
 import numpy as np
 
 from vkcompute.errors import DeviceError
-from vkcompute.runtime.backend import Backend, Region
+from vkcompute.runtime.backend import Backend, Bindings
 from vkcompute.runtime.backends import cache, translated
 from vkcompute.runtime.backends.opencl import api, nvidia
 from vkcompute.toolchain.shader import Shader
-from vkcompute.toolchain.translate import OPENCL_NVIDIA, Dialect, Translation
+from vkcompute.toolchain.translate import OPENCL_NVIDIA, Dialect, TextureState, Translation, texture_table
 
 _OPTIONS = ["-cl-std=CL1.2", "-w"]
+_ADDRESS_KERNEL = "__kernel void address(__global char *buffer, __global ulong *found) { *found = (ulong)buffer; }"
 
 
 class Variant:
@@ -24,19 +25,22 @@ class Variant:
     def __init__(self, kernel: Any, translation: Translation, slots: int) -> None:
         self.kernel, self._translation, self._slots = kernel, translation, slots
         self._measured, self._push_bytes = translation.measured, translation.push_bytes
-        push = [np.dtype((np.void, self._push_bytes))] if self._push_bytes else []
-        kernel.set_scalar_arg_dtypes([None, np.uint64] * slots + [np.uint64] * len(self._measured) + push)
+        structs = [np.dtype((np.void, size)) for size in (translation.table_bytes, self._push_bytes) if size]
+        kernel.set_scalar_arg_dtypes([None, np.uint64] * slots + [np.uint64] * len(self._measured) + structs)
 
     def twin(self) -> Variant:
         """The same code, with arguments of its own."""
         return Variant(api.cl.Kernel(self.kernel.program, self._translation.entry), self._translation, self._slots)
 
-    def bind(self, regions: tuple[Region, ...], push: bytes) -> None:
+    def bind(self, bindings: Bindings, push: bytes) -> None:
         arguments: list[Any] = []
+        regions = bindings.by_slot()
         for slab, offset, _ in regions:
             arguments += slab.buffer, offset
         for slot in self._measured:
             arguments.append(regions[slot].size)
+        if table_bytes := self._translation.table_bytes:
+            arguments.append(texture_table(bindings.layouts, bindings.samplers).ljust(table_bytes, b"\0"))
         if push:
             arguments.append(push.ljust(self._push_bytes, b"\0"))
         self.kernel.set_args(*arguments)
@@ -48,14 +52,18 @@ class Compiler:
         # PoCL has a cache of its own, and asking it for a binary compiles the kernel a second time.
         self._keeps_binaries = device.platform.name != api.POCL
 
-    def variant(self, shader: Shader, distinct: bool) -> Variant:
-        translation, options = translated.translation(shader, self._dialect, distinct), _OPTIONS
+    def variant(self, shader: Shader, distinct: bool, state: TextureState | None) -> Variant:
+        translation, options = translated.translation(shader, self._dialect, distinct, state), _OPTIONS
         if self._dialect is OPENCL_NVIDIA:
             options = [*options, f"-cl-nv-maxrregcount={nvidia.most_registers(shader)}"]
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", api.cl.CompilerWarning)
             built = self._build(translation.source, shader.name, options)
-        return Variant(api.cl.Kernel(built, translation.entry), translation, len(shader.buffers) + len(shader.uniforms))
+        return Variant(api.cl.Kernel(built, translation.entry), translation, translated.pointer_count(shader))
+
+    def address_kernel(self) -> Any:
+        """It writes the address of its first buffer into its second."""
+        return api.cl.Kernel(self._build(_ADDRESS_KERNEL, "address", _OPTIONS), "address")
 
     def _build(self, source: str, name: str, options: list[str]) -> Any:
         info = self._backend.info

@@ -28,10 +28,11 @@ from vkcompute.runtime.backend import (
     regions_of,
 )
 from vkcompute.runtime.backends import dlpack
-from vkcompute.runtime.backends.vulkan import cuda_driver, template
+from vkcompute.runtime.backends.vulkan import cuda_driver, images, template
 from vkcompute.runtime.backends.vulkan.clock import Clock
 from vkcompute.runtime.backends.vulkan.copy_queues import CopyQueues
 from vkcompute.runtime.backends.vulkan.cuda_link import CudaLink
+from vkcompute.runtime.backends.vulkan.images import Image
 from vkcompute.runtime.backends.vulkan.instance import is_validating
 from vkcompute.runtime.backends.vulkan.memory import ATOM, Buffer
 from vkcompute.runtime.backends.vulkan.physical import PhysicalDevice
@@ -40,7 +41,8 @@ from vkcompute.runtime.backends.vulkan.queue import Queue
 from vkcompute.runtime.backends.vulkan.recorder import Recorder
 from vkcompute.runtime.backends.vulkan.transfer import Transfers
 from vkcompute.toolchain import probes
-from vkcompute.toolchain.shader import Shader, module_of, rewritten, source_of
+from vkcompute.toolchain.shader import Shader, interface_of, module_of, rewritten, source_of
+from vkcompute.toolchain.texture_layout import TextureLayout
 
 R = TypeVar("R")
 
@@ -54,6 +56,7 @@ class VulkanBackend(Backend):
     def __init__(self, physical: PhysicalDevice) -> None:
         self.info = physical.info
         self.alignment = physical.alignment
+        self.uniform_alignment, self.texel_alignment = physical.uniform_alignment, physical.texel_alignment
         self.slabs: set[Buffer] = set()
         self.has_probes = physical.info.name.startswith("llvmpipe")  # they are harmless on a version without the faults
         self.shares_memory = physical.shares_memory(physical.device_memory_types()[0])
@@ -69,7 +72,7 @@ class VulkanBackend(Backend):
     def allocate(self, nbytes: int, options: MemoryOptions = ON_DEVICE) -> Buffer:
         if options.on_host:
             return Buffer(self._device, self._physical).allocate(nbytes, staging=True)
-        self.slabs.add(buffer := Buffer(self._device, self._physical))
+        self.slabs.add(buffer := Buffer(self._device, self._physical, "buffer_reference" in self.info.features))
         try:
             if self.can_register and (pages := self.own_pages(nbytes)) is not None and buffer.import_pages(pages, True):
                 return buffer
@@ -83,6 +86,20 @@ class VulkanBackend(Backend):
             self._link.release(memory)
         memory.destroy()
         self.slabs.remove(memory)
+
+    def texture_uses(self, format_name: str, kind: str) -> frozenset[str]:
+        return images.uses_of(self._physical, format_name, kind)
+
+    def allocate_texture(self, layout: TextureLayout) -> Image:
+        image = Image(self._device, self._physical, layout)
+        self._queue.submit_calls([[(image.record_first_layout, ())]])
+        return image
+
+    def release_texture(self, memory: Image) -> None:
+        memory.destroy()
+
+    def address(self, region: Region) -> int:
+        return region.memory.address() + region.offset
 
     def write(self, region: Region, data: np.ndarray) -> None:
         self._in_order([region], self._transfers.write, region, data)
@@ -133,7 +150,7 @@ class VulkanBackend(Backend):
 
     def _probed(self, shader: Shader) -> Shader | None:
         limits = self._physical.info.limits
-        if len(shader.buffers) == limits.buffers:
+        if len(interface_of(shader).buffer_elements) == limits.buffers:
             logging.getLogger("vkcompute").warning(
                 "vkcompute: %s may end the loops of %s after 65,535 turns, and no binding is left to detect that",
                 self.info.id,

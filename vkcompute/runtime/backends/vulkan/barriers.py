@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from vkcompute.runtime.backend import Copy, Fill, Launch, Region
+from vkcompute.runtime.backend import Copy, Fill, Launch, Region, TextureCopy
 from vkcompute.runtime.backends.vulkan.api import NULL, ffi, vk
 
 _MOST_TRACKED = 48  # regions; past that, comparing them costs more than a barrier
@@ -24,6 +24,8 @@ def _barrier(source_stages: int, source: int, target_stages: int, target: int) -
 
 BETWEEN_LAUNCHES = _barrier(_COMPUTE, vk.VK_ACCESS_SHADER_WRITE_BIT, _COMPUTE, _SHADER_ACCESS)
 BETWEEN_ANY = _barrier(_ANY, _WRITES, _ANY, _ANY_ACCESS)
+_INDIRECT, _INDIRECT_ACCESS = vk.VK_PIPELINE_STAGE_DRAW_INDIRECT_BIT, vk.VK_ACCESS_INDIRECT_COMMAND_READ_BIT
+BEFORE_INDIRECT = _barrier(_ANY, _WRITES, _ANY | _INDIRECT, _ANY_ACCESS | _INDIRECT_ACCESS)
 BEFORE_HOST = _barrier(_ANY, _WRITES, vk.VK_PIPELINE_STAGE_HOST_BIT, _HOST_ACCESS)
 AFTER_COPY = _barrier(_TRANSFER, vk.VK_ACCESS_TRANSFER_WRITE_BIT, vk.VK_PIPELINE_STAGE_HOST_BIT, _HOST_ACCESS)
 
@@ -32,15 +34,18 @@ AFTER_COPY = _barrier(_TRANSFER, vk.VK_ACCESS_TRANSFER_WRITE_BIT, vk.VK_PIPELINE
 Accesses = tuple[bool, list[Region], list[Region]]
 
 
-def accesses_of(command: Launch | Copy | Fill) -> Accesses:
+def accesses_of(command: Launch | Copy | TextureCopy | Fill) -> Accesses:
     if not isinstance(command, Launch):
-        return False, [command.source] if isinstance(command, Copy) else [], [command.target]
+        return False, [] if isinstance(command, Fill) else [command.source], [command.target]
     pipeline, buffers = command.program, command.bindings.buffers
     read, written = [*command.bindings.uniforms], [*pipeline.fault_regions]
     for slot in pipeline.read:
         read.append(buffers[slot])
     for slot in pipeline.written:
         written.append(buffers[slot])
+    if command.bindings.textures:
+        for region, binding in zip(command.bindings.textures, pipeline.interface.texture_elements, strict=True):
+            (written if "write" in binding.access else read).append(region)
     return True, read, written
 
 

@@ -86,7 +86,7 @@ def compilers() -> list[PhysicalDevice]:
     found: list[PhysicalDevice] = []
     if lib.vkEnumeratePhysicalDevices(instance, ffi.new("uint32_t*"), NULL) not in _NO_DRIVER:
         for handle in listed(lib.vkEnumeratePhysicalDevices, "VkPhysicalDevice", instance):
-            physical = PhysicalDevice(handle, sum(each.usable for each in found))
+            physical = PhysicalDevice(instance, handle, sum(each.usable for each in found))
             if physical.compiles:
                 found.append(physical)
     return found

@@ -20,6 +20,7 @@ class LogicalDevice:
         self.handle, self.extensions, self.families = handle, extensions, families  # of its queues
         can_push = "VK_KHR_push_descriptor" in extensions
         self.push_descriptors: Any = self.function("vkCmdPushDescriptorSetWithTemplateKHR") if can_push else None
+        self.samplers: dict[object, int] = {}  # see images.py
         self._objects: dict[object, list[_Object]] = {}  # by owner, in the order of their making
         self._destroyed: list[None] = []  # for `call_once`
 

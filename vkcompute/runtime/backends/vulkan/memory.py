@@ -16,6 +16,9 @@ _OPAQUE_FD = vk.VK_EXTERNAL_MEMORY_HANDLE_TYPE_OPAQUE_FD_BIT
 _USAGE = (
     vk.VK_BUFFER_USAGE_STORAGE_BUFFER_BIT
     | vk.VK_BUFFER_USAGE_UNIFORM_BUFFER_BIT
+    | vk.VK_BUFFER_USAGE_UNIFORM_TEXEL_BUFFER_BIT
+    | vk.VK_BUFFER_USAGE_STORAGE_TEXEL_BUFFER_BIT
+    | vk.VK_BUFFER_USAGE_INDIRECT_BUFFER_BIT
     | vk.VK_BUFFER_USAGE_TRANSFER_SRC_BIT
     | vk.VK_BUFFER_USAGE_TRANSFER_DST_BIT
 )
@@ -24,8 +27,8 @@ _USAGE = (
 class Buffer:
     """`host` is the memory as bytes, where it is for staging, was imported, or the device shares it with the host."""
 
-    def __init__(self, device: LogicalDevice, physical: PhysicalDevice) -> None:
-        self._device, self._physical = device, physical
+    def __init__(self, device: LogicalDevice, physical: PhysicalDevice, has_address: bool = False) -> None:
+        self._device, self._physical, self._has_address = device, physical, has_address
         self.host: np.ndarray | None = None
         self.is_imported = self.is_exportable = False
 
@@ -70,6 +73,11 @@ class Buffer:
             return False
         return True
 
+    def address(self) -> int:
+        name = "vkGetBufferDeviceAddress" + "KHR" * (self._physical.version < (1, 2))
+        info = vk.VkBufferDeviceAddressInfo(buffer=self.handle)
+        return self._device.function(name)(self._device.handle, ffi.addressof(info))
+
     def file_descriptor(self) -> int:
         """A new one, by which another API can import the memory."""
         info, descriptor = vk.VkMemoryGetFdInfoKHR(memory=self._memory, handleType=_OPAQUE_FD), ffi.new("int*")
@@ -81,7 +89,8 @@ class Buffer:
         external = vk.VkExternalMemoryBufferCreateInfo(handleTypes=handle_type) if handle_type else None
         families = self._device.families
         shared = {"sharingMode": vk.VK_SHARING_MODE_CONCURRENT, "pQueueFamilyIndices": families} if families[1:] else {}
-        info = vk.VkBufferCreateInfo(pNext=external, size=nbytes, usage=_USAGE, **shared)
+        usage = _USAGE | lib.VK_BUFFER_USAGE_SHADER_DEVICE_ADDRESS_BIT * self._has_address
+        info = vk.VkBufferCreateInfo(pNext=external, size=nbytes, usage=usage, **shared)
         self.handle = self._device.create(self, "Buffer", info)
         self.number = int(ffi.cast("uint64_t", self.handle))
 
@@ -92,7 +101,10 @@ class Buffer:
         if type_ is None or 0 < exact_bytes < needs.size:
             raise OutOfMemoryError("the driver has no kind of memory for a buffer")
         self.allocated_bytes: int = exact_bytes or needs.size
-        info = vk.VkMemoryAllocateInfo(pNext=extension, allocationSize=self.allocated_bytes, memoryTypeIndex=type_)
+        flags = vk.VkMemoryAllocateFlagsInfo(pNext=extension, flags=lib.VK_MEMORY_ALLOCATE_DEVICE_ADDRESS_BIT)
+        info = vk.VkMemoryAllocateInfo(
+            pNext=flags if self._has_address else extension, allocationSize=self.allocated_bytes, memoryTypeIndex=type_
+        )
         allocate = functools.partial(lib.vkAllocateMemory, device, ffi.addressof(info), NULL)
         self._memory = self._device.make(self, "DeviceMemory", allocate, "vkAllocateMemory")
         check(lib.vkBindBufferMemory(device, self.handle, self._memory, 0), "vkBindBufferMemory")

@@ -5,6 +5,7 @@ from typing import Any
 from vkcompute.runtime.backends.vulkan.api import NULL, Handle, check, ffi, lib, listed, text, vk
 from vkcompute.runtime.backends.vulkan.features import Features
 from vkcompute.runtime.backends.vulkan.logical import LogicalDevice
+from vkcompute.runtime.backends.vulkan.matrices import shapes_of
 from vkcompute.runtime.info import VENDORS, DeviceInfo, Kind, Limits
 
 API_VERSION = 1 << 22 | 3 << 12
@@ -26,7 +27,7 @@ def _copy_queues(families: Any) -> list[tuple[int, int]]:
 
 
 class PhysicalDevice:
-    def __init__(self, handle: Handle, index: int) -> None:
+    def __init__(self, instance: Handle, handle: Handle, index: int) -> None:
         self.handle = handle
         self._properties = ffi.new("VkPhysicalDeviceProperties*")
         lib.vkGetPhysicalDeviceProperties(handle, self._properties)
@@ -47,6 +48,8 @@ class PhysicalDevice:
         self.timestamp_bits: int = families[self.family].timestampValidBits
         self.tick_ns: float = limits.timestampPeriod
         self.alignment = max(16, limits.minStorageBufferOffsetAlignment)
+        self.uniform_alignment = max(16, limits.minUniformBufferOffsetAlignment)
+        self.texel_alignment = max(16, limits.minTexelBufferOffsetAlignment)
         identity = f"{properties.vendorID} {properties.deviceID} {properties.driverVersion} "
         self.cache_key = identity.encode() + bytes(properties.pipelineCacheUUID)
 
@@ -86,8 +89,17 @@ class PhysicalDevice:
                 push_constant_bytes=limits.maxPushConstantsSize,
                 allocation_bytes=min(allocation.maxMemoryAllocationSize, heap),
                 memory_bytes=heap,
+                textures=min(limits.maxPerStageDescriptorSampledImages, limits.maxDescriptorSetSampledImages),
+                images=min(limits.maxPerStageDescriptorStorageImages, limits.maxDescriptorSetStorageImages),
+                samplers=min(limits.maxPerStageDescriptorSamplers, limits.maxDescriptorSetSamplers),
+                texture_size=min(limits.maxImageDimension1D, limits.maxImageDimension2D),
+                texture_size_3d=limits.maxImageDimension3D,
+                texture_size_cube=limits.maxImageDimensionCube,
+                texture_layers=limits.maxImageArrayLayers,
+                texel_buffer_size=limits.maxTexelBufferElements,
             ),
             features=frozenset(self.features.names),
+            matrix_shapes=shapes_of(instance, handle, offered),
         )
 
     def open(self, features: object, extensions: list[str]) -> LogicalDevice:

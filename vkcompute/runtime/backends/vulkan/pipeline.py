@@ -1,22 +1,37 @@
 """Compute pipelines, each with an entry of its own in the disk cache."""
 
 import functools
+import itertools
 import struct
+from collections import Counter
+from collections.abc import Callable
 
 from vkcompute.errors import UnsupportedError
 from vkcompute.runtime.backend import Bindings, Region
 from vkcompute.runtime.backends import cache
+from vkcompute.runtime.backends.vulkan import images, memory
 from vkcompute.runtime.backends.vulkan.api import NULL, Handle, check, ffi, lib, vk
 from vkcompute.runtime.backends.vulkan.logical import LogicalDevice
-from vkcompute.runtime.backends.vulkan.memory import Buffer
 from vkcompute.runtime.backends.vulkan.physical import PhysicalDevice
 from vkcompute.toolchain import probes, rewrite
+from vkcompute.toolchain.interface import Binding, Bound, Buffer, TextureBinding, elements
 from vkcompute.toolchain.shader import Shader, interface_of, module_of
 
 _NEWEST_SPIRV = {(1, 1): (1, 3), (1, 2): (1, 5), (1, 3): (1, 6)}
 _COMPUTE = vk.VK_SHADER_STAGE_COMPUTE_BIT
 _MOST_PUSHED = 32  # descriptors, which every device with VK_KHR_push_descriptor allows
-_DESCRIPTOR = "QQQ"  # VkDescriptorBufferInfo
+_DESCRIPTOR = "QQQ"  # VkDescriptorBufferInfo, or VkDescriptorImageInfo
+_IMAGE_TYPES = {
+    "storage": vk.VK_DESCRIPTOR_TYPE_STORAGE_IMAGE,
+    "sampled": vk.VK_DESCRIPTOR_TYPE_COMBINED_IMAGE_SAMPLER,
+    "texture": vk.VK_DESCRIPTOR_TYPE_SAMPLED_IMAGE,
+}
+_TEXEL_BUFFER_TYPES = {
+    "storage": vk.VK_DESCRIPTOR_TYPE_STORAGE_TEXEL_BUFFER,
+    "texture": vk.VK_DESCRIPTOR_TYPE_UNIFORM_TEXEL_BUFFER,
+}
+
+TexelView = Callable[[Region, str], int]  # gives the number of a VkBufferView of a format
 
 
 class Pipeline:
@@ -31,14 +46,17 @@ class Pipeline:
                 f"{shader.name}: its SPIR-V is newer than {physical.info.id} reads; compile it for vulkan1.1"
             )
         self._device = device
-        self.fault_flags: Buffer | None = None  # the last buffer of a shader that has probes
+        self.fault_flags: memory.Buffer | None = None  # the last buffer of a shader that has probes
         self.fault_regions: tuple[Region, ...] = ()
-        self.buffers, self.uniforms = len(shader.buffers), len(shader.uniforms)
+        self.interface = interface = interface_of(shader)
         self.invocations = shader.group_size[0] * shader.group_size[1] * shader.group_size[2]
-        self.read = [slot for slot, buffer in enumerate(shader.buffers) if buffer.access == "read"]
-        self.written = [slot for slot, buffer in enumerate(shader.buffers) if "write" in buffer.access]
-        self._pack = struct.Struct(_DESCRIPTOR * (self.buffers + self.uniforms)).pack
-        self.pushes_descriptors = bool(device.push_descriptors) and 0 < self.buffers + self.uniforms <= _MOST_PUSHED
+        self.read = [at for at, buffer in enumerate(interface.buffer_elements) if buffer.access == "read"]
+        self.written = [at for at, buffer in enumerate(interface.buffer_elements) if "write" in buffer.access]
+        self.has_references = "buffer_reference" in shader.features
+        self.descriptors = Counter(map(self._descriptor_type, elements(interface.bound)))  # how many of each type
+        count = self.descriptors.total()
+        self._pack = struct.Struct(_DESCRIPTOR * count).pack
+        self.pushes_descriptors = bool(device.push_descriptors) and 0 < count <= _MOST_PUSHED
         try:
             self._lay_out(shader)
             self.handle = self._compile(physical, shader, flags)
@@ -46,27 +64,58 @@ class Pipeline:
             self.destroy()
             raise
 
-    def set_fault_flags(self, flags: Buffer) -> None:
+    def set_fault_flags(self, flags: memory.Buffer) -> None:
         """For the last buffer of a shader that has probes, which launches then do not bind themselves."""
         self.fault_flags, self.fault_regions = flags, (Region(flags, 0, probes.FLAG_BYTES),)
-        self.read = [slot for slot in self.read if slot != self.buffers - 1]
-        self.written = [slot for slot in self.written if slot != self.buffers - 1]
+        last = len(self.interface.buffer_elements) - 1
+        self.read, self.written = ([at for at in places if at != last] for places in (self.read, self.written))
 
     def descriptor_regions(self, bindings: Bindings) -> tuple[Region, ...]:
         return bindings.buffers + self.fault_regions + bindings.uniforms
 
-    def packed(self, bindings: Bindings) -> bytes:
+    def packed(self, bindings: Bindings, texel_view: TexelView) -> bytes:
         numbers: list[int] = []
         for buffer, offset, size in self.descriptor_regions(bindings):
             numbers += (buffer.number, offset, size or 1)  # a range may not be empty
+        if bindings.textures or bindings.samplers:
+            numbers += self._image_descriptors(bindings, texel_view)
         return self._pack(*numbers)
 
+    def _image_descriptors(self, bindings: Bindings, texel_view: TexelView) -> list[int]:
+        """A VkDescriptorImageInfo, or a padded VkBufferView, for each texture and then for each sampler apart."""
+        interface, numbers = self.interface, list[int]()
+        of_integers = [each.sampler for each in interface.samplings if each.texture.dtype.kind != "f"]
+        pairs = zip(bindings.samplers, interface.sampler_elements, strict=True)
+        samplers = (images.sampler_number(self._device, sampler, binding in of_integers) for sampler, binding in pairs)
+        for binding, region, layout in zip(
+            interface.texture_elements, bindings.textures, bindings.layouts, strict=True
+        ):
+            if binding.kind == "buffer":
+                numbers += texel_view(region, layout.format), 0, 0
+            else:
+                sampler = next(samplers) if binding.usage == "sampled" else 0
+                numbers += sampler, region.memory.view(region.offset, layout.levels), images.GENERAL
+        return numbers + [number for sampler in samplers for number in (sampler, 0, 0)]
+
+    def _descriptor_type(self, binding: Bound) -> int:
+        if isinstance(binding, TextureBinding):
+            return (_TEXEL_BUFFER_TYPES if binding.kind == "buffer" else _IMAGE_TYPES)[binding.usage]
+        if isinstance(binding, Binding):
+            is_sampler = any(binding is each for each in self.interface.samplers)
+            return vk.VK_DESCRIPTOR_TYPE_SAMPLER if is_sampler else vk.VK_DESCRIPTOR_TYPE_ACCELERATION_STRUCTURE_KHR
+        return (
+            vk.VK_DESCRIPTOR_TYPE_STORAGE_BUFFER
+            if isinstance(binding, Buffer)
+            else vk.VK_DESCRIPTOR_TYPE_UNIFORM_BUFFER
+        )
+
     def _lay_out(self, shader: Shader) -> None:
-        types = [vk.VK_DESCRIPTOR_TYPE_STORAGE_BUFFER] * self.buffers
-        types += [vk.VK_DESCRIPTOR_TYPE_UNIFORM_BUFFER] * self.uniforms
+        types = [(self._descriptor_type(each), each.count or 1) for each in self.interface.bound]
         bindings = [
-            vk.VkDescriptorSetLayoutBinding(binding=slot, descriptorType=type_, descriptorCount=1, stageFlags=_COMPUTE)
-            for slot, type_ in enumerate(types)
+            vk.VkDescriptorSetLayoutBinding(
+                binding=slot, descriptorType=type_, descriptorCount=count, stageFlags=_COMPUTE
+            )
+            for slot, (type_, count) in enumerate(types)
         ]
         flags = vk.VK_DESCRIPTOR_SET_LAYOUT_CREATE_PUSH_DESCRIPTOR_BIT_KHR if self.pushes_descriptors else 0
         info = vk.VkDescriptorSetLayoutCreateInfo(flags=flags, pBindings=bindings or None)
@@ -78,11 +127,12 @@ class Pipeline:
         self.layout = self._device.create(self, "PipelineLayout", info)
         if types:
             stride = struct.calcsize(_DESCRIPTOR)
+            starts = itertools.accumulate((count * stride for _, count in types), initial=0)
             entries = [
                 vk.VkDescriptorUpdateTemplateEntry(
-                    dstBinding=slot, descriptorCount=1, descriptorType=type_, offset=slot * stride, stride=stride
+                    dstBinding=slot, descriptorCount=count, descriptorType=type_, offset=start, stride=stride
                 )
-                for slot, type_ in enumerate(types)
+                for slot, ((type_, count), start) in enumerate(zip(types, starts, strict=False))
             ]
             info = vk.VkDescriptorUpdateTemplateCreateInfo(
                 pDescriptorUpdateEntries=entries,
@@ -94,7 +144,7 @@ class Pipeline:
             self.template = self._device.create(self, "DescriptorUpdateTemplate", info)
 
     def _compile(self, physical: PhysicalDevice, shader: Shader, flags: int) -> Handle:
-        spirv = rewrite.bind_by_slot(module_of(shader), interface_of(shader))
+        spirv = rewrite.for_a_driver(module_of(shader), interface_of(shader))
         key = physical.cache_key + spirv
         stored = b"" if flags else cache.load("vulkan", key) or b""
         initial = ffi.from_buffer(stored) if stored else None

@@ -18,7 +18,7 @@ from typing import Any, NamedTuple
 
 from vkcompute.base.interrupts import call_once, locked
 from vkcompute.errors import DeviceLostError, Error
-from vkcompute.runtime.backend import POLLING_SECONDS, Barrier, Copy, Fill, Launch, Region
+from vkcompute.runtime.backend import POLLING_SECONDS, Barrier, Copy, Fill, Launch, Region, TextureCopy
 from vkcompute.runtime.backends.vulkan.api import NULL, Handle, check, ffi, lib, vk
 from vkcompute.runtime.backends.vulkan.logical import LogicalDevice
 from vkcompute.runtime.backends.vulkan.recorder import Call, Recorder, submit_info
@@ -97,7 +97,7 @@ class Queue:
         threading.Thread(target=self._submit_lingering, name="vkcompute-submit", daemon=True).start()
 
     @locked
-    def add(self, command: Launch | Copy | Fill | Barrier) -> int:
+    def add(self, command: Launch | Copy | TextureCopy | Fill | Barrier) -> int:
         """Queue a command, and give the number of its batch."""
         if not self._batches and type(command) is Launch:
             return self._launch_at_once(command)

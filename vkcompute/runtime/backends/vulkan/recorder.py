@@ -4,10 +4,12 @@ from collections.abc import Callable
 from typing import Any
 
 from vkcompute.base.interrupts import call_once
-from vkcompute.runtime.backend import Barrier, Bindings, Copy, Fill, Launch, Region
+from vkcompute.runtime.backend import Barrier, Bindings, Copy, Fill, Launch, Region, TextureCopy
+from vkcompute.runtime.backends.vulkan import images
 from vkcompute.runtime.backends.vulkan.api import Handle, check, ffi, lib, vk
 from vkcompute.runtime.backends.vulkan.barriers import (
     BEFORE_HOST,
+    BEFORE_INDIRECT,
     BETWEEN_LAUNCHES,
     Accesses,
     accesses_of,
@@ -74,11 +76,14 @@ class Recorder:
             lib.vkCmdPipelineBarrier(self.handle, *barrier)
         self._since_barrier = since_barrier
 
-    def add(self, command: Launch | Copy | Fill | Barrier) -> None:
+    def add(self, command: Launch | Copy | TextureCopy | Fill | Barrier) -> None:
         if isinstance(command, Launch):
             self.launch(command)
         elif isinstance(command, Barrier):
             self._since_barrier = None
+        elif isinstance(command, TextureCopy):
+            self._order(accesses_of(command))
+            images.record_copy(self.handle, command)
         else:
             self._order(accesses_of(command))
             record_transfer(self.handle, command, in_its_buffer)
@@ -87,7 +92,13 @@ class Recorder:
         _, _, pipeline, (x, y, z), bindings, push = launch
         handle = self.handle
         is_bound = pipeline is self._pipeline and bindings == self._bindings
-        if is_bound and self._since_barrier is self._last_accesses:  # the last launch again, as in a loop
+        if (
+            pipeline.has_references or bindings.counts
+        ):  # nothing overlaps it, as its references or counts may lead anywhere
+            self._since_barrier = None
+            lib.vkCmdPipelineBarrier(handle, *BEFORE_INDIRECT)
+            self._bind(pipeline, bindings)
+        elif is_bound and self._since_barrier is self._last_accesses:  # the last launch again, as in a loop
             lib.vkCmdPipelineBarrier(handle, *BETWEEN_LAUNCHES)
         else:
             self._order(accesses := accesses_of(launch))
@@ -96,7 +107,10 @@ class Recorder:
             self._last_accesses = accesses
         if push:
             lib.vkCmdPushConstants(handle, pipeline.layout, _STAGE, 0, len(push), push)
-        lib.vkCmdDispatch(handle, x, y, z)
+        if bindings.counts:
+            lib.vkCmdDispatchIndirect(handle, *in_its_buffer(bindings.counts[0]))
+        else:
+            lib.vkCmdDispatch(handle, x, y, z)
 
     def _bind(self, pipeline: Pipeline, bindings: Bindings) -> None:
         self._bindings = None  # unknown, should an interrupt come between binding and noting it
@@ -105,8 +119,9 @@ class Recorder:
             lib.vkCmdBindPipeline(self.handle, _BIND_POINT, pipeline.handle)
             self._pipeline = pipeline
         if pipeline.pushes_descriptors:
-            self._device.push_descriptors(self.handle, pipeline.template, pipeline.layout, 0, pipeline.packed(bindings))
-        elif pipeline.buffers or pipeline.uniforms:
+            packed = pipeline.packed(bindings, self._descriptors.texel_view)
+            self._device.push_descriptors(self.handle, pipeline.template, pipeline.layout, 0, packed)
+        elif pipeline.descriptors:
             wanted = self._descriptors.set_for(pipeline, bindings)
             lib.vkCmdBindDescriptorSets(self.handle, _BIND_POINT, pipeline.layout, 0, 1, wanted, 0, ffi.NULL)
         self._bindings = bindings

@@ -21,10 +21,10 @@ class Compiler:
         self.info, self._physical, features = physical.info, physical, physical.features
         self._tells = _EXTENSION in physical.extensions  # its one feature is then required of the driver
         asked = vk.VkPhysicalDevicePipelineExecutablePropertiesFeaturesKHR(
-            pNext=features.chain, pipelineExecutableInfo=True
+            pNext=features.compiling_chain, pipelineExecutableInfo=True
         )
-        extensions = features.extensions + [_EXTENSION] * self._tells
-        self._device = physical.open(asked if self._tells else features.chain, extensions)
+        extensions = features.compiling_extensions + [_EXTENSION] * self._tells
+        self._device = physical.open(asked if self._tells else features.compiling_chain, extensions)
 
     def statistics(self, shader: Shader) -> dict[str, int | float]:
         """Compile a shader, and give the figures by the driver's own names, if it has any."""

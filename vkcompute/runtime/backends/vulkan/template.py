@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from vkcompute.runtime.backend import Barrier, Command, Copy, Fill, Launch, Pause, Region
+from vkcompute.runtime.backend import Barrier, Command, Copy, Fill, Launch, Pause, Region, TextureCopy
 from vkcompute.runtime.backends.vulkan.api import Handle, ffi, lib, vk
 from vkcompute.runtime.backends.vulkan.barriers import Accesses, accesses_of, barrier_between
 from vkcompute.runtime.backends.vulkan.logical import LogicalDevice
@@ -17,8 +17,12 @@ _COMMANDS_A_PART = 12  # each part is submitted at once, so that the device work
 
 
 def is_possible(commands: Sequence[Command]) -> bool:
-    """It needs push descriptors."""
-    launches = (command for command in commands if type(command) is Launch)
+    """It needs push descriptors, and takes only direct launches on buffers."""
+    launches = [command for command in commands if type(command) is Launch]
+    if TextureCopy in map(type, commands) or not all(
+        each.bindings.are_plain() and not each.program.has_references for each in launches
+    ):
+        return False
     return all(launch.program.pushes_descriptors or not _descriptors(launch) for launch in launches)
 
 
@@ -46,6 +50,7 @@ class Template:
             if count == _COMMANDS_A_PART:
                 parts.append([])
                 count, since_barrier = 0, None
+            assert not isinstance(command, TextureCopy)
             since_barrier = self._add(parts[-1], at, command, since_barrier)
             count += 1
         return parts

@@ -1,0 +1,47 @@
+"""Whether a device can run a shader."""
+
+from vkcompute.errors import UnsupportedError
+from vkcompute.runtime.info import DeviceInfo
+from vkcompute.toolchain.interface import elements
+from vkcompute.toolchain.lowering import Target, lowered
+from vkcompute.toolchain.shader import Shader, check_runnable, interface_of
+
+
+def runnable(info: DeviceInfo, shader: Shader) -> Shader:
+    """The shader as the device is to compile it, with its constants final and its arrays of bindings sized."""
+    shader = lowered(shader, Target(info.features, info.subgroup_size, info.matrix_shapes))
+    check_runnable(shader)
+    check_support(info, shader)
+    return shader
+
+
+def binding_counts(shader: Shader) -> dict[str, int]:
+    """How many of each kind it binds, by the names of `Limits`."""
+    interface = interface_of(shader)
+    images = sum(each.usage == "storage" for each in interface.texture_elements)
+    return {
+        "buffers": len(interface.buffer_elements),
+        "uniform_blocks": len(elements(interface.uniforms)),
+        "textures": len(interface.texture_elements) - images,
+        "images": images,
+        "samplers": len(interface.sampler_elements),
+    }
+
+
+def check_support(info: DeviceInfo, shader: Shader) -> None:
+    """Refuse a shader that needs a feature that the device lacks, or more than one of its limits."""
+    if missing := sorted(shader.features - info.features):
+        raise UnsupportedError(f"{shader.name}: needs {', '.join(missing)}, which {info.id} ({info.name}) lacks")
+    limits, (x, y, z) = info.limits, shader.group_size
+    push = shader.push_constants
+    needs = [
+        ("invocations in a group", x * y * z, limits.group_invocations),
+        *zip((f"invocations along a group's {axis}" for axis in "xyz"), (x, y, z), limits.group_size, strict=True),
+        ("bytes of shared memory", shader.shared_bytes, limits.shared_bytes),
+        *((name.replace("_", " "), count, getattr(limits, name)) for name, count in binding_counts(shader).items()),
+        ("bytes in a uniform block", max((block.size for block in shader.uniforms), default=0), limits.uniform_bytes),
+        ("bytes of push constants", push.size if push else 0, limits.push_constant_bytes),
+    ]
+    for what, needed, most in needs:
+        if needed > most:
+            raise UnsupportedError(f"{shader.name}: needs {needed:,} {what}, and {info.id} allows {most:,}")
