@@ -86,6 +86,7 @@ _SIGNED: dict[int, Callable[..., Value]] = {
     Op.SLessThanEqual: operator.le,
     Op.SGreaterThanEqual: operator.ge,
 }
+EVALUATED = frozenset({*_UNSIGNED, *_SIGNED, Op.CompositeExtract})  # some of the instructions that `evaluate` takes
 
 
 def wrap(value: int, bits: int, signed: bool) -> int:

@@ -130,6 +130,7 @@ _SUBGROUP_KINDS = {
     "quad": "Quad",
     "arithmetic": "",
 }
+_CLUSTERED = 3
 _BLOCKS: dict[int, str] = {
     Storage.StorageBuffer: "storage",
     Storage.Uniform: "uniform",
@@ -185,6 +186,14 @@ def required_features(module: Module, usage: Usage) -> set[str]:
     return features - {""}
 
 
+def subgroup_feature(op: int, words: tuple[int, ...]) -> str:
+    """The feature that one of SUBGROUP_OPS needs."""
+    if len(words) == 6:  # a last operand, after the way of combining
+        return "subgroup_clustered" if words[3] == _CLUSTERED else "subgroup_partitioned"
+    name = Op(op).name.removeprefix("GroupNonUniform")
+    return next(f"subgroup_{kind}" for kind, pattern in _SUBGROUP_KINDS.items() if re.match(pattern, name))
+
+
 def _is_subgroup_barrier(module: Module, op: int, words: tuple[int, ...]) -> bool:
     return op in (Op.ControlBarrier, Op.MemoryBarrier) and module.constants[words[0]][1] == Scope.Subgroup
 
@@ -218,9 +227,7 @@ def first_use(module: Module, feature: str) -> lines.Line | None:
             needs.add(f"{_BLOCKS.get(result.storage)}{scalar.bits}" if isinstance(result, Pointer) else "")
             needs.add("subgroup_extended_types" if op in SUBGROUP_OPS and scalar.bits != 32 else "")
         if op in SUBGROUP_OPS:
-            name = Op(op).name.removeprefix("GroupNonUniform")
-            kind = next(kind for kind, pattern in _SUBGROUP_KINDS.items() if re.match(pattern, name))
-            needs |= {"subgroup_basic", "subgroup_clustered" if len(words) == 6 else f"subgroup_{kind}"}
+            needs |= {"subgroup_basic", subgroup_feature(op, words)}
         elif _is_subgroup_barrier(module, op, words):
             needs.add("subgroup_basic")
         if line and feature in needs:

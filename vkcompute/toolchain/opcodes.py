@@ -240,6 +240,13 @@ class Op(IntEnum):
     GroupNonUniformQuadBroadcast = 365
     GroupNonUniformQuadSwap = 366
     CopyLogical = 400
+    SubgroupBallotKHR = 4421
+    SubgroupFirstInvocationKHR = 4422
+    SubgroupAllKHR = 4428
+    SubgroupAnyKHR = 4429
+    SubgroupAllEqualKHR = 4430
+    GroupNonUniformRotateKHR = 4431
+    SubgroupReadInvocationKHR = 4432
     ExtInstWithForwardRefsKHR = 4433
     SDot = 4450
     UDot = 4451
@@ -254,6 +261,7 @@ class Op(IntEnum):
     CooperativeMatrixLengthKHR = 4460
     ConstantCompositeReplicateEXT = 4461
     SpecConstantCompositeReplicateEXT = 4462
+    CompositeConstructReplicateEXT = 4463
     TypeRayQueryKHR = 4472
     ReadClockKHR = 5056
     TypeVectorIdEXT = 5288
@@ -264,6 +272,8 @@ class Op(IntEnum):
     TypeTensorViewNV = 5371
     AtomicFMinEXT = 5614
     AtomicFMaxEXT = 5615
+    AssumeTrueKHR = 5630
+    ExpectKHR = 5631
     DecorateString = 5632
     MemberDecorateString = 5633
     AtomicFAddEXT = 6035
@@ -290,6 +300,8 @@ class Decoration(IntEnum):
     Binding = 33
     DescriptorSet = 34
     Offset = 35
+    FPRoundingMode = 39
+    FPFastMathMode = 40
     NoContraction = 42
     NonUniform = 5300
 

@@ -28,6 +28,7 @@ from vkcompute.toolchain.module import Module, Variable
 from vkcompute.toolchain.opcodes import Decoration, Op, Storage
 from vkcompute.toolchain.types import (
     ArrayType,
+    Handle,
     Image,
     Pointer,
     Reference,
@@ -65,32 +66,27 @@ def reflect(module: Module) -> Interface:
     uniforms, pushes, shared, textures = [], [], [], []
     samplers, structures = list[Binding](), list[Binding]()
     for variable in module.variables.values():
-        held, kind = innermost(variable.type), ""
+        held = innermost(variable.type)
         if variable.storage == Storage.Workgroup:
             shared.append(variable.type)
         elif variable.storage in IN_BLOCKS:
             block = _block_type(variable)
-            is_buffer = (
-                variable.storage == Storage.StorageBuffer or Decoration.BufferBlock in module.decorations[block.id]
-            )
+            is_buffer = _is_buffer(module, variable)
             if not layout.keeps_standard_layout(block, std140=variable.storage == Storage.Uniform and not is_buffer):
                 features.add("scalar_layout")
             if is_buffer:
-                kind = "buffer"
                 buffers[place_of(module, variable.id)].append(variable)
             elif variable.storage == Storage.Uniform:
-                kind = "uniform"
                 uniforms.append(_block(module, variable, *place_of(module, variable.id)))
             else:
                 pushes.append(variable)
         elif isinstance(held, Image | SampledImage) and variable.storage == Storage.UniformConstant:
-            textures.append(texture := _texture(module, usage, variable, held))
-            kind = "texel_buffer" if texture.kind == "buffer" else "image" if texture.usage == "storage" else "texture"
+            textures.append(_texture(module, usage, variable, held))
         elif variable.storage == Storage.UniformConstant:
             name, place = module.names.get(variable.id, ""), place_of(module, variable.id)
-            kind = "texture" if held == SamplerType() else ""
-            (samplers if kind else structures).append(Binding(name, *place, _count(variable), (variable.id,)))
-        if kind and variable.id in usage.indexed and _count(variable) is not None:
+            binding = Binding(name, *place, _count(variable), (variable.id,))
+            (samplers if held == SamplerType() else structures).append(binding)
+        if variable.id in usage.indexed and (kind := array_kind(module, variable)):
             features.add(f"{kind}_array_indexing")
     if not all(layout.keeps_standard_layout(each, std140=False) for each in _referenced_blocks(module)):
         features.add("scalar_layout")
@@ -111,11 +107,31 @@ def reflect(module: Module) -> Interface:
     )
 
 
+def array_kind(module: Module, variable: Variable) -> str:
+    """For an array of bindings, what starts the names of the features that indexing it needs. Otherwise empty."""
+    held = innermost(variable.type)
+    if _count(variable) is None:
+        return ""
+    if variable.storage in (Storage.Uniform, Storage.StorageBuffer):
+        return "buffer" if _is_buffer(module, variable) else "uniform"
+    if variable.storage != Storage.UniformConstant or not isinstance(held, Handle):
+        return ""
+    image = held.image if isinstance(held, SampledImage) else held
+    if isinstance(image, SamplerType):
+        return "texture"
+    return "texel_buffer" if image.kind == "buffer" else "image" if image.is_storage else "texture"
+
+
+def _is_buffer(module: Module, variable: Variable) -> bool:
+    is_old_kind = Decoration.BufferBlock in module.decorations[_block_type(variable).id]
+    return variable.storage == Storage.StorageBuffer or is_old_kind
+
+
 def check_sizes(module: Module) -> None:
     """Refuse a module whose specialization constants leave its group or an array empty."""
     if min(module.group_size) < 1:
         raise ShaderError(f"the group size is {module.group_size}, expected at least 1 on each axis")
-    if not any(map(_is_empty, module.types.values())):
+    if not has_empty_array(module):
         return
     for op, words in module.instructions:
         pointer = module.types[words[0]] if op == Op.Variable else None
@@ -135,6 +151,10 @@ def check_room(module: Module) -> None:
                     f"with these constants {member.name or 'an array'} outgrows its room in its block; "
                     "size it by one constant, and give that its largest value in the source"
                 )
+
+
+def has_empty_array(module: Module) -> bool:
+    return any(map(_is_empty, module.types.values()))
 
 
 def _is_empty(type_: Type) -> bool:

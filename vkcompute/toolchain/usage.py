@@ -106,7 +106,8 @@ class _Finder:
             origins[words[1]] = _Origin(0, Storage.StorageBuffer, result.target)
         elif base and isinstance(result, Pointer):
             origins[words[1]] = _Origin(base.variable, result.storage, result.target)
-            if op in CHAINS and words[2] in self._globals and words[3:] and words[3] not in self._module.constants:
+            is_whole = base.variable and base.target == self._module.variables[base.variable].type
+            if op in CHAINS and is_whole and words[3:] and words[3] not in self._module.constants:
                 self.usage.indexed.add(base.variable)
         elif base:
             origins[words[1]] = base

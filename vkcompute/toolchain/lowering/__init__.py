@@ -1,22 +1,154 @@
 """Rewrites from SPIR-V to SPIR-V that let a shader run without a feature that it asks for.
 
-None of them changes what a launch binds.
+None of them changes what a launch binds. A shader that its target can run as it is passes through untouched.
 """
 
-from typing import NamedTuple
+from collections.abc import Callable, Mapping
 
-from vkcompute.toolchain.lowering.matrix_shapes import Shape
-from vkcompute.toolchain.shader import Shader
+from vkcompute.toolchain.features import is_fully_known
+from vkcompute.toolchain.lowering import (
+    arguments,
+    capabilities,
+    floats,
+    formats,
+    indexing,
+    notes,
+    pruning,
+    shared_zeros,
+    shorthands,
+    subgroups,
+)
+from vkcompute.toolchain.lowering.target import Target
+from vkcompute.toolchain.lowering.unused import without_unused
+from vkcompute.toolchain.module import Module
+from vkcompute.toolchain.opcodes import Capability
+from vkcompute.toolchain.reflection import array_kind, has_empty_array
+from vkcompute.toolchain.shader import Shader, interface_of, module_of, rewritten, source_of
+from vkcompute.toolchain.types import count_of
+from vkcompute.toolchain.validation import validate
 
+__all__ = ["Target", "lowered", "pruned", "with_formats"]
 
-class Target(NamedTuple):
-    """What is to run a shader: a device, or a dialect of the translator."""
-
-    features: frozenset[str]
-    subgroup_size: int
-    matrix_shapes: frozenset[Shape] = frozenset()  # the products that it has in hardware
+_CAPABILITIES = frozenset(Capability)
+_SIZE_MAY_VARY_SINCE = (1, 6)
+_RECONVERGENCE = frozenset({"subgroup_uniform_control_flow", "maximal_reconvergence"})
+_SHUFFLES = frozenset({"subgroup_shuffle"})
+_BALLOTS = _SHUFFLES | {"subgroup_ballot"}
+# For each feature that one rewrite takes away: that rewrite, and the features that it needs instead.
+_REPLACEMENTS: dict[str, tuple[Callable[[Module], bytes], frozenset[str]]] = {
+    "expect_assume": (shorthands.without_expectations, frozenset()),
+    "replicated_composites": (shorthands.without_replication, frozenset()),
+    "amd_trinary_minmax": (shorthands.without_trinary, frozenset()),
+    "device_group": (shorthands.without_device_index, frozenset()),
+    "shared_initializers": (shared_zeros.without_initializers, frozenset()),
+    "fast_math_controls": (floats.without_fast_math_flags, frozenset({"special_values_kept32"})),
+    "arb_ballot": (subgroups.without_arb, _BALLOTS | {"subgroup_vote"}),
+    "arb_vote": (subgroups.without_arb, _BALLOTS | {"subgroup_vote"}),
+    "subgroup_rotate": (subgroups.without_rotations, _SHUFFLES),
+}
 
 
 def lowered(shader: Shader, target: Target) -> Shader:
     """The shader, whose constants are final, with as few features as possible that the target lacks."""
+    if not module_of(shader).capabilities <= _CAPABILITIES:  # nothing is known of its instructions, and nothing runs it
+        return shader
+    given, shader = shader, _without_notes(shader)
+    if _asks_too_much(shader, target):
+        shader = pruned(shader, target)
+    before = shader
+    shader = _with_replacements(shader, target)
+    shader = _with_lanes_shuffled(shader, target)
+    shader = _with_float_controls(shader, target)
+    shader = _with_constant_indices(shader, target)
+    if shader is not before:
+        shader = _tidied(shader)
+    if shader is not given and is_fully_known(module_of(shader)) and not is_fully_known(module_of(given)):
+        with shader._naming_errors():
+            validate(module_of(shader))  # which could not be done in full when it was loaded
     return shader
+
+
+def pruned(shader: Shader, target: Target) -> Shader:
+    """The shader without the code that its constants switch off, nor the types and capabilities of that code."""
+    is_size_known = target.has_one_subgroup_size or module_of(shader).version < _SIZE_MAY_VARY_SINCE
+    subgroup_size = target.subgroup_size if is_size_known else None
+    return _tidied(_rewritten(_without_notes(shader), pruning.without_dead_blocks, subgroup_size))
+
+
+def with_formats(shader: Shader, by_slot: Mapping[int, str]) -> Shader:
+    """The shader whose storage images of unstated format have these formats, by GLSL's names."""
+    interface = interface_of(shader)
+    unstated = [each for each in interface.textures if each.usage == "storage" and each.format is None]
+    slots = {id_: interface.slot_of[id_] for texture in unstated for id_ in texture.variables}
+    by_variable = {id_: by_slot[slot] for id_, slot in slots.items() if slot in by_slot}
+    if not by_variable:
+        return shader
+    return _tidied(_rewritten(_with_resources_in_sight(shader), formats.state_formats, by_variable))
+
+
+def _rewritten(shader: Shader, rewrite: Callable[..., bytes], *options: object) -> Shader:
+    with shader._naming_errors():
+        spirv = rewrite(module_of(shader), *options)
+    return rewritten(shader, spirv, source_of(shader))
+
+
+def _without_notes(shader: Shader) -> Shader:
+    return _rewritten(shader, notes.without_notes) if notes.has_notes(module_of(shader)) else shader
+
+
+def _tidied(shader: Shader) -> Shader:
+    shader = _rewritten(shader, without_unused, interface_of(shader))
+    return _rewritten(shader, capabilities.trim, shader.features)
+
+
+def _asks_too_much(shader: Shader, target: Target) -> bool:
+    module = module_of(shader)
+    if not shader.features <= target.features or shader.shared_bytes > target.shared_bytes or has_empty_array(module):
+        return True
+    return "subgroup_clustered" in shader.features and subgroups.widest_cluster(module) > target.subgroup_size
+
+
+def _with_replacements(shader: Shader, target: Target) -> Shader:
+    for feature, (rewrite, needs) in _REPLACEMENTS.items():
+        if feature in shader.features and feature not in target.features and needs <= target.features:
+            shader = _rewritten(shader, rewrite)
+    if _RECONVERGENCE & (shader.features - target.features):
+        has_subgroups = any(name.startswith(("subgroup_", "arb_", "amd_")) for name in shader.features - _RECONVERGENCE)
+        if not has_subgroups or target.subgroup_size == 1:
+            shader = _rewritten(shader, shorthands.without_reconvergence)
+    return shader
+
+
+def _with_lanes_shuffled(shader: Shader, target: Target) -> Shader:
+    lacking = shader.features - target.features
+    if "subgroup_quad" in lacking and target.subgroup_size >= 4 and target.features >= _SHUFFLES:
+        shader = _rewritten(shader, subgroups.without_quads)
+    if "subgroup_clustered" in lacking and target.features >= _BALLOTS:
+        shader = _rewritten(shader, subgroups.without_clusters, target.subgroup_size)
+    return shader
+
+
+def _with_float_controls(shader: Shader, target: Target) -> Shader:
+    lacking = shader.features - target.features
+    widths = [bits for bits in (16, 32, 64) if f"denormals_flushed{bits}" in lacking]
+    return _rewritten(shader, floats.with_explicit_flushes, widths) if widths else shader
+
+
+def _with_constant_indices(shader: Shader, target: Target) -> Shader:
+    lacking = shader.features - target.features
+    kinds = {name.partition("_array_")[0] for name in lacking if name.endswith(("_indexing", "_nonuniform"))}
+    if not kinds:
+        return shader
+    module = module_of(shader)
+    arrays = {
+        id_ for id_, each in module.variables.items() if array_kind(module, each) in kinds and count_of(each.type)
+    }
+    return _rewritten(_with_resources_in_sight(shader), indexing.with_constant_indices, arrays) if arrays else shader
+
+
+def _with_resources_in_sight(shader: Shader) -> Shader:
+    shader = _without_notes(shader)
+    if not arguments.passes_resources(module_of(shader)):
+        return shader
+    shader = _rewritten(shader, arguments.with_resources_in_sight)
+    return _rewritten(shader, without_unused, interface_of(shader))

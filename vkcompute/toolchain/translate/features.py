@@ -20,4 +20,6 @@ def translatable(dialect: Dialect) -> frozenset[str]:
     found |= {f"texture_{name}" for name in ("gather_offsets", "cube_array", "min_lod")}
     found |= {f"image_{name}" for name in ("extended_formats", "read_without_format", "write_without_format", "int64")}
     found |= {f"{control}{bits}" for control in ("round_to_even", "special_values_kept") for bits in (16, 32, 64)}
+    found |= {f"denormals_kept{bits}" for bits in (16, 32, 64)}
+    found |= {"subgroup_uniform_control_flow"}  # a subgroup is joined again after each construct that all leave alike
     return frozenset(found)

@@ -23,9 +23,6 @@ _FLOAT_CONTROLS = {
     "round_to_even": "RoundingModeRTE",
     "round_to_zero": "RoundingModeRTZ",
 }
-# Their bits in VkFormatFeatureFlags2.
-_WITHOUT_FORMAT = {"image_read_without_format": 1 << 31, "image_write_without_format": 1 << 32}
-_COLOR_FORMATS = range(vk.VK_FORMAT_R8_UNORM, vk.VK_FORMAT_B10G11R11_UFLOAT_PACK32 + 1)
 
 
 class Features:
@@ -54,9 +51,6 @@ class Features:
             self.names |= {f"subgroup_{kind}" for bit, kind in enumerate(_SUBGROUP) if operations >> bit & 1}
         if version >= (1, 2) or "VK_KHR_shader_float_controls" in offered:
             self.names |= _float_controls(physical)
-        if version >= (1, 3):
-            lacking = _WITHOUT_FORMAT.keys() - self.names
-            self.names |= {name for name in lacking if _every_image_format_has(physical, _WITHOUT_FORMAT[name])}
 
     @property
     def compiling_extensions(self) -> list[str]:
@@ -113,15 +107,3 @@ def _float_controls(physical: Handle) -> set[str]:
         for bits in (16, 32, 64)
         if getattr(controls, f"shader{member}Float{bits}")
     }
-
-
-def _every_image_format_has(physical: Handle, bit: int) -> bool:
-    """Whether every format that a storage image can have has this bit of VkFormatFeatureFlags2."""
-    flags = vk.VkFormatProperties3()
-    chain = vk.VkFormatProperties2(pNext=flags)
-    for format_ in _COLOR_FORMATS:
-        lib.vkGetPhysicalDeviceFormatProperties2(physical, format_, ffi.addressof(chain))
-        allowed = flags.optimalTilingFeatures
-        if allowed & vk.VK_FORMAT_FEATURE_STORAGE_IMAGE_BIT and not allowed & bit:
-            return False
-    return True

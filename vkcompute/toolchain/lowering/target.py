@@ -1,0 +1,16 @@
+"""What a shader is lowered for."""
+
+import sys
+from typing import NamedTuple
+
+from vkcompute.toolchain.lowering.matrix_shapes import Shape
+
+
+class Target(NamedTuple):
+    """What is to run a shader: a device, or a dialect of the translator."""
+
+    features: frozenset[str]
+    subgroup_size: int
+    matrix_shapes: frozenset[Shape] = frozenset()  # the products that it has in hardware
+    shared_bytes: int = sys.maxsize  # the most that a group may have
+    has_one_subgroup_size: bool = False  # under Vulkan, SPIR-V 1.6 lets the driver choose another
