@@ -14,7 +14,7 @@ import vkcompute as vkc
 from vkcompute.toolchain.shader import shipped
 
 PAGES_WITH_CODE = (
-    "calls",
+    "textures", "calls",
     "engine",
     "filters",
     "checking",
