@@ -14,7 +14,8 @@ import vkcompute as vkc
 from vkcompute.toolchain.shader import shipped
 
 PAGES_WITH_CODE = (
-    "textures", "calls",
+    "textures",
+    "calls",
     "engine",
     "filters",
     "checking",

@@ -9,7 +9,15 @@ from vkcompute.toolchain.shader import Shader, check_runnable, interface_of
 
 def runnable(info: DeviceInfo, shader: Shader) -> Shader:
     """The shader as the device is to compile it, with its constants final and its arrays of bindings sized."""
-    shader = lowered(shader, Target(info.features, info.subgroup_size, info.matrix_shapes))
+    has_one_size = info.api != "vulkan"
+    target = Target(
+        info.features,
+        info.subgroup_size,
+        info.matrix_shapes,
+        shared_bytes=info.limits.shared_bytes,
+        has_one_subgroup_size=has_one_size,
+    )
+    shader = lowered(shader, target)
     check_runnable(shader)
     check_support(info, shader)
     return shader

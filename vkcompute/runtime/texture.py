@@ -171,6 +171,11 @@ class SampledTexture:
     sampler: Sampler
 
 
+def storage_of(texture: Texture) -> tuple[Array, TextureLayout]:
+    """For the exporting and checking tools: the array that stands for its memory, and its layout."""
+    return texture._bytes, texture._layout
+
+
 def empty_texture(device: Device, shape: Shape, format_name: str, kind: str | None, levels: int | str) -> Texture:
     format_ = texture_shapes.format_named(format_name, "empty_texture")
     layout = texture_shapes.layout_of(shape_of(shape, "empty_texture"), format_, kind, levels, "empty_texture")
