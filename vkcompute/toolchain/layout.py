@@ -9,6 +9,7 @@ from vkcompute.base.integers import round_up
 from vkcompute.errors import ShaderError
 from vkcompute.toolchain.types import (
     ArrayType,
+    CooperativeMatrix,
     Image,
     Matrix,
     Member,
@@ -22,6 +23,7 @@ from vkcompute.toolchain.types import (
 )
 
 _TEXTURE_BYTES = 40  # of the translator's struct for one
+_LANES = 32  # over which the translator spreads a cooperative matrix
 _OUTSIDE = Member("", Scalar("uint", 32), 0, None, False)  # stands in for the member round a type that is in none
 
 
@@ -100,6 +102,8 @@ def _alignment(type_: Type, member: Member = _OUTSIDE, std140: bool = False) -> 
             return max([1, 16 * std140, *(_alignment(m.type, m, std140) for m in type_.members)])
         case Image() | SamplerType() | SampledImage():
             return 8
+        case CooperativeMatrix():
+            return extent(type_.element)
     return extent(type_)
 
 
@@ -154,6 +158,8 @@ def natural_size(type_: Type) -> int:
             return round_up(packed_size(member.type for member in type_.members), _alignment(type_))
         case Image() | SamplerType() | SampledImage():
             return _TEXTURE_BYTES
+        case CooperativeMatrix():
+            return type_.rows * type_.columns * extent(type_.element) // _LANES
     return extent(type_)
 
 

@@ -9,15 +9,18 @@ from vkcompute.toolchain.features import is_fully_known
 from vkcompute.toolchain.lowering import (
     arguments,
     capabilities,
+    dots,
     floats,
     formats,
     indexing,
+    matrices,
     notes,
     pruning,
     shared_zeros,
     shorthands,
     subgroups,
 )
+from vkcompute.toolchain.lowering.matrix_shapes import TENSOR_CORES, Matrices
 from vkcompute.toolchain.lowering.target import Target
 from vkcompute.toolchain.lowering.unused import without_unused
 from vkcompute.toolchain.module import Module
@@ -42,6 +45,7 @@ _REPLACEMENTS: dict[str, tuple[Callable[[Module], bytes], frozenset[str]]] = {
     "device_group": (shorthands.without_device_index, frozenset()),
     "shared_initializers": (shared_zeros.without_initializers, frozenset()),
     "fast_math_controls": (floats.without_fast_math_flags, frozenset({"special_values_kept32"})),
+    "integer_dot_product": (dots.without_dot_products, frozenset()),
     "arb_ballot": (subgroups.without_arb, _BALLOTS | {"subgroup_vote"}),
     "arb_vote": (subgroups.without_arb, _BALLOTS | {"subgroup_vote"}),
     "subgroup_rotate": (subgroups.without_rotations, _SHUFFLES),
@@ -57,6 +61,7 @@ def lowered(shader: Shader, target: Target) -> Shader:
         shader = pruned(shader, target)
     before = shader
     shader = _with_replacements(shader, target)
+    shader = _with_matrices_fitted(shader, target)
     shader = _with_lanes_shuffled(shader, target)
     shader = _with_float_controls(shader, target)
     shader = _with_constant_indices(shader, target)
@@ -105,6 +110,8 @@ def _asks_too_much(shader: Shader, target: Target) -> bool:
     module = module_of(shader)
     if not shader.features <= target.features or shader.shared_bytes > target.shared_bytes or has_empty_array(module):
         return True
+    if "cooperative_matrix" in shader.features and not matrices.fit_hardware(module, target):
+        return True
     return "subgroup_clustered" in shader.features and subgroups.widest_cluster(module) > target.subgroup_size
 
 
@@ -116,6 +123,18 @@ def _with_replacements(shader: Shader, target: Target) -> Shader:
         has_subgroups = any(name.startswith(("subgroup_", "arb_", "amd_")) for name in shader.features - _RECONVERGENCE)
         if not has_subgroups or target.subgroup_size == 1:
             shader = _rewritten(shader, shorthands.without_reconvergence)
+    return shader
+
+
+def _with_matrices_fitted(shader: Shader, target: Target) -> Shader:
+    if "cooperative_matrix" not in shader.features or shader.features & matrices.NOT_LOWERED:
+        return shader
+    with shader._naming_errors():
+        Matrices(module_of(shader)).check_sizes()
+    if not matrices.fit_hardware(module_of(shader), target):
+        return _rewritten(_with_resources_in_sight(shader), matrices.as_arrays, target.subgroup_size)
+    if target.matrix_shapes == TENSOR_CORES:
+        return _rewritten(_with_resources_in_sight(shader), matrices.for_tensor_cores, target.subgroup_size)
     return shader
 
 

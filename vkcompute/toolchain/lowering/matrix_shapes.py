@@ -1,8 +1,22 @@
-"""The products of cooperative matrices that hardware offers."""
+"""The products of cooperative matrices that hardware offers, and whether a module keeps to them."""
 
+import itertools
+from collections.abc import Collection, Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
-from vkcompute.toolchain.types import Scalar
+from vkcompute.errors import ShaderError
+from vkcompute.toolchain.module import CONSTANTS, Module
+from vkcompute.toolchain.opcodes import Op, Scope
+from vkcompute.toolchain.signatures import WITH_RESULT
+from vkcompute.toolchain.types import CooperativeMatrix, Scalar
+
+LEFT, RIGHT, SUM = range(3)  # a matrix's use
+ROW_MAJOR, COLUMN_MAJOR = range(2)  # its layout in memory
+CONVERSIONS = frozenset(range(Op.ConvertFToU, Op.FConvert + 1))
+ELEMENTWISE = CONVERSIONS | {*range(Op.Bitcast, Op.FMod + 1), Op.MatrixTimesScalar}
+_SIGNED_BITS, _SATURATING_BIT = (0x1, 0x2, 0x4, 0x8), 0x10  # in the mask of a product
+_LARGEST_MULTIPLE = 64  # rows or columns; more would not fit in registers
 
 
 class Shape(NamedTuple):
@@ -17,3 +31,114 @@ class Shape(NamedTuple):
     result: Scalar
     saturates: bool
     scope: int
+    is_tile: bool = False  # its multiples are offered too
+
+    def covers(self, product: "Shape") -> bool:
+        return self[3:-1] == product[3:-1] and all(map(self._covers_size, self[:3], product[:3]))
+
+    def holds(self, matrix: CooperativeMatrix) -> bool:
+        """Whether a matrix can be one of its operands. An integer's sign is told by the product, not by the matrix."""
+        factors = {LEFT: (self.m, self.k, [self.a]), RIGHT: (self.k, self.n, [self.b])}
+        rows, columns, elements = factors.get(matrix.use, (self.m, self.n, [self.c, self.result]))
+        is_alike = with_sign(matrix.element, False) in [with_sign(element, False) for element in elements]
+        is_covered = self._covers_size(rows, matrix.rows) and self._covers_size(columns, matrix.columns)
+        return is_alike and is_covered and matrix.scope == self.scope
+
+    def _covers_size(self, own: int, size: int) -> bool:
+        return size == own or (self.is_tile and size % own == 0 and size <= _LARGEST_MULTIPLE)
+
+
+def with_sign(scalar: Scalar, is_signed: bool) -> Scalar:
+    return scalar if scalar.kind == "float" else Scalar("int" if is_signed else "uint", scalar.bits)
+
+
+def _tensor_cores() -> Iterator[Shape]:
+    half = Scalar("float", 16)
+    for sum_ in half, Scalar("float", 32):
+        yield Shape(16, 8, 8, half, half, sum_, sum_, False, Scope.Subgroup, is_tile=True)
+    for *signs, saturates in itertools.product((False, True), repeat=4):
+        a, b, sum_ = (with_sign(Scalar("uint", bits), sign) for bits, sign in zip((8, 8, 32), signs, strict=True))
+        yield Shape(16, 8, 16, a, b, sum_, sum_, saturates, Scope.Subgroup, is_tile=True)
+
+
+TENSOR_CORES = frozenset(_tensor_cores())  # what the translator gives to NVIDIA's, from compute capability 7.5
+
+
+def product_shape(a: CooperativeMatrix, b: CooperativeMatrix, c: CooperativeMatrix, result: Scalar, mask: int) -> Shape:
+    """Of an OpCooperativeMatrixMulAddKHR, given its operands' types, its result's elements and its mask."""
+    elements = zip((a.element, b.element, c.element, result), _SIGNED_BITS, strict=True)
+    left, right, addend, result = (with_sign(element, bool(mask & bit)) for element, bit in elements)
+    return Shape(a.rows, b.columns, a.columns, left, right, addend, result, bool(mask & _SATURATING_BIT), a.scope)
+
+
+def elementwise_op(op: int, result: CooperativeMatrix) -> int:
+    """The instruction on scalars that one of ELEMENTWISE stands for."""
+    if op == Op.MatrixTimesScalar:
+        return Op.FMul if result.element.kind == "float" else Op.IMul
+    return op
+
+
+def type_ids(module: Module) -> dict[int, int]:
+    """The id of the type of each value, even of one from an instruction that only a driver knows."""
+    known, declaring = set(Op), {*WITH_RESULT, *CONSTANTS, Op.FunctionParameter}
+    return {
+        words[1]: words[0]
+        for op, words in module.instructions
+        if op in declaring or (op not in known and len(words) > 1 and words[0] in module.types)
+    }
+
+
+class Matrices:
+    """The matrices of a module, by the ids of their types and of their values."""
+
+    def __init__(self, module: Module) -> None:
+        self.module = module
+        self.type_ids = type_ids(module)
+        self.types = {id_: type_ for id_, type_ in module.types.items() if isinstance(type_, CooperativeMatrix)}
+        self.values = {id_: self.types[type_] for id_, type_ in self.type_ids.items() if type_ in self.types}
+
+    def product(self, words: tuple[int, ...]) -> Shape:
+        a, b, c = (self.values[word] for word in words[2:5])
+        return product_shape(a, b, c, self.types[words[0]].element, words[5] if words[5:] else 0)
+
+    def check_sizes(self) -> None:
+        """They may be specialization constants, and so are not checked when a module is loaded."""
+        for matrix in self.types.values():
+            if min(matrix.rows, matrix.columns) < 1:
+                raise ShaderError(f"a cooperative matrix is {_size(matrix)}, expected at least one row and column")
+            if matrix.use not in (LEFT, RIGHT, SUM):
+                raise ShaderError(f"a cooperative matrix has the use {matrix.use}, expected 0, 1 or 2")
+        for op, words in self.module.instructions:
+            if op == Op.CooperativeMatrixMulAddKHR:
+                a, b, c, result = matrices = [self.values[word] for word in (*words[2:5], words[1])]
+                sizes = [(a.rows, b.rows), (a.columns, b.columns), (a.rows, b.columns), (a.rows, b.columns)]
+                expected = [(a.scope, *size, use) for size, use in zip(sizes, (LEFT, RIGHT, SUM, SUM), strict=True)]
+                if [(each.scope, each.rows, each.columns, each.use) for each in matrices] != expected:
+                    raise ShaderError(
+                        f"cooperative matrices do not fit a product: {_size(a)} times {_size(b)} plus {_size(c)} "
+                        f"gives {_size(result)}, or their uses or scopes are wrong"
+                    )
+            elif op in ELEMENTWISE and words[0] in self.types:
+                result = self.types[words[0]]
+                for operand in (self.values[word] for word in words[2:] if word in self.values):
+                    if replace(operand, element=result.element) != result:
+                        raise ShaderError(
+                            f"computes a cooperative matrix of {_size(result)} from one of {_size(operand)}, "
+                            "expected the same size, use and scope"
+                        )
+
+    def keep_to(self, shapes: Collection[Shape]) -> bool:
+        """Whether hardware with these shapes has every matrix and product."""
+        for op, words in self.module.instructions:
+            if op == Op.CooperativeMatrixMulAddKHR and not any(each.covers(self.product(words)) for each in shapes):
+                return False
+            # Tiles spread factors of 8 and of 16 bits differently over the lanes.
+            is_factor = op in CONVERSIONS and words[0] in self.types and self.types[words[0]].use != SUM
+            is_resized = is_factor and self.types[words[0]].element.bits != self.values[words[2]].element.bits
+            if is_resized and any(each.is_tile for each in shapes):
+                return False
+        return all(any(each.holds(matrix) for each in shapes) for matrix in self.types.values())
+
+
+def _size(matrix: CooperativeMatrix) -> str:
+    return f"{matrix.rows} by {matrix.columns}"

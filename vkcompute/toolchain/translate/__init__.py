@@ -7,6 +7,7 @@ from pathlib import Path
 
 from vkcompute.errors import UnsupportedError
 from vkcompute.toolchain.lowering import Target, lowered
+from vkcompute.toolchain.lowering.matrix_shapes import TENSOR_CORES
 from vkcompute.toolchain.opcodes import Decoration, Storage
 from vkcompute.toolchain.shader import Shader, check_runnable
 from vkcompute.toolchain.translate.analysis import analyse, find_tables
@@ -81,7 +82,7 @@ def listing(
     shader: Shader, dialect: Dialect, *, distinct: bool = False, textures: TextureState | None = None
 ) -> tuple[Translation, list[Row]]:
     """The translation, and the rows of its source, each with the line of the shader that it came from."""
-    shader = lowered(shader, Target(translatable(dialect), dialect.subgroup_size))
+    shader = lowered(shader, Target(translatable(dialect), dialect.subgroup_size, TENSOR_CORES))
     check_runnable(shader)
     with shader._naming_errors():
         if lacking := sorted(shader.features - translatable(dialect)):

@@ -19,7 +19,8 @@ from vkcompute.toolchain.signatures import (
 from vkcompute.toolchain.types import ArrayType
 
 _EFFECTS = {Op.Store, Op.CopyMemory, Op.FunctionCall, Op.ControlBarrier, Op.MemoryBarrier, *ATOMICS, *SUBGROUP_OPS}
-_EFFECTS |= {Op.ImageWrite, Op.CooperativeMatrixStoreKHR}
+_MATRIX_STEPS = {Op.CooperativeMatrixLoadKHR, Op.CooperativeMatrixStoreKHR, Op.CooperativeMatrixMulAddKHR}
+_EFFECTS |= {Op.ImageWrite, *_MATRIX_STEPS}
 
 
 @dataclass
@@ -48,7 +49,9 @@ def _has_effect(op: int, words: tuple[int, ...]) -> bool:
 
 
 def is_subgroup_step(module: Module, op: int, words: tuple[int, ...]) -> bool:
-    return op in SUBGROUP_OPS or (op == Op.ControlBarrier and module.constants[words[0]][1] == Scope.Subgroup)
+    if op == Op.ControlBarrier:
+        return module.constants[words[0]][1] == Scope.Subgroup
+    return op in SUBGROUP_OPS
 
 
 def analyse(module: Module, exact_lines: bool) -> dict[int, Facts]:
@@ -93,7 +96,7 @@ def _study(module: Module, all_blocks: dict[int, BasicBlock], exact_lines: bool)
             effects += exact_lines and block.lines[index] != block.lines[index - 1]
             for at in value_positions(op, len(words)) if op != Op.Phi else ():
                 use(words[at], label, effects)
-            facts.samples |= op in SAMPLING
+            facts.samples |= op in SAMPLING or op in (Op.ImageFetch, Op.ImageRead)
             if _has_effect(op, words):
                 effects += 1
                 facts.effects.update(words[1:2] if op in WITH_RESULT else ())

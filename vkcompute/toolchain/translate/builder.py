@@ -8,7 +8,7 @@ from vkcompute.toolchain.lines import Line
 from vkcompute.toolchain.translate.tree import Access, Assign, Declare, Evaluate, Statement
 from vkcompute.toolchain.translate.unit import Unit
 from vkcompute.toolchain.translate.values import UINT, VOID, Components, Value, Variable
-from vkcompute.toolchain.types import Scalar, Struct, Type, Vector, count_of, part_of
+from vkcompute.toolchain.types import CooperativeMatrix, Scalar, Struct, Type, Vector, count_of, part_of
 
 _LONGEST_EXPRESSION = 100
 
@@ -66,6 +66,8 @@ class Builder:
         return self.keep(value) if len(value.text) > _LONGEST_EXPRESSION else value
 
     def part(self, value: Value, index: int) -> Value:
+        if isinstance(value.type, CooperativeMatrix):
+            return self.unit.part(value, index)
         if index >= count_of(value.type):
             raise ShaderError(f"takes element {index} of an array of {count_of(value.type)}")
         if isinstance(value, Components):

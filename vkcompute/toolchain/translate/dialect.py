@@ -32,6 +32,7 @@ class Dialect:
     has_texture_objects: bool  # the texture hardware is reached through a number, not through a type of its own
     subgroup_size: int
     forms: Mapping[str, str]
+    takes_ptx: bool = False  # and so reaches NVIDIA's tensor cores and dot products
     passes: tuple[Callable[[Program], None], ...] = ()  # each changes the tree, before it is printed
     exact_lines: bool = False  # no expression is moved into a statement from another source line
     strict_atomics: bool = False  # all accesses of an atomic are read-modify-writes, as a race detector needs
@@ -60,7 +61,7 @@ CUDA = Dialect(
 typedef unsigned int uint;
 typedef long long i64;
 typedef unsigned long long u64;""",
-    enables={},
+    enables={"tensor_cores": "#define GPU_ARCH __CUDA_ARCH__"},
     kernel='extern "C" __global__ void __launch_bounds__({invocations})',
     spaces={"global": "", "shared": "", "constant": "const ", "private": ""},
     shared="__shared__",
@@ -72,6 +73,7 @@ typedef unsigned long long u64;""",
     binds_offsets=False,
     has_texture_objects=True,
     subgroup_size=32,
+    takes_ptx=True,
     forms={
         **{f"local_id_{axis}": f"threadIdx.{axis}" for axis in "xyz"},
         **{f"group_id_{axis}": f"blockIdx.{axis}" for axis in "xyz"},
@@ -102,6 +104,7 @@ typedef unsigned long long u64;""",
         **{f"atomic_exchange{bits}": "atomicExch($a, $b)" for bits in (32, 64)},
         **{f"atomic_swap_if{bits}": "atomicCAS($a, $b, $c)" for bits in (32, 64)},
         **{f"atomic_add_{s}_{t}": "atomicAdd($a, $b)" for s in ("global", "shared") for t in ("float", "double")},
+        "shared_address": "(uint)__cvta_generic_to_shared($a)",
         "lane": _PTX_LANE,
         "active_lanes": "__activemask()",
         "ballot": "__ballot_sync($a, $b)",
@@ -180,6 +183,7 @@ OPENCL_NVIDIA = replace(
     name="OpenCL C for NVIDIA",
     kernel="__kernel void",  # given the group size, its compiler ignores any limit on registers
     subgroup_size=32,
+    takes_ptx=True,  # for tensor cores, its compiler is told GPU_ARCH
     forms={
         **OPENCL.forms,
         **_PTX_HALVES,
@@ -191,6 +195,7 @@ OPENCL_NVIDIA = replace(
         "quick_pow": "native_exp2($b * native_log2($a))",
         "atomic_add_global_float": 'float r;\nasm volatile("atom.global.add.f32 %0, [%1], %2;" : "=f"(r) '
         ': "l"($a), "f"($b) : "memory");\nreturn r;',
+        "shared_address": "(uint)(size_t)$a",
         "lane": _PTX_LANE,
         "active_lanes": _ptx("uint", "activemask.b32 %0", "r", volatile=True),
         "ballot": 'uint r;\nasm volatile("{ .reg .pred p; setp.ne.u32 p, %2, 0; vote.sync.ballot.b32 %0, p, %1; }" '

@@ -22,4 +22,5 @@ def translatable(dialect: Dialect) -> frozenset[str]:
     found |= {f"{control}{bits}" for control in ("round_to_even", "special_values_kept") for bits in (16, 32, 64)}
     found |= {f"denormals_kept{bits}" for bits in (16, 32, 64)}
     found |= {"subgroup_uniform_control_flow"}  # a subgroup is joined again after each construct that all leave alike
+    found |= {"cooperative_matrix", "integer_dot_product"} if dialect.takes_ptx else set()
     return frozenset(found)

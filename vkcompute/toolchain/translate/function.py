@@ -16,26 +16,38 @@ from vkcompute.toolchain.opcodes import Op, Storage
 from vkcompute.toolchain.signatures import (
     ATOMICS,
     DERIVING,
+    DOT_PRODUCTS,
     IMAGE_OPS,
     SUBGROUP_OPS,
     WITH_RESULT,
     Glsl,
     value_positions,
 )
-from vkcompute.toolchain.translate import atomics, expressions, extended, subgroups, textures, tree, values
+from vkcompute.toolchain.translate import (
+    atomics,
+    dots,
+    expressions,
+    extended,
+    matrices,
+    subgroups,
+    textures,
+    tree,
+    values,
+)
 from vkcompute.toolchain.translate.analysis import Facts, is_subgroup_step
 from vkcompute.toolchain.translate.builder import Builder
 from vkcompute.toolchain.translate.dialect import Space
+from vkcompute.toolchain.translate.matrix_memory import MatrixAccess
 from vkcompute.toolchain.translate.memory import Blocks, Bytes, Memory, Named, Place
 from vkcompute.toolchain.translate.scalars import RULES, cast, unsigned
 from vkcompute.toolchain.translate.structure import Code, Structure
 from vkcompute.toolchain.translate.unit import Unit
 from vkcompute.toolchain.translate.values import ADDRESS, U64, VOID, Names, Value, Variable
 from vkcompute.toolchain.translate.variables import Global, builtin_value, check_private_size
-from vkcompute.toolchain.types import ArrayType, Pointer, Reference, Scalar, Type, part_of, scalar_of
+from vkcompute.toolchain.types import ArrayType, CooperativeMatrix, Pointer, Reference, Scalar, Type, part_of, scalar_of
 
 _SEEN_BY_OTHERS = 0x1 | 0x8 | 0x10 | 0x20  # the memory operands Volatile, Make...Available, ...Visible and NonPrivate
-_ALIGNED = 0x2
+_VOLATILE, _ALIGNED = 0x1, 0x2
 
 
 @dataclass(frozen=True)
@@ -157,7 +169,10 @@ class FunctionWriter:
             and memory_operands[0] & _ALIGNED
         ):
             place = self._memory.realigned(place, memory_operands[1])
-        if memory_operands and memory_operands[0] & _SEEN_BY_OTHERS and place.space in ("global", "shared"):
+        # Shared memory has no cache, so there the barriers and atomics that order two accesses are enough.
+        if memory_operands and memory_operands[0] & {"global": _SEEN_BY_OTHERS, "shared": _VOLATILE}.get(
+            place.space, 0
+        ):
             return place._replace(volatile=True)
         return place
 
@@ -207,6 +222,9 @@ class FunctionWriter:
             self._memory.store(self._accessed(words[0], words[2:]), value)
         elif op == Op.AtomicStore:
             self._atomic(op, words)
+        elif op == Op.CooperativeMatrixStoreKHR:
+            matrix = self._value(words[1])
+            self._matrix_access(matrices.matrix_of(matrix), words[0], *words[2:]).store(self._value(words[3]), matrix)
         elif op == Op.ImageWrite:
             textures.compute(self._builder, op, VOID, words, self._value, ())
         else:
@@ -262,7 +280,7 @@ class FunctionWriter:
     def _compute(self, op: int, type_: Type, words: tuple[int, ...]) -> Value:
         builder = self._builder
         match op:
-            case _ if op in RULES:  # first, as the most common
+            case _ if op in RULES and not isinstance(type_, CooperativeMatrix):  # first, as the most common
                 return expressions.compute(builder, op, type_, [self._value(word) for word in words[2:]], ())
             case Op.Load:
                 return self._memory.load(self._accessed(words[2], words[3:]))
@@ -284,6 +302,8 @@ class FunctionWriter:
                 return first
             case Op.ConvertUToPtr | Op.ConvertPtrToU:
                 return cast(self._unit, unsigned(self._unit, self._value(words[2])), scalar_of(type_))
+            case Op.CooperativeMatrixLoadKHR if isinstance(type_, CooperativeMatrix):
+                return builder.keep(self._matrix_access(type_, *words[2:]).load(self._value(words[4])))
             case _ if op in ATOMICS:
                 return self._atomic(op, words[2:])
             case _ if op in IMAGE_OPS:
@@ -291,9 +311,18 @@ class FunctionWriter:
         operands = [self._value(words[at]) for at in value_positions(op, len(words))]
         if op == Op.ExtInst:
             return extended.compute(builder, words[3], type_, operands)
+        if isinstance(type_, CooperativeMatrix):
+            return matrices.compute(builder, op, type_, operands, words[2:])
+        if op in DOT_PRODUCTS:
+            return dots.compute(builder, op, scalar_of(type_), operands)
         if op in SUBGROUP_OPS:
             return builder.keep(subgroups.compute(builder, op, type_, operands, words[2:]))
         return expressions.compute(builder, op, type_, operands, words[2:])
+
+    def _matrix_access(self, matrix: CooperativeMatrix, pointer: int, order: int, *rest: int) -> MatrixAccess:
+        """`rest` are the stride and the memory operands."""
+        place = self._accessed(pointer, rest[1:])
+        return MatrixAccess(self._builder, self._memory, matrix, place, self._module.constants[order][1])
 
     def _atomic(self, op: int, words: tuple[int, ...]) -> Value:
         place, operands = self._place(words[0]), [self._value(word) for word in words[1:]]

@@ -20,6 +20,7 @@ from vkcompute.toolchain.translate.tree import Assign, Repeat
 from vkcompute.toolchain.translate.values import ADDRESS, BOOL, U64, UINT, Part, Value, Variable
 from vkcompute.toolchain.types import (
     ArrayType,
+    CooperativeMatrix,
     Matrix,
     Member,
     Reference,
@@ -232,7 +233,7 @@ class Memory:
 
     def copy(self, target: Place, source: Place) -> None:
         """Copy part by part between places that do not overlap."""
-        if isinstance(target.type, Scalar | Vector):
+        if isinstance(target.type, Scalar | Vector | CooperativeMatrix):
             self.store(target, self.load(source))
         elif isinstance(target.type, ArrayType):
             self._copy_elements(target, source, target.type.count)

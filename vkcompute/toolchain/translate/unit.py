@@ -10,10 +10,12 @@ from vkcompute.errors import ShaderError
 from vkcompute.toolchain import constants
 from vkcompute.toolchain.translate import values
 from vkcompute.toolchain.translate.dialect import Dialect
+from vkcompute.toolchain.translate.matrix_tiles import length_of, words_of
 from vkcompute.toolchain.translate.tree import Access, Declare, Function, Verbatim
 from vkcompute.toolchain.translate.values import BOOL, DOUBLE, HALF, VOID, Names, Value, Variable
 from vkcompute.toolchain.types import (
     ArrayType,
+    CooperativeMatrix,
     Image,
     Matrix,
     Opaque,
@@ -103,6 +105,8 @@ class Unit:
                 name = self.names.add(f"{type_.name} t", "struct") + "s"
                 members = enumerate(type_.members)
                 fields = " ".join(f"{self.type(m.type)} {self.member(type_, at)};" for at, m in members) or "u8 none;"
+            case CooperativeMatrix():
+                return self._declare_cooperative(type_)
             case Image() | SampledImage():
                 name = "Texture"
                 fields = _TEXTURE_MEMBERS.format(space=self.dialect.spaces["global"])
@@ -128,6 +132,15 @@ class Unit:
             f"typedef struct {aligned}{{ {element} {', '.join(axes)}; }} {name};\n"
             f"INLINE {name} make_{name}({parameters}) {{ {name} v = {{{', '.join(axes)}}}; return v; }}"
         )
+        return name
+
+    def _declare_cooperative(self, matrix: CooperativeMatrix) -> str:
+        """A lane's part of it. An initializer sets the first member, which has 32 bits to an element."""
+        element = self.type(matrix.element)
+        name = f"matrix{matrix.rows}x{matrix.columns}{'abc'[matrix.use]}_{element}"
+        members = [f"{element} at[{length_of(matrix)}];", f"uint words[{words_of(matrix)}];"]
+        fields = " ".join(members if matrix.element.bits == 32 else reversed(members))
+        self._declarations[name] = f"typedef union {{ {fields} }} {name};"
         return name
 
     def _is_native(self, vector: Vector) -> bool:
@@ -178,6 +191,11 @@ class Unit:
     def _initializer(self, type_: Type, value: constants.Value) -> str:
         if isinstance(type_, Scalar):
             return self._literal(type_, value, in_table=True)
+        if isinstance(type_, CooperativeMatrix):
+            word = self._literal(type_.element, value[0], in_table=True)
+            if type_.element.bits < 32:
+                word = f"0x{np.full(4, value[0], type_.element.dtype).view(np.uint32)[0]:x}u"
+            return f"{{{{{', '.join([word] * words_of(type_))}}}}}"
         parts = ", ".join(self._initializer(part_of(type_, at), value[at]) for at in range(count_of(type_)))
         if isinstance(type_, Vector) and self._is_native(type_):
             return f"({self.type(type_)})({parts})"

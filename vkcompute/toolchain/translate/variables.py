@@ -8,7 +8,7 @@ from vkcompute.errors import UnsupportedError
 from vkcompute.toolchain import layout
 from vkcompute.toolchain.interface import Bound, Buffer, Interface, TextureBinding, elements
 from vkcompute.toolchain.module import Module, Variable
-from vkcompute.toolchain.opcodes import BuiltIn, Storage
+from vkcompute.toolchain.opcodes import BuiltIn, Capability, Storage
 from vkcompute.toolchain.translate import subgroups, values
 from vkcompute.toolchain.translate.memory import WIDEST, Blocks, Bytes, Named, Place, is_coherent
 from vkcompute.toolchain.translate.scalars import cast
@@ -117,7 +117,9 @@ class Variables:
         name, type_ = unit.names.add(self._module.names.get(variable.id, ""), "variable"), unit.type(variable.type)
         if variable.storage == Storage.Workgroup:
             own = Named(values.Variable(variable.type, name), "shared", volatile)
-            self._program.body.append(Declare(f"{unit.dialect.shared} {type_}", name, variable.type, is_shared=True))
+            has_matrices = Capability.CooperativeMatrixKHR in self._module.capabilities  # for `ldmatrix`
+            c_type = f"{unit.dialect.shared} {f'ALIGNED({WIDEST}) ' * has_matrices}{type_}"
+            self._program.body.append(Declare(c_type, name, variable.type, is_shared=True))
         else:
             check_private_size(name[:-1], variable.type)
             own = Named(values.Variable(variable.type, name), "private")

@@ -1,0 +1,190 @@
+"""Cooperative matrices as plain arrays, for a target whose hardware lacks any of a module's.
+
+Each invocation holds its part of a matrix (`matrix_grid`), so that variables, phis, parameters and access to elements
+stay as they are. Every other instruction becomes a call.
+"""
+
+import functools
+import math
+from collections.abc import Sequence
+
+from vkcompute.errors import UnsupportedError
+from vkcompute.toolchain.lowering.functions import Elements, FunctionEditor
+from vkcompute.toolchain.lowering.matrix_grid import COLUMN, ROW, UNROLLED_ARITHMETIC, Grid, Scratch, Spread
+from vkcompute.toolchain.lowering.matrix_lengths import with_lengths
+from vkcompute.toolchain.lowering.matrix_memory import Access, Pointers, check_accesses
+from vkcompute.toolchain.lowering.matrix_shapes import (
+    ELEMENTWISE,
+    TENSOR_CORES,
+    Matrices,
+    Shape,
+    elementwise_op,
+)
+from vkcompute.toolchain.lowering.target import Target
+from vkcompute.toolchain.module import Module
+from vkcompute.toolchain.opcodes import Capability, Decoration, Op, Scope
+from vkcompute.toolchain.types import CooperativeMatrix, Scalar
+
+# Features that add instructions or types of their own to matrices, so that only a driver can run such a module.
+NOT_LOWERED = frozenset({"cooperative_matrix2", "cooperative_matrix_nv", "bfloat16", "float8"})
+_LONGEST = 1 << 14  # elements of a matrix in one invocation
+
+
+def fit_hardware(module: Module, target: Target) -> bool:
+    """Whether the target has all the module's shapes, and the group is whole subgroups: for Vulkan, along x."""
+    invocations = math.prod(module.group_size) if target.matrix_shapes == TENSOR_CORES else module.group_size[0]
+    is_offered = "cooperative_matrix" in target.features and invocations % target.subgroup_size == 0
+    return is_offered and Matrices(module).keep_to(target.matrix_shapes)
+
+
+def for_tensor_cores(module: Module, subgroup_size: int) -> bytes:
+    """The module as the translator takes it."""
+    check_accesses(matrices := Matrices(module))
+    return with_lengths(matrices, lambda matrix: matrix.rows * matrix.columns // subgroup_size)
+
+
+def as_arrays(module: Module, subgroup_size: int) -> bytes:
+    check_accesses(matrices := Matrices(module))
+    grids = _grids(matrices, subgroup_size)
+    settled = Matrices(Module(with_lengths(matrices, lambda matrix: grids[matrix.scope].length(matrix))))
+    if settled.types != matrices.types:
+        raise UnsupportedError("sizes one cooperative matrix by the length() of another")
+    return _Lowering(settled, grids).spirv()
+
+
+def _grids(matrices: Matrices, subgroup_size: int) -> dict[int, Grid]:
+    """For each scope. All its matrices share one, so that their elements match."""
+    size, grids = matrices.module.group_size, {}
+    for scope in {matrix.scope for matrix in matrices.types.values()}:
+        if scope == Scope.Workgroup:
+            invocations = math.prod(size)
+        elif scope != Scope.Subgroup:
+            raise UnsupportedError("has a cooperative matrix whose scope is neither the subgroup nor the group")
+        elif size[0] % subgroup_size == 0 or size[0] == math.prod(size) < subgroup_size:
+            invocations = min(size[0], subgroup_size)
+        else:
+            raise UnsupportedError(
+                f"has cooperative matrices, which need whole subgroups: local_size_x is {size[0]}, "
+                f"expected a multiple of {subgroup_size}"
+            )
+        own = [matrix for matrix in matrices.types.values() if matrix.scope == scope]
+        grids[scope] = Grid.best(invocations, own)
+        if (longest := max(map(grids[scope].length, own))) > _LONGEST:
+            raise UnsupportedError(
+                f"has a cooperative matrix with {longest:,} elements in each invocation, and the limit is {_LONGEST:,}"
+            )
+    return grids
+
+
+class _Lowering:
+    def __init__(self, matrices: Matrices, grids: dict[int, Grid]) -> None:
+        self._matrices, self._module, self._grids = matrices, matrices.module, grids
+        self._code, self._pointers = FunctionEditor(matrices.module), Pointers(matrices)
+        wide = [matrix for matrix in matrices.types.values() if matrix.scope == Scope.Workgroup]
+        lines = [held * step for m in wide for held, step in zip(grids[m.scope].held(m), grids[m.scope], strict=True)]
+        self._scratch = Scratch(self._code, max(lines, default=0))
+
+    def spirv(self) -> bytes:
+        code, types = self._code, self._matrices.types
+        for op, words in self._module.instructions:
+            if op == Op.TypeCooperativeMatrixKHR:
+                self._declare_array(*words[:4])
+            elif op in (Op.ConstantComposite, Op.SpecConstantComposite, Op.CompositeConstruct) and words[0] in types:
+                code.emit(op, *words[:2], *words[2:] * self._length(types[words[0]]))
+            elif op in ELEMENTWISE and words[0] in types:
+                self._elementwise(op, words)
+            elif op == Op.CooperativeMatrixMulAddKHR:
+                write = functools.partial(self._multiply_add, self._matrices.product(words), words[0], words[2:5])
+                code.call((op, words[5:]), words[0], words[1], self._typed(words[2:5]), write)
+            elif op == Op.CooperativeMatrixLoadKHR:
+                self._load(*words)
+            elif op == Op.CooperativeMatrixStoreKHR:
+                self._store(*words)
+            else:
+                code.emit(op, *words)
+        return code.finish_without([Capability.CooperativeMatrixKHR], "SPV_KHR_cooperative_matrix")
+
+    def _length(self, matrix: CooperativeMatrix) -> int:
+        return self._grids[matrix.scope].length(matrix)
+
+    def _spread(self, matrix: CooperativeMatrix) -> Spread:
+        return Spread(self._code, self._grids[matrix.scope], matrix, self._scratch)
+
+    def _typed(self, values: Sequence[int]) -> list[tuple[int, int]]:
+        return [(self._matrices.type_ids[value], value) for value in values]
+
+    def _declare_array(self, id_: int, element: int, _: int, rows: int) -> None:
+        code, matrix = self._code, self._matrices.types[id_]
+        code.computes_with(matrix.element)
+        length = code.value(Op.Constant, self._matrices.type_ids[rows], self._length(matrix))
+        code.emit(Op.TypeArray, id_, element, length)
+
+    def _holding(self, like: int, value: int) -> Elements:
+        """A variable with a matrix that has the type of another."""
+        return self._code.local(self._matrices.type_ids[like], self._matrices.values[like].element, value)
+
+    def _elementwise(self, op: int, words: tuple[int, ...]) -> None:
+        code, (type_, id_, *operands), matrix = self._code, words, self._matrices.types[words[0]]
+        is_precise = Decoration.NoContraction in self._module.decorations[id_]
+
+        def write(*parameters: int) -> int:
+            pairs = zip(operands, parameters, strict=True)
+            sources = [self._holding(like, own) if like in self._matrices.values else own for like, own in pairs]
+            result = code.local(type_, matrix.element)
+            for at, _, _ in self._spread(matrix).elements(UNROLLED_ARITHMETIC):
+                scalars = [source[at] if isinstance(source, Elements) else source for source in sources]
+                result[at] = value = code.value(elementwise_op(op, matrix), code.scalar(matrix.element), *scalars)
+                if is_precise:
+                    code.decorate(value, Decoration.NoContraction)
+            return code.value(Op.Load, type_, result.id)
+
+        code.call((op, is_precise), type_, id_, self._typed(operands), write)
+
+    def _multiply_add(self, shape: Shape, type_: int, operands: Sequence[int], *parameters: int) -> int:
+        """For each k, the column of `a` times the row of `b` is added to the sums, which have at least 32 bits."""
+        code, matrix, scalars = self._code, self._matrices.types[type_], (shape.a, shape.b, shape.c)
+        is_float = shape.result.kind == "float"
+        if any((scalar.kind == "float") != is_float for scalar in scalars):
+            raise UnsupportedError("mixes integers and floats in a product of cooperative matrices")
+        working = Scalar("float" if is_float else "uint", max(32, *(each.bits for each in (*scalars, shape.result))))
+        spreads = left, right, total = [self._spread(self._matrices.values[operand]) for operand in operands]
+        a, b, c = widened = [spread.array(working) for spread in spreads]
+        for spread, target, like, parameter, scalar in zip(
+            spreads, widened, operands, parameters, scalars, strict=True
+        ):
+            source = self._holding(like, parameter)
+            for at, _, _ in spread.elements(UNROLLED_ARITHMETIC):
+                target[at] = code.converted(source[at], source.scalar, working, scalar.kind == "int")
+        sums, sum_type = total.array(working) if shape.saturates else c, code.scalar(working)
+        for at, _, _ in total.elements(UNROLLED_ARITHMETIC) if shape.saturates else ():
+            sums[at] = code.number(working, 0)
+        add, multiply = (Op.FAdd, Op.FMul) if is_float else (Op.IAdd, Op.IMul)
+        for k in code.repeat(shape.k, unrolled=False):
+            column, row = left.line(a, COLUMN, k), right.line(b, ROW, k)
+            for at, i, j in total.elements(UNROLLED_ARITHMETIC):
+                sums[at] = code.value(add, sum_type, sums[at], code.value(multiply, sum_type, column[i], row[j]))
+        result = code.local(type_, matrix.element)
+        for at, _, _ in total.elements(UNROLLED_ARITHMETIC):
+            value = code.saturating_add(sums[at], c[at], working, shape.result) if shape.saturates else sums[at]
+            result[at] = code.converted(value, working, matrix.element)
+        return code.value(Op.Load, type_, result.id)
+
+    def _load(self, type_: int, id_: int, pointer: int, layout: int, stride: int, *memory_operands: int) -> None:
+        (route, needed), order = self._pointers.route(pointer), self._module.constants[layout][1]
+        arguments = self._typed([*needed, stride])
+
+        def write(*parameters: int) -> int:
+            typed = [(of, parameter) for (of, _), parameter in zip(arguments, parameters, strict=True)]
+            return Access(self._spread(self._matrices.types[type_]), route, order, memory_operands, typed).load(type_)
+
+        self._code.call((route, order, memory_operands), type_, id_, arguments, write)
+
+    def _store(self, pointer: int, value: int, layout: int, stride: int, *memory_operands: int) -> None:
+        (route, needed), order = self._pointers.route(pointer), self._module.constants[layout][1]
+        code, arguments = self._code, self._typed([*needed, stride, value])
+
+        def write(*parameters: int) -> None:
+            *typed, matrix = [(of, parameter) for (of, _), parameter in zip(arguments, parameters, strict=True)]
+            Access(self._spread(self._matrices.values[value]), route, order, memory_operands, typed).store(*matrix)
+
+        code.call((route, order, memory_operands), code.unique(Op.TypeVoid), code.new_id(), arguments, write)
