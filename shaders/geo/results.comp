@@ -13,6 +13,7 @@ layout(binding = 2) readonly buffer Status { int status[]; };
 layout(binding = 3) buffer Units { uint units[]; };
 layout(binding = 4) writeonly buffer Estimates { uint estimates[]; };
 layout(binding = 5) writeonly buffer Variances { uint variances[]; };
+layout(binding = 6) writeonly buffer Doubtful { int doubtful[]; };  // the targets of that status, in no order
 layout(push_constant) uniform Arguments {
     uint count, axes, has_variances;
     uint reads_double, writes_double;
@@ -43,7 +44,8 @@ void main() {
     int verdict = status[i];
     float estimate = scaled[i], low = uintBitsToFloat(units[RANGE]), high = uintBitsToFloat(units[RANGE + 1u]);
     bool is_known = !withholds && verdict >= ESTIMATED && (floatBitsToUint(estimate) & 0x7fffffffu) <= 0x7f800000u;
-    if (verdict < ESTIMATED) atomicAdd(units[verdict == EMPTY ? EMPTIES : DOUBTS], 1u);
+    if (verdict == EMPTY) atomicAdd(units[EMPTIES], 1u);
+    else if (verdict == DOUBTFUL) doubtful[atomicAdd(units[DOUBTS], 1u)] = int(i);
     else if (max(low - estimate, estimate - high) > 0.99 * (high - low)) atomicAdd(units[STRAYS], 1u);
 
     Number result = sum_of(middle, product_of(deviation, estimate));

@@ -1,4 +1,4 @@
-// Samples and targets, as rows of 2 or 3 floats followed by their remainders (see sites.comp).
+// Samples and targets, as rows of 2 or 3 floats followed by their remainders (see primitives/locate.comp).
 
 struct Site { vec3 rounded, remainder; };
 

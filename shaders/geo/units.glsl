@@ -4,7 +4,7 @@
 // A sample's quantities are its coordinates, its value, and any external drifts. On the device a coordinate is its
 // distance from its middle times 2^exponent, and each other quantity is that over its deviation.
 
-#include "numbers.glsl"
+#include "../common/numbers.glsl"
 
 const uint MISSING = 0u;     // samples that lack a quantity
 const uint UNPLACED = 1u;    // those, and samples too far from the others for float32
@@ -17,7 +17,7 @@ const uint WITHHELD = 7u;    // 1 if all results were made NaN, since the host m
 const uint MAGNITUDES = 8u;  // of the probed x, and then y: the greatest's high word, and the least's inverted
 const uint RANGE = 12u;      // the least and the greatest value, as floats in the device's unit
 const uint VARIANCE = 14u;   // the variogram's unit, as float64
-const uint EXPONENT = 16u;
+const uint EXPONENT = 16u;   // this and the coordinates' quantities are the frame of primitives/locate.comp
 const uint QUANTITIES = 18u;  // for each, its middle and its deviation, as float64
 
 const int SIZE_EXPONENT = 10;    // most samples lie within 2 to this power of their middle, in the device's unit

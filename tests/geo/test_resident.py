@@ -9,8 +9,10 @@ from scipy.spatial import KDTree
 
 import vkcompute as vkc
 from vkcompute import geo
-from vkcompute.geo import DataWarning, Variogram
+from vkcompute.geo import DataWarning, Variogram, _solver
 from vkcompute.geo._samples import SampleSet
+from vkcompute.primitives import rows
+from vkcompute.runtime.internals import memo_of
 from vkcompute.runtime.stream import Stream
 from vkcompute.scaling.team import Team
 
@@ -53,8 +55,9 @@ def plain(device, call, *given):
 
 
 @pytest.fixture
-def reads(monkeypatch):
-    """The bytes of each readback."""
+def reads(device, monkeypatch):
+    """The bytes of each readback, on a device that has met no untidy samples."""
+    memo_of(device).pop(SampleSet, None)
     sizes, read = [], Stream.read
     monkeypatch.setattr(Stream, "read", lambda self, region, data: sizes.append(data.size) or read(self, region, data))
     return sizes
@@ -230,3 +233,34 @@ def test_float64_keeps_its_digits(device):
     np.testing.assert_allclose((found.estimate - 1e7) * 1e3, kriged(points, values, targets, MODEL, 12)[0], atol=2e-5)
     values = np.r_[5e-324, -2e-310, 0, 9.99e29, -np.nextafter(1e30, 0), values[5:]]
     assert np.array_equal(geo.idw(points, values, points, neighbors=3, device=device), values)
+
+
+def test_untidy_samples_are_dropped_on_the_device_and_waste_a_run_only_once(device, reads, monkeypatch):
+    runs, run = [], _solver._solve_at_once
+    monkeypatch.setattr(_solver, "_solve_at_once", lambda *given: runs.append(1) or run(*given))
+    points, values, targets = survey()
+    untidy = points.copy(), values.copy(), targets
+    untidy[0][0], untidy[1][1:3] = np.nan, (-999, 1e31)
+    expected = plain(device, kriging, points[3:], values[3:], targets)
+    runs.clear()
+    for _ in range(3):
+        reads.clear()
+        with pytest.warns(DataWarning, match="^3 of 200 samples had a missing value and were dropped$"):
+            found = kriging(*map(device.array, untidy))
+        assert max(reads) < 256 and len(runs) == 1
+        np.testing.assert_array_equal(found, expected)
+    for _ in range(2):
+        plain(device, kriging, points, values, targets)
+    assert len(runs) == 2
+
+
+def test_a_target_that_is_solved_again_fetches_only_its_neighbors(device, reads, monkeypatch):
+    monkeypatch.setattr(rows, "_SMALL_TABLE", 0)
+    points, values, targets = survey(count=1000)
+    points[:12] = points[0] + np.random.default_rng(0).random((12, 2))
+    targets[7] = points[:12].mean(axis=0)
+    model = Variogram("gaussian", 1, 30, 2e-6)
+    with pytest.warns(DataWarning, match="solved again in float64"):
+        found = geo.krige(*map(device.array, (points, values, targets)), model, 12)
+    assert max(reads) < values.nbytes / 4
+    np.testing.assert_allclose(found, kriged(points, values, targets, model, 12), atol=1e-3)

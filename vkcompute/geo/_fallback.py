@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from vkcompute.geo._samples import SampleSet
 from vkcompute.geo._system import System
 from vkcompute.geo.variogram import semivariance
 
@@ -10,21 +11,15 @@ _ENTRIES_AT_ONCE = 1 << 19
 
 
 def krige_again(
-    system: System,
-    points: np.ndarray,
-    columns: np.ndarray,
-    targets: np.ndarray,
-    externals: np.ndarray,
-    neighbors: np.ndarray,
+    system: System, samples: SampleSet, targets: np.ndarray, externals: np.ndarray, neighbors: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Estimates and variances from each target's row of samples, in which -1 is none. NaN where it is singular."""
     results, counts = np.full((2, len(targets)), np.nan), (neighbors >= 0).sum(axis=1)
     for count in np.unique(counts[counts > 0]).tolist():
         alike = np.flatnonzero(counts == count)
         for rows in np.array_split(alike, len(alike) * (count + 4) ** 2 // _ENTRIES_AT_ONCE + 1):
-            near = neighbors[rows, :count]
-            places = points[near].astype(np.float64) - targets[rows, None]
-            results[:, rows] = _solved(system, places, columns[near].astype(np.float64), externals[rows])
+            points, columns = (each.astype(np.float64) for each in samples.rows(neighbors[rows, :count]))
+            results[:, rows] = _solved(system, points - targets[rows, None], columns, externals[rows])
     return results[0], results[1]
 
 

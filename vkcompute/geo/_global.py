@@ -124,7 +124,8 @@ class GlobalKriging(Solver):
             return solver.left_out(rows) if self.leaves_out else solver.at(places, externals)
 
         for piece in targets.pieces(0, progress, first.factor.most_rows):
-            places, externals = np.asarray(targets.places(piece)), targets.externals(piece)
+            places = np.asarray(targets.places(piece))
+            externals = targets.externals(piece, np.arange(len(places)))
             results = solve(first, np.arange(piece.start, piece.stop), places, externals)
             is_known = ~is_missing(np.column_stack([places, externals])).any(axis=1)
             results[:, ~is_known] = np.nan
@@ -142,7 +143,7 @@ class GlobalKriging(Solver):
             targets.check_near(piece, singular)
             resolved = int(doubtful.sum()) - len(singular) if is_on_host else 0
             diagnostics += Diagnostics(resolved_count=resolved, singular_count=len(singular))
-            targets.amend(piece, slice(None), *results)
+            targets.amend(piece, None, *results)
         return diagnostics
 
 

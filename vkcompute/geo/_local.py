@@ -14,7 +14,7 @@ from vkcompute.geo._units import Resident, double_bits, scaled
 from vkcompute.geo.diagnostics import Diagnostics
 from vkcompute.geo.targets import Targets
 from vkcompute.operations import VECTOR_LANES, VECTOR_LOOPS, ChosenForm, Form, operation
-from vkcompute.primitives.rows import gather
+from vkcompute.primitives.rows import rows_at
 from vkcompute.primitives.tree import Tree
 from vkcompute.runtime import Array, Varying
 
@@ -128,13 +128,14 @@ class LocalKriging(DeviceSolver):
         targets.check_size(self.system.unit(samples.scale), "variances")
 
     def solve_again(self, targets: Targets, piece: slice, doubtful: np.ndarray, neighbors: Array) -> Diagnostics:
-        samples, externals = self.samples, targets.externals(piece)
-        doubtful = doubtful[np.isfinite(externals[doubtful]).all(axis=1)]
-        if not len(doubtful):
+        externals = targets.externals(piece, doubtful)
+        is_complete = np.isfinite(externals).all(axis=1)
+        if not len(doubtful := doubtful[is_complete]):
             return Diagnostics()
-        lists = gather.unplanned(samples.device, neighbors, samples.device.array(doubtful.astype(np.int32))).numpy()
-        where = np.asarray(targets.places(piece))[doubtful], externals[doubtful], lists[:, self.skipped :]
-        estimate, variance = krige_again(self.system, samples.points, samples.columns, *where)
+        where = rows_at(targets.places(piece), doubtful), externals[is_complete]
+        lists = rows_at(neighbors, doubtful)[:, self.skipped :]
+        estimate, variance = krige_again(self.system, self.samples, *where, lists)
         targets.amend(piece, doubtful, estimate, variance)
-        singular = int(np.isnan(estimate).sum())
-        return Diagnostics(resolved_count=len(doubtful) - singular, singular_count=singular)
+        found = estimate[~np.isnan(estimate)]
+        ends = (float(found.min()), float(found.max())) if len(found) else ()
+        return Diagnostics(resolved_count=len(found), singular_count=len(doubtful) - len(found), estimate_range=ends)

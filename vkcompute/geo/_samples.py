@@ -2,19 +2,21 @@
 
 import copy
 import functools
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from vkcompute.base.wording import warn
 from vkcompute.errors import ArgumentError
-from vkcompute.geo._input import NO_DATA, codes_of, columns_of, floats, is_missing, placed
+from vkcompute.geo._input import NO_DATA, codes_of, columns_of, floats, placed
 from vkcompute.geo._units import PROBED, Given, Report, Resident, mark_twins, measured, resident, sites_of
 from vkcompute.geo.types import DataWarning, DegreesWarning
 from vkcompute.operations import Tunable, check_binding
+from vkcompute.primitives.rows import compact, rows_at
 from vkcompute.primitives.tree import LEAF, Tree
 from vkcompute.runtime import Array, Device, DeviceLike
-from vkcompute.runtime.internals import refuse_if_recording
+from vkcompute.runtime.internals import memo_of, refuse_if_recording
 
 LEAST_UNIT = 1e-290  # of length or of the variogram, below which float64 has no room for its fractions
 # For starting before they are checked. On a CPU driver a readback costs little, and work that is thrown away much.
@@ -31,14 +33,13 @@ def check_shapes(points: np.ndarray | Array, values: np.ndarray | Array, what: s
 
 
 class SampleSet:
-    """The device checks them and derives their units. The host reads them only if that finds something amiss.
+    """The device checks them, drops the incomplete and derives their units. The host merges those at one place.
 
     `points` and `columns` (the values, and then any external drifts) are on the host as they were given. On the
     device, a place is `(point - centre) * scale`, and a column is `(column - middles) / deviations`. The host knows
     those units once the samples are checked.
 
-    `groups` has the place here of each sample that was given, or -1 for one that was dropped. `targets` bear only on
-    the choice among several devices. `what` names the caller in messages.
+    `targets` bear only on the choice among several devices. `what` names the caller in messages.
     """
 
     axes: int
@@ -61,6 +62,7 @@ class SampleSet:
             self._externals, self.external_count = found, found.shape[1]
             row_bytes = max(row_bytes, 4 + 4 * self.external_count, found.dtype.itemsize * self.external_count)
         check_binding(self.device, row_bytes * (count + LEAF), f"{what}: points")
+        self._renumberings: list[Callable[[], np.ndarray]] = []  # by dropping and merging; seldom asked for
         self.codes = codes_of(missing, what)
         self._put_on_device(self.codes)
 
@@ -76,9 +78,18 @@ class SampleSet:
         values = np.asarray(self._values)[:, None]
         return values if self._externals is None else np.column_stack([values, np.asarray(self._externals)])
 
-    @functools.cached_property
-    def groups(self) -> np.ndarray:
-        return np.arange(len(self))
+    def groups(self, given_count: int) -> np.ndarray:
+        """The place here of each sample that was given, or -1 for one that was dropped."""
+        places = np.arange(given_count)
+        for renumbering in self._renumberings:
+            places = np.where(places < 0, -1, renumbering()[places])
+        return places
+
+    def rows(self, indices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Those of `points` and of `columns`."""
+        externals = [] if self._externals is None else [rows_at(self._externals, indices)]
+        columns = np.concatenate([rows_at(self._values, indices)[..., None], *externals], axis=-1)
+        return rows_at(self._points, indices), columns
 
     @property
     def tree(self) -> Tree:
@@ -86,7 +97,9 @@ class SampleSet:
 
     @property
     def may_start_unchecked(self) -> bool:
-        return 0 < len(self) <= _MOST_UNCHECKED.value_on(self.device)
+        """Not if the last samples to be checked were as many and untidy, as in a loop over the same places."""
+        is_suspect = memo_of(self.device).get(SampleSet) == len(self)
+        return 0 < len(self) <= _MOST_UNCHECKED.value_on(self.device) and not is_suspect
 
     @property
     def spread(self) -> float:
@@ -112,15 +125,12 @@ class SampleSet:
     def check(self) -> "SampleSet":
         """Make them resident, with those that miss something dropped and those at one place merged."""
         refuse_if_recording(self.device, f"check the samples for {self.what}")
-        count = len(self)
-        if (firsts := self._locate()) is None:
-            self._drop()
-            firsts = self._locate()
+        count, firsts = len(self), self._locate()
         dropped, merged, inexact = count - len(self), 0, 0
         while self._report.twins or self._report.too_far:
-            assert firsts is not None
             inexact += self._merge(firsts.numpy())
             merged, firsts = count - dropped - len(self), self._locate()
+        memo_of(self.device)[SampleSet] = count if dropped or merged else None
         notes = [f"{dropped:,} of {count:,} samples had a missing value and were dropped"] if dropped else []
         notes += [f"{merged:,} samples lay on others and were merged with them, by their mean"] if merged else []
         if inexact:
@@ -139,10 +149,12 @@ class SampleSet:
         if report.may_be_degrees():
             self._warn_of_degrees()
 
+    def note_untidy(self) -> None:
+        memo_of(self.device)[SampleSet] = len(self)
+
     def leave_unchecked(self) -> None:
         """Make them resident without reading anything back."""
-        if not len(self):
-            self._drop()  # which refuses them
+        self._refuse_if_none(len(self))
         self.resident = resident(self.given)
 
     def on(self, device: Device) -> "SampleSet":
@@ -161,56 +173,65 @@ class SampleSet:
         externals = upload(self._externals) if self._externals is not None and self.external_count else None
         self.given = Given(upload(self._points), upload(self._values), externals, codes)
 
-    def _replace(self, points: np.ndarray, columns: np.ndarray) -> None:
+    def _replace(self, points: Array, values: np.ndarray | Array, externals: np.ndarray | Array | None) -> None:
         """By samples that miss nothing, even where a mean of several happens to be a code."""
-        self.points, self.columns = points, columns
-        self._points, self._values, self._externals = points, columns[:, 0], columns[:, 1:]
+        self._points, self._values, self._externals = points, values, externals
+        for name in ("points", "columns"):
+            vars(self).pop(name, None)
         self._put_on_device(())
 
-    def _locate(self) -> Array | None:
-        """Derive the units and build the tree. Gives the first sample at each one's place, or None if some sample
-        misses something."""
-        if not len(self):
-            return None
+    def _locate(self) -> Array:
+        """Drop the samples that miss something, derive the units and build the tree. Gives the first sample at each
+        one's place."""
+        self._refuse_if_none(len(self))
         units, kept, sites = measured(self.given)
-        if not self.may_start_unchecked and Report(units).missing:
-            return None
-        self.resident = Resident(self.given, units, kept, Tree(sites, self.axes))
-        firsts, self._report = mark_twins(self.resident), Report(units)
-        if self._report.missing:
-            return None
+        if self.may_start_unchecked or not (report := Report(units)).missing:
+            self.resident = Resident(self.given, units, kept, Tree(sites, self.axes))
+            firsts, report = mark_twins(self.resident), Report(units)
+        if report.missing:
+            self._refuse_if_none(len(self) - report.missing)
+            self._drop(kept)
+            return self._locate()
+        self._report = report
         if self.spread < LEAST_UNIT:
             raise ArgumentError(
                 f"{self.what}: points: they span about {self.spread:.1g}, too little to work with; scale them"
             )
         return firsts
 
-    def _drop(self) -> None:
-        gaps = is_missing(self.points), is_missing(self.columns, self.codes)
-        kept = np.logical_not(np.concatenate(gaps, axis=1).any(axis=1))
-        if not kept.any():
+    def _refuse_if_none(self, complete: int) -> None:
+        if not complete:
             raise ArgumentError(
                 f"{self.what}: none of the {len(self):,} samples has both a place and a value; "
                 f"NaN, and numbers of {NO_DATA:g} or more in size, count as missing"
             )
-        self.groups = np.where(kept, kept.cumsum() - 1, -1)
-        self._replace(self.points[kept], self.columns[kept])
+
+    def _drop(self, kept: Array) -> None:
+        points, values, externals, _ = self.given
+        assert values is not None
+        self._renumberings.append(lambda: np.where(flags := kept.numpy(), flags.cumsum(dtype=np.intp) - 1, -1))
+        externals = None if externals is None else compact(externals, kept)
+        self._replace(compact(points, kept), compact(values, kept), externals)
 
     def _merge(self, firsts: np.ndarray) -> int:
         """Gives how many of the samples that were merged with others were not at just the same place."""
-        if (firsts < 0).any():
+        if firsts.min() < 0:
             raise ArgumentError(f"{self.what}: points: {self.points[firsts.argmin()]} is absurdly far from the others")
         is_first = firsts == np.arange(len(self), dtype=np.int32)
-        groups = (is_first.cumsum() - 1)[firsts]
-        means = np.column_stack([np.bincount(groups, each) / np.bincount(groups) for each in self.columns.T])
-        self.groups = np.where(self.groups < 0, -1, groups[self.groups])
-        inexact = np.count_nonzero((self.points != self.points[firsts]).any(axis=1))
-        self._replace(self.points[is_first], means)
-        return int(inexact)
+        later = np.flatnonzero(~is_first)
+        shared, group = np.unique(firsts[later], return_inverse=True)
+        sums, columns = self.columns[shared].astype(np.float64), self.columns.compress(is_first, axis=0)
+        columns = columns.astype(np.float64, copy=False)
+        np.add.at(sums, group, self.columns[later])
+        columns[shared - np.searchsorted(later, shared)] = sums / (1 + np.bincount(group))[:, None]
+        self._renumberings.append(lambda: (is_first.cumsum() - 1)[firsts])
+        own, first = rows_at(self._points, np.array([later, firsts[later]]))
+        self._replace(compact(self.given.points, is_first), columns[:, 0], columns[:, 1:])
+        return int(np.count_nonzero((own != first).any(axis=1)))
 
     def _warn_of_degrees(self) -> None:
         """Places within the bounds of degrees, and on some axis further from 0 than from each other."""
-        probed = self.points[:: len(self) // PROBED + 1, :2]
+        probed = rows_at(self._points, np.arange(0, len(self), len(self) // PROBED + 1))[:, :2]
         low, high = np.abs(probed).min(axis=0), np.abs(probed).max(axis=0)
         is_apart = (low > np.maximum(np.ptp(probed, axis=0), 1)).any()
         if high.min() <= 90 and high.max() <= 360 and is_apart and (probed % 0.5).any():

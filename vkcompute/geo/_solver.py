@@ -52,6 +52,7 @@ class Launches(Protocol):
 class Solved(NamedTuple):
     results: list[Array]
     units: Array  # with the counts of these targets
+    doubtful: Array  # starts with those targets, in no order
     status: Array
     neighbors: Array
 
@@ -106,25 +107,24 @@ class DeviceSolver(Solver):
         solved = _solve_at_once(samples.given, self.launches, targets.given(piece), not targets.is_on_device)
         report = Report(solved.units)
         if report.missing or report.twins or report.is_withheld:
+            samples.note_untidy()
             return None
         samples.accept(report)
         targets.store(piece, solved.results)
         diagnostics = Diagnostics(targets.count)
         if report.empties or report.doubts:
             diagnostics += self._review(targets, piece, solved, report)
-        if has_drift and (report.strays or report.doubts):
+        if has_drift and (report.strays or report.may_stray(diagnostics.estimate_range, samples.axes)):
             diagnostics += out_of_range(np.asarray(targets.flat_results()[0]), samples.columns[:, 0])
         return diagnostics
 
     def _review(self, targets: Targets, piece: slice, solved: Solved, report: Report) -> Diagnostics:
         """See to the targets that the device left without a result."""
-        may_be_too_far = report.empties and self.near.radius * self.samples.scale > FARTHEST
-        if not may_be_too_far and not report.doubts:
+        if report.empties and self.near.radius * self.samples.scale > FARTHEST:
+            targets.check_near(piece, np.flatnonzero(solved.status.numpy() == STATUS.EMPTY))
+        if not report.doubts:
             return Diagnostics()
-        status = solved.status.numpy()
-        if may_be_too_far:
-            targets.check_near(piece, np.flatnonzero(status == STATUS.EMPTY))
-        return self.solve_again(targets, piece, np.flatnonzero(status == STATUS.DOUBTFUL), solved.neighbors)
+        return self.solve_again(targets, piece, np.sort(solved.doubtful[: report.doubts].numpy()), solved.neighbors)
 
     def solve_again(self, targets: Targets, piece: slice, doubtful: np.ndarray, neighbors: Array) -> Diagnostics:
         """Amend the results of the targets that the device doubted, if the method has such."""

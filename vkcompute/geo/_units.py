@@ -11,7 +11,7 @@ import numpy as np
 
 from vkcompute.base.integers import ceil_div
 from vkcompute.operations import ChosenForm, operation
-from vkcompute.primitives.tree import Tree
+from vkcompute.primitives.tree import Tree, located
 from vkcompute.runtime import Array
 from vkcompute.toolchain.shader import glsl_numbers
 
@@ -77,6 +77,13 @@ class Report:
         """For each coordinate, the value and each drift: its middle and its deviation."""
         return self._array[_AT.QUANTITIES :].view(np.float64).reshape(-1, 2)
 
+    def may_stray(self, estimates: tuple[float, ...], axes: int) -> bool:
+        """Whether any would count among the `strays`."""
+        middle, deviation = self.quantities[axes].tolist()
+        low, high = self._array[_AT.RANGE : _AT.RANGE + 2].view(np.float32).tolist()
+        scaled = [(estimate - middle) / deviation for estimate in estimates]
+        return any(max(low - each, each - high) > 0.99 * (high - low) for each in scaled)
+
     def may_be_degrees(self) -> bool:
         """False only if the probed places are surely not longitude and latitude. Their sizes are known to 6 digits."""
         words = self._words[_AT.MAGNITUDES : _AT.MAGNITUDES + 4]
@@ -118,14 +125,9 @@ def measured(form: ChosenForm, samples: Given) -> tuple[Array, Array, Array]:
     return units, kept, sites_of(samples.points, units, kept)
 
 
-@operation("geo/sites")
-def sites_of(form: ChosenForm, points: Array, units: Array, kept: Array | None = None) -> Array:
+def sites_of(points: Array, units: Array, kept: Array | None = None) -> Array:
     """Places in the device's unit, with their remainders."""
-    count, axes = points.shape
-    sites, flags = form.device.empty((count, 2 * axes), np.float32), form.device.empty(0, np.uint32)
-    options = {"is_double": _is_double(points), "keeps_all": int(kept is None)}
-    form.kernel()(points.size, points.words(), flags if kept is None else kept, units, sites, count, axes, **options)
-    return sites
+    return located(points, units, _AT.EXPONENT, kept)
 
 
 def resident(samples: Given) -> Resident:
@@ -162,12 +164,14 @@ def scaled(form: ChosenForm, given: Given, units: Array, kept: Array | None = No
 @operation("geo/results")
 def unscaled(
     form: ChosenForm, samples: Given, rows: Array, status: Array, units: Array, is_double: bool, is_checked: bool
-) -> tuple[list[Array], Array]:
-    """A row of estimates, and any of variances, in the samples' own units. Then the units, with their counts."""
+) -> tuple[list[Array], Array, Array]:
+    """A row of estimates, and any of variances, in the samples' own units. Then the units, with their counts, and an
+    array that starts with the doubtful targets."""
     assert samples.values is not None
     device, count, counted = form.device, len(status), units.copy()
     results = [device.empty(count, np.float64 if is_double else np.float32) for _ in range(len(rows))]
     written = [*(each.words() for each in results), device.empty(0, np.uint32)][:2]
+    written.append(doubtful := device.empty(count, np.int32))
     shape = {"count": count, "axes": samples.points.shape[1], "has_variances": len(rows) - 1}
     options = {
         "reads_double": _is_double(samples.values),
@@ -175,4 +179,4 @@ def unscaled(
         "is_checked": int(is_checked),
     }
     form.kernel()(count, samples.values.words(), rows, status, counted, *written, **shape, **options)
-    return results, counted
+    return results, counted, doubtful

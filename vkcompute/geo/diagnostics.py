@@ -22,7 +22,7 @@ class Diagnostics:
     singular_count: int = 0
     # A drift that its samples hardly determine is solved exactly, and still gives nonsense away from them.
     out_of_range_count: int = 0
-    estimate_range: tuple[float, ...] = ()  # this and the next are known only if there is a drift
+    estimate_range: tuple[float, ...] = ()  # of those that the host has looked at
     sample_range: tuple[float, ...] = ()
 
     def __add__(self, other: "Diagnostics") -> "Diagnostics":

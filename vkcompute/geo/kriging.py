@@ -90,7 +90,7 @@ def cross_validate(
     known = residual[np.isfinite(residual)] / unit
     rmse = float(unit * np.sqrt(known @ known / len(known))) if len(known) else np.nan
     if len(samples) < given_count:
-        groups = samples.groups
+        groups = samples.groups(given_count)
         estimate, variance, residual = (np.where(groups < 0, np.nan, x[groups]) for x in (estimate, variance, residual))
     return CrossValidation(estimate, variance, residual, rmse)
 

@@ -14,6 +14,7 @@ from vkcompute.geo._samples import SampleSet
 from vkcompute.geo._units import Given
 from vkcompute.geo.types import Grid
 from vkcompute.operations import Tunable, handed_over, largest_binding, lent, result_array
+from vkcompute.primitives.rows import put_rows, rows_at
 from vkcompute.runtime import Array
 from vkcompute.toolchain.shader import glsl_numbers
 
@@ -85,7 +86,7 @@ class Targets:
         """Refuse a target that was left empty only because float32 cannot square its distance from the samples."""
         if not len(empty_rows):
             return
-        samples, places = self._samples, np.asarray(self.places(piece))[empty_rows]
+        samples, places = self._samples, rows_at(self.places(piece), empty_rows)
         places = places[(np.abs(places) < NO_DATA).all(axis=1)]
         if len(far := places[np.abs(places - samples.centre).max(axis=1) > FARTHEST / 2 / samples.scale]):
             raise ArgumentError(
@@ -119,11 +120,11 @@ class Targets:
             return self._places._centres(slice(self._first + piece.start, self._first + piece.stop))
         return self._rows(self._places, piece)
 
-    def externals(self, piece: slice) -> np.ndarray:
-        """On the host, with NaN for what is missing."""
+    def externals(self, piece: slice, rows: np.ndarray) -> np.ndarray:
+        """Of some rows of a piece: on the host, with NaN for what is missing."""
         if self._externals is None:
-            return np.empty((piece.stop - piece.start, 0))
-        found = np.asarray(self._rows(self._externals, piece))
+            return np.empty((len(rows), 0))
+        found = rows_at(self._rows(self._externals, piece), rows)
         return np.where(is_missing(found, self._samples.codes), np.nan, found)
 
     def given(self, piece: slice) -> Given:
@@ -143,13 +144,13 @@ class Targets:
             else:
                 result.numpy(out=whole[piece])
 
-    def amend(self, piece: slice, rows: np.ndarray | slice, *results: np.ndarray) -> None:
-        """Put in what the host made."""
+    def amend(self, piece: slice, rows: np.ndarray | None, *results: np.ndarray) -> None:
+        """Put in what the host made, for some rows of a piece or for all."""
         for whole, result in zip(self.flat_results(), results, strict=True):
-            part = np.asarray(whole[piece])
-            part[rows] = result
-            if isinstance(whole, Array):
-                whole[piece] = part
+            if rows is None:
+                whole[piece] = result.astype(whole.dtype, copy=False)
+            else:
+                put_rows(whole[piece], rows, result)
 
     def flat_results(self) -> list[Any]:
         device = self._samples.device

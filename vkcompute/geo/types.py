@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,9 +12,23 @@ from vkcompute.base.arguments import real_numbers, whole_number
 from vkcompute.base.integers import ceil_div
 from vkcompute.errors import ArgumentError
 from vkcompute.geo._input import NO_DATA, numbers
+from vkcompute.runtime import Array
 
 MOST_CELLS = 2**31 - 1
-Results = Any  # a NumPy array, or an Array if points or targets are on a device, or with `chunks` a Dask array
+
+
+class LazyArray(Protocol):
+    """A Dask array."""
+
+    @property
+    def shape(self) -> tuple[float, ...]: ...
+
+    def compute(self, **options: object) -> np.ndarray: ...
+
+    def __array__(self) -> np.ndarray: ...
+
+
+Results = np.ndarray | Array | LazyArray  # an Array if points or targets are on a device, and lazy with `chunks`
 
 
 class DataWarning(UserWarning):

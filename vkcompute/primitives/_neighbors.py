@@ -9,7 +9,7 @@ from vkcompute.base.integers import ceil_div
 from vkcompute.errors import ArgumentError, ArgumentTypeError
 from vkcompute.operations import beside, check_binding, largest_binding, lent, place, result_array
 from vkcompute.primitives.scale import LARGEST_FLOAT, scaled_back
-from vkcompute.primitives.tree import LEAF, LEAST_DISTANCE, POINT_BYTES, Tree, in_one_plan, located
+from vkcompute.primitives.tree import LEAF, LEAST_DISTANCE, POINT_BYTES, Tree, frame_of, in_one_plan, located
 from vkcompute.runtime import Array, ArrayInput, Device, DeviceLike, Varying
 
 _MOST_NEIGHBORS = 256
@@ -108,7 +108,7 @@ def _centre(points: np.ndarray, exponent: int) -> np.ndarray:
 def _rows(points: np.ndarray, centre: np.ndarray | None, exponent: int, device: Device) -> Array:
     """Points as the tree takes them, times 2**exponent: as float32, or else from a centre and with remainders."""
     if centre is not None:
-        return located(lent(device, points.astype(np.float64, copy=False)), centre, exponent)
+        return located(lent(device, points.astype(np.float64, copy=False)), device.array(frame_of(centre, exponent)))
     narrow = points.astype(np.float32, copy=False)
     return lent(device, np.ldexp(narrow, exponent) if exponent else narrow)
 

@@ -6,13 +6,24 @@ import numpy as np
 
 from vkcompute.base.integers import ceil_div
 from vkcompute.errors import ArgumentError, ArgumentTypeError
-from vkcompute.operations import ChosenForm, Tunable, beside, check_binding, handed_over, lent, operation, place
+from vkcompute.operations import (
+    ChosenForm,
+    Tunable,
+    beside,
+    check_binding,
+    handed_over,
+    largest_binding,
+    lent,
+    operation,
+    place,
+)
 from vkcompute.operations.room import LEAST_ROWS, Guesser, room_for
 from vkcompute.primitives.sums import running_sum
 from vkcompute.runtime import Array, ArrayInput, DeviceLike
 from vkcompute.toolchain.shader import glsl_numbers
 
 _TILE = glsl_numbers("primitives/mask.glsl").TILE
+_SMALL_TABLE = 1 << 20  # bytes, which cross the bus sooner than a launch chooses among them
 _GUESSES = Tunable(
     True, on_cpu=False
 )  # where waiting for the count costs next to nothing, a guess could only waste work
@@ -73,6 +84,36 @@ def gather(form: ChosenForm, rows: Array, indices: Array) -> Array:
     result = form.device.empty((count, *rows.shape[1:]), rows.dtype)
     form.kernel()(count * width, rows.words(), indices.words(), result.words(), count=count, row_words=width)
     return result
+
+
+def rows_at(table: np.ndarray | Array, indices: np.ndarray) -> np.ndarray:
+    """`table[indices]` on the host, for indices that are in range. Little else of a large table leaves its device."""
+    if isinstance(table, np.ndarray) or not _is_worth_a_launch(table, indices):
+        return np.asarray(table)[indices]
+    listed = table.device.array(indices.astype(np.int32).ravel())
+    return gather.unplanned(table.device, table, listed).numpy().reshape(indices.shape + table.shape[1:])
+
+
+def put_rows(table: np.ndarray | Array, indices: np.ndarray, rows: np.ndarray) -> None:
+    """`table[indices] = rows`, likewise, for distinct indices."""
+    if isinstance(table, Array) and _is_worth_a_launch(table, indices):
+        upload = table.device.array
+        _scatter.unplanned(table.device, upload(rows.astype(table.dtype)), upload(indices.astype(np.int32)), table)
+        return
+    (host := np.asarray(table))[indices] = rows
+    if isinstance(table, Array):
+        table[...] = host
+
+
+def _is_worth_a_launch(table: Array, indices: np.ndarray) -> bool:
+    return _SMALL_TABLE < table.nbytes <= largest_binding(table.device) and 2 * indices.size < len(table)
+
+
+@operation("primitives/scatter")
+def _scatter(form: ChosenForm, rows: Array, indices: Array, table: Array) -> None:
+    count, width = len(indices), row_words(rows, "scatter")
+    words = table.view_at(0, table.nbytes // 4, np.uint32)  # `words` would give a copy of an unaligned view
+    form.kernel("primitives/gather", SCATTERS=True)(count * width, rows.words(), indices.words(), words, count, width)
 
 
 def _compacted(rows: Array, flags: Array, count: Array | None) -> Array:

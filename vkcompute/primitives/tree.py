@@ -1,5 +1,6 @@
 """A search tree over points: their order along a Hilbert curve, and boxes round ever larger runs of them."""
 
+import struct
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, TypeVar
 
@@ -30,13 +31,19 @@ R = TypeVar("R")
 
 
 @operation("primitives/locate")
-def located(form: ChosenForm, points: Array, centre: np.ndarray, exponent: int = 0) -> Array:
-    """`(points - centre) * 2**exponent` with remainders, for either float, and a centre that float32 then holds."""
+def located(form: ChosenForm, points: Array, frame: Array, frame_at: int = 0, kept: Array | None = None) -> Array:
+    """Points of either float from a centre, scaled, with remainders. The arguments are those of locate.comp."""
     count, axes = points.shape
-    result = points.device.empty((count, 2 * axes), np.float32)
-    constants = {"centre": np.resize(np.ldexp(centre, exponent), 3), "is_double": int(points.dtype == np.float64)}
-    form.kernel()(points.size, points.words(), result, exponent=exponent, count=count, axes=axes, **constants)
-    return result
+    places, flags = form.device.empty((count, 2 * axes), np.float32), form.device.empty(0, np.uint32)
+    buffers = points.words(), flags if kept is None else kept, frame, places
+    options = {"is_double": int(points.dtype == np.float64), "keeps_all": int(kept is None)}
+    form.kernel()(points.size, *buffers, count=count, axes=axes, frame_at=frame_at, **options)
+    return places
+
+
+def frame_of(centre: np.ndarray, exponent: int) -> np.ndarray:
+    """For `located` to give `(points - centre) * 2**exponent`."""
+    return np.frombuffer(struct.pack("=i4x" + "d8x" * len(centre), exponent, *centre), np.uint32)
 
 
 def in_one_plan(device: Device, function: Callable[..., R], *arguments: object) -> R:

@@ -3,7 +3,7 @@
 import functools
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from vkcompute.bench.results import Trial
 from vkcompute.bench.scaling import _work
 from vkcompute.bench.scaling._work import Work
 from vkcompute.errors import UnavailableError
+from vkcompute.geo.types import LazyArray
 from vkcompute.runtime import Device, registry
 from vkcompute.runtime.internals import info_of
 from vkcompute.scaling.team import Team
@@ -66,7 +67,9 @@ def _workers(trial: Trial, device: Device, scale: float) -> None:
     given = *_work.samples(10_000, 100), geo.Grid((0, 0), 100 / side, (side, side)), _work.MODEL, 12
     with cluster.local([processor.id], threads=1) as one, cluster.local([processor.id] * 2, threads=1) as two:
         calls = [
-            lambda client=client: geo.krige(*given, chunks=side // 8).estimate.compute(scheduler=client)
+            lambda client=client: cast(LazyArray, geo.krige(*given, chunks=side // 8).estimate).compute(
+                scheduler=client
+            )
             for client in (one, two)
         ]
         if _agree(trial, calls[0](), calls[1](), 1e-6, 0):
