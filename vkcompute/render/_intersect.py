@@ -14,7 +14,19 @@ from vkcompute.base.integers import ceil_div
 from vkcompute.errors import ArgumentError, ArgumentTypeError
 from vkcompute.mesh.faces import checked_faces
 from vkcompute.mesh.points import Points, is_wide, scaling, shifted
-from vkcompute.operations import ChosenForm, Tunable, device_among, handed_over, lent, operation, place, result_array
+from vkcompute.operations import (
+    ChosenForm,
+    Strip,
+    Tunable,
+    can_overlap,
+    device_among,
+    handed_over,
+    lent,
+    operation,
+    place,
+    result_array,
+    run_strips,
+)
 from vkcompute.primitives.scale import LARGEST_FLOAT
 from vkcompute.render._fields import between
 from vkcompute.render._model import face_rows, vertex_rows
@@ -26,6 +38,7 @@ from vkcompute.scaling import pieces
 from vkcompute.toolchain.shader import glsl_numbers
 
 _FAR = glsl_numbers("render/trace.glsl").FAR
+_STRIP_RAYS = 1 << 19
 _SAMPLE = 100  # vertices
 _FARTHEST_MOVE = 100  # of a float64 mesh from the centre that it must keep, in its own sizes
 _NEAR = between(0, _FAR)
@@ -104,6 +117,8 @@ class Hierarchy:
         most, count = self._most_rays, math.prod(shape)
         is_image = len(shape) > 1 and min(shape[-2:]) >= TILE and shape[-1] <= most // (2 * TILE)
         columns = shape[-1] if is_image else TILE
+        if not stays and can_overlap(self._device):
+            most = min(most, _STRIP_RAYS)
         if count <= most:
             parts = [upload(part if part.size in (3, 3 * count) else _spread(part, shape)) for part in rays]
             found = self._search(parts, shape, columns, *reach)
@@ -111,11 +126,23 @@ class Hierarchy:
 
         results = _outputs(self._device.empty if stays else functools.partial(result_array, self._device), (count,))
         flat = [part.reshape(-1, 3) if part.size == 3 else _spread(part, shape) for part in rays]
-        for piece in pieces.plan([count], [0], count, most):
-            parts = [upload(part) if len(part) == 1 else piece.read(part, self._device) for part in flat]
-            for whole, part in zip(results, self._search(parts, piece.shape, columns, *reach), strict=True):
-                piece.write(whole, part)
-            self._device.flush()
+        cut = pieces.plan([count], [0], count, most)
+
+        def search(piece: pieces.Piece, *parts: Array) -> list[Array]:
+            return self._search(list(parts), piece.shape, columns, *reach)
+
+        def strip(piece: pieces.Piece) -> Strip:
+            inputs = [part if len(part) == 1 else piece.gather(part) for part in map(np.asarray, flat)]
+            return Strip(inputs, functools.partial(search, piece), [whole[piece.box()] for whole in results])
+
+        if stays:
+            for piece in cut:
+                parts = [upload(part) if len(part) == 1 else piece.read(part, self._device) for part in flat]
+                for whole, part in zip(results, search(piece, *parts), strict=True):
+                    piece.write(whole, part)
+                self._device.flush()
+        else:
+            run_strips(self._device, map(strip, cut))
         return Hits(*(array.reshape((*shape, *array.shape[1:])) for array in results))
 
     def _take(self, points: Points) -> None:
