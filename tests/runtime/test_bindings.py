@@ -137,6 +137,22 @@ def test_arrays_for_references_are_kept_alive_and_ordered(device):
         kernel(4, pair=(x.view("u1")[2:14].view("f4"), x), to=y)
 
 
+def test_a_recorded_function_keeps_an_array_whose_address_a_shader_stored(device):
+    table = "layout(binding = 0) buffer T { Floats stored; };"
+    store = device.kernel(glsl(f"{REFERENCES} {table} layout(push_constant) uniform P {{ Floats x; }};", "stored = x;"))
+    follow = device.kernel(
+        glsl(f"{REFERENCES} {table} layout(binding = 1) buffer Y {{ float y[]; }};", "y[0] = stored.at[0];")
+    )
+
+    @vkc.recorded
+    def work(x):
+        store(1, table := device.empty(1, "u8"), x=x.copy())
+        follow(1, table, y := device.zeros(1))
+        return y
+
+    assert work(numbers(device, 7)).numpy()[0] == 7
+
+
 def test_a_linked_list_lasts_until_its_nodes_are_freed(device):
     declared = """layout(buffer_reference) buffer Node; layout(buffer_reference) buffer Node { Node next; int value; };
     layout(binding = 0) buffer Y { int y[]; }; layout(binding = 1) uniform U { Node head; };"""

@@ -15,9 +15,29 @@ from support import glsl
 import vkcompute as vkc
 from vkcompute.base import hostcopy
 from vkcompute.check._guards import POISONS, Guards
-from vkcompute.runtime import host_pool, plan, pool, script, shared_memory, stream, stretch, strips, tables
+from vkcompute.runtime import (
+    host_pool,
+    plan,
+    pool,
+    script,
+    shared_memory,
+    stream,
+    stretch,
+    strips,
+    tables,
+    texture_pool,
+)
 from vkcompute.runtime.backends import cuda, opencl, pinned
-from vkcompute.runtime.backends.vulkan import copy_queues, descriptors, memory, physical, queue, template, transfer
+from vkcompute.runtime.backends.vulkan import (
+    copy_queues,
+    descriptors,
+    images,
+    memory,
+    physical,
+    queue,
+    template,
+    transfer,
+)
 from vkcompute.runtime.internals import forget_plans, handed_over, lent
 from vkcompute.scaling import sharing
 
@@ -182,6 +202,28 @@ def test_borrowing_and_handing_over(bench, monkeypatch, mode):
         assert (handed_over(lent(bench.device, np.full(WORDS, 5, "u4")).copy()) == 5).all()
 
     bench.survives(action, mode, within=[shared_memory, stream, memory])
+
+
+def test_textures(bench, mode):
+    device, declared = bench.device, "layout(binding = 0, r32ui) uniform uimage1D t;"
+    add = device.kernel(glsl(declared, "imageAtomicAdd(t, int(i), 1);"))
+    kept = device.empty_texture(64, "r32ui")
+
+    def action():
+        kept.write(bench.kept[0])
+        add(64, made := kept.copy())
+        assert (made.numpy() == 65).all()
+        del made
+        device.trim()
+
+    def verify_that_nothing_leaked():
+        nonlocal add, kept
+        action()
+        add = kept = None
+        Bench.verify_that_nothing_leaked(bench)
+
+    bench.verify_that_nothing_leaked = verify_that_nothing_leaked
+    bench.survives(action, mode, within=[texture_pool, images])
 
 
 def test_launches(bench, mode):

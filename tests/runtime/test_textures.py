@@ -116,6 +116,31 @@ def test_launches_are_ordered_in_calls_sequences_and_recorded_functions(device):
         np.testing.assert_allclose(result.numpy(), expected(given), atol=1e-4)
 
 
+def test_a_recorded_function_may_capture_a_texture_and_a_launch_may_be_cut_into_parts(device, reopened):
+    own = reopened(device, group_count=(1, 1, 1))
+    kernel, source = own.kernel(shifted()), own.texture(given := pixels((9, 16, 4)), "rgba32f")
+
+    @vkc.recorded
+    def shift(target):
+        kernel((16, 9), source.sampled(address="repeat"), target)
+
+    for _ in range(2):
+        shift(target := own.empty_texture((9, 16), "rgba32f"))
+        np.testing.assert_allclose(target.numpy(), (given + np.roll(given, -1, 1)) / 2, atol=1e-4)
+
+
+def test_arguments_that_passed_once_are_refused_once_they_differ(device):
+    kernel = device.kernel(shifted())
+    source, target = (device.empty_texture((2, 2), "rgba32f") for _ in range(2))
+    for _ in range(2):
+        kernel((2, 2), source.sampled(), target)
+    with pytest.raises(vkc.ArgumentError, match="only a shadow sampler"):
+        kernel((2, 2), source.sampled(compare="less"), target)
+    target.free()
+    with pytest.raises(vkc.StateError, match="target: expected a live texture"):
+        kernel((2, 2), source.sampled(), target)
+
+
 def test_a_pyramid_is_built_level_by_level(device):
     body = HERE + "imageStore(target, p, texelFetch(source, 2 * p + 1, 0) + 1);"
     kernel = device.kernel(glsl(f"layout(binding = 0) uniform sampler2D source; {TARGET}", body, GROUP))

@@ -12,8 +12,9 @@ from vkcompute.errors import ArgumentError, ArgumentTypeError, StateError
 from vkcompute.runtime import texture_fit, texture_shapes
 from vkcompute.runtime.array import Array
 from vkcompute.runtime.backend import Bindings, Region
-from vkcompute.runtime.parameters import check_fit
+from vkcompute.runtime.parameters import Signature, check_fit
 from vkcompute.runtime.planner import Slot
+from vkcompute.runtime.pool import Lease
 from vkcompute.runtime.texture import SampledTexture, Texture
 from vkcompute.toolchain import references
 from vkcompute.toolchain.interface import Binding, Block, Bound, Buffer, TextureBinding
@@ -48,8 +49,30 @@ def elements_of(binding: Bound, value: Any, what: str) -> list[tuple[Any, str]]:
     return [(each, f"{what}[{at}]") for at, each in enumerate(value)]
 
 
+def described(values: list[Any] | tuple[Any, ...], owners: list[object]) -> tuple[object, ...] | None:
+    """All that decides whether resources fit, or None unless each lies in a pool. Their owners are added to a list."""
+    found: list[object] = []
+    for value in values:
+        if type(value) is SampledTexture:
+            found.append((SampledTexture, value.sampler))
+            value = value.texture
+        if type(value) is Texture:
+            found.append(value._layout)
+            value = value._bytes
+        if type(value) is Array and type(owner := value._store.owner) is Lease:
+            owners.append(owner)
+            found.append((value._region, value._shape, value._dtype))
+        elif type(value) is Sampler:
+            found.append(value)
+        elif type(value) in (list, tuple) and (elements := described(value, owners)):
+            found.append((list, elements))
+        else:
+            return None
+    return tuple(found)
+
+
 class Binder:
-    """Give it each argument in the order of the slots, and then take `bindings`.
+    """Add a call's resources, then the arrays among its constants, then any counts, and take `bindings`.
 
     A view that starts where the device cannot bind goes through a copy, which `copy_back` returns after the launch.
     """
@@ -65,7 +88,20 @@ class Binder:
         self._copies: dict[Region, Array] = {}
         self.owners: list[object] = []
 
-    def add_buffer(self, buffer: Buffer, array: Any, what: str) -> None:
+    def add_resources(self, signature: Signature, values: list[Any]) -> None:
+        shader = self._shader
+        kinds: list[Any] = [
+            (self._add_buffer, shader.buffers),
+            (self._add_texture, shader.textures),
+            (self._add_sampler, shader.samplers),
+        ]
+        for add, resources in kinds:
+            for resource in resources:
+                at = signature.position_of(resource)
+                for value, what in elements_of(resource, values[at], f"{shader.name}: {signature.names[at]}"):
+                    add(resource, value, what)
+
+    def _add_buffer(self, buffer: Buffer, array: Any, what: str) -> None:
         self._check_array(array, what)
         check_fit(buffer.views, array.shape, array.dtype, array.nbytes, what)
         if array.nbytes > (most := self._device.limits.binding_bytes):
@@ -75,7 +111,7 @@ class Binder:
             )
         self._buffers.append(_Use(what, array, "write" in buffer.access, self._stream.alignment))
 
-    def add_texture(self, binding: TextureBinding, value: Any, what: str) -> None:
+    def _add_texture(self, binding: TextureBinding, value: Any, what: str) -> None:
         if isinstance(value, SampledTexture) and binding.usage != "sampled":
             raise ArgumentTypeError(
                 f"{what}: a {texture_fit.glsl_type(binding)} takes no sampler; leave out .sampled()"
@@ -107,13 +143,13 @@ class Binder:
         self._textures.append(_Use(what, texture._bytes, "write" in binding.access, alignment))
         self._layouts.append(layout)
 
-    def add_sampler(self, binding: Binding, sampler: Any, what: str) -> None:
+    def _add_sampler(self, binding: Binding, sampler: Any, what: str) -> None:
         if not isinstance(sampler, Sampler):
             raise ArgumentTypeError(f"{what}: expected a vkc.Sampler, got {type(sampler).__name__}")
         self._samplers.append(sampler)
 
     def uniform_region(self, block: Block, array: Array, what: str) -> Region:
-        """For an array that is a uniform block. The buffers and textures must have been added."""
+        """For an array that is a uniform block."""
         self._check_array(array, what)
         struct = innermost(module_of(self._shader).variables[block.variables[0]].type)
         assert isinstance(struct, Struct)
@@ -142,7 +178,7 @@ class Binder:
         self._reached.append(array)
 
     def add_counts(self, array: Array) -> None:
-        """Of the groups of an indirect launch. All else must have been added."""
+        """Of the groups of an indirect launch."""
         what = f"{self._shader.name}: groups"
         self._check_array(array, what)
         if array.dtype != np.uint32 or array.size != 3:
@@ -167,8 +203,9 @@ class Binder:
         described = tuple(self._layouts), tuple(self._samplers)
         return Bindings(buffers, (), textures, *described, regions(self._reached), regions(self._counts))
 
-    def is_bound_in_place(self, array: Array) -> bool:
-        return array._region not in self._copies
+    @property
+    def has_copies(self) -> bool:
+        return bool(self._copies)
 
     def copy_back(self) -> None:
         for use in self._buffers + self._textures:

@@ -13,28 +13,24 @@ from vkcompute.base.integers import ceil_div
 from vkcompute.errors import ArgumentError, ArgumentTypeError, UnsupportedError
 from vkcompute.runtime.array import Array
 from vkcompute.runtime.backend import Backend, Bindings, Launch, Pause, Region
-from vkcompute.runtime.binder import Binder, elements_of
+from vkcompute.runtime.binder import Binder, described
+from vkcompute.runtime.block_values import BlockValues, Packed
 from vkcompute.runtime.fault_watch import OnFault
-from vkcompute.runtime.parameters import Signature, WholeBlock, members_of
+from vkcompute.runtime.parameters import Signature
 from vkcompute.runtime.parts import MOST_INVOCATIONS, Split, Triple, plan_parts
 from vkcompute.runtime.planner import AddressField, KernelCall
 from vkcompute.runtime.pool import ANYONE, Lease
 from vkcompute.runtime.support import runnable
 from vkcompute.runtime.variants import Variants
-from vkcompute.runtime.varying import Varying, current, derived
-from vkcompute.toolchain.interface import Block
-from vkcompute.toolchain.packing import Packer
-from vkcompute.toolchain.references import can_be_address, take_arrays
+from vkcompute.toolchain.interface import Buffer
 from vkcompute.toolchain.shader import Shader, for_parts, interface_of
 
 if TYPE_CHECKING:
     from vkcompute.runtime.device import Device
 
 _KEPT_UNIFORMS = 16
+_KEPT_BINDINGS = 64
 _new_tuple = tuple.__new__  # makes a NamedTuple in half the time that its constructor takes
-_NOT_PLAIN = frozenset({Varying, WholeBlock, Array})  # among constants
-
-Packed = Any  # the bytes of a block of constants or, within a plan, a `Varying` of them
 
 
 class Kernel:
@@ -48,15 +44,14 @@ class Kernel:
         self._parameters = [object() for _ in shader.buffers]  # an array remembers which of these it fits
         self._group_size, self._most_groups = shader.group_size, device.limits.group_count
         self._surely_fits = MOST_INVOCATIONS - shader.group_size[0]  # invocations, even once rounded up to groups
-        blocks = zip(self._signature.blocks, self._signature.members, strict=True)
-        self._uniforms = [(Packer(block, shader.name), members) for block, members in blocks]
-        self._push = self._uniforms.pop(0) if shader.push_constants else None
+        self._block_values = BlockValues(shader, self._signature)
+        self._binds_only_buffers = all(
+            isinstance(each, Buffer) and each.count is None for each in self._signature.resources
+        )
+        self._has_references = "buffer_reference" in shader.features
+        self._accepted: dict[object, Bindings] = {}  # by the description of the resources
         self._uploaded: dict[bytes, Lease] = {}
         self._on_fault = on_fault
-        interface = interface_of(shader)
-        self._has_references = "buffer_reference" in shader.features
-        self._binds_only_buffers = len(interface.bound) == len(shader.buffers) + len(shader.uniforms)
-        self._binds_only_buffers &= not self._has_references and all(each.count is None for each in interface.bound)
         self._variants = Variants.of(shader, device._info, lambda variant: Kernel(device, variant, on_fault))
         if not self._variants:
             self._program = self._stream.compile(runnable(device._info, shader), on_fault, self)
@@ -96,22 +91,20 @@ class Kernel:
         self._call(groups, self._signature.bind(positional, named))
 
     def _call(self, groups: Triple, values: list[Any]) -> None:
-        """The quick way, for plain constants and for arrays that have been checked before."""
-        if not self._binds_only_buffers or not _NOT_PLAIN.isdisjoint(map(type, values[len(self._parameters) :])):
-            self._call_checking(groups, values)
-            return
+        """The quickest way, for plain constants and for arrays that have been checked before."""
         buffers: tuple[Region, ...] = ()
         owners: list[object] = []
         for slot, parameter in enumerate(self._parameters):
             array = values[slot]
             if type(array) is not Array or parameter not in array._fits or (owner := array._store.owner) is None:
-                self._call_checking(groups, values)
-                return
+                break
             buffers += (array._region,)
             owners.append(owner)
-        push = self._push[0](values[self._push[1]]) if self._push else b""
-        blocks = [pack(values[members]) for pack, members in self._uniforms] if self._uniforms else []
-        self._launch(groups, push, blocks, _new_tuple(Bindings, (buffers, (), (), (), (), (), ())), owners)
+        else:
+            if self._binds_only_buffers and (packed := self._block_values.plain(values)):
+                self._launch(groups, *packed, _new_tuple(Bindings, (buffers, (), (), (), (), (), ())), owners)
+                return
+        self._call_checking(groups, values)
 
     def _groups(self, given: Any, in_a_group: Triple, unit: str) -> Triple:
         """The groups that hold counts of invocations, or of groups."""
@@ -130,62 +123,30 @@ class Kernel:
         return x, y, z
 
     def _call_checking(self, groups: Triple, values: list[Any], counts: Array | None = None) -> None:
-        """Validate the arguments, then launch."""
+        """Validate the arguments, unless the like of them has passed before, and launch."""
         if self._variants:
             self._variants.kernel_for(self._signature, values)._call_checking(groups, values, counts)
             return
-        binder, shader = Binder(self._device, self._shader), self._shader
-        kinds: list[Any] = [
-            (binder.add_buffer, shader.buffers),
-            (binder.add_texture, shader.textures),
-            (binder.add_sampler, shader.samplers),
-        ]
-        for add, resources in kinds:
-            for resource in resources:
-                at = self._signature.position_of(resource)
-                for value, what in elements_of(resource, values[at], f"{self._label}: {self._signature.names[at]}"):
-                    add(resource, value, what)
-        addresses: list[AddressField] = []
-        push = self._packed(self._push[0], values[self._push[1]], binder, None, addresses) if self._push else b""
-        blocks: list[Packed] = []
-        for block, (pack, members) in zip(shader.uniforms, self._uniforms, strict=True):
-            for given, what in self._uniform_values(block, values[members]):
-                if isinstance(given, Array):
-                    blocks.append(binder.uniform_region(block, given, what))
-                else:
-                    blocks.append(self._packed(pack, given, binder, len(blocks), addresses))
+        owners: list[object] = []
+        key = described(values[: len(self._signature.resources)], owners) if counts is None else None
+        if (bindings := self._accepted.get(key)) and (packed := self._block_values.plain(values)):
+            self._launch(groups, *packed, bindings, owners)
+            return
+        binder = Binder(self._device, self._shader)
+        binder.add_resources(self._signature, values)
+        push, blocks, addresses = self._block_values.with_arrays(values, binder, bool(self._stream.planner()))
         if counts is not None:
             binder.add_counts(counts)
         bindings = binder.bindings()
-        self._launch(groups, push, blocks, bindings, binder.owners, tuple(addresses))
-        binder.copy_back()
-        for parameter, array in zip(self._parameters if self._binds_only_buffers else (), values, strict=False):
-            if binder.is_bound_in_place(array):
+        self._launch(groups, push, blocks, bindings, binder.owners, addresses)
+        if binder.has_copies:
+            binder.copy_back()
+        elif self._binds_only_buffers:
+            for parameter, array in zip(self._parameters, values, strict=False):
                 array._fits.add(parameter)
-
-    def _uniform_values(self, block: Block, values: list[Any]) -> list[tuple[Array | list[Any], str]]:
-        """For a block, or each in an array of them: an array or the values of its members, and what to call it."""
-        what, first = f"{self._label}: {block.name}", values[0] if values else None
-        is_sole_array = (
-            len(values) == 1 and isinstance(first, Array) and not can_be_address(block.fields[0].member.type)
-        )
-        if block.count is None and type(first) is not WholeBlock and not is_sole_array:
-            return [(values, what)]
-        elements = elements_of(block, first.value if type(first) is WholeBlock else first, what)
-        return [(each if isinstance(each, Array) else members_of(block, each, name), name) for each, name in elements]
-
-    def _packed(
-        self, pack: Packer, values: list[Any], binder: Binder, block: int | None, addresses: list[AddressField]
-    ) -> Packed:
-        """Within a plan, a block that holds a `Varying` is packed anew for each run."""
-        if self._has_references:
-            values, found = take_arrays(pack.block, values, lambda value: isinstance(value, Array))
-            for each in found:
-                binder.add_reference(each, f"{self._label}: {each.name}")
-                addresses.append(AddressField(block, each.offset))
-        if self._stream.planner() and Varying in map(type, values):
-            return derived(lambda *members: pack(members), *values)
-        return pack(list(map(current, values)))
+        if key is not None and not binder.has_copies and not self._has_references:
+            self._accepted = self._accepted if len(self._accepted) < _KEPT_BINDINGS else {}
+            self._accepted[key] = bindings
 
     def _launch(
         self,

@@ -252,7 +252,10 @@ class Plan:
     def _run_steps(self, inputs: list[Array], given: Given, captured: list[object]) -> dict[Slot, tuple[Store, Region]]:
         arrays = dict(zip(self._inputs, inputs, strict=True))
         slots = [[memory for (memory, _, _), _ in accesses(step) if type(memory) is Slot] for step in self._steps]
-        last_step = {slot: at for at, used in enumerate([*slots, self._inputs + self._outputs]) for slot in used}
+        # A shader may store the address of an array that it was given as a reference, for any later step to follow.
+        bindings = [step.bindings for step in self._steps if type(step) is KernelCall]
+        lasting = self._inputs + self._outputs + [region.memory for each in bindings for region in each.reachable]
+        last_step = {slot: at for at, used in enumerate([*slots, lasting]) for slot in used if type(slot) is Slot}
 
         def array_of(slot: Slot) -> Array:
             if slot not in arrays:

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
     from vkcompute.runtime.device import Device
 
 _BYTE = np.dtype(np.uint8)
+_known_sampler = functools.cache(Sampler)
 
 
 class Texture:
@@ -92,11 +94,11 @@ class Texture:
         Integers cannot be blended, so their filter is "nearest".
         """
         given = {"filter": filter, "address": address, "mip_filter": mip_filter, "border": border, "compare": compare}
-        options: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
+        options = {name: value for name, value in given.items() if value is not None}
         if sampler is None:
-            sampler = Sampler(
-                **{"filter": "linear" if FORMATS[self.format].reads_as == "float" else "nearest"} | options
-            )
+            options.setdefault("filter", "linear" if FORMATS[self.format].reads_as == "float" else "nearest")
+            is_plain = {str}.issuperset(map(type, options.values()))
+            sampler = (_known_sampler if is_plain else Sampler)(**options)  # type: ignore[arg-type]
         elif options or not isinstance(sampler, Sampler):
             raise ArgumentTypeError(f"sampled: expected a Sampler, or else its options by name; got {sampler!r:.80}")
         return SampledTexture(self, sampler)
