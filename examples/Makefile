@@ -8,5 +8,5 @@ all: $(BUILD)/vulkan_host $(BUILD)/opengl_host
 $(BUILD)/vulkan_host: LDLIBS += -lvulkan
 $(BUILD)/opengl_host: LDLIBS += -lEGL -lOpenGL
 
-$(BUILD)/%: %.c bundle.h
+$(BUILD)/%: %.c $(wildcard *.h)
 	$(CC) $(CPPFLAGS) $(CFLAGS) $(LDFLAGS) -o $@ $< -ljansson $(LDLIBS)

@@ -14,8 +14,10 @@ import numpy as np
 
 def run(folder: Path, image: np.ndarray, device: int = 0) -> np.ndarray:
     manifest = json.loads((folder / "manifest.json").read_text())
-    if (manifest["format"], manifest["kind"]) != (1, "bundle") or "spirv" not in manifest["targets"]:
-        raise ValueError(f"{folder}: not a bundle of format 1 with SPIR-V")
+    if manifest["format"] not in (1, 2) or manifest["kind"] != "bundle" or "spirv" not in manifest["targets"]:
+        raise ValueError(f"{folder}: not a bundle of format 1 or 2 with SPIR-V")
+    if manifest["format"] == 2:
+        raise ValueError(f"{folder}: has {', '.join(additions(manifest))}, which this host cannot give to Kompute")
     if len(manifest["inputs"]) != 1 or len(manifest["outputs"]) != 1:
         raise ValueError(f"{folder}: not a filter, which has one input and one output")
     (source,), (result,) = manifest["inputs"].values(), manifest["outputs"].values()
@@ -45,6 +47,20 @@ def run(folder: Path, image: np.ndarray, device: int = 0) -> np.ndarray:
     manager.sequence().eval(kp.OpTensorSyncLocal([tensors[result["buffer"]]]))
     data = tensors[result["buffer"]].data().tobytes()[result["offset"] :][: result["bytes"]]
     return np.frombuffer(data, result["dtype"]).reshape(result["shape"])
+
+
+def additions(manifest: dict) -> list[str]:
+    """What a bundle uses of all that format 2 adds."""
+    steps, needs = manifest["steps"], manifest["needs"]
+    found = {
+        "textures": manifest["textures"] or needs["textures"] or needs["images"],
+        "samplers": manifest["samplers"],
+        "arrays of bindings": any(isinstance(each, list) for step in steps for each in step.get("bindings", [])),
+        "indirect dispatches": any(step["op"] == "dispatch_indirect" for step in steps),
+        "buffer references": "buffer_reference" in needs["features"],
+        "a fixed size of subgroups": needs["subgroup_size"],
+    }
+    return [name for name, is_used in found.items() if is_used]
 
 
 def check_reach(manifest: dict, steps: list[dict]) -> None:

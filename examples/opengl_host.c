@@ -4,12 +4,18 @@
  *     ./opengl_host cubes volume=volume.raw vertices=vertices.raw faces=faces.raw triangle_count=count.raw
  */
 #define EGL_NO_X11
-#define GL_GLEXT_PROTOTYPES
 #include <EGL/egl.h>
 #include <EGL/eglext.h>
-#include <GL/glcorearb.h>
 
-#include "bundle.h"
+#include "opengl_textures.h"
+
+/* All that is made for a bundle, each list in the order of the manifest's. */
+typedef struct {
+    const Bundle *bundle;
+    GLuint *buffers, *samplers, *programs;
+    Texture *textures;
+    GLuint push; /* OpenGL has no push constants, so the export has made them one more block */
+} Host;
 
 /* A context of OpenGL 4.3 on the first device that gives one. */
 static EGLDisplay open_context(void) {
@@ -28,17 +34,6 @@ static EGLDisplay open_context(void) {
     fail("no EGL device has OpenGL 4.3; on Debian, libegl-mesa0 and libgl1-mesa-dri give one on the CPU");
 }
 
-static size_t limit(GLenum name) {
-    GLint64 value = 0;
-    glGetInteger64v(name, &value);
-    return (size_t)value;
-}
-
-static void check(const char *what) {
-    GLenum error = glGetError();
-    if (error) fail("%s: OpenGL error 0x%04x", what, error);
-}
-
 static GLuint make_program(const Bundle *bundle, const json_t *shader) {
     const char *file = text(member(member(shader, "targets"), "opengl"), "file");
     size_t bytes;
@@ -52,40 +47,127 @@ static GLuint make_program(const Bundle *bundle, const json_t *shader) {
     return program;
 }
 
-static void bind(const json_t *slot, GLuint buffer, size_t offset, size_t bytes) {
-    GLenum target = is(slot, "kind", "uniform") ? GL_UNIFORM_BUFFER : GL_SHADER_STORAGE_BUFFER;
-    glBindBufferRange(target, (GLuint)number(slot, "binding"), buffer, (GLintptr)offset, (GLsizeiptr)bytes);
+static Host make_host(const Bundle *bundle) {
+    Host host = {.bundle = bundle};
+    size_t at;
+    json_t *each;
+    host.buffers = allocate(json_array_size(bundle->buffers), sizeof *host.buffers);
+    json_array_foreach(bundle->buffers, at, each) {
+        void *content = initial_content(bundle, at);
+        glGenBuffers(1, &host.buffers[at]);
+        glBindBuffer(GL_COPY_WRITE_BUFFER, host.buffers[at]);
+        glBufferData(GL_COPY_WRITE_BUFFER, (GLsizeiptr)number(each, "bytes"), content, GL_DYNAMIC_COPY);
+        free(content);
+        check("making a buffer");
+    }
+    glGenBuffers(1, &host.push);
+    prepare_for_textures();
+    host.textures = allocate(json_array_size(bundle->textures), sizeof *host.textures);
+    json_array_foreach(bundle->textures, at, each) {
+        void *content = initial_texels(bundle, at);
+        host.textures[at] = make_texture(each);
+        copy_texels(bundle, host.textures, whole_texture(bundle, at), 0, (uintptr_t)content, TO_TEXTURE);
+        free(content);
+        check("making a texture");
+    }
+    host.samplers = allocate(json_array_size(bundle->samplers), sizeof *host.samplers);
+    json_array_foreach(bundle->samplers, at, each) host.samplers[at] = make_sampler(each);
+    host.programs = allocate(json_array_size(bundle->shaders), sizeof *host.programs);
+    json_array_foreach(bundle->shaders, at, each) host.programs[at] = make_program(bundle, each);
+    return host;
 }
 
-/* OpenGL has no push constants, so the export has made them one more block. */
-static void dispatch(const Bundle *bundle, const json_t *step, const GLuint *programs, const GLuint *buffers,
-                     GLuint push) {
-    size_t at, bytes, shader = shader_of(bundle, step);
-    json_t *slot, *names = member(member(json_array_get(bundle->shaders, shader), "targets"), "opengl");
-    json_array_foreach(member(names, "slots"), at, slot) {
-        Span span = span_of(bundle, json_array_get(member(step, "bindings"), at));
-        bind(slot, buffers[span.buffer], span.offset, span.bytes);
+static void bind_block(const json_t *slot, GLuint binding, GLuint buffer, size_t offset, size_t bytes) {
+    GLenum target = is(slot, "kind", "uniform") ? GL_UNIFORM_BUFFER : GL_SHADER_STORAGE_BUFFER;
+    glBindBufferRange(target, binding, buffer, (GLintptr)offset, (GLsizeiptr)bytes);
+}
+
+/* Binds a view or a texel buffer to an image unit, or to a texture unit with the sampler that `sampling` names. */
+static void bind_texture(const Host *host, GLuint unit, int is_image, const json_t *bound, const json_t *sampling) {
+    const Bundle *bundle = host->bundle;
+    glActiveTexture(GL_TEXTURE0 + spare_unit());
+    Texture view;
+    if (is_texture(bound)) {
+        view = texture_view(host->textures, view_of(bundle, bound));
+    } else {
+        Span span = span_of(bundle, bound);
+        view = texel_view(host->buffers[span.buffer], span, text(bound, "format"));
     }
+    if (is_image) {
+        glBindImageTexture(unit, view.name, 0, GL_TRUE, 0, GL_READ_WRITE, view.format->internal);
+        return;
+    }
+    glActiveTexture(GL_TEXTURE0 + unit);
+    glBindTexture(view.target, view.name);
+    int has_sampler = json_object_get(sampling, "sampler") != NULL;
+    glBindSampler(unit, has_sampler ? host->samplers[index_in(bundle->samplers, sampling, "sampler")] : 0);
+}
+
+/* The elements of an array of bindings take the numbers from that of the array on. */
+static void bind_all(const Host *host, const json_t *step, const json_t *names) {
+    size_t at;
+    json_t *slot, *pair;
+    json_array_foreach(member(names, "slots"), at, slot) {
+        if (json_is_null(member(slot, "binding"))) continue; /* it is bound in pairs */
+        for (size_t element = 0; element < element_count(step, at); element++) {
+            const json_t *bound = element_of(step, at, element);
+            GLuint binding = (GLuint)(number(slot, "binding") + element);
+            if (is(slot, "kind", "storage") || is(slot, "kind", "uniform")) {
+                Span span = span_of(host->bundle, bound);
+                bind_block(slot, binding, host->buffers[span.buffer], span.offset, span.bytes);
+            } else {
+                bind_texture(host, binding, is(slot, "kind", "image"), bound, bound);
+            }
+        }
+    }
+    json_array_foreach(json_object_get(names, "pairs"), at, pair) {
+        int has_sampler = !json_is_null(member(pair, "sampler"));
+        const json_t *sampler = has_sampler ? element_of(step, number(pair, "sampler"), 0) : NULL;
+        for (size_t element = 0; element < element_count(step, number(pair, "texture")); element++) {
+            const json_t *bound = element_of(step, number(pair, "texture"), element);
+            bind_texture(host, (GLuint)(number(pair, "binding") + element), 0, bound, sampler);
+        }
+    }
+}
+
+static void dispatch(const Host *host, const json_t *step) {
+    size_t bytes, shader = index_in(host->bundle->shaders, step, "shader");
+    const json_t *names = member(member(json_array_get(host->bundle->shaders, shader), "targets"), "opengl");
+    bind_all(host, step, names);
     uint32_t *words = push_constants(step, &bytes);
     if (bytes) {
+        const json_t *block = member(names, "push_constants");
         bytes = (bytes + 15) / 16 * 16;
-        glBindBuffer(GL_COPY_WRITE_BUFFER, push);
+        glBindBuffer(GL_COPY_WRITE_BUFFER, host->push);
         glBufferData(GL_COPY_WRITE_BUFFER, (GLsizeiptr)bytes, words, GL_STREAM_DRAW);
-        bind(member(names, "push_constants"), push, 0, bytes);
+        bind_block(block, (GLuint)number(block, "binding"), host->push, 0, bytes);
     }
     free(words);
-    const json_t *groups = member(step, "groups");
-    glUseProgram(programs[shader]);
-    glDispatchCompute(item(groups, 0), item(groups, 1), item(groups, 2));
+    glUseProgram(host->programs[shader]);
+    if (is(step, "op", "dispatch_indirect")) {
+        Span counts = span_of(host->bundle, member(step, "counts"));
+        glBindBuffer(GL_DISPATCH_INDIRECT_BUFFER, host->buffers[counts.buffer]);
+        glDispatchComputeIndirect((GLintptr)counts.offset);
+    } else {
+        const json_t *groups = member(step, "groups");
+        glDispatchCompute(item(groups, 0), item(groups, 1), item(groups, 2));
+    }
     glMemoryBarrier(GL_ALL_BARRIER_BITS);
 }
 
-static void replay(const Bundle *bundle, const GLuint *programs, const GLuint *buffers, GLuint push) {
+static void replay(const Host *host) {
+    const Bundle *bundle = host->bundle;
+    const GLuint *buffers = host->buffers;
     size_t at;
     json_t *step;
     json_array_foreach(bundle->steps, at, step) {
-        if (is(step, "op", "dispatch")) {
-            dispatch(bundle, step, programs, buffers, push);
+        if (is_dispatch(step)) {
+            dispatch(host, step);
+        } else if (is(step, "op", "copy_to_texture") || is(step, "op", "copy_from_texture")) {
+            View view;
+            Span packed = ends_of(bundle, step, &view);
+            Direction direction = is(step, "op", "copy_to_texture") ? TO_TEXTURE : FROM_TEXTURE;
+            copy_texels(bundle, host->textures, view, buffers[packed.buffer], packed.offset, direction);
         } else if (is(step, "op", "copy")) {
             Span from = span_of(bundle, member(step, "source")), to = span_of(bundle, member(step, "target"));
             glBindBuffer(GL_COPY_READ_BUFFER, buffers[from.buffer]);
@@ -106,43 +188,47 @@ static void replay(const Bundle *bundle, const GLuint *programs, const GLuint *b
     }
 }
 
+static void download(const Host *host) {
+    const Bundle *bundle = host->bundle;
+    const char *name;
+    json_t *output;
+    json_object_foreach(bundle->outputs, name, output) {
+        size_t bytes = is_texture(output) ? packed_bytes(bundle, view_of(bundle, output)) : number(output, "bytes");
+        void *data = allocate(bytes, 1);
+        if (is_texture(output)) {
+            copy_texels(bundle, host->textures, view_of(bundle, output), 0, (uintptr_t)data, FROM_TEXTURE);
+        } else {
+            Span span = span_of(bundle, output);
+            glBindBuffer(GL_COPY_READ_BUFFER, host->buffers[span.buffer]);
+            glGetBufferSubData(GL_COPY_READ_BUFFER, span.offset, span.bytes, data);
+        }
+        check(name);
+        write_output(output, data, bytes);
+        free(data);
+    }
+}
+
 int main(int count, char **arguments) {
     Bundle bundle = open_bundle(count, arguments, "opengl");
     EGLDisplay display = open_context();
     printf("%s\n", glGetString(GL_RENDERER));
-    require(&bundle, "binding_bytes", limit(GL_MAX_SHADER_STORAGE_BLOCK_SIZE)); /* linking checks the other limits */
+    require(&bundle, "binding_bytes", limit(GL_MAX_SHADER_STORAGE_BLOCK_SIZE)); /* linking checks the shaders' limits */
+    require(&bundle, "texture_size", limit(GL_MAX_TEXTURE_SIZE));
+    require(&bundle, "texture_size_3d", limit(GL_MAX_3D_TEXTURE_SIZE));
+    require(&bundle, "texture_size_cube", limit(GL_MAX_CUBE_MAP_TEXTURE_SIZE));
+    require(&bundle, "texture_layers", limit(GL_MAX_ARRAY_TEXTURE_LAYERS));
+    require(&bundle, "texel_buffer_size", limit(GL_MAX_TEXTURE_BUFFER_SIZE));
 
-    size_t at, buffer_count = json_array_size(bundle.buffers);
-    json_t *each;
-    GLuint *buffers = allocate(buffer_count + 1, sizeof *buffers); /* the last is for push constants */
-    glGenBuffers((GLsizei)buffer_count + 1, buffers);
-    json_array_foreach(bundle.buffers, at, each) {
-        void *content = initial_content(&bundle, at);
-        glBindBuffer(GL_COPY_WRITE_BUFFER, buffers[at]);
-        glBufferData(GL_COPY_WRITE_BUFFER, (GLsizeiptr)number(each, "bytes"), content, GL_DYNAMIC_COPY);
-        free(content);
-        check("making a buffer");
-    }
-    GLuint *programs = allocate(json_array_size(bundle.shaders), sizeof *programs);
-    json_array_foreach(bundle.shaders, at, each) programs[at] = make_program(&bundle, each);
-
-    replay(&bundle, programs, buffers, buffers[buffer_count]);
-
-    const char *name;
-    json_object_foreach(bundle.outputs, name, each) {
-        Span span = span_of(&bundle, each);
-        void *data = allocate(span.bytes, 1);
-        glBindBuffer(GL_COPY_READ_BUFFER, buffers[span.buffer]);
-        glGetBufferSubData(GL_COPY_READ_BUFFER, span.offset, span.bytes, data);
-        check(name);
-        write_output(each, data);
-        free(data);
-    }
+    Host host = make_host(&bundle);
+    replay(&host);
+    download(&host);
 
     eglMakeCurrent(display, EGL_NO_SURFACE, EGL_NO_SURFACE, EGL_NO_CONTEXT);
     eglTerminate(display); /* which frees the context and all in it */
-    free(programs);
-    free(buffers);
+    free(host.programs);
+    free(host.samplers);
+    free(host.textures);
+    free(host.buffers);
     close_bundle(&bundle);
     return 0;
 }

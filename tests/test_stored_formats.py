@@ -1,6 +1,7 @@
 """What the first release (68dd982) stored still opens, and what is written today has all its fields.
 
 Its files are in `format-1/`. Its bundle is in `export/format-1/`, and its scene in `render/formats/version1/`.
+A bundle of format 2 is in `export/format-2/`.
 """
 
 import json

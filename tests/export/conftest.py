@@ -48,3 +48,8 @@ def replay(request, tmp_path):
         run = functools.partial(by_program, request.getfixturevalue("programs") / api, tmp_path)
     run.target = {"vulkan_host": "spirv", "opengl_host": "opengl"}.get(api, api)
     return run
+
+
+@pytest.fixture
+def on_vulkan(programs, tmp_path):
+    return lambda folder, **inputs: by_program(programs / "vulkan_host", tmp_path, folder, **inputs)

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from export.hosts import by_program, manifest_of
+from export.hosts import assert_keeps_fields, manifest_of
 from support import glsl
 
 import vkcompute as vkc
@@ -25,11 +25,6 @@ def numbers(count):
 
 def stored(folder):
     return [np.fromfile(path, np.uint32) for path in sorted((folder / "data").glob("*"))]
-
-
-@pytest.fixture
-def on_vulkan(programs, tmp_path):
-    return lambda folder, **inputs: by_program(programs / "vulkan_host", tmp_path, folder, **inputs)
 
 
 def export_every_kind_of_step(device, folder, targets):
@@ -65,18 +60,8 @@ def test_a_bundle_of_format_1_still_replays(replay):
 
 
 def test_format_1_keeps_its_fields(spirv_cross, tmp_path):
-    def assert_kept(old, new):
-        if isinstance(old, dict):
-            for key in old.keys() - {"generator", "files"}:
-                assert_kept(old[key], new[key])
-        elif isinstance(old, list):
-            for pair in zip(old, new, strict=True):
-                assert_kept(*pair)
-        else:
-            assert old == new
-
     old = manifest_of(FORMAT_1)
-    assert_kept(old, export_every_kind_of_step(portable.device(), tmp_path / "b", old["targets"]))
+    assert_keeps_fields(old, export_every_kind_of_step(portable.device(), tmp_path / "b", old["targets"]))
 
 
 def test_the_recording_device_leaves_no_trace(device, tmp_path):
@@ -233,7 +218,7 @@ def test_bad_arguments(one_device, tmp_path):
         (one_device.record(), {}, vkc.StateError, "has not ended"),
         (steps, {"outputs": {}}, vkc.ArgumentError, "at least one array"),
         (steps, {"outputs": [y]}, vkc.ArgumentTypeError, "expected a dict"),
-        (steps, {"outputs": {"y": y.numpy()}}, vkc.ArgumentTypeError, "y: expected an array on a device"),
+        (steps, {"outputs": {"y": y.numpy()}}, vkc.ArgumentTypeError, "y: expected an array on a device, or a texture"),
         (steps, {"outputs": {1: y}}, vkc.ArgumentError, "expected names"),
         (steps, {"outputs": {"x": x}}, vkc.ArgumentError, "x: no step of the sequence writes"),
         (steps, {"inputs": {"z": other}}, vkc.ArgumentError, "z: no step of the sequence uses"),

@@ -87,14 +87,14 @@ def test_a_c_host_says_what_is_wrong(programs, blur, tmp_path, program):
         return done.returncode, done.stdout + done.stderr
 
     (tmp_path / "short").write_bytes(bytes(5))
-    (tmp_path / "manifest.json").write_text(json.dumps(manifest_of(blur) | {"format": 2}))
+    (tmp_path / "manifest.json").write_text(json.dumps(manifest_of(blur) | {"format": 3}))
     assert run("--help")[0] == 0 and "Example:" in run("--help")[1]
     for arguments, cause in [
         ([blur], "give the input image"),
         ([blur, "image=short"], "has 5 bytes, and image takes 5661"),
         ([blur, "image=short", "other=x"], "no output other"),
         (["nowhere"], "nowhere/manifest.json: No such file"),
-        (["."], "not a bundle of format 1"),
+        (["."], "not a bundle of format 1 or 2"),
     ]:
         status, message = run(*arguments)
         assert status == 2 and cause in message
@@ -107,6 +107,8 @@ def test_kompute_runs_the_filter(kp, blur, cubes, tmp_path):
     assert_is_blurred(np.load(tmp_path / "result.npy"))
     done = example("kompute_host.py", cubes, tmp_path / "image.npy", tmp_path / "result.npy")
     assert done.returncode == 2 and "not a filter" in done.stderr
+    done = example("kompute_host.py", ROOT / "tests/export/format-2", tmp_path / "image.npy", tmp_path / "result.npy")
+    assert "has textures, samplers, arrays of bindings, indirect dispatches, buffer references, which" in done.stderr
 
 
 def test_kompute_is_a_peer_for_launches_and_transfers(kp, command, tmp_path):

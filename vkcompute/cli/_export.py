@@ -26,7 +26,7 @@ from vkcompute.toolchain.shader import Shader, shipped, shipped_names
 _FILTER, _CUBES, _SHIPPED, _FILE = "the filter bundle", "the marching-cubes bundle", "a shipped shader", "a file"
 _BUNDLES = {"filter": _FILTER, "marching-cubes": _CUBES}
 _APPLIES = {
-    "constant": (_SHIPPED, _FILE),
+    **dict.fromkeys(("constant", "length"), (_SHIPPED, _FILE)),
     **dict.fromkeys(("define", "include", "language", "entry", "spirv_target"), (_FILE,)),
     **dict.fromkeys(("shape", "dtype"), (_FILTER, _CUBES)),
     **dict.fromkeys(("box", "gaussian", "highpass", "sharpen", "taps", "amount", "normalize", "mode"), (_FILTER,)),
@@ -45,6 +45,7 @@ def command(
         Texts, takes("T", "glsl, spirv, header, cuda, opencl, opengl, hlsl or metal. Repeatable. Default: all.")
     ] = None,
     constant: Annotated[Texts, takes("NAME=VALUE", "A specialization constant.")] = None,
+    length: Annotated[Texts, takes("NAME=N", "Of an array of bindings that states none.")] = None,
     define: Annotated[Texts, takes("NAME[=VALUE]", "A macro.", "--define", "-D")] = None,
     include: Annotated[Texts, takes("DIR", "A folder for #include.", "--include", "-I")] = None,
     language: Language = None,
@@ -135,10 +136,10 @@ def command(
         loading: dict[str, Any] = {"defines": _values.macros(define), "include_dirs": include or []}
         loading |= {"language": language, "entry": entry, "target": spirv_target}
         shader = Shader.load(name, **loading) if is_file else shipped(name)
-        constants = _values.named(constant, "--constant")
+        constants, lengths = _values.named(constant, "--constant"), _values.named(length, "--length")
         if device:
-            check_support(info_of(registry.device(device)), shader.specialized(**constants))
-        manifest = export.shader(shader, folder, constants=constants, targets=targets)
+            check_support(info_of(registry.device(device)), shaders.sized(shader.specialized(**constants), lengths))
+        manifest = export.shader(shader, folder, constants=constants, lengths=lengths, targets=targets)
     write_json(json, manifest)
     show(*_summary(manifest, folder))
 

@@ -7,17 +7,17 @@ import re
 import shutil
 import subprocess
 import tempfile
-from typing import Any
 
 from vkcompute.errors import UnavailableError, UnsupportedError
 from vkcompute.export import _hlsl, _rewrite
-from vkcompute.export.describe import Json, slot_names
+from vkcompute.export._places import Found, Places
+from vkcompute.export.describe import Json
 from vkcompute.toolchain.glslang import find_glslang
-from vkcompute.toolchain.module import Module
-from vkcompute.toolchain.opcodes import Storage
-from vkcompute.toolchain.shader import Shader, interface_of, module_of
-from vkcompute.toolchain.translate.values import stem
+from vkcompute.toolchain.reflection import has_empty_array
+from vkcompute.toolchain.shader import Shader, module_of
 
+_VULKAN_ONLY = {"cooperative_matrix", "cooperative_matrix2", "cooperative_matrix_nv", "cooperative_vector"}
+_VULKAN_ONLY |= {"bfloat16", "float8"}
 _SECONDS = 120
 _GLSL_ONLY = re.compile(
     r"\b(atomic[A-Z]\w+|[ui]mulExtended|uaddCarry|usubBorrow|\w+BitsTo[A-Z]\w+|(?:un)?pack[A-Z\d]\w*)\("
@@ -26,61 +26,100 @@ _GLSL_ONLY = re.compile(
 
 def vulkan_glsl(shader: Shader) -> str:
     """For a shader whose own source is not to be had."""
-    return _cross(shader.spirv, "--vulkan-semantics", "--version", "450", "--no-es")
+    return _cross(_rewrite.in_plain_code(shader).spirv, "--vulkan-semantics", "--version", "450", "--no-es")
 
 
 def opengl(shader: Shader) -> tuple[str, Json]:
-    text = _cross(_prepared(shader), "--version", "430", "--no-es")
-    blocks = re.findall(r"^layout\(binding = (\d+)[^)]*\)[a-z ]* (?:buffer|uniform) (\w+)$", text, re.MULTILINE)
-    return text, {"entry": "main", "version": "4.3", "checked": _check(text)} | _bindings(shader, blocks)
+    shader = _supported(shader, "OpenGL", {"buffer_reference"})
+    places = Places(shader, images="apart")
+    text, pairs = _with_pairs_bound(_cross(places.spirv(), "--version", "430", "--no-es"), places)
+    declared = r"(?m)^layout\(binding = (\d+)[^)]*\)[a-z ]* "
+    found = {
+        "block": re.findall(declared + r"(?:buffer|uniform) (\w+)$", text),
+        "texture": re.findall(declared + r"\w*sampler\w+ (\w+)(?:\[\d+\])?;", text),
+        "image": re.findall(declared + r"\w*image\w+ (\w+)(?:\[\d+\])?;", text),
+    }
+    known = {"entry": "main", "version": "4.3", "checked": _check(text)}
+    return text, known | places.described(found) | {"pairs": pairs}
 
 
 def hlsl(shader: Shader) -> tuple[str, Json]:
+    shader = _supported(shader, "HLSL", {"buffer_reference"})
     if lacking := sorted(feature for feature in shader.features if re.search("[a-z]8$|_atomic", feature)):
         raise UnsupportedError(f"needs {', '.join(lacking)}, which HLSL's shader model 6.2 lacks")
     if _hlsl.rounds_doubles(module_of(shader)):
         raise UnsupportedError("calls a function on doubles, such as sqrt, that HLSL has only for floats")
-    model = "62" if shader.features - {"scalar_layout"} else "50"
+    if any(buffer.count and len(buffer.variables) > 1 for buffer in shader.buffers):
+        raise UnsupportedError("has an array of blocks that shares its binding with another block, which HLSL forbids")
+    model, places = _hlsl.model_for(shader), Places(shader, images="with blocks")
     options = ["--hlsl", "--shader-model", model, "--hlsl-force-storage-buffer-as-uav"]
     options += ["--hlsl-enable-16bit-types"] * (model == "62")
-    counts = len(interface_of(shader).bound) + 1
-    text, has_counts = _hlsl.mended(_cross(_prepared(shader), *options), counts)
+    counts = places.push_binding + 1
+    text, has_counts = _hlsl.mended(_cross(places.spirv(), *options), counts)
     _refuse_leftovers(text)
-    blocks = [(number, name) for name, number in re.findall(r"(\w+) : register\([ub](\d+)", text)]
-    # glslang reads no HLSL as new as 6.2.
-    checked = model == "50" and _check(text, "-D", "-V", "-e", "main")
+    registers = {"block": "[ub]", "image": "u", "texture": "t", "sampler": "s"}
+    found = _swapped(text, {kind: rf"(\w+)(?:\[\d+\])? : register\({each}(\d+)" for kind, each in registers.items()})
+    # glslang reads no HLSL as new as 6.2, and no array of buffers.
+    can_check = model != "62" and not any(buffer.count for buffer in shader.buffers)
+    checked = can_check and _check(text, "-D", "-V", "-e", "main")
     known = {"entry": "main", "version": ".".join(model), "checked": checked}
-    return text, known | _bindings(shader, blocks) | {"group_count_binding": counts if has_counts else None}
+    return text, known | places.described(found) | {"group_count_binding": counts if has_counts else None}
 
 
 def metal(shader: Shader) -> tuple[str, Json]:
-    major, minor = (3, 0) if any("_atomic" in feature for feature in shader.features) else (2, 3)
-    if "float64" in shader.features:
-        raise UnsupportedError("needs float64, which Metal lacks")
-    text = _cross(_prepared(shader), "--msl", "--msl-version", f"{major}0{minor}00", "--msl-decoration-binding")
+    shader = _supported(shader, "Metal", {"float64"})
+    for texture in shader.textures:
+        if texture.has_atomics:
+            raise UnsupportedError(
+                f"does atomics on {texture.name or 'an image'}, which Metal 3.0 has only for buffers"
+            )
+    is_new = any("_atomic" in feature or feature == "buffer_reference" for feature in shader.features)
+    (major, minor), places = (3, 0) if is_new else (2, 3), Places(shader, images="with textures")
+    options = [
+        "--msl",
+        "--msl-version",
+        f"{major}0{minor}00",
+        "--msl-decoration-binding",
+        "--msl-texture-buffer-native",
+    ]
+    text = _cross(places.spirv(), *options)
     _refuse_leftovers(text)
-    blocks = [(number, name) for name, number in re.findall(r"(\w+) \[\[buffer\((\d+)\)\]\]", text)]
-    sizes = next((int(number) for number, name in blocks if name == "spvBufferSizeConstants"), None)
+    attributes = {"block": "buffer", "image": "texture", "texture": "texture", "sampler": "sampler"}
+    found = _swapped(text, {kind: rf"(\w+) \[\[{each}\((\d+)\)" for kind, each in attributes.items()})
+    sizes = next((int(number) for number, name in found["block"] if name == "spvBufferSizeConstants"), None)
+    if sizes is not None and sizes < places.push_binding + bool(shader.push_constants):
+        raise UnsupportedError(f"binds over {sizes} buffers, and SPIRV-Cross puts their sizes at that index")
     (entry,) = re.findall(r"^kernel void (\w+)", text, re.MULTILINE)
     known = {"entry": entry, "version": f"{major}.{minor}", "checked": False}
-    return text, known | _bindings(shader, blocks) | {"sizes_binding": sizes}
+    return text, known | places.described(found) | {"sizes_binding": sizes}
 
 
-def _prepared(shader: Shader) -> bytes:
-    """Slot n is binding n, the push constants are the binding after the last, and no constant is left to set."""
-    names = [*(stem(name, "buffer") for name in slot_names(shader)), "push"]
-    module = Module(_rewrite.frozen(module_of(_rewrite.by_slot(shader))))
-    return _rewrite.with_named_blocks(Module(_rewrite.without_push(module, len(names) - 1)), names)
+def _supported(shader: Shader, language: str, lacking: set[str]) -> Shader:
+    """The shader without the features that the language lacks, unless it cannot do without them."""
+    if shader.features & (lacking | _VULKAN_ONLY) or has_empty_array(module_of(shader)):
+        shader = _rewrite.without_dead_code(shader)
+    if needed := sorted(shader.features & (lacking | _VULKAN_ONLY)):
+        raise UnsupportedError(f"needs {', '.join(needed)}, which {language} lacks")
+    return _rewrite.in_plain_code(shader)
 
 
-def _bindings(shader: Shader, blocks: list[tuple[str, str]]) -> Json:
-    """A block that the code never uses may have been left out, and then has no name."""
-    names = {int(number): name for number, name in reversed(blocks)}
-    kinds = ["storage"] * len(shader.buffers) + ["uniform"] * len(shader.uniforms)
-    if storage := _rewrite.push_storage(module_of(shader)):
-        kinds.append("uniform" if storage == Storage.Uniform else "storage")
-    slots: list[Any] = [{"name": names.get(at), "kind": kind, "binding": at} for at, kind in enumerate(kinds)]
-    return {"slots": slots[: -1 if storage else None], "push_constants": slots[-1] if storage else None}
+def _swapped(text: str, patterns: dict[str, str]) -> Found:
+    """For patterns that match a name and then its binding."""
+    return {kind: [(number, name) for name, number in re.findall(each, text)] for kind, each in patterns.items()}
+
+
+def _with_pairs_bound(text: str, places: Places) -> tuple[str, list[Json]]:
+    """OpenGL has no samplers apart, so SPIRV-Cross declares a uniform for each pair in use. These get texture units."""
+    pairs, unit = [], places.first_free_unit
+    for texture, sampler, name, count in places.possible_pairs():
+        declared = rf"(?m)^(uniform [\w ]+ {name}(?:\[\d+\])?;)"
+        text, is_used = re.subn(declared, rf"layout(binding = {unit}) \1", text)
+        if is_used:
+            pairs.append({"name": name, "binding": unit, "texture": texture, "sampler": sampler})
+            unit += count
+    if unbound := re.search(r"(?m)^uniform [\w ]+ (\w+)(?:\[\d+\])?;", text):
+        raise UnsupportedError(f"SPIRV-Cross gave {unbound[1]} no binding")
+    return text, pairs
 
 
 def _refuse_leftovers(text: str) -> None:

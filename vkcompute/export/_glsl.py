@@ -23,6 +23,7 @@ _SHIPPED = _PACKAGE / "glsl" if (_PACKAGE / "glsl").is_dir() else _PACKAGE.paren
 _INCLUDE = r'^[ \t]*#[ \t]*include[ \t]*(?:"([^"\n]+)"|<([^>\n]+)>)'
 _SWITCH = r"^[ \t]*#[ \t]*extension[ \t]+GL_(?:GOOGLE_include_directive|ARB_shading_language_include)[ \t]*:[ \t]*\w+"
 _VERSION = r"^[ \t]*#[ \t]*version[ \t]+\d+(?:[ \t]+\w+)?"
+_SPECIALIZED = (Op.SpecConstant, Op.SpecConstantTrue, Op.SpecConstantFalse)
 _SUFFIXES = {"uint32": "u", "int64": "l", "uint64": "ul", "float64": "lf"}
 
 
@@ -32,6 +33,8 @@ def own_glsl(shader: Shader) -> str | None:
     if source is None:
         return None
     original = rewritten(shader, source.spirv)
+    if _code(original, but_for=_SPECIALIZED) != _code(shader, but_for=_SPECIALIZED):  # it was rewritten
+        return None
     if source.text is None:
         path = _SHIPPED / shipped_source(shader.name)
         return _specialized(_whole(source._replace(folders=(path.parent,)), files.read_text(path)), original, shader)
@@ -47,8 +50,8 @@ def own_glsl(shader: Shader) -> str | None:
         return None
 
 
-def _code(shader: Shader) -> list[binary.Instruction]:
-    return [instruction for instruction in module_of(shader).instructions if instruction.op != Op.SourceExtension]
+def _code(shader: Shader, but_for: tuple[Op, ...] = (Op.SourceExtension,)) -> list[binary.Instruction]:
+    return [instruction for instruction in module_of(shader).instructions if instruction.op not in but_for]
 
 
 def _defaults(shader: Shader) -> str:

@@ -10,7 +10,7 @@ from vkcompute.export.describe import Json, slot_names
 from vkcompute.toolchain.interface import Block
 from vkcompute.toolchain.shader import Shader, interface_of, module_of
 from vkcompute.toolchain.translate.values import stem
-from vkcompute.toolchain.types import Matrix, Member, Struct, innermost
+from vkcompute.toolchain.types import Matrix, Member, Reference, Struct, innermost
 
 _FLOATS = {2: "uint16_t", 4: "float", 8: "double"}  # a half is given as its bits
 _WORDS_A_LINE = 8
@@ -63,14 +63,14 @@ def header(shader: Shader, spirv: bytes, prefix: str) -> tuple[str, Json]:
     if shader.push_constants:
         define("PUSH_BYTES", shader.push_constants.size)
     slots: list[Json] = []
-    for name, (set_, binding) in zip(
-        slot_names(shader), [(b.set, b.binding) for b in interface_of(shader).bound], strict=True
-    ):
+    for name, each in zip(slot_names(shader), interface_of(shader).bound, strict=True):
         name = stem(name, "buffer")
-        slots.append({"set": define(f"SET_{name}", set_), "binding": define(f"BINDING_{name}", binding)})
+        slots.append({"set": define(f"SET_{name}", each.set), "binding": define(f"BINDING_{name}", each.binding)})
+        if each.count:
+            slots[-1]["count"] = define(f"COUNT_{name}", each.count)
     ids = {each.name: define(f"CONSTANT_ID_{stem(each.name, 'constant')}", each.id) for each in shader.constants}
     push = {"struct": declare(shader.push_constants, "push_constants")} if shader.push_constants else None
-    for slot, block in zip(slots[len(shader.buffers) :], shader.uniforms, strict=True):
+    for slot, block in zip(slots[len(shader.buffers) :], shader.uniforms, strict=False):
         slot["struct"] = declare(block, stem(block.name, "uniform"))
 
     words = [f"0x{word:08x}," for (word,) in struct.iter_unpack("<I", spirv)]
@@ -98,6 +98,7 @@ def _members(fields: Iterable[tuple[Member, np.dtype]], size: int, transposes: b
         else:
             order = "[column][row]" if member.row_major == transposes else "[row][column]"
             note = f" /* a matrix, as {order} */" if isinstance(element, Matrix) else ""
+            note = " /* the address of a buffer */" if isinstance(element, Reference) else note
             yield f"    {_FLOATS[base.itemsize] if base.kind == 'f' else f'{base.name}_t'} {declarator};{note}"
         end = offset + dtype.itemsize
     if size > end:

@@ -4,9 +4,11 @@ import re
 
 from vkcompute.toolchain.module import Module
 from vkcompute.toolchain.opcodes import Op
+from vkcompute.toolchain.shader import Shader
 from vkcompute.toolchain.signatures import Glsl
 from vkcompute.toolchain.types import Scalar, scalars_of
 
+_IN_MODEL_5 = re.compile(r"scalar_layout|texture_\w+|image_\w+_formats?|\w+_array_(indexing|nonuniform)")
 _ON_DOUBLES = {Glsl.FAbs, Glsl.FMin, Glsl.FMax, Glsl.FClamp, Glsl.Fma}  # the functions that HLSL has for them
 
 # GLSL's functions that it calls and does not define. $U and $I stand for uint and int, or for vectors of them.
@@ -40,6 +42,14 @@ $U usubBorrow($U a, $U b, out $U borrow)
     return a - b;
 }""",
 }
+
+
+def model_for(shader: Shader) -> str:
+    """The oldest shader model that has what it needs, as SPIRV-Cross spells it."""
+    if not all(map(_IN_MODEL_5.fullmatch, shader.features)):
+        return "62"
+    has_block_arrays = any(each.count for each in shader.buffers) or any(each.count for each in shader.uniforms)
+    return "51" if has_block_arrays or any("_array_" in feature for feature in shader.features) else "50"
 
 
 def rounds_doubles(module: Module) -> bool:

@@ -1,14 +1,23 @@
 """Rewrites of SPIR-V that leave SPIRV-Cross nothing that its languages treat differently from Vulkan."""
 
+from collections.abc import Mapping
+
 from vkcompute.toolchain import constants, layout, rewrite
 from vkcompute.toolchain.binary import encode_string
-from vkcompute.toolchain.editor import Editor
+from vkcompute.toolchain.editor import BEFORE_SOURCE, Editor
+from vkcompute.toolchain.features import is_fully_known
+from vkcompute.toolchain.lowering import capabilities, dots, notes, pruning, shorthands, unused
 from vkcompute.toolchain.module import Module
 from vkcompute.toolchain.opcodes import Decoration, Op, Storage
-from vkcompute.toolchain.reflection import IN_BLOCKS, place_of
 from vkcompute.toolchain.shader import Shader, interface_of, module_of, rewritten
 from vkcompute.toolchain.types import Scalar, Struct
 
+_BEFORE_NAMES = BEFORE_SOURCE | {Op.Source, Op.SourceContinued, Op.SourceExtension}
+_PLAINER = {  # by the feature that each rewrite takes away
+    "integer_dot_product": dots.without_dot_products,
+    "expect_assume": shorthands.without_expectations,
+    "replicated_composites": shorthands.without_replication,
+}
 _PLAIN: dict[int, Op] = {
     Op.SpecConstant: Op.Constant,
     Op.SpecConstantTrue: Op.ConstantTrue,
@@ -18,10 +27,41 @@ _PLAIN: dict[int, Op] = {
 
 
 def by_slot(shader: Shader) -> Shader:
-    """The shader with its buffers, and then its uniform blocks, at bindings 0, 1, 2... of set 0."""
+    """The shader with slot n at binding n of set 0."""
     if all((each.set, each.binding) == (0, slot) for slot, each in enumerate(interface_of(shader).bound)):
         return shader
     return rewritten(shader, rewrite.bind_by_slot(module_of(shader), interface_of(shader)))
+
+
+def without_dead_code(shader: Shader) -> Shader:
+    """The shader without what its constants switch off, whatever the size of its subgroups."""
+    if not is_fully_known(module_of(shader)):
+        return shader
+    return _tidied(shader, pruning.without_dead_blocks(Module(notes.without_notes(module_of(shader))), None))
+
+
+def in_plain_code(shader: Shader) -> Shader:
+    """The shader without the instructions that only shorten what plainer ones can say, and that SPIRV-Cross lacks."""
+    for feature, rewrite_ in _PLAINER.items():
+        if feature in shader.features:
+            shader = _tidied(shader, rewrite_(module_of(shader)))
+    return shader
+
+
+def _tidied(shader: Shader, spirv: bytes) -> Shader:
+    made = rewritten(shader, spirv)
+    made = rewritten(made, unused.without_unused(module_of(made), interface_of(made)))
+    return rewritten(made, capabilities.trim(module_of(made), made.features))
+
+
+def rebound(module: Module, bindings: Mapping[int, int]) -> bytes:
+    """The module with all its bindings in set 0, at these numbers, which are given by variable."""
+    code = []
+    for op, words in module.instructions:
+        if op == Op.Decorate and words[1] in (Decoration.DescriptorSet, Decoration.Binding):
+            words = (*words[:2], bindings[words[0]] if words[1] == Decoration.Binding else 0)
+        code.append((op, words))
+    return module.encode(code)
 
 
 def frozen(module: Module) -> bytes:
@@ -72,12 +112,9 @@ def without_push(module: Module, binding: int) -> bytes:
     return editor.finish()
 
 
-def with_named_blocks(module: Module, names: list[str]) -> bytes:
-    """The module with the name of its binding on each block that has no instance name, in place of a number."""
-    blocks = {variable.id for variable in module.variables.values() if variable.storage in IN_BLOCKS}
-    code = []
-    for op, words in module.instructions:
-        if op == Op.Name and words[0] in blocks and not module.names[words[0]]:
-            words = (words[0], *encode_string(f"{names[place_of(module, words[0])[1]]}_block"))
-        code.append((op, words))
+def renamed(module: Module, names: Mapping[int, str]) -> bytes:
+    """The module with new names for these ids."""
+    code = [(op, words) for op, words in module.instructions if op != Op.Name or words[0] not in names]
+    start = next(at for at, (op, _) in enumerate(code) if op not in _BEFORE_NAMES)
+    code[start:start] = [(Op.Name, (id_, *encode_string(name))) for id_, name in names.items()]
     return module.encode(code)

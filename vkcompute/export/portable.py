@@ -10,20 +10,23 @@ import numpy as np
 from vkcompute.errors import StateError
 from vkcompute.export.describe import Json
 from vkcompute.runtime import Device, DeviceInfo
-from vkcompute.runtime.backend import ON_DEVICE, Backend, Command, MemoryOptions, Region
+from vkcompute.runtime.backend import ON_DEVICE, Backend, Command, Copy, MemoryOptions, Region, TextureCopy
 from vkcompute.runtime.profiles import PORTABLE, profiles
 from vkcompute.toolchain.shader import CPU_FORMS, Shader
+from vkcompute.toolchain.texture_layout import TextureLayout
 
 ALIGNMENT = 256  # of a binding's offset: the most that Vulkan lets a device ask for
 
 LIMITS = dataclasses.replace(profiles()[PORTABLE].limits, allocation_bytes=1 << 30, memory_bytes=4 << 30)
+_EVERYWHERE = ("image_extended_formats", "device_group")  # features that Vulkan allows on every device
 
 
 def excess(needs: Json) -> list[str]:
     """What of an export's needs some GPUs lack."""
     limits = dataclasses.asdict(LIMITS)
     over = [name for name, most in limits.items() if np.any(np.greater(needs.get(name, 0), most))]
-    return [*needs["features"], *(f"{name} of {needs[name]}" for name in over)]
+    features = [name for name in needs["features"] if name not in _EVERYWHERE]
+    return [*features, *(f"{name} of {needs[name]}" for name in over)]
 
 
 def warn(name: str, needs: Json) -> None:
@@ -70,6 +73,16 @@ class _Recorder(Backend):
     def allocate(self, nbytes: int, options: MemoryOptions = ON_DEVICE) -> _Memory:
         return _Memory(nbytes)
 
+    def allocate_texture(self, layout: TextureLayout) -> _Memory:
+        return _Memory(layout.nbytes)
+
+    def submit(self, command: Command) -> None:
+        """Only copies are carried out, since a texture is uploaded and read through one."""
+        if not isinstance(command, Copy | TextureCopy):
+            self._refuse()
+        memory, offset, size = command.source
+        self.write(command.target, memory.data[offset : offset + size])
+
     def write(self, region: Region, data: np.ndarray) -> None:
         region.memory.data[region.offset : region.offset + region.size] = data
 
@@ -88,5 +101,5 @@ class _Recorder(Backend):
     def _nothing(self, *_: object) -> None:
         pass
 
-    submit = replay = mark = elapsed_ms = _refuse  # type: ignore[assignment]
-    release = discard_program = discard_replay = synchronize = close = _nothing  # type: ignore[assignment]
+    address = replay = mark = elapsed_ms = _refuse  # type: ignore[assignment]
+    release = release_texture = discard_program = discard_replay = synchronize = close = _nothing  # type: ignore[assignment]
