@@ -61,7 +61,7 @@ def squared_matrix():
         OpExtension "SPV_KHR_cooperative_matrix"\nOpMemoryModel Logical Vulkan"""
     declarations = "%one = OpConstant %int 1\n%two = OpConstant %int 2\n"
     declarations += "%subgroup = OpConstant %int 3\n%eight = OpConstant %int 8\n%area = OpConstant %int 64\n"
-    code = "%second = OpAccessChain %to_value %y %zero %area\n"
+    code = "%second = OpAccessChain %to_value %y %zero %area\nOpNop\n"  # or the chain would take the numbers too
     for name, use in ("a", "zero"), ("b", "one"), ("c", "two"):
         declarations += f"!{7 << 16 | 4456} %type_{name} %float %subgroup %eight %eight %{use}\n"
         code += f"!{6 << 16 | 4457} %type_{name} %{name} %first %zero %eight\n"
