@@ -1,8 +1,9 @@
 """Cross-checking: the library's cases against their references, any shader from device to device, and portability."""
 
+from vkcompute.check._pixels import Pixels
 from vkcompute.check._portability import PortabilityReport, check_portability
 from vkcompute.check._shader import cross_check
 from vkcompute.check.cases import check_cases
 from vkcompute.check.report import Report, Result
 
-__all__ = ["PortabilityReport", "Report", "Result", "check_cases", "check_portability", "cross_check"]
+__all__ = ["Pixels", "PortabilityReport", "Report", "Result", "check_cases", "check_portability", "cross_check"]

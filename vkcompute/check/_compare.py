@@ -1,19 +1,22 @@
-"""Comparing two states of a buffer scalar by scalar, as its block declares them, so that padding never counts."""
+"""Comparing two states of an output by what its bits mean, so that padding and encodings never count."""
 
-from collections.abc import Iterator
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from vkcompute.base.integers import ceil_div
+from vkcompute.check import _texels
 from vkcompute.toolchain import layout
-from vkcompute.toolchain.interface import Buffer
-from vkcompute.toolchain.reflection import blocks_of
-from vkcompute.toolchain.shader import Shader, module_of
+from vkcompute.toolchain.texels import FORMATS
+from vkcompute.toolchain.texture_layout import TextureLayout
 from vkcompute.toolchain.types import ArrayType, Member, Struct, Type, scalars_of
 
 # Devices may fuse, reorder and approximate. These leave room for a chain of such steps, and none for a wrong formula.
 _USUAL_RTOL = {2: 1e-2, 4: 1e-4, 8: 1e-9}  # by the bytes of a float
+_DECODING_ERROR = 1.01  # a step of 16 bits, measured between two float32, can seem so much longer
 
 
 class Difference(NamedTuple):
@@ -27,27 +30,68 @@ class Difference(NamedTuple):
     wanted: str = ""
 
 
-class Contents:
-    """Where the scalars of a buffer lie within an array that is bound to it."""
+class Output(NamedTuple):
+    """The content of a buffer or an image, from a device or as the answer."""
 
-    def __init__(self, shader: Shader, buffer: Buffer, array: np.ndarray) -> None:
+    data: np.ndarray
+    leeway: Sequence[np.ndarray | float] = ()  # for each of its `parts`: what it may be off by beyond the usual
+
+
+class Contents(ABC):
+    """How to read the numbers in one output."""
+
+    @abstractmethod
+    def parts(self, data: np.ndarray) -> list[np.ndarray]:
+        """Its numbers, in flat arrays of one dtype each."""
+
+    @abstractmethod
+    def missed(self, unwritten: np.ndarray) -> str | None:
+        """What was never written, given that for each byte."""
+
+    @abstractmethod
+    def _where(self, part: int, at: int) -> str:
+        """A number's place as an index into the caller's array."""
+
+    def _shown(self, value: np.generic, at: int) -> str:
+        return str(value)
+
+    def _allowed(self, theirs: np.ndarray, rtol: float | None, atol: float | None) -> np.ndarray:
+        return _allowed(theirs, rtol, atol)
+
+    def compare(self, got: Output, wanted: Output, rtol: float | None, atol: float | None) -> Difference:
+        """An `atol` that is given stands alone, without any leeway."""
+        worst = Difference(0.0, 0.0, 0.0)
+        for part, (ours, theirs) in enumerate(zip(self.parts(got.data), self.parts(wanted.data), strict=True)):
+            errors = errors_of(ours, theirs)
+            if errors.any():
+                allowed = self._allowed(theirs, rtol, atol)
+                if atol is None:
+                    allowed = allowed + sum(each.leeway[part] for each in (got, wanted) if each.leeway)
+                with np.errstate(all="ignore"):
+                    excess = np.where(errors > 0, errors / allowed, 0)
+                i = int(np.where(excess == excess.max(), errors, -1).argmax())
+                told = self._where(part, i), self._shown(ours[i], i), self._shown(theirs[i], i)
+                worst = max(worst, Difference(float(excess[i]), float(errors[i]), float(allowed[i]), *told))
+        return worst
+
+
+class BufferContents(Contents):
+    """Where the scalars of a block lie within an array. Without a block, the array's own dtype tells."""
+
+    def __init__(self, array: np.ndarray, block: Type | None) -> None:
         self._shape, self._dtype = array.shape, array.dtype
-        blocks = blocks_of(module_of(shader), buffer)
-        block = next((block for block in blocks if layout.sole_scalar(block) == array.dtype), blocks[0])
+        if block is None:
+            members = _fields(array.dtype, np.arange(array.size) * array.itemsize)
+        else:
+            members = _members(block, Member("", block, 0, None, False), np.zeros(1, np.intp), array.nbytes)
         self._members = [
-            (dtype, offsets[offsets + dtype.itemsize <= array.nbytes] // dtype.itemsize)
-            for dtype, offsets in _members(block, block.members[0], np.zeros(1, np.intp), array.nbytes)
+            (dtype, offsets[offsets + dtype.itemsize <= array.nbytes] // dtype.itemsize) for dtype, offsets in members
         ]
 
-    def _place(self, offset: int) -> str:
-        """A byte's place as an index into the caller's array."""
-        element, within = divmod(offset, self._dtype.itemsize)
-        fields = [(part[1], name) for name, part in (self._dtype.fields or {}).items() if part[1] <= within]
-        index = [int(at) for at in np.unravel_index(element, self._shape)]
-        return f"{index}" + (f".{max(fields)[1]}" if fields else "")
+    def parts(self, data: np.ndarray) -> list[np.ndarray]:
+        return [_flat(data, dtype)[at] for dtype, at in self._members]
 
     def missed(self, unwritten: np.ndarray) -> str | None:
-        """Which scalars were never written, given that for each byte."""
         written = ~unwritten
         offsets = [at[_flat(written, f"u{dtype.itemsize}")[at] == 0] * dtype.itemsize for dtype, at in self._members]
         found, total = np.concatenate(offsets), sum(at.size for _, at in self._members)
@@ -55,19 +99,64 @@ class Contents:
             return None
         return f"{found.size:,} of {total:,} values were never written, the first at {self._place(found.min())}"
 
-    def compare(self, got: np.ndarray, wanted: np.ndarray, rtol: float | None, atol: float | None) -> Difference:
-        worst = Difference(0.0, 0.0, 0.0)
-        for dtype, at in self._members:
-            ours, theirs = _flat(got, dtype)[at], _flat(wanted, dtype)[at]
-            errors = _errors(ours, theirs)
-            if errors.any():
-                allowed = _allowed(theirs, rtol, atol)
-                with np.errstate(all="ignore"):
-                    excess = np.where(errors > 0, errors / allowed, 0)
-                i = int(np.where(excess == excess.max(), errors, -1).argmax())
-                told = self._place(at[i] * dtype.itemsize), str(ours[i]), str(theirs[i])
-                worst = max(worst, Difference(float(excess[i]), float(errors[i]), float(allowed[i]), *told))
-        return worst
+    def _where(self, part: int, at: int) -> str:
+        dtype, indices = self._members[part]
+        return self._place(indices[at] * dtype.itemsize)
+
+    def _place(self, offset: int) -> str:
+        element, within = divmod(offset, self._dtype.itemsize)
+        fields = [(part[1], name) for name, part in (self._dtype.fields or {}).items() if part[1] <= within]
+        return _index(element, self._shape) + (f".{max(fields)[1]}" if fields else "")
+
+
+class ImageContents(Contents):
+    """Texels, as the numbers that a shader would read from them."""
+
+    def __init__(self, layout: TextureLayout, computes_in_halves: bool) -> None:
+        self._size, self._format = layout.shape, FORMATS[layout.format]
+        self._channels, self._usual_rtol = len(self._format.bits), _USUAL_RTOL[2 if computes_in_halves else 4]
+
+    def parts(self, data: np.ndarray) -> list[np.ndarray]:
+        return [_texels.decoded(data.reshape(-1, self._format.channels), self._format).ravel()]
+
+    def missed(self, unwritten: np.ndarray) -> str | None:
+        found = np.flatnonzero(unwritten.reshape(-1, self._format.nbytes).all(axis=1))
+        if not found.size:
+            return None
+        total = math.prod(self._size)
+        return f"{found.size:,} of {total:,} texels were never written, the first at {_index(found[0], self._size)}"
+
+    def _where(self, part: int, at: int) -> str:
+        return _index(at, (*self._size, self._channels) if self._channels > 1 else self._size)
+
+    def _shown(self, value: np.generic, at: int) -> str:
+        if self._format.encoding not in ("unorm", "snorm"):
+            return str(value)
+        most = int(_texels.largest_codes(self._format)[at % self._channels])
+        return f"{round(value.item() * most)}/{most}"
+
+    def _allowed(self, theirs: np.ndarray, rtol: float | None, atol: float | None) -> np.ndarray:
+        """Vulkan lets a store round either way, so two right results can lie one step of the format apart."""
+        allowed = _allowed(theirs, self._usual_rtol if rtol is None else rtol, atol)
+        if atol is not None:
+            return allowed
+        steps = _texels.steps(theirs.reshape(-1, self._channels), self._format).ravel()
+        return allowed + _DECODING_ERROR * steps
+
+
+def _index(number: int, shape: tuple[int, ...]) -> str:
+    return str([int(at) for at in np.unravel_index(number, shape)])
+
+
+def _fields(dtype: np.dtype, starts: np.ndarray) -> Iterator[tuple[np.dtype, np.ndarray]]:
+    """As `_members`, for values of a NumPy dtype."""
+    if dtype.fields:
+        for inner, offset, *_ in dtype.fields.values():
+            yield from _fields(inner, starts + offset)
+    elif dtype.shape:
+        yield from _fields(dtype.base, np.add.outer(starts, np.arange(0, dtype.itemsize, dtype.base.itemsize)).ravel())
+    else:
+        yield dtype, starts
 
 
 def _flat(array: np.ndarray, dtype: np.dtype | str) -> np.ndarray:
@@ -88,7 +177,7 @@ def _members(type_: Type, member: Member, starts: np.ndarray, nbytes: int) -> It
         yield scalars_of(type_).pop().dtype, np.add.outer(starts, layout.offsets_of(type_, member)).ravel()
 
 
-def _errors(ours: np.ndarray, theirs: np.ndarray) -> np.ndarray:
+def errors_of(ours: np.ndarray, theirs: np.ndarray) -> np.ndarray:
     if ours.dtype.kind != "f":  # the unsigned difference is exact even at 64 bits
         return (np.maximum(ours, theirs) - np.minimum(ours, theirs)).view(f"u{ours.itemsize}").astype(np.float64)
     with np.errstate(all="ignore"):

@@ -19,6 +19,7 @@ from vkcompute.runtime import Array, Device
 from vkcompute.runtime.backend import Fill, Launch, Memory, Region
 from vkcompute.runtime.internals import region_of, stream_of
 from vkcompute.runtime.pool import Lease
+from vkcompute.toolchain.shader import interface_of
 
 POISONS = (0x7FFBFDF9, 0x4B5A4C3D)  # NaN in floats of any width, and a large number; no byte is in both
 GUARD_BYTES = 64 << 10  # enough for the spare invocations of a last group
@@ -72,7 +73,7 @@ class Guards(WithBlock):
         """The launch with the guards bound too, since some drivers drop writes past a binding."""
         buffers = tuple(
             region if buffer.is_measured else self._with_guard(region)
-            for region, buffer in zip(launch.bindings.buffers, launch.shader.buffers, strict=True)
+            for region, buffer in zip(launch.bindings.buffers, interface_of(launch.shader).buffer_elements, strict=True)
         )
         return launch._replace(bindings=launch.bindings._replace(buffers=buffers))
 

@@ -1,23 +1,32 @@
-"""Buffers, constants, macros and sizes as they are written on a command line."""
+"""Buffers, textures, constants, macros and sizes as they are written on a command line."""
 
 import ast
 import math
 import re
 import zlib
+from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from vkcompute.base import files, wording
+from vkcompute.check import Pixels
 from vkcompute.errors import ArgumentError
 from vkcompute.runtime.array import dtype_of
+from vkcompute.toolchain.sampler import Sampler
 
 _KINDS = ("zeros", "ones", "arange", "random")
 _WORDS = {"true": True, "false": False}
+_IMAGE_ENDINGS = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".webp", ".bmp", ".gif", ".ppm", ".pgm")
+_SAMPLER_OPTIONS = ("filter", "address", "mip_filter", "border", "compare")
+_TEXTURE_OPTIONS = ("format", "levels", *_SAMPLER_OPTIONS)
+_LAST_OPTION = re.compile(r"(.+),\s*(\w+)=([\w/]+)", re.DOTALL)
 _MOST_BYTES, _AT_ONCE = 4 << 30, 1 << 20
 
 
-def named(texts: list[str] | None, option: str) -> dict[str, Any]:
+def named(texts: list[str] | None, option: str, parse: Callable[[str, str], Any] | None = None) -> dict[str, Any]:
+    """`parse` takes the text of a value, and what to call it. The default reads a buffer or a constant."""
     values: dict[str, Any] = {}
     for text in texts or []:
         name, equals, value = map(str.strip, text.partition("="))
@@ -25,8 +34,41 @@ def named(texts: list[str] | None, option: str) -> dict[str, Any]:
             raise ArgumentError(f"{option}: expected NAME=VALUE, got {text!r}")
         if name in values:
             raise ArgumentError(f"{option}: got two values for {name!r}")
-        values[name] = _value(value, f"{option} {name}")
+        values[name] = (parse or _value)(value, f"{option} {name}")
     return values
+
+
+def data(text: str, what: str) -> Any:
+    """A buffer, a constant, or the path of an image file."""
+    return Path(text) if text.lower().endswith(_IMAGE_ENDINGS) else _value(text, what)
+
+
+def resource(text: str, what: str) -> Any:
+    """As `data`, or a texture or a sampler with its options, as in `photo.png,levels=all,address=repeat/clamp`."""
+    options: dict[str, Any] = {}
+    while found := _LAST_OPTION.fullmatch(text):
+        text, name, value = found.groups()
+        if name in options:
+            raise ArgumentError(f"{what}: got two values for {name!r}")
+        options[name] = value
+    known = _SAMPLER_OPTIONS if text == "sampler" else _TEXTURE_OPTIONS
+    for name in options.keys() - known:
+        raise ArgumentError(f"{what}: no option {name!r}; {wording.choices(name, known)}")
+    if text == "sampler":
+        return _sampler(options, what)
+    if not options:
+        return data(text, what)
+    format_, levels = options.pop("format", None), options.pop("levels", "1")
+    sampler = _sampler(options, what) if options else None
+    levels = int(levels) if re.fullmatch("[0-9]{1,9}", levels) else levels
+    return Pixels(data(text, what), format=format_, levels=levels, sampler=sampler)
+
+
+def _sampler(options: dict[str, Any], what: str) -> Sampler:
+    try:
+        return Sampler(address=tuple(options.pop("address", "clamp").split("/")), **options)
+    except ArgumentError as error:
+        raise ArgumentError(f"{what}: {str(error).removeprefix('Sampler: ')}") from None
 
 
 def macros(defines: list[str] | None) -> dict[str, str | int]:

@@ -27,6 +27,7 @@ class Source:
     origin: str
     limits: Limits
     features: frozenset[str]
+    lacking_formats: frozenset[tuple[str, str]]  # pairs of a use, as profiles.toml names it, and a format
 
 
 @dataclass(frozen=True)
@@ -47,8 +48,14 @@ class Profile:
     def restrict(self, info: DeviceInfo) -> DeviceInfo:
         """A device with only what both it and the profile offer. Its subgroups stay as they are."""
         limits, features = _least([info.limits, self.limits]), info.features & self.features
+        shapes = info.matrix_shapes if "cooperative_matrix" in features else frozenset()
         return dataclasses.replace(
-            info, id=f"{info.id}@{self.name}", limits=limits, features=features, stands_in_for_gpu=True
+            info,
+            id=f"{info.id}@{self.name}",
+            limits=limits,
+            features=features,
+            matrix_shapes=shapes,
+            stands_in_for_gpu=True,
         )
 
 
@@ -69,7 +76,8 @@ def profiles() -> dict[str, Profile]:
         limits: dict[str, Any] = {k: tuple(v) if isinstance(v, list) else v for k, v in given["limits"].items()}
         features = frozenset(given.get("has", data["features"])) - set(given.get("lacks", ()))
         whole = Limits(**limits, allocation_bytes=_UNLIMITED, memory_bytes=_UNLIMITED)
-        return Source(given["name"], given["origin"], whole, features)
+        formats = frozenset((use, name) for use, names in given["cannot"].items() for name in names)
+        return Source(given["name"], given["origin"], whole, features, formats)
 
     return {
         name: Profile(name, given["title"], tuple(given["subgroup_sizes"]), tuple(map(source, given["sources"])))

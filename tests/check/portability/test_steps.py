@@ -24,7 +24,7 @@ from vkcompute.check._portability import (
 )
 from vkcompute.check._portability._children import Batch, Stopped, run_batches
 from vkcompute.check._portability._report import Evidence, Step
-from vkcompute.check._shader import Trial
+from vkcompute.check._trial import Trial
 from vkcompute.runtime.profiles import profiles
 from vkcompute.toolchain import binary
 from vkcompute.toolchain.opcodes import Op
@@ -210,7 +210,7 @@ def test_a_devices_own_statistics(device):
         pytest.skip("OpenCL gives none")
     batch = Batch(functools.partial(_compilers._start_device, device.id), [glsl(Y, "y[i] += 1;")])
     (done,) = run_batches([batch], "", quiet)
-    assert done.facts == device.driver and isinstance(done.outcomes[0], dict)
+    assert done.facts.driver == device.driver and isinstance(done.outcomes[0], dict)
     assert device.vendor != "NVIDIA" or any("Register" in name and n > 0 for name, n in done.outcomes[0].items())
 
 
@@ -274,7 +274,7 @@ def test_each_subgroup_size_runs_its_own_code_whatever_is_cached(monkeypatch, tm
     trial = Trial(shader, 64, {"y": np.zeros(64, "f4")})
     for target in _runs.targets([]):  # one after the other, so that each could find the last one's code
         (run,) = _runs.run_all([target], _shader._worker, {"it": trial}, Evidence(), quiet)
-        assert run.outcomes[0]["y"].tolist() == [target.subgroup_size] * 64
+        assert run.outcomes[0]["y"].data.tolist() == [target.subgroup_size] * 64
 
 
 def test_the_validation_layers_word_is_a_finding(needs):

@@ -10,7 +10,8 @@ from vkcompute.base.arguments import Progress, reporter
 from vkcompute.base.files import PathLike
 from vkcompute.check._portability import _shader, _subgroups, _verdicts
 from vkcompute.check._portability._report import PortabilityReport
-from vkcompute.check._shader import Trial, specialized
+from vkcompute.check._shader import invocations_of, specialized
+from vkcompute.check._trial import Trial
 from vkcompute.check.report import describe
 from vkcompute.errors import ArgumentError, ArgumentTypeError
 from vkcompute.runtime import Device, DeviceLike, profiles, registry
@@ -25,6 +26,7 @@ def check_portability(
     invocations: int | tuple[int, ...] | None = None,
     arguments: Mapping[str, Any] | None = None,
     *,
+    groups: int | tuple[int, ...] | None = None,
     constants: Mapping[str, bool | int | float] | None = None,
     expected: Mapping[str, Any] | None = None,
     partial: Iterable[str] = (),
@@ -57,7 +59,14 @@ def check_portability(
     of_launch = expected or partial or rtol is not None or atol is not None
     loading = {"defines": defines, "include_dirs": include_dirs, "language": language, "entry": entry, "target": target}
     if shader is None:
-        if invocations is not None or arguments or constants or of_launch or any(loading.values()):
+        if (
+            invocations is not None
+            or groups is not None
+            or arguments
+            or constants
+            or of_launch
+            or any(loading.values())
+        ):
             raise ArgumentError("check_portability: these arguments are for a shader, and none was given")
         from vkcompute.check._portability import _library  # which imports every family
 
@@ -67,11 +76,12 @@ def check_portability(
         if only:
             raise ArgumentError("only: chooses among the library's cases, and does not apply to a shader")
         source, given = specialized(_with_lines(shader, loading), arguments, constants)
+        invocations = invocations_of(source, invocations, groups)
         if invocations is None and (given or of_launch):
             raise ArgumentError(f"{source.name}: to run it, give the number of invocations too, such as --threads 1024")
         chosen = _devices(devices)
         trial = None if invocations is None else Trial(source, invocations, given, expected, partial, rtol, atol)
-        evidence = _shader.examine(source, trial, shown, chosen, tell)
+        evidence = _shader.examine(trial.shader if trial else source, trial, shown, chosen, tell)
     settled = _verdicts.settle(evidence, shown, required, source is not None and _subgroups.uses_subgroups(source))
     name = source.name if source else None
     return PortabilityReport(name, *settled, tuple(evidence.results), tuple(map(describe, chosen)))

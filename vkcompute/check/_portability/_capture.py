@@ -1,15 +1,25 @@
-"""Launches captured with the content of their buffers, so that each can be run again by itself, elsewhere."""
+"""Launches captured with the content of all that they bind, so that each can be run again by itself, elsewhere."""
 
-import math
+import itertools
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from vkcompute.runtime.backend import Backend, Command, Launch, Region, placed
+from vkcompute.runtime.backend import Backend, Command, Launch, Region, TextureCopy, placed
+from vkcompute.toolchain.sampler import Sampler
 from vkcompute.toolchain.shader import Shader
+from vkcompute.toolchain.texture_layout import TextureLayout
 
 _MOST_BYTES = 8 << 20  # of a launch's buffers
+
+
+class Address(NamedTuple):
+    """A buffer reference in a block of constants."""
+
+    block: int | None  # the memory of a uniform block, or None for the push constants
+    offset: int
+    target: int  # a memory
 
 
 class Captured(NamedTuple):
@@ -18,6 +28,9 @@ class Captured(NamedTuple):
     memories: tuple[bytes, ...]  # as they were before the launch
     slots: tuple[tuple[int, int, int], ...]  # the memory, offset and size of each; slots that overlap share a memory
     push: bytes
+    layouts: tuple[TextureLayout, ...] = ()  # of the textures, which are the last slots
+    samplers: tuple[Sampler, ...] = ()
+    addresses: tuple[Address, ...] | None = ()  # None if it has some, and nothing tells where they lie
 
 
 class Capturing:
@@ -43,14 +56,30 @@ class Capturing:
         self.replay(placed(template, places, pushes))
 
     def _capture(self, launch: Launch) -> None:
-        key, groups, regions = launch.shader.spirv, math.prod(launch.groups), launch.bindings.by_slot()
-        if groups > self._most_groups.get(key, 0) and sum(region.size for region in regions) <= _MOST_BYTES:
-            spans = _joined(regions)
-            slots = tuple(_place(region, spans) for region in regions)
-            self.kept[key] = Captured(
-                launch.shader, launch.groups, tuple(map(self._content, spans)), slots, launch.push
-            )
-            self._most_groups[key] = groups
+        key, bindings, (x, y, z) = launch.shader.spirv, launch.bindings, launch.groups
+        if bindings.counts:
+            x, y, z = np.frombuffer(self._content(bindings.counts[0]), np.uint32).tolist()
+        if x * y * z <= self._most_groups.get(key, 0) or sum(each.size for each in bindings.by_slot()) > _MOST_BYTES:
+            return
+        images = {
+            at: each for at, each in zip(bindings.textures, bindings.layouts, strict=True) if each.kind != "buffer"
+        }
+        spans = _joined([region for region in bindings.by_slot() if region not in images])
+        memories = (*map(self._content, spans), *itertools.starmap(self._texels, images.items()))
+        slots = tuple(_place(region, [*spans, *images]) for region in bindings.by_slot())
+        addresses = None if "buffer_reference" in launch.shader.features else ()
+        self.kept[key] = Captured(
+            launch.shader, (x, y, z), memories, slots, launch.push, bindings.layouts, bindings.samplers, addresses
+        )
+        self._most_groups[key] = x * y * z
+
+    def _texels(self, region: Region, layout: TextureLayout) -> bytes:
+        packed = Region(self._backend.allocate(region.size), 0, region.size)
+        try:
+            self._backend.submit(TextureCopy(region, packed, layout, is_upload=False))
+            return self._content(packed)
+        finally:
+            self._backend.release(packed.memory)
 
     def _content(self, region: Region) -> bytes:
         data = np.empty(region.size, np.uint8)

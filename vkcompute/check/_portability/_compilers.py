@@ -12,8 +12,10 @@ from vkcompute.check._portability._runs import vendor_of
 from vkcompute.errors import DeviceError, UnavailableError, UnsupportedError
 from vkcompute.runtime import Device, DeviceInfo, profiles, registry
 from vkcompute.runtime.internals import info_of, open_backend
-from vkcompute.runtime.support import check_support
-from vkcompute.toolchain.shader import Shader
+from vkcompute.runtime.support import runnable
+from vkcompute.runtime.texture_fit import usual_format
+from vkcompute.toolchain.lowering import with_formats
+from vkcompute.toolchain.shader import Shader, interface_of, with_lengths
 
 # Mesa aborts on a name that it does not know, and it has renamed the last.
 _GENERATIONS = {"AMD GCN 4": ("polaris10",), "AMD RDNA 2": ("navi21",), "AMD RDNA 3": ("gfx1100", "navi31")}
@@ -23,6 +25,7 @@ _NO_RADEON = (
 )
 _FAILED_REMEDY = "check the module with spirv-val; if it is valid, simplify the shader, and tell the driver's makers"
 _SPILLS = ("Spilled VGPRs", "Spill Count")  # AMD's and Intel's. A scalar register is spilled only to a vector one
+_SOME_LENGTH = 4
 _PLAIN = {"VKCOMPUTE_VALIDATE": "0"}
 
 
@@ -51,8 +54,10 @@ def compile_all(
 def _judge(name: str, vendor: str | None, shaders: Mapping[str, Shader], done: Done, evidence: Evidence) -> None:
     outcomes = dict(zip(shaders, done.outcomes, strict=True))
     statistics = {label: outcome for label, outcome in outcomes.items() if isinstance(outcome, dict) and outcome}
-    detail = f"{done.facts}{'' if statistics else ', which gives no statistics'}"
+    detail = f"{done.facts and done.facts.driver}{'' if statistics else ', which gives no statistics'}"
     step, missed = Step(claim=COMPILES, name=name, profile=vendor, detail=detail, statistics=statistics), []
+    compiled = [shaders[label] for label, outcome in outcomes.items() if isinstance(outcome, dict)]
+    step = step._without({feature for shader in compiled for feature in shader.features - done.facts.features})
     for label, outcome in outcomes.items():
         concerned = (vendor,) if vendor else tuple(profiles.profiles())
         found = functools.partial(Finding, shader=shaders[label].name, profiles=concerned, steps=(step._title,))
@@ -73,12 +78,23 @@ def _judge(name: str, vendor: str | None, shaders: Mapping[str, Shader], done: D
 def _started(info: DeviceInfo, statistics: Callable[[Shader], dict[str, int | float]]) -> Started:
     def work(shader: Shader) -> Any:
         try:
-            check_support(info, shader)
-            return {name: value for name, value in statistics(shader).items() if "hash" not in name.lower()}
+            figures = statistics(runnable(info, _with_what_a_launch_settles(shader, info)))
+            return {name: value for name, value in figures.items() if "hash" not in name.lower()}
         except (UnsupportedError, DeviceError) as error:
             return error
 
-    return info.driver, work
+    return info, work
+
+
+def _with_what_a_launch_settles(shader: Shader, info: DeviceInfo) -> Shader:
+    """With a usual format for each image that must state one, and a length for each array of bindings that must."""
+    interface = interface_of(shader)
+    if shader.features & {"image_read_without_format", "image_write_without_format"} - info.features:
+        shader = with_formats(
+            shader, {interface.slot_of[each.variables[0]]: usual_format(each) for each in shader.textures}
+        )
+    unsized = {slot: _SOME_LENGTH for slot, each in enumerate(interface.bound) if each.count == 0}
+    return with_lengths(shader, unsized) if unsized and info.api != "vulkan" else shader
 
 
 def _start_radeon(family: str) -> Started:

@@ -1,29 +1,24 @@
 """A shader against the profiles, from its SPIR-V alone."""
 
+import functools
 import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from vkcompute.check._arguments import HostTexture
+from vkcompute.check._portability import _remedies
 from vkcompute.check._portability._report import WITHIN, Finding, Severity, Step, listed
+from vkcompute.errors import ShaderError, UnsupportedError
 from vkcompute.runtime.profiles import MINIMUM, Profile
+from vkcompute.runtime.support import binding_counts
 from vkcompute.toolchain import layout, lines
 from vkcompute.toolchain.features import first_use
+from vkcompute.toolchain.interface import TextureBinding
+from vkcompute.toolchain.lowering import Target, lowered
 from vkcompute.toolchain.opcodes import Storage
 from vkcompute.toolchain.shader import Shader, module_of
-
-_FEATURE_REMEDIES = {  # the first that matches
-    "float.._atomic_add": "add with a loop of atomicCompSwap on the bits, in fixed point, or in a second pass",
-    "float.._atomic": "keep the bits in a uint, ordered as the floats are, and use integer atomics",
-    "int64_atomic": "use 32-bit atomics, carrying into a second word",
-    "float64": "use float, with a compensated sum or a pair of floats where the digits are needed",
-    "int64": "use a uvec2, with uaddCarry and umulExtended",
-    "float16": "compute in float; packHalf2x16 and unpackHalf2x16 store halves without this feature",
-    "subgroup": "exchange the values through shared memory, with barrier()",
-    "scalar_layout": "use the std430 layout",
-    "memory_model": "drop `#pragma use_vulkan_memory_model`, and use `coherent` with memoryBarrier()",
-    "": "use 32-bit types, and unpack narrower values with bitfieldExtract",
-}
+from vkcompute.toolchain.texels import KINDS
 
 
 class _Need(NamedTuple):
@@ -47,7 +42,11 @@ def step_of(profile: Profile, detail: str = "") -> Step:
 
 
 def exceeded(
-    shader: Shader, among: Sequence[Profile], bound: Mapping[str, int] | None = None, groups: Sequence[int] = ()
+    shader: Shader,
+    among: Sequence[Profile],
+    bound: Mapping[str, int] | None = None,
+    groups: Sequence[int] = (),
+    textures: Sequence[HostTexture] = (),
 ) -> Iterator[Finding]:
     """Each feature or limit that some profile does not give. `bound` has the bytes of the buffers of a launch."""
 
@@ -55,15 +54,22 @@ def exceeded(
         names, steps = tuple(profile.name for profile in over), tuple(step_of(profile)._title for profile in over)
         return Finding(severity, kind, shader.name, cause, remedy, profiles=names, steps=steps)
 
+    @functools.cache
+    def needed(profile: Profile) -> frozenset[str]:
+        """The features that are left when vkcompute has done without those that it can."""
+        try:
+            return lowered(shader, Target(profile.features, min(profile.subgroup_sizes))).features
+        except (UnsupportedError, ShaderError):
+            return shader.features
+
     module = module_of(shader)
     for feature in sorted(shader.features):
         if over := [profile for profile in among if feature not in profile.features]:
             lacking = [source.name for profile in over for source in profile.sources if feature not in source.features]
-            remedy = next(text for pattern, text in _FEATURE_REMEDIES.items() if re.search(pattern, feature))
-            remedy += f"; or keep this as a fast variant, chosen where device.features has {feature}"
+            remedy = _remedies.for_feature(feature, is_rewritten=all(feature not in needed(each) for each in over))
             cause = f"needs {feature}, which is missing from {listed(lacking)}"
-            yield finding(over, "failure", "feature", cause, remedy)._at(first_use(module, feature))
-    for need in _needs(shader, bound or {}, groups):
+            yield finding(over, "failure", "feature", cause, remedy)._at(_line_needing(shader, feature))
+    for need in (*_needs(shader), *_needs_of_launch(bound or {}, groups, textures)):
         if over := [profile for profile in among if need.amount > need.limit(profile)]:
             limits = {profile.title: need.limit(profile) for profile in over}
             allowed = [
@@ -84,14 +90,42 @@ _QUALIFIERS = {
     "shared": "(shared|groupshared)",
     "buffer": r"(buffer|\w*(Structured|ByteAddress)Buffer)",
     "uniform": "(uniform|cbuffer|ConstantBuffer|ParameterBlock)",
+    "texture": r"([iu]?(sampler|texture)(\dD|Cube|Buffer)\w*|(Texture|Sampler)(\dD|Cube)\w*|Buffer)",
+    "image": r"([iu]?(64)?image(\dD|Cube|Buffer)\w*|R?WTexture\w+|RWBuffer)",
+    "sampler": r"([iu]?sampler\w*|Sampler\w+)",
 }
+_WORDS_OF_FEATURES = {  # by how their names end
+    "_nonuniform": r"\b(nonuniformEXT|NonUniformResourceIndex)\b",
+    "ray_query": r"\b(rayQueryEXT|RayQuery)\b",
+    "cube_array": r"CubeArray",
+    "gather_offsets": r"\btextureGatherOffset",
+}
+_TEXTURE_SIZES = {"3d": "texture_size_3d", "buffer": "texel_buffer_size"}
+
+
+def _line_needing(shader: Shader, feature: str) -> lines.Line | None:
+    module = module_of(shader)
+    words = [word for ending, word in _WORDS_OF_FEATURES.items() if feature.endswith(ending)]
+    if feature.endswith("_without_format"):
+        access = "write" if "write" in feature else "read"
+        words = [
+            declaring_texture(each)
+            for each in shader.textures
+            if each.usage == "storage" and not each.format and access in each.access
+        ]
+    return first_use(module, feature) or (lines.search(module, words[0]) if words else None)
 
 
 def _declaring(qualifier: str, name: str = "") -> str:
     return rf"\b{_QUALIFIERS[qualifier]}\b.*\b{re.escape(name)}\b"
 
 
-def _needs(shader: Shader, bound: Mapping[str, int], groups: Sequence[int]) -> Iterator[_Need]:
+def declaring_texture(binding: TextureBinding) -> str:
+    """A pattern that finds its line."""
+    return _declaring("image" if binding.usage == "storage" else "texture", binding.name)
+
+
+def _needs(shader: Shader) -> Iterator[_Need]:
     module, size, invocations = module_of(shader), shader.group_size, math.prod(shader.group_size)
     smaller = "keep to {}, and give each invocation more of the work"
     yield _Need("group-size", invocations, "invocations in a group", "group_invocations", _GROUP_SIZE, smaller)
@@ -104,19 +138,41 @@ def _needs(shader: Shader, bound: Mapping[str, int], groups: Sequence[int]) -> I
         remedy = "keep to {} bytes: use smaller tiles or narrower types, or size the array by a specialization constant"
         unit = "bytes of shared memory"
         yield _Need("shared-memory", shader.shared_bytes, unit, "shared_bytes", _declaring("shared", name), remedy)
+    counts = binding_counts(shader)
     remedy = "keep to {}: put several arrays in one buffer, or split the shader in two"
-    yield _Need("buffers", len(shader.buffers), "storage buffers", "buffers", _declaring("buffer"), remedy)
+    yield _Need("buffers", counts["buffers"], "storage buffers", "buffers", _declaring("buffer"), remedy)
     if push := shader.push_constants:
         remedy, unit = "keep to {} bytes, and move the rest to a uniform block", "bytes of push constants"
         yield _Need("push-constants", push.size, unit, "push_constant_bytes", "push_constant", remedy)
     remedy = "keep to {}, by joining blocks"
-    yield _Need("uniforms", len(shader.uniforms), "uniform blocks", "uniform_blocks", _declaring("uniform"), remedy)
+    yield _Need("uniforms", counts["uniform_blocks"], "uniform blocks", "uniform_blocks", _declaring("uniform"), remedy)
     for block in shader.uniforms:
         remedy, unit = "keep to {} bytes, or make it a readonly buffer", f"bytes in the uniform block {block.name}"
         yield _Need("uniforms", block.size, unit, "uniform_bytes", _declaring("uniform", block.name), remedy)
+    remedy = "keep to {}: make textures of one size and format the layers of one, or split the shader in two"
+    yield _Need("textures", counts["textures"], "sampled textures", "textures", _declaring("texture"), remedy)
+    remedy = "keep to {}: use the layers of one image, sample those that are only read, or split the shader in two"
+    yield _Need("images", counts["images"], "storage images", "images", _declaring("image"), remedy)
+    remedy = (
+        "keep to {}: declare the textures as texture2D and its like, and let them share samplers that are bound apart"
+    )
+    yield _Need("samplers", counts["samplers"], "samplers", "samplers", _declaring("sampler"), remedy)
+
+
+def _needs_of_launch(
+    bound: Mapping[str, int], groups: Sequence[int], textures: Sequence[HostTexture]
+) -> Iterator[_Need]:
     for name, nbytes in bound.items():
-        remedy = "launch on slices of at most {} bytes"
-        yield _Need("binding-size", nbytes, f"bytes in {name}", "binding_bytes", _declaring("buffer", name), remedy)
+        remedy, declared = "launch on slices of at most {} bytes", _declaring("buffer", name.partition("[")[0])
+        yield _Need("binding-size", nbytes, f"bytes in {name}", "binding_bytes", declared, remedy)
+    for texture in textures:
+        size, kind, declared = texture.layout, KINDS[texture.layout.kind], declaring_texture(texture.binding)
+        field = "texture_size_cube" if kind.is_cube else _TEXTURE_SIZES.get(size.kind, "texture_size")
+        remedy, unit = "work on tiles of at most {} texels along an axis", f"texels along an axis of {texture.name}"
+        yield _Need("texture-size", max(size.shape[-kind.axes :]), unit, field, declared, remedy)
+        if kind.is_array:
+            remedy, unit = "keep to {}, by sharing them among several textures", f"layers or faces in {texture.name}"
+            yield _Need("texture-size", size.depth, unit, "texture_layers", declared, remedy)
     for axis, count in enumerate(groups):
         remedy = "vkcompute splits such a launch; another host must keep to {} groups a dispatch"
         unit = f"groups along {'xyz'[axis]}"

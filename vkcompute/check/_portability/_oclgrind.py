@@ -18,6 +18,10 @@ from vkcompute.check._portability._capture import Captured
 from vkcompute.check._portability._children import Batch, Started, Stopped, run_batches
 from vkcompute.check._portability._report import RAN, Evidence, Finding, Severity, Step
 from vkcompute.errors import DeviceError, UnsupportedError
+from vkcompute.toolchain.interface import TextureBinding
+from vkcompute.toolchain.lines import located
+from vkcompute.toolchain.opcodes import Decoration, Op
+from vkcompute.toolchain.shader import Shader, module_of
 from vkcompute.toolchain.translate import Row
 
 MOST_BYTES = 32 << 20  # of a launch's buffers: the race detector keeps tens of bytes for each
@@ -81,11 +85,13 @@ def _start(title: str, option: str, most_groups: int) -> Started:
     def work(launch: Captured) -> list[Finding]:
         nonlocal is_full
         if (nbytes := sum(map(len, launch.memories))) > MOST_BYTES:
-            raise UnsupportedError(f"its buffers take {wording.size(nbytes)}; give at most {wording.size(MOST_BYTES)}")
-        rows = simulator.run(launch, most_groups)
+            raise UnsupportedError(
+                f"its buffers and textures take {wording.size(nbytes)}; give at most {wording.size(MOST_BYTES)}"
+            )
+        simulated = simulator.run(launch, most_groups)
         text = log.read()
         is_full |= "suppressing further errors" in text
-        findings = list(read_log(text, rows, launch.shader.name, title))
+        findings = list(read_log(text, simulated, launch.shader, title))
         if option == "--uninitialized":  # the other pass tells the rest
             if any(finding.kind == "stray-access" for finding in findings):
                 raise UnsupportedError("the stray access hides them, since what it reads counts as uninitialised")
@@ -99,25 +105,46 @@ def _start(title: str, option: str, most_groups: int) -> Started:
     return simulator.version, work
 
 
-def read_log(text: str, rows: Sequence[Row], shader: str, title: str) -> Iterator[Finding]:
+def read_log(text: str, simulated: _simulator.Simulated, shader: Shader, title: str) -> Iterator[Finding]:
     """One finding for each kind of message and place."""
-    seen = set()
+    seen, rows = set(), simulated.rows
     for message in re.split(r"\n(?=\S)", text):
         head = re.sub(r" (of size \d+ at|address|\(|at index).*", "", message.strip().partition("\n")[0])
         places = [rows[int(number) - 1] for number in re.findall(r"At line (\d+) \(column \d+\) of input", message)]
-        if (key := (head, *places)) not in seen and (said := _meaning(message.strip(), places)):
+        if image := _image_in(message, simulated.images):
+            places = [_as_image_access(place, shader, image) for place in places]
+        if (key := (head, image, *places)) not in seen and (said := _meaning(message.strip(), places, image)):
             seen.add(key)
             severity, kind, cause, remedy = said
             line = max((place.line for place in places if place.line), default=None)
-            if places and not line:
+            if places and not line and not image:
                 cause += f", in what translates to `{places[0].text.strip():.100}`"
-            yield Finding(severity, kind, shader, cause, remedy, steps=(title,))._at(line)
+            yield Finding(severity, kind, shader.name, cause, remedy, steps=(title,))._at(line)
 
 
-def _meaning(message: str, places: Sequence[Row]) -> tuple[Severity, str, str, str] | None:
+def _image_in(message: str, images: Sequence[_simulator.Image]) -> TextureBinding | None:
+    found = re.search(r"global memory address 0x([0-9a-f]+)", message)
+    address = int(found[1], 16) if found else -1
+    return next((each.binding for each in images if 0 <= address - each.address < each.nbytes), None)
+
+
+def _as_image_access(place: Row, shader: Shader, image: TextureBinding) -> Row:
+    """All stores to images go through one C function, so their line is known only in a shader that has one."""
+    if place.line or place.access != "plain":
+        return place
+    module = module_of(shader)
+    stores = {line for (op, _), line in located(module) if op == Op.ImageWrite}
+    is_coherent = bool(module.decorations[image.variables[0]].keys() & {Decoration.Coherent, Decoration.Volatile})
+    return Row(place.text, stores.pop() if len(stores) == 1 else None, "volatile" if is_coherent else "plain")
+
+
+def _meaning(
+    message: str, places: Sequence[Row], image: TextureBinding | None
+) -> tuple[Severity, str, str, str] | None:
     """The severity, kind, cause and remedy of a message, or None for one that does not concern the shader."""
     head = message.partition("\n")[0]
     memory = next((name for space, name in _MEMORIES.items() if f" {space} memory" in head), "an array")
+    memory = f"the image {image.name}".rstrip() if image else memory
     if "data race" in head:
         return _race(message, memory, places)
     if access := re.match(r"Invalid (read|write)", head):
@@ -129,7 +156,7 @@ def _meaning(message: str, places: Sequence[Row]) -> tuple[Severity, str, str, s
         return "failure", "barrier", "only some of a group's invocations reach a barrier", remedy
     # Copying such a value, or computing with it, does no harm until the result is kept, followed or branched on.
     if re.match(r"Uninitialized value written to global", head):
-        use = "stores in a buffer"
+        use = f"stores in {memory}"
     elif re.match(r"Uninitialized address|Instruction depends on an uninitialized index", head):
         use = "uses as an index"
     elif head.startswith("Controlflow") and re.search(r"\n\s+(br|switch) ", message):
@@ -148,9 +175,10 @@ def _race(message: str, memory: str, places: Sequence[Row]) -> tuple[Severity, s
     cause += f" (lines {numbers[0]} and {numbers[1]})" if len(numbers) > 1 else ""
     is_in_group = len(set(re.findall(r"Group\([\d,]+\)", message))) < 2
     accesses = {place.access for place in places}
-    if places and "plain" not in accesses and memory == "a buffer" and ("atomic" in accesses or not is_in_group):
+    is_global = " global memory" in message.partition("\n")[0]
+    if places and "plain" not in accesses and is_global and ("atomic" in accesses or not is_in_group):
         remedy = (
-            "the buffer is coherent, so this may be meant; if either order is right, use atomicLoad and atomicStore"
+            "the memory is coherent, so this may be meant; if either order is right, use atomicLoad and atomicStore"
         )
         return "warning", "race", cause, remedy
     if is_in_group:

@@ -7,14 +7,14 @@ from typing import NamedTuple
 from vkcompute.check._portability import _oclgrind, _subgroups
 from vkcompute.check._portability._report import Evidence, Finding, Step, listed
 from vkcompute.check._portability._runs import Run
-from vkcompute.check._shader import Fault, Trial
+from vkcompute.check._trial import Fault, Trial
 from vkcompute.runtime.profiles import MINIMUM, VENDORS, profiles
 from vkcompute.toolchain.shader import Shader
 
 _REMEDIES = {
     "crash": "look for a stray access or an endless loop; if there is none, the driver is at fault",
     "stray-access": _oclgrind.STRAY_REMEDY,
-    "unwritten": "write every element, or name the buffer with --partial",
+    "unwritten": "write every element, or name the output with --partial",
     "unstable": "mend the race, the stray read or the uninitialised read; Oclgrind's steps give its line",
     "mismatch": "look for undefined behaviour; for rounding alone, use `precise` or state the tolerance with --rtol",
 }

@@ -2,7 +2,7 @@
 
 import dataclasses
 import platform
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -15,6 +15,7 @@ from vkcompute.toolchain.lines import Line
 FORMAT = 1
 Severity = Literal["failure", "warning"]
 WITHIN, COMPILES, RAN = "within the limits of", "compiles for", "ran on"
+REWRITTEN = "once vkcompute has rewritten it to do without"
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,12 @@ class Step:
     @property
     def _title(self) -> str:
         return f"{self.claim} {self.name}"
+
+    def _without(self, features: Collection[str]) -> "Step":
+        """The step, given what its device lacks of the features of a shader that it takes all the same."""
+        if not features:
+            return self
+        return dataclasses.replace(self, detail=f"{self.detail}; {REWRITTEN} {listed(sorted(features))}")
 
     def _lacking(self, reasons: Sequence[str], total: int) -> "Step":
         """The step, given why each part of it that did not run did not."""

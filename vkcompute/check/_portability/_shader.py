@@ -10,35 +10,42 @@ import numpy as np
 
 from vkcompute.base.arguments import Progress, whole_number
 from vkcompute.base.integers import ceil_div
-from vkcompute.check._portability import _compilers, _limits, _oclgrind, _outputs, _runs, _subgroups
-from vkcompute.check._portability._capture import Captured
+from vkcompute.check._arguments import HostTexture
+from vkcompute.check._portability import _compilers, _formats, _limits, _oclgrind, _outputs, _runs, _subgroups
+from vkcompute.check._portability._capture import Address, Captured
 from vkcompute.check._portability._report import Evidence, Finding
-from vkcompute.check._shader import Trial
+from vkcompute.check._trial import Trial
 from vkcompute.errors import ArgumentError
 from vkcompute.runtime import Device
 from vkcompute.runtime.profiles import MINIMUM, Profile
-from vkcompute.toolchain.packing import Packer
-from vkcompute.toolchain.shader import Shader
+from vkcompute.toolchain.shader import Shader, interface_of
 
-_NO_LAUNCH = "give --threads, and an --arg for each buffer and constant (in Python, invocations and arguments)"
+_NO_LAUNCH = "give --threads, and an --arg for each resource and constant (in Python, invocations and arguments)"
+_RAY_QUERIES = "it uses ray queries, which vkcompute can check but does not run"
 _SIMULATED_INVOCATIONS = 8192
+_SIMULATED_WITH_TEXTURES = 1024  # since one sample takes Oclgrind thousands of instructions
 
 
 def examine(
     shader: Shader, trial: Trial | None, shown: Sequence[Profile], devices: Sequence[Device], progress: Progress
 ) -> Evidence:
     evidence, targets = Evidence(steps=list(map(_limits.step_of, shown))), _runs.targets(devices)
-    if trial is None:
-        evidence.findings += _limits.exceeded(shader, shown)
-        _runs.skip(targets, _NO_LAUNCH, evidence)
-        _oclgrind.skip(_NO_LAUNCH, evidence)
+    launch = _launch(trial) if trial else None
+    arguments = trial.arguments if trial else None
+    sizes = {host.name: host.data.nbytes for host in arguments.buffers} if arguments else {}
+    textures = arguments.textures if arguments else []
+    evidence.findings += _limits.exceeded(shader, shown, sizes, launch.groups if launch else (), textures)
+    evidence.findings += _formats.lacking(shader, shown, arguments)
+    has_rays = "ray_query" in shader.features or bool(interface_of(shader).acceleration_structures)
+    if trial is None or launch is None or has_rays:
+        reason = _RAY_QUERIES if has_rays else _NO_LAUNCH
+        _runs.skip(targets, reason, evidence)
+        _oclgrind.skip(reason, evidence)
         evidence.findings += [*_outputs.suspicion(shader), *_outputs.out_of_range(shader)]
     else:
-        launch = _launch(trial)
-        sizes = {name: host.nbytes for name, host in trial.hosts.items()}
-        evidence.findings += _limits.exceeded(shader, shown, sizes, launch.groups)
         simulated = Evidence()
-        most_groups = min(max(_SIMULATED_INVOCATIONS // math.prod(shader.group_size), 4), 512)
+        most_invocations = _SIMULATED_WITH_TEXTURES if shader.textures else _SIMULATED_INVOCATIONS
+        most_groups = min(max(most_invocations // math.prod(shader.group_size), 4), 512)
         _oclgrind.simulate([launch], (most_groups, most_groups), simulated, progress)
         # What leftovers in shared memory do to the results would hide whatever else is wrong with them.
         is_cleared = bool(shader.shared_bytes) and any(found.kind == "uninitialised" for found in simulated.findings)
@@ -46,11 +53,16 @@ def examine(
             trial.clear_shared_memory()
         runs = _runs.run_all(targets, _worker, {shader.name: trial}, evidence, progress)
         note = "; shared memory was cleared first" if is_cleared else ""
+        runs = [_with_lacks_noted(run, target, shader) for run, target in zip(runs, targets, strict=True)]
         depends = _outputs.judge(shader, trial, runs, note, evidence)
         evidence.steps += simulated.steps
         evidence.findings += [each for finding in simulated.findings for each in _scoped(finding, shader, depends)]
     _compilers.compile_all({shader.name: shader}, devices, evidence, progress)
     return evidence
+
+
+def _with_lacks_noted(run: _runs.Run, target: _runs.Target, shader: Shader) -> _runs.Run:
+    return run._replace(step=run.step._without(shader.features - target.info.features)) if target.info else run
 
 
 def _worker(device: Device) -> Callable[[Trial], Any]:
@@ -66,11 +78,27 @@ def _launch(trial: Trial) -> Captured:
         raise ArgumentError(f"{what}: expected one to three ints, got {invocations!r:.80}")
     sizes = zip([*counts, 1, 1], shader.group_size, strict=False)
     x, y, z = (ceil_div(whole_number(count, 1, (1 << 32) // size * size, what), size) for count, size in sizes)
-    values = iter(trial.constants)
-    blocks = [Packer(block, shader.name)([next(values) for _ in block.fields]) for block in trial.signature.blocks]
-    push = blocks.pop(0) if shader.push_constants else b""
-    memories = (*(host.tobytes() for host in trial.hosts.values()), *blocks)
-    return Captured(shader, (x, y, z), memories, tuple((at, 0, len(data)) for at, data in enumerate(memories)), push)
+    arguments, has_push = trial.arguments, shader.push_constants is not None
+    uniforms = arguments.blocks[has_push:]
+    bound = [host.data.tobytes() for host in arguments.buffers] + [block.data for block in uniforms]
+    bound += map(_packed, arguments.textures)
+    slots = tuple((at, 0, len(data)) for at, data in enumerate(bound))
+    holders = [*[None] * has_push, *range(len(arguments.buffers), len(arguments.buffers) + len(uniforms))]
+    addresses = tuple(
+        Address(holder, offset, len(bound) + arguments.referenced.index(host))
+        for holder, block in zip(holders, arguments.blocks, strict=True)
+        for offset, host in block.addresses
+    )
+    memories = (*bound, *(host.data.tobytes() for host in arguments.referenced))
+    push, layouts = arguments.blocks[0].data if has_push else b"", tuple(host.layout for host in arguments.textures)
+    return Captured(shader, (x, y, z), memories, slots, push, layouts, tuple(arguments.samplers), addresses)
+
+
+def _packed(texture: HostTexture) -> bytes:
+    data = b""
+    for number, level in enumerate(texture.levels):
+        data = data.ljust(texture.layout.offset_of(number), b"\0") + level.tobytes()
+    return data
 
 
 def _scoped(finding: Finding, shader: Shader, depends_on_size: bool) -> Iterator[Finding]:

@@ -6,7 +6,17 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Literal
 
 from vkcompute.check._portability._oclgrind import RACES
-from vkcompute.check._portability._report import COMPILES, RAN, WITHIN, Evidence, Finding, Step, Verdict, listed
+from vkcompute.check._portability._report import (
+    COMPILES,
+    RAN,
+    REWRITTEN,
+    WITHIN,
+    Evidence,
+    Finding,
+    Step,
+    Verdict,
+    listed,
+)
 from vkcompute.runtime import profiles
 from vkcompute.runtime.profiles import Profile
 
@@ -52,10 +62,10 @@ def _merged(findings: Iterable[Finding]) -> list[Finding]:
 
 
 def _subject(finding: Finding) -> str:
-    """What tells apart findings that have one kind, place and remedy: the feature, or the rule that is broken."""
+    """What tells apart findings that have one kind, place and remedy: the feature, the format or the broken rule."""
     if finding.kind == "validation":
         return rule[0] if (rule := re.search(r"\b(VUID|SYNC|UNASSIGNED)-[\w-]+", finding.cause)) else ""
-    return finding.cause if finding.kind == "feature" else ""
+    return finding.cause if finding.kind in ("feature", "format") else ""
 
 
 def _status(findings: Sequence[Finding], can_fail: bool) -> Literal["passed", "warning", "failed"]:
@@ -73,8 +83,11 @@ def _evidence(
     if any(step.claim == WITHIN and step.status == "passed" for step in own):
         yield "within its limits"
     for claim in (COMPILES, RAN):
-        if names := [step.name for step in own if step.claim == claim and step.status in ("passed", "warning")]:
+        passed = [step for step in own if step.claim == claim and step.status in ("passed", "warning")]
+        if names := [step.name for step in passed if REWRITTEN not in step.detail]:
             yield f"{claim} {listed(names)}"
+        if names := [step.name for step in passed if REWRITTEN in step.detail]:
+            yield f"{claim} {listed(names)} only as vkcompute rewrites it"
     if profile.name in profiles.VENDORS:
         if not any(step.claim == RAN for step in own):
             yield "not run on its hardware"

@@ -1,0 +1,148 @@
+"""The steps of the portability check on textures, arrays of bindings, buffer references and newer features."""
+
+import numpy as np
+import pytest
+from support import glsl
+
+import vkcompute as vkc
+from vkcompute.check import Pixels
+from vkcompute.check._arguments import Arguments
+from vkcompute.check._portability import _formats, _limits, _oclgrind, _remedies, _shader
+from vkcompute.check._portability._capture import Capturing
+from vkcompute.check._portability._report import Evidence
+from vkcompute.check._trial import Trial
+from vkcompute.runtime.internals import info_of, open_backend
+from vkcompute.runtime.profiles import VENDORS, profiles
+from vkcompute.toolchain.features import FEATURES
+from vkcompute.toolchain.texels import FORMATS
+
+SHOWN = list(profiles().values())[:5]
+Y = "layout(binding = 0) buffer Y { float y[]; };"
+IMAGES = "layout(binding = 0) uniform sampler2D source; layout(binding = 1, rgba8) uniform writeonly image2D target;"
+REFERENCES = """#extension GL_EXT_buffer_reference : require
+layout(buffer_reference, buffer_reference_align = 4) buffer Floats { float at[]; };
+layout(push_constant) uniform P { Floats to; }; layout(binding = 0) uniform U { Floats from; };"""
+PIXELS = np.arange(64, dtype=np.uint8).reshape(8, 8)
+
+
+def quiet(*_):
+    pass
+
+
+def written(tmp_path, text):
+    (path := tmp_path / "a.comp").write_text(text)
+    return path
+
+
+@pytest.mark.parametrize(
+    ("declared", "kind", "concerned"),
+    [
+        ("layout(binding = 1, r32f) uniform image2D many[9];", "images", ("apple", "minimum")),
+        ("layout(binding = 1) uniform texture2D many[129];", "textures", ("apple", "minimum")),
+        ("layout(binding = 1) uniform sampler many[17];", "samplers", ("apple", "minimum")),
+        ("layout(binding = 1) buffer B { int b; } many[31];", "buffers", ("apple", "minimum")),
+        ("layout(binding = 1) uniform B { int b; } many[16];", "uniforms", ("nvidia", "minimum")),
+    ],
+)
+def test_each_element_of_an_array_of_bindings_counts(declared, kind, concerned):
+    (finding,) = _limits.exceeded(glsl(Y + declared, "y[i] = 1;"), SHOWN)
+    assert (finding.kind, finding.profiles) == (kind, concerned)
+
+
+def test_the_size_and_the_format_of_a_launchs_textures():
+    shader = glsl(IMAGES.replace("rgba8", "r16f"), "imageStore(target, ivec2(0), texture(source, vec2(0)));")
+    arguments = Arguments(shader, {"source": np.ones((1, 20000), "f4"), "target": PIXELS})
+    (size,) = _limits.exceeded(shader, SHOWN, textures=arguments.textures)
+    assert (size.kind, size.profiles) == ("texture-size", ("amd", "intel", "apple", "minimum"))
+    filtering, storing = _formats.lacking(shader, SHOWN, arguments)
+    assert "source is filtered linearly as r32f" in filtering.cause and filtering.remedy.startswith("use r16f, or")
+    assert (storing.profiles, storing.remedy) == (("minimum",), "use r32f, or use a storage buffer")
+    assert list(_formats.lacking(shader, SHOWN, None)) == [storing]
+
+
+def test_the_profiles_know_the_newer_features():
+    usual = {"buffer_reference", "image_write_without_format", "texture_cube_array", "texture_array_nonuniform"}
+    assert all(usual <= profiles()[name].features for name in VENDORS)
+    assert not any({"cooperative_matrix", "ray_query"} & profiles()[name].features for name in VENDORS)
+    sources = [source for profile in profiles().values() for source in profile.sources]
+    assert all(use in _formats._USES and name in FORMATS for each in sources for use, name in each.lacking_formats)
+
+
+def test_only_narrow_types_are_told_to_use_wider_ones():
+    told = {feature for feature in FEATURES if "use 32-bit types" in _remedies.for_feature(feature, False)}
+    assert told == {f"{kind}{bits}" for kind in ("int", "storage", "uniform", "push_constant") for bits in (8, 16)} | {
+        "input16"
+    }
+
+
+def test_a_feature_that_vkcompute_does_without_still_fails_a_vendor_that_lacks_it():
+    shader = glsl(
+        "#extension GL_KHR_shader_subgroup_clustered : require\n" + Y, "y[i] = subgroupClusteredAdd(y[i], 2);"
+    )
+    (finding,) = (each for each in _limits.exceeded(shader, SHOWN[:4]) if "clustered" in each.cause)
+    assert (finding.severity, finding.profiles) == ("failure", ("apple",))
+    assert "vkcompute rewrites the shader" in finding.remedy
+
+
+def test_a_ray_query_is_held_to_the_limits_and_compiled_but_not_run(tmp_path, needs):
+    text = f"""#version 460\n#extension GL_EXT_ray_query : require
+    {Y} layout(binding = 1) uniform accelerationStructureEXT scene;
+    void main() {{
+        rayQueryEXT query;
+        rayQueryInitializeEXT(query, scene, 0, 255, vec3(0), 0, vec3(1), 9);
+        rayQueryProceedEXT(query);
+        y[rayQueryGetIntersectionTypeEXT(query, true)] = 1;
+    }}"""
+    report = vkc.check.check_portability(written(tmp_path, text), 1, {"y": np.zeros(4, "f4")})
+    (finding,) = (each for each in report.findings if each.kind == "feature")
+    assert "needs ray_query" in finding.cause and set(VENDORS) <= set(finding.profiles)
+    steps = {step.name: step for step in report.steps}
+    assert all("does not run" in step.detail for step in report.steps if step.claim == "ran on")
+    needs("needs Mesa's" in steps["AMD RDNA 2"].detail and steps["AMD RDNA 2"].detail)
+    assert (steps["AMD GCN 4"].status, steps["AMD RDNA 2"].status) == ("not run", "passed")
+
+
+def test_every_step_runs_on_a_shader_with_textures(tmp_path, tools):
+    text = f"""#version 450\nlayout(local_size_x = 4, local_size_y = 4) in; {IMAGES}
+    void main() {{
+        vec4 colour = textureLod(source, vec2(gl_GlobalInvocationID.xy) / 7.3, 0.5);
+        imageStore(target, ivec2(gl_GlobalInvocationID.xy), colour);
+    }}"""
+    arguments = {"source": Pixels(PIXELS, levels="all"), "target": PIXELS}
+    report = vkc.check.check_portability(written(tmp_path, text), (8, 8), arguments)
+    assert not report.findings, report
+    assert all(step.status == "passed" for step in report.steps if "needs" not in step.detail), report.steps
+
+
+def test_races_in_images_and_behind_references(tools):
+    store = "imageStore(target, ivec2(0), vec4(i));"
+    counter = "layout(binding = 0, r32ui) uniform uimage2D target;"
+    images, arrays = {"source": PIXELS, "target": PIXELS}, {"to": np.ones(64, "f4"), "from": np.ones(64, "f4")}
+    cases = {
+        "image": (IMAGES, store, images, {("race", "failure")}),
+        "atomic": (counter, "imageAtomicAdd(target, ivec2(0), 1u);", {"target": PIXELS}, set()),
+        "sound": (REFERENCES, "to.at[i] = from.at[63 - i];", arrays, set()),
+        "reference": (REFERENCES, "to.at[i / 2] = from.at[i] + i;", arrays, {("race", "failure")}),
+        "stray": (REFERENCES, "to.at[i] = from.at[i + 1];", arrays, {("stray-access", "failure")}),
+    }
+    launches = [
+        _shader._launch(Trial(vkc.Shader(glsl(head, body).spirv, name), 64, arguments))
+        for name, (head, body, arguments, _) in cases.items()
+    ]
+    _oclgrind.simulate(launches, (1, 1), evidence := Evidence(), quiet)
+    assert evidence.steps[0].status == "passed", evidence.steps
+    for name, (*_, expected) in cases.items():
+        assert {(each.kind, each.severity) for each in evidence.findings if each.shader == name} == expected, name
+    assert "in the image target" in evidence.findings[0].cause
+
+
+def test_a_captured_launch_has_its_texels_and_its_indirect_counts(one_device):
+    backend = Capturing(open_backend(one_device))
+    capturing = vkc.Device(info_of(one_device), lambda: backend)
+    shader = glsl(IMAGES, "imageStore(target, ivec2(i, 0), texture(source, vec2(0)));")
+    source, target = capturing.texture(PIXELS, "r8").sampled(), capturing.empty_texture((1, 128), "rgba8")
+    capturing.kernel(shader).groups(capturing.array(np.array([2, 1, 1], "u4")), source, target)
+    (launch,) = backend.kept.values()
+    capturing.close()
+    assert (launch.groups, launch.memories[launch.slots[0][0]]) == ((2, 1, 1), PIXELS.tobytes())
+    assert ([each.format for each in launch.layouts], launch.samplers) == (["r8", "rgba8"], (vkc.Sampler(),))
