@@ -19,9 +19,11 @@ from vkcompute.toolchain.interface import Interface, elements
 from vkcompute.toolchain.sampler import NEAREST
 from vkcompute.toolchain.shader import Shader, interface_of, module_of, rewritten
 from vkcompute.toolchain.translate import Dialect, TextureState, Translation
+from vkcompute.toolchain.translate.texture_uses import texture_uses
 
 PUSH_CONSTANT_BYTES = 256
 UNIFORM_BLOCKS = 8
+TEXTURES = 60  # which fit in the 4 KiB of a GPU kernel's parameters, beside the buffers
 BINDING_BYTES = (1 << 32) - 4  # as under Vulkan, since indices and lengths have 32 bits
 GROUP_COUNT = ((1 << 31) - 1, 65535, 65535)
 _SMALLEST_GROUP = 64  # a multiprocessor runs no more groups at once for their being smaller
@@ -66,13 +68,17 @@ def _translation(keyed: _Keyed, dialect: Dialect, distinct: bool, state: Texture
 
 
 class Program(Generic[V]):
-    """A shader's kernels, of which all but one are compiled when they are first needed.
+    """A shader's kernels, which differ in whether they take the buffers to be distinct, and in the textures' state.
 
-    They differ in whether they take the buffers to be distinct, and in the state of the textures.
+    Each is compiled when it is first needed, and the usual one at once. With textures none is usual, so the shader is
+    only translated at once, which brings any refusal.
     """
 
-    def __init__(self, shader: Shader, compile_variant: Callable[[Shader, bool, TextureState | None], V]) -> None:
-        self.shader, self.group_size, self._compile = shader, shader.group_size, compile_variant
+    def __init__(
+        self, shader: Shader, dialect: Dialect, compile_variant: Callable[[Shader, bool, TextureState | None], V]
+    ) -> None:
+        self.shader, self.group_size = shader, shader.group_size
+        self._dialect, self._compile = dialect, compile_variant
         interface = interface_of(shader)
         uniforms = ["none"] * len(elements(shader.uniforms))
         accesses = [
@@ -86,28 +92,39 @@ class Program(Generic[V]):
         self.has_textures = bool(shader.textures or shader.samplers)
         self.variants: dict[tuple[bool, TextureState | None], V] = {}
         self.looping: Program[V] | None = None  # for indirect launches, from the first on
-        self.first = self.variant(True, _usual_state(interface) if self.has_textures else None)
+        if self.has_textures:
+            self.texture_uses = texture_uses(module_of(shader), interface)
+            translation(shader, dialect, True, _usual_state(interface))
+        else:
+            self.variant(True, None)
+
+    @functools.cached_property
+    def first(self) -> V:
+        """For distinct buffers, and for any textures in the formats that are usual for their bindings."""
+        return self.variant(True, _usual_state(interface_of(self.shader)) if self.has_textures else None)
 
     def variant(self, distinct: bool, state: TextureState | None) -> V:
-        if (distinct, state) not in self.variants:
-            self.variants[distinct, state] = self._compile(self.shader, distinct, state)
-        return self.variants[distinct, state]
+        if (found := self.variants.get((distinct, state))) is None:
+            found = self.variants[distinct, state] = self._compile(self.shader, distinct, state)
+        return found
 
-    def variant_for(self, bindings: Bindings, overlap: Callable[[Region, Region], bool] = Region.overlaps) -> V:
+    def variant_for(
+        self,
+        bindings: Bindings,
+        state: TextureState | None = None,
+        overlap: Callable[[Region, Region], bool] = Region.overlaps,
+    ) -> V:
         distinct, regions = True, bindings.by_slot()
         for read, written in self.hazards:
             if overlap(regions[read], regions[written]):
                 distinct = False
-        if not self.has_textures:
-            return self.first if distinct else self.variant(False, None)
-        layouts = bindings.layouts
-        formats, have_mips = tuple(each.format for each in layouts), tuple(each.levels > 1 for each in layouts)
-        return self.variant(distinct, TextureState(formats, have_mips, bindings.samplers))
+        return self.first if distinct and state is None else self.variant(distinct, state)
 
     def made_direct(self, launch: Launch, invocations: int) -> Launch:
         """For an indirect launch, one of about so many invocations, whose groups take the wanted ones in turn."""
         if self.looping is None:
-            self.looping = Program(rewritten(self.shader, looping_over_groups(module_of(self.shader))), self._compile)
+            looping = rewritten(self.shader, looping_over_groups(module_of(self.shader)))
+            self.looping = Program(looping, self._dialect, self._compile)
         bindings = launch.bindings._replace(buffers=launch.bindings.buffers + launch.bindings.counts, counts=())
         groups = ceil_div(invocations, max(math.prod(self.group_size), _SMALLEST_GROUP))
         return launch._replace(program=self.looping, groups=(groups, 1, 1), bindings=bindings)

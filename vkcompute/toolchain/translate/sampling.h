@@ -44,13 +44,15 @@ INLINE Texel compared(Texture t, Request r, Texel texel) {
     return texel_of(COMPARISON_OF(t.sampler) & outcome ? 0x3f800000u : 0u, 0u, 0u, 0u);
 }
 
-// A weight of zero keeps an infinite neighbour out, as the hardware does.
-INLINE Texel blended(Texel a, Texel b, float weight) {
+// Where floats may be infinite, a weight of zero keeps the neighbour out, as the hardware does.
+INLINE Texel blended(Texture t, Texel a, Texel b, float weight) {
     Texel result;
     #pragma unroll
     for (int k = 0; k < 4; k++) {
         const float first = FLOAT_OF_BITS(a.at[k]), second = FLOAT_OF_BITS(b.at[k]);
-        result.at[k] = weight == 0.0f || first == second ? a.at[k] : BITS_OF_FLOAT(first * (1.0f - weight) + second * weight);
+        if (ENCODING_OF(t.format) != AS_FLOAT) result.at[k] = BITS_OF_FLOAT(fma(second - first, weight, first));
+        else result.at[k] = weight == 0.0f ? a.at[k] : BITS_OF_FLOAT(fma(second, weight, first * (1.0f - weight)));
+        if (k >= (int)CHANNELS_OF(t.format)) result.at[k] = a.at[k];
     }
     return result;
 }
@@ -141,8 +143,8 @@ INLINE Square square_at(Texture t, int axes, Request r, int x, int y, int z) {
     return square;
 }
 
-INLINE Texel bilinear(Square s, float x, float y) {
-    return blended(blended(s.at[0], s.at[1], x), blended(s.at[2], s.at[3], x), y);
+INLINE Texel bilinear(Texture t, Square s, float x, float y) {
+    return blended(t, blended(t, s.at[0], s.at[1], x), blended(t, s.at[2], s.at[3], x), y);
 }
 
 INLINE Texel sample_level(Texture t, int axes, Request r) {
@@ -154,8 +156,8 @@ INLINE Texel sample_level(Texture t, int axes, Request r) {
         return wrapped_texel(t, axes, r, x, y, z);
     }
     const float along = u - floor(u), down = axes == 1 ? 0.0f : v - floor(v);
-    const Texel first = bilinear(square_at(t, axes, r, x, y, z), along, down);
-    return axes < 3 ? first : blended(first, bilinear(square_at(t, axes, r, x, y, z + 1), along, down), w - floor(w));
+    const Texel first = bilinear(t, square_at(t, axes, r, x, y, z), along, down);
+    return axes < 3 ? first : blended(t, first, bilinear(t, square_at(t, axes, r, x, y, z + 1), along, down), w - floor(w));
 }
 
 INLINE Texel sample_texture(Texture t, int axes, Request r, float lod) {
@@ -168,7 +170,7 @@ INLINE Texel sample_texture(Texture t, int axes, Request r, float lod) {
     #pragma unroll 1
     for (int k = 0; k < (weight > 0.0f ? 2 : 1); k++) {
         const Texel texel = sample_level(level_of(t, (int)first + k, axes == 3), axes, r);
-        result = k ? blended(result, texel, weight) : texel;
+        result = k ? blended(t, result, texel, weight) : texel;
     }
     return result;
 }

@@ -9,6 +9,8 @@ from vkcompute.toolchain.texels import FORMATS
 from vkcompute.toolchain.texture_layout import TextureLayout
 
 TABLE_FIELDS = ("width", "height", "depth", "levels", "format")  # of each texture
+PITCHED_KINDS = ("1d", "2d")
+PITCHED_ROW_ALIGNMENT, PITCHED_LEVEL_ALIGNMENT = 32, 512  # bytes, as NVIDIA's hardware needs them
 _ENCODINGS = ("float", "unorm", "snorm", "srgb", "int", "uint")
 
 
@@ -16,7 +18,7 @@ class HardwareUnit(NamedTuple):
     """A texture and a sampler that the device's own hardware samples with. Each is a parameter of the kernel."""
 
     texture: int  # its place in `Interface.texture_elements`
-    sampler: Sampler
+    sampler: Sampler | None  # None for fetching texels by their indices
 
 
 class TextureState(NamedTuple):
@@ -26,6 +28,8 @@ class TextureState(NamedTuple):
     have_mips: tuple[bool, ...]
     samplers: tuple[Sampler, ...]  # for each of `Interface.sampler_elements`
     units: tuple[HardwareUnit, ...] = ()
+    is_pitched: bool = False  # textures of the PITCHED_KINDS are not packed, but have each row and level aligned
+    is_inlined: bool = True  # see texture_calls.py
 
 
 def format_word(name: str) -> int:

@@ -1,7 +1,8 @@
 // Textures in plain memory, read, written and sampled as Vulkan's specification has it.
 //
 // A texture is packed: its mip levels follow one another, each from a multiple of 16 bytes, and a level holds its
-// slices or layers row by row. A `Texel` holds the bits of four floats or integers, as the shader sees them.
+// slices or layers row by row. One that IS_PITCHED has its rows aligned too, for the texture hardware to read in place.
+// A `Texel` holds the bits of four floats or integers, as the shader sees them.
 
 enum { AS_FLOAT, AS_UNORM, AS_SNORM, AS_SRGB, AS_INT, AS_UINT };
 #define ENCODING_OF(format) ((format) & 7u)
@@ -37,11 +38,14 @@ INLINE int width_of_channel(uint format, int channel) {
 INLINE int words_of(uint format) { return BITS_OF(format) == 64u ? 2 : (int)CHANNELS_OF(format); }
 INLINE uint one_of(uint format) { return ENCODING_OF(format) >= AS_INT ? 1u : 0x3f800000u; }
 
-// The quotient correctly rounded, which a GPU's own division is not.
-INLINE float normalized(float value, float most) {
-    const float reciprocal = 1.0f / most, guess = value * reciprocal;
-    return fma(fma(-guess, most, value), reciprocal, guess);
+// bits / 2^width, exactly. A GPU puts bits into a mantissa much faster than it converts an integer.
+INLINE float fraction_of(uint bits, int width) {
+    const uint exponent = (uint)(150 - width) << 23;
+    return FLOAT_OF_BITS(exponent | bits) - FLOAT_OF_BITS(exponent);
 }
+
+// From n / (most + 1) to n / most, correctly rounded, which a GPU's own division is not.
+INLINE float normalized(float fraction, uint most) { return fma(fraction, 1.0f / (float)most, fraction); }
 
 INLINE uint decode_channel(uint format, int channel, uint word) {
     const int width = width_of_channel(format, channel);
@@ -50,10 +54,10 @@ INLINE uint decode_channel(uint format, int channel, uint word) {
     switch (ENCODING_OF(format)) {
     case AS_UINT: return bits;
     case AS_INT: return (uint)extended;
-    case AS_SNORM: return BITS_OF_FLOAT(fmax(normalized((float)extended, (float)(most >> 1)), -1.0f));
+    case AS_SNORM: return BITS_OF_FLOAT(fmax(normalized(fraction_of(bits ^ (most / 2u + 1u), width - 1) - 1.0f, most / 2u), -1.0f));
     case AS_FLOAT: return width == 32 ? bits : BITS_OF_FLOAT(FROM_HALF((f16)(width == 16 ? bits : bits << (15 - width))));
     }
-    const float value = normalized((float)bits, (float)most);
+    const float value = normalized(fraction_of(bits, width), most);
     if (ENCODING_OF(format) != AS_SRGB || channel == 3) return BITS_OF_FLOAT(value);
     return BITS_OF_FLOAT(value <= 0.04045f ? value / 12.92f : bits == most ? 1.0f : POWER((value + 0.055f) / 1.055f, 2.4f));
 }
@@ -161,9 +165,17 @@ NOT_INLINE void store_texel(uint format, GLOBAL u8 *at, bool is_coherent, Texel 
 INLINE Texture with_sampler(Texture t, uint sampler) { t.sampler = sampler; return t; }
 INLINE Texture made_coherent(Texture t) { t.is_coherent = true; return t; }
 
+// The texels from the start of one row to that of the next.
+INLINE uint pitch_of(Texture t) {
+    const uint rest = IS_PITCHED(t) ? ROW_ALIGNMENT / BYTES_OF(t.format) - 1u : 0u;
+    return ((uint)t.width + rest) & ~rest;
+}
+
 INLINE Texture level_of(Texture t, int level, bool is_3d) {
+    const u64 rest = IS_PITCHED(t) ? PITCHED_LEVEL_ALIGNMENT - 1u : 15u;
+    #pragma unroll 1
     for (int k = 0; HAS_MIPS && k < level && k < t.levels - 1; k++) {
-        t.texels += ((u64)t.width * t.height * t.depth * BYTES_OF(t.format) + 15u) / 16u * 16u;
+        t.texels += ((u64)pitch_of(t) * t.height * t.depth * BYTES_OF(t.format) + rest) & ~rest;
         t.width = max(t.width >> 1, 1), t.height = max(t.height >> 1, 1);
         if (is_3d) t.depth = max(t.depth >> 1, 1);
     }
@@ -175,7 +187,7 @@ INLINE bool is_inside(Texture t, Index i) {
 }
 
 INLINE GLOBAL u8 *texel_address(Texture t, Index i) {
-    return t.texels + ((u64)(uint)(i.z * t.height + i.y) * (uint)t.width + (uint)i.x) * BYTES_OF(t.format);
+    return t.texels + ((u64)(uint)(i.z * t.height + i.y) * pitch_of(t) + (uint)i.x) * BYTES_OF(t.format);
 }
 
 INLINE Texel texel_at(Texture t, Index i) { return load_texel(t.format, texel_address(t, i), t.is_coherent); }

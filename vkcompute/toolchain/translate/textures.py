@@ -57,7 +57,7 @@ def compute(
         case Op.ImageWrite:
             return texture.write(value_of(rest[0]), value_of(rest[1]))
         case _ if op not in SAMPLING:
-            return texture.read(result, value_of(rest[0]))
+            return texture.read(result, value_of(rest[0]), units)
     has_third = op in COMPARING or op == Op.ImageGather
     return texture.sample(op, result, value_of(rest[0]), value_of(rest[1]) if has_third else None, units)
 
@@ -108,11 +108,9 @@ class _Texture:
             sizes[-1] = Value(INT, "($a / 6)", (sizes[-1],))
         return self._unit.vector([cast(self._unit, size, scalar) for size in sizes])
 
-    def read(self, result: Type, coordinates: Value) -> Value:
-        index, level = self.index(coordinates), self._given(ImageOperand.Lod)
-        if level is None:
-            return self._converted(result, self._words(_call(_TEXEL, "read_texel", self.value, index)))
-        texel = _call(_TEXEL, "fetch_texel", self.value, index, cast(self._unit, level, INT), self._is_3d)
+    def read(self, result: Type, coordinates: Value, units: Sequence[Declare]) -> Value:
+        index, level = self.index(coordinates), cast(self._unit, self._given(ImageOperand.Lod) or _ZERO, INT)
+        texel = _call(_TEXEL, "fetch", self.value, index, level, self._is_3d, *(each.variable for each in units))
         return self._converted(result, self._words(texel))
 
     def write(self, coordinates: Value, texel: Value) -> Value:
@@ -147,9 +145,7 @@ class _Texture:
 
         def gathered(offset: Value | None) -> list[Value]:
             channel = third.constant if third and op == Op.ImageGather else 0
-            return self._words(
-                _call(_TEXEL, "gather_texels", self.value, self._axes, request(offset), str(channel & 3))
-            )
+            return self._words(_call(_TEXEL, "gather", self.value, self._axes, request(offset), str(channel & 3)))
 
         if offsets := self._given(*_FOUR_OFFSETS):  # each gives the first texel of its own square, which comes last
             return self._converted(result, [gathered(offset)[3] for offset in builder.parts(offsets)])

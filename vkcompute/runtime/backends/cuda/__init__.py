@@ -7,8 +7,6 @@ from vkcompute.runtime.backends.cuda.backend import CudaBackend
 from vkcompute.runtime.info import DeviceInfo, Limits
 from vkcompute.toolchain.translate import CUDA
 
-_TEXTURES = 60  # which fit in the 4 KiB of a kernel's parameters, beside the buffers
-
 
 def _describe(index: int) -> DeviceInfo:
     found, version = api.runtime.getDeviceProperties(index), api.runtime.driverGetVersion()
@@ -24,7 +22,7 @@ def _describe(index: int) -> DeviceInfo:
         push_constant_bytes=translated.PUSH_CONSTANT_BYTES,
         allocation_bytes=found["totalGlobalMem"],
         memory_bytes=found["totalGlobalMem"],
-        **translated.texture_limits(_TEXTURES),
+        **translated.texture_limits(translated.TEXTURES),
     )
     return DeviceInfo(
         id=f"cuda:{index}",

@@ -49,7 +49,7 @@ def load() -> int:
 
 @functools.cache
 def library() -> ctypes.CDLL:
-    """The driver itself, for the one call that CuPy does not wrap: filling memory with a word."""
+    """The driver itself, for what CuPy does not wrap: filling memory with a word, and most kinds of texture object."""
     return ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
 
 

@@ -10,7 +10,7 @@ import ctypes
 import functools
 import itertools
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Concatenate, ParamSpec, TypeVar
+from typing import Any, Concatenate, NamedTuple, ParamSpec, TypeVar
 
 import numpy as np
 
@@ -34,14 +34,15 @@ from vkcompute.runtime.backend import (
     placed,
 )
 from vkcompute.runtime.backends import dlpack, translated
-from vkcompute.runtime.backends.cuda import api, sharing
+from vkcompute.runtime.backends.cuda import api, pitched, sharing, textures
 from vkcompute.runtime.backends.cuda.compiler import Variant, compile_variant
 from vkcompute.runtime.backends.pinned import PinnedRing
+from vkcompute.runtime.backends.texture_units import Refresh, Step, TextureLaunch, Upkeep
 from vkcompute.runtime.backends.translated import Program
 from vkcompute.runtime.info import DeviceInfo
 from vkcompute.toolchain.shader import Shader
 from vkcompute.toolchain.texture_layout import TextureLayout
-from vkcompute.toolchain.translate import texture_table
+from vkcompute.toolchain.translate import CUDA, TextureState, texture_table
 
 _STREAM = dlpack.LEGACY_STREAM
 _ALIGNMENT = 16
@@ -74,15 +75,18 @@ def _on_device(method: Callable[Concatenate[CudaBackend, P], R]) -> Callable[Con
 
 
 class _Memory:
-    __slots__ = ("allocated", "foreign", "freed", "pointer")
+    __slots__ = ("allocated", "foreign", "freed", "levels", "pointer")
 
     def __init__(self, pointer: int, foreign: object = None) -> None:
         self.pointer, self.foreign = pointer, foreign
+        self.levels: dict[int, pitched.Level] | None = None  # of a texture
         self.allocated: list[int] = []  # these two are for `call_once`
         self.freed: list[None] = []
 
 
 class _HostMemory:
+    levels = None
+
     def __init__(self, nbytes: int) -> None:
         self.pointer = api.runtime.hostAlloc(nbytes, 0)
         self.host = np.ctypeslib.as_array((ctypes.c_uint8 * nbytes).from_address(self.pointer))
@@ -119,13 +123,24 @@ class _Pinned(PinnedRing):
         api.runtime.streamSynchronize(_STREAM)
 
 
+class _Replay(NamedTuple):
+    graphs: list[int]  # one for each run of commands between pauses
+    upkeep: Upkeep
+
+
 def _launch(
-    variant: Variant, launch: Launch, regions: tuple[Region, ...], addresses: list[int], push: bytes, stream: int
+    variant: Variant,
+    launch: Launch,
+    regions: tuple[Region, ...],
+    addresses: list[int],
+    push: bytes,
+    stream: int,
+    units: Sequence[int] = (),
 ) -> None:
     for slot in variant.measured:
         addresses.append(regions[slot].size)
     table = texture_table(launch.bindings.layouts, launch.bindings.samplers) if launch.program.has_textures else b""
-    variant.pack(*addresses, table, push)
+    variant.pack(*addresses, *units, table, push)
     group_size = launch.program.group_size
     api.driver.launchKernel(variant.function, *launch.groups, *group_size, 0, stream, variant.parameters, 0)
 
@@ -148,6 +163,7 @@ class CudaBackend(Backend):
         self._registered: set[_Memory] = set()
         self.slabs: set[_Memory] = set()
         self._textures: set[_Memory] = set()
+        self._units = textures.CudaUnits(info, self._enqueue)
         self._programs: set[Program[Variant]] = set()
         self._graphs: set[int] = set()
         self._copy_streams: list[Any] = []  # for downloads and for uploads, from when they are first used
@@ -175,11 +191,13 @@ class CudaBackend(Backend):
     @_on_device
     def allocate_texture(self, layout: TextureLayout) -> _Memory:
         self._textures.add(memory := _Memory(0))
-        memory.pointer = call_once(memory.allocated, api.runtime.malloc, layout.nbytes)
+        memory.levels = pitched.levels_of(layout)
+        memory.pointer = call_once(memory.allocated, api.runtime.malloc, pitched.stored_bytes(layout))
         return memory
 
     @_on_device
     def release_texture(self, memory: _Memory) -> None:
+        self._units.forget(memory)
         if memory.allocated:
             call_once(memory.freed, api.runtime.free, memory.allocated[0])
         self._textures.discard(memory)
@@ -239,7 +257,7 @@ class CudaBackend(Backend):
 
     @_on_device
     def compile(self, shader: Shader) -> Program[Variant]:
-        program = Program(shader, functools.partial(compile_variant, self._index))
+        program = Program(shader, CUDA, functools.partial(compile_variant, self._index))
         self._programs.add(program)
         return program
 
@@ -255,23 +273,33 @@ class CudaBackend(Backend):
         for variant in program.take_variants():
             api.driver.moduleUnload(variant.module)
 
-    def _direct(self, launch: Launch) -> Launch:
-        return launch.program.made_direct(launch, self._invocations_at_once)
+    def _kernel_for(self, launch: Launch, state: TextureState | None = None) -> tuple[Variant, Launch]:
+        """With the launch, made direct if it was not."""
+        if launch.bindings.counts:
+            launch = launch.program.made_direct(launch, self._invocations_at_once)
+        return launch.program.variant_for(launch.bindings, state, _overlap), launch
 
     @functools.cached_property
     def _invocations_at_once(self) -> int:
         found = api.runtime.getDeviceProperties(self._index)
         return found["multiProcessorCount"] * found["maxThreadsPerMultiProcessor"]
 
-    def _enqueue(self, command: Command, stream: int = _STREAM) -> None:
+    def _enqueue(self, command: Step, stream: int = _STREAM) -> None:
         if type(command) is Launch:
-            launch = self._direct(command) if command.bindings.counts else command
+            variant, launch = self._kernel_for(command)
             regions = launch.bindings.by_slot()
             addresses = [memory.pointer + offset for memory, offset, _ in regions]
-            _launch(
-                launch.program.variant_for(launch.bindings, _overlap), launch, regions, addresses, launch.push, stream
-            )
-        elif isinstance(command, Copy | TextureCopy):
+            _launch(variant, launch, regions, addresses, launch.push, stream)
+        elif type(command) is TextureLaunch:
+            variant, launch = self._kernel_for(command.launch, command.state)
+            regions = launch.bindings.by_slot()
+            addresses = list(map(textures.address_of, regions))
+            _launch(variant, launch, regions, addresses, launch.push, stream, command.units)
+        elif type(command) is TextureCopy:
+            textures.copy(command, stream)
+        elif type(command) is Refresh:
+            textures.refresh(command.view, stream)
+        elif type(command) is Copy:
             (source, start, nbytes), (target, offset, _) = command.source, command.target
             api.runtime.memcpyAsync(target.pointer + offset, source.pointer + start, nbytes, _ON_DEVICE, stream)
         elif type(command) is Fill:
@@ -283,7 +311,7 @@ class CudaBackend(Backend):
 
     @_on_device
     def submit(self, command: Command) -> None:
-        self._enqueue(command)
+        self._enqueue(self._units.admit(command))
 
     @_on_device
     def submit_template(self, template: Template, places: Sequence[Region], pushes: Mapping[int, bytes], /) -> None:
@@ -296,25 +324,27 @@ class CudaBackend(Backend):
                 addresses = [pointers[place] + offset for place, offset, _ in regions]
                 _launch(variant, command, regions, addresses, pushes.get(at, command.push), _STREAM)
             else:
-                self._enqueue(placed([command], places, {0: pushes[at]} if at in pushes else {})[0])
+                (real,) = placed([command], places, {0: pushes[at]} if at in pushes else {})
+                self._enqueue(self._units.admit(real))
 
     @_on_device
-    def prepare(self, commands: Sequence[Command]) -> list[int]:
-        """A graph for each run of commands between pauses."""
-        for command in commands:
-            if isinstance(command, Launch):  # no module may be loaded during a capture
-                launch = self._direct(command) if command.bindings.counts else command
-                launch.program.variant_for(launch.bindings, _overlap)
-        runs = itertools.groupby(commands, lambda command: isinstance(command, Pause))
+    def prepare(self, commands: Sequence[Command]) -> _Replay:
+        steps, upkeep = self._units.schedule(commands)
+        for step in steps:  # no module may be loaded during a capture
+            if type(step) is Launch:
+                self._kernel_for(step)
+            elif type(step) is TextureLaunch:
+                self._kernel_for(step.launch, step.state)
+        runs = itertools.groupby(steps, lambda step: isinstance(step, Pause))
         graphs: list[int] = []
         try:
             graphs.extend(self._capture(list(run)) for is_pause, run in runs if not is_pause)
         except BaseException:
-            self.discard_replay(graphs)
+            self._discard_graphs(graphs)
             raise
-        return graphs
+        return _Replay(graphs, upkeep)
 
-    def _capture(self, commands: Sequence[Command]) -> int:
+    def _capture(self, commands: Sequence[Step]) -> int:
         stream = api.runtime.streamCreateWithFlags(_NON_BLOCKING)
         try:
             api.runtime.streamBeginCapture(stream)
@@ -334,13 +364,18 @@ class CudaBackend(Backend):
         return runnable
 
     @_on_device
-    def replay(self, prepared: list[int]) -> None:
-        for graph in prepared:
+    def replay(self, prepared: _Replay) -> None:
+        self._units.before_replay(prepared.upkeep)
+        for graph in prepared.graphs:
             api.runtime.graphLaunch(graph, _STREAM)
+        self._units.after_replay(prepared.upkeep)
+
+    def discard_replay(self, prepared: _Replay) -> None:
+        self._discard_graphs(prepared.graphs)
 
     @_on_device
-    def discard_replay(self, prepared: list[int]) -> None:
-        for graph in prepared:
+    def _discard_graphs(self, graphs: list[int]) -> None:
+        for graph in graphs:
             self._graphs.remove(graph)
             api.runtime.graphExecDestroy(graph)
 
@@ -364,7 +399,7 @@ class CudaBackend(Backend):
         api.runtime.streamSynchronize(_STREAM)
 
     def close(self) -> None:
-        steps: list[Callable[[], None]] = [self.synchronize, functools.partial(self.discard_replay, [*self._graphs])]
+        steps: list[Callable[[], None]] = [self.synchronize, functools.partial(self._discard_graphs, [*self._graphs])]
         steps += [functools.partial(self.discard_program, program) for program in self._programs]
         steps += [functools.partial(self.release, memory) for memory in self.slabs]
         steps += [functools.partial(self.release_texture, memory) for memory in self._textures]

@@ -16,13 +16,13 @@ NVRTC_OPTIONS = ("--prec-div=false", "--prec-sqrt=false", "-w")
 
 
 class Variant:
-    """A loaded kernel, with the block of memory from which a launch takes its parameters."""
+    """A loaded kernel, with the memory from which a launch takes its parameters."""
 
-    def __init__(self, image: bytes, translation: Translation, slots: int) -> None:
+    def __init__(self, image: bytes, translation: Translation, handles: int) -> None:
         self.module = api.driver.moduleLoadData(image)
         self.function = api.driver.moduleGetFunction(self.module, translation.entry)
         self.measured = translation.measured
-        count, table_bytes = slots + len(self.measured), translation.table_bytes
+        count, table_bytes = handles + len(self.measured), translation.table_bytes
         sizes = [8] * count + [size for size in (table_bytes, translation.push_bytes) if size]
         self._block = ctypes.create_string_buffer(sum(sizes) + 1)
         starts = itertools.accumulate(sizes, initial=ctypes.addressof(self._block))
@@ -35,7 +35,7 @@ class Variant:
 def compile_variant(device: int, shader: Shader, distinct: bool, state: TextureState | None) -> Variant:
     translation = translated.translation(shader, CUDA, distinct, state)
     image = _compiled(translation.source, shader.name, int(api.cupy.cuda.Device(device).compute_capability))
-    return Variant(image, translation, translated.pointer_count(shader))
+    return Variant(image, translation, translated.pointer_count(shader) + len(state.units if state else ()))
 
 
 def _compiled(source: str, name: str, capability: int) -> bytes:

@@ -65,6 +65,13 @@ def _kind(device: Any) -> Kind:
     return "other"
 
 
+def _most_textures(device: Any) -> int:
+    """On a CPU, PoCL states the least room for parameters that OpenCL allows, and has no limit."""
+    if device.platform.name == api.POCL and _kind(device) == "cpu":
+        return translated.TEXTURES
+    return min(translated.TEXTURES, (device.max_parameter_size - translated.PUSH_CONSTANT_BYTES) // _TEXTURE_BYTES)
+
+
 def _describe(index: int, device: Any) -> DeviceInfo:
     extensions, dialect = set(device.extensions.split()), _dialect(device)
     x, y, z = device.max_work_item_sizes[:3]
@@ -81,9 +88,7 @@ def _describe(index: int, device: Any) -> DeviceInfo:
         push_constant_bytes=translated.PUSH_CONSTANT_BYTES,
         allocation_bytes=device.max_mem_alloc_size,
         memory_bytes=device.global_mem_size,
-        **translated.texture_limits(
-            min(60, (device.max_parameter_size - translated.PUSH_CONSTANT_BYTES) // _TEXTURE_BYTES)
-        ),
+        **translated.texture_limits(_most_textures(device)),
     )
     atomics64 = {"cl_khr_int64_base_atomics", "cl_khr_int64_extended_atomics"} <= extensions
     kind, vendor = _kind(device), device.vendor.strip()

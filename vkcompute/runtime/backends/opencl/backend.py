@@ -3,7 +3,7 @@
 import contextlib
 import functools
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -24,15 +24,16 @@ from vkcompute.runtime.backend import (
     placed,
 )
 from vkcompute.runtime.backends import translated
-from vkcompute.runtime.backends.opencl import api, nvidia
+from vkcompute.runtime.backends.opencl import api, nvidia, textures
 from vkcompute.runtime.backends.opencl.api import typed_errors
 from vkcompute.runtime.backends.opencl.compiler import Compiler, Variant
 from vkcompute.runtime.backends.pinned import PinnedRing
+from vkcompute.runtime.backends.texture_units import Refresh, Step, TextureLaunch, Upkeep
 from vkcompute.runtime.backends.translated import Program
 from vkcompute.runtime.info import DeviceInfo
 from vkcompute.toolchain.shader import Shader
 from vkcompute.toolchain.texture_layout import TextureLayout
-from vkcompute.toolchain.translate import OPENCL_NVIDIA, Dialect
+from vkcompute.toolchain.translate import OPENCL_NVIDIA, Dialect, TextureState
 
 _INVOCATIONS_A_UNIT = 2048  # that a compute unit runs at once, at most
 
@@ -45,6 +46,11 @@ class Slab:
     def __init__(self, buffer: Any, host: np.ndarray | None = None) -> None:
         self.buffer, self.host = buffer, host
         self.address: int | None = None  # on the device, once it has been asked for
+
+
+class _Replay(NamedTuple):
+    calls: list[Call]
+    upkeep: Upkeep
 
 
 def _wait(event: Any) -> None:
@@ -78,7 +84,7 @@ class OpenclBackend(Backend):
 
     def __init__(self, info: DeviceInfo, device: Any, dialect: Dialect) -> None:
         self.info = info
-        self._device = device
+        self._device, self._dialect = device, dialect
         self._context = api.cl.Context([device])
         self._queue = api.cl.CommandQueue(self._context)
         # A queue that profiles stamps every command, at a cost of microseconds each. So only marks go to one.
@@ -88,6 +94,8 @@ class OpenclBackend(Backend):
         self.shares_memory = self._pinned is None
         self.slabs: set[Slab] = set()
         self._textures: set[Slab] = set()
+        has_hardware = bool(device.image_support and device.type & api.cl.device_type.GPU)
+        self._units: Any = textures.OpenclUnits(info, self._enqueue, self._queue, has_hardware)
         self._compiler: Any = Compiler(self, device, self._context, dialect)
         self._skips_events = dialect is OPENCL_NVIDIA and "cl_khr_icd" in device.platform.extensions
 
@@ -115,6 +123,7 @@ class OpenclBackend(Backend):
 
     @typed_errors
     def release_texture(self, memory: Slab) -> None:
+        self._units.forget(memory)
         self._textures.remove(memory)
         memory.buffer.release()
         memory.host = None
@@ -203,25 +212,31 @@ class OpenclBackend(Backend):
 
     @typed_errors
     def compile(self, shader: Shader) -> Program[Variant]:
-        return Program(shader, self._compiler.variant)
+        return Program(shader, self._dialect, self._compiler.variant)
 
     def discard_program(self, program: Program[Variant]) -> None:
         program.variants.clear()
         program.looping = None
 
-    def _bound(self, launch: Launch, is_kept: bool) -> tuple[Any, Any, tuple[int, ...], tuple[int, ...]]:
+    def _bound(
+        self, launch: Launch, state: TextureState | None = None, images: Sequence[Any] = (), is_kept: bool = False
+    ) -> tuple[Any, Any, tuple[int, ...], tuple[int, ...]]:
         """The queue, a kernel with its arguments set, the launch's size and a group's."""
         if launch.bindings.counts:
             launch = launch.program.made_direct(launch, self._device.max_compute_units * _INVOCATIONS_A_UNIT)
-        variant = launch.program.variant_for(launch.bindings)
+        variant = launch.program.variant_for(launch.bindings, state)
         variant = variant.twin() if is_kept else variant
-        variant.bind(launch.bindings, launch.push)
+        variant.bind(launch.bindings, launch.push, images)
         (x, y, z), size = launch.groups, launch.program.group_size
         return self._queue, variant.kernel, (x * size[0], y * size[1], z * size[2]), size
 
-    def _enqueue(self, command: Command) -> None:
+    def _enqueue(self, command: Step) -> None:
         if type(command) is Launch:
-            api.cl.enqueue_nd_range_kernel(*self._bound(command, is_kept=False))
+            api.cl.enqueue_nd_range_kernel(*self._bound(command))
+        elif type(command) is TextureLaunch:
+            api.cl.enqueue_nd_range_kernel(*self._bound(*command))
+        elif type(command) is Refresh:
+            textures.refresh(self._queue, command.view)
         elif isinstance(command, Copy | TextureCopy):
             (source, start, nbytes), (target, offset, _) = command.source, command.target
             api.cl.enqueue_copy(
@@ -236,37 +251,45 @@ class OpenclBackend(Backend):
 
     @typed_errors
     def submit(self, command: Command) -> None:
-        self._enqueue(command)
+        self._enqueue(self._units.admit(command))
         self._queue.flush()
 
     @typed_errors
     def submit_template(self, template: Template, places: Sequence[Region], pushes: Mapping[int, bytes], /) -> None:
         for command in placed(template, places, pushes):
-            self._enqueue(command)
+            self._enqueue(self._units.admit(command))
         self._queue.flush()
 
     @typed_errors
-    def prepare(self, commands: Sequence[Command]) -> list[Call]:
+    def prepare(self, commands: Sequence[Command]) -> _Replay:
         """OpenCL 1.2 has no command buffers, but a launch can have a kernel of its own, with its arguments set."""
 
         @functools.cache
-        def ready(launch: Launch) -> Call:
-            bound = self._bound(launch, is_kept=True)
+        def ready(launch: Launch, state: TextureState | None = None, images: tuple[Any, ...] = ()) -> Call:
+            bound = self._bound(launch, state, images, is_kept=True)
             if self._skips_events:
                 return nvidia.launcher(*bound)
             return functools.partial(api.cl.enqueue_nd_range_kernel, *bound)
 
-        return [ready(each) if type(each) is Launch else functools.partial(self._enqueue, each) for each in commands]
+        def call_for(step: Step) -> Call:
+            if type(step) is TextureLaunch:
+                return ready(*step)
+            return ready(step) if type(step) is Launch else functools.partial(self._enqueue, step)
+
+        steps, upkeep = self._units.schedule(commands)
+        return _Replay(list(map(call_for, steps)), upkeep)
 
     @typed_errors
-    def replay(self, prepared: list[Call]) -> None:
-        for call in prepared:
+    def replay(self, prepared: _Replay) -> None:
+        self._units.before_replay(prepared.upkeep)
+        for call in prepared.calls:
             if type(status := call()) is int and status:
                 raise api.failure(status, f"clEnqueueNDRangeKernel failed with status {status}")
+        self._units.after_replay(prepared.upkeep)
         self._queue.flush()
 
-    def discard_replay(self, prepared: list[Call]) -> None:
-        prepared.clear()
+    def discard_replay(self, prepared: _Replay) -> None:
+        prepared.calls.clear()
 
     def _reached(self) -> Any:
         event = api.cl.enqueue_marker(self._queue)
@@ -296,7 +319,10 @@ class OpenclBackend(Backend):
         if self._queue is not None:
             with contextlib.suppress(api.cl.Error):
                 self._queue.finish()
+        for slab in self._textures:
+            with contextlib.suppress(api.cl.Error):
+                self._units.forget(slab)
         while slabs := self.slabs or self._textures:
             with contextlib.suppress(api.cl.Error):
                 slabs.pop().buffer.release()
-        self._queue = self._clock = self._scratch = self._compiler = self._context = None
+        self._queue = self._clock = self._scratch = self._units = self._compiler = self._context = None

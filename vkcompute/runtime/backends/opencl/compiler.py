@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import warnings
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -22,23 +23,25 @@ _ADDRESS_KERNEL = "__kernel void address(__global char *buffer, __global ulong *
 class Variant:
     """A compiled kernel. pyopencl is told its arguments' types: guessing one costs more than the whole launch."""
 
-    def __init__(self, kernel: Any, translation: Translation, slots: int) -> None:
-        self.kernel, self._translation, self._slots = kernel, translation, slots
+    def __init__(self, kernel: Any, translation: Translation, slots: int, images: int = 0) -> None:
+        self.kernel, self._translation, self._counts = kernel, translation, (slots, images)
         self._measured, self._push_bytes = translation.measured, translation.push_bytes
         structs = [np.dtype((np.void, size)) for size in (translation.table_bytes, self._push_bytes) if size]
-        kernel.set_scalar_arg_dtypes([None, np.uint64] * slots + [np.uint64] * len(self._measured) + structs)
+        sizes = [np.uint64] * len(self._measured)
+        kernel.set_scalar_arg_dtypes([*[None, np.uint64] * slots, *sizes, *[None] * images, *structs])
 
     def twin(self) -> Variant:
         """The same code, with arguments of its own."""
-        return Variant(api.cl.Kernel(self.kernel.program, self._translation.entry), self._translation, self._slots)
+        return Variant(api.cl.Kernel(self.kernel.program, self._translation.entry), self._translation, *self._counts)
 
-    def bind(self, bindings: Bindings, push: bytes) -> None:
+    def bind(self, bindings: Bindings, push: bytes, images: Sequence[Any] = ()) -> None:
         arguments: list[Any] = []
         regions = bindings.by_slot()
         for slab, offset, _ in regions:
             arguments += slab.buffer, offset
         for slot in self._measured:
             arguments.append(regions[slot].size)
+        arguments += images
         if table_bytes := self._translation.table_bytes:
             arguments.append(texture_table(bindings.layouts, bindings.samplers).ljust(table_bytes, b"\0"))
         if push:
@@ -59,7 +62,8 @@ class Compiler:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", api.cl.CompilerWarning)
             built = self._build(translation.source, shader.name, options)
-        return Variant(api.cl.Kernel(built, translation.entry), translation, translated.pointer_count(shader))
+        counts = translated.pointer_count(shader), len(state.units) if state else 0
+        return Variant(api.cl.Kernel(built, translation.entry), translation, *counts)
 
     def address_kernel(self) -> Any:
         """It writes the address of its first buffer into its second."""
