@@ -56,7 +56,8 @@ def pytest_runtest_setup(item):
     """`slow` spares a CPU driver a combination whose like another test, or the other driver, runs. A GPU runs all."""
     for mark in () if SLOW else item.iter_markers("slow"):
         device = vkc.device(item.callspec.params["device"])
-        here = {"api": device.api, "form": item.callspec.params.get("either_form")}
+        given = item.callspec.params
+        here = {"api": device.api, "form": given.get("either_form"), "optimized": given.get("kernel")}
         if not device.is_gpu and mark.kwargs.items() <= here.items():
             pytest.skip("slow to compile on a CPU driver; set VKCOMPUTE_TEST_SLOW=1")
 

@@ -39,7 +39,11 @@ def _digest(text, type_):
     return "(" + " + ".join(f"{term} * {2 * at * at + 2 * at + 1}u" for at, term in enumerate(terms)) + ")"
 
 
-class _Program(Expressions):
+class Program(Expressions):
+    """Its `text` has the buffers `x`, `y` and `records` and the constant `turns`, and needs no other features."""
+
+    extensions = ("control_flow_attributes", "scalar_block_layout", "shader_explicit_arithmetic_types")
+
     def __init__(self, seed, features):
         super().__init__(seed, features)
         self.shares = seed % 3 != 2  # a compiler for the CPU treats a shader without barriers quite differently
@@ -196,7 +200,7 @@ class _Program(Expressions):
     def header(self):
         """Declare all that is global, and give the type of the shared tile."""
         self.emit("#version 450")
-        for name in ("control_flow_attributes", "scalar_block_layout", "shader_explicit_arithmetic_types"):
+        for name in self.extensions:
             self.emit(f"#extension GL_EXT_{name} : require")
         self.struct([self.any_type() for _ in range(2)])
         stored = [scalar for scalar in self.scalars if "int" in scalar and SCALARS[scalar][1] >= 32]
@@ -258,7 +262,7 @@ class _Program(Expressions):
         return "\n".join(self.lines) + "\n"
 
 
-class _EarlyExits(_Program):
+class EarlyExits(Program):
     """Barriers inside branches, loops, switches and functions, which only some invocations then leave early.
 
     A stretch is code that a whole group enters. Its `exits` are the jumps that part of the group may take at its end,
@@ -347,11 +351,3 @@ class _EarlyExits(_Program):
             self.write_outputs()
             self.stretch(self.pick([0, 1, 2]), {"return": "true"})
         return "\n".join(self.lines) + "\n"
-
-
-KINDS = {"general": _Program, "early_exits": _EarlyExits}
-
-
-def program(seed, features, kind="general"):
-    """GLSL with the buffers `x`, `y` and `records` and the constant `turns`, which needs no other features."""
-    return KINDS[kind](seed, features).text()

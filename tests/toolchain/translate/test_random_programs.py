@@ -1,7 +1,7 @@
 """Random programs give the same bits on every device, with and without spirv-opt.
 
 VKCOMPUTE_FUZZ_PROGRAMS sets how many there are of each kind. A program depends only on its kind, its seed and the
-devices' features.
+devices' features. Of those with textures and references, every other one is launched indirectly.
 """
 
 import os
@@ -10,11 +10,13 @@ import numpy as np
 import pytest
 from toolchain.translate import random_glsl
 from toolchain.translate.random_expressions import INPUT_WORDS
+from toolchain.translate.random_resources import WithResources, resources
 from toolchain.translate.tools import missing, optimized
 
 import vkcompute as vkc
 
 PROGRAMS = int(os.environ.get("VKCOMPUTE_FUZZ_PROGRAMS", "5"))
+KINDS = {"general": random_glsl.Program, "early_exits": random_glsl.EarlyExits, "resources": WithResources}
 INVOCATIONS = 2 * random_glsl.GROUP
 
 
@@ -29,18 +31,22 @@ def inputs(seed):
 def outputs(device, shader, seed):
     x, y, records = map(device.array, inputs(seed))
     record = shader.buffers[2].dtype
-    vkc.Kernel(device, shader)(INVOCATIONS, x, y, records[: INVOCATIONS * record.itemsize].view(record), turns=2)
-    return y.numpy().tobytes() + records.numpy().tobytes()
+    further, written = resources(device, seed, INVOCATIONS) if shader.textures else ({}, [])
+    groups = INVOCATIONS // random_glsl.GROUP, 1, 1
+    counts = device.array(np.array(groups, "u4")) if shader.textures and seed % 2 else groups
+    kernel, typed = vkc.Kernel(device, shader), records[: INVOCATIONS * record.itemsize].view(record)
+    kernel.groups(counts, x, y, typed, turns=2, **further)
+    return b"".join(each.numpy().tobytes() for each in (y, records, *written))
 
 
 @pytest.mark.parametrize("seed", range(PROGRAMS))
-@pytest.mark.parametrize("kind", random_glsl.KINDS)
+@pytest.mark.parametrize("kind", KINDS)
 def test_devices_agree(kind, seed, tmp_path):
     devices = vkc.devices()
     if len(devices) < 2:
         missing("a second device")
     path = tmp_path / f"{kind}{seed}.comp"
-    path.write_text(random_glsl.program(seed, frozenset.intersection(*(device.features for device in devices)), kind))
+    path.write_text(KINDS[kind](seed, frozenset.intersection(*(device.features for device in devices))).text())
     plain = vkc.Shader.load(path)
     answers = {}
     for form, shader in (("plain", plain), ("optimized", optimized(plain))):
