@@ -70,6 +70,17 @@ def squared_matrix():
     return module(capabilities=capabilities, size=size, element="%float", declarations=declarations, code=code)
 
 
+def test_a_reference_to_a_reference_is_described(tmp_path):
+    capabilities = """OpCapability PhysicalStorageBufferAddresses\nOpExtension "SPV_KHR_physical_storage_buffer"
+        OpMemoryModel PhysicalStorageBuffer64 GLSL450"""
+    types = "%inner = OpTypePointer PhysicalStorageBuffer %float\n%outer = OpTypePointer PhysicalStorageBuffer %inner"
+    text = _HEAD.format(capabilities=capabilities, size=1, element="%outer", declarations="", code="")
+    text = text.replace("%values = ", f"{types}\n%values = ").replace("ArrayStride 4", "ArrayStride 8")
+    manifest = vkc.export.shader(vkc.Shader(assembled(text)), tmp_path, targets="spirv")
+    outer = manifest["references"][manifest["buffers"][0]["reference"]]
+    assert manifest["references"][outer["reference"]]["dtype"] == "float32"
+
+
 def bundled(device, shader, dtype, count, folder, targets):
     y = device.empty(count, dtype)
     with device.record() as steps:

@@ -12,6 +12,7 @@ from vkcompute.errors import UnavailableError, UnsupportedError
 from vkcompute.export import _hlsl, _rewrite
 from vkcompute.export._places import Found, Places
 from vkcompute.export.describe import Json
+from vkcompute.toolchain.features import FEATURES
 from vkcompute.toolchain.glslang import find_glslang
 from vkcompute.toolchain.reflection import has_empty_array
 from vkcompute.toolchain.shader import Shader, module_of
@@ -26,7 +27,13 @@ _GLSL_ONLY = re.compile(
 
 def vulkan_glsl(shader: Shader) -> str:
     """For a shader whose own source is not to be had."""
-    return _cross(_rewrite.in_plain_code(shader).spirv, "--vulkan-semantics", "--version", "450", "--no-es")
+    version = "460" if "ray_query" in shader.features else "450"
+    try:
+        return _cross(_rewrite.in_plain_code(shader).spirv, "--vulkan-semantics", "--version", version, "--no-es")
+    except UnsupportedError as error:
+        if newer := sorted(shader.features & _VULKAN_ONLY):
+            raise UnsupportedError(f"has no source, and needs {', '.join(newer)}, which failed in {error}") from None
+        raise
 
 
 def opengl(shader: Shader) -> tuple[str, Json]:
@@ -96,9 +103,10 @@ def metal(shader: Shader) -> tuple[str, Json]:
 
 def _supported(shader: Shader, language: str, lacking: set[str]) -> Shader:
     """The shader without the features that the language lacks, unless it cannot do without them."""
-    if shader.features & (lacking | _VULKAN_ONLY) or has_empty_array(module_of(shader)):
+    lacking = lacking | _VULKAN_ONLY | (shader.features - FEATURES)  # with any that has no name
+    if shader.features & lacking or has_empty_array(module_of(shader)):
         shader = _rewrite.without_dead_code(shader)
-    if needed := sorted(shader.features & (lacking | _VULKAN_ONLY)):
+    if needed := sorted(shader.features & lacking):
         raise UnsupportedError(f"needs {', '.join(needed)}, which {language} lacks")
     return _rewrite.in_plain_code(shader)
 

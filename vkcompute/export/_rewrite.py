@@ -41,7 +41,9 @@ def without_dead_code(shader: Shader) -> Shader:
 
 
 def in_plain_code(shader: Shader) -> Shader:
-    """The shader without the instructions that only shorten what plainer ones can say, and that SPIRV-Cross lacks."""
+    """The shader without its debug notes, and with plainer instructions for the shorthands that SPIRV-Cross lacks."""
+    if is_fully_known(module_of(shader)) and notes.has_notes(module_of(shader)):
+        shader = rewritten(shader, notes.without_notes(module_of(shader)))
     for feature, rewrite_ in _PLAINER.items():
         if feature in shader.features:
             shader = _tidied(shader, rewrite_(module_of(shader)))

@@ -122,6 +122,7 @@ def reference_targets(module: Module) -> dict[int, Type]:
     """What the module's buffer references point to, by id. The pointers that code derives are left out."""
     known = {id_: type_ for id_, type_ in module.types.items() if isinstance(type_, Reference)}
     stored = {id_ for op, words in module.instructions if op in _HOLDING for id_ in words[1:]}
+    stored |= {each.target_id for each in known.values() if isinstance(each.target, Reference)}
     made = {words[0] for op, words in module.instructions if op in (Op.ConvertUToPtr, Op.Bitcast)}
     return {each.target_id: each.target for id_, each in known.items() if id_ in stored | made}
 
