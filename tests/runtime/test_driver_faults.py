@@ -206,3 +206,36 @@ def test_a_subgroups_spare_lanes_do_not_spend_its_turns(device, x, y):
     kernel(1, y=found, ends=device.array(np.array([0, 0, 0, 1], "u4")), n=100)
     assert not heard(device.synchronize)
     assert (found.numpy() == 103).all()
+
+
+@pytest.mark.parametrize(
+    ("pragma", "step"),
+    [
+        ("#pragma use_vulkan_memory_model", "sum += ones[k % 64];"),
+        ("", "sum += ones[k % 64]; subgroupBarrier();"),
+        ("", "sum += ones[k % 64]; memoryBarrierShared();"),
+        ("", "sum += atomicOr(ones[k % 64], 1u, gl_ScopeWorkgroup, gl_StorageSemanticsShared, gl_SemanticsAcquire);"),
+    ],
+    ids=["a visible load", "a subgroup's barrier", "a memory barrier", "an acquiring atomic"],
+)
+def test_all_finish_after_a_loop_that_orders_memory_in_one_subgroup(device, pragma, step):
+    shader = vkc.Shader.from_glsl(
+        f"""#version 450
+        #extension GL_KHR_memory_scope_semantics : require
+        #extension GL_KHR_shader_subgroup_basic : require
+        {pragma}
+        layout(local_size_x = 64) in;
+        {DECLARED}
+        shared uint ones[64];
+        void main() {{
+            uint i = gl_LocalInvocationIndex, sum = 0;
+            ones[i] = 1;
+            barrier();
+            if (gl_SubgroupID == 0) for (uint k = 0; k < n; k++) {{ {step} }}
+            y[i] = gl_SubgroupID == 0 ? sum : n;
+        }}"""
+    )
+    y = device.zeros(64, "u4")
+    device.kernel(shader)(64, y, n=20)
+    assert not heard(device.synchronize)
+    assert (y.numpy() == 20).all()

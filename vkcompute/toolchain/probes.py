@@ -9,6 +9,11 @@ invocations takes that path. A subgroup that leaves a loop by `break` thus meets
 to the loop's test, and gets ahead. If the last subgroup ends early, the others are never finished. So the shader ends
 by waiting for all its invocations, which mends that, and notes if one reached a barrier that another had passed.
 
+False barriers. lavapipe 22.3 also pauses a subgroup at each memory barrier, and so at each access that Vulkan's memory
+model makes available or visible. lavapipe 26.2 pauses it at a subgroup's barrier. In a loop, subgroups then get out of
+step as above. So those accesses become volatile ones, and a subgroup's barrier only orders memory, which is enough
+where its lanes run together. Any other memory barrier in a loop is watched as a true one is.
+
 Spare lanes. Where a group's rows do not fill its subgroups, lavapipe runs the lanes that are left over too. They write
 nothing and read zeros, so a loop that waits for other data never ends for them, and spends the counter. So only a lane
 that can read a one runs the shader. Its id would not tell: in a group one wide, that is 0 in every lane.
@@ -20,7 +25,8 @@ import math
 from vkcompute.toolchain.binary import Instruction
 from vkcompute.toolchain.editor import Editor
 from vkcompute.toolchain.module import Module
-from vkcompute.toolchain.opcodes import Op, Scope, Storage
+from vkcompute.toolchain.opcodes import ImageOperand, Op, Scope, Storage
+from vkcompute.toolchain.signatures import ATOMICS, image_operands
 
 CUT_LOOPS, BARRIERS_OUT_OF_STEP, _ZERO, _ONE = range(4)  # the words of the buffer of flags
 FAULTS = 2  # the first words, which the shader sets
@@ -29,7 +35,9 @@ FLAG_BYTES = 4 * len(CLEAR_FLAGS)
 SHARED_BYTES = 32  # the most that watching barriers adds, with padding
 
 _LAST_BINDING = 0xFFFF  # after the blocks that other rewrites add
-_RELAXED = 0  # memory semantics
+_RELAXED, _ORDERING = 0, 0x1E  # memory semantics
+_VOLATILE, _ALIGNED, _PUBLISHING = 0x1, 0x2, 0x18  # memory operands; the last makes a pointer available or visible
+_MASK_AT: dict[int, int] = {Op.Load: 3, Op.Store: 2, Op.CopyMemory: 2}  # which word holds those
 
 
 def has_loops(module: Module) -> bool:
@@ -39,7 +47,7 @@ def has_loops(module: Module) -> bool:
 def may_wait_in_a_loop(module: Module) -> bool:
     """Whether a loop holds a barrier or, where a function other than the entry point has one, a call."""
     called = [function for function in module.functions.values() if function is not module.entry]
-    calls_may_wait = any(_is_group_barrier(module, each) for function in called for each in function.body)
+    calls_may_wait = any(_may_pause(module, each) for function in called for each in function.body)
     open_loops: set[int] = set()  # by the labels that follow them
     for instruction in module.instructions:
         op, words = instruction
@@ -47,13 +55,38 @@ def may_wait_in_a_loop(module: Module) -> bool:
             open_loops.add(words[0])
         elif op == Op.Label:
             open_loops.discard(words[0])
-        elif open_loops and (_is_group_barrier(module, instruction) or (op == Op.FunctionCall and calls_may_wait)):
+        elif open_loops and (_may_pause(module, instruction) or (op == Op.FunctionCall and calls_may_wait)):
             return True
     return False
 
 
 def _is_group_barrier(module: Module, instruction: Instruction) -> bool:
     return instruction.op == Op.ControlBarrier and module.constants[instruction.words[0]][1] == Scope.Workgroup
+
+
+def _may_pause(module: Module, instruction: Instruction) -> bool:
+    """Whether lavapipe may turn to the next subgroup here, even once the false barriers are gone that can go."""
+    op, words = _without_false_barrier(module, instruction)
+    if op == Op.MemoryBarrier:
+        return module.constants[words[0]][1] not in (Scope.Subgroup, Scope.Invocation)
+    if op in ATOMICS:
+        return bool(module.constants[words[2 if op == Op.AtomicStore else 4]][1] & _ORDERING)
+    if op in (Op.ImageRead, Op.ImageWrite):
+        publishing = ImageOperand.MakeTexelAvailable, ImageOperand.MakeTexelVisible
+        return any(operand in publishing for operand in image_operands(op, words) or ())
+    return op == Op.ControlBarrier
+
+
+def _without_false_barrier(module: Module, instruction: Instruction) -> Instruction:
+    op, words = instruction
+    if op == Op.ControlBarrier and module.constants[words[0]][1] == Scope.Subgroup:
+        is_ordering = module.constants[words[2]][1] & _ORDERING
+        return Instruction(Op.MemoryBarrier, words[1:]) if is_ordering else Instruction(Op.Nop, ())
+    at = _MASK_AT.get(op, len(words))
+    if at < len(words) and words[at] & _PUBLISHING:
+        alignment = words[at + 1 : at + 2] if words[at] & _ALIGNED else ()
+        return Instruction(op, (*words[:at], words[at] & ~_PUBLISHING | _VOLATILE, *alignment))
+    return instruction
 
 
 def with_probes(module: Module, watch_barriers: bool, stop_spare_lanes: bool) -> bytes:
@@ -74,6 +107,9 @@ class _LoopProbe(Editor):
         with self.new_entry() as old_entry:
             self._run_shader(old_entry)
         return self.finish()
+
+    def copy(self, instruction: Instruction) -> None:
+        super().copy(_without_false_barrier(self.module, instruction))
 
     def _run_shader(self, old_entry: tuple[int, int]) -> None:
         with self.if_(self._is_real_lane()) if self._stop_spare_lanes else contextlib.nullcontext():
