@@ -48,9 +48,9 @@ def compiled(text, *options, stage="comp"):
     return _output_of(find_glslang(), "--stdin", "-S", stage, "-V", *options, data=text.encode())
 
 
-def validation_errors(spirv):
+def validation_errors(spirv, *options):
     program = shutil.which("spirv-val") or missing("spirv-val")
-    done = subprocess.run([program, "--target-env", "vulkan1.2", "-"], input=spirv, capture_output=True)
+    done = subprocess.run([program, "--target-env", "vulkan1.2", *options, "-"], input=spirv, capture_output=True)
     return (done.stdout + done.stderr).decode()
 
 
@@ -71,7 +71,7 @@ def _nvrtc():
     return ctypes.CDLL(str(found[0]))
 
 
-def ptx_of(source):
+def ptx_of(source, capability=75):
     """CUDA C compiled as the CUDA backend compiles it, but only as far as PTX."""
     nvrtc, program = _nvrtc(), ctypes.c_void_p()
     assert nvrtc.nvrtcCreateProgram(ctypes.byref(program), source.encode(), b"shader.cu", 0, None, None) == 0
@@ -83,7 +83,7 @@ def ptx_of(source):
         getattr(nvrtc, f"nvrtcGet{what}")(program, text)
         return text.value.decode()
 
-    options = [option.encode() for option in (*NVRTC_OPTIONS, "-arch=compute_75")]
+    options = [option.encode() for option in (*NVRTC_OPTIONS, f"-arch=compute_{capability}")]
     try:
         status = nvrtc.nvrtcCompileProgram(program, len(options), (ctypes.c_char_p * len(options))(*options))
         assert status == 0, fetch("ProgramLog")

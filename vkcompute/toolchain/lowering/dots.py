@@ -2,8 +2,9 @@
 
 import functools
 
-from vkcompute.toolchain.lowering.functions import UINT, FunctionEditor
-from vkcompute.toolchain.lowering.matrix_shapes import type_ids, with_sign
+from vkcompute.toolchain.lowering.functions import FunctionEditor
+from vkcompute.toolchain.lowering.matrix_shapes import with_sign
+from vkcompute.toolchain.lowering.rewriter import UINT
 from vkcompute.toolchain.module import Module
 from vkcompute.toolchain.opcodes import Capability, Op
 from vkcompute.toolchain.types import Scalar, Type, Vector, scalar_of
@@ -17,24 +18,24 @@ SIGNS: dict[int, tuple[bool, bool]] = {
 
 
 def without_dot_products(module: Module) -> bytes:
-    code, types = FunctionEditor(module), type_ids(module)
+    code = FunctionEditor(module)
     for op, words in module.instructions:
         if op not in SIGNS:
             code.emit(op, *words)
             continue
-        arguments = [(types[word], word) for word in words[2 : 5 if op >= Op.SDotAccSat else 4]]
+        arguments = [(code.type_of[word], word) for word in words[2 : 5 if op >= Op.SDotAccSat else 4]]
         factors = [module.types[type_] for type_, _ in arguments[:2]]
         write = functools.partial(_dot_product, code, SIGNS[op], factors, scalar_of(module.types[words[0]]))
         code.call(op, words[0], words[1], arguments, write)
-    needless = range(Capability.DotProductInputAll, Capability.DotProduct + 1)
-    return code.finish_without(needless, "SPV_KHR_integer_dot_product")
+    code.drop(range(Capability.DotProductInputAll, Capability.DotProduct + 1), "SPV_KHR_integer_dot_product")
+    return code.finish()
 
 
 def _dot_product(
     code: FunctionEditor, signs: tuple[bool, bool], factors: list[Type], result: Scalar, *operands: int
 ) -> int:
     working, is_signed = Scalar("uint", max(32, result.bits)), any(signs)
-    type_ = code.scalar(working)
+    type_ = code.type_id(working)
     left, right = (_components(code, *each, working) for each in zip(operands[:2], factors, signs, strict=True))
     products = [code.value(Op.IMul, type_, *pair) for pair in zip(left, right, strict=True)]
     total = functools.reduce(functools.partial(code.value, Op.IAdd, type_), products)
@@ -49,7 +50,7 @@ def _components(code: FunctionEditor, value: int, type_: Type, is_signed: bool, 
     scalar = scalar_of(type_)
     if isinstance(type_, Vector):
         code.computes_with(scalar)
-        parts = [code.value(Op.CompositeExtract, code.scalar(scalar), value, at) for at in range(type_.count)]
+        parts = [code.value(Op.CompositeExtract, code.type_id(scalar), value, at) for at in range(type_.count)]
         return [code.converted(part, scalar, working, is_signed) for part in parts]
     word, extract = code.converted(value, scalar, UINT), Op.BitFieldSExtract if is_signed else Op.BitFieldUExtract
     parts = [code.value(extract, code.uint, word, code.constant(at), code.constant(8)) for at in range(0, 32, 8)]

@@ -11,15 +11,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from vkcompute.toolchain import constants
-from vkcompute.toolchain.binary import Instruction, decode_string
-from vkcompute.toolchain.editor import Editor
+from vkcompute.toolchain.binary import Instruction
+from vkcompute.toolchain.lowering.rewriter import Rewriter
 from vkcompute.toolchain.module import Module
-from vkcompute.toolchain.opcodes import BuiltIn, Capability, Decoration, Op, Scope, Storage
+from vkcompute.toolchain.opcodes import Capability, Decoration, Op, Scope, Storage
 from vkcompute.toolchain.types import Reference, Scalar, Vector
 
-UINT, HALF = Scalar("uint", 32), Scalar("float", 16)
-_DONT_UNROLL = 0x2
+DONT_UNROLL = 0x2
 _AVAILABLE, _VISIBLE = 0x28, 0x30  # memory operands, each with NonPrivatePointer
 _CAPABILITIES = {
     ("int", 8): Capability.Int8,
@@ -75,73 +73,43 @@ class Elements:
     def _pointer(self, index: Index) -> int:
         code = self.code
         return code.value(
-            Op.AccessChain, code.pointer(self.storage, code.scalar(self.scalar)), self.id, code.index(index)
+            Op.AccessChain, code.pointer(self.storage, code.type_id(self.scalar)), self.id, code.index(index)
         )
 
     def __getitem__(self, index: Index) -> int:
-        return self.code.value(Op.Load, self.code.scalar(self.scalar), self._pointer(index), *self._operands(_VISIBLE))
+        return self.code.value(Op.Load, self.code.type_id(self.scalar), self._pointer(index), *self._operands(_VISIBLE))
 
     def __setitem__(self, index: Index, value: int) -> None:
         self.code.emit(Op.Store, self._pointer(index), value, *self._operands(_AVAILABLE))
 
 
-class FunctionEditor(Editor):
+class FunctionEditor(Rewriter):
     def __init__(self, module: Module) -> None:
         super().__init__(module)
-        self.capabilities: set[int] = set()  # that the new code needs
-        self._declared: dict[tuple[int, ...], int] = {}
-        self._inputs: dict[int, int] = {}
         self._functions: dict[Hashable, int] = {}
         self._unwritten: list[Callable[[], None]] = []
         self._locals: list[Instruction] = []  # of the function being written
-        for op, words in module.instructions:
-            if op in (Op.TypeVoid, Op.TypeInt, Op.TypeFloat, Op.TypeVector, Op.TypeFunction):  # each is unique
-                self._declared[op, *words[1:]] = words[0]
-
-    def unique(self, op: Op, *operands: int) -> int:
-        """A type that is declared when it is first needed."""
-        if (op, *operands) not in self._declared:
-            self._declared[op, *operands] = self.declare(op, *operands)
-        return self._declared[op, *operands]
-
-    @functools.cached_property
-    def uint(self) -> int:
-        return self.scalar(UINT)
-
-    def scalar(self, scalar: Scalar) -> int:
-        if scalar.kind == "float":
-            return self.unique(Op.TypeFloat, scalar.bits)
-        return self.unique(Op.TypeInt, scalar.bits, int(scalar.kind == "int"))
 
     def computes_with(self, scalar: Scalar) -> None:
         """A module that only loads and stores a narrow type need not have declared its capability."""
         if capability := _CAPABILITIES.get((scalar.kind.removeprefix("u"), scalar.bits)):
-            self.capabilities.add(capability)
+            self.require(capability)
 
     def vector(self, vector: Vector) -> int:
         self.computes_with(vector.element)
-        return self.unique(Op.TypeVector, self.scalar(vector.element), vector.count)
+        return self.type_id(vector)
 
     def array(self, scalar: Scalar, length: int) -> int:
-        return self.unique(Op.TypeArray, self.scalar(scalar), self.constant(length))
+        return self.once(Op.TypeArray, self.type_id(scalar), self.constant(length))
 
     def pointer(self, storage: int, type_: int) -> int:
-        return self.unique(Op.TypePointer, storage, type_)
+        return self.once(Op.TypePointer, storage, type_)
 
     def block_of(self, member: int) -> int:
         """The type of a block with one member."""
         self.decorate(block := self.declare(Op.TypeStruct, member), Decoration.Block)
         self._decorations.append(Instruction(Op.MemberDecorate, (block, 0, Decoration.Offset, 0)))
         return block
-
-    def number(self, scalar: Scalar, value: float) -> int:
-        key = (Op.Constant, self.scalar(scalar), *constants.to_words(scalar, value))
-        if key not in self._declared:
-            self._declared[key] = self.declare(Op.Constant, *key[2:], of=key[1])
-        return self._declared[key]
-
-    def constant(self, value: int) -> int:
-        return self.number(UINT, value)
 
     def index(self, index: Index) -> int:
         return index.id if isinstance(index, Computed) else self.constant(index)
@@ -165,7 +133,7 @@ class FunctionEditor(Editor):
         self.emit(Op.FunctionCall, type_, id_, self._functions[key, signature], *(value for _, value in arguments))
 
     def _write(self, function: int, signature: tuple[int, ...], write: Callable[..., int | None]) -> None:
-        self.emit(Op.Function, signature[0], function, 0, self.unique(Op.TypeFunction, *signature))
+        self.emit(Op.Function, signature[0], function, 0, self.once(Op.TypeFunction, *signature))
         parameters = [self.value(Op.FunctionParameter, type_) for type_ in signature[1:]]
         for parameter, type_ in zip(parameters, signature[1:], strict=True):
             if isinstance(self.module.types.get(type_), Reference):
@@ -195,7 +163,7 @@ class FunctionEditor(Editor):
         again, after, following = self.new_id(), self.new_id(), self.new_id()
         before, head = self.begin_block(), self.begin_block()
         counter = self.value(Op.Phi, self.uint, self.constant(0), before, following, again)
-        self.emit(Op.LoopMerge, after, again, _DONT_UNROLL)
+        self.emit(Op.LoopMerge, after, again, DONT_UNROLL)
         self.begin_block()
         yield Computed(self, counter)
         self.emit(Op.Branch, again)
@@ -207,20 +175,6 @@ class FunctionEditor(Editor):
     def test(self, op: Op, left: Index, right: Index) -> int:
         return self.value(op, self.bool_, self.index(left), self.index(right))
 
-    def builtin(self, builtin: BuiltIn) -> Computed:
-        """The value of an input that is one integer."""
-        module = self.module
-        if builtin not in self._inputs:
-            self._inputs[builtin] = next((id_ for id_ in module.variables if module.builtin(id_) == builtin), 0)
-        if not self._inputs[builtin]:
-            self._inputs[builtin] = self.variable(Storage.Input, self.uint)
-            self.decorate(self._inputs[builtin], Decoration.BuiltIn, builtin)
-        variable = self._inputs[builtin]
-        self.variables[variable] = Storage.Input
-        scalar = module.variables[variable].type if variable in module.variables else UINT
-        assert isinstance(scalar, Scalar)
-        return Computed(self, self.converted(self.value(Op.Load, self.scalar(scalar), variable), scalar, UINT))
-
     def converted(self, value: int, old: Scalar, new: Scalar, is_signed: bool = False) -> int:
         """A float as another float, or an integer as another. `is_signed` tells how an integer grows."""
         if old == new:
@@ -231,11 +185,11 @@ class FunctionEditor(Editor):
             op = Op.Bitcast
         else:
             op = Op.SConvert if is_signed or new.kind == "int" else Op.UConvert  # which gives only unsigned ones
-        return self.value(op, self.scalar(new), value)
+        return self.value(op, self.type_id(new), value)
 
     def saturating_add(self, a: int, b: int, working: Scalar, range_: Scalar) -> int:
         """The sum of two unsigned `working` values that stand for integers of a type, kept within that type."""
-        type_, limits = self.scalar(working), np.iinfo(range_.dtype)
+        type_, limits = self.type_id(working), np.iinfo(range_.dtype)
         least, most = (self.number(working, int(limit) % (1 << working.bits)) for limit in (limits.min, limits.max))
         total = self.value(Op.IAdd, type_, a, b)
 
@@ -250,15 +204,7 @@ class FunctionEditor(Editor):
             total = kept(total, test, limit, applies=self.value(test, self.bool_, b, self.number(working, 0)))
         return total
 
-    def finish_without(self, capabilities: Sequence[int], extension: str) -> bytes:
-        """The module with the new functions, and without what it no longer needs."""
+    def finish(self) -> bytes:
         for write in self._unwritten:
             write()
-        added = sorted(self.capabilities - self.module.capabilities)
-        self._code = [Instruction(Op.Capability, (capability,)) for capability in added] + [
-            Instruction(op, words)
-            for op, words in self._code
-            if not (op == Op.Capability and words[0] in capabilities)
-            and not (op == Op.Extension and decode_string(words) == extension)
-        ]
-        return self.finish()
+        return super().finish()

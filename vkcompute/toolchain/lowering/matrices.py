@@ -9,7 +9,7 @@ import math
 from collections.abc import Sequence
 
 from vkcompute.errors import UnsupportedError
-from vkcompute.toolchain.lowering.functions import Elements, FunctionEditor
+from vkcompute.toolchain.lowering.functions import DONT_UNROLL, Elements, FunctionEditor
 from vkcompute.toolchain.lowering.matrix_grid import COLUMN, ROW, UNROLLED_ARITHMETIC, Grid, Scratch, Spread
 from vkcompute.toolchain.lowering.matrix_lengths import with_lengths
 from vkcompute.toolchain.lowering.matrix_memory import Access, Pointers, check_accesses
@@ -76,6 +76,27 @@ def _grids(matrices: Matrices, subgroup_size: int) -> dict[int, Grid]:
     return grids
 
 
+def _loops_with_matrices(matrices: Matrices) -> set[int]:
+    """By the labels that follow them. Unrolled, they would take minutes to compile."""
+    found = set[int]()
+
+    @functools.cache
+    def has_matrices(function: int) -> bool:
+        open_loops, has_any = set[int](), False
+        for op, words in matrices.module.functions[function].body:
+            if op == Op.LoopMerge:
+                open_loops.add(words[0])
+            elif op == Op.Label:
+                open_loops.discard(words[0])
+            elif (op == Op.FunctionCall and has_matrices(words[2])) or matrices.are_used_by(op, words):
+                found.update(open_loops)
+                has_any = True
+        return has_any
+
+    has_matrices(matrices.module.entry.id)
+    return found
+
+
 class _Lowering:
     def __init__(self, matrices: Matrices, grids: dict[int, Grid]) -> None:
         self._matrices, self._module, self._grids = matrices, matrices.module, grids
@@ -86,8 +107,11 @@ class _Lowering:
 
     def spirv(self) -> bytes:
         code, types = self._code, self._matrices.types
+        rolled = _loops_with_matrices(self._matrices)
         for op, words in self._module.instructions:
-            if op == Op.TypeCooperativeMatrixKHR:
+            if op == Op.LoopMerge and words[0] in rolled:
+                code.emit(op, *words[:2], DONT_UNROLL)
+            elif op == Op.TypeCooperativeMatrixKHR:
                 self._declare_array(*words[:4])
             elif op in (Op.ConstantComposite, Op.SpecConstantComposite, Op.CompositeConstruct) and words[0] in types:
                 code.emit(op, *words[:2], *words[2:] * self._length(types[words[0]]))
@@ -102,7 +126,8 @@ class _Lowering:
                 self._store(*words)
             else:
                 code.emit(op, *words)
-        return code.finish_without([Capability.CooperativeMatrixKHR], "SPV_KHR_cooperative_matrix")
+        code.drop([Capability.CooperativeMatrixKHR], "SPV_KHR_cooperative_matrix")
+        return code.finish()
 
     def _length(self, matrix: CooperativeMatrix) -> int:
         return self._grids[matrix.scope].length(matrix)
@@ -133,7 +158,7 @@ class _Lowering:
             result = code.local(type_, matrix.element)
             for at, _, _ in self._spread(matrix).elements(UNROLLED_ARITHMETIC):
                 scalars = [source[at] if isinstance(source, Elements) else source for source in sources]
-                result[at] = value = code.value(elementwise_op(op, matrix), code.scalar(matrix.element), *scalars)
+                result[at] = value = code.value(elementwise_op(op, matrix), code.type_id(matrix.element), *scalars)
                 if is_precise:
                     code.decorate(value, Decoration.NoContraction)
             return code.value(Op.Load, type_, result.id)
@@ -155,7 +180,7 @@ class _Lowering:
             source = self._holding(like, parameter)
             for at, _, _ in spread.elements(UNROLLED_ARITHMETIC):
                 target[at] = code.converted(source[at], source.scalar, working, scalar.kind == "int")
-        sums, sum_type = total.array(working) if shape.saturates else c, code.scalar(working)
+        sums, sum_type = total.array(working) if shape.saturates else c, code.type_id(working)
         for at, _, _ in total.elements(UNROLLED_ARITHMETIC) if shape.saturates else ():
             sums[at] = code.number(working, 0)
         add, multiply = (Op.FAdd, Op.FMul) if is_float else (Op.IAdd, Op.IMul)
@@ -187,4 +212,4 @@ class _Lowering:
             *typed, matrix = [(of, parameter) for (of, _), parameter in zip(arguments, parameters, strict=True)]
             Access(self._spread(self._matrices.values[value]), route, order, memory_operands, typed).store(*matrix)
 
-        code.call((route, order, memory_operands), code.unique(Op.TypeVoid), code.new_id(), arguments, write)
+        code.call((route, order, memory_operands), code.once(Op.TypeVoid), code.new_id(), arguments, write)

@@ -13,7 +13,7 @@ from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 from vkcompute.base.integers import ceil_div
-from vkcompute.toolchain.lowering.functions import Elements, FunctionEditor, Index
+from vkcompute.toolchain.lowering.functions import Computed, Elements, FunctionEditor, Index
 from vkcompute.toolchain.opcodes import BuiltIn, Capability, Op, Scope, Storage
 from vkcompute.toolchain.types import CooperativeMatrix, Scalar
 
@@ -51,10 +51,10 @@ class Spread:
         self.held, self.size = grid.held(matrix), (matrix.rows, matrix.columns)
         lane: Index = 0
         if math.prod(grid) > 1 and matrix.scope == Scope.Subgroup:
-            code.capabilities.add(Capability.GroupNonUniform)
-            lane = code.builtin(BuiltIn.SubgroupLocalInvocationId)
+            code.require(Capability.GroupNonUniform)
+            lane = Computed(code, code.load_builtin(BuiltIn.SubgroupLocalInvocationId))
         elif math.prod(grid) > 1:
-            lane = code.builtin(BuiltIn.LocalInvocationIndex)
+            lane = Computed(code, code.load_builtin(BuiltIn.LocalInvocationIndex))
         self.own = lane // grid.columns, lane % grid.columns  # the invocation's place in the grid
 
     def elements(self, unrolled: int) -> Iterator[tuple[Index, Index, Index]]:
@@ -95,11 +95,11 @@ class Spread:
             for at in code.repeat(count, is_short):
                 line[at] = held(at)
         elif self.matrix.scope == Scope.Subgroup:
-            code.capabilities.add(Capability.GroupNonUniformShuffle)
+            code.require(Capability.GroupNonUniformShuffle)
             row, column = (holder, self.own[COLUMN]) if axis == ROW else (self.own[ROW], holder)
             scope, source = code.constant(Scope.Subgroup), code.index(row * grid.columns + column)
             for at in code.repeat(count, is_short):
-                line[at] = code.value(Op.GroupNonUniformShuffle, code.scalar(scalar), scope, held(at), source)
+                line[at] = code.value(Op.GroupNonUniformShuffle, code.type_id(scalar), scope, held(at), source)
         else:
             shared = self._scratch.of(scalar)
             with self.if_holding(axis, number):

@@ -6,13 +6,15 @@ from typing import NamedTuple
 
 from vkcompute.errors import UnsupportedError
 from vkcompute.toolchain import layout
-from vkcompute.toolchain.lowering.functions import HALF, UINT, Computed, FunctionEditor, Index
+from vkcompute.toolchain.lowering.functions import Computed, FunctionEditor, Index
 from vkcompute.toolchain.lowering.matrix_grid import COLUMN, ROW, UNROLLED_ACCESSES, UNROLLED_ARITHMETIC, Spread
 from vkcompute.toolchain.lowering.matrix_shapes import COLUMN_MAJOR, ROW_MAJOR, Matrices
+from vkcompute.toolchain.lowering.rewriter import UINT
 from vkcompute.toolchain.opcodes import Decoration, Op, Storage
 from vkcompute.toolchain.signatures import CHAINS
 from vkcompute.toolchain.types import ArrayType, Scalar, Struct, Vector, count_of, part_of, scalar_of
 
+HALF = Scalar("float", 16)
 _ALIGNED = 0x2  # in the mask of memory operands
 
 
@@ -130,7 +132,7 @@ class Access:
         indices = [component % self._width] if self._width > 1 else []
         for length in reversed(route.lengths):
             at, indices = at // length, [at % length, *indices]
-        type_ = code.pointer(route.storage, code.scalar(self._component))
+        type_ = code.pointer(route.storage, code.type_id(self._component))
         pointer = code.value(Op.AccessChain, type_, *self._path, *map(code.index, (at, *indices)))
         if route.is_nonuniform:
             code.decorate(pointer, Decoration.NonUniform)
@@ -138,7 +140,7 @@ class Access:
 
     def _read(self, line: Index, component: Index) -> int:
         return self._code.value(
-            Op.Load, self._code.scalar(self._component), self._pointer(line, component), *self._operands
+            Op.Load, self._code.type_id(self._component), self._pointer(line, component), *self._operands
         )
 
     def _write(self, line: Index, component: Index, value: int) -> None:
@@ -241,7 +243,7 @@ def _to_words(code: FunctionEditor, value: int, scalar: Scalar) -> list[int]:
 
 def _from_words(code: FunctionEditor, words: Sequence[int], scalar: Scalar) -> int:
     """The scalar with the lowest bits of one uint, or with those of two."""
-    type_ = code.scalar(scalar)
+    type_ = code.type_id(scalar)
     if scalar.bits == 64:
         return code.value(Op.Bitcast, type_, code.value(Op.CompositeConstruct, code.vector(Vector(UINT, 2)), *words))
     if scalar == HALF:

@@ -6,10 +6,11 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from vkcompute.errors import ShaderError
-from vkcompute.toolchain.module import CONSTANTS, Module
+from vkcompute.toolchain.lowering.rewriter import Rewriter
+from vkcompute.toolchain.module import Module
 from vkcompute.toolchain.opcodes import Op, Scope
-from vkcompute.toolchain.signatures import WITH_RESULT
-from vkcompute.toolchain.types import CooperativeMatrix, Scalar
+from vkcompute.toolchain.signatures import CHAINS, WITH_RESULT
+from vkcompute.toolchain.types import CooperativeMatrix, Pointer, Scalar, nested
 
 LEFT, RIGHT, SUM = range(3)  # a matrix's use
 ROW_MAJOR, COLUMN_MAJOR = range(2)  # its layout in memory
@@ -78,28 +79,26 @@ def elementwise_op(op: int, result: CooperativeMatrix) -> int:
     return op
 
 
-def type_ids(module: Module) -> dict[int, int]:
-    """The id of the type of each value, even of one from an instruction that only a driver knows."""
-    known, declaring = set(Op), {*WITH_RESULT, *CONSTANTS, Op.FunctionParameter}
-    return {
-        words[1]: words[0]
-        for op, words in module.instructions
-        if op in declaring or (op not in known and len(words) > 1 and words[0] in module.types)
-    }
-
-
 class Matrices:
     """The matrices of a module, by the ids of their types and of their values."""
 
     def __init__(self, module: Module) -> None:
         self.module = module
-        self.type_ids = type_ids(module)
+        self.type_ids = Rewriter(module).type_of
         self.types = {id_: type_ for id_, type_ in module.types.items() if isinstance(type_, CooperativeMatrix)}
         self.values = {id_: self.types[type_] for id_, type_ in self.type_ids.items() if type_ in self.types}
 
     def product(self, words: tuple[int, ...]) -> Shape:
         a, b, c = (self.values[word] for word in words[2:5])
         return product_shape(a, b, c, self.types[words[0]].element, words[5] if words[5:] else 0)
+
+    def are_used_by(self, op: int, words: tuple[int, ...]) -> bool:
+        """Whether an instruction gives or stores a matrix, or points into a variable that holds one."""
+        if op in CHAINS and isinstance(base := self.module.types[self.type_ids[words[2]]], Pointer):
+            return any(isinstance(part, CooperativeMatrix) for part in nested(base.target))
+        if op in (Op.Store, Op.CooperativeMatrixStoreKHR):
+            return words[1] in self.values
+        return op in WITH_RESULT and words[0] in self.types
 
     def check_sizes(self) -> None:
         """They may be specialization constants, and so are not checked when a module is loaded."""

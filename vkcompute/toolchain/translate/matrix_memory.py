@@ -6,6 +6,7 @@ tests where it knows the answer.
 """
 
 import math
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from vkcompute.toolchain import layout
@@ -13,11 +14,11 @@ from vkcompute.toolchain.lowering.matrix_shapes import RIGHT, ROW_MAJOR
 from vkcompute.toolchain.translate.builder import Builder
 from vkcompute.toolchain.translate.matrices import register_lists
 from vkcompute.toolchain.translate.matrix_tiles import run_of, tiles_of
-from vkcompute.toolchain.translate.memory import Bytes, Memory, Place
+from vkcompute.toolchain.translate.memory import WIDEST, Bytes, Memory, Place
 from vkcompute.toolchain.translate.scalars import cast, unsigned
 from vkcompute.toolchain.translate.tree import Evaluate
 from vkcompute.toolchain.translate.values import U64, UINT, VOID, Value, Variable
-from vkcompute.toolchain.types import CooperativeMatrix, Type, count_of, scalar_of
+from vkcompute.toolchain.types import CooperativeMatrix, Scalar, Type, count_of, scalar_of
 
 _TRANSPOSE = 'asm volatile("movmatrix.sync.aligned.m8n8.trans.b16 %0, %0;" : "+r"({}));'
 _JOIN_LANES = 'asm volatile("bar.warp.sync -1;" ::: "memory");'
@@ -64,25 +65,39 @@ class MatrixAccess:
 
     def store(self, stride: Value, value: Value) -> None:
         """The warp meets before and after, since a lane may read what another writes."""
-        pieces, q = self._pieces(), self._qualifiers
+        *wider, (_, stores) = self._ways_to_store()
         lines = [self._lane(), self._start(""), *self._transposes(), _JOIN_LANES]
-        if self._moves_bytes:
-            lines += [f"p[{self._offset(x)}] = c.words[{at // 4}] >> {at % 4 * 8};" for at, x in enumerate(pieces)]
-        else:
-            words = [(self._offset(piece), f"c.words[{at}]") for at, piece in enumerate(pieces)]
-            ways = []  # each with the alignment that it needs
-            if self._size == 4 and not self._is_transposed and "volatile" not in q:
-                pairs = zip(words[::2], words[1::2], strict=True)
-                ways.append((8, [f"*({q}u64 *)(p + ({at})) = {x} | (u64){y} << 32;" for (at, x), (_, y) in pairs]))
-            ways.append((4, [f"*({q}uint *)(p + ({at})) = {word};" for at, word in words]))
-            if not self._is_word_aligned:
-                by_bytes = "for (uint i = 0; i < 4; i++) p[{} + i] = {} >> 8 * i;"
-                ways.append((1, [by_bytes.format(at, word) for at, word in words]))
-            for alignment, stores in ways[:-1]:
-                lines += [f"if ((((uint)(size_t)a | b) & {alignment - 1}) == 0) {{", *_indented(stores), "} else"]
-            lines += ["{", *_indented(ways[-1][1]), "}"]
-        body = "\n".join([*lines, _JOIN_LANES]).replace("else\n", "else ")
+        for alignment, aligned_stores in wider:
+            lines += self._if_aligned(alignment, [*aligned_stores, _JOIN_LANES, "return;"])
+        body = "\n".join([*lines, *stores, _JOIN_LANES])
         self._builder.emit(Evaluate(self._call("store", body, VOID, stride, value)))
+
+    def _ways_to_store(self) -> Iterator[tuple[int, list[str]]]:
+        """The widest first, each with the alignment that it needs. The last one always works."""
+        offsets = [self._offset(piece) for piece in self._pieces()]
+        if self._moves_bytes:
+            yield 1, [f"p[{offset}] = c.words[{at // 4}] >> {at % 4 * 8};" for at, offset in enumerate(offsets)]
+            return
+        words = [f"c.words[{at}]" for at in range(len(offsets))]
+        if self._size == 4 and not self._is_transposed:
+            pairs = zip(offsets[::2], words[::2], words[1::2], strict=True)
+            yield 8, [f"*({self._pointer_to(U64)})(p + ({at})) = {low} | (u64){high} << 32;" for at, low, high in pairs]
+        placed = list(zip(offsets, words, strict=True))
+        yield 4, [f"*({self._pointer_to(UINT)})(p + ({at})) = {word};" for at, word in placed]
+        if not self._is_word_aligned:
+            yield 1, [f"for (uint i = 0; i < 4; i++) p[{at} + i] = {word} >> 8 * i;" for at, word in placed]
+
+    def _pointer_to(self, type_: Scalar, const: str = "") -> str:
+        return f"{self._qualifiers}{const}{self._unit.stored_type(type_)} *"
+
+    def _low_bits(self) -> str:
+        """Of the address in `a`. The compiler knows those of a shared variable only in its own address space."""
+        return (
+            self._unit.form("shared_address", UINT, Variable(UINT, "a")).bare if self._is_shared else "(uint)(size_t)a"
+        )
+
+    def _if_aligned(self, alignment: int, lines: list[str]) -> list[str]:
+        return [f"if (({self._low_bits()} | b) % {alignment} == 0) {{", *(f"    {line}" for line in lines), "}"]
 
     def _call(self, verb: str, body: str, result: Type, stride: Value, *matrix: Value) -> Value:
         unit, pointer_type = self._unit, f"{self._qualifiers}{'const ' * (verb == 'load')}u8 *"
@@ -120,16 +135,15 @@ class MatrixAccess:
 
     def _load_word(self, piece: _Piece) -> str:
         """One that may be misaligned is cut from the two that it lies in, without a branch to hold up other loads."""
-        pointer_type = f"{self._qualifiers}const uint *"
+        pointer_type = self._pointer_to(UINT, "const ")
         if self._is_word_aligned:
             return f"*({pointer_type})(p + ({self._offset(piece)}))"
         bytes_type = f"{self._qualifiers}const u8 *"
         body = (
-            f"uint skipped = (uint)(size_t)a % 4, r;\n"
+            f"uint skipped = {self._low_bits()} % 4;\n"
             f"{pointer_type}word = ({pointer_type})(a - skipped + b);\n"
             "uint low = word[0], high = skipped ? word[1] : 0u;\n"
-            'asm("shf.r.wrap.b32 %0, %1, %2, %3;" : "=r"(r) : "r"(low), "r"(high), "r"(8 * skipped));\n'
-            "return r;"
+            "return (uint)(((u64)high << 32 | low) >> 8 * skipped);"
         )
         # Rows that are four apart have the same misalignment.
         base = f"p + {piece.row % 4} * b" if piece.row % 4 else "p"
@@ -140,7 +154,6 @@ class MatrixAccess:
     def _load_tiles(self) -> list[str]:
         """With `ldmatrix`, which takes up to four tiles at once. Eight lanes give the rows of each."""
         pieces, lines = self._pieces(), []
-        address = self._unit.form("shared_address", UINT, Variable(UINT, "a")).bare
         count = math.gcd(4, len(pieces))
         for first in range(0, len(pieces), count):
             tiles = pieces[first : first + count]
@@ -151,9 +164,9 @@ class MatrixAccess:
             lines += [
                 f'asm volatile("{name} {register_lists(count)[0]}, [%{count}];"',
                 f"    : {outputs}",
-                f'    : "r"({address} + {row} * b + {offset}) : "memory");',
+                f'    : "r"({self._low_bits()} + {row} * b + {offset}) : "memory");',
             ]
-        return ["if ((((uint)(size_t)a | b) & 15) == 0) {", *_indented([*lines, "return c;"]), "}"]
+        return self._if_aligned(WIDEST, [*lines, "return c;"])
 
 
 def _by_tile(steps: list[int]) -> str:
@@ -161,10 +174,6 @@ def _by_tile(steps: list[int]) -> str:
     if len(steps) == 4 and steps[3] != steps[1] + steps[2]:
         return f" + (lane < 8 ? 0 : lane < 16 ? {steps[1]} : lane < 24 ? {steps[2]} : {steps[3]})"
     return "".join(f" + lane / {8 * at} % 2 * {steps[at]}" for at in (1, 2) if at < len(steps) and steps[at])
-
-
-def _indented(lines: list[str]) -> list[str]:
-    return [f"    {line}" for line in lines]
 
 
 def _alignment(place: Place) -> int:

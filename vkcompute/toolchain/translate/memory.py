@@ -10,11 +10,13 @@ import math
 from typing import NamedTuple
 
 from vkcompute.errors import UnsupportedError
+from vkcompute.toolchain import layout
 from vkcompute.toolchain.module import Module
 from vkcompute.toolchain.opcodes import Decoration
 from vkcompute.toolchain.translate import values
 from vkcompute.toolchain.translate.builder import Builder
 from vkcompute.toolchain.translate.dialect import Space
+from vkcompute.toolchain.translate.expressions import bitcast
 from vkcompute.toolchain.translate.scalars import cast, select, signed, unsigned
 from vkcompute.toolchain.translate.tree import Assign, Repeat
 from vkcompute.toolchain.translate.values import ADDRESS, BOOL, U64, UINT, Part, Value, Variable
@@ -78,6 +80,14 @@ Place = Named | Bytes
 def is_coherent(decorations: dict[int, tuple[int, ...]]) -> bool:
     """Whether every access must reach memory, because other invocations may be watching or writing."""
     return Decoration.Volatile in decorations or Decoration.Coherent in decorations
+
+
+def _is_in_whole_pieces(place: Bytes, matrix: Matrix) -> bool:
+    """Whether a matrix in a buffer has narrow columns that fill accesses of the widest kind without a gap."""
+    size, member = layout.extent(matrix.column), place.member
+    is_packed = member is not None and not member.row_major and member.matrix_stride == size and size in (4, 8)
+    is_aligned = math.gcd(place.alignment, place.offset, size * matrix.count) % WIDEST == 0
+    return is_packed and is_aligned and place.space == "global" and not place.volatile
 
 
 class Memory:
@@ -199,12 +209,23 @@ class Memory:
     def load(self, place: Place) -> Value:
         if isinstance(place, Named) and not place.volatile:
             return place.value
+        if isinstance(place, Bytes) and isinstance(place.type, Matrix) and _is_in_whole_pieces(place, place.type):
+            return self._load_narrow_columns(place, place.type)
         if not isinstance(place.type, Scalar | Vector):
             return self.load_as(place, place.type)
         loaded = [self._access(piece) for piece in self._pieces(place)]
         if place.volatile:
             loaded = [self._builder.temporary(value.type, value, "volatile") for value in loaded]
         return loaded[0] if len(loaded) == 1 else self._unit.vector([p for v in loaded for p in self._builder.parts(v)])
+
+    def _load_narrow_columns(self, place: Bytes, matrix: Matrix) -> Value:
+        """Several columns in each access."""
+        builder, words = self._builder, list[Value]()
+        for at in range(0, layout.extent(matrix.column) * matrix.count, WIDEST):
+            words += builder.parts(self.load(place._replace(type=Vector(UINT, 4), offset=place.offset + at)))
+        step = len(words) // matrix.count
+        columns = [self._unit.vector(words[at : at + step]) for at in range(0, len(words), step)]
+        return builder.compose(matrix, [bitcast(builder, matrix.column, column) for column in columns])
 
     def store(self, place: Place, value: Value) -> None:
         if isinstance(place, Named) and not place.volatile:
