@@ -44,14 +44,14 @@ def refusal(make):
 
 
 GLSL = {
-    "device_clock": ("EXT_shader_realtime_clock", "", "y[0] = clockRealtime2x32EXT().x;"),
+    "sm_builtins": ("NV_shader_sm_builtins", "", "y[0] = gl_SMIDNV;"),
     "amd_gcn": ("AMD_gcn_shader", "", "y[0] = uint(cubeFaceIndexAMD(vec3(y[1])));"),
     "texture_multisampled": ("", "layout(binding = 1) uniform usampler2DMS t;", "y[0] = texelFetch(t, ivec2(0), 1).x;"),
     "the variable big takes 4,000,000 bytes": ("", "", "uint big[1000000]; big[y[0]] = 1; y[1] = big[y[2]];"),
     "more than 100 deep": ("", "", "if (y[0] > 0) " * 101 + "y[1] = 1;"),
 }
 ASSEMBLY = {
-    "variable_pointers": {"capability": "OpCapability VariablePointers"},
+    "sparse_residency": {"capability": "OpCapability SparseResidency"},
     "capability 4439": {"capability": "OpCapability MultiView"},
     "barrier whose scope": {"code": "OpControlBarrier %one %one %one"},
 }

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from vkcompute.errors import ShaderError
 from vkcompute.toolchain.binary import Instruction
 from vkcompute.toolchain.lines import Line, located
-from vkcompute.toolchain.module import Function, Module
+from vkcompute.toolchain.module import Function, Module, is_non_semantic
 from vkcompute.toolchain.opcodes import Op
 from vkcompute.toolchain.signatures import WITH_RESULT
 from vkcompute.toolchain.types import Scalar
@@ -31,7 +31,7 @@ class BasicBlock:
 def split(module: Module, function: Function) -> dict[int, BasicBlock]:
     """The blocks of a function by label, in the module's order. Of debug information only the lines are kept."""
     blocks: dict[int, BasicBlock] = {}
-    has_notes = any(name.startswith("NonSemantic.") for name in module.imports.values())
+    has_notes = any(map(is_non_semantic, module.imports.values()))
     label, merge, code, lines = 0, None, list[Instruction](), list[Line | None]()
     for instruction, line in located(module, function):
         op, words = instruction

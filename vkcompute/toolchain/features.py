@@ -3,7 +3,7 @@
 import re
 
 from vkcompute.toolchain import lines
-from vkcompute.toolchain.module import Module
+from vkcompute.toolchain.module import Module, is_non_semantic
 from vkcompute.toolchain.opcodes import Capability, ExecutionMode, Op, Scope, Storage
 from vkcompute.toolchain.signatures import ATOMICS, DOT_PRODUCTS, MATRIX_OPS, SUBGROUP_OPS, WITH_RESULT
 from vkcompute.toolchain.types import Image, Matrix, Pointer, Reference, Scalar, Vector, scalars_of
@@ -40,6 +40,7 @@ _BY_CAPABILITY: dict[int, str] = {
     Capability.PhysicalStorageBufferAddresses: "buffer_reference",
     Capability.CooperativeMatrixKHR: "cooperative_matrix",
     **_each(Capability.DotProductInputAll, Capability.DotProduct, "integer_dot_product"),
+    Capability.ShaderClockKHR: "subgroup_clock",
     Capability.ImageGatherExtended: "texture_gather_offsets",
     Capability.ImageCubeArray: "texture_cube_array",
     Capability.SampledCubeArray: "texture_cube_array",
@@ -81,7 +82,6 @@ _PASSED_THROUGH: dict[int, str] = {
     Capability.QuadControlKHR: "quad_control",
     Capability.Groups: "amd_ballot",
     Capability.DeviceGroup: "device_group",
-    Capability.ShaderClockKHR: "subgroup_clock",
     Capability.ShaderSMBuiltinsNV: "sm_builtins",
     Capability.SparseResidency: "sparse_residency",
     Capability.DerivativeControl: "",
@@ -158,7 +158,7 @@ def is_fully_known(module: Module) -> bool:
 
 def _foreign_instruction_sets(module: Module) -> list[str]:
     names = module.imports.values()
-    return [name for name in names if name != "GLSL.std.450" and not name.startswith("NonSemantic.")]
+    return [name for name in names if name != "GLSL.std.450" and not is_non_semantic(name)]
 
 
 def required_features(module: Module, usage: Usage) -> set[str]:

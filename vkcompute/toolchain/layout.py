@@ -13,6 +13,7 @@ from vkcompute.toolchain.types import (
     Image,
     Matrix,
     Member,
+    Pointer,
     SampledImage,
     SamplerType,
     Scalar,
@@ -100,7 +101,7 @@ def _alignment(type_: Type, member: Member = _OUTSIDE, std140: bool = False) -> 
             return max(_alignment(type_.element, member, std140), 16 * std140)
         case Struct():
             return max([1, 16 * std140, *(_alignment(m.type, m, std140) for m in type_.members)])
-        case Image() | SamplerType() | SampledImage():
+        case Image() | SamplerType() | SampledImage() | Pointer():
             return 8
         case CooperativeMatrix():
             return extent(type_.element)
@@ -158,6 +159,8 @@ def natural_size(type_: Type) -> int:
             return round_up(packed_size(member.type for member in type_.members), _alignment(type_))
         case Image() | SamplerType() | SampledImage():
             return _TEXTURE_BYTES
+        case Pointer():
+            return 8
         case CooperativeMatrix():
             return type_.rows * type_.columns * extent(type_.element) // _LANES
     return extent(type_)

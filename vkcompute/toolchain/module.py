@@ -5,7 +5,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 
 from vkcompute.errors import Error, ShaderError, UnsupportedError
-from vkcompute.toolchain import binary, constants, texels
+from vkcompute.toolchain import binary, constants, normalize, texels
 from vkcompute.toolchain.binary import Instruction, decode_string
 from vkcompute.toolchain.constants import Value
 from vkcompute.toolchain.opcodes import BuiltIn, Capability, Decoration, ExecutionMode, Op, Storage
@@ -42,6 +42,7 @@ _OPAQUE_TYPES: dict[int, str] = {
 # By SPIR-V's number for the dimensions, and whether the image is an array.
 _IMAGE_KINDS = {(0, 0): "1d", (1, 0): "2d", (2, 0): "3d", (3, 0): "cube", (5, 0): "buffer"}
 _IMAGE_KINDS |= {(0, 1): "1d_array", (1, 1): "2d_array", (3, 1): "cube_array"}
+BOUND = (Storage.Uniform, Storage.StorageBuffer, Storage.UniformConstant)  # the storages that have bindings
 TYPES = {*range(Op.TypeVoid, Op.TypeFunction + 1), Op.TypeCooperativeMatrixKHR, *_OPAQUE_TYPES}
 CONSTANTS = {*range(Op.ConstantTrue, Op.SpecConstantOp + 1), Op.Undef}
 CONSTANTS |= {Op.ConstantCompositeReplicateEXT, Op.SpecConstantCompositeReplicateEXT}
@@ -85,10 +86,12 @@ class Module:
         self.variables: dict[int, Variable] = {}
         self.functions: dict[int, Function] = {}
         self._entries: list[tuple[int, int, str]] = []
+        self._specializable: set[int] = set()  # scalar constants
         self.modes: list[tuple[int, tuple[int, ...]]] = []  # each execution mode, with its operands
         try:
-            self.instructions = _without_decoration_groups(self.instructions)
+            self.instructions = normalize.without_decoration_groups(self.instructions)
             self._read()
+            self._forget_unbound_variables()
             self.entry, self.entry_name = self._find_entry()
             self.group_size = self._find_group_size()
         except Error:
@@ -119,6 +122,19 @@ class Module:
                 function.body.append(instruction)
         if function is not None:
             raise ShaderError("truncated SPIR-V: it ends inside a function")
+
+    def _forget_unbound_variables(self) -> None:
+        """Only a variable that is used needs a binding."""
+        unbound = {
+            id_
+            for id_, variable in self.variables.items()
+            if variable.storage in BOUND and Decoration.Binding not in self.decorations[id_]
+        }
+        for function in self.functions.values() if unbound else ():
+            unbound -= {word for _, words in function.body for word in words}
+        if unbound:
+            self.instructions = normalize.without_variables(self.instructions, unbound)
+            self.variables = {id_: each for id_, each in self.variables.items() if id_ not in unbound}
 
     def _declare(self, op: int, words: tuple[int, ...]) -> None:
         match op:
@@ -158,6 +174,8 @@ class Module:
             case _ if op in CONSTANTS:
                 if op == Op.SpecConstant and (number := self.decorations[words[1]].get(Decoration.SpecId)):
                     words = self._with_shared_default(number, words)
+                if op in (Op.SpecConstant, Op.SpecConstantOp):
+                    self._specializable.add(words[1])
                 type_ = self.types[words[0]]
                 self.constants[words[1]] = type_, self._constant(op, type_, words[2:])
 
@@ -194,14 +212,15 @@ class Module:
                 return Matrix(column, count)
             case Op.TypeArray | Op.TypeRuntimeArray, (of, *length):
                 (stride,) = self.decorations[id_].get(Decoration.ArrayStride, (None,))
-                return ArrayType(self.types[of], max(0, self._integer(length[0])) if length else None, stride)
+                elements = max(0, self._integer(length[0])) if length else None
+                return ArrayType(self.types[of], elements, stride, not self._specializable.isdisjoint(length))
             case Op.TypeStruct, _:
                 members = tuple(self._member(id_, index, of) for index, of in enumerate(words))
                 return Struct(id_, self.names.get(id_, ""), members)
             case Op.TypePointer, (Storage.PhysicalStorageBuffer, of):
                 return Reference.to(of, self.decorations[id_].get(Decoration.ArrayStride, (0,))[0], self.types)
             case Op.TypePointer, (storage, of):
-                return Pointer(storage, self.types[of])
+                return Pointer(storage, self.types[of], self.decorations[id_].get(Decoration.ArrayStride, (0,))[0])
             case Op.TypeImage, (of, dimensions, _, arrayed, multisampled, 1 | 2 as sampled, format_, *_):
                 if isinstance(component := self.types[of], Scalar) and component.kind != "bool":
                     kind, stated = _IMAGE_KINDS[dimensions, arrayed], texels.BY_SPIRV[format_].name if format_ else None
@@ -285,26 +304,8 @@ class Module:
 
     def is_note(self, op: int, words: tuple[int, ...]) -> bool:
         """Whether an instruction is non-semantic, such as debug information, and so changes no result."""
-        return op in _EXTENDED and len(words) > 3 and self.imports.get(words[2], "").startswith("NonSemantic.")
+        return op in _EXTENDED and len(words) > 3 and is_non_semantic(self.imports.get(words[2], ""))
 
 
-def _without_decoration_groups(code: list[Instruction]) -> list[Instruction]:
-    """The instructions with each group's decorations on its targets instead."""
-    groups = {words[0]: list[tuple[int, ...]]() for op, words in code if op == Op.DecorationGroup}
-    if not groups:
-        return code
-    for op, words in code:
-        if op == Op.Decorate and words[0] in groups:
-            groups[words[0]].append(words[1:])
-    result = []
-    for op, words in code:
-        if op == Op.GroupDecorate:
-            result += [Instruction(Op.Decorate, (id_, *each)) for id_ in words[1:] for each in groups[words[0]]]
-        elif op == Op.GroupMemberDecorate:
-            members = zip(words[1::2], words[2::2], strict=True)
-            result += [
-                Instruction(Op.MemberDecorate, (*member, *each)) for member in members for each in groups[words[0]]
-            ]
-        elif op not in (Op.DecorationGroup, Op.Decorate, Op.Name) or words[0] not in groups:
-            result.append(Instruction(op, words))
-    return result
+def is_non_semantic(instruction_set: str) -> bool:
+    return instruction_set.startswith("NonSemantic.") or instruction_set in ("DebugInfo", "OpenCL.DebugInfo.100")

@@ -172,6 +172,15 @@ class Op(IntEnum):
     BitFieldUExtract = 203
     BitReverse = 204
     BitCount = 205
+    DPdx = 207
+    DPdy = 208
+    Fwidth = 209
+    DPdxFine = 210
+    DPdyFine = 211
+    FwidthFine = 212
+    DPdxCoarse = 213
+    DPdyCoarse = 214
+    FwidthCoarse = 215
     ControlBarrier = 224
     MemoryBarrier = 225
     AtomicLoad = 227
@@ -240,6 +249,9 @@ class Op(IntEnum):
     GroupNonUniformQuadBroadcast = 365
     GroupNonUniformQuadSwap = 366
     CopyLogical = 400
+    PtrEqual = 401
+    PtrNotEqual = 402
+    PtrDiff = 403
     SubgroupBallotKHR = 4421
     SubgroupFirstInvocationKHR = 4422
     SubgroupAllKHR = 4428

@@ -25,12 +25,11 @@ from vkcompute.toolchain.interface import (
 )
 from vkcompute.toolchain.language import language_of
 from vkcompute.toolchain.module import Module, Variable
-from vkcompute.toolchain.opcodes import Decoration, Op, Storage
+from vkcompute.toolchain.opcodes import Decoration, Storage
 from vkcompute.toolchain.types import (
     ArrayType,
     Handle,
     Image,
-    Pointer,
     Reference,
     SampledImage,
     SamplerType,
@@ -38,8 +37,8 @@ from vkcompute.toolchain.types import (
     Struct,
     Type,
     Vector,
+    count_of,
     innermost,
-    nested,
     scalar_of,
 )
 from vkcompute.toolchain.usage import Usage, find_usage
@@ -127,21 +126,6 @@ def _is_buffer(module: Module, variable: Variable) -> bool:
     return variable.storage == Storage.StorageBuffer or is_old_kind
 
 
-def check_sizes(module: Module) -> None:
-    """Refuse a module whose specialization constants leave its group or an array empty."""
-    if min(module.group_size) < 1:
-        raise ShaderError(f"the group size is {module.group_size}, expected at least 1 on each axis")
-    if not has_empty_array(module):
-        return
-    for op, words in module.instructions:
-        pointer = module.types[words[0]] if op == Op.Variable else None
-        if isinstance(pointer, Pointer) and any(map(_is_empty, nested(pointer.target))):
-            raise ShaderError(
-                f"an array in {module.names.get(words[1]) or 'a block'} has 0 elements, expected at least 1"
-            )
-    raise ShaderError("an array has 0 elements, expected at least 1")
-
-
 def check_room(module: Module) -> None:
     """SPIR-V's offsets and strides are those of the constants' first defaults, so a longer array may not fit."""
     for variable in module.variables.values():
@@ -151,14 +135,6 @@ def check_room(module: Module) -> None:
                     f"with these constants {member.name or 'an array'} outgrows its room in its block; "
                     "size it by one constant, and give that its largest value in the source"
                 )
-
-
-def has_empty_array(module: Module) -> bool:
-    return any(map(_is_empty, module.types.values()))
-
-
-def _is_empty(type_: Type) -> bool:
-    return isinstance(type_, ArrayType) and type_.count == 0
 
 
 def _in_order(bindings: list[B]) -> tuple[B, ...]:
@@ -180,10 +156,18 @@ def _referenced_blocks(module: Module) -> list[Struct]:
     return [target for target in targets if isinstance(target, Struct)]
 
 
+def has_shared_blocks(module: Module) -> bool:
+    """Whether its shared variables are blocks, which then all are, and all start at the same place."""
+    held = (innermost(each.type) for each in module.variables.values() if each.storage == Storage.Workgroup)
+    return any(isinstance(each, Struct) and Decoration.Block in module.decorations[each.id] for each in held)
+
+
 def _shared_bytes(module: Module, types: list[Type]) -> int:
-    """Shared variables that are blocks all start at the same place."""
-    blocks = [each for each in types if isinstance(each, Struct) and Decoration.Block in module.decorations[each.id]]
-    return max(map(layout.extent, blocks)) if blocks else layout.packed_size(types)
+    if not has_shared_blocks(module):
+        return layout.packed_size(types)
+    return max(
+        layout.extent(innermost(each)) * (count_of(each) if isinstance(each, ArrayType) else 1) for each in types
+    )
 
 
 def _access(usage: Usage, ids: set[int]) -> Access:

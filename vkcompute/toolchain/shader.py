@@ -21,7 +21,9 @@ from vkcompute.toolchain.interface import Binding, Block, Buffer, Constant, Inte
 from vkcompute.toolchain.language import LANGUAGES, with_language
 from vkcompute.toolchain.module import Module
 from vkcompute.toolchain.packing import convert
-from vkcompute.toolchain.reflection import check_room, check_sizes, reflect
+from vkcompute.toolchain.pruning import check_live_sizes
+from vkcompute.toolchain.reflection import check_room, reflect
+from vkcompute.toolchain.sizes import check_sizes
 from vkcompute.toolchain.validation import validate
 
 CPU_FORMS = "cpu/"  # how the names of the shaders that are tuned to CPU drivers start
@@ -222,8 +224,8 @@ class Shader:
         shader = rewritten(self, rewrite.specialize(self._module, values), self._source)
         with self._naming_errors():
             check_room(shader._module)
-            if not _has_placeholders(self._module):  # or later constants may still mend it
-                check_sizes(shader._module)
+            if not _has_placeholders(self):  # or later constants may still mend it
+                check_live_sizes(shader._module, shader._interface)
         return shader
 
     @contextlib.contextmanager
@@ -262,9 +264,9 @@ def rewritten(shader: Shader, spirv: bytes, source: Source | None = None) -> Sha
     return made
 
 
-def _has_placeholders(module: Module) -> bool:
+def _has_placeholders(shader: Shader) -> bool:
     try:
-        check_sizes(module)
+        check_live_sizes(shader._module, shader._interface)
     except ShaderError:
         return True
     return False

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -58,6 +58,7 @@ class ArrayType:
     element: Type
     count: int | None  # None: as many as the buffer holds
     stride: int | None  # None: in memory that has no explicit layout
+    is_specializable: bool = field(default=False, compare=False)  # its count depends on a specialization constant
 
 
 @dataclass(frozen=True)
@@ -80,6 +81,7 @@ class Struct:
 class Pointer:
     storage: int
     target: Type
+    stride: int = field(default=0, compare=False)  # between the targets of OpPtrAccessChain, in an explicit layout
 
 
 @dataclass(frozen=True)

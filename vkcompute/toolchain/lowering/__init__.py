@@ -9,32 +9,35 @@ from vkcompute.toolchain.features import is_fully_known
 from vkcompute.toolchain.lowering import (
     arguments,
     capabilities,
+    derivatives,
     dots,
     floats,
     formats,
     indexing,
     matrices,
     notes,
-    pruning,
     shared_zeros,
     shorthands,
     subgroups,
+    unrolling,
 )
 from vkcompute.toolchain.lowering.matrix_shapes import TENSOR_CORES, Matrices
 from vkcompute.toolchain.lowering.target import Target
-from vkcompute.toolchain.lowering.unused import without_unused
 from vkcompute.toolchain.module import Module
 from vkcompute.toolchain.opcodes import Capability
-from vkcompute.toolchain.reflection import array_kind, has_empty_array
+from vkcompute.toolchain.pruning import without_dead_blocks, without_unused
+from vkcompute.toolchain.reflection import array_kind
 from vkcompute.toolchain.shader import Shader, interface_of, module_of, rewritten, source_of
+from vkcompute.toolchain.sizes import array_fault
 from vkcompute.toolchain.types import count_of
 from vkcompute.toolchain.validation import validate
 
-__all__ = ["Target", "lowered", "pruned", "with_formats"]
+__all__ = ["Target", "lowered", "pruned", "with_bounded_unrolling", "with_formats", "with_resources_in_sight"]
 
 _CAPABILITIES = frozenset(Capability)
 _SIZE_MAY_VARY_SINCE = (1, 6)
 _RECONVERGENCE = frozenset({"subgroup_uniform_control_flow", "maximal_reconvergence"})
+_DERIVATIVES = frozenset({"derivatives_in_quads", "derivatives_in_rows"})
 _SHUFFLES = frozenset({"subgroup_shuffle"})
 _BALLOTS = _SHUFFLES | {"subgroup_ballot"}
 # For each feature that one rewrite takes away: that rewrite, and the features that it needs instead.
@@ -77,7 +80,18 @@ def pruned(shader: Shader, target: Target) -> Shader:
     """The shader without the code that its constants switch off, nor the types and capabilities of that code."""
     is_size_known = target.has_one_subgroup_size or module_of(shader).version < _SIZE_MAY_VARY_SINCE
     subgroup_size = target.subgroup_size if is_size_known else None
-    return _tidied(_rewritten(_without_notes(shader), pruning.without_dead_blocks, subgroup_size))
+    return _tidied(_rewritten(_without_notes(shader), without_dead_blocks, subgroup_size))
+
+
+def with_bounded_unrolling(shader: Shader, target: Target) -> Shader:
+    """The shader without the hints to unroll that would keep a C compiler busy for more than a few seconds.
+
+    The package's own shaders keep theirs, which were chosen by timing them.
+    """
+    source = source_of(shader)
+    if (source and source.text is None) or not unrolling.is_too_large(module_of(shader)):
+        return shader
+    return _rewritten(pruned(shader, target), unrolling.with_fewer_hints)
 
 
 def with_formats(shader: Shader, by_slot: Mapping[int, str]) -> Shader:
@@ -88,7 +102,16 @@ def with_formats(shader: Shader, by_slot: Mapping[int, str]) -> Shader:
     by_variable = {id_: by_slot[slot] for id_, slot in slots.items() if slot in by_slot}
     if not by_variable:
         return shader
-    return _tidied(_rewritten(_with_resources_in_sight(shader), formats.state_formats, by_variable))
+    return _tidied(_rewritten(with_resources_in_sight(shader), formats.state_formats, by_variable))
+
+
+def with_resources_in_sight(shader: Shader) -> Shader:
+    """The shader in which no function is passed a resource whose variable is known."""
+    shader = _without_notes(shader)
+    if not arguments.passes_resources(module_of(shader)):
+        return shader
+    shader = _rewritten(shader, arguments.with_resources_in_sight)
+    return _rewritten(shader, without_unused, interface_of(shader))
 
 
 def _rewritten(shader: Shader, rewrite: Callable[..., bytes], *options: object) -> Shader:
@@ -108,7 +131,7 @@ def _tidied(shader: Shader) -> Shader:
 
 def _asks_too_much(shader: Shader, target: Target) -> bool:
     module = module_of(shader)
-    if not shader.features <= target.features or shader.shared_bytes > target.shared_bytes or has_empty_array(module):
+    if not shader.features <= target.features or shader.shared_bytes > target.shared_bytes or array_fault(module):
         return True
     if "cooperative_matrix" in shader.features and not matrices.fit_hardware(module, target):
         return True
@@ -132,9 +155,9 @@ def _with_matrices_fitted(shader: Shader, target: Target) -> Shader:
     with shader._naming_errors():
         Matrices(module_of(shader)).check_sizes()
     if not matrices.fit_hardware(module_of(shader), target):
-        return _rewritten(_with_resources_in_sight(shader), matrices.as_arrays, target.subgroup_size)
+        return _rewritten(with_resources_in_sight(shader), matrices.as_arrays, target.subgroup_size)
     if target.matrix_shapes == TENSOR_CORES:
-        return _rewritten(_with_resources_in_sight(shader), matrices.for_tensor_cores, target.subgroup_size)
+        return _rewritten(with_resources_in_sight(shader), matrices.for_tensor_cores, target.subgroup_size)
     return shader
 
 
@@ -142,6 +165,9 @@ def _with_lanes_shuffled(shader: Shader, target: Target) -> Shader:
     lacking = shader.features - target.features
     if "subgroup_quad" in lacking and target.subgroup_size >= 4 and target.features >= _SHUFFLES:
         shader = _rewritten(shader, subgroups.without_quads)
+    has_quads = target.has_one_subgroup_size and target.subgroup_size >= 4 and target.features >= _SHUFFLES
+    if lacking & _DERIVATIVES and has_quads and derivatives.are_explicit(module_of(shader)):
+        shader = _rewritten(shader, derivatives.without_derivatives)
     if "subgroup_clustered" in lacking and target.features >= _BALLOTS:
         shader = _rewritten(shader, subgroups.without_clusters, target.subgroup_size)
     return shader
@@ -162,12 +188,4 @@ def _with_constant_indices(shader: Shader, target: Target) -> Shader:
     arrays = {
         id_ for id_, each in module.variables.items() if array_kind(module, each) in kinds and count_of(each.type)
     }
-    return _rewritten(_with_resources_in_sight(shader), indexing.with_constant_indices, arrays) if arrays else shader
-
-
-def _with_resources_in_sight(shader: Shader) -> Shader:
-    shader = _without_notes(shader)
-    if not arguments.passes_resources(module_of(shader)):
-        return shader
-    shader = _rewritten(shader, arguments.with_resources_in_sight)
-    return _rewritten(shader, without_unused, interface_of(shader))
+    return _rewritten(with_resources_in_sight(shader), indexing.with_constant_indices, arrays) if arrays else shader

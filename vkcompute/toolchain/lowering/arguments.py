@@ -8,6 +8,7 @@ from collections.abc import Iterable
 
 from vkcompute.toolchain import blocks as flow
 from vkcompute.toolchain.binary import Instruction
+from vkcompute.toolchain.ids import is_known, result_of
 from vkcompute.toolchain.lowering.derivations import (
     Derivations,
     emit_function,
@@ -16,10 +17,9 @@ from vkcompute.toolchain.lowering.derivations import (
     is_resource,
     renamed,
 )
-from vkcompute.toolchain.lowering.ids import is_known, result_of
-from vkcompute.toolchain.lowering.rewriter import Rewriter
 from vkcompute.toolchain.module import Function, Module
 from vkcompute.toolchain.opcodes import Op
+from vkcompute.toolchain.rewriter import Rewriter
 
 _OPENING = (Op.Label, Op.Variable, Op.Line, Op.NoLine)
 _MOST_COPIES = 4096  # since calls that multiply at each level would never end

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from vkcompute.toolchain.features import subgroup_feature
-from vkcompute.toolchain.lowering.rewriter import Rewriter
 from vkcompute.toolchain.module import Module
 from vkcompute.toolchain.opcodes import BuiltIn, Capability, Decoration, ImageOperand, Op
+from vkcompute.toolchain.rewriter import Rewriter
 from vkcompute.toolchain.signatures import DOT_PRODUCTS, IMAGE_OPS, SUBGROUP_OPS, image_operands
 from vkcompute.toolchain.types import Image, Reference
 from vkcompute.toolchain.usage import find_usage

@@ -6,9 +6,9 @@ SPIR-V allows few things to be done with these, so a lowering derives them anew 
 from collections.abc import Iterable, Mapping
 
 from vkcompute.toolchain.binary import Instruction
-from vkcompute.toolchain.lowering.ids import operand_positions, operands_of, result_of
-from vkcompute.toolchain.lowering.rewriter import Rewriter
+from vkcompute.toolchain.ids import operand_positions, operands_of, result_of
 from vkcompute.toolchain.opcodes import Op, Storage
+from vkcompute.toolchain.rewriter import Rewriter
 from vkcompute.toolchain.signatures import DERIVING
 from vkcompute.toolchain.types import Handle, Pointer, Type, innermost
 

@@ -4,10 +4,10 @@ from collections.abc import Collection
 
 import numpy as np
 
-from vkcompute.toolchain.lowering.ids import operand_positions, result_of
-from vkcompute.toolchain.lowering.rewriter import Rewriter
+from vkcompute.toolchain.ids import operand_positions, result_of
 from vkcompute.toolchain.module import Module
 from vkcompute.toolchain.opcodes import Capability, Decoration, ExecutionMode, Op
+from vkcompute.toolchain.rewriter import Rewriter
 from vkcompute.toolchain.signatures import Glsl
 from vkcompute.toolchain.types import Matrix, Scalar, Type, Vector, scalar_of
 

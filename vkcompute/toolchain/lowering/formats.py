@@ -4,10 +4,10 @@ from collections.abc import Mapping
 
 from vkcompute.errors import UnsupportedError
 from vkcompute.toolchain import texels
-from vkcompute.toolchain.lowering.ids import is_known, operands_of
-from vkcompute.toolchain.lowering.rewriter import Rewriter
+from vkcompute.toolchain.ids import is_known, operands_of
 from vkcompute.toolchain.module import Module
 from vkcompute.toolchain.opcodes import Capability, Op
+from vkcompute.toolchain.rewriter import Rewriter
 from vkcompute.toolchain.signatures import CHAINS, IMAGE_OPS
 from vkcompute.toolchain.types import ArrayType, Image
 

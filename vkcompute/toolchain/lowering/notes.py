@@ -7,16 +7,16 @@ Names, `OpLine` and `debugPrintfEXT` stay.
 import itertools
 
 from vkcompute.toolchain.language import language_of, with_language
-from vkcompute.toolchain.lowering.rewriter import Rewriter
-from vkcompute.toolchain.module import Module
+from vkcompute.toolchain.module import Module, is_non_semantic
 from vkcompute.toolchain.opcodes import Op
+from vkcompute.toolchain.rewriter import Rewriter
 
 _PRINTF = "NonSemantic.DebugPrintf"
 _UNKNOWN_LANGUAGE, _NEWEST_LANGUAGE = 0, 7  # the last that the tools of early 2023 know
 
 
 def _note_sets(module: Module) -> dict[int, str]:
-    return {id_: name for id_, name in module.imports.items() if name.startswith("NonSemantic.") and name != _PRINTF}
+    return {id_: name for id_, name in module.imports.items() if is_non_semantic(name) and name != _PRINTF}
 
 
 def has_notes(module: Module) -> bool:
@@ -40,7 +40,7 @@ def without_notes(module: Module) -> bytes:
         return module.is_note(op, words) and words[1] in notes
 
     spirv = rewriter.replacing(replace)
-    stripped, transposes = Module(spirv), language_of(module).transposes
-    if language_of(stripped).transposes == transposes:
+    stripped, language = Module(spirv), language_of(module)
+    if language.is_guess or language_of(stripped) == language:
         return spirv
-    return with_language(stripped, "hlsl" if transposes else "glsl")  # since only the notes told it
+    return with_language(stripped, "hlsl" if language.transposes else "glsl")  # since only the notes told it

@@ -4,9 +4,9 @@ import contextlib
 import math
 from collections.abc import Iterator
 
-from vkcompute.toolchain.lowering.rewriter import Rewriter
 from vkcompute.toolchain.module import Module
 from vkcompute.toolchain.opcodes import BuiltIn, Op, Storage
+from vkcompute.toolchain.rewriter import Rewriter
 from vkcompute.toolchain.types import ArrayType, Struct
 
 

@@ -1,8 +1,8 @@
 """Extensions that only hint, or that say briefly what core SPIR-V says at length."""
 
-from vkcompute.toolchain.lowering.rewriter import Rewriter
 from vkcompute.toolchain.module import Module
 from vkcompute.toolchain.opcodes import Capability, ExecutionMode, Op
+from vkcompute.toolchain.rewriter import Rewriter
 from vkcompute.toolchain.signatures import DERIVING, Glsl
 from vkcompute.toolchain.types import Opaque, count_of
 

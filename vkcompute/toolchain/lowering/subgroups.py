@@ -2,9 +2,9 @@
 
 from vkcompute.errors import UnsupportedError
 from vkcompute.toolchain.features import subgroup_feature
-from vkcompute.toolchain.lowering.rewriter import UINT, Rewriter
 from vkcompute.toolchain.module import Module
 from vkcompute.toolchain.opcodes import BuiltIn, Capability, Op, Scope
+from vkcompute.toolchain.rewriter import UINT, Rewriter
 from vkcompute.toolchain.signatures import SUBGROUP_OPS, Glsl
 from vkcompute.toolchain.types import Vector, count_of
 
@@ -56,7 +56,9 @@ def without_arb(module: Module) -> bytes:
     return rewriter.replacing(replace)
 
 
-class _Lanes(Rewriter):
+class Lanes(Rewriter):
+    """A rewriter that emits arithmetic on the numbers of lanes, and shuffles between them."""
+
     def own_lane(self) -> int:
         return self.load_builtin(BuiltIn.SubgroupLocalInvocationId)
 
@@ -79,7 +81,7 @@ class _Lanes(Rewriter):
 
 
 def without_rotations(module: Module) -> bytes:
-    lanes = _Lanes(module)
+    lanes = Lanes(module)
 
     def replace(op: int, words: tuple[int, ...]) -> bool:
         if op != Op.GroupNonUniformRotateKHR:
@@ -97,7 +99,7 @@ def without_rotations(module: Module) -> bytes:
 
 def without_quads(module: Module) -> bytes:
     """For a subgroup of at least four lanes."""
-    lanes = _Lanes(module)
+    lanes = Lanes(module)
 
     def replace(op: int, words: tuple[int, ...]) -> bool:
         if op not in (Op.GroupNonUniformQuadBroadcast, Op.GroupNonUniformQuadSwap):
@@ -120,7 +122,7 @@ def without_clusters(module: Module, subgroup_size: int) -> bytes:
         raise UnsupportedError(
             f"needs subgroup_clustered with clusters of {widest} lanes, and a subgroup here has {subgroup_size}"
         )
-    lanes = _Lanes(module)
+    lanes = Lanes(module)
 
     def combined(op: int, type_: int, left: int, right: int) -> int:
         how = _COMBINATIONS[op]

@@ -13,4 +13,5 @@ class Target(NamedTuple):
     subgroup_size: int
     matrix_shapes: frozenset[Shape] = frozenset()  # the products that it has in hardware
     shared_bytes: int = sys.maxsize  # the most that a group may have
-    has_one_subgroup_size: bool = False  # under Vulkan, SPIR-V 1.6 lets the driver choose another
+    # Whether every subgroup is so many consecutive invocations. Vulkan promises no order, nor in SPIR-V 1.6 the size.
+    has_one_subgroup_size: bool = False

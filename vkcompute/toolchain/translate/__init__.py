@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from vkcompute.errors import UnsupportedError
-from vkcompute.toolchain.lowering import Target, lowered
+from vkcompute.toolchain.lowering import Target, lowered, pruned, with_bounded_unrolling, with_resources_in_sight
 from vkcompute.toolchain.lowering.matrix_shapes import TENSOR_CORES
 from vkcompute.toolchain.opcodes import Decoration, Storage
 from vkcompute.toolchain.shader import Shader, check_runnable
 from vkcompute.toolchain.translate.analysis import analyse, find_tables
 from vkcompute.toolchain.translate.dialect import CUDA, OPENCL, OPENCL_NVIDIA, Dialect
-from vkcompute.toolchain.translate.features import translatable
+from vkcompute.toolchain.translate.features import PASSING_POINTERS, translatable
 from vkcompute.toolchain.translate.function import Context, FunctionWriter
 from vkcompute.toolchain.translate.pocl.dialects import OPENCL_POCL, OPENCL_POCL6, pocl_dialect
 from vkcompute.toolchain.translate.printer import Row, print_program
@@ -82,11 +82,26 @@ def listing(
     shader: Shader, dialect: Dialect, *, distinct: bool = False, textures: TextureState | None = None
 ) -> tuple[Translation, list[Row]]:
     """The translation, and the rows of its source, each with the line of the shader that it came from."""
-    shader = lowered(shader, Target(translatable(dialect), dialect.subgroup_size, TENSOR_CORES))
+    target = Target(translatable(dialect), dialect.subgroup_size, TENSOR_CORES, has_one_subgroup_size=True)
+    shader = lowered(shader, target)
     check_runnable(shader)
+    if lacking := sorted(shader.features - target.features):
+        raise UnsupportedError(
+            f"{shader.name}: needs {', '.join(lacking)}, which vkcompute does not translate to {dialect.name}"
+        )
+    if not shader.features.isdisjoint(PASSING_POINTERS):
+        shader = with_resources_in_sight(shader)
+    shader = with_bounded_unrolling(shader, target)
+    try:
+        return _listing(shader, dialect, distinct, textures)
+    except UnsupportedError:  # perhaps for code that the constants switch off
+        return _listing(pruned(shader, target), dialect, distinct, textures)
+
+
+def _listing(
+    shader: Shader, dialect: Dialect, distinct: bool, textures: TextureState | None
+) -> tuple[Translation, list[Row]]:
     with shader._naming_errors():
-        if lacking := sorted(shader.features - translatable(dialect)):
-            raise UnsupportedError(f"needs {', '.join(lacking)}, which vkcompute does not translate to {dialect.name}")
         try:
             return _write_kernel(shader, dialect, distinct and "buffer_reference" not in shader.features, textures)
         except RecursionError:

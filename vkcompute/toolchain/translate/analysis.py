@@ -20,7 +20,7 @@ from vkcompute.toolchain.types import ArrayType
 
 _EFFECTS = {Op.Store, Op.CopyMemory, Op.FunctionCall, Op.ControlBarrier, Op.MemoryBarrier, *ATOMICS, *SUBGROUP_OPS}
 _MATRIX_STEPS = {Op.CooperativeMatrixLoadKHR, Op.CooperativeMatrixStoreKHR, Op.CooperativeMatrixMulAddKHR}
-_EFFECTS |= {Op.ImageWrite, *_MATRIX_STEPS}
+_EFFECTS |= {Op.ImageWrite, Op.ReadClockKHR, *_MATRIX_STEPS}
 
 
 @dataclass

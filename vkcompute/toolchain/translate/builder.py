@@ -1,7 +1,7 @@
 """The statements of one function as they are written, and the ways to take values apart and put them together."""
 
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 
 from vkcompute.errors import ShaderError
 from vkcompute.toolchain.lines import Line
@@ -20,6 +20,7 @@ class Builder:
         self.statements: list[Statement] = []  # of the block being written
         self.line: Line | None = None  # of the instruction being written
         self.precise = False  # whether the instruction being written forbids contraction
+        self.rounds_to_zero: Container[int] = ()  # the widths of float that it rounds so
         self._numbers = itertools.count(1)
 
     def fresh(self, prefix: str = "t") -> str:

@@ -33,6 +33,7 @@ class Dialect:
     subgroup_size: int
     forms: Mapping[str, str]
     takes_ptx: bool = False  # and so reaches NVIDIA's tensor cores and dot products
+    keeps_denormals: bool = False  # of floats, which OpenCL leaves to the device
     passes: tuple[Callable[[Program], None], ...] = ()  # each changes the tree, before it is printed
     exact_lines: bool = False  # no expression is moved into a statement from another source line
     strict_atomics: bool = False  # all accesses of an atomic are read-modify-writes, as a race detector needs
@@ -48,6 +49,23 @@ def _ptx(type_: str, instruction: str, result: str, *operands: str, volatile: bo
 _PTX_HALVES = {
     "from_half": _ptx("float", "cvt.f32.f16 %0, %1", "f", "h"),
     "to_half": _ptx("f16", "cvt.rn.f16.f32 %0, %1", "h", "f"),
+}
+_PTX_FLOATS = {"f16": ("f16", "h"), "float": ("f32", "f"), "double": ("f64", "d")}  # PTX's name, and the register's
+_PTX_NUMBERS = _PTX_FLOATS | {"int": ("s32", "r"), "uint": ("u32", "r"), "i64": ("s64", "l"), "u64": ("u64", "l")}
+# Arithmetic and conversions that round towards zero.
+_PTX_TRUNCATED = {
+    f"truncated_{op}_{type_}": _ptx(type_, f"{op}.rz.{name} %0, {operands}", *letter * (operands.count("%") + 1))
+    for type_, (name, letter) in _PTX_FLOATS.items()
+    for op, operands in (("add", "%1, %2"), ("sub", "%1, %2"), ("mul", "%1, %2"), ("fma", "%1, %2, %3"))
+    if type_ != "f16"
+} | {
+    f"truncated_{type_}_of_{source}": _ptx(type_, f"cvt.rz.{name}.{source_name} %0, %1", letter, source_letter)
+    for type_, (name, letter) in _PTX_FLOATS.items()
+    for source, (source_name, source_letter) in _PTX_NUMBERS.items()
+}
+_PTX_CLOCKS = {
+    "subgroup_clock": _ptx("u64", "mov.u64 %0, %%clock64", "l", volatile=True),
+    "device_clock": _ptx("u64", "mov.u64 %0, %%globaltimer", "l", volatile=True),
 }
 _PTX_LANE = _ptx("uint", "mov.u32 %0, %%laneid", "r")
 _ATOMICS = ("add", "min", "max", "and", "or", "xor")
@@ -74,6 +92,7 @@ typedef unsigned long long u64;""",
     has_texture_objects=True,
     subgroup_size=32,
     takes_ptx=True,
+    keeps_denormals=True,
     forms={
         **{f"local_id_{axis}": f"threadIdx.{axis}" for axis in "xyz"},
         **{f"group_id_{axis}": f"blockIdx.{axis}" for axis in "xyz"},
@@ -86,6 +105,8 @@ typedef unsigned long long u64;""",
         "float_of_bits": "__uint_as_float($a)",
         "double_of_bits": "__longlong_as_double((i64)$a)",
         **_PTX_HALVES,
+        **_PTX_TRUNCATED,
+        **_PTX_CLOCKS,
         "count_ones32": "(uint)__popc($a)",
         "count_ones64": "(uint)__popcll($a)",
         "leading_zeros32": "__clz((int)$a)",
@@ -150,6 +171,7 @@ typedef ulong u64;""",
         "double_of_bits": "as_double($a)",
         "from_half": "u16 bits = $a;\nreturn vload_half(0, (const half *)&bits);",
         "to_half": "u16 bits;\nvstore_half_rte($a, 0, (half *)&bits);\nreturn bits;",
+        "truncated_f16_of_float": "u16 bits;\nvstore_half_rtz($a, 0, (half *)&bits);\nreturn bits;",
         **{f"count_ones{bits}": "(uint)popcount($a)" for bits in (32, 64)},
         **{f"leading_zeros{bits}": "(int)clz($a)" for bits in (32, 64)},
         "reverse32": "$a = ($a >> 1 & 0x55555555u) | ($a & 0x55555555u) << 1;\n"
@@ -184,9 +206,12 @@ OPENCL_NVIDIA = replace(
     kernel="__kernel void",  # given the group size, its compiler ignores any limit on registers
     subgroup_size=32,
     takes_ptx=True,  # for tensor cores, its compiler is told GPU_ARCH
+    keeps_denormals=True,
     forms={
         **OPENCL.forms,
         **_PTX_HALVES,
+        **_PTX_TRUNCATED,
+        **_PTX_CLOCKS,
         "device_fence": 'asm volatile("membar.gl;" ::: "memory");',
         "reverse32": _ptx("uint", "brev.b32 %0, %1", "r", "r"),
         **{f"precise_{op}32": _ptx("float", f"{op}.rn.f32 %0, %1, %2", *"fff") for op in ("add", "sub", "mul")},

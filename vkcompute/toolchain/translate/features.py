@@ -4,6 +4,7 @@ import functools
 
 from vkcompute.toolchain.translate.dialect import Dialect
 
+PASSING_POINTERS = frozenset({"variable_buffer_pointers", "variable_pointers", "shared_blocks"})
 _BINDINGS = ("uniform", "buffer", "texture", "image", "texel_buffer")
 
 
@@ -20,7 +21,10 @@ def translatable(dialect: Dialect) -> frozenset[str]:
     found |= {f"texture_{name}" for name in ("gather_offsets", "cube_array", "min_lod")}
     found |= {f"image_{name}" for name in ("extended_formats", "read_without_format", "write_without_format", "int64")}
     found |= {f"{control}{bits}" for control in ("round_to_even", "special_values_kept") for bits in (16, 32, 64)}
-    found |= {f"denormals_kept{bits}" for bits in (16, 32, 64)}
+    found |= {f"denormals_kept{bits}" for bits in (16, 32, 64) if bits != 32 or dialect.keeps_denormals}
+    found |= {f"round_to_zero{bits}" for bits in (16, 32, 64) if dialect.takes_ptx}
+    found |= {name for name in ("subgroup_clock", "device_clock") if name in dialect.forms}
+    found |= {*PASSING_POINTERS, "shared_blocks8", "shared_blocks16"}
     found |= {"subgroup_uniform_control_flow"}  # a subgroup is joined again after each construct that all leave alike
     found |= {"cooperative_matrix", "integer_dot_product"} if dialect.takes_ptx else set()
     return frozenset(found)

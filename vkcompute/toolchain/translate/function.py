@@ -8,11 +8,11 @@ import functools
 from collections.abc import Container, Mapping
 from dataclasses import dataclass
 
-from vkcompute.errors import UnsupportedError
+from vkcompute.errors import ShaderError, UnsupportedError
 from vkcompute.toolchain import constants
 from vkcompute.toolchain.blocks import BasicBlock
 from vkcompute.toolchain.module import Function, Module
-from vkcompute.toolchain.opcodes import Op, Storage
+from vkcompute.toolchain.opcodes import Decoration, ExecutionMode, Op, Scope, Storage
 from vkcompute.toolchain.signatures import (
     ATOMICS,
     DERIVING,
@@ -39,6 +39,7 @@ from vkcompute.toolchain.translate.builder import Builder
 from vkcompute.toolchain.translate.dialect import Space
 from vkcompute.toolchain.translate.matrix_memory import MatrixAccess
 from vkcompute.toolchain.translate.memory import Blocks, Bytes, Memory, Named, Place
+from vkcompute.toolchain.translate.pointers import Pointers
 from vkcompute.toolchain.translate.scalars import RULES, cast, unsigned
 from vkcompute.toolchain.translate.structure import Code, Structure
 from vkcompute.toolchain.translate.unit import Unit
@@ -48,6 +49,7 @@ from vkcompute.toolchain.types import ArrayType, CooperativeMatrix, Pointer, Ref
 
 _SEEN_BY_OTHERS = 0x1 | 0x8 | 0x10 | 0x20  # the memory operands Volatile, Make...Available, ...Visible and NonPrivate
 _VOLATILE, _ALIGNED = 0x1, 0x2
+_TO_EVEN, _TO_ZERO = (0,), (1,)  # the operands of the decoration FPRoundingMode
 
 
 @dataclass(frozen=True)
@@ -84,26 +86,42 @@ class FunctionWriter:
         self._is_kernel = function is context.module.entry
         self._builder = Builder(context.unit)
         self._memory = Memory(self._builder, context.module)
+        self._pointers = Pointers(context.unit, self._memory, context.module)
         self._names = Names(context.unit.names)
         self._values: dict[int, Value] = {}
         self._places: dict[int, Place] = {}
         self._references: dict[int, Reference] = {}  # the type of each value or place that is one
+        self._pointer_types: dict[int, Pointer] = {}  # and of each that is any other pointer
         self._phis: dict[int, Value] = {}  # the variable through which each phi receives its value
+        self._rounded_to_zero = {
+            bits[0] for mode, bits in context.module.modes if mode == ExecutionMode.RoundingModeRTZ
+        }
         self._reconverges = self._facts.uses_subgroup and context.unit.dialect.subgroup_size > 1
 
     def _parameter(self, id_: int, type_: Type) -> tree.Declare:
         name = self._names.add(self._module.names.get(id_, ""), "parameter")
-        if not isinstance(type_, Pointer):
+        if isinstance(type_, Pointer):
+            self._pointer_types[id_] = type_
+        if not self._is_passed_by_address(type_):
             self._values[id_] = Variable(type_, name)
             if isinstance(type_, Reference):
                 self._references[id_] = type_
             return tree.Declare(self._unit.type(type_), name, type_)
-        if type_.storage not in (Storage.Function, Storage.Private, Storage.Workgroup, Storage.UniformConstant):
+        if not isinstance(type_, Pointer) or type_.storage not in (
+            Storage.Function,
+            Storage.Private,
+            Storage.Workgroup,
+            Storage.UniformConstant,
+        ):
             raise UnsupportedError("passes a function a pointer into a buffer, a block of constants or a built-in")
         space: Space = "shared" if type_.storage == Storage.Workgroup else "private"
         pointer = Variable(ADDRESS, name)
         self._places[id_] = Named(values.pointee(type_.target, pointer), space, pointer=pointer)
         return tree.Declare(self._memory.pointer_type(self._places[id_]), name, ADDRESS)
+
+    def _is_passed_by_address(self, type_: Type) -> bool:
+        """Whether a parameter is a pointer of C's."""
+        return isinstance(type_, Pointer) and not self._pointers.is_to_bytes(type_)
 
     def write(self) -> tree.Function:
         function = self._function
@@ -133,7 +151,7 @@ class FunctionWriter:
             if id_ in self._references:
                 return Value(U64, "(u64)$a", (self._memory.address(self._places[id_]),))
             if id_ not in self._module.constants:
-                raise UnsupportedError("uses a pointer as a value")
+                return self._pointers.value(self._place(id_))
             self._values[id_] = self._unit.constant(*self._module.constants[id_], self._module.names.get(id_, ""))
         return self._values[id_]
 
@@ -149,12 +167,20 @@ class FunctionWriter:
         if id_ in self._references:
             return self._memory.referenced(self._references[id_], self._values[id_])
         if id_ not in self._module.variables:
-            raise UnsupportedError("uses a pointer that is chosen as the shader runs")
+            return self._pointers.place(self._pointer_type(id_), self._value(id_))
         value, name = builtin_value(self._unit, self._module, self._module.variables[id_]), self._context.names[id_]
         builtin = tree.Declare(f"const {self._unit.type(value.type)}", name, value.type, value)
         self._builder.declarations.insert(0, builtin)
         self._places[id_] = Named(builtin.variable, "private")
         return self._places[id_]
+
+    def _pointer_type(self, id_: int) -> Pointer:
+        if id_ in self._module.variables:
+            return Pointer(self._module.variables[id_].storage, self._module.variables[id_].type)
+        type_ = self._module.constants[id_][0] if id_ in self._module.constants else self._pointer_types[id_]
+        if not isinstance(type_, Pointer):
+            raise ShaderError(f"damaged SPIR-V: %{id_} is used as a pointer")
+        return type_
 
     def _global(self, id_: int) -> Place | Blocks:
         variable = self._context.variables[id_]
@@ -178,8 +204,6 @@ class FunctionWriter:
 
     def _phi(self, type_: int, id_: int) -> Value:
         if id_ not in self._phis:
-            if isinstance(self._module.types[type_], Pointer):
-                raise UnsupportedError("uses a pointer that is chosen as the shader runs")
             self._phis[id_] = self._builder.variable(self._module.types[type_], self._builder.fresh("next"))
         return self._phis[id_]
 
@@ -235,19 +259,32 @@ class FunctionWriter:
         builder, facts = self._builder, self._facts
         if isinstance(type_, Reference):
             self._references[id_] = type_
-        if isinstance(type_, Pointer) or (isinstance(type_, Reference) and op in DERIVING):
+        elif isinstance(type_, Pointer):
+            self._pointer_types[id_] = type_
+        if isinstance(type_, Pointer | Reference) and (op in DERIVING or op == Op.Variable):
             self._pointer(op, type_, id_, words[2:])
             return
         builder.precise = id_ in self._context.precise
+        builder.rounds_to_zero = self._widths_rounded_to_zero(id_, type_)
         value = self._compute(op, type_, words)
+        builder.rounds_to_zero = ()
         if id_ not in facts.uses:
             return
         is_kept = id_ in facts.effects  # such an instruction has put its result in a variable already
-        is_repeated = isinstance(type_, Reference)  # by each access to a part of its target
+        is_repeated = isinstance(type_, Reference | Pointer)  # by each access to a part of its target
         if id_ in facts.far or op == Op.Phi or not (is_kept or (facts.used_once_at_once(id_) and not is_repeated)):
             self._values[id_] = builder.keep(value, everywhere=id_ in facts.far)
         else:
             self._values[id_] = builder.shorten(value)
+
+    def _widths_rounded_to_zero(self, id_: int, type_: Type) -> Container[int]:
+        """A conversion may state its own rounding, which overrules the entry point's."""
+        stated = self._module.decorations.get(id_, {}).get(Decoration.FPRoundingMode)
+        if stated is None:
+            return self._rounded_to_zero
+        if stated not in (_TO_EVEN, _TO_ZERO):
+            raise UnsupportedError("rounds a conversion up or down, which Vulkan does not allow")
+        return (scalar_of(type_).bits,) if stated == _TO_ZERO else ()
 
     def _pointer(self, op: int, type_: Pointer | Reference, id_: int, operands: tuple[int, ...]) -> None:
         if op == Op.ImageTexelPointer:
@@ -258,8 +295,6 @@ class FunctionWriter:
             is_once = isinstance(type_.target, Scalar)
             indices = [index if is_once else self._builder.share(index) for index in map(self._value, operands[1:])]
             self._places[id_] = self._chain(op, operands[0], indices)
-        elif op != Op.Variable:
-            raise UnsupportedError(f"uses Op{Op(op).name} to get a pointer")
         elif id_ not in self._context.tables:
             name = self._names.add(self._module.names.get(id_, ""), "variable")
             check_private_size(name[:-1], type_.target)
@@ -271,10 +306,10 @@ class FunctionWriter:
         place = self._global(base) if base in self._context.variables else self._place(base)
         if isinstance(place, Blocks):
             place = self._memory.block_of(place, indices.pop(0))
-        elif op == Op.PtrAccessChain:
-            if base not in self._references or not isinstance(place, Bytes):
-                raise UnsupportedError("uses arithmetic on a pointer that is no buffer reference")
+        elif op == Op.PtrAccessChain and base in self._references and isinstance(place, Bytes):
             place = self._memory.shifted(place, indices.pop(0), self._references[base].stride)
+        elif op == Op.PtrAccessChain:
+            place = self._pointers.stepped(place, self._pointer_type(base), indices.pop(0))
         return functools.reduce(self._memory.part, indices, place)
 
     def _compute(self, op: int, type_: Type, words: tuple[int, ...]) -> Value:
@@ -304,6 +339,11 @@ class FunctionWriter:
                 return cast(self._unit, unsigned(self._unit, self._value(words[2])), scalar_of(type_))
             case Op.CooperativeMatrixLoadKHR if isinstance(type_, CooperativeMatrix):
                 return builder.keep(self._matrix_access(type_, *words[2:]).load(self._value(words[4])))
+            case Op.PtrEqual | Op.PtrNotEqual | Op.PtrDiff:
+                return self._pointers.compared(op, type_, self._pointer_type(words[2]), *map(self._value, words[2:]))
+            case Op.ReadClockKHR:
+                clock = "subgroup_clock" if self._value(words[2]).constant == Scope.Subgroup else "device_clock"
+                return expressions.bitcast(builder, type_, builder.keep(self._unit.form(clock, U64)))
             case _ if op in ATOMICS:
                 return self._atomic(op, words[2:])
             case _ if op in IMAGE_OPS:
@@ -344,11 +384,11 @@ class FunctionWriter:
 
     def _arguments(self, callee: int, words: tuple[int, ...]) -> Value:
         arguments = [
-            self._memory.address(self._place(word)) if isinstance(type_, Pointer) else self._value(word)
+            self._memory.address(self._place(word)) if self._is_passed_by_address(type_) else self._value(word)
             for word, (_, type_) in zip(words, self._module.functions[callee].parameters, strict=True)
         ]
         for parameter, variable in self._context.globals_of(callee).items():
-            if self._is_kernel and isinstance(variable.in_kernel, Named) and not variable.is_resource:
+            if self._is_kernel and not isinstance(variable.in_kernel, Blocks) and not variable.is_resource:
                 arguments.append(self._memory.address(variable.in_kernel))
             else:
                 arguments.append(parameter.variable)

@@ -4,9 +4,10 @@ Signed integers wrap, so they are added and multiplied as unsigned ones. A divis
 value instead, because a shader may compute it and then not use it.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Literal, NamedTuple
 
+from vkcompute.errors import UnsupportedError
 from vkcompute.toolchain.constants import wrap
 from vkcompute.toolchain.opcodes import Op
 from vkcompute.toolchain.translate.builder import Builder
@@ -77,6 +78,8 @@ def apply(builder: Builder, rule: Rule, result: Scalar, *operands: Value) -> Val
     elif HALF in [operand.type for operand in operands]:
         operands = tuple(cast(unit, operand, FLOAT) if operand.type == HALF else operand for operand in operands)
     working = BOOL if result == BOOL else operands[0].scalar
+    if result.kind == "float" and result.bits in builder.rounds_to_zero and rule.name in _CORRECTLY_ROUNDED:
+        return _rounded_to_zero(unit, rule.name, result, operands)
     if builder.precise and rule.name in ("add", "sub", "mul") and working.kind == "float":
         return cast(unit, unit.form(f"precise_{rule.name}{working.bits}", working, *operands), result)
     form = unit.dialect.forms.get(f"quick_{rule.name}", rule.form) if working == FLOAT else rule.form
@@ -85,6 +88,23 @@ def apply(builder: Builder, rule: Rule, result: Scalar, *operands: Value) -> Val
     return cast(unit, unit.call(rule.name, form, working, *operands), result)
 
 
+def _rounded_to_zero(unit: Unit, name: str, result: Scalar, operands: Sequence[Value]) -> Value:
+    """A half is first computed as a float. Rounding that towards zero too leaves the same half."""
+
+    def form(key: str, type_: Scalar, *given: Value) -> Value:
+        if key not in unit.dialect.forms:
+            raise UnsupportedError(f"rounds {name} towards zero, which vkcompute cannot say in {unit.dialect.name}")
+        return unit.form(key, type_, *given)
+
+    value, scalar = operands[0], operands[0].scalar
+    if name != "convert":
+        value = form(f"truncated_{name}_{unit.type(scalar)}", scalar, *operands)
+    if scalar.kind == "float" and scalar.bits <= result.bits:
+        return cast(unit, value, result)
+    return form(f"truncated_{unit.type(result)}_of_{unit.type(scalar)}", result, value)
+
+
+_CORRECTLY_ROUNDED = {"add", "sub", "mul", "fma", "convert", "fract", "ldexp"}
 _WRAPPING = {"add", "sub", "mul", "negate", "shift_left"}
 _BY_CONSTANT = {"divide": "($a / $b)", "remainder": "($a % $b)"}
 _SAFE_REMAINDER = "$a % ($b == 0 || $b == -1 ? 1 : $b)"

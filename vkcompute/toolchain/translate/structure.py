@@ -4,12 +4,12 @@ A goto appears only for what C cannot say otherwise: leaving several constructs 
 when that is no expression. Each jumps forwards and out of scopes, so it passes no declaration.
 """
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from vkcompute.errors import UnsupportedError
-from vkcompute.toolchain.blocks import BasicBlock
+from vkcompute.toolchain.blocks import BasicBlock, dominators
 from vkcompute.toolchain.opcodes import Op
 from vkcompute.toolchain.translate import tree
 from vkcompute.toolchain.translate.tree import Statement
@@ -75,12 +75,37 @@ def _unroll_count(control: int, literals: tuple[int, ...]) -> int | None:
     return 0 if control & _UNROLL else None
 
 
+def _find_joins(blocks: Mapping[int, BasicBlock], reachable: Container[int]) -> dict[int, list[int]]:
+    """The blocks in which the ways from a branch meet before its construct ends, in order, by that branch's block.
+
+    No compiler of GLSL writes these, but SPIR-V allows them.
+    """
+    named: set[int] = set()
+    for block in blocks.values():
+        named.update(block.targets if block.end.op == Op.Switch else ())
+        if block.merge:
+            named.update(
+                (block.label, *block.merge.words[:2]) if block.merge.op == Op.LoopMerge else block.merge.words[:1]
+            )
+    joins = {label for label, block in blocks.items() if len(block.sources) > 1 and label in reachable} - named
+    if not joins:
+        return {}
+    bits, above = dominators(dict(blocks))
+    labels, found = list(bits), dict[int, list[int]]()
+    for label in labels:
+        if label in joins and sum(source in reachable for source in blocks[label].sources) > 1:
+            nearest = (above[label] & ~bits[label]).bit_length() - 1
+            found.setdefault(labels[nearest], []).append(label)
+    return found
+
+
 class Structure:
     """The body of one function. `code` holds its reachable blocks."""
 
     def __init__(self, blocks: Mapping[int, BasicBlock], code: Mapping[int, Code]) -> None:
         self._blocks = blocks
         self._code = code
+        self._joins = _find_joins(blocks, code)
         self._exits: list[_Exit] = []
         self._written: set[int] = set()
         self._depth = 0
@@ -146,10 +171,18 @@ class Structure:
         return None
 
     def _branches(self, block: BasicBlock, condition: Value, natural: int | None) -> list[Statement]:
-        then, otherwise = (self._walk(target, natural) for target in block.targets)
+        joins = [_Exit(label, self._depth) for label in self._joins.get(block.label, ())]
+        self._exits += joins
+        ends = [*(join.label for join in joins), natural]
+        then, otherwise = (self._walk(target, ends[0]) for target in block.targets)
         if not then:
             condition, then, otherwise = _negated(condition), otherwise, then
-        return [tree.If(condition, then, otherwise, line=block.lines[-1])] if then else []
+        body: list[Statement] = [tree.If(condition, then, otherwise, line=block.lines[-1])] if then else []
+        for join, end in zip(joins, ends[1:], strict=True):
+            self._exits.remove(join)
+            body += [tree.Label(join.name)] * join.has_goto
+            body.append(tree.Block(self._walk(join.label, end)))
+        return body
 
     def _construct(self, block: BasicBlock, op: int, words: tuple[int, ...]) -> list[Statement]:
         self._depth += 1

@@ -19,6 +19,7 @@ from vkcompute.toolchain.types import (
     Image,
     Matrix,
     Opaque,
+    Pointer,
     SampledImage,
     SamplerType,
     Scalar,
@@ -112,10 +113,12 @@ class Unit:
                 fields = _TEXTURE_MEMBERS.format(space=self.dialect.spaces["global"])
             case SamplerType():
                 return "uint"
+            case Pointer():
+                return "u64"
             case Opaque(name="void"):
                 return "void"
             case _:
-                raise ShaderError("damaged SPIR-V: a pointer or a function is used as a value")
+                raise ShaderError("damaged SPIR-V: a function is used as a value")
         self._declarations[name] = f"typedef struct {{ {fields} }} {name};"
         return name
 
@@ -179,6 +182,8 @@ class Unit:
     def constant(self, type_: Type, value: constants.Value, name: str = "") -> Value:
         if isinstance(type_, Scalar):
             return Value(type_, self._literal(type_, value), constant=value)
+        if isinstance(type_, Pointer):  # which is null
+            return Value(type_, "(u64)0")
         if isinstance(type_, Vector):
             return self.vector([self.constant(type_.element, part) for part in value], value)
         key = self.type(type_), self._initializer(type_, value)

@@ -1,5 +1,6 @@
 """A module's global variables: how the kernel receives or declares each, and how it hands it to other functions."""
 
+import functools
 import math
 from dataclasses import dataclass, replace
 
@@ -9,6 +10,7 @@ from vkcompute.toolchain import layout
 from vkcompute.toolchain.interface import Bound, Buffer, Interface, TextureBinding, elements
 from vkcompute.toolchain.module import Module, Variable
 from vkcompute.toolchain.opcodes import BuiltIn, Capability, Storage
+from vkcompute.toolchain.reflection import has_shared_blocks
 from vkcompute.toolchain.translate import subgroups, values
 from vkcompute.toolchain.translate.memory import WIDEST, Blocks, Bytes, Named, Place, is_coherent
 from vkcompute.toolchain.translate.scalars import cast
@@ -17,7 +19,7 @@ from vkcompute.toolchain.translate.texture_state import TABLE_FIELDS, TextureSta
 from vkcompute.toolchain.translate.tree import Declare, Evaluate, Program, Statement
 from vkcompute.toolchain.translate.unit import Unit
 from vkcompute.toolchain.translate.values import ADDRESS, U64, UINT, VOID, Value
-from vkcompute.toolchain.types import ArrayType, Type, innermost, scalar_of
+from vkcompute.toolchain.types import ArrayType, Struct, Type, Vector, innermost, scalar_of
 
 PUSH = "push"  # the pointer to the push constants
 PUSH_ALIGNMENT = 8
@@ -114,6 +116,8 @@ class Variables:
             return self._declare_block(variable, volatile)
         if variable.storage == Storage.UniformConstant:
             return self._declare_texture(variable, volatile)
+        if variable.storage == Storage.Workgroup and has_shared_blocks(self._module):
+            return self._declare_shared_block(variable, volatile)
         name, type_ = unit.names.add(self._module.names.get(variable.id, ""), "variable"), unit.type(variable.type)
         if variable.storage == Storage.Workgroup:
             own = Named(values.Variable(variable.type, name), "shared", volatile)
@@ -128,6 +132,22 @@ class Variables:
         pointer = Declare(f"{unit.dialect.spaces[own.space]}{type_} *", name, ADDRESS)
         pointed = Named(values.pointee(own.type, pointer.variable), own.space, own.volatile, pointer.variable)
         return Global(own, pointed, (pointer,))
+
+    @functools.cached_property
+    def _shared_memory(self) -> tuple[Value, Declare]:
+        """The bytes at which all shared blocks start: as the kernel has them, and as any other function does."""
+        unit, type_ = self._unit, ArrayType(Vector(UINT, 4), ceil_div(self._interface.shared_bytes, WIDEST), None)
+        memory = Declare(f"{unit.dialect.shared} {unit.type(type_)}", "shared_memory", type_, is_shared=True)
+        self._program.body.append(memory)
+        pointer = Declare(f"{unit.dialect.spaces['shared']}u8 *", "shared_bytes", ADDRESS)
+        return Value(ADDRESS, f"({pointer.c_type})$a", (values.address_of(memory.variable),)), pointer
+
+    def _declare_shared_block(self, variable: Variable, volatile: bool) -> Global:
+        if not isinstance(variable.type, Struct):
+            raise UnsupportedError("has an array of shared blocks")
+        start, pointer = self._shared_memory
+        own = Bytes(variable.type, "shared", start, True, WIDEST, volatile)
+        return Global(own, own._replace(base=pointer.variable), (pointer,))
 
     def _declare_block(self, variable: Variable, volatile: bool) -> Global:
         binding, block = self._interface.bound[self._interface.slot_of[variable.id]], innermost(variable.type)

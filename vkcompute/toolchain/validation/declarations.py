@@ -4,7 +4,7 @@ import itertools
 
 from vkcompute.errors import Error, ShaderError, UnsupportedError
 from vkcompute.toolchain import types
-from vkcompute.toolchain.module import CONSTANTS, TYPES, Module
+from vkcompute.toolchain.module import BOUND, CONSTANTS, TYPES, Module
 from vkcompute.toolchain.opcodes import BuiltIn, Capability, Decoration, ExecutionMode, Op, Storage
 from vkcompute.toolchain.reflection import IN_BLOCKS
 from vkcompute.toolchain.signatures import SIGNATURES, letters
@@ -44,13 +44,34 @@ _SECTIONS: list[dict[int, tuple[int, int | None]]] = [
 _SHAPES = {op: (at, *shape) for at, section in enumerate(_SECTIONS) for op, shape in section.items()}
 _ON_IDS = {Op.Name, Op.Decorate, Op.DecorateId, Op.DecorateString}
 _ON_MEMBERS = {Op.MemberName, Op.MemberDecorate, Op.MemberDecorateString}
-_BOUND = (Storage.Uniform, Storage.StorageBuffer, Storage.UniformConstant)
 _MODELS = set(itertools.product((0, 5348), (0, 1, 3)))  # of addressing and of memory
 _MODES: dict[int, int] = {mode: 3 * mode.name.startswith("LocalSize") for mode in ExecutionMode}  # and their operands
 _MODES |= dict.fromkeys(range(ExecutionMode.DenormPreserve, ExecutionMode.RoundingModeRTZ + 1), 1)
 _WITH_A_NUMBER = {Decoration.SpecId, Decoration.ArrayStride, Decoration.MatrixStride, Decoration.BuiltIn}
 _WITH_A_NUMBER |= {Decoration.Binding, Decoration.DescriptorSet, Decoration.Offset}
-_OTHER_DECORATIONS = {8, 9, 14, 18, 22, 26, 27, 30, 39, 40, 44, 4469, 4470, 5355, 5356, 5634, 5635, 5636}  # mere hints
+_OTHER_DECORATIONS = {
+    8,
+    9,
+    13,
+    14,
+    16,
+    18,
+    22,
+    26,
+    27,
+    30,
+    31,
+    39,
+    40,
+    44,
+    4469,
+    4470,
+    5355,
+    5356,
+    5634,
+    5635,
+    5636,
+}  # mere hints
 _DECORATIONS = {*Decoration, *_OTHER_DECORATIONS}
 _MOST_PARTS, _DEEPEST = 1 << 16, 64  # of a type, where an array counts its element once
 _ALLOWING: dict[tuple[bool, int], set[int]] = {
@@ -83,7 +104,6 @@ class Declarations:
         self._signatures: dict[int, tuple[int, ...]] = {}  # of each function type: its result, then its parameters
         self._sizes: dict[int, tuple[int, int]] = {}  # of each type: its parts in all, and its depth
         self._references: list[tuple[int, tuple[int, ...]]] = []
-        self._specializable: set[int] = set()  # constants
         self.value_types: dict[int, int] = {}
         self.function_types: dict[int, tuple[int, ...]] = {}
         self.parameter_types: dict[int, dict[int, int]] = {}
@@ -139,8 +159,6 @@ class Declarations:
             if not (self._is_variable(words) if op == Op.Variable else self._is_constant(op, words)):
                 raise damaged(f"Op{Op(op).name} %{words[1]} does not fit its type")
             self.value_types[words[1]] = words[0]
-            if op in (Op.SpecConstant, Op.SpecConstantOp):
-                self._specializable.add(words[1])
         elif op == Op.Function:
             self.define(words[1])
             if len(words) != 4 or self._signatures.get(words[3], ())[:1] != words[:1] or words[2] > 0xF:
@@ -189,7 +207,7 @@ class Declarations:
                 is_right &= len(words) == 1 + (op == Op.TypeArray) and (is_block or not _is_unsized(type_.element))
                 for length in words[1:2]:
                     is_right &= getattr(module.constants[length][0], "kind", "") in ("int", "uint")
-                    is_right &= bool(type_.count) or length in self._specializable
+                    is_right &= bool(type_.count) or type_.is_specializable
             else:
                 is_right &= not any(_is_unsized(member.type) for member in type_.members[:-1])
         elif isinstance(type_, Pointer):
@@ -210,7 +228,7 @@ class Declarations:
                 return len(words) == 3 and module.constants[words[2]][0] == type_.element
             if not isinstance(type_, Vector | Matrix | ArrayType | Struct) or types.count_of(type_) != len(words) - 2:
                 return False
-            return len(words) > 2 and [module.constants[word][0] for word in words[2:]] == types.parts_of(type_)
+            return [module.constants[word][0] for word in words[2:]] == types.parts_of(type_)
         if op == Op.SpecConstantOp:
             counted = words[2] in SIGNATURES and letters(SIGNATURES[words[2]], len(words) - 3) is not None
             return counted and isinstance(value, tuple) != isinstance(type_, Scalar)
@@ -230,7 +248,7 @@ class Declarations:
             return not _is_unsized(variable.type)
         is_bound = Decoration.Binding in module.decorations[variable.id]
         held = variable.type.element if is_bound and isinstance(variable.type, ArrayType) else variable.type
-        if is_bound != (variable.storage in _BOUND):
+        if is_bound != (variable.storage in BOUND):
             return False
         if variable.storage == Storage.UniformConstant:
             return isinstance(held, Handle)
@@ -268,7 +286,7 @@ class Declarations:
                 is_right &= kind in _OTHER_DECORATIONS or len(numbers) == (kind in _WITH_A_NUMBER)
                 is_right &= kind in _DECORATIONS
                 if kind in (Decoration.Binding, Decoration.DescriptorSet):
-                    is_right &= words[0] in module.variables and module.variables[words[0]].storage in _BOUND
+                    is_right &= words[0] in module.variables and module.variables[words[0]].storage in BOUND
             if not is_right:
                 raise damaged(f"Op{Op(op).name} {words[:3]} is malformed or refers to nothing")
         if not all(type(extent) is int for extent in module.group_size):

@@ -123,13 +123,17 @@ def _reached(type_: Type, path: Sequence[int | None], checked: bool = True) -> T
     for index in path:
         if isinstance(type_, Struct) and index is not None and 0 <= index < len(type_.members):
             type_ = type_.members[index].type
-        elif isinstance(type_, Vector | Matrix | ArrayType) and (not checked or (index or 0) < (type_.count or 0)):
+        elif isinstance(type_, Vector | Matrix | ArrayType) and (not checked or _may_have(type_, index or 0)):
             type_ = part_of(type_, 0)
         elif isinstance(type_, CooperativeMatrix):
             type_ = type_.element
         else:
             return None
     return type_
+
+
+def _may_have(whole: Vector | Matrix | ArrayType, index: int) -> bool:
+    return index < (whole.count or 0) or (isinstance(whole, ArrayType) and whole.is_specializable)
 
 
 def _fits_pointer(
@@ -148,6 +152,8 @@ def _fits_pointer(
         case Op.AccessChain | Op.InBoundsAccessChain | Op.PtrAccessChain:
             reached = _reached(target, known[op == Op.PtrAccessChain :], checked=False)
             return reached is not None and _as_pointer(result) == Pointer(pointer.storage, reached)
+        case Op.PtrEqual | Op.PtrNotEqual | Op.PtrDiff:
+            return False  # their capability would have kept the module from being checked here
         case Op.ArrayLength:
             array = _reached(target, words[:1]) if isinstance(target, Struct) else None
             return isinstance(array, ArrayType) and array.count is None and _shape(result) == _WORD
@@ -183,7 +189,7 @@ def _fits_values(op: int, result: Type, types: Sequence[Type], words: Sequence[i
             return parts == parts_of(result)
         case Op.CompositeConstruct:
             is_composite = isinstance(result, Struct) or getattr(result, "count", None) == len(types)
-            return is_composite and bool(types) and [*types] == parts_of(result)
+            return is_composite and [*types] == parts_of(result)
         case Op.VectorShuffle:
             joined = [part for type_ in types if isinstance(type_, Vector) for part in parts_of(type_)]
             picks = [0 if index == 0xFFFFFFFF else index for index in words[2:]]
@@ -196,6 +202,8 @@ def _fits_values(op: int, result: Type, types: Sequence[Type], words: Sequence[i
         case Op.Bitcast:
             other, other_count, other_bits = _shape(first)
             return {kind, other} <= {"F", "I"} and count * bits == other_count * other_bits
+        case Op.ReadClockKHR:
+            return count * bits == 64 and bits >= 32
         case Op.ConvertUToPtr | Op.ConvertPtrToU:
             return (kind, count) == _shape(first)[:2] == ("I", 1)
         case _ if op in DOT_PRODUCTS:

@@ -42,9 +42,11 @@ def _guard(body: list[tree.Statement]) -> None:
                 _guard(inner)
 
 
-OPENCL_POCL = replace(OPENCL, name="OpenCL C for PoCL", passes=(_guard_or_serialize,))
+_CLOCKS = dict.fromkeys(("subgroup_clock", "device_clock"), "(u64)__builtin_readcyclecounter()")
+_ON_POCL = replace(OPENCL, keeps_denormals=True, forms={**OPENCL.forms, **_CLOCKS})
+OPENCL_POCL = replace(_ON_POCL, name="OpenCL C for PoCL", passes=(_guard_or_serialize,))
 # Every shader is serial in this one, which therefore suits any version.
-OPENCL_POCL6 = replace(OPENCL, name="OpenCL C for any PoCL", passes=(serialize,))
+OPENCL_POCL6 = replace(_ON_POCL, name="OpenCL C for any PoCL", passes=(serialize,))
 
 
 def pocl_dialect(driver_version: str) -> Dialect:

@@ -1,4 +1,4 @@
-"""An editor for lowerings, which replace some of a module's instructions and change the capabilities it declares."""
+"""An editor for rewrites that replace some of a module's instructions and change the capabilities it declares."""
 
 import functools
 from collections.abc import Callable, Iterable
@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from vkcompute.toolchain import binary, constants
 from vkcompute.toolchain.binary import Instruction, encode_string
 from vkcompute.toolchain.editor import Editor
-from vkcompute.toolchain.lowering.ids import result_of
+from vkcompute.toolchain.ids import result_of
 from vkcompute.toolchain.module import CONSTANTS, TYPES, Module
 from vkcompute.toolchain.opcodes import BuiltIn, Capability, Decoration, Op, Storage
 from vkcompute.toolchain.signatures import Glsl

@@ -1,4 +1,4 @@
-"""Removing the code that a module's constants switch off.
+"""Emptying the blocks that a module's constants switch off.
 
 A block that cannot run keeps its label and its branch, and loses the rest. So control flow stays as structured as it
 was, and any compiler drops the empty shells.
@@ -9,10 +9,10 @@ from collections.abc import Iterator, Mapping
 from vkcompute.toolchain import blocks as flow
 from vkcompute.toolchain.binary import Instruction
 from vkcompute.toolchain.blocks import BasicBlock
-from vkcompute.toolchain.lowering.folding import Folding, Known, certain_values
-from vkcompute.toolchain.lowering.rewriter import BOOL, Rewriter
 from vkcompute.toolchain.module import Function, Module
 from vkcompute.toolchain.opcodes import Op
+from vkcompute.toolchain.pruning.folding import Folding, Known, certain_values
+from vkcompute.toolchain.rewriter import BOOL, Rewriter
 from vkcompute.toolchain.types import Scalar
 
 _SHELL = {Op.Label, Op.LoopMerge, Op.SelectionMerge, Op.Branch, Op.Return, Op.Unreachable}

@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from vkcompute.toolchain.binary import encode_string
+from vkcompute.toolchain.ids import is_known, operands_of, result_of
 from vkcompute.toolchain.interface import Interface
-from vkcompute.toolchain.lowering.ids import is_known, operands_of, result_of
 from vkcompute.toolchain.module import CONSTANTS, TYPES, Module
 from vkcompute.toolchain.opcodes import BuiltIn, Decoration, Op, Storage
 from vkcompute.toolchain.signatures import ATOMICS, CHAINS, Glsl

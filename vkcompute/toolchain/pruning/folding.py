@@ -12,7 +12,7 @@ from vkcompute.toolchain import blocks as flow
 from vkcompute.toolchain import constants
 from vkcompute.toolchain.blocks import BasicBlock
 from vkcompute.toolchain.constants import Operand
-from vkcompute.toolchain.lowering.ids import operand_positions, result_of
+from vkcompute.toolchain.ids import operand_positions, result_of
 from vkcompute.toolchain.module import CONSTANTS, Module
 from vkcompute.toolchain.opcodes import BuiltIn, Op
 from vkcompute.toolchain.types import Scalar

@@ -1,0 +1,39 @@
+"""Rewrites of a module's instructions as it is read, which spare all later code two rare forms."""
+
+from vkcompute.toolchain.binary import Instruction
+from vkcompute.toolchain.opcodes import Op
+
+
+def without_decoration_groups(code: list[Instruction]) -> list[Instruction]:
+    """The instructions with each group's decorations on its targets instead."""
+    groups = {words[0]: list[tuple[int, ...]]() for op, words in code if op == Op.DecorationGroup}
+    if not groups:
+        return code
+    for op, words in code:
+        if op == Op.Decorate and words[0] in groups:
+            groups[words[0]].append(words[1:])
+    result = []
+    for op, words in code:
+        if op == Op.GroupDecorate:
+            result += [Instruction(Op.Decorate, (id_, *each)) for id_ in words[1:] for each in groups[words[0]]]
+        elif op == Op.GroupMemberDecorate:
+            members = zip(words[1::2], words[2::2], strict=True)
+            result += [
+                Instruction(Op.MemberDecorate, (*member, *each)) for member in members for each in groups[words[0]]
+            ]
+        elif op not in (Op.DecorationGroup, Op.Decorate, Op.Name) or words[0] not in groups:
+            result.append(Instruction(op, words))
+    return result
+
+
+def without_variables(code: list[Instruction], variables: set[int]) -> list[Instruction]:
+    """The instructions without the declarations of some global variables."""
+    result = []
+    for op, words in code:
+        if op == Op.EntryPoint:
+            listed = next((at for at in range(2, len(words)) if not words[at] >> 24), len(words)) + 1  # its name ends
+            words = (*words[:listed], *(id_ for id_ in words[listed:] if id_ not in variables))
+        is_about_one = op in (Op.Name, Op.Decorate, Op.DecorateId, Op.DecorateString) and words[0] in variables
+        if not is_about_one and not (op == Op.Variable and words[1] in variables):
+            result.append(Instruction(op, words))
+    return result
