@@ -4,9 +4,9 @@ import functools
 
 from vkcompute.toolchain.lowering.functions import FunctionEditor
 from vkcompute.toolchain.lowering.matrix_shapes import with_sign
-from vkcompute.toolchain.lowering.rewriter import UINT
 from vkcompute.toolchain.module import Module
 from vkcompute.toolchain.opcodes import Capability, Op
+from vkcompute.toolchain.rewriter import UINT
 from vkcompute.toolchain.types import Scalar, Type, Vector, scalar_of
 
 # Whether each instruction takes its first and its second vector as signed.

@@ -12,9 +12,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from vkcompute.toolchain.binary import Instruction
-from vkcompute.toolchain.lowering.rewriter import Rewriter
 from vkcompute.toolchain.module import Module
 from vkcompute.toolchain.opcodes import Capability, Decoration, Op, Scope, Storage
+from vkcompute.toolchain.rewriter import Rewriter
 from vkcompute.toolchain.types import Reference, Scalar, Vector
 
 DONT_UNROLL = 0x2

@@ -9,8 +9,8 @@ from vkcompute.toolchain import layout
 from vkcompute.toolchain.lowering.functions import Computed, FunctionEditor, Index
 from vkcompute.toolchain.lowering.matrix_grid import COLUMN, ROW, UNROLLED_ACCESSES, UNROLLED_ARITHMETIC, Spread
 from vkcompute.toolchain.lowering.matrix_shapes import COLUMN_MAJOR, ROW_MAJOR, Matrices
-from vkcompute.toolchain.lowering.rewriter import UINT
 from vkcompute.toolchain.opcodes import Decoration, Op, Storage
+from vkcompute.toolchain.rewriter import UINT
 from vkcompute.toolchain.signatures import CHAINS
 from vkcompute.toolchain.types import ArrayType, Scalar, Struct, Vector, count_of, part_of, scalar_of
 

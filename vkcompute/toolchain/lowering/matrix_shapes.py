@@ -6,9 +6,9 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from vkcompute.errors import ShaderError
-from vkcompute.toolchain.lowering.rewriter import Rewriter
 from vkcompute.toolchain.module import Module
 from vkcompute.toolchain.opcodes import Op, Scope
+from vkcompute.toolchain.rewriter import Rewriter
 from vkcompute.toolchain.signatures import CHAINS, WITH_RESULT
 from vkcompute.toolchain.types import CooperativeMatrix, Pointer, Scalar, nested
 
