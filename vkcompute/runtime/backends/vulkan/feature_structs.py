@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 ALWAYS, NEVER = (1, 1), (9, 9)
 ON, OFF = "+", "-"  # for a member that no feature is named after: enable it where it exists, or never
+SIZE_CONTROL = "subgroup_size_control"  # which a pipeline may use, and no shader asks for
 
 
 class FeatureStruct(NamedTuple):
@@ -83,6 +84,7 @@ STRUCTS = (
     ),
     # Subgroups and control flow
     FeatureStruct(1000175000, "VK_KHR_shader_subgroup_extended_types", "subgroup_extended_types", (1, 2)),
+    FeatureStruct(1000225002, "VK_EXT_subgroup_size_control", f"{SIZE_CONTROL} {SIZE_CONTROL}", (1, 3)),
     FeatureStruct(1000416000, "VK_KHR_shader_subgroup_rotate", "subgroup_rotate subgroup_rotate", since=276),
     FeatureStruct(1000323000, "VK_KHR_shader_subgroup_uniform_control_flow", "subgroup_uniform_control_flow"),
     FeatureStruct(1000434000, "VK_KHR_shader_maximal_reconvergence", "maximal_reconvergence", since=276),

@@ -10,6 +10,7 @@ from vkcompute.runtime.backends.vulkan.feature_structs import (
     ON,
     PLAIN_EXTENSIONS,
     RAY_STRUCTS,
+    SIZE_CONTROL,
     STRUCTS,
     FeatureStruct,
 )
@@ -44,6 +45,8 @@ class Features:
         self._ray_extensions = ["VK_KHR_deferred_host_operations"] if has_rays else []
         self.compiling_chain = self._query(STRUCTS + RAY_STRUCTS, self._ray_extensions) if has_rays else self.chain
 
+        self.subgroup_size_control = SIZE_CONTROL in self.names  # a pipeline may ask for full subgroups of one size
+        self.names.discard(SIZE_CONTROL)
         if "image_int64" in self.names:
             self.names.add("image_int64_atomic")
         if subgroup.supportedStages & vk.VK_SHADER_STAGE_COMPUTE_BIT:
