@@ -5,6 +5,7 @@ None of them changes what a launch binds. A shader that its target can run as it
 
 from collections.abc import Callable, Mapping
 
+from vkcompute.toolchain import pruning
 from vkcompute.toolchain.features import is_fully_known
 from vkcompute.toolchain.lowering import (
     arguments,
@@ -25,14 +26,23 @@ from vkcompute.toolchain.lowering.matrix_shapes import TENSOR_CORES, Matrices
 from vkcompute.toolchain.lowering.target import Target
 from vkcompute.toolchain.module import Module
 from vkcompute.toolchain.opcodes import Capability
-from vkcompute.toolchain.pruning import without_dead_blocks, without_unused
+from vkcompute.toolchain.pruning import unused, without_dead_blocks, without_unused
 from vkcompute.toolchain.reflection import array_kind
 from vkcompute.toolchain.shader import Shader, interface_of, module_of, rewritten, source_of
 from vkcompute.toolchain.sizes import array_fault
 from vkcompute.toolchain.types import count_of
 from vkcompute.toolchain.validation import validate
 
-__all__ = ["Target", "lowered", "pruned", "with_bounded_unrolling", "with_formats", "with_resources_in_sight"]
+__all__ = [
+    "Target",
+    "lowered",
+    "pruned",
+    "pruning",
+    "unused",
+    "with_bounded_unrolling",
+    "with_formats",
+    "with_resources_in_sight",
+]
 
 _CAPABILITIES = frozenset(Capability)
 _SIZE_MAY_VARY_SINCE = (1, 6)
