@@ -4,6 +4,8 @@ import numpy as np
 from numpy.testing import assert_array_equal
 from toolchain.translate.tools import corpus
 
+import vkcompute as vkc
+
 N = 128
 # Where the 19 floats of an Outer lie, in words: first, two of (v, s[0], s[1]), the two columns of m, and last.
 STD140 = [0, 4, 5, 6, 8, 12, 16, 17, 18, 20, 24, 28, 29, 30, 32, 33, 34, 36, 37], 40
@@ -104,3 +106,19 @@ def test_atomics_float(run, rng):
 def test_atomics_extremes(run, rng):
     x = rng.normal(size=N).astype("f4")
     assert_array_equal(run("atomics_extremes", N, x=x, y=np.zeros(2, "f4")).y, [x.min(), x.max()])
+
+
+def test_matrices_with_narrow_columns_are_read_whole(device, rng):
+    shader = vkc.Shader.from_glsl(
+        """#version 450
+        #extension GL_EXT_shader_explicit_arithmetic_types : require
+        layout(local_size_x = 8) in;
+        layout(binding = 0) readonly buffer X { f16mat2x4 x[]; };
+        layout(binding = 1) readonly buffer Y { mat4x2 y[]; };
+        layout(binding = 2) writeonly buffer Z { mat2 z[]; };
+        void main() { uint i = gl_LocalInvocationIndex; z[i] = y[i] * mat2x4(x[i]); }"""
+    )
+    x, y = rng.integers(-9, 9, (8, 2, 4)).astype("f2"), rng.integers(-9, 9, (8, 4, 2)).astype("f4")
+    z = device.zeros((8, 2, 2), "f4")
+    device.kernel(shader)(8, device.array(x), device.array(y), z)
+    assert_array_equal(z.numpy(), x @ y)  # as memory holds them, each is its transpose

@@ -16,7 +16,6 @@ from vkcompute.toolchain.opcodes import Decoration
 from vkcompute.toolchain.translate import values
 from vkcompute.toolchain.translate.builder import Builder
 from vkcompute.toolchain.translate.dialect import Space
-from vkcompute.toolchain.translate.expressions import bitcast
 from vkcompute.toolchain.translate.scalars import cast, select, signed, unsigned
 from vkcompute.toolchain.translate.tree import Assign, Repeat
 from vkcompute.toolchain.translate.values import ADDRESS, BOOL, U64, UINT, Part, Value, Variable
@@ -219,13 +218,12 @@ class Memory:
         return loaded[0] if len(loaded) == 1 else self._unit.vector([p for v in loaded for p in self._builder.parts(v)])
 
     def _load_narrow_columns(self, place: Bytes, matrix: Matrix) -> Value:
-        """Several columns in each access."""
-        builder, words = self._builder, list[Value]()
-        for at in range(0, layout.extent(matrix.column) * matrix.count, WIDEST):
-            words += builder.parts(self.load(place._replace(type=Vector(UINT, 4), offset=place.offset + at)))
-        step = len(words) // matrix.count
-        columns = [self._unit.vector(words[at : at + step]) for at in range(0, len(words), step)]
-        return builder.compose(matrix, [bitcast(builder, matrix.column, column) for column in columns])
+        """The compiler reads several in each access, once it is told the alignment of the whole."""
+        unit, space = self._unit, self._unit.dialect.spaces[place.space]
+        whole = f"typedef struct ALIGNED({WIDEST}) {{ {unit.type(matrix)} matrix; }} {unit.dialect.may_alias} Whole;"
+        body = f"{whole}\nWhole whole = *({space}const Whole *)a;\nreturn whole.matrix;"
+        pointer = self.address(place).retyped(U64)
+        return self._builder.keep(unit.helper("load_whole", body, matrix, pointer, types=[f"{space}const u8 *"]))
 
     def store(self, place: Place, value: Value) -> None:
         if isinstance(place, Named) and not place.volatile:
