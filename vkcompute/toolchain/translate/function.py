@@ -399,6 +399,7 @@ class FunctionWriter:
         call = tree.Call(self._context.names[callee], self._arguments(callee, words), line=builder.line)
         if type_ != VOID and id_ in self._facts.uses:
             call.result = tree.Declare(self._unit.type(type_), builder.fresh(), type_)
-        may_diverge = self._reconverges and len(self._context.facts[callee].order) > 1
-        builder.statements += builder.reconverged([call]) if may_diverge else [call]
+        facts = self._context.facts[callee]
+        may_diverge = self._reconverges and len(facts.order) > 1
+        builder.statements.append(tree.Construct([call], True, facts.uses_subgroup) if may_diverge else call)
         return call.result.variable if call.result else Value(VOID, "")
