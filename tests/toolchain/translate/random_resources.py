@@ -7,7 +7,7 @@ filter's precision gives the same whole number.
 
 import numpy as np
 from toolchain.translate.random_glsl import GROUP, RECORD_BYTES, Program
-from toolchain.translate.random_types import INT, UINT, Number, Variable
+from toolchain.translate.random_types import INT, UINT, Number, Variable, parts
 
 from vkcompute.toolchain.sampler import ADDRESSES
 
@@ -30,7 +30,9 @@ class WithResources(Program):
         record = self.variables[-1].type
         self.emit(f"layout(buffer_reference, {self.pick(self.layouts)}) buffer Cell {{ {record} value; }};")
         self.emit(*_DECLARATIONS.splitlines())
-        self.variables.append(Variable("cell.value", record))
+        # glslang 12 writes invalid SPIR-V for a store to a swizzle through a reference, so only members are stored.
+        self.variables.append(Variable("cell.value", record, writable=False))
+        self.members = parts(record)
         return tile
 
     def start(self, tile):
@@ -48,7 +50,7 @@ class WithResources(Program):
         between_texels = f"(vec2({self.small(40)}, {self.small(20)}) - 7.0) / vec2(16, 8)"
         words = self.pick(
             [
-                f"uvec4({part}[{self.small(4)}], {part}.length(), parts[gl_WorkGroupID.x].words[1], id)",
+                f"uvec4({part}[{self.small(4)}], parts[gl_WorkGroupID.x].words.length(), parts[2].words[1], id)",
                 f"uvec4(ivec4(textureLod(blended, {between_texels}, 0.0)))",
                 f"uvec4(ivec4(textureGather(blended, {between_texels} + 1.0 / 32.0, {self.random.randrange(4)})))",
                 f"texelFetch(pyramid, ivec3({self.small(2)}, {self.small(2)}, {self.small(3)}), {self.small(2)})",
@@ -58,8 +60,11 @@ class WithResources(Program):
         return self.converted(f"{words}.{'xyzw'[: type_.count]}", type_.of("uint"), type_)
 
     def assignment(self, depth):
-        if self.chance(0.6):
+        if self.chance(0.5):
             super().assignment(depth)
+        elif self.chance(0.3):
+            selector, type_ = self.pick(self.members)
+            self.emit(f"cell.value{selector} = {self.value(type_, 2)};")
         elif self.chance(0.6):
             self.emit(f"imageStore(canvas, {_OWN_TEXEL}, {self.value(Number('int', 4), 2)});")
         else:

@@ -20,6 +20,11 @@ KINDS = {"general": random_glsl.Program, "early_exits": random_glsl.EarlyExits, 
 INVOCATIONS = 2 * random_glsl.GROUP
 
 
+def count_of(kind):
+    """Those with resources take twice as long to compile."""
+    return max(PROGRAMS // 2, 1) if kind == "resources" else PROGRAMS
+
+
 def inputs(seed):
     rng = np.random.default_rng(seed)
     x = rng.integers(0, 2**32, INPUT_WORDS, "u4")
@@ -35,12 +40,13 @@ def outputs(device, shader, seed):
     groups = INVOCATIONS // random_glsl.GROUP, 1, 1
     counts = device.array(np.array(groups, "u4")) if shader.textures and seed % 2 else groups
     kernel, typed = vkc.Kernel(device, shader), records[: INVOCATIONS * record.itemsize].view(record)
-    kernel.groups(counts, x, y, typed, turns=2, **further)
+    kept = {each.name for each in (*shader.buffers, *shader.textures)}  # spirv-opt drops what a program never uses
+    kept |= {field.name for block in shader.uniforms for field in block.fields}
+    kernel.groups(counts, x, y, typed, turns=2, **{name: further[name] for name in further.keys() & kept})
     return b"".join(each.numpy().tobytes() for each in (y, records, *written))
 
 
-@pytest.mark.parametrize("seed", range(PROGRAMS))
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize(("kind", "seed"), [(kind, seed) for kind in KINDS for seed in range(count_of(kind))])
 def test_devices_agree(kind, seed, tmp_path):
     devices = vkc.devices()
     if len(devices) < 2:
