@@ -16,6 +16,7 @@ from vkcompute.runtime.texture_fit import usual_format
 from vkcompute.toolchain import translate
 from vkcompute.toolchain.indirect import looping_over_groups
 from vkcompute.toolchain.interface import Interface, elements
+from vkcompute.toolchain.lowering.matrix_shapes import TENSOR_CORES, Shape
 from vkcompute.toolchain.sampler import NEAREST
 from vkcompute.toolchain.shader import Shader, interface_of, module_of, rewritten
 from vkcompute.toolchain.translate import Dialect, TextureState, Translation
@@ -26,15 +27,27 @@ UNIFORM_BLOCKS = 8
 TEXTURES = 60  # which fit in the 4 KiB of a GPU kernel's parameters, beside the buffers
 BINDING_BYTES = (1 << 32) - 4  # as under Vulkan, since indices and lengths have 32 bits
 GROUP_COUNT = ((1 << 31) - 1, 65535, 65535)
+_DOT_PRODUCTS_SINCE, _TENSOR_CORES_SINCE = 61, 75  # compute capabilities
 _SMALLEST_GROUP = 64  # a multiprocessor runs no more groups at once for their being smaller
 
 V = TypeVar("V")
 
 
-def features(dialect: Dialect, *, float64: bool, atomics64: bool, addresses: bool = True) -> frozenset[str]:
-    """What shaders may use. The translator supplies halves, float atomics and subgroups where a device lacks them."""
+def features(
+    dialect: Dialect, *, float64: bool, atomics64: bool, addresses: bool = True, capability: int = _TENSOR_CORES_SINCE
+) -> frozenset[str]:
+    """What shaders may use. The translator supplies halves, float atomics and subgroups where a device lacks them.
+
+    `capability` is the compute capability of a GPU from NVIDIA, such as 75.
+    """
     lacking = ["float64"] * (not float64) + ["64_atomic"] * (not atomics64) + ["buffer_reference"] * (not addresses)
+    lacking += ["cooperative_matrix"] * (capability < _TENSOR_CORES_SINCE)
+    lacking += ["integer_dot_product"] * (capability < _DOT_PRODUCTS_SINCE)
     return frozenset(name for name in translate.translatable(dialect) if not any(part in name for part in lacking))
+
+
+def matrix_shapes(features: frozenset[str]) -> frozenset[Shape]:
+    return TENSOR_CORES if "cooperative_matrix" in features else frozenset()
 
 
 def texture_limits(count: int) -> dict[str, int]:

@@ -24,6 +24,8 @@ def _describe(index: int) -> DeviceInfo:
         memory_bytes=found["totalGlobalMem"],
         **translated.texture_limits(translated.TEXTURES),
     )
+    capability = 10 * found["major"] + found["minor"]
+    features = translated.features(CUDA, float64=True, atomics64=capability >= 60, capability=capability)
     return DeviceInfo(
         id=f"cuda:{index}",
         name=found["name"].decode(errors="replace"),
@@ -32,7 +34,8 @@ def _describe(index: int) -> DeviceInfo:
         driver=f"CUDA {version // 1000}.{version % 1000 // 10}, CuPy {api.cupy.__version__}",
         subgroup_size=CUDA.subgroup_size,
         limits=limits,
-        features=translated.features(CUDA, float64=True, atomics64=found["major"] >= 6),
+        features=features,
+        matrix_shapes=translated.matrix_shapes(features),
     )
 
 

@@ -7,7 +7,7 @@ from typing import Any
 from vkcompute.errors import UnavailableError
 from vkcompute.runtime.backend import Backend
 from vkcompute.runtime.backends import cache, translated
-from vkcompute.runtime.backends.opencl import api
+from vkcompute.runtime.backends.opencl import api, nvidia
 from vkcompute.runtime.backends.opencl.backend import OpenclBackend
 from vkcompute.runtime.info import VENDORS, DeviceInfo, Kind, Limits
 from vkcompute.toolchain.translate import OPENCL, OPENCL_NVIDIA, OPENCL_POCL, Dialect, pocl_dialect
@@ -93,6 +93,13 @@ def _describe(index: int, device: Any) -> DeviceInfo:
     atomics64 = {"cl_khr_int64_base_atomics", "cl_khr_int64_extended_atomics"} <= extensions
     kind, vendor = _kind(device), device.vendor.strip()
     has_addresses = kind == "cpu" or dialect is OPENCL_NVIDIA  # others may move a buffer that a launch does not bind
+    features = translated.features(
+        dialect,
+        float64="cl_khr_fp64" in extensions,
+        atomics64=atomics64,
+        addresses=has_addresses,
+        capability=nvidia.capability_of(device),
+    )
     return DeviceInfo(
         id=f"opencl:{index}",
         name=device.name.strip(),
@@ -101,9 +108,8 @@ def _describe(index: int, device: Any) -> DeviceInfo:
         driver=f"{device.platform.name.strip()} {device.driver_version.strip()}",
         subgroup_size=dialect.subgroup_size,
         limits=limits,
-        features=translated.features(
-            dialect, float64="cl_khr_fp64" in extensions, atomics64=atomics64, addresses=has_addresses
-        ),
+        features=features,
+        matrix_shapes=translated.matrix_shapes(features),
     )
 
 

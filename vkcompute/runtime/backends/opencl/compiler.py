@@ -59,6 +59,7 @@ class Compiler:
         translation, options = translated.translation(shader, self._dialect, distinct, state), _OPTIONS
         if self._dialect is OPENCL_NVIDIA:
             options = [*options, f"-cl-nv-maxrregcount={nvidia.most_registers(shader)}"]
+            options += [f"-DGPU_ARCH={10 * nvidia.capability_of(self._device)}"]
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", api.cl.CompilerWarning)
             built = self._build(translation.source, shader.name, options)

@@ -8,7 +8,7 @@ from typing import Any
 from vkcompute.base.integers import ceil_div, round_up
 from vkcompute.toolchain.shader import Shader
 
-_REGISTERS = 128
+_REGISTERS, _ALL_REGISTERS = 128, 255
 # These shaders mostly wait for memory, so more groups at once are worth more to them. By their constants.
 _FEWER_REGISTERS: dict[str, Callable[[dict[str, Any]], int]] = {
     "render/shade": lambda _: 80,
@@ -18,11 +18,20 @@ _FEWER_REGISTERS: dict[str, Callable[[dict[str, Any]], int]] = {
 _ENQUEUE_KERNEL = 59  # the place of clEnqueueNDRangeKernel in cl_khr_icd's table of a driver's functions
 
 
+def capability_of(device: Any) -> int:
+    """The compute capability, such as 75, or 0 for a device of another maker."""
+    if "cl_nv_device_attribute_query" not in device.extensions:
+        return 0
+    return 10 * device.compute_capability_major_nv + device.compute_capability_minor_nv
+
+
 def most_registers(shader: Shader) -> int:
     """Left alone, the compiler takes so many that few groups run at once."""
     rule = _FEWER_REGISTERS.get(shader.name)
     wanted = rule({constant.name: constant.default for constant in shader.constants}) if rule else _REGISTERS
     warps = ceil_div(math.prod(shader.group_size), 128)  # on each quarter of a multiprocessor, of 512 registers a lane
+    if "cooperative_matrix" in shader.features:  # whose sums must stay in registers
+        return min(_ALL_REGISTERS, 512 // warps // 8 * 8)
     return min(max(round_up(wanted, 8), 64), _REGISTERS, 512 // warps // 8 * 8)
 
 
