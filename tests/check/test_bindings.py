@@ -114,6 +114,16 @@ def test_a_reference_keeps_its_layout():
     )
 
 
+def test_a_reference_to_numbers_that_are_only_stored():
+    declared = """#extension GL_EXT_shader_16bit_storage : require
+    #extension GL_EXT_buffer_reference : require
+    layout(buffer_reference, buffer_reference_align = 2) buffer Halves { float16_t at[]; };
+    layout(push_constant) uniform P { Halves to; };"""
+    shader, arguments = glsl(declared, "to.at[i] = float16_t(float(i));"), {"to": np.zeros(64, "f2")}
+    assert not validation_errors(Trial(shader, 64, arguments)._launch._shader.spirv)
+    assert (report := cross_check(shader, 64, arguments, expected={"to": np.arange(64)})), report
+
+
 def test_arrays_as_uniform_blocks():
     declared = """layout(binding = 0) buffer Y { float y[]; }; layout(binding = 1) uniform Line { float a, b; } line;
     layout(binding = 2) uniform T { float table[2]; }; layout(binding = 3) uniform M { float c; } more[2];"""

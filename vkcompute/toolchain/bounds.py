@@ -73,8 +73,8 @@ class _Rewriter(Editor):
     def _chain(self, words: tuple[int, ...]) -> list[int]:
         base, indices = words[2], list(words[3:])
         name, nbytes, choice = self._paths.get(base, _Path(self.module.names.get(base, "")))
-        pointer = self._types[base]
-        assert isinstance(pointer, Pointer | Reference)
+        if not isinstance(pointer := self._types.get(base), Pointer | Reference):  # made by an unknown declaration
+            return list(words)
         type_ = pointer.target
         for at, index in enumerate(indices):
             known = self.module.constants[index][1] if index in self.module.constants else None

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from vkcompute.toolchain.binary import Instruction
+from vkcompute.toolchain.binary import Instruction, decode_string, encode_string
 from vkcompute.toolchain.bounds import function_type
 from vkcompute.toolchain.editor import Editor
 from vkcompute.toolchain.module import Module
@@ -22,6 +22,8 @@ _HAS_STRAYED, _STRAY, _SCRATCH, _ARRAYS = 0, 1, 3, 5
 _WORDS_AN_ARRAY = 3
 _LARGEST_UINT = 0xFFFFFFFF
 _DEVICE, _QUEUE_FAMILY = 1, 5  # scopes
+# By whether a narrow type is a float, and its bits: what lets a module compute with it.
+_ARITHMETIC = {(False, 8): Capability.Int8, (False, 16): Capability.Int16, (True, 16): Capability.Float16}
 
 _Address = tuple[int, int]  # the ids of its low and its high word
 
@@ -49,17 +51,27 @@ class _Rewriter(Editor):
         super().__init__(module)
         self._array_count, self._types, self._function = array_count, result_types(module), self.new_id()
         self._uvec2 = self.type(Vector(Scalar("uint", 32), 2), Op.TypeVector, self.uint, 2)
+        # Validators refuse a bitcast of a pointer to narrow numbers that a module only stores, so that takes a uint64.
+        narrow = (each for each in module.types.values() if isinstance(each, Scalar) and each.bits < 32)
+        only_stores = any(
+            _ARITHMETIC.get((each.kind == "float", each.bits)) not in module.capabilities for each in narrow
+        )
+        self._uint64 = self.type(Scalar("uint", 64), Op.TypeInt, 64, 0) if only_stores else 0
         self._chains: dict[int, Instruction] = {}  # by their results
         self.decorate(array := self.declare(Op.TypeRuntimeArray, self.uint), Decoration.ArrayStride, 4)
         self._table, self._to_uint = self.buffer([("vkc addresses", array, 0)], binding=2)
 
     def spirv(self) -> bytes:
+        if self._uint64 and Capability.Int64 not in self.module.capabilities:
+            self.emit(Op.Capability, Capability.Int64)
         for instruction in self.module.instructions:
             op, words = instruction.op, list(instruction.words)
+            if op == Op.Extension and decode_string(words) == "SPV_EXT_physical_storage_buffer":
+                words = list(encode_string("SPV_KHR_physical_storage_buffer"))  # which adds bitcasts to a uvec2
             if op in CHAINS or op == Op.PtrAccessChain:
                 self._chains[words[1]] = instruction
             for use in memory_uses(op):
-                if isinstance(self.module.types[self._types[words[use.position]]], Reference):
+                if isinstance(self.module.types.get(self._types.get(words[use.position], 0)), Reference):
                     words[use.position] = self._tested(words[use.position])
             self.emit(op, *words)
         self._define_test()
@@ -71,12 +83,21 @@ class _Rewriter(Editor):
         while root in self._chains:
             links.append(self._chains[root])
             root = links[-1].words[2]
-        addresses = [self.value(Op.Bitcast, self._uvec2, each) for each in (root, pointer)]
+        addresses = map(self._address_of, (root, pointer))
         moved = self.value(Op.FunctionCall, self._uvec2, self._function, *addresses)
-        pointer = self.value(Op.Bitcast, self._types[root], moved)
+        pointer = self._pointer_to(moved, self._types[root])
         for op, words in reversed(links):
             pointer = self.value(op, words[0], pointer, *words[3:])
         return pointer
+
+    def _address_of(self, pointer: int) -> int:
+        source = self.value(Op.ConvertPtrToU, self._uint64, pointer) if self._uint64 else pointer
+        return self.value(Op.Bitcast, self._uvec2, source)
+
+    def _pointer_to(self, address: int, type_: int) -> int:
+        if self._uint64:
+            return self.value(Op.ConvertUToPtr, type_, self.value(Op.Bitcast, self._uint64, address))
+        return self.value(Op.Bitcast, type_, address)
 
     def _define_test(self) -> None:
         """A function of (root, address) that gives the root to use."""
