@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from support import glsl
+from support import ROOT, glsl
 from toolchain.translate.tools import validation_errors
 
 import vkcompute as vkc
@@ -122,6 +122,15 @@ def test_a_reference_to_numbers_that_are_only_stored():
     shader, arguments = glsl(declared, "to.at[i] = float16_t(float(i));"), {"to": np.zeros(64, "f2")}
     assert not validation_errors(Trial(shader, 64, arguments)._launch._shader.spirv)
     assert (report := cross_check(shader, 64, arguments, expected={"to": np.arange(64)})), report
+
+
+def test_cooperative_matrices_raise_no_false_alarm():
+    a, b = np.random.default_rng(0).random((2, 16, 16)).astype("f2")
+    arguments = {"a": a, "b": b, "c": np.ones(256, "f4"), "d": np.zeros(256, "f4"), "start": 0, "steps": 1}
+    arguments |= {"a_stride": 16, "b_stride": 16, "c_stride": 16, "a_step": 0, "b_step": 0}
+    shader = vkc.Shader.load(ROOT / "tests/toolchain/translate/corpus/cooperative/half.spv")
+    assert (report := cross_check(shader, 64, arguments, expected={"d": a.astype("f8") @ b + 1})), report
+    assert "d was written past its end" in repr(cross_check(shader, 64, arguments | {"c_stride": 32}))
 
 
 def test_arrays_as_uniform_blocks():

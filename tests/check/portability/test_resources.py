@@ -1,14 +1,17 @@
 """The steps of the portability check on textures, arrays of bindings, buffer references and newer features."""
 
+import dataclasses
+
 import numpy as np
 import pytest
-from support import glsl
+from support import ROOT, glsl
 
 import vkcompute as vkc
 from vkcompute.check import Pixels
 from vkcompute.check._arguments import Arguments
-from vkcompute.check._portability import _formats, _limits, _oclgrind, _remedies, _shader
+from vkcompute.check._portability import _compilers, _formats, _limits, _oclgrind, _remedies, _shader
 from vkcompute.check._portability._capture import Capturing
+from vkcompute.check._portability._children import Done, Stopped
 from vkcompute.check._portability._report import Evidence
 from vkcompute.check._trial import Trial
 from vkcompute.runtime.internals import info_of, open_backend
@@ -82,6 +85,19 @@ def test_a_feature_that_vkcompute_does_without_still_fails_a_vendor_that_lacks_i
     (finding,) = (each for each in _limits.exceeded(shader, SHOWN[:4]) if "clustered" in each.cause)
     assert (finding.severity, finding.profiles) == ("failure", ("apple",))
     assert "vkcompute rewrites the shader" in finding.remedy
+
+
+def test_emulated_matrices_are_no_pass_for_a_vendor_and_their_slow_compiling_is_no_failure(monkeypatch, one_device):
+    shader = vkc.Shader.load(ROOT / "tests/toolchain/translate/corpus/cooperative/half.spv")
+    compiler = dataclasses.replace(info_of(one_device), features=shader.features - {"cooperative_matrix"})
+    outcomes = [{"VGPRs": 8}, {"VGPRs": 8}, Stopped("hung", "it did not end")]
+    monkeypatch.setattr(_compilers, "run_batches", lambda *_: [Done(compiler, [each]) for each in outcomes])
+    report = vkc.check.check_portability(shader, devices=f"{one_device.id}@portable")
+    assert {verdict.status for verdict in report.verdicts} == {"failed"}
+    assert "compiles for AMD GCN 4 and AMD RDNA 2 only as vkcompute rewrites it" in report.verdicts[1].detail
+    assert [step.status for step in report.steps if step.claim == "compiles for"] == ["passed", "passed", "not run"]
+    assert {finding.kind for finding in report.findings} == {"feature"}
+    assert any("needs cooperative_matrix" in each.cause and "amd" in each.profiles for each in report.findings)
 
 
 def test_a_ray_query_is_held_to_the_limits_and_compiled_but_not_run(tmp_path, needs):

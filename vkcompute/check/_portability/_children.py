@@ -32,6 +32,7 @@ class Batch:
     items: Sequence[Any]
     environment: Mapping[str, str] = field(default_factory=dict)
     launcher: Sequence[str] = ()
+    seconds: float | None = None  # in the place of SECONDS
 
 
 class Stopped(NamedTuple):
@@ -92,12 +93,14 @@ class _Children:
         answers: queue.SimpleQueue[Any] = queue.SimpleQueue()
         threading.Thread(target=_listen, args=(child.stdout, answers), daemon=True).start()
 
+        seconds = batch.seconds or SECONDS
+
         def answer() -> Any:
             try:
-                got = answers.get(timeout=SECONDS)
-                return _crash(child.wait(SECONDS), folder / "log") if got is EOFError else got
+                got = answers.get(timeout=seconds)
+                return _crash(child.wait(seconds), folder / "log") if got is EOFError else got
             except (queue.Empty, subprocess.TimeoutExpired):
-                return Stopped("hung", f"it did not end within {SECONDS:g} s")
+                return Stopped("hung", f"it did not end within {seconds:g} s")
 
         try:
             if isinstance(facts := answer(), Stopped):

@@ -7,7 +7,7 @@ from typing import Any
 
 from vkcompute.base.arguments import Progress
 from vkcompute.check._portability._children import Batch, Done, Started, Stopped, run_batches
-from vkcompute.check._portability._report import COMPILES, Evidence, Finding, Step
+from vkcompute.check._portability._report import COMPILES, REWRITTEN, Evidence, Finding, Step, listed
 from vkcompute.check._portability._runs import vendor_of
 from vkcompute.errors import DeviceError, UnavailableError, UnsupportedError
 from vkcompute.runtime import Device, DeviceInfo, profiles, registry
@@ -25,6 +25,7 @@ _NO_RADEON = (
 )
 _FAILED_REMEDY = "check the module with spirv-val; if it is valid, simplify the shader, and tell the driver's makers"
 _SPILLS = ("Spilled VGPRs", "Spill Count")  # AMD's and Intel's. A scalar register is spilled only to a vector one
+_SECONDS_WITH_MATRICES = 60  # emulating large ones can keep AMD's compiler busy for minutes
 _SOME_LENGTH = 4
 _PLAIN = {"VKCOMPUTE_VALIDATE": "0"}
 
@@ -34,9 +35,11 @@ def compile_all(
 ) -> None:
     """Compile each, by its label, for three generations of AMD's GPUs and for each GPU that is here."""
     items = list(shaders.values())
+    seconds = _SECONDS_WITH_MATRICES if all("cooperative_matrix" in each.features for each in items) else None
 
     def radeon(family: str) -> Batch:
-        return Batch(functools.partial(_start_radeon, family), items, {**_PLAIN, "RADV_FORCE_FAMILY": family})
+        environment = {**_PLAIN, "RADV_FORCE_FAMILY": family}
+        return Batch(functools.partial(_start_radeon, family), items, environment, seconds=seconds)
 
     unrestricted = [device for device in devices if device.id == info_of(device).unrestricted_id]
     gpus = [device for device in unrestricted if device.is_gpu and device.api != "opencl"]
@@ -61,10 +64,15 @@ def _judge(name: str, vendor: str | None, shaders: Mapping[str, Shader], done: D
     for label, outcome in outcomes.items():
         concerned = (vendor,) if vendor else tuple(profiles.profiles())
         found = functools.partial(Finding, shader=shaders[label].name, profiles=concerned, steps=(step._title,))
+        lacks = shaders[label].features - done.facts.features if done.facts else set()
         if isinstance(outcome, UnsupportedError):  # which the profile's own step has found, with the remedy
             missed.append(str(outcome))
         elif isinstance(outcome, Stopped) and outcome.how == "refused":
             missed.append(outcome.cause)
+        elif (
+            isinstance(outcome, Stopped) and outcome.how == "hung" and lacks
+        ):  # which says nothing of the shader itself
+            missed.append(f"{outcome.cause}, {REWRITTEN} {listed(sorted(lacks))}")
         elif isinstance(outcome, Stopped | DeviceError):
             cause = f"the compiler for {name} failed: {outcome.cause if isinstance(outcome, Stopped) else outcome}"
             evidence.findings.append(found(severity="failure", kind="compiler", cause=cause, remedy=_FAILED_REMEDY))
