@@ -200,6 +200,16 @@ def test_shared_blocks_lie_on_one_another(device):
         assert run(device, shader, [0] * 4).view("f4").tolist() == [4, 3, 2, 1]
 
 
+def test_a_struct_that_is_copied_into_another_layout(device):
+    text = """#version 450
+        struct Item { uint key; uint parts[2]; };
+        layout(binding = 0) buffer Y { Item y[]; };
+        void main() { Item own = y[0]; own.parts[own.key] = 9; y[1] = own; }"""
+    shader = vkc.Shader.from_glsl(text, target="vulkan1.2")
+    assert Op.CopyLogical in {op for op, _ in binary.decode(shader.spirv).instructions}
+    assert run(device, shader, [1, 2, 3, 0, 0, 0]).tolist() == [1, 2, 3, 1, 2, 9]
+
+
 def test_clocks(device):
     code = "uvec2 a = clock2x32ARB(); uint64_t b = clockRealtimeEXT(); y[0] = a.x | a.y; y[1] = uint(b | b >> 32);"
     shader = shader_of(code, WORDS, "ARB_shader_clock EXT_shader_realtime_clock ARB_gpu_shader_int64")

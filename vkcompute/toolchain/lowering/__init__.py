@@ -10,6 +10,7 @@ from vkcompute.toolchain.features import is_fully_known
 from vkcompute.toolchain.lowering import (
     arguments,
     capabilities,
+    copies,
     derivatives,
     dots,
     floats,
@@ -72,6 +73,8 @@ def lowered(shader: Shader, target: Target) -> Shader:
     given, shader = shader, _without_notes(shader)
     if _asks_too_much(shader, target):
         shader = pruned(shader, target)
+    if copies.has_logical_copies(module_of(shader)):
+        shader = _rewritten(shader, copies.without_logical_copies)
     before = shader
     shader = _with_replacements(shader, target)
     shader = _with_matrices_fitted(shader, target)
