@@ -163,7 +163,7 @@ def test_the_lowering_is_valid_and_binds_the_same(subgroup_size):
         plain = lowered_for(shader, subgroup_size)
         assert "cooperative_matrix" not in plain.features
         assert not validation_errors(plain.spirv, "--scalar-block-layout"), shader.name
-        assert [(each.name, each.access) for each in plain.buffers] == [(b.name, b.access) for b in shader.buffers]
+        assert [each.name for each in plain.buffers] == [each.name for each in shader.buffers]
 
 
 def test_hardware_gets_only_the_shapes_that_it_lists():

@@ -26,7 +26,7 @@ def without_dot_products(module: Module) -> bytes:
         arguments = [(code.type_of[word], word) for word in words[2 : 5 if op >= Op.SDotAccSat else 4]]
         factors = [module.types[type_] for type_, _ in arguments[:2]]
         write = functools.partial(_dot_product, code, SIGNS[op], factors, scalar_of(module.types[words[0]]))
-        code.call(op, words[0], words[1], arguments, write)
+        code.call(("dot product", op), words[0], words[1], arguments, write)
     code.drop(range(Capability.DotProductInputAll, Capability.DotProduct + 1), "SPV_KHR_integer_dot_product")
     return code.finish()
 

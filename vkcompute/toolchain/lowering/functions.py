@@ -11,13 +11,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from vkcompute.toolchain.binary import Instruction
+from vkcompute.toolchain.binary import Instruction, encode_string
 from vkcompute.toolchain.module import Module
 from vkcompute.toolchain.opcodes import Capability, Decoration, Op, Scope, Storage
 from vkcompute.toolchain.rewriter import Rewriter
 from vkcompute.toolchain.types import Reference, Scalar, Vector
 
-DONT_UNROLL = 0x2
+DONT_UNROLL = DONT_INLINE = 0x2  # hints on a loop and on a function
 _AVAILABLE, _VISIBLE = 0x28, 0x30  # memory operands, each with NonPrivatePointer
 _CAPABILITIES = {
     ("int", 8): Capability.Int8,
@@ -84,8 +84,9 @@ class Elements:
 
 
 class FunctionEditor(Rewriter):
-    def __init__(self, module: Module) -> None:
+    def __init__(self, module: Module, inlines: bool = True) -> None:
         super().__init__(module)
+        self._control = 0 if inlines else DONT_INLINE
         self._functions: dict[Hashable, int] = {}
         self._unwritten: list[Callable[[], None]] = []
         self._locals: list[Instruction] = []  # of the function being written
@@ -111,12 +112,15 @@ class FunctionEditor(Rewriter):
         self._decorations.append(Instruction(Op.MemberDecorate, (block, 0, Decoration.Offset, 0)))
         return block
 
+    def name(self, id_: int, name: str) -> None:
+        self._names.append(Instruction(Op.Name, (id_, *encode_string(name))))
+
     def index(self, index: Index) -> int:
         return index.id if isinstance(index, Computed) else self.constant(index)
 
     def call(
         self,
-        key: Hashable,
+        key: tuple[Hashable, ...],
         type_: int,
         id_: int,
         arguments: Sequence[tuple[int, int]],
@@ -124,16 +128,18 @@ class FunctionEditor(Rewriter):
     ) -> None:
         """Emit a call, given the id of each argument's type and its own.
 
-        Calls with the same key and types share a function. `write` is given its parameters, and returns its result.
+        Calls with the same key and types share a function, which is named after the start of the key.
+        `write` is given its parameters, and returns its result.
         """
         signature = (type_, *(of for of, _ in arguments))
         if (key, signature) not in self._functions:
             function = self._functions[key, signature] = self.new_id()
+            self.name(function, str(key[0]))
             self._unwritten.append(functools.partial(self._write, function, signature, write))
         self.emit(Op.FunctionCall, type_, id_, self._functions[key, signature], *(value for _, value in arguments))
 
     def _write(self, function: int, signature: tuple[int, ...], write: Callable[..., int | None]) -> None:
-        self.emit(Op.Function, signature[0], function, 0, self.once(Op.TypeFunction, *signature))
+        self.emit(Op.Function, signature[0], function, self._control, self.once(Op.TypeFunction, *signature))
         parameters = [self.value(Op.FunctionParameter, type_) for type_ in signature[1:]]
         for parameter, type_ in zip(parameters, signature[1:], strict=True):
             if isinstance(self.module.types.get(type_), Reference):

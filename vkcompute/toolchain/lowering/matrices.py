@@ -27,7 +27,8 @@ from vkcompute.toolchain.types import CooperativeMatrix, Scalar
 
 # Features that add instructions or types of their own to matrices, so that only a driver can run such a module.
 NOT_LOWERED = frozenset({"cooperative_matrix2", "cooperative_matrix_nv", "bfloat16", "float8"})
-_LONGEST = 1 << 14  # elements of a matrix in one invocation
+_LONGEST, _LONGEST_INLINED = 1 << 14, 16  # elements of a matrix in one invocation
+_ARRAY_NAME = "vkc cooperative matrix"
 
 
 def fit_hardware(module: Module, target: Target) -> bool:
@@ -35,6 +36,11 @@ def fit_hardware(module: Module, target: Target) -> bool:
     invocations = math.prod(module.group_size) if target.matrix_shapes == TENSOR_CORES else module.group_size[0]
     is_offered = "cooperative_matrix" in target.features and invocations % target.subgroup_size == 0
     return is_offered and Matrices(module).keep_to(target.matrix_shapes)
+
+
+def counts_on_subgroup_size(module: Module) -> bool:
+    """Whether it has cooperative matrices, as they came or lowered. A driver must then not choose smaller subgroups."""
+    return Capability.CooperativeMatrixKHR in module.capabilities or _ARRAY_NAME in module.names.values()
 
 
 def for_tensor_cores(module: Module, subgroup_size: int) -> bytes:
@@ -100,7 +106,10 @@ def _loops_with_matrices(matrices: Matrices) -> set[int]:
 class _Lowering:
     def __init__(self, matrices: Matrices, grids: dict[int, Grid]) -> None:
         self._matrices, self._module, self._grids = matrices, matrices.module, grids
-        self._code, self._pointers = FunctionEditor(matrices.module), Pointers(matrices)
+        # A large matrix in one invocation lies in memory anyway, so inlining would only lengthen the compilation.
+        alone = [matrix for matrix in matrices.types.values() if grids[matrix.scope] == (1, 1)]
+        inlines = all(self._length(matrix) <= _LONGEST_INLINED for matrix in alone)
+        self._code, self._pointers = FunctionEditor(matrices.module, inlines), Pointers(matrices)
         wide = [matrix for matrix in matrices.types.values() if matrix.scope == Scope.Workgroup]
         lines = [held * step for m in wide for held, step in zip(grids[m.scope].held(m), grids[m.scope], strict=True)]
         self._scratch = Scratch(self._code, max(lines, default=0))
@@ -119,7 +128,7 @@ class _Lowering:
                 self._elementwise(op, words)
             elif op == Op.CooperativeMatrixMulAddKHR:
                 write = functools.partial(self._multiply_add, self._matrices.product(words), words[0], words[2:5])
-                code.call((op, words[5:]), words[0], words[1], self._typed(words[2:5]), write)
+                code.call(("matrix product", words[5:]), words[0], words[1], self._typed(words[2:5]), write)
             elif op == Op.CooperativeMatrixLoadKHR:
                 self._load(*words)
             elif op == Op.CooperativeMatrixStoreKHR:
@@ -143,6 +152,8 @@ class _Lowering:
         code.computes_with(matrix.element)
         length = code.value(Op.Constant, self._matrices.type_ids[rows], self._length(matrix))
         code.emit(Op.TypeArray, id_, element, length)
+        if matrix.scope == Scope.Subgroup:
+            code.name(id_, _ARRAY_NAME)
 
     def _holding(self, like: int, value: int) -> Elements:
         """A variable with a matrix that has the type of another."""
@@ -163,7 +174,7 @@ class _Lowering:
                     code.decorate(value, Decoration.NoContraction)
             return code.value(Op.Load, type_, result.id)
 
-        code.call((op, is_precise), type_, id_, self._typed(operands), write)
+        code.call(("matrix elements", op, is_precise), type_, id_, self._typed(operands), write)
 
     def _multiply_add(self, shape: Shape, type_: int, operands: Sequence[int], *parameters: int) -> int:
         """For each k, the column of `a` times the row of `b` is added to the sums, which have at least 32 bits."""
@@ -202,7 +213,7 @@ class _Lowering:
             typed = [(of, parameter) for (of, _), parameter in zip(arguments, parameters, strict=True)]
             return Access(self._spread(self._matrices.types[type_]), route, order, memory_operands, typed).load(type_)
 
-        self._code.call((route, order, memory_operands), type_, id_, arguments, write)
+        self._code.call(("matrix load", route, order, memory_operands), type_, id_, arguments, write)
 
     def _store(self, pointer: int, value: int, layout: int, stride: int, *memory_operands: int) -> None:
         (route, needed), order = self._pointers.route(pointer), self._module.constants[layout][1]
@@ -212,4 +223,6 @@ class _Lowering:
             *typed, matrix = [(of, parameter) for (of, _), parameter in zip(arguments, parameters, strict=True)]
             Access(self._spread(self._matrices.values[value]), route, order, memory_operands, typed).store(*matrix)
 
-        code.call((route, order, memory_operands), code.once(Op.TypeVoid), code.new_id(), arguments, write)
+        code.call(
+            ("matrix store", route, order, memory_operands), code.once(Op.TypeVoid), code.new_id(), arguments, write
+        )

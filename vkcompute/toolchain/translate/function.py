@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from vkcompute.errors import ShaderError, UnsupportedError
 from vkcompute.toolchain import constants
 from vkcompute.toolchain.blocks import BasicBlock
+from vkcompute.toolchain.lowering.functions import DONT_INLINE
 from vkcompute.toolchain.module import Function, Module
 from vkcompute.toolchain.opcodes import Decoration, ExecutionMode, Op, Scope, Storage
 from vkcompute.toolchain.signatures import (
@@ -64,6 +65,11 @@ class Context:
     tables: Mapping[int, int]  # the constant that each of these variables stands for
     precise: Container[int]  # the results that may not be contracted
     units: list[tree.Declare]  # the parameters for the texture hardware
+
+    @functools.cached_property
+    def apart(self) -> set[int]:
+        """The functions that ask not to be inlined."""
+        return {words[1] for op, words in self.module.instructions if op == Op.Function and words[2] & DONT_INLINE}
 
     def globals_of(self, function: int) -> dict[tree.Declare, Global]:
         """The parameters through which a function gets the global variables that it needs."""
@@ -127,7 +133,8 @@ class FunctionWriter:
         function = self._function
         parameters = [self._parameter(id_, type_) for id_, type_ in function.parameters]
         parameters += [*self._context.globals_of(function.id), *self._context.units_of(function.id)]
-        head = f"INLINE {self._unit.type(function.result)}"
+        qualifiers = self._unit.dialect.not_inline if self._stays_apart() else "INLINE"
+        head = f"{qualifiers} {self._unit.type(function.result)}"
         code = {label: self._block(self._facts.blocks[label]) for label in self._facts.order}
         body = Structure(self._facts.blocks, code).body()
         if body and isinstance(body[-1], tree.Return) and body[-1].value is None:
@@ -136,6 +143,14 @@ class FunctionWriter:
             self._reconverge(body)
         name = self._context.names[function.id]
         return tree.Function(head, name, function.result, parameters, self._builder.declarations + body)
+
+    def _stays_apart(self) -> bool:
+        """Whether it asks not to be inlined, and needs nothing that only a kernel's own code may do."""
+        module, facts = self._module, self._facts
+        if self._function.id not in self._context.apart or facts.callees or facts.uses_subgroup or facts.samples:
+            return False
+        has_builtins = any(module.variables[id_].storage == Storage.Input for id_ in facts.variables)
+        return not has_builtins and all(op != Op.ControlBarrier for op, _ in self._function.body)
 
     def _reconverge(self, body: list[tree.Statement]) -> None:
         """Have a subgroup leave each construct together, but for those inside one that has no subgroup operation."""

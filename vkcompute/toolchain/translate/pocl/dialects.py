@@ -13,7 +13,8 @@ _ALWAYS_TRUE = Value(BOOL, "(get_local_id(0) + get_local_id(1) + get_local_id(2)
 
 def _guard_or_serialize(program: tree.Program) -> None:
     """The direct shape, unless that would show PoCL a barrier that it may skip."""
-    bodies, pauses = [*(function.body for function in program.functions), program.body], Pauses(program.functions)
+    inlined = [function for function in program.functions if function.head.startswith("INLINE")]
+    bodies, pauses = [*(function.body for function in inlined), program.body], Pauses(program.functions)
     waiting = [function.body for function in program.functions if pauses.of_function[function.name]]
     if all(_passes_each_barrier_once(body, pauses) for body in [*waiting, program.body]):
         for body in bodies:
