@@ -1,12 +1,14 @@
-"""The cases of the engine itself: a device's two ceilings, and the cost of transfers and launches."""
+"""The cases of the engine itself: a device's ceilings and texture hardware, and the cost of transfers and launches."""
 
 import functools
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from vkcompute.base.integers import ceil_div
 from vkcompute.operations.case import Case, Deviation, Problem, Size, Step, TimedSizes, equality
 from vkcompute.runtime import Array, Device
+from vkcompute.runtime.texture import Texture
 from vkcompute.toolchain.shader import shipped
 
 _FMA_CHAINS, _FMA_STEPS = 16, 32  # as in shaders/engine/fma.comp
@@ -60,6 +62,34 @@ class Fma(Problem):
         kept, limit = _FMA_A ** (_FMA_STEPS * self._rounds), _FMA_B / (1 - _FMA_A)
         start = _FMA_CHAINS * self.inputs[0].astype(np.float64) + sum(range(_FMA_CHAINS))
         return start * kept + _FMA_CHAINS * limit * (1 - kept)
+
+
+class TextureBlur(Problem):
+    """A 9×9 box blur of an rgba8 texture, through a linear filter. The size is (height, width)."""
+
+    def __init__(self, size: Size, seed: int) -> None:
+        self.inputs = (np.random.default_rng(seed).integers(256, size=(*size, 4), dtype=np.uint8),)
+        self.nbytes = 2 * self.inputs[0].nbytes
+
+    def bind(self, device: Device, *arrays: Array) -> Step:
+        kernel, (height, width, _) = device.kernel(shipped("engine/texture_blur")), arrays[0].shape
+        source = device.texture(arrays[0], "rgba8").sampled(filter="linear", address="clamp")
+
+        def step() -> Texture:
+            target = device.empty_texture((height, width), "rgba8")
+            kernel((width, height), source, target)
+            return target
+
+        return step
+
+    def outputs(self, made: Texture) -> tuple[np.ndarray]:
+        return (made.numpy(),)
+
+    def reference(self) -> np.ndarray:
+        sums = np.pad(self.inputs[0].astype(np.uint16), ((4, 4), (4, 4), (0, 0)), mode="edge")
+        for axis in (0, 1):
+            sums = sliding_window_view(sums, 9, axis).sum(axis=-1, dtype=np.uint16)
+        return sums / 81
 
 
 class RoundTrip(Copy):
@@ -155,6 +185,14 @@ CASES = [
         reason="16 values under 16 are each rounded twice in up to 512 steps, by at most 2⁻²¹",
         sizes=((1, 1), (257, 16)),
         timed=TimedSizes(gpu=(1 << 22, 16), cpu=(1 << 15, 16), quick=(1 << 14, 16), wording="{0:,} invocations"),
+    ),
+    Case(
+        name="engine/texture-blur",
+        problem=TextureBlur,
+        tolerance=2,
+        reason="of 255: a filter may round to the format's 8 bits along each axis, and the store rounds either way",
+        sizes=((1, 1), (19, 37)),
+        timed=TimedSizes(gpu=(2322, 4128), cpu=(290, 516), quick=(72, 129), wording="{1}×{0} RGBA"),
     ),
     Case(
         name="engine/round-trip",
