@@ -86,6 +86,16 @@ def test_a_texture_that_is_not_filtered_gets_no_leeway(one_device):
     assert re.search(rf"at \[3, 5, 1\]: got \d+/255, expected {answer[3, 5, 1]}/255", repr(report))
 
 
+def test_nudged_texels_raise_no_false_alarm(one_device):
+    declared = SOURCE + "layout(binding = 1) buffer Y { uint y[]; }; uint bins[2] = uint[](5, 7);"
+    body = "y[0] = bins[int(1000 * (textureLod(source, vec2(0), 0).r - 0.5) + 0.5)];"
+    arguments = {"source": np.float32([[0.5, 1]]), "y": np.zeros(1, "u4")}
+    report = cross_check(
+        glsl(declared, body, "local_size_x = 1"), 1, arguments, expected={"y": [5]}, devices=one_device
+    )
+    assert report, report
+
+
 def test_an_image_must_be_written_whole(device):
     shader = glsl(target("rgba16f"), f"{HERE} if (p != ivec2(5, 3)) imageStore(target, p, vec4(p, 0, 1));", GROUP)
     arguments = {"target": np.zeros((8, 8), np.uint8)}

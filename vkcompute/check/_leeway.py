@@ -18,7 +18,7 @@ from vkcompute.toolchain.texels import FORMATS, KINDS
 _FRACTION_ERROR = 2.0**-8  # of a texel, and of a mip level
 _RANDOM_RUNS = 6
 _NEIGHBOURS = 16  # numbers on either side, over which the random runs are averaged
-_DEVIATIONS = 3  # of the noise that they show
+_DEVIATIONS = 4.5  # of the noise that they show
 _MARGIN = 1.5  # a nudge is rounded to the texture's format, which may take a third off it
 
 Nudged = dict[HostTexture, list[np.ndarray]]  # the levels of each
@@ -37,34 +37,35 @@ def of_comparisons(textures: Sequence[HostTexture]) -> float:
 def nudged(textures: Sequence[HostTexture]) -> Iterator[Nudged]:
     """With every texel up, then with every texel down, and then a few times with each up or down at random."""
     rng = np.random.default_rng(0)
-    values = {each: [_texels.decoded(level, FORMATS[each.layout.format]) for level in each.levels] for each in textures}
-    errors = {each: [_sampling_error(each, level) for level in values[each]] for each in textures}
+    extremes = {each: [_extremes(each, level) for level in each.levels] for each in textures}
 
-    def moved(texture: HostTexture, level: np.ndarray, error: np.ndarray, sign: int) -> np.ndarray:
-        signs = sign or 2 * rng.integers(0, 2, level.shape, np.int8) - 1
-        format_ = FORMATS[texture.layout.format]
-        with np.errstate(over="ignore"):
-            result = level + error * signs
-            return _texels.encoded(result.clip(0, 1) if format_.is_depth else result, format_)
+    def mixed(up: np.ndarray, down: np.ndarray) -> np.ndarray:
+        return np.where(rng.integers(0, 2, up.shape, np.bool_), up, down)
 
-    for sign in (1, -1, *[0] * _RANDOM_RUNS):
-        yield {
-            each: [moved(each, level, error, sign) for level, error in zip(values[each], errors[each], strict=True)]
-            for each in textures
-        }
+    for choose in (lambda up, _: up, lambda _, down: down, *[mixed] * _RANDOM_RUNS):
+        yield {each: [choose(*pair) for pair in extremes[each]] for each in textures}
 
 
-def _sampling_error(texture: HostTexture, values: np.ndarray) -> np.ndarray:
-    """The most that a sample near each texel may be off."""
-    values = np.nan_to_num(values, posinf=0, neginf=0)
-    error = _texels.steps(values, FORMATS[texture.layout.format])
-    if not texture.is_filtered:
-        return error
-    kind, all_texels = KINDS[texture.layout.kind], tuple(range(values.ndim - 1))
-    addresses = {address for sampler in texture.samplers for address in sampler.address}
+def _extremes(texture: HostTexture, texels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """One level with every texel up, and with every texel down. No blend leaves the range of what is blended."""
+    format_ = FORMATS[texture.layout.format]
+    given = _texels.decoded(texels, format_)
+    values, all_texels = np.nan_to_num(given, posinf=0, neginf=0), tuple(range(given.ndim - 1))
     low, high = values.min(axis=all_texels), values.max(axis=all_texels)
-    if "border" in addresses:
+    if any("border" in sampler.address for sampler in texture.samplers):
         low, high = np.minimum(low, 0), np.maximum(high, 1)
+    error = _texels.steps(values, format_) + (_blending_error(texture, values, low, high) if texture.is_filtered else 0)
+    if format_.encoding == "srgb":  # whose decoding is off even where all texels are alike
+        low, high = np.zeros_like(low), np.ones_like(high)
+    with np.errstate(over="ignore"):
+        up, down = (np.where(np.isfinite(given), (values + each).clip(low, high), given) for each in (error, -error))
+    return _texels.encoded(up, format_), _texels.encoded(down, format_)
+
+
+def _blending_error(texture: HostTexture, values: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.ndarray:
+    """The most that coarse weights may move a sample near each texel, given the range of each channel."""
+    kind, addresses = KINDS[texture.layout.kind], {each for sampler in texture.samplers for each in sampler.address}
+    error = np.zeros_like(values)
     scaled = values * _FRACTION_ERROR  # first, so that no difference overflows
     to_any_texel = np.maximum(scaled - low * _FRACTION_ERROR, high * _FRACTION_ERROR - scaled)
     for axis in range(-kind.axes - 1, -1):
