@@ -50,11 +50,11 @@ OpReturn
 OpFunctionEnd
 """
 IN_SET_0 = "OpDecorate %y DescriptorSet 0\n"
+PARTS = {"decorations": IN_SET_0} | dict.fromkeys(("capabilities", "listed", "declarations", "variables", "code"), "")
 
 
 def module(version="1.3", **parts):
-    empty = dict.fromkeys(("capabilities", "listed", "declarations", "variables", "code"), "")
-    spirv = assembled(MODULE.format(**empty | {"decorations": IN_SET_0} | parts), version)
+    spirv = assembled(MODULE.format(**PARTS | parts), version)
     assert validation_errors(spirv) == ""
     return vkc.Shader(spirv, "mine")
 
@@ -69,6 +69,13 @@ def test_a_group_of_decorations(device):
     shader = module(decorations=decorations, code="OpStore %y0 %c3")
     assert shader.buffers[0].set == 2
     assert run(device, shader, [0])[0] == 3
+
+
+def test_a_buffer_answers_to_its_name_in_slangs_source(one_device):
+    shader = module(decorations=f'OpName %y "entryPointParams.counts"\n{IN_SET_0}', code="OpStore %y0 %c3")
+    for name in ("counts", "entryPointParams.counts"):
+        one_device.kernel(shader)(1, **{name: (y := one_device.zeros(1, "u4"))})
+        assert y.numpy()[0] == 3
 
 
 def test_an_unused_variable_without_a_binding(device):
@@ -174,6 +181,20 @@ def test_variable_pointers_into_shared_memory(device):
         OpStore %y1 %in_b""",
     )
     assert [run(device, shader, [first, 0]).tolist() for first in (0, 1)] == [[4, 1], [1, 4]]
+
+
+@pytest.mark.parametrize(
+    ("capabilities", "code"),
+    [
+        ("", "%chosen = OpSelect %to_uint %is_zero %y0 %y1"),
+        ("", "%same = OpPtrEqual %bool %y0 %y1"),
+        ("OpCapability VariablePointers", "%chosen = OpSelect %to_uint %is_zero %y0 %y"),
+        ("OpCapability VariablePointers", "%sum = OpIAdd %uint %y0 %y1"),
+    ],
+)
+def test_a_misused_pointer_is_damage(capabilities, code):
+    with pytest.raises(vkc.ShaderError, match="damaged SPIR-V"):
+        vkc.Shader(assembled(MODULE.format(**PARTS | {"capabilities": capabilities, "code": code}), "1.4"))
 
 
 def test_shared_blocks_lie_on_one_another(device):

@@ -23,7 +23,7 @@ from vkcompute.toolchain.interface import (
     Sampling,
     TextureBinding,
 )
-from vkcompute.toolchain.language import language_of
+from vkcompute.toolchain.language import language_of, names_in_source
 from vkcompute.toolchain.module import Module, Variable
 from vkcompute.toolchain.opcodes import Decoration, Storage
 from vkcompute.toolchain.types import (
@@ -227,6 +227,9 @@ def _buffer(module: Module, usage: Usage, place: tuple[int, int], variables: lis
         block = _block_type(variable)
         sole = block.members[0].name if len(block.members) == 1 else ""
         names += [name for name in (module.names.get(variable.id), sole, block.name) if name]
+    if dotted := [name for name in names if "." in name]:  # as Slang and DXC name the parts of a parameter
+        others = {module.names.get(id_, "") for id_ in module.variables}
+        names += [plain for name in dotted for plain in names_in_source(name, others) if plain not in names]
     ids = tuple(variable.id for variable in variables)
     views = tuple(view_of(_block_type(variable)) for variable in variables)
     counts = [count for count in map(_count, variables) if count is not None]

@@ -71,9 +71,11 @@ def lowered(shader: Shader, target: Target) -> Shader:
     if not module_of(shader).capabilities <= _CAPABILITIES:  # nothing is known of its instructions, and nothing runs it
         return shader
     given, shader = shader, _without_notes(shader)
-    if _asks_too_much(shader, target):
+    with shader._naming_errors():
+        asks_too_much, has_copies = _asks_too_much(shader, target), copies.has_logical_copies(module_of(shader))
+    if asks_too_much:
         shader = pruned(shader, target)
-    if copies.has_logical_copies(module_of(shader)):
+    if has_copies:
         shader = _rewritten(shader, copies.without_logical_copies)
     before = shader
     shader = _with_replacements(shader, target)

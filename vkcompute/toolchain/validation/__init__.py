@@ -28,6 +28,8 @@ from vkcompute.toolchain.validation.operands import fits
 
 _MAY_BE_POINTER = {Op.Variable, Op.AccessChain, Op.InBoundsAccessChain, Op.ImageTexelPointer, Op.CopyObject}
 _GIVE_POINTER = _MAY_BE_POINTER - {Op.CopyObject}
+# What else may give a variable pointer.
+_CHOOSING = {Op.Phi, Op.Select, Op.Load, Op.FunctionCall, Op.PtrAccessChain, Op.CompositeExtract, Op.Undef}
 # Whether these fit depends on the values of their constants, not only on their operands' types.
 _BY_VALUE = {op for op, text in SIGNATURES.items() if "c" in text} | _GIVE_POINTER
 
@@ -127,7 +129,8 @@ class _Checker:
         if key in self._fitting:
             return
         result = module.types.get(words[0]) if has_result else function.result
-        if result is None or (has_result and not _may_give(op, result)):
+        is_chosen = op in _CHOOSING and result is not None and self._declarations.is_variable_pointer(result)
+        if result is None or (has_result and not is_chosen and not _may_give(op, result)):
             raise damaged(f"Op{Op(op).name} %{words[1]} has a result of no fitting type")
         if op == Op.ExtInstWithForwardRefsKHR:
             raise refuse_instruction(op)
@@ -138,7 +141,8 @@ class _Checker:
             is_right &= words[2] != module.entry.id
         else:
             known = [module.constants[id_][1] if id_ in module.constants else None for id_ in operands]
-            is_right = fits(op, result, [module.types[id_] for id_ in types], known, words[first:])
+            given = [module.types[id_] for id_ in types]
+            is_right = fits(op, result, given, known, words[first:], self._declarations.is_variable_pointer)
             is_right &= op not in IMAGE_OPS or image_operands(op, words) is not None
         if not is_right:
             raise damaged(f"the operands of Op{Op(op).name}{f' %{words[1]}' if has_result else ''} do not fit it")

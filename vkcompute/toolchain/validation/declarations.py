@@ -6,7 +6,7 @@ from vkcompute.errors import Error, ShaderError, UnsupportedError
 from vkcompute.toolchain import types
 from vkcompute.toolchain.module import BOUND, CONSTANTS, TYPES, Module
 from vkcompute.toolchain.opcodes import BuiltIn, Capability, Decoration, ExecutionMode, Op, Storage
-from vkcompute.toolchain.reflection import IN_BLOCKS
+from vkcompute.toolchain.reflection import IN_BLOCKS, has_shared_blocks
 from vkcompute.toolchain.signatures import SIGNATURES, letters
 from vkcompute.toolchain.types import (
     ArrayType,
@@ -81,6 +81,10 @@ _ALLOWING: dict[tuple[bool, int], set[int]] = {
     (False, 64): {Capability.Int64},
     (True, 64): {Capability.Float64},
 }
+_ALLOWING[False, 8].add(Capability.WorkgroupMemoryExplicitLayout8BitAccessKHR)
+_ALLOWING[False, 16].add(Capability.WorkgroupMemoryExplicitLayout16BitAccessKHR)
+_ALLOWING[True, 16].add(Capability.WorkgroupMemoryExplicitLayout16BitAccessKHR)
+_VARIABLE_POINTERS = (Capability.VariablePointers, Capability.VariablePointersStorageBuffer)
 
 
 def damaged(what: str) -> ShaderError:
@@ -107,6 +111,7 @@ class Declarations:
         self.value_types: dict[int, int] = {}
         self.function_types: dict[int, tuple[int, ...]] = {}
         self.parameter_types: dict[int, dict[int, int]] = {}
+        self._has_variable_pointers = not module.capabilities.isdisjoint(_VARIABLE_POINTERS)
         if Capability.Shader not in module.capabilities:
             raise damaged("it does not declare the Shader capability")
         self._read()
@@ -201,7 +206,7 @@ class Declarations:
         elif isinstance(type_, Matrix):
             is_right = type_.column.element.kind == "float"
         elif isinstance(type_, ArrayType | Struct):
-            is_right = not any(isinstance(module.types[of], Opaque | Pointer) for of in inner)
+            is_right = all(self._may_be_held(module.types[of]) for of in inner)
             if isinstance(type_, ArrayType):
                 is_block = isinstance(type_.element, Struct) and self._is_block(type_.element)
                 is_right &= len(words) == 1 + (op == Op.TypeArray) and (is_block or not _is_unsized(type_.element))
@@ -211,12 +216,21 @@ class Declarations:
             else:
                 is_right &= not any(_is_unsized(member.type) for member in type_.members[:-1])
         elif isinstance(type_, Pointer):
-            is_right = type_.storage in set(Storage) and not isinstance(type_.target, Opaque | Pointer)
+            is_right = type_.storage in set(Storage) and self._may_be_held(type_.target)
         elif op == Op.TypeFunction:
             self._signatures[id_] = words
             is_right = not any(isinstance(module.types[of], Opaque) for of in words[1:])
         if not is_right:
             raise damaged(f"the type %{id_} is malformed, or needs a capability that is not declared")
+
+    def _may_be_held(self, type_: Type) -> bool:
+        """Whether a variable or a composite may hold it."""
+        return self.is_variable_pointer(type_) or not isinstance(type_, Opaque | Pointer)
+
+    def is_variable_pointer(self, type_: Type) -> bool:
+        """Whether it is a pointer that the module may use as it uses any value."""
+        storages = Storage.StorageBuffer, Storage.Workgroup
+        return self._has_variable_pointers and isinstance(type_, Pointer) and type_.storage in storages
 
     def _is_constant(self, op: int, words: tuple[int, ...]) -> bool:
         module = self._module
@@ -244,6 +258,9 @@ class Declarations:
                 return False
         if variable.storage == Storage.Input:
             return self._is_builtin(module.builtin(variable.id), variable.type)
+        if variable.storage == Storage.Workgroup and has_shared_blocks(module):
+            block = types.innermost(variable.type)
+            return isinstance(block, Struct) and self._is_block(block) and _is_laid_out(block, 0, None)
         if variable.storage in (Storage.Private, Storage.Workgroup):
             return not _is_unsized(variable.type)
         is_bound = Decoration.Binding in module.decorations[variable.id]

@@ -1,6 +1,6 @@
 """Whether the types of an instruction's operands and result fit together."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from vkcompute.toolchain import texels
 from vkcompute.toolchain.constants import Value
@@ -41,6 +41,7 @@ _BOOL, _MASK, _WORD = ("B", 1, 32), ("I", 4, 32), ("I", 1, 32)
 _READ_ONLY = {Storage.Input, Storage.PushConstant}
 _CLUSTERED = 3
 _ON_ANY_TYPE = {Op.Load, Op.CopyObject, Op.Select, Op.Undef, Op.CompositeExtract, Op.CompositeInsert}
+_TAKING_ANY_VALUE = {Op.Store, Op.ReturnValue, Op.Variable, Op.CompositeConstruct, Op.CompositeInsert}
 # Instructions whose result and last operand have fixed shapes.
 _FIXED: dict[int, tuple[Shape, Shape]] = {
     Op.GroupNonUniformElect: (_BOOL, _WORD),
@@ -67,7 +68,14 @@ def _shape(type_: Type | None) -> Shape:
     return "", 0, 0
 
 
-def fits(op: int, result: Type, types: Sequence[Type], known: Sequence[Value], words: Sequence[int]) -> bool:
+def fits(
+    op: int,
+    result: Type,
+    types: Sequence[Type],
+    known: Sequence[Value],
+    words: Sequence[int],
+    is_variable_pointer: Callable[[Type], bool],
+) -> bool:
     """`result` is the function's if the instruction has none, and `known` holds the values of constant operands."""
     if op == Op.Phi:
         return True
@@ -78,8 +86,12 @@ def fits(op: int, result: Type, types: Sequence[Type], known: Sequence[Value], w
     if rules is None or (signature[0] in "FIB" and signature[0] != _shape(result)[0]):
         return False
     rules = rules.replace("#", "").replace("l", "")
-    if not all(_obeys(rule, result, types[at], types[at - 1], known[at]) for at, rule in enumerate(rules)):
-        return False
+    for at, rule in enumerate(rules):
+        is_handed_on = rule == "x" and op in _TAKING_ANY_VALUE and is_variable_pointer(types[at])
+        if not is_handed_on and not _obeys(rule, result, types[at], types[at - 1], known[at]):
+            return False
+    if op in (Op.PtrEqual, Op.PtrNotEqual, Op.PtrDiff):
+        return types[0] == types[1] and is_variable_pointer(types[0]) and _shape(result)[1] == 1
     if op == Op.ExtInst:
         return _fits_extended(Glsl(words[1]), result, types)
     if op in _FIXED:
@@ -152,8 +164,6 @@ def _fits_pointer(
         case Op.AccessChain | Op.InBoundsAccessChain | Op.PtrAccessChain:
             reached = _reached(target, known[op == Op.PtrAccessChain :], checked=False)
             return reached is not None and _as_pointer(result) == Pointer(pointer.storage, reached)
-        case Op.PtrEqual | Op.PtrNotEqual | Op.PtrDiff:
-            return False  # their capability would have kept the module from being checked here
         case Op.ArrayLength:
             array = _reached(target, words[:1]) if isinstance(target, Struct) else None
             return isinstance(array, ArrayType) and array.count is None and _shape(result) == _WORD
@@ -179,7 +189,7 @@ def _fits_values(op: int, result: Type, types: Sequence[Type], words: Sequence[i
         case Op.BranchConditional:
             return _shape(first) == _BOOL and len(words) in (3, 5)
         case Op.Select:
-            return _shape(first) in (_BOOL, ("B", count, 32)) and not isinstance(result, Pointer)
+            return _shape(first) in (_BOOL, ("B", count, 32))
         case Op.CompositeExtract:
             return len(words) > 1 and _reached(first, words[1:]) == result
         case Op.CompositeInsert:
