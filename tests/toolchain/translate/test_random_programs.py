@@ -9,6 +9,7 @@ import os
 import numpy as np
 import pytest
 from toolchain.translate import random_glsl
+from toolchain.translate.random_dot_products import WithDotProducts
 from toolchain.translate.random_expressions import INPUT_WORDS
 from toolchain.translate.random_resources import WithResources, resources
 from toolchain.translate.tools import missing, optimized
@@ -17,12 +18,13 @@ import vkcompute as vkc
 
 PROGRAMS = int(os.environ.get("VKCOMPUTE_FUZZ_PROGRAMS", "5"))
 KINDS = {"general": random_glsl.Program, "early_exits": random_glsl.EarlyExits, "resources": WithResources}
+KINDS["dot_products"] = WithDotProducts
 INVOCATIONS = 2 * random_glsl.GROUP
 
 
 def count_of(kind):
-    """Those with resources take twice as long to compile."""
-    return max(PROGRAMS // 2, 1) if kind == "resources" else PROGRAMS
+    """Those with resources take twice as long to compile, and those with dot products differ only in them."""
+    return max(PROGRAMS // {"resources": 2, "dot_products": 5}.get(kind, 1), 1)
 
 
 def inputs(seed):
