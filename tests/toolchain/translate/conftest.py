@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 from toolchain.translate.tools import corpus
 
+from vkcompute.runtime.backends.translated import Program
+
 
 @pytest.fixture
 def rng():
@@ -35,3 +37,12 @@ def run(device, kernel):
         return SimpleNamespace(**{key: array.numpy() for key, array in arrays.items()})
 
     return call
+
+
+@pytest.fixture
+def any_textures(device, monkeypatch):
+    """Has OpenCL run the translation that takes any formats and samplers, as exported code does. It compiles once."""
+    if device.api != "opencl":
+        pytest.skip("only OpenCL keeps its textures as exported code expects them")
+    monkeypatch.setattr(device._stream._backend._units, "has_hardware", False)
+    monkeypatch.setattr(Program, "variant_for", lambda program, *_: program.variant(False, None))

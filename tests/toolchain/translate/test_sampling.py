@@ -1,5 +1,7 @@
 """Sampling, gathering and comparing, against the model of Vulkan's image operations."""
 
+import itertools
+
 import numpy as np
 import pytest
 from toolchain.translate.image_model import channels_of
@@ -14,7 +16,7 @@ from toolchain.translate.texture_tools import (
 
 import vkcompute as vkc
 from vkcompute import Sampler
-from vkcompute.toolchain.sampler import COMPARISONS
+from vkcompute.toolchain.sampler import ADDRESSES, BORDERS, COMPARISONS, FILTERS
 from vkcompute.toolchain.texels import FORMATS
 
 slow, plain_only = pytest.mark.slow, pytest.mark.slow(optimized=True)
@@ -53,19 +55,33 @@ def case(name, levels, *marks, **options):
     [
         case("rgba8", 1),
         case("rgba32f", 4, plain_only, address=("mirror", "repeat")),
-        case("rg16f", 3, plain_only, address=("repeat", "border"), border="white", mip_filter="nearest"),
-        case("srgb8_alpha8", 1, plain_only, address="border", border="black"),
+        case("rg16f", 3, slow, address=("repeat", "border"), border="white", mip_filter="nearest"),
+        case("srgb8_alpha8", 1, slow, address="border", border="black"),
         case("rgba8_snorm", 4, plain_only, address=("border", "mirror"), filter="nearest", mip_filter="linear"),
         case("r16", 2, slow, filter="nearest"),
         *(case(name, 1, slow, address="border", border="white") for name in BLENDED),
         *(
             case(name, 1, slow, filter=filter_, address=address)
             for name, filter_ in (("rgba16f", "linear"), ("rg8", "nearest"))
-            for address in ("repeat", "mirror", "clamp", "border")
+            for address in ADDRESSES
         ),
     ],
 )
 def test_a_plane(device, answers, requests, rng, name, levels, sampler):
+    check_plane(device, answers, requests, rng, name, levels, sampler)
+
+
+@plain_only
+def test_one_translation_takes_every_sampler(any_textures, device, answers, requests, rng):
+    names, borders = itertools.cycle(BLENDED), itertools.cycle(BORDERS)
+    for across, down, filter_ in itertools.product(ADDRESSES, ADDRESSES, FILTERS):
+        sampler = Sampler(
+            filter=filter_, address=(across, down), mip_filter=rng.choice(FILTERS).item(), border=next(borders)
+        )
+        check_plane(device, answers, requests, rng, next(names), int(rng.integers(1, 4)), sampler)
+
+
+def check_plane(device, answers, requests, rng, name, levels, sampler):
     texture, image = random_texture(device, rng, (6, 11), name, "2d", levels)
     plain, at_level, shifted, projected, by_gradients = answers("sampling_plane", 5, plane=texture.sampled(sampler))
     at, lod = requests["at"], requests["lod"]

@@ -14,7 +14,7 @@ from vkcompute.toolchain.texels import FORMATS
 
 NARROW = [name for name in FORMATS if "64" not in name]
 STORED = [name for name in NARROW if FORMATS[name].spirv]
-USUAL = {"rgba8", "rg16_snorm", "r16f", "rgba32f", "rgba8i", "r16ui", "rgb10_a2", "r11f_g11f_b10f", "srgb8_alpha8"}
+USUAL = {"rgba8", "rg16_snorm", "r16f", "rgba8i", "r11f_g11f_b10f"}
 NUMBERS = {"i": (1, "ints", "i4"), "ui": (2, "uints", "u4")}  # the constant, the binding and the dtype
 SHAPE = (16, 24)
 
@@ -65,6 +65,16 @@ def transfer(device, kernel):
 
 @pytest.mark.parametrize("name", [pytest.param(name, marks=marks_of(name)) for name in NARROW])
 def test_each_format_is_read_and_written(transfer, rng, name):
+    check_format(transfer, rng, name)
+
+
+@pytest.mark.slow(optimized=True)
+def test_one_translation_takes_every_format(any_textures, transfer, rng):
+    for name in NARROW:
+        check_format(transfer, rng, name)
+
+
+def check_format(transfer, rng, name):
     pixels, format_ = any_pixels(rng, name), channels_of(name)
     expected, written_name = numbers_of(pixels, name), name if name in STORED else "rgba32f"
     read, written = transfer(pixels, name, expected, written_name)

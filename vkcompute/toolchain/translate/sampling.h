@@ -31,6 +31,8 @@ INLINE int wrapped(int index, int size, uint address) {
     return inside < size ? inside : period - 1 - inside;
 }
 
+INLINE bool is_in_border(Texture t, int axis, int index) { return ADDRESS_OF(t.sampler, axis) == BORDER && index < 0; }
+
 INLINE Texel border_of(Texture t) {
     const uint one = one_of(t.format), shade = BORDER_OF(t.sampler) == 2u ? one : 0u, channels = CHANNELS_OF(t.format);
     return texel_of(shade, channels > 1u ? shade : 0u, channels > 2u ? shade : 0u, channels < 4u || BORDER_OF(t.sampler) ? one : 0u);
@@ -132,7 +134,8 @@ INLINE Texel wrapped_texel(Texture t, int axes, Request r, int x, int y, int z) 
     x = wrapped(x, t.width, ADDRESS_OF(t.sampler, 0));
     y = axes > 1 ? wrapped(y, t.height, ADDRESS_OF(t.sampler, 1)) : 0;
     z = axes > 2 ? wrapped(z, t.depth, ADDRESS_OF(t.sampler, 2)) : r.layer;
-    return compared(t, r, (x | y | z) < 0 ? border_of(t) : texel_at(t, index_of(x, y, z)));
+    const bool is_border = is_in_border(t, 0, x) || (axes > 1 && is_in_border(t, 1, y)) || (axes > 2 && is_in_border(t, 2, z));
+    return compared(t, r, is_border ? border_of(t) : texel_at(t, index_of(x, y, z)));
 }
 
 INLINE Square square_at(Texture t, int axes, Request r, int x, int y, int z) {
