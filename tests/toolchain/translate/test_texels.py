@@ -133,7 +133,7 @@ def test_fetches_and_sizes(device, kernel, rng, levels):
         key: random_texture(device, rng, shape, name, kind, 1 if kind == "buffer" else levels)
         for key, (name, kind, *shape) in kinds.items()
     }
-    indices = np.column_stack([rng.integers(-1, [8, 5, 4], (COUNT, 3)), np.arange(COUNT) // 64 % levels]).astype("i4")
+    indices = np.column_stack([rng.integers(-1, [8, 5, 4], (COUNT, 3)), rng.integers(0, levels, COUNT)]).astype("i4")
     indices[:6, :3] += np.vstack([np.eye(3, dtype="i4") << 16, np.eye(3, dtype="i4") << 30])
     y, sizes = device.zeros((COUNT, 7, 4)), device.zeros((COUNT, 7, 4), "i4")
     kernel("fetches")(COUNT, device.array(indices), y, sizes, **{key: texture for key, (texture, _) in made.items()})

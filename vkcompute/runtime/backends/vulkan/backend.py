@@ -40,7 +40,7 @@ from vkcompute.runtime.backends.vulkan.pipeline import Pipeline
 from vkcompute.runtime.backends.vulkan.queue import Queue
 from vkcompute.runtime.backends.vulkan.recorder import Recorder
 from vkcompute.runtime.backends.vulkan.transfer import Transfers
-from vkcompute.toolchain import probes
+from vkcompute.toolchain import level_sizes, probes
 from vkcompute.toolchain.shader import Shader, interface_of, module_of, rewritten, source_of
 from vkcompute.toolchain.texture_layout import TextureLayout
 
@@ -140,6 +140,8 @@ class VulkanBackend(Backend):
         return region.memory.host[region.offset : region.offset + region.size]
 
     def compile(self, shader: Shader) -> Pipeline:
+        if self.has_probes and level_sizes.asks_for_level_sizes(module_of(shader)):
+            shader = rewritten(shader, level_sizes.with_computed_level_sizes(module_of(shader)), source_of(shader))
         probed = self._probed(shader) if self.has_probes and probes.has_loops(module_of(shader)) else None
         pipeline = Pipeline(self._device, self._physical, probed or shader)
         if probed:
