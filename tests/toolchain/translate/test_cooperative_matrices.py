@@ -175,6 +175,19 @@ def test_hardware_gets_only_the_shapes_that_it_lists():
         assert "cooperative_matrix" not in lowered_for(other, 32, shapes).features
 
 
+def test_vulkan_is_held_to_full_subgroups_of_the_reported_size(device, monkeypatch):
+    if device.api != "vulkan":
+        pytest.skip("only Vulkan may choose a subgroup's size")
+    from vkcompute.runtime.backends.vulkan import matrices
+
+    given, original = [], matrices.subgroup_options
+    monkeypatch.setattr(matrices, "subgroup_options", lambda *all_: given.append(original(*all_)) or given[-1])
+    device.kernel(module("half"), M=1, N=1, K=1)
+    (options,) = given
+    assert options["flags"]
+    assert options["pNext"].requiredSubgroupSize == device.subgroup_size
+
+
 def test_a_group_that_ends_in_part_of_a_subgroup_is_refused():
     with pytest.raises(vkc.UnsupportedError, match=r"half\.spv: .* local_size_x is 48, expected a multiple of 32"):
         translate(module("half").specialized(local_size_x=48), CUDA)

@@ -10,6 +10,7 @@ from vkcompute.toolchain.module import Module
 from vkcompute.toolchain.types import Scalar
 
 _QUERY = "vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR"
+_FULL_SUBGROUPS = 0x2  # among the flags of a pipeline's stage
 _COMPONENTS = dict(  # by VkComponentTypeKHR
     enumerate(
         [Scalar("float", bits) for bits in (16, 32, 64)]
@@ -52,5 +53,5 @@ def subgroup_options(physical: Handle, module: Module, size: int) -> dict[str, A
         options["pNext"] = vk.VkPipelineShaderStageRequiredSubgroupSizeCreateInfo(requiredSubgroupSize=size)
     may_vary = module.version >= (1, 6) and not options
     if module.group_size[0] % (control.maxSubgroupSize if may_vary else size) == 0:
-        options["flags"] = vk.VK_PIPELINE_SHADER_STAGE_CREATE_REQUIRE_FULL_SUBGROUPS_BIT
+        options["flags"] = _FULL_SUBGROUPS
     return options

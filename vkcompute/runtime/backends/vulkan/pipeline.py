@@ -9,7 +9,7 @@ from collections.abc import Callable
 from vkcompute.errors import UnsupportedError
 from vkcompute.runtime.backend import Bindings, Region
 from vkcompute.runtime.backends import cache
-from vkcompute.runtime.backends.vulkan import images, memory
+from vkcompute.runtime.backends.vulkan import images, matrices, memory
 from vkcompute.runtime.backends.vulkan.api import NULL, Handle, check, ffi, lib, vk
 from vkcompute.runtime.backends.vulkan.logical import LogicalDevice
 from vkcompute.runtime.backends.vulkan.physical import PhysicalDevice
@@ -155,8 +155,10 @@ class Pipeline:
             info = vk.VkShaderModuleCreateInfo(codeSize=len(spirv), pCode=spirv)
             module = device.create(temporary, "ShaderModule", info)
             # The stage is copied into the next struct by value: its name is freed with it, so it must stay alive.
-            entry = module_of(shader).entry_name
-            stage = vk.VkPipelineShaderStageCreateInfo(stage=_COMPUTE, module=module, pName=entry)
+            entry, options = module_of(shader).entry_name, {}
+            if physical.features.subgroup_size_control:
+                options = matrices.subgroup_options(physical.handle, module_of(shader), physical.info.subgroup_size)
+            stage = vk.VkPipelineShaderStageCreateInfo(stage=_COMPUTE, module=module, pName=entry, **options)
             info = vk.VkComputePipelineCreateInfo(flags=flags, stage=stage, layout=self.layout)
             arguments = device.handle, pipeline_cache, 1, ffi.addressof(info), NULL
             create = functools.partial(lib.vkCreateComputePipelines, *arguments)
