@@ -27,7 +27,7 @@ from vkcompute.toolchain.references import alignments, can_be_address
 from vkcompute.toolchain.reflection import view_of
 from vkcompute.toolchain.shader import module_of
 from vkcompute.toolchain.signatures import WITH_RESULT
-from vkcompute.toolchain.types import ArrayType, Reference, Struct, Type, Vector, innermost
+from vkcompute.toolchain.types import ArrayType, Reference, Struct, Type, Vector, innermost, nested
 
 _NO_COINCIDENCE = 1 << 44  # from here on, a number that lies within an array's addresses is one of them
 _PLAUSIBLE = range(1 << 16, 1 << 56)  # a reference outside this is null, or a mark of the shader's own
@@ -201,6 +201,8 @@ class Addresses:
                 {type_.target_id: type_.target} if isinstance(type_, Reference) else reference_targets(view.module)
             )
             for id_, target in pointed.items():
+                if not any(map(can_be_address, nested(target))):
+                    continue
                 stride = _stride(view.module, id_, target)
                 starts = found.targets[indices] % stride if stride else found.targets[indices]
                 for number, start in set(zip(found.buffers[indices].tolist(), starts.tolist(), strict=True)):
