@@ -14,8 +14,8 @@ from vkcompute.export._places import Found, Places
 from vkcompute.export.describe import Json
 from vkcompute.toolchain.features import FEATURES
 from vkcompute.toolchain.glslang import find_glslang
-from vkcompute.toolchain.reflection import has_empty_array
 from vkcompute.toolchain.shader import Shader, module_of
+from vkcompute.toolchain.sizes import array_fault
 
 _VULKAN_ONLY = {"cooperative_matrix", "cooperative_matrix2", "cooperative_matrix_nv", "cooperative_vector"}
 _VULKAN_ONLY |= {"bfloat16", "float8"}
@@ -104,7 +104,7 @@ def metal(shader: Shader) -> tuple[str, Json]:
 def _supported(shader: Shader, language: str, lacking: set[str]) -> Shader:
     """The shader without the features that the language lacks, unless it cannot do without them."""
     lacking = lacking | _VULKAN_ONLY | (shader.features - FEATURES)  # with any that has no name
-    if shader.features & lacking or has_empty_array(module_of(shader)):
+    if shader.features & lacking or array_fault(module_of(shader)):
         shader = _rewrite.without_dead_code(shader)
     if needed := sorted(shader.features & lacking):
         raise UnsupportedError(f"needs {', '.join(needed)}, which {language} lacks")

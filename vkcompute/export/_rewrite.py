@@ -2,11 +2,11 @@
 
 from collections.abc import Mapping
 
-from vkcompute.toolchain import constants, layout, rewrite
+from vkcompute.toolchain import constants, layout, pruning, rewrite
 from vkcompute.toolchain.binary import encode_string
 from vkcompute.toolchain.editor import BEFORE_SOURCE, Editor
 from vkcompute.toolchain.features import is_fully_known
-from vkcompute.toolchain.lowering import capabilities, dots, notes, pruning, shorthands, unused
+from vkcompute.toolchain.lowering import capabilities, dots, notes, shorthands
 from vkcompute.toolchain.module import Module
 from vkcompute.toolchain.opcodes import Decoration, Op, Storage
 from vkcompute.toolchain.shader import Shader, interface_of, module_of, rewritten
@@ -52,7 +52,7 @@ def in_plain_code(shader: Shader) -> Shader:
 
 def _tidied(shader: Shader, spirv: bytes) -> Shader:
     made = rewritten(shader, spirv)
-    made = rewritten(made, unused.without_unused(module_of(made), interface_of(made)))
+    made = rewritten(made, pruning.without_unused(module_of(made), interface_of(made)))
     return rewritten(made, capabilities.trim(module_of(made), made.features))
 
 

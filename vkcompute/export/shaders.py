@@ -10,8 +10,8 @@ from vkcompute.base.files import PathLike
 from vkcompute.errors import ArgumentError, ArgumentTypeError
 from vkcompute.export import _rewrite, _targets, describe, portable
 from vkcompute.export._folder import Folder
-from vkcompute.toolchain.reflection import has_empty_array
 from vkcompute.toolchain.shader import Shader, check_runnable, module_of, shipped, shipped_names, with_lengths
+from vkcompute.toolchain.sizes import array_fault
 
 _LONGEST_ARRAY = 1 << 20  # of bindings
 
@@ -39,8 +39,8 @@ def shader(
     wanted = _targets.chosen(targets, "export: targets")
     specialized = resolve(shader).specialized(**wording.by_name(constants, "export: constants"))
     specialized = sized(specialized, wording.by_name(lengths, "export: lengths"))
-    has_empty = has_empty_array(module_of(specialized))  # which matters only in code that can run
-    check_runnable(_rewrite.without_dead_code(specialized) if has_empty else specialized)
+    has_fault = array_fault(module_of(specialized))  # which matters only in code that can run
+    check_runnable(_rewrite.without_dead_code(specialized) if has_fault else specialized)
     heading = describe.heading("shader", describe.format_of(specialized))
     place = Folder(folder, heading | {"name": specialized.name})
     described, files = _targets.write(specialized, _targets.file_stem(specialized), wanted)
