@@ -68,6 +68,7 @@ static const struct {
     MEMBER(NULL, core.features.shaderStorageImageExtendedFormats),
     MEMBER(NULL, v12.uniformBufferStandardLayout),
     MEMBER(NULL, v13.robustImageAccess),
+    MEMBER(NULL, v13.subgroupSizeControl),
     MEMBER(NULL, v13.computeFullSubgroups),
     MEMBER(NULL, v13.maintenance4),
 
