@@ -108,9 +108,8 @@ def test_the_hardware_samples_each_kind(own, name, sampler):
         ("rgba8", 1, Sampler(address=("clamp", "repeat")), {"cuda"}),
         ("rgba8", 1, Sampler(filter="nearest"), {"cuda"}),
         ("rgba8", 2, Sampler(), {"cuda"}),
-        ("srgb8_alpha8", 1, Sampler(), {"cuda"}),
         ("rgba8", 2, Sampler(filter="nearest"), set()),
-        ("r32f", 1, Sampler(filter="nearest"), set()),
+        ("r32f", 1, Sampler(filter="nearest"), {"cuda"}),
         ("rgba32f", 1, Sampler(), set()),
         ("rgb10_a2", 1, Sampler(), set()),
     ],
@@ -124,6 +123,17 @@ def test_what_each_api_gives_the_hardware(own, name, levels, sampler, apis):
     own.synchronize()
     (step,), _ = units_of(own).schedule(commands)
     assert step.state.units == (HardwareUnit(0, sampler),) * (own.api in apis)
+
+
+@pytest.mark.parametrize("read", ["texelFetch(source, p, 0)", "texture(source, (p + 0.5) / vec2(5, 3))"])
+def test_bytes_that_are_read_in_a_loop_go_through_the_hardware(own, read):
+    declared = "layout(binding = 0) uniform sampler2D source; layout(binding = 1) buffer Y { vec4 y[]; };"
+    body = f"for (int k = 0; k < 5 && i == 0; k++) {{ ivec2 p = ivec2(4 * k - 4, 1); y[k] = {read}; }}"
+    texture, image = random_texture(own, np.random.default_rng(0), (3, 5), "rgba8", "2d")
+    kernel, y = own.kernel(glsl(declared, body)), own.zeros((5, 4))
+    kernel(1, texture.sampled(filter="nearest", address="border"), y)
+    assert textures_in_hardware(kernel) == [[0]]
+    assert_allclose(y.numpy(), image.fetch(np.array([(4 * k - 4, 1) for k in range(5)])), rtol=3e-7)
 
 
 def test_a_mirror_is_refreshed_once_after_each_write(own, refreshes):

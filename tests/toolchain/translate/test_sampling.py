@@ -58,6 +58,7 @@ def case(name, levels, *marks, **options):
         case("rg16f", 3, slow, address=("repeat", "border"), border="white", mip_filter="nearest"),
         case("srgb8_alpha8", 1, slow, address="border", border="black"),
         case("rgba8_snorm", 4, plain_only, address=("border", "mirror"), filter="nearest", mip_filter="linear"),
+        case("srgb8_alpha8", 1, slow, address="repeat"),
         case("r16", 2, slow, filter="nearest"),
         *(case(name, 1, slow, address="border", border="white") for name in BLENDED),
         *(
@@ -125,8 +126,8 @@ def test_lines_layers_and_volumes(device, answers, requests, rng, name, levels, 
 def test_cubes(device, answers, requests, rng, name, levels, sampler):
     requests["at"][:, :3] = rng.normal(size=(COUNT, 3))
     at = requests["at"]
-    for key in ("along_x", "along_y"):  # in the plane of the face, so that each stays along one of its axes
-        other_axis = (np.abs(at[:, :3]).argmax(axis=1) + rng.integers(1, 3, COUNT)) % 3
+    for step, key in enumerate(("along_x", "along_y"), 1):  # in the plane of the face, along its two axes
+        other_axis = (np.abs(at[:, :3]).argmax(axis=1) + step) % 3
         requests[key] = 4 * requests[key].sum(axis=1, keepdims=True) * np.eye(4)[other_axis]
     cube, image = random_texture(device, rng, (6, 5, 5), name, "cube", levels)
     cubes, images = random_texture(device, rng, (3, 6, 4, 4), name, "cube_array", levels)

@@ -48,8 +48,10 @@ def random_requests(rng):
     requests, rows = np.zeros(COUNT, REQUEST), np.arange(COUNT)
     requests["at"] = np.where(rows[:, None] % 2, rng.random((COUNT, 4)), rng.uniform(-2, 3, (COUNT, 4)))
     requests["at"][:, 3] = rng.uniform(-1, 4, COUNT)
-    for name in ("along_x", "along_y"):  # each along one axis, since drivers may estimate any other length coarsely
-        requests[name][rows, rng.integers(0, 2, COUNT)] = rng.choice([-1, 1], COUNT) * 2 ** rng.uniform(-5, 0, COUNT)
+    # Each gradient lies along an axis of its own, since Vulkan lets a driver estimate any others coarsely.
+    first_axis = rng.integers(0, 2, COUNT)
+    for name, axis in (("along_x", first_axis), ("along_y", 1 - first_axis)):
+        requests[name][rows, axis] = rng.choice([-1, 1], COUNT) * 2 ** rng.uniform(-5, 0, COUNT)
     requests["lod"], requests["divisor"] = rng.uniform(-1, 4, COUNT), rng.choice([-2, 0.7, 1.5], COUNT)
     requests["reference"] = rng.uniform(-0.2, 1.2, COUNT)
     return requests

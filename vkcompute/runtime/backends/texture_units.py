@@ -18,10 +18,13 @@ from vkcompute.toolchain.sampler import Sampler
 from vkcompute.toolchain.texels import FORMATS
 from vkcompute.toolchain.texture_layout import TextureLayout
 from vkcompute.toolchain.translate import HardwareUnit, TextureState
+from vkcompute.toolchain.translate.texture_state import PITCHED_KINDS
 
-MOST_UNITS = 16  # of a kernel. Each is a parameter, and a branch wherever an array of textures is indexed.
+FETCHING = Sampler(filter="nearest", address="border")  # how the hardware fetches: with zeros outside
+
+_MOST_UNITS = 16  # of a kernel. Each is a parameter, and a branch wherever an array of textures is indexed.
 _MOST_INLINED, _MOST_INLINED_ON_CPU = 48, 3  # instructions that sample; a CPU gains little, and compiles slowly
-_WIDEST_TEXEL = 8  # bytes
+_WIDEST_TEXEL = 8  # bytes. Plain loads are faster for a wider one, and for fetching floats as wide.
 
 
 @dataclass(eq=False)
@@ -76,7 +79,7 @@ class TextureUnits(ABC):
 
     @abstractmethod
     def can_mirror(self, layout: TextureLayout, sampler: Sampler) -> bool:
-        """Whether sampling a mirror gives Vulkan's answers."""
+        """Whether reading a mirror gives Vulkan's answers."""
 
     @abstractmethod
     def make_mirror(self, layout: TextureLayout) -> Any:
@@ -162,7 +165,9 @@ class TextureUnits(ABC):
         for texture, sampler_at in uses.reads:
             region, layout = bindings.textures[texture], bindings.layouts[texture]
             sampler = None if sampler_at is None else bindings.samplers[sampler_at]
-            if len(chosen) == MOST_UNITS or not self._suits(layout, sampler) or any(map(region.overlaps, written)):
+            if len(chosen) == _MOST_UNITS or any(map(region.overlaps, written)):
+                continue
+            if not self._suits(layout, sampler, uses.reads_often):
                 continue
             view = self._view(region, layout)
             if sampler not in view.units:
@@ -177,17 +182,20 @@ class TextureUnits(ABC):
         state = TextureState(formats, have_mips, bindings.samplers, tuple(chosen), self.is_pitched, is_inlined)
         return TextureLaunch(launch, state, tuple(chosen.values())), mirrored, written
 
-    def _suits(self, layout: TextureLayout, sampler: Sampler | None) -> bool:
-        """Plain loads are faster where there is nothing to convert or to blend, and for the widest texels.
-
-        A mirror is worth its memory and its copies only where texels are blended.
-        """
+    def _suits(self, layout: TextureLayout, sampler: Sampler | None, reads_often: bool) -> bool:
+        """Whether the hardware is right and faster, as measured on NVIDIA's."""
         format_ = FORMATS[layout.format]
         if format_.reads_as != "float" or format_.is_packed or format_.nbytes > _WIDEST_TEXEL:
             return False
-        if sampler is None or sampler.filter == "nearest":
-            return format_.bits[0] < 32 and self.reads_in_place(layout)
-        return self.reads_in_place(layout) or self.can_mirror(layout, sampler)
+        if sampler is None:
+            is_quick_without = format_.encoding == "float" and format_.nbytes == _WIDEST_TEXEL
+            if is_quick_without or layout.kind not in PITCHED_KINDS or layout.levels > 1:
+                return False
+        if self.reads_in_place(layout):
+            return True
+        # A mirror is worth its memory and its copies where texels are blended, or where many bytes become floats.
+        is_worth_it = (sampler is not None and sampler.filter == "linear") or (reads_often and format_.bits[0] == 8)
+        return is_worth_it and self.can_mirror(layout, sampler or FETCHING)
 
     def _view(self, region: Region, layout: TextureLayout) -> View:
         views = self._views.setdefault(region.memory, {})

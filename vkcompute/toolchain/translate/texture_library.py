@@ -100,7 +100,8 @@ def _reading_functions(unit: Unit, interface: Interface, state: TextureState | N
         assert state
         kind, has_mips = interface.texture_elements[texture].kind, state.have_mips[texture]
         if sampler is None:
-            fetch += _branch(f"t.number == {texture} && !t.is_coherent", _ptx_fetch(parameter.name))
+            read = _ptx_fetch if unit.dialect.has_texture_objects else _opencl_fetch
+            fetch += _branch(f"t.number == {texture} && !t.is_coherent", read(parameter.name))
             continue
         test = f"t.number == {texture} && t.sampler == 0x{sampler_word(sampler):x}u && !r.compares"
         test += " && !(r.offset.x | r.offset.y | r.offset.z)" * has_mips  # which counts texels of each level
@@ -125,6 +126,13 @@ def _ptx_fetch(name: str) -> Sequence[str]:
     instruction = "tex.2d.v4.f32.s32 {%0, %1, %2, %3}, [%4, {%5, %6}];"
     inputs = f'"l"({name}), "r"(level ? -1 : i.x), "r"(i.y)'
     return ["vec4 v;", f'asm("{instruction}"', f"    : {_PTX_OUTPUTS} : {inputs});"]
+
+
+def _opencl_fetch(name: str) -> Sequence[str]:
+    return [
+        "const sampler_t how = CLK_NORMALIZED_COORDS_FALSE | CLK_ADDRESS_CLAMP | CLK_FILTER_NEAREST;",
+        f"const vec4 v = read_imagef({name}, how, (int2)(level ? -1 : i.x, i.y));",
+    ]
 
 
 def _ptx_read(name: str, kind: str, has_mips: bool) -> Sequence[str]:

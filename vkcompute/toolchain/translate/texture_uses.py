@@ -1,7 +1,7 @@
 """Which of a shader's textures are written, and how the others are read."""
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from typing import NamedTuple
 
 from vkcompute.toolchain.interface import Interface
@@ -11,6 +11,7 @@ from vkcompute.toolchain.signatures import SAMPLING
 
 _FILTERING = {Op.ImageSampleExplicitLod, Op.ImageSampleProjExplicitLod}  # the hardware neither gathers nor compares
 _FETCHING = {Op.ImageFetch, Op.ImageRead}
+_OFTEN = 8
 
 
 class TextureUses(NamedTuple):
@@ -19,6 +20,7 @@ class TextureUses(NamedTuple):
     written: tuple[int, ...]
     reads: tuple[tuple[int, int | None], ...]  # that the hardware might serve: a texture and any sampler
     samplings: int  # instructions that sample or gather, once all calls are inlined
+    reads_often: bool  # an invocation reads in a loop, or in many places
 
 
 def sampled_pairs(interface: Interface) -> Iterator[tuple[int, int, bool]]:
@@ -32,12 +34,6 @@ def sampled_pairs(interface: Interface) -> Iterator[tuple[int, int, bool]]:
 
 def texture_uses(module: Module, interface: Interface) -> TextureUses:
     """`reads` may hold more than the code does, since it does not tell which texture each instruction is on."""
-
-    @functools.cache
-    def samplings(function: int) -> int:
-        body = module.functions[function].body
-        return sum(samplings(words[2]) if op == Op.FunctionCall else op in SAMPLING for op, words in body)
-
     textures = list(enumerate(interface.texture_elements))
     ops = {op for function in module.functions.values() for op, _ in function.body}
     reads: list[tuple[int, int | None]] = []
@@ -46,4 +42,22 @@ def texture_uses(module: Module, interface: Interface) -> TextureUses:
     if ops & _FETCHING:
         reads += [(at, None) for at, each in textures if each.access == "read"]
     written = tuple(at for at, each in textures if "write" in each.access)
-    return TextureUses(written, tuple(reads), samplings(module.entry.id))
+    reads_often = _count(module, _FILTERING | _FETCHING, turns=_OFTEN) >= _OFTEN
+    return TextureUses(written, tuple(reads), _count(module, SAMPLING, turns=1), reads_often)
+
+
+def _count(module: Module, ops: Container[int], turns: int) -> int:
+    """How many of these instructions would run, if every branch were taken and every loop had so many turns."""
+
+    @functools.cache
+    def in_function(function: int) -> int:
+        total, open_loops = 0, set[int]()  # by the labels that follow them
+        for op, words in module.functions[function].body:
+            if op == Op.LoopMerge:
+                open_loops.add(words[0])
+            elif op == Op.Label:
+                open_loops.discard(words[0])
+            total += (in_function(words[2]) if op == Op.FunctionCall else op in ops) * turns ** len(open_loops)
+        return total
+
+    return in_function(module.entry.id)

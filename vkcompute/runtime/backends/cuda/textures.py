@@ -8,7 +8,7 @@ import struct
 
 from vkcompute.runtime.backend import Region, TextureCopy
 from vkcompute.runtime.backends.cuda import api, pitched
-from vkcompute.runtime.backends.texture_units import TextureUnits, View
+from vkcompute.runtime.backends.texture_units import FETCHING, TextureUnits, View
 from vkcompute.toolchain.sampler import FILTERS, Sampler
 from vkcompute.toolchain.texels import FORMATS, KINDS
 from vkcompute.toolchain.texture_layout import TextureLayout
@@ -32,7 +32,6 @@ _LAYERED, _CUBE = 1, 4  # an array's flags
 _NORMALIZED, _SRGB, _FULL_TRILINEAR, _SEAMLESS = 0x2, 0x10, 0x20, 0x40  # a texture object's flags
 _REFUSALS = (1, 2, 801)  # an invalid value, such as too large a size; out of memory; not supported
 _DEVICE_TO_DEVICE = 3
-_FETCHING = Sampler(filter="nearest", address="border")
 
 
 def _call(name: str, *arguments: object) -> None:
@@ -104,7 +103,7 @@ class CudaUnits(TextureUnits):
         return _made("cuMipmappedArrayCreate", described, layout.levels)
 
     def make_unit(self, view: View, sampler: Sampler | None) -> int | None:
-        layout, how = view.layout, sampler or _FETCHING
+        layout, how = view.layout, sampler or FETCHING
         if view.mirror:
             resource = _MIPMAPPED_RESOURCE.pack(_MIPMAPPED, view.mirror.value)
         else:

@@ -60,9 +60,7 @@ class Compiler:
         if self._dialect is OPENCL_NVIDIA:
             options = [*options, f"-cl-nv-maxrregcount={nvidia.most_registers(shader)}"]
             options += [f"-DGPU_ARCH={10 * nvidia.capability_of(self._device)}"]
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", api.cl.CompilerWarning)
-            built = self._build(translation.source, shader.name, options)
+        built = self._build(translation.source, shader.name, options)
         counts = translated.pointer_count(shader), len(state.units) if state else 0
         return Variant(api.cl.Kernel(built, translation.entry), translation, *counts)
 
@@ -75,11 +73,18 @@ class Compiler:
         key = "\0".join([info.name, info.driver, self._device.platform.version, *options, source]).encode()
         if self._keeps_binaries and (binary := cache.load("opencl", key)):
             with contextlib.suppress(api.cl.Error):
-                return api.cl.Program(self._context, [self._device], [binary]).build(options)
+                return _built(api.cl.Program(self._context, [self._device], [binary]), options)
         try:
-            built = api.cl.Program(self._context, source).build(options, cache_dir=False)
+            built = _built(api.cl.Program(self._context, source), options)
         except api.cl.RuntimeError as error:
             raise DeviceError(f"{name}: {info.id} cannot compile the translated shader: {error}") from None
         if self._keeps_binaries:
             cache.store("opencl", key, bytes(built.binaries[0]))
         return built
+
+
+def _built(program: Any, options: list[str]) -> Any:
+    """pyopencl would warn of whatever the compiler prints, as NVIDIA's does even for a flawless kernel."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", api.cl.CompilerWarning)
+        return program.build(options, cache_dir=False)

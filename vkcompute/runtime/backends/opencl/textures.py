@@ -1,4 +1,4 @@
-"""OpenCL's images, as mirrors of the textures that are sampled with a linear filter."""
+"""OpenCL's images, as mirrors of textures."""
 
 from collections.abc import Callable
 from typing import Any
@@ -13,6 +13,7 @@ from vkcompute.toolchain.translate.texture_library import hardware_kind
 
 _KINDS = ("1d", "2d", "3d", "1d_array", "2d_array")
 _ORDERS = {1: "R", 2: "RG", 4: "RGBA"}
+_SRGBA = 0x10C1  # the order that OpenCL 2.0 added, which a driver may refuse
 _CHANNELS = {"uint8": "UNORM_INT8", "uint16": "UNORM_INT16", "int8": "SNORM_INT8", "int16": "SNORM_INT16"}
 _CHANNELS |= {"float16": "HALF_FLOAT", "float32": "FLOAT"}
 
@@ -32,17 +33,17 @@ class OpenclUnits(TextureUnits):
         return False
 
     def can_mirror(self, layout: TextureLayout, sampler: Sampler) -> bool:
-        """OpenCL 1.2 has no cubes, mip levels or sRGB, one mode of addressing for all axes, and a border of zeros."""
+        """OpenCL 1.2 has no cubes or mip levels, one mode of addressing for all axes, and a border of zeros."""
         if not self.has_hardware or layout.kind not in _KINDS or layout.levels > 1:
             return False
         format_, addresses = FORMATS[layout.format], set(sampler.address[: KINDS[layout.kind].axes])
         is_zeros = sampler.border == "transparent" or (sampler.border == "black" and format_.channels < 4)
-        return format_.encoding != "srgb" and len(addresses) == 1 and (is_zeros or "border" not in addresses)
+        return len(addresses) == 1 and (is_zeros or "border" not in addresses)
 
     def make_mirror(self, layout: TextureLayout) -> Any:
         cl, format_, kind = api.cl, FORMATS[layout.format], hardware_kind(layout.kind)
-        order, channel = _ORDERS[format_.channels], _CHANNELS[format_.dtype.name]
-        image_format = cl.ImageFormat(getattr(cl.channel_order, order), getattr(cl.channel_type, channel))
+        order = _SRGBA if format_.encoding == "srgb" else getattr(cl.channel_order, _ORDERS[format_.channels])
+        image_format = cl.ImageFormat(order, getattr(cl.channel_type, _CHANNELS[format_.dtype.name]))
         size = (layout.width, layout.height, layout.depth)[: 2 if kind == "2d" else 3]
         create = getattr(cl, "create_image", cl.Image)  # as pyopencl called it before 2024.3
         try:
