@@ -10,7 +10,7 @@ from scipy import ndimage
 import vkcompute as vkc
 from vkcompute.image import _reference, _run
 from vkcompute.image.launch import MODES
-from vkcompute.runtime import host_pool
+from vkcompute.runtime import host_pool, strips
 from vkcompute.runtime.array import Array
 from vkcompute.runtime.backends.vulkan import physical, transfer
 from vkcompute.runtime.plan import Plan
@@ -40,7 +40,9 @@ def card(reopened, monkeypatch):
     """With memory apart from the host's, and thin strips."""
     monkeypatch.setattr(physical.PhysicalDevice, "shares_memory", lambda self, type_: False)
     monkeypatch.setattr(host_pool, "SMALLEST", 1000)
-    monkeypatch.setitem(_run._cut.constants, "STRIP_BYTES", 5000)
+    monkeypatch.setattr(host_pool, "_SLOWEST_WINDOW", 1)
+    for name in ("_THROUGH_WINDOW", "_THROUGH_STAGING", "_FEWEST_BYTES"):
+        monkeypatch.setattr(strips, name, 5000)
     device = reopened(vkc.device("vulkan"), "discrete")
     if not device._stream.host_pool.is_possible:
         pytest.skip("its driver cannot register the host's memory")
@@ -131,11 +133,11 @@ def test_equal_arguments_of_another_type_are_still_refused(one_device):
 
 
 def test_strips_share_plans_and_come_back_behind_the_host(card, plans, monkeypatch):
-    started, start = [], card._stream._backend.start_aside
-    monkeypatch.setattr(card._stream._backend, "start_aside", lambda *given: started.append(1) or start(*given))
+    started, start = [], card._stream._backend.start_transfer
+    monkeypatch.setattr(card._stream._backend, "start_transfer", lambda *given: started.append(1) or start(*given))
     image = noise((400, 50, 3))
     assert_correlates(card, image, TAPS)
-    assert len(started) > 20 and len(plans) <= 4
+    assert len(started) > 10 and len(plans) <= 4
     for mode in MODES:
         assert_correlates(card, image[::-1], TAPS, mode, 7)
     signal = noise((30_000,))

@@ -3,6 +3,7 @@ import pytest
 
 import vkcompute as vkc
 from vkcompute.render import Hierarchy, Model, _reference, intersect
+from vkcompute.runtime import strips
 
 TRIANGLE = np.array([[0, 0, 0], [1, 0, 0], [0, 1, 0]], np.float32), [[0, 1, 2]]
 
@@ -190,3 +191,15 @@ def test_a_triangle_of_no_area_gives_no_false_distance(device):
     directions = rng.uniform(0.05, 0.95, (2000, 1)) * vertices[1] - origins
     hits = intersect(vertices, [[0, 1, 2], [0, 3, 1], [0, 1, 4]], origins, directions, device=device)
     np.testing.assert_allclose(hits.distance, np.linalg.norm(directions, axis=1), atol=1e-4)
+
+
+@pytest.mark.parametrize("origin_count", [1, 1000])
+def test_rays_from_numpy_reach_a_card_in_strips(with_a_bus, monkeypatch, origin_count):
+    for name in ("_THROUGH_WINDOW", "_THROUGH_STAGING", "_FEWEST_BYTES"):
+        monkeypatch.setattr(strips, name, 5000)
+    started, start = [], strips._start
+    monkeypatch.setattr(strips, "_start", lambda *given: started.append(1) or start(*given))
+    mesh, (origins, directions) = soup(100, 11), rays(1000, 12)
+    hits = intersect(*mesh, origins[:origin_count], directions, device=with_a_bus)
+    assert_right(hits, *mesh, np.broadcast_to(origins[:origin_count], origins.shape), directions)
+    assert len(started) == 4

@@ -7,7 +7,6 @@ import time
 
 import numpy as np
 import pytest
-from copying import with_copy_queues
 from interrupting import MODES, Interrupter
 from numpy.testing import assert_array_equal
 from support import glsl
@@ -27,9 +26,8 @@ from vkcompute.runtime import (
     tables,
     texture_pool,
 )
-from vkcompute.runtime.backends import cuda, opencl, pinned
+from vkcompute.runtime.backends import opencl, pinned
 from vkcompute.runtime.backends.vulkan import (
-    copy_queues,
     descriptors,
     images,
     memory,
@@ -181,7 +179,7 @@ def test_registered_memory(with_a_bus, monkeypatch, mode):
 
 def test_strips(with_a_bus, monkeypatch, mode):
     monkeypatch.setattr(host_pool, "SMALLEST", 1024)
-    with_copy_queues(with_a_bus, 2, monkeypatch)
+    monkeypatch.setattr(host_pool, "_SLOWEST_WINDOW", 1)
     bench, host = Bench(with_a_bus), np.arange(WORDS, dtype="u4").reshape(2, -1)
 
     def action():
@@ -192,7 +190,7 @@ def test_strips(with_a_bus, monkeypatch, mode):
         assert (result == host).all()
 
     action()
-    bench.survives(action, mode, within=[strips, cuda.backend if with_a_bus.api == "cuda" else copy_queues])
+    bench.survives(action, mode, within=[strips])
 
 
 def test_borrowing_and_handing_over(bench, monkeypatch, mode):
@@ -319,7 +317,12 @@ def test_closing(device, reopened, mode):
     assert len(interrupter.tried) > 5
 
 
-def test_no_thread_goes_on_copying(monkeypatch, mode):
+def copy_ahead(target, source):
+    hostcopy.copy_ahead([[(target[:10], source[:10])], [(target[10:], source[10:])]], lambda _: None)
+
+
+@pytest.mark.parametrize("copy", [hostcopy.copy, copy_ahead])
+def test_no_thread_goes_on_copying(monkeypatch, mode, copy):
     def slow_copy(target, source):
         time.sleep(0.003 if threading.current_thread().daemon else 0.001)
         target[...] = source
@@ -329,7 +332,7 @@ def test_no_thread_goes_on_copying(monkeypatch, mode):
     monkeypatch.setattr(hostcopy, "_HEAD_START", 16)
     monkeypatch.setattr(np, "copyto", slow_copy)
     interrupter, target, source = Interrupter(mode), np.zeros(30), np.arange(1.0, 31)
-    while interrupter.run(lambda: hostcopy.copy(target, source)):
+    while interrupter.run(lambda: copy(target, source)):
         target[:] = 0
         time.sleep(0.01)
         assert not target.any(), interrupter.place

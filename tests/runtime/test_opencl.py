@@ -139,7 +139,8 @@ def test_a_replay_without_events(own, monkeypatch):
     own.backend._skips_events = True
     x, y = own.device.array(HOST), own.device.array(HOST)
     with own.device.record() as steps:
-        own.device.kernel(shipped("engine/saxpy"))(len(y), x=x, y=y, a=2.0, count=len(y))
+        for a in (3.0, -1.0):  # each launch keeps arguments of its own
+            own.device.kernel(shipped("engine/saxpy"))(len(y), x=x, y=y, a=a, count=len(y))
     steps.run()
     steps.run()
     assert_array_equal(y.numpy(), 5 * HOST)

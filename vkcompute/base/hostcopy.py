@@ -5,25 +5,26 @@ import functools
 import itertools
 import os
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from queue import SimpleQueue
-from typing import NamedTuple
 
 import numpy as np
 
 from vkcompute.base.interrupts import locked
 
 _BYTES_A_THREAD = 1 << 20
-_PIECE_BYTES = 1 << 20
+_BUS_THREADS = 4
 _HEAD_START = 1 << 20  # bytes that the caller copies while the others wake, so that it need not sleep until they end
 _THREADS = min(8, len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1)
+
+Copy = tuple[np.ndarray, np.ndarray]  # a target and its source
 
 
 class _Piece:
     """A piece of a copy, made by whichever thread gets to it first."""
 
     def __init__(self, target: np.ndarray, source: np.ndarray) -> None:
-        self._todo: tuple[np.ndarray, np.ndarray] | None = (target, source)
+        self._todo: Copy | None = (target, source)
         self._lock = threading.RLock()
 
     @locked
@@ -56,32 +57,6 @@ def _serve(pieces: SimpleQueue[_Piece]) -> None:
             pieces.get().finish()
 
 
-class Copying(NamedTuple):
-    pieces: list[_Piece]
-
-    def finish(self) -> None:
-        """The caller makes the pieces that no thread has begun."""
-        for piece in self.pieces:
-            piece.finish()
-
-
-def start(copies: Sequence[tuple[np.ndarray, np.ndarray]]) -> list[Copying]:
-    """Have threads copy into each target from its source, in order, while the caller goes on.
-
-    If the caller is interrupted, they still write to the targets, which they keep alive.
-    """
-    started: list[Copying] = []
-    queues = itertools.cycle(_queues(os.getpid())[: _THREADS - 1] or [SimpleQueue()])
-    for target, source in copies:
-        count = 0 if target is source else max(round(source.nbytes / _PIECE_BYTES), 1)
-        ends = [len(source) * (piece + 1) // count for piece in range(count)]
-        pieces = [_Piece(target[start:end], source[start:end]) for start, end in itertools.pairwise([0, *ends])]
-        for piece in pieces[0 if started else 1 :]:
-            next(queues).put(piece)
-        started.append(Copying(pieces))
-    return started
-
-
 def copy(target: np.ndarray, source: np.ndarray) -> None:
     """Copy between arrays of one shape and dtype. However it ends, no thread goes on writing to `target`."""
     count = min(_THREADS, (source.nbytes - _HEAD_START) // _BYTES_A_THREAD)
@@ -89,13 +64,38 @@ def copy(target: np.ndarray, source: np.ndarray) -> None:
         np.copyto(target, source)
         return
     head = len(source) * _HEAD_START // source.nbytes
-    ends = [head + (len(source) - head) * (piece + 1) // count for piece in range(count)]
-    pieces = [_Piece(target[start:end], source[start:end]) for start, end in itertools.pairwise([0, *ends])]
+    pieces = _cut(target, source, [head + (len(source) - head) * (piece + 1) // count for piece in range(count)])
+    _make([pieces], count - 1, lambda _: None)
+
+
+def copy_ahead(batches: Sequence[Sequence[Copy]], then: Callable[[int], None]) -> None:
+    """Call `then` with each batch's number once its copies are made, while threads go on with the later batches.
+
+    It is meant for writing across a bus, which few threads fill. However it ends, none goes on writing.
+    """
+    threads, cut = min(_BUS_THREADS, _THREADS - 1), []
+    for number, batch in enumerate(batches):
+        cut.append(pieces := list[_Piece]())
+        for target, source in batch:
+            count = max(min(threads + (number == 0), source.nbytes // _BYTES_A_THREAD), 1)
+            pieces += _cut(target, source, [len(source) * (piece + 1) // count for piece in range(count)])
+    _make(cut, threads, then)
+
+
+def _cut(target: np.ndarray, source: np.ndarray, ends: list[int]) -> list[_Piece]:
+    return [_Piece(target[start:end], source[start:end]) for start, end in itertools.pairwise([0, *ends])]
+
+
+def _make(batches: list[list[_Piece]], threads: int, then: Callable[[int], None]) -> None:
+    """The caller makes the first piece, and any that no thread has begun when it needs them."""
+    pieces = [piece for batch in batches for piece in batch]
     try:
-        for piece, queue in zip(pieces[1:], _queues(os.getpid()), strict=False):
+        for piece, queue in zip(pieces[1:], itertools.cycle(_queues(os.getpid())[:threads]), strict=False):
             queue.put(piece)
-        for piece in pieces:
-            piece.finish()
+        for number, batch in enumerate(batches):
+            for piece in batch:
+                piece.finish()
+            then(number)
     except BaseException:
         while pieces:
             with contextlib.suppress(KeyboardInterrupt):  # a second Ctrl-C must wait, too

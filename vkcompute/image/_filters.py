@@ -160,7 +160,8 @@ class _Input:
             lazy.check_chunks(data, what)
             self._data = data.astype(data.dtype.newbyteorder("="))
         else:
-            self._data, _ = place(data, device, what)
+            self._data, best = place(data, device, what)
+            self._device = best if device is None else device
         shape, dtype = self._data.shape, self._data.dtype
         if (largest := LARGEST.get(dtype)) is None:
             raise ArgumentTypeError(

@@ -1,9 +1,10 @@
 """The filters' operation, and running it over an image of shape (H, W, C), piece by piece, on one device or several."""
 
 import functools
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import TypeVar, cast
 
 import numpy as np
 
@@ -19,17 +20,17 @@ from vkcompute.operations import (
     Form,
     Strip,
     Tunable,
-    can_overlap,
     handed_over,
     lent,
     operation,
     result_array,
     run_strips,
+    strip_bytes,
 )
 from vkcompute.runtime import Array, Device, DeviceLike, Varying
 from vkcompute.runtime.internals import memo_of
 from vkcompute.scaling import pieces, sharing
-from vkcompute.scaling.team import Team, team_of
+from vkcompute.scaling.team import team_of
 
 Image = TypeVar("Image", np.ndarray, Array)
 
@@ -63,6 +64,13 @@ class _Job:
         common = self.request._replace(taps=self.request.taps._replace(deepest=0))
         return common, self.method.name, self.method.depth, self.piece.shape, self.piece.inset
 
+    def strip(
+        self, weights: Weights | Varying, image: np.ndarray, result: np.ndarray, region: Sequence[range] = ()
+    ) -> Strip:
+        """`result` holds the whole, or only a `region` of it."""
+        place = result[self.piece.box(region)]
+        return Strip([self.piece.gather(image)], lambda reach: [filter_piece(self, weights, reach)], [place])
+
 
 def _can_sweep(form: ChosenForm, job: _Job | Request, *_: object) -> bool:
     request = job.request if isinstance(job, _Job) else job
@@ -94,31 +102,30 @@ def filter_piece(form: ChosenForm, job: _Job, weights: Weights | Varying, reach:
     return core if reach.ndim == 3 else core.reshape(reach.shape)
 
 
-@operation("image/filter_pieces", PRODUCTS=Tunable(1 << 36), STRIP_BYTES=Tunable(8 << 20))
-def _cut(form: ChosenForm, request: Request, region: Sequence[range], in_strips: bool) -> list[_Job]:
+@operation("image/filter_pieces", PRODUCTS=Tunable(1 << 36))
+def _cut(form: ChosenForm, request: Request, region: Sequence[range], strip: float) -> list[_Job]:
     """Pieces of at most PRODUCTS: a fraction of a second on the slowest GPU, so that no watchdog bites.
 
-    Strips are smaller still, so that the host copies one while the card moves and filters another. Thinner ones
-    lose more than that gains, since each wakes the threads that copy.
+    Strips of so many bytes are smaller still, so that the host copies one while the card filters and returns another.
     """
     method = choose_method(filter_piece.form_on(form.device, request), request)
     limits, (height, width, channels), halo = form.device.limits, request.shape, request.taps.halo
     room = min(limits.binding_bytes // 4 * 4, limits.allocation_bytes, limits.memory_bytes // 8)
     most = min(room // (FLOAT if method.through_floats else request.dtype).itemsize, _MOST_ELEMENTS) // channels
     most_core = form["PRODUCTS"] // (method.products * channels)
-    if in_strips and can_overlap(form.device):
+    if strip < math.inf:
         thinnest = max(_HALOS_A_STRIP * halo[0], 1) * width if height > 1 else _HALOS_A_STRIP * halo[1]
-        most_core = min(most_core, max(form["STRIP_BYTES"] // (channels * request.dtype.itemsize), thinnest))
+        most_core = min(most_core, max(int(strip) // (channels * request.dtype.itemsize), thinnest))
     cut = pieces.plan((height, width), halo, most, most_core, request.mode == "wrap", region)
     return [_Job(request, method, piece) for piece in cut]
 
 
-def _jobs(device: Device, request: Request, region: tuple[range, ...] = (), in_strips: bool = False) -> list[_Job]:
-    known, key = memo_of(device).setdefault(_jobs, {}), (request, region, in_strips)
+def _jobs(device: Device, request: Request, region: tuple[range, ...] = (), strip: float = math.inf) -> list[_Job]:
+    known, key = memo_of(device).setdefault(_jobs, {}), (request, region, strip)
     if (jobs := known.get(key)) is None:
         if len(known) >= _KEPT:
             known.clear()
-        jobs = _cut.unplanned(device, request, region, in_strips)
+        jobs = _cut.unplanned(device, request, region, strip)
         if len(jobs) <= _KEPT:
             known[key] = jobs
     return jobs
@@ -141,7 +148,7 @@ def filtered(
     is_fixed = weights.calls > _SHARED_CALLS or (isinstance(image, Array) and image.device.is_recording)
     given = weights if is_fixed else Varying(weights)
     if isinstance(image, np.ndarray):
-        return _from_host(request, given, image.reshape(request.shape), team_of(device)).reshape(image.shape)
+        return _from_host(request, given, image.reshape(request.shape), device).reshape(image.shape)
     home = image.device
     if len(jobs := _jobs(home, request)) == 1:
         return filter_piece(jobs[0], given, image)
@@ -152,36 +159,39 @@ def filtered(
     return result.reshape(image.shape)
 
 
-def _from_host(request: Request, weights: Weights | Varying, image: np.ndarray, team: Team) -> np.ndarray:
+def _from_host(request: Request, weights: Weights | Varying, image: np.ndarray, named: DeviceLike) -> np.ndarray:
+    team = None if isinstance(named, Device) else team_of(named)
+    first = cast(Device, named) if team is None else team[0]
     check_memory(image.nbytes, f"{request.name}: the result", "give a Dask array, or use `vkcompute filter`")
-    if team[0].is_recording:
+    if first.is_recording:
         raise ArgumentTypeError(f"{request.name}: a recording takes arrays on the device; upload with device.array()")
     if not image.size:
         return np.empty(image.shape, image.dtype)
+    if team is None:
+        return _on_one_device(request, weights, image, first)
     axis = int(len(image) < min(image.shape[1], 16 * _FEWEST_ROWS))
-
-    if len(team) == 1 and len(jobs := _jobs(team[0], request, in_strips=True)) == 1:
+    if len(team) == 1:
         whole: list[np.ndarray] = []
-
-        def at_once(device: Device) -> sharing.Work:
-            return lambda _: whole.append(handed_over(filter_piece(jobs[0], weights, lent(device, image))))
-
-        sharing.share_rows(team, image.shape[axis], at_once)
+        sharing.share_rows(
+            team, image.shape[axis], lambda _: lambda _: whole.append(_on_one_device(request, weights, image, first))
+        )
         return whole[0]
-
-    def core(job: _Job, reach: Array) -> list[Array]:
-        return [filter_piece(job, weights, reach)]
 
     def work(device: Device, span: range, target: np.ndarray) -> None:
         region = tuple(span if at == axis else range(size) for at, size in enumerate(image.shape[:2]))
-        target = target.swapaxes(0, axis)
-        strips = (
-            Strip([job.piece.gather(image)], functools.partial(core, job), [target[job.piece.box(region)]])
-            for job in _jobs(device, request, region, in_strips=True)
-        )
-        run_strips(device, strips)
+        jobs = _jobs(device, request, region, strip_bytes(device, [image]))
+        run_strips(device, (job.strip(weights, image, target.swapaxes(0, axis), region) for job in jobs))
 
-    result = result_array(team[0], image.shape, image.dtype)
+    result = result_array(first, image.shape, image.dtype)
     least, outputs = max(request.taps.halo[axis], _FEWEST_ROWS), [result.swapaxes(0, axis)]
     sharing.share_rows(team, image.shape[axis], lambda device: functools.partial(work, device), outputs, least=least)
+    return result
+
+
+def _on_one_device(request: Request, weights: Weights | Varying, image: np.ndarray, device: Device) -> np.ndarray:
+    jobs = _jobs(device, request, (), strip := strip_bytes(device, [image]))
+    if len(jobs) == 1 and strip == math.inf:
+        return handed_over(filter_piece(jobs[0], weights, lent(device, image)))
+    result = result_array(device, image.shape, image.dtype)
+    run_strips(device, (job.strip(weights, image, result) for job in jobs))
     return result

@@ -12,7 +12,7 @@ from vkcompute.operations.placement import (
     place,
 )
 from vkcompute.runtime.internals import handed_over, lent, result_array
-from vkcompute.runtime.strips import Strip, can_overlap, run_strips
+from vkcompute.runtime.strips import Strip, run_strips, strip_bytes
 
 __all__ = [
     "CPU",
@@ -26,7 +26,6 @@ __all__ = [
     "adopted",
     "as_given",
     "beside",
-    "can_overlap",
     "check_binding",
     "device_among",
     "handed_over",
@@ -37,4 +36,5 @@ __all__ = [
     "place",
     "result_array",
     "run_strips",
+    "strip_bytes",
 ]

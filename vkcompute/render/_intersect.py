@@ -18,7 +18,6 @@ from vkcompute.operations import (
     ChosenForm,
     Strip,
     Tunable,
-    can_overlap,
     device_among,
     handed_over,
     lent,
@@ -26,6 +25,7 @@ from vkcompute.operations import (
     place,
     result_array,
     run_strips,
+    strip_bytes,
 )
 from vkcompute.primitives.scale import LARGEST_FLOAT
 from vkcompute.render._fields import between
@@ -38,7 +38,7 @@ from vkcompute.scaling import pieces
 from vkcompute.toolchain.shader import glsl_numbers
 
 _FAR = glsl_numbers("render/trace.glsl").FAR
-_STRIP_RAYS = 1 << 19
+_RAY_BYTES = 16  # by which rays are counted into strips: its results', since its origin is often shared
 _SAMPLE = 100  # vertices
 _FARTHEST_MOVE = 100  # of a float64 mesh from the centre that it must keep, in its own sizes
 _NEAR = between(0, _FAR)
@@ -117,9 +117,10 @@ class Hierarchy:
         most, count = self._most_rays, math.prod(shape)
         is_image = len(shape) > 1 and min(shape[-2:]) >= TILE and shape[-1] <= most // (2 * TILE)
         columns = shape[-1] if is_image else TILE
-        if not stays and can_overlap(self._device):
-            most = min(most, _STRIP_RAYS)
-        if count <= most:
+        nbytes = math.inf if stays else strip_bytes(self._device, list(map(np.asarray, rays)))
+        if nbytes < math.inf:
+            most = min(most, int(nbytes) // _RAY_BYTES)
+        if count <= most and nbytes == math.inf:
             parts = [upload(part if part.size in (3, 3 * count) else _spread(part, shape)) for part in rays]
             found = self._search(parts, shape, columns, *reach)
             return Hits(*(found if stays else map(handed_over, found)))

@@ -288,6 +288,11 @@ class Backend(ABC):
         for command in placed(template, places, pushes):
             self.submit(command)
 
+    def allocate_window(self, nbytes: int) -> Memory | None:
+        """Memory on a discrete card that the host writes across the bus, through its handle's `host`. None if there is
+        none. The host must not read it, which is very slow. It lasts until the backend is closed."""
+        return None
+
     def register(self, host: np.ndarray) -> Memory | None:
         """Let the device reach whole pages of the host's own memory, which it keeps alive. None if the driver refuses.
 
@@ -302,14 +307,6 @@ class Backend(ABC):
     def start_transfer(self, region: Region, registered: Region, upload: bool) -> Callable[[], None]:
         """Queue a copy to or from registered memory, and give a function that waits for it and for nothing later."""
         raise NotImplementedError
-
-    def start_aside(self, region: Region, registered: Region, upload: bool) -> None:
-        """As `start_transfer`, but it may run beside other commands, and only `synchronize` waits for it.
-
-        No pending command may use an upload's region; later ones wait for it. A download waits for earlier commands,
-        and later ones may not write its region. Both regions stay reserved until `synchronize`.
-        """
-        self.start_transfer(region, registered, upload)
 
     def own_pages(self, nbytes: int) -> np.ndarray | None:
         """For a slab, if the device can work in the process's own memory. That outlives it, so NumPy can keep it."""

@@ -6,7 +6,9 @@ other after the device has been closed or lost, and in a forked child.
 
 from __future__ import annotations
 
+import functools
 import os
+import timeit
 import weakref
 from collections.abc import Callable
 
@@ -18,6 +20,8 @@ from vkcompute.runtime.backend import Backend, Memory, Region
 
 SMALLEST = 128 << 10  # bytes; fewer are as quick through staging memory
 _MOST_BYTES, _MEMORY_SHARE, _MOST_BLOCKS = 2 << 30, 8, 128
+WINDOW_BYTES, _WINDOW_SHARE = 64 << 20, 8  # a window takes at most 1/8 of a card's memory
+_SLOWEST_WINDOW = 2e9  # bytes a second, for one thread
 _GRAIN = 64 << 10  # a multiple of any system's pages
 
 _forks = 0
@@ -30,6 +34,11 @@ def _count_fork() -> None:
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_parent=_count_fork)
+
+
+def _is_quick_to_write(target: np.ndarray) -> bool:
+    source = np.ones_like(target)
+    return min(timeit.repeat(lambda: np.copyto(target, source), number=1, repeat=3)) < target.size / _SLOWEST_WINDOW
 
 
 class _Block:
@@ -53,6 +62,14 @@ class HostPool:
     def nbytes(self) -> int:
         return sum(block.size for block in self._blocks)
 
+    @functools.cached_property
+    def window(self) -> Memory | None:
+        """See `Backend.allocate_window`. A virtual machine may map it uncached, and so too slow to be of use."""
+        if self._backend.info.limits.memory_bytes < _WINDOW_SHARE * WINDOW_BYTES:
+            return None
+        window = self._backend.allocate_window(WINDOW_BYTES)
+        return window if window is not None and _is_quick_to_write(window.host[:SMALLEST]) else None
+
     def take(self, nbytes: int, is_bounded: bool) -> np.ndarray | None:
         """Flat uint8, or None if the driver refuses or, for a bounded request, live arrays have filled the pool."""
         fitting = [block for block in self._blocks if nbytes <= block.size <= 2 * nbytes and block.borrower() is None]
@@ -66,17 +83,12 @@ class HostPool:
 
     def start_transfer(self, region: Region, host: np.ndarray, upload: bool) -> Callable[[], None] | None:
         """If the flat bytes of `host` lie in the pool, queue their transfer, and give a function that waits for it."""
-        if host.size < SMALLEST or not (found := self._for_transfer(host)):
+        found = self._find(host) if host.size >= SMALLEST else None
+        if not found or not self._is_registered(block := found[0]):
             return None
-        block, registered = found
-        block.pending = self._backend.start_transfer(region, registered, upload)
+        block.pending = self._backend.synchronize  # should an interrupt come before the next line has ended
+        block.pending = self._backend.start_transfer(region, Region(block.memory, found[1], host.size), upload)
         return block.pending
-
-    def start_aside(self, region: Region, host: np.ndarray, upload: bool) -> bool:
-        """As `start_transfer`, by `Backend.start_aside`. Gives whether it was queued."""
-        if found := self._for_transfer(host):
-            self._backend.start_aside(region, found[1], upload)
-        return bool(found)
 
     def holds(self, host: np.ndarray) -> bool:
         return host.flags.c_contiguous and self._find(host) is not None
@@ -89,12 +101,6 @@ class HostPool:
                 if 0 <= address - block.start <= block.size - nbytes:
                     return block, address - block.start
         return None
-
-    def _for_transfer(self, host: np.ndarray) -> tuple[_Block, Region] | None:
-        if not (found := self._find(host)) or not self._is_registered(block := found[0]):
-            return None
-        block.pending = self._backend.synchronize  # which is enough, however far the transfer gets
-        return block, Region(block.memory, found[1], host.size)
 
     def trim(self) -> None:
         for block in self._idle():

@@ -99,7 +99,6 @@ class Stream:
         # How to free each program, replay and borrowed array. Commands may still use one that was dropped, so that
         # follows a wait.
         self._discards: Loans[Callable[[], None]] = Loans()
-        self._kept_aside: list[object] = []  # what owns the regions of transfers aside, until the next wait
         self._fault_watch = FaultWatch(backend) if backend.has_probes else None
         self._closed = False
 
@@ -196,12 +195,6 @@ class Stream:
     def start_direct_read(self, region: Region, data: np.ndarray) -> Callable[[], None] | None:
         return self.host_pool.start_transfer(region, data, upload=False)
 
-    @_exclusive
-    def start_aside(self, owner: object, region: Region, data: np.ndarray, upload: bool) -> bool:
-        """See `Backend.start_aside`. False, with nothing done, unless the card reaches `data` directly."""
-        self._kept_aside.append(owner)
-        return self.host_pool.start_aside(region, data, upload)
-
     def host_bytes(self, nbytes: int, is_bounded: bool) -> np.ndarray | None:
         """From the pool of memory that the card reaches directly, if that is of use and has room."""
         if nbytes < host_pool.SMALLEST or not self.host_pool.is_possible:
@@ -284,7 +277,6 @@ class Stream:
     def _wait_and_discard(self) -> None:
         dropped = len(self._discards.ended)
         self._backend.synchronize()
-        self._kept_aside = []
         if self._fault_watch:
             self._fault_watch.check()
         for _ in range(dropped):

@@ -1,6 +1,6 @@
 """An open CUDA device behind the engine's seam.
 
-All work but transfers aside goes to CUDA's legacy default stream, where CuPy and PyTorch put theirs by default.
+All work goes to CUDA's legacy default stream, which is where CuPy and PyTorch put theirs unless told otherwise.
 """
 
 from __future__ import annotations
@@ -93,15 +93,12 @@ class _HostMemory:
 
 
 class _Event:
-    """A point in a stream."""
+    """A point in the stream."""
 
-    def __init__(self, timed: bool, stream: int = _STREAM) -> None:
+    def __init__(self, timed: bool) -> None:
         self._event = api.cupy.cuda.Event(disable_timing=not timed)
         self.handle = self._event.ptr
-        api.runtime.eventRecord(self.handle, stream)
-
-    def hold_back(self, stream: int) -> None:
-        api.runtime.streamWaitEvent(stream, self.handle)
+        api.runtime.eventRecord(self.handle, _STREAM)
 
     def wait(self) -> None:
         translated.wait_while(lambda: api.runtime.eventQuery(self.handle) == _NOT_READY)
@@ -166,8 +163,6 @@ class CudaBackend(Backend):
         self._units = textures.CudaUnits(info, self._enqueue)
         self._programs: set[Program[Variant]] = set()
         self._graphs: set[int] = set()
-        self._copy_streams: list[Any] = []  # for downloads and for uploads, from when they are first used
-        self._has_copies_aside = False
 
     @_on_device
     def allocate(self, nbytes: int, options: MemoryOptions = ON_DEVICE) -> _Memory | _HostMemory:
@@ -238,18 +233,6 @@ class CudaBackend(Backend):
     def start_transfer(self, region: Region, registered: Region, upload: bool) -> Callable[[], None]:
         host = registered.memory.foreign[registered.offset : registered.offset + registered.size]
         return functools.partial(self._wait_for, self._pinned.start(region.memory, region.offset, host, upload))
-
-    @_on_device
-    def start_aside(self, region: Region, registered: Region, upload: bool) -> None:
-        self._copy_streams = self._copy_streams or [api.cupy.cuda.Stream(non_blocking=True) for _ in range(2)]
-        self._has_copies_aside = True
-        stream, on_card, on_host = self._copy_streams[upload].ptr, self.address(region), self.address(registered)
-        if upload:
-            api.runtime.memcpyAsync(on_card, on_host, region.size, _TO_DEVICE, stream)
-            _Event(timed=False, stream=stream).hold_back(_STREAM)
-        else:
-            _Event(timed=False).hold_back(stream)
-            api.runtime.memcpyAsync(on_host, on_card, region.size, _TO_HOST, stream)
 
     @_on_device
     def _wait_for(self, event: _Event) -> None:
@@ -391,10 +374,6 @@ class CudaBackend(Backend):
 
     @_on_device
     def synchronize(self) -> None:
-        if self._has_copies_aside:
-            for stream in self._copy_streams:
-                _Event(timed=False, stream=stream.ptr).hold_back(_STREAM)
-            self._has_copies_aside = False
         translated.wait_while(lambda: api.runtime.streamQuery(_STREAM) == _NOT_READY)
         api.runtime.streamSynchronize(_STREAM)
 
@@ -410,7 +389,7 @@ class CudaBackend(Backend):
 
     @_on_device
     def _unpin(self) -> None:
-        self._pinned, self._copy_streams = _Pinned(self), []
+        self._pinned = _Pinned(self)
         while self._on_host:
             api.runtime.freeHost(self._on_host.pop().pointer)
 

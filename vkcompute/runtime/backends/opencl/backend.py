@@ -97,7 +97,8 @@ class OpenclBackend(Backend):
         has_hardware = bool(device.image_support and device.type & api.cl.device_type.GPU)
         self._units: Any = textures.OpenclUnits(info, self._enqueue, self._queue, has_hardware)
         self._compiler: Any = Compiler(self, device, self._context, dialect)
-        self._skips_events = dialect is OPENCL_NVIDIA and "cl_khr_icd" in device.platform.extensions
+        is_recent = not device.platform.version.startswith("OpenCL 1")
+        self._skips_events = dialect is OPENCL_NVIDIA and is_recent and "cl_khr_icd" in device.platform.extensions
 
     @typed_errors
     def allocate(self, nbytes: int, options: MemoryOptions = ON_DEVICE) -> Slab:
@@ -266,7 +267,7 @@ class OpenclBackend(Backend):
 
         @functools.cache
         def ready(launch: Launch, state: TextureState | None = None, images: tuple[Any, ...] = ()) -> Call:
-            bound = self._bound(launch, state, images, is_kept=True)
+            bound = self._bound(launch, state, images, is_kept=not self._skips_events)
             if self._skips_events:
                 return nvidia.launcher(*bound)
             return functools.partial(api.cl.enqueue_nd_range_kernel, *bound)

@@ -2,10 +2,12 @@
 
 import ctypes
 import math
+import weakref
 from collections.abc import Callable
 from typing import Any
 
 from vkcompute.base.integers import ceil_div, round_up
+from vkcompute.runtime.backends.opencl import api
 from vkcompute.toolchain.shader import Shader
 
 _REGISTERS, _ALL_REGISTERS = 128, 255
@@ -15,7 +17,7 @@ _FEWER_REGISTERS: dict[str, Callable[[dict[str, Any]], int]] = {
     "primitives/knn": lambda constants: 40 + 2 * constants.get("K", _REGISTERS),
     "geo/krige": lambda constants: 32 + 2 * constants.get("WIDTH", _REGISTERS),
 }
-_ENQUEUE_KERNEL = 59  # the place of clEnqueueNDRangeKernel in cl_khr_icd's table of a driver's functions
+_RELEASE_KERNEL, _ENQUEUE_KERNEL, _CLONE_KERNEL = 37, 59, 137  # places in cl_khr_icd's table of a driver's functions
 
 
 def capability_of(device: Any) -> int:
@@ -36,10 +38,20 @@ def most_registers(shader: Shader) -> int:
 
 
 def launcher(queue: Any, kernel: Any, whole: tuple[int, ...], size: tuple[int, ...]) -> Callable[[], int]:
-    """A call that queues a kernel and gives OpenCL's status. pyopencl always asks for an event, which doubles the gap
-    between two kernels."""
+    """A call that queues a kernel with its present arguments, and gives OpenCL's status. It needs OpenCL 2.1.
+
+    pyopencl always asks for an event, which doubles the gap between two kernels, and takes 0.5 ms to make a kernel.
+    """
     table = ctypes.cast(ctypes.c_void_p.from_address(queue.int_ptr), ctypes.POINTER(ctypes.c_void_p))
-    enqueue, sizes = ctypes.CFUNCTYPE(ctypes.c_int)(table[_ENQUEUE_KERNEL]), ctypes.c_size_t * 3
-    handles = ctypes.c_void_p(queue.int_ptr), ctypes.c_void_p(kernel.int_ptr)
-    arguments = *handles, 3, None, sizes(*whole), sizes(*size), 0, None, None
-    return lambda _kept=(queue, kernel): enqueue(*arguments)  # type: ignore[misc]
+    enqueue, release = (ctypes.CFUNCTYPE(ctypes.c_int)(table[at]) for at in (_ENQUEUE_KERNEL, _RELEASE_KERNEL))
+    clone, status = ctypes.CFUNCTYPE(ctypes.c_void_p)(table[_CLONE_KERNEL]), ctypes.c_int()
+    own, sizes = ctypes.c_void_p(clone(ctypes.c_void_p(kernel.int_ptr), ctypes.byref(status))), ctypes.c_size_t * 3
+    if status.value:
+        raise api.failure(status.value, f"clCloneKernel failed with status {status.value}")
+    arguments = ctypes.c_void_p(queue.int_ptr), own, 3, None, sizes(*whole), sizes(*size), 0, None, None
+
+    def launch(_kept: object = (queue, kernel)) -> int:
+        return enqueue(*arguments)
+
+    weakref.finalize(launch, release, own).atexit = False
+    return launch

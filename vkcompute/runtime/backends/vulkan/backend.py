@@ -30,7 +30,6 @@ from vkcompute.runtime.backend import (
 from vkcompute.runtime.backends import dlpack
 from vkcompute.runtime.backends.vulkan import cuda_driver, images, template
 from vkcompute.runtime.backends.vulkan.clock import Clock
-from vkcompute.runtime.backends.vulkan.copy_queues import CopyQueues
 from vkcompute.runtime.backends.vulkan.cuda_link import CudaLink
 from vkcompute.runtime.backends.vulkan.images import Image
 from vkcompute.runtime.backends.vulkan.instance import is_validating
@@ -66,12 +65,11 @@ class VulkanBackend(Backend):
         self._queue = Queue(device, physical.family, polls=physical.info.kind != "cpu")
         self._transfers = Transfers(self._queue, lambda nbytes: self.allocate(nbytes, ON_HOST))
         self._clock = Clock(device, physical, self._queue)
-        self._copy_queues: CopyQueues | None = None  # from when they are first used
         self._link: CudaLink | None = None  # from when an array is first shared
 
     def allocate(self, nbytes: int, options: MemoryOptions = ON_DEVICE) -> Buffer:
         if options.on_host:
-            return Buffer(self._device, self._physical).allocate(nbytes, staging=True)
+            return Buffer(self._device, self._physical).allocate(nbytes, self._physical.staging_memory_types())
         self.slabs.add(buffer := Buffer(self._device, self._physical, "buffer_reference" in self.info.features))
         try:
             if self.can_register and (pages := self.own_pages(nbytes)) is not None and buffer.import_pages(pages, True):
@@ -80,6 +78,12 @@ class VulkanBackend(Backend):
         except OutOfMemoryError:
             self.slabs.remove(buffer)
             raise
+
+    def allocate_window(self, nbytes: int) -> Buffer | None:
+        try:
+            return Buffer(self._device, self._physical).allocate(nbytes, self._physical.window_memory_types())
+        except OutOfMemoryError:
+            return None
 
     def release(self, memory: Buffer) -> None:
         if self._link:
@@ -122,16 +126,6 @@ class VulkanBackend(Backend):
         serial = self._in_order([region], self._queue.add, copy)
         self._queue.flush()
         return functools.partial(self._queue.wait, serial)
-
-    def start_aside(self, region: Region, registered: Region, upload: bool) -> None:
-        if not self._physical.copy_queues or (self._link and self._link.shares([region])):
-            self.start_transfer(region, registered, upload)
-            return
-        self._copy_queues = self._copy_queues or CopyQueues(self._device, self._queue, self._physical.copy_queues)
-        if upload:
-            self._copy_queues.upload(Copy(registered, region))
-        else:
-            self._copy_queues.download(Copy(region, registered))
 
     def host_view(self, region: Region) -> np.ndarray | None:
         if not region.memory.is_imported:
@@ -220,10 +214,7 @@ class VulkanBackend(Backend):
         return self._clock.elapsed_ms(start, end)
 
     def synchronize(self) -> None:
-        if self._copy_queues and self._copy_queues.is_busy:
-            self._copy_queues.wait()
-        else:
-            self._queue.wait()
+        self._queue.wait()
 
     def cuda_number(self) -> int:
         if not self._physical.shares_with_cuda:

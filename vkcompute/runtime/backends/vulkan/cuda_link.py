@@ -61,13 +61,9 @@ class CudaLink:
         # A region stays listed after its export is gone, until Vulkan has waited for what CUDA may still do with it.
         self._exports: list[tuple[Region, weakref.ref[_Export]]] = []
 
-    def shares(self, regions: Iterable[Region]) -> bool:
-        """Whether CUDA may be using any of them."""
-        return any(each.overlaps(shared) for each in regions for shared, _ in self._exports)
-
     def in_order(self, regions: Iterable[Region], work: Callable[..., R], *arguments: Any) -> R:
         """Queue work on these regions."""
-        if not self._exports or not self.shares(regions):
+        if not self._exports or not any(each.overlaps(shared) for each in regions for shared, _ in self._exports):
             return work(*arguments)
         self._wait_for_cuda()
         result = work(*arguments)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from vkcompute.base.interrupts import call_once
-from vkcompute.runtime.backends.vulkan.api import NULL, Handle, check, ffi, lib, vk
+from vkcompute.runtime.backends.vulkan.api import NULL, Handle, check, ffi, lib
 
 
 class _Object(NamedTuple):
@@ -16,8 +16,8 @@ class _Object(NamedTuple):
 class LogicalDevice:
     """An object is listed before it is made, and until it has been destroyed: no interrupt leaves one unaccounted."""
 
-    def __init__(self, handle: Handle, extensions: list[str], families: list[int]) -> None:
-        self.handle, self.extensions, self.families = handle, extensions, families  # of its queues
+    def __init__(self, handle: Handle, extensions: list[str]) -> None:
+        self.handle, self.extensions = handle, extensions
         can_push = "VK_KHR_push_descriptor" in extensions
         self.push_descriptors: Any = self.function("vkCmdPushDescriptorSetWithTemplateKHR") if can_push else None
         self.samplers: dict[object, int] = {}  # see images.py
@@ -27,16 +27,6 @@ class LogicalDevice:
     def function(self, name: str) -> Any:
         """One of an extension that is enabled."""
         return ffi.cast(f"PFN_{name}", lib.vkGetDeviceProcAddr(self.handle, name.encode()))
-
-    def queue(self, family: int, index: int) -> Handle:
-        lib.vkGetDeviceQueue(self.handle, family, index, made := ffi.new("VkQueue*"))
-        return made[0]
-
-    def command_buffer(self, pool: Handle) -> Handle:
-        """A new one, which lasts as long as its pool."""
-        info, made = vk.VkCommandBufferAllocateInfo(commandPool=pool, commandBufferCount=1), ffi.new("VkCommandBuffer*")
-        check(lib.vkAllocateCommandBuffers(self.handle, ffi.addressof(info), made), "vkAllocateCommandBuffers")
-        return made[0]
 
     def make(self, owner: object, kind: str, make: Callable[[Any], int], doing: str) -> Handle:
         """A Vk<kind> that lasts until `destroy(owner)`. `make` is given where to put it, and returns a VkResult."""

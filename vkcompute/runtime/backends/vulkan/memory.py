@@ -32,13 +32,14 @@ class Buffer:
         self.host: np.ndarray | None = None
         self.is_imported = self.is_exportable = False
 
-    def allocate(self, nbytes: int, staging: bool = False) -> "Buffer":
-        physical = self._physical
+    def allocate(self, nbytes: int, mapped_types: list[int] | None = None) -> "Buffer":
+        """Of the first of `mapped_types` that suits, for the host to use. Without them it is a slab."""
+        physical, staging = self._physical, mapped_types is not None
         try:
             self.is_exportable = physical.shares_with_cuda and not staging
             self._create(nbytes, _OPAQUE_FD if self.is_exportable else 0)
             exported = vk.VkExportMemoryAllocateInfo(handleTypes=_OPAQUE_FD) if self.is_exportable else None
-            type_ = self._bind(physical.staging_memory_types() if staging else physical.device_memory_types(), exported)
+            type_ = self._bind(physical.device_memory_types() if mapped_types is None else mapped_types, exported)
             if staging or physical.shares_memory(type_):
                 address = ffi.new("void**")
                 check(lib.vkMapMemory(self._device.handle, self._memory, 0, nbytes, 0, address), "vkMapMemory")
@@ -87,10 +88,8 @@ class Buffer:
 
     def _create(self, nbytes: int, handle_type: int = 0) -> None:
         external = vk.VkExternalMemoryBufferCreateInfo(handleTypes=handle_type) if handle_type else None
-        families = self._device.families
-        shared = {"sharingMode": vk.VK_SHARING_MODE_CONCURRENT, "pQueueFamilyIndices": families} if families[1:] else {}
         usage = _USAGE | lib.VK_BUFFER_USAGE_SHADER_DEVICE_ADDRESS_BIT * self._has_address
-        info = vk.VkBufferCreateInfo(pNext=external, size=nbytes, usage=usage, **shared)
+        info = vk.VkBufferCreateInfo(pNext=external, size=nbytes, usage=usage)
         self.handle = self._device.create(self, "Buffer", info)
         self.number = int(ffi.cast("uint64_t", self.handle))
 

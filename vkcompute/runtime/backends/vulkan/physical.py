@@ -1,7 +1,5 @@
 """What Vulkan says of a device before it is opened."""
 
-from typing import Any
-
 from vkcompute.runtime.backends.vulkan.api import NULL, Handle, check, ffi, lib, listed, text, vk
 from vkcompute.runtime.backends.vulkan.features import Features
 from vkcompute.runtime.backends.vulkan.logical import LogicalDevice
@@ -16,14 +14,6 @@ _SHARING_EXTENSIONS = ("VK_KHR_external_memory_fd", "VK_KHR_external_semaphore_f
 
 LOCAL, VISIBLE, COHERENT, CACHED = 1, 2, 4, 8  # VkMemoryPropertyFlagBits
 SHARED = LOCAL | VISIBLE | COHERENT | CACHED
-
-
-def _copy_queues(families: Any) -> list[tuple[int, int]]:
-    """The family and index of up to two queues that do nothing but copy."""
-    for number, family in enumerate(families):
-        if family.queueFlags & ~vk.VK_QUEUE_SPARSE_BINDING_BIT == vk.VK_QUEUE_TRANSFER_BIT:
-            return [(number, index) for index in range(min(family.queueCount, 2))]
-    return []
 
 
 class PhysicalDevice:
@@ -42,9 +32,6 @@ class PhysicalDevice:
         if not self.compiles:
             return
         self.family = compute[0]
-        self._kind: Kind = _KINDS.get(properties.deviceType, "other")
-        has_use_for_them = self._kind == "discrete" and self.version >= (1, 2)  # which has timeline semaphores
-        self.copy_queues = _copy_queues(families) if has_use_for_them else []
         self.timestamp_bits: int = families[self.family].timestampValidBits
         self.tick_ns: float = limits.timestampPeriod
         self.alignment = max(16, limits.minStorageBufferOffsetAlignment)
@@ -52,6 +39,7 @@ class PhysicalDevice:
         self.texel_alignment = max(16, limits.minTexelBufferOffsetAlignment)
         identity = f"{properties.vendorID} {properties.deviceID} {properties.driverVersion} "
         self.cache_key = identity.encode() + bytes(properties.pipelineCacheUUID)
+        self._kind: Kind = _KINDS.get(properties.deviceType, "other")
 
         extensions = listed(lib.vkEnumerateDeviceExtensionProperties, "VkExtensionProperties", handle, NULL)
         offered = self.extensions = {text(extension.extensionName) for extension in extensions}
@@ -103,17 +91,13 @@ class PhysicalDevice:
         )
 
     def open(self, features: object, extensions: list[str]) -> LogicalDevice:
-        """A logical device with a compute queue and `copy_queues`, given the first of a chain of feature structs."""
-        counts = {self.family: 1} | {family: index + 1 for family, index in self.copy_queues}
-        queues = [
-            vk.VkDeviceQueueCreateInfo(queueFamilyIndex=family, queueCount=count, pQueuePriorities=[1.0] * count)
-            for family, count in counts.items()
-        ]
+        """A logical device with one compute queue, given the first of a chain of feature structs."""
+        queue = vk.VkDeviceQueueCreateInfo(queueFamilyIndex=self.family, queueCount=1, pQueuePriorities=[1.0])
         names = extensions or None
-        info = vk.VkDeviceCreateInfo(pNext=features, pQueueCreateInfos=queues, ppEnabledExtensionNames=names)
+        info = vk.VkDeviceCreateInfo(pNext=features, pQueueCreateInfos=[queue], ppEnabledExtensionNames=names)
         made = ffi.new("VkDevice*")
         check(lib.vkCreateDevice(self.handle, ffi.addressof(info), NULL, made), "vkCreateDevice")
-        return LogicalDevice(made[0], extensions, list(counts))
+        return LogicalDevice(made[0], extensions)
 
     def memory_flags(self, type_: int) -> int:
         return self._memory.memoryTypes[type_].propertyFlags
@@ -136,6 +120,10 @@ class PhysicalDevice:
             self._plain_types(LOCAL),
             key=lambda t: (not self.shares_memory(t), -self._heap_bytes(t), self.memory_flags(t) & VISIBLE),
         )
+
+    def window_memory_types(self) -> list[int]:
+        """The types of the card's own memory that the host can map."""
+        return self._plain_types(LOCAL | VISIBLE | COHERENT)
 
     def staging_memory_types(self) -> list[int]:
         """The types for staging, best first. The host reads memory that is not cached tens of times slower."""

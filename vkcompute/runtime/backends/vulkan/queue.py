@@ -14,12 +14,12 @@ import threading
 import time
 from collections import deque
 from queue import SimpleQueue
-from typing import Any, NamedTuple
+from typing import Any
 
 from vkcompute.base.interrupts import call_once, locked
 from vkcompute.errors import DeviceLostError, Error
 from vkcompute.runtime.backend import POLLING_SECONDS, Barrier, Copy, Fill, Launch, Region, TextureCopy
-from vkcompute.runtime.backends.vulkan.api import NULL, Handle, check, ffi, lib, vk
+from vkcompute.runtime.backends.vulkan.api import Handle, check, ffi, lib, vk
 from vkcompute.runtime.backends.vulkan.logical import LogicalDevice
 from vkcompute.runtime.backends.vulkan.recorder import Call, Recorder, submit_info
 
@@ -30,29 +30,6 @@ _MOST_IN_FLIGHT = 32
 _SPARE_FENCES = 16
 _IDLE_TICKS = 100  # after which that thread sleeps until it is woken, which costs a launch's time
 _SLEEP_NS = 50_000_000  # a wait returns to Python this often, where Ctrl-C is noticed
-_ALL_STAGES = ffi.new("VkPipelineStageFlags*", vk.VK_PIPELINE_STAGE_ALL_COMMANDS_BIT)
-
-
-class Moment(NamedTuple):
-    """When a timeline semaphore reaches a value."""
-
-    semaphore: Handle
-    value: int
-
-
-class Submission:
-    """`info` points to a VkSubmitInfo, which waits for one moment, runs a command buffer, and signals another."""
-
-    def __init__(self, after: Moment | None, commands: Handle | None, end: Moment | None) -> None:
-        waited, signalled = after or (NULL, 0), end or (NULL, 0)
-        semaphores = ffi.new("VkSemaphore[2]", [waited[0], signalled[0]])
-        values = ffi.new("uint64_t[2]", [waited[1], signalled[1]])
-        buffers = ffi.new("VkCommandBuffer*", commands or NULL)
-        kind = vk.VK_STRUCTURE_TYPE_TIMELINE_SEMAPHORE_SUBMIT_INFO
-        timeline = ffi.new("VkTimelineSemaphoreSubmitInfo*", [kind, NULL, bool(after), values, bool(end), values + 1])
-        lists = bool(after), semaphores, _ALL_STAGES, bool(commands), buffers, bool(end), semaphores + 1
-        self.info = ffi.new("VkSubmitInfo*", [vk.VK_STRUCTURE_TYPE_SUBMIT_INFO, timeline, *lists])
-        self._pointed_to = semaphores, values, buffers, timeline
 
 
 class _Batch:
@@ -65,7 +42,7 @@ class _Batch:
     ) -> None:
         self.serial, self.fence, self.recorder = serial, fence, recorder
         self.then = then
-        self.semaphores = semaphores  # if it has no commands: a Submission, and what to keep until it has run
+        self.semaphores = semaphores  # if it has no commands: a VkSubmitInfo, and what to keep until it has run
         self.count = 0
         self.is_open = recorder is not None  # to more commands
         self.submitted: list[int] = []  # for `call_once`
@@ -77,7 +54,9 @@ class Queue:
     def __init__(self, device: LogicalDevice, family: int, polls: bool) -> None:
         """A driver on the CPU is not polled, since it needs the core."""
         self._device, self._family, self._polls = device, family, polls
-        self._handle = device.queue(family, 0)
+        made = ffi.new("VkQueue*")
+        lib.vkGetDeviceQueue(device.handle, family, 0, made)
+        self._handle = made[0]
         self._pair = ffi.new("VkCommandBuffer[2]")
         self._pair_info = submit_info(self._pair)
         self._last_serial = self._submitted_serial = 0
@@ -165,16 +144,20 @@ class Queue:
 
     def signal(self, semaphore: Handle, value: int) -> None:
         """Set a timeline semaphore once all earlier commands have ended."""
-        self._submit_alone(Submission(None, None, Moment(semaphore, value)), None)
+        timeline = vk.VkTimelineSemaphoreSubmitInfo(pSignalSemaphoreValues=[value])
+        self._submit_alone(vk.VkSubmitInfo(pNext=timeline, pSignalSemaphores=[semaphore]), timeline)
 
     def wait_on_device(self, semaphore: Handle, value: int, kept: object) -> None:
         """Hold all later commands back until a timeline semaphore has this value."""
-        self._submit_alone(Submission(Moment(semaphore, value), None, None), kept)
+        timeline = vk.VkTimelineSemaphoreSubmitInfo(pWaitSemaphoreValues=[value])
+        stages = [vk.VK_PIPELINE_STAGE_ALL_COMMANDS_BIT]
+        info = vk.VkSubmitInfo(pNext=timeline, pWaitSemaphores=[semaphore], pWaitDstStageMask=stages)
+        self._submit_alone(info, (timeline, kept))
 
     @locked
-    def _submit_alone(self, submission: Submission, kept: object) -> None:
+    def _submit_alone(self, info: Any, kept: object) -> None:
         self._retire(0)
-        self._begin(None, None, (submission, kept))
+        self._begin(None, None, (info, kept))
         self._submit_last()
 
     @locked
@@ -256,7 +239,7 @@ class Queue:
             elif only := first or batch.then:
                 info = only.submit_info
             else:
-                info = batch.semaphores[0].info
+                info = ffi.addressof(batch.semaphores[0])
             if result := call_once(batch.submitted, lib.vkQueueSubmit, self._handle, 1, info, batch.fence[0]):
                 check(result, "vkQueueSubmit")
             self._submitted_serial = batch.serial

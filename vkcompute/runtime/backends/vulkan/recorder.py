@@ -21,7 +21,7 @@ from vkcompute.runtime.backends.vulkan.pipeline import Pipeline
 
 _BIND_POINT = vk.VK_PIPELINE_BIND_POINT_COMPUTE
 _STAGE = vk.VK_SHADER_STAGE_COMPUTE_BIT
-ONCE = vk.VkCommandBufferBeginInfo(flags=vk.VK_COMMAND_BUFFER_USAGE_ONE_TIME_SUBMIT_BIT)
+_ONCE = vk.VkCommandBufferBeginInfo(flags=vk.VK_COMMAND_BUFFER_USAGE_ONE_TIME_SUBMIT_BIT)
 _OFTEN = vk.VkCommandBufferBeginInfo(flags=vk.VK_COMMAND_BUFFER_USAGE_SIMULTANEOUS_USE_BIT)
 
 Call = tuple[Callable[..., object], tuple[Any, ...]]  # a vkCmd function, and its arguments after the command buffer
@@ -43,7 +43,7 @@ def submit_info(command_buffers: Any) -> Any:
     return ffi.new("VkSubmitInfo*", {"sType": vk.VK_STRUCTURE_TYPE_SUBMIT_INFO, **fields})
 
 
-def in_its_buffer(region: Region) -> tuple[Handle, int]:
+def _in_its_buffer(region: Region) -> tuple[Handle, int]:
     return region.memory.handle, region.offset
 
 
@@ -52,15 +52,17 @@ class Recorder:
         self._device = device
         self._descriptors = Descriptors(device)
         self._pool = device.create(self, "CommandPool", vk.VkCommandPoolCreateInfo(queueFamilyIndex=family))
-        self.handle = device.command_buffer(self._pool)
-        self._handles = ffi.new("VkCommandBuffer[1]", [self.handle])
-        self.submit_info = submit_info(self._handles)
+        info = vk.VkCommandBufferAllocateInfo(commandPool=self._pool, commandBufferCount=1)
+        made = ffi.new("VkCommandBuffer[1]")
+        check(lib.vkAllocateCommandBuffers(device.handle, ffi.addressof(info), made), "vkAllocateCommandBuffers")
+        self.handle, self._handles = made[0], made
+        self.submit_info = submit_info(made)
 
     def begin(self, once: bool) -> None:
         """Start afresh. Whatever was recorded before has ended."""
         self._descriptors.reset()
         check(lib.vkResetCommandPool(self._device.handle, self._pool, 0), "vkResetCommandPool")
-        check(lib.vkBeginCommandBuffer(self.handle, ffi.addressof(ONCE if once else _OFTEN)), "vkBeginCommandBuffer")
+        check(lib.vkBeginCommandBuffer(self.handle, ffi.addressof(_ONCE if once else _OFTEN)), "vkBeginCommandBuffer")
         self._forget_state()
         self._ended: list[int] = []  # for `call_once`
 
@@ -86,7 +88,7 @@ class Recorder:
             images.record_copy(self.handle, command)
         else:
             self._order(accesses_of(command))
-            record_transfer(self.handle, command, in_its_buffer)
+            record_transfer(self.handle, command, _in_its_buffer)
 
     def launch(self, launch: Launch) -> None:
         _, _, pipeline, (x, y, z), bindings, push = launch
@@ -108,7 +110,7 @@ class Recorder:
         if push:
             lib.vkCmdPushConstants(handle, pipeline.layout, _STAGE, 0, len(push), push)
         if bindings.counts:
-            lib.vkCmdDispatchIndirect(handle, *in_its_buffer(bindings.counts[0]))
+            lib.vkCmdDispatchIndirect(handle, *_in_its_buffer(bindings.counts[0]))
         else:
             lib.vkCmdDispatch(handle, x, y, z)
 
