@@ -13,7 +13,7 @@ import numpy as np
 from vkcompute.base.interrupts import locked
 
 _BYTES_A_THREAD = 1 << 20
-_BUS_THREADS = 4
+_BUS_THREADS = 3  # beside the caller; more copy no quicker, and take its turns at the interpreter
 _HEAD_START = 1 << 20  # bytes that the caller copies while the others wake, so that it need not sleep until they end
 _THREADS = min(8, len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1)
 

@@ -37,6 +37,7 @@ Image = TypeVar("Image", np.ndarray, Array)
 _MOST_ELEMENTS = 1 << 28  # in a piece: indices are 32 bits wide
 _FEWEST_ROWS = 8  # in a piece
 _HALOS_A_STRIP = 16  # at least, so that little is uploaded twice
+_WRAPPED_STRIPS = 8  # times as thick, since one thread must first gather the two that wrap
 _KEPT = 64  # weights, and layouts on each device
 _SHARED_CALLS = 4  # after which weights get a plan of their own, whose tables stay on the device
 
@@ -115,6 +116,7 @@ def _cut(form: ChosenForm, request: Request, region: Sequence[range], strip: flo
     most_core = form["PRODUCTS"] // (method.products * channels)
     if strip < math.inf:
         thinnest = max(_HALOS_A_STRIP * halo[0], 1) * width if height > 1 else _HALOS_A_STRIP * halo[1]
+        strip *= _WRAPPED_STRIPS if request.mode == "wrap" else 1
         most_core = min(most_core, max(int(strip) // (channels * request.dtype.itemsize), thinnest))
     cut = pieces.plan((height, width), halo, most, most_core, request.mode == "wrap", region)
     return [_Job(request, method, piece) for piece in cut]

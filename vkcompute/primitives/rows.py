@@ -90,15 +90,15 @@ def rows_at(table: np.ndarray | Array, indices: np.ndarray) -> np.ndarray:
     """`table[indices]` on the host, for indices that are in range. Little else of a large table leaves its device."""
     if isinstance(table, np.ndarray) or not _is_worth_a_launch(table, indices):
         return np.asarray(table)[indices]
-    listed = table.device.array(indices.astype(np.int32).ravel())
-    return gather.unplanned(table.device, table, listed).numpy().reshape(indices.shape + table.shape[1:])
+    found = gather(table, table.device.array(_padded(indices.astype(np.int32).ravel()))).numpy()
+    return found[: indices.size].reshape(indices.shape + table.shape[1:])
 
 
 def put_rows(table: np.ndarray | Array, indices: np.ndarray, rows: np.ndarray) -> None:
     """`table[indices] = rows`, likewise, for distinct indices."""
     if isinstance(table, Array) and _is_worth_a_launch(table, indices):
         upload = table.device.array
-        _scatter.unplanned(table.device, upload(rows.astype(table.dtype)), upload(indices.astype(np.int32)), table)
+        _scatter(upload(_padded(rows.astype(table.dtype))), upload(_padded(indices.astype(np.int32))), table)
         return
     (host := np.asarray(table))[indices] = rows
     if isinstance(table, Array):
@@ -106,7 +106,12 @@ def put_rows(table: np.ndarray | Array, indices: np.ndarray, rows: np.ndarray) -
 
 
 def _is_worth_a_launch(table: Array, indices: np.ndarray) -> bool:
-    return _SMALL_TABLE < table.nbytes <= largest_binding(table.device) and 2 * indices.size < len(table)
+    return _SMALL_TABLE < table.nbytes <= largest_binding(table.device) and 0 < 2 * indices.size < len(table)
+
+
+def _padded(rows: np.ndarray) -> np.ndarray:
+    """With the last repeated up to a power of two, so that few plans serve all lengths."""
+    return rows.take(np.arange(1 << (len(rows) - 1).bit_length()), axis=0, mode="clip")
 
 
 @operation("primitives/scatter")

@@ -24,8 +24,8 @@ from vkcompute.runtime.internals import lent
 from vkcompute.runtime.pool import ALIGNMENT, Lease
 
 # The bytes of a strip's inputs. Thinner strips lose more in Python's time for each than they gain.
-_THROUGH_WINDOW, _THROUGH_STAGING = 8 << 20, 64 << 20
-_FEWEST_BYTES = 2 << 20  # of all the inputs
+_THROUGH_WINDOW, _THROUGH_STAGING = 8 << 20, 32 << 20
+_FEWEST_BYTES = 512 << 10  # of all the inputs
 
 
 class Strip(NamedTuple):

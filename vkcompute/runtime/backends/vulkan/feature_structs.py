@@ -103,7 +103,7 @@ STRUCTS = (
     FeatureStruct(1000528000, "VK_KHR_shader_float_controls2", "fast_math_controls", since=276),
     FeatureStruct(1000181000, "VK_KHR_shader_clock", "subgroup_clock device_clock"),
     FeatureStruct(1000154000, "VK_NV_shader_sm_builtins", "sm_builtins"),
-    FeatureStruct(1000207000, "VK_KHR_timeline_semaphore", "+", (1, 2)),  # for copy queues, and sharing with CUDA
+    FeatureStruct(1000207000, "VK_KHR_timeline_semaphore", "+", (1, 2)),  # for sharing arrays with CUDA
     FeatureStruct(1000413000, "VK_KHR_maintenance4", "+", (1, 3)),  # allows LocalSizeId, which SPIR-V 1.6 uses
 )
 
