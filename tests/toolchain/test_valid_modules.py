@@ -78,6 +78,15 @@ def test_a_buffer_answers_to_its_name_in_slangs_source(one_device):
         assert y.numpy()[0] == 3
 
 
+def test_capabilities_that_are_only_implied(one_device):
+    parts = {"capabilities": "OpCapability VariablePointers", "code": "OpStore %y0 %c3"}
+    assert (
+        run(one_device, vkc.Shader(assembled(MODULE.format(**PARTS | parts).replace("OpCapability Shader", ""))), [0])
+        == 3
+    )
+    assert module(capabilities="OpCapability Int64Atomics", declarations="%long = OpTypeInt 64 0").features == {"int64"}
+
+
 def test_an_unused_variable_without_a_binding(device):
     shader = module(declarations="%spare = OpVariable %to_Y StorageBuffer", code="OpStore %y0 %c3")
     assert len(shader.buffers) == 1

@@ -91,6 +91,7 @@ class Module:
         try:
             self.instructions = normalize.without_decoration_groups(self.instructions)
             self._read()
+            self.capabilities = normalize.with_implied(self.capabilities)
             self._forget_unbound_variables()
             self.entry, self.entry_name = self._find_entry()
             self.group_size = self._find_group_size()

@@ -1,7 +1,33 @@
-"""Rewrites of a module's instructions as it is read, which spare all later code two rare forms."""
+"""What is done to a module as it is read, to spare all later code some rare forms."""
 
 from vkcompute.toolchain.binary import Instruction
-from vkcompute.toolchain.opcodes import Op
+from vkcompute.toolchain.opcodes import Capability, Op
+
+# For a capability, those that declare it by implication.
+_IMPLIED_BY = {
+    "Shader": "ImageGatherExtended StorageImageMultisample UniformBufferArrayDynamicIndexing "
+    "SampledImageArrayDynamicIndexing StorageBufferArrayDynamicIndexing StorageImageArrayDynamicIndexing MinLod "
+    "SparseResidency SampledCubeArray ImageMSArray StorageImageExtendedFormats ImageQuery DerivativeControl "
+    "StorageImageReadWithoutFormat StorageImageWriteWithoutFormat WorkgroupMemoryExplicitLayoutKHR "
+    "VariablePointersStorageBuffer RayQueryKHR Int64ImageEXT ShaderNonUniform RuntimeDescriptorArray "
+    "PhysicalStorageBufferAddresses",
+    "Int8": "DotProductInput4x8Bit",
+    "Int64": "Int64Atomics",
+    "SampledCubeArray": "ImageCubeArray",
+    "SampledBuffer": "ImageBuffer UniformTexelBufferArrayDynamicIndexing UniformTexelBufferArrayNonUniformIndexing",
+    "ImageBuffer": "StorageTexelBufferArrayDynamicIndexing StorageTexelBufferArrayNonUniformIndexing",
+    "GroupNonUniform": " ".join(each.name for each in Capability if each.name.startswith("GroupNonUniform")),
+    "ShaderNonUniform": " ".join(each.name for each in Capability if each.name.endswith("NonUniformIndexing")),
+    "VariablePointersStorageBuffer": "VariablePointers",
+    "WorkgroupMemoryExplicitLayoutKHR": "WorkgroupMemoryExplicitLayout8BitAccessKHR "
+    "WorkgroupMemoryExplicitLayout16BitAccessKHR",
+}
+_IMPLICATIONS = [(Capability[name], {Capability[by] for by in names.split()}) for name, names in _IMPLIED_BY.items()]
+
+
+def with_implied(capabilities: set[int]) -> set[int]:
+    implied = {each for each, by in _IMPLICATIONS if not by.isdisjoint(capabilities)}
+    return capabilities if implied <= capabilities else with_implied(capabilities | implied)
 
 
 def without_decoration_groups(code: list[Instruction]) -> list[Instruction]:

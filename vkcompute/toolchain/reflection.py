@@ -126,10 +126,6 @@ def _is_buffer(module: Module, variable: Variable) -> bool:
     return variable.storage == Storage.StorageBuffer or is_old_kind
 
 
-def has_empty_array(module: Module) -> bool:
-    return any(isinstance(type_, ArrayType) and type_.count == 0 for type_ in module.types.values())
-
-
 def check_room(module: Module) -> None:
     """SPIR-V's offsets and strides are those of the constants' first defaults, so a longer array may not fit."""
     for variable in module.variables.values():

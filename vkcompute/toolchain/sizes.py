@@ -1,10 +1,11 @@
 """Judging the sizes that specialization constants give, once their values are final."""
 
 from vkcompute.errors import ShaderError
+from vkcompute.toolchain import layout
 from vkcompute.toolchain.module import Module
-from vkcompute.toolchain.opcodes import Op
+from vkcompute.toolchain.opcodes import Op, Storage
 from vkcompute.toolchain.signatures import WITH_RESULT
-from vkcompute.toolchain.types import ArrayType, Pointer, Struct, Type, count_of, nested, part_of
+from vkcompute.toolchain.types import ArrayType, Opaque, Pointer, Struct, Type, count_of, nested, part_of
 
 
 def check_sizes(module: Module) -> None:
@@ -21,6 +22,14 @@ def array_fault(module: Module) -> str | None:
     if any(array.count == 0 for array in arrays):
         return _empty_array(module)
     return _short_array(module) if arrays else None
+
+
+def private_bytes(module: Module) -> int:
+    """The size of all the variables that each invocation has for itself."""
+    variables = (words for op, words in module.instructions if op == Op.Variable)
+    pointers = [module.types[words[0]] for words in variables if words[2] in (Storage.Function, Storage.Private)]
+    held = [pointer.target for pointer in pointers if isinstance(pointer, Pointer)]
+    return sum(layout.natural_size(each) for each in held if not any(isinstance(part, Opaque) for part in nested(each)))
 
 
 def _empty_array(module: Module) -> str:

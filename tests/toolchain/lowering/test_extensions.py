@@ -8,6 +8,10 @@ from toolchain.translate.tools import validation_errors
 
 import vkcompute as vkc
 from vkcompute.toolchain.lowering import Target, lowered
+from vkcompute.toolchain.lowering.matrix_shapes import TENSOR_CORES
+from vkcompute.toolchain.opcodes import Capability, Op, Storage
+from vkcompute.toolchain.rewriter import Rewriter
+from vkcompute.toolchain.shader import module_of
 
 N = 64
 X = np.random.default_rng(0).integers(1, 1000, N).astype("u4")
@@ -120,6 +124,28 @@ def test_shared_variables_start_as_zeros(device):
         one.counts[i % 3] = 9, one.weight = vec2(9);"""  # which the next group would find
     shader = without(device, shader_of(code, declarations, "EXT_null_initializer", 8), "shared_initializers")
     assert_array_equal(run(device, shader, np.zeros(4096, "u4"), 4096), 8)
+
+
+@pytest.mark.parametrize(("invocations", "rows", "message"), [(1, 16, "whole subgroups of 32"), (32, 4, "of 4 by 16")])
+def test_matrices_that_would_crash_the_only_driver_for_them(invocations, rows, message):
+    def shader(invocations, rows):
+        rewriter = Rewriter(module_of(shader_of("y[0] = 1;", size=invocations)))
+        rewriter.require(Capability.CooperativeMatrixKHR, Capability.BFloat16TypeKHR)
+        element, zero = rewriter.declare(Op.TypeFloat, 16, 0), rewriter.constant(0)
+        matrix = rewriter.declare(Op.TypeCooperativeMatrixKHR, element, *map(rewriter.constant, (3, rows, 16, 0)))
+        for op, words in rewriter.module.instructions:
+            if op == Op.Store and rewriter.module.types[rewriter.type_of[words[0]]].storage == Storage.StorageBuffer:
+                op, words = (
+                    Op.CooperativeMatrixStoreKHR,
+                    (words[0], rewriter.once(Op.ConstantNull, of=matrix), zero, zero),
+                )
+            rewriter.emit(op, *words)
+        return vkc.Shader(rewriter.finish())
+
+    target = Target(frozenset({"cooperative_matrix", "bfloat16"}), 32, TENSOR_CORES)
+    assert lowered(shader(32, 16), target).features == target.features
+    with pytest.raises(vkc.UnsupportedError, match=message):
+        lowered(shader(invocations, rows), target)
 
 
 def test_reconvergence_that_nothing_can_see(device):

@@ -5,7 +5,6 @@ None of them changes what a launch binds. A shader that its target can run as it
 
 from collections.abc import Callable, Mapping
 
-from vkcompute.toolchain import pruning
 from vkcompute.toolchain.features import is_fully_known
 from vkcompute.toolchain.lowering import (
     arguments,
@@ -22,28 +21,20 @@ from vkcompute.toolchain.lowering import (
     shorthands,
     subgroups,
     unrolling,
+    vendor_matrices,
 )
 from vkcompute.toolchain.lowering.matrix_shapes import TENSOR_CORES, Matrices
 from vkcompute.toolchain.lowering.target import Target
 from vkcompute.toolchain.module import Module
 from vkcompute.toolchain.opcodes import Capability
-from vkcompute.toolchain.pruning import unused, without_dead_blocks, without_unused
+from vkcompute.toolchain.pruning import without_dead_blocks, without_unused
 from vkcompute.toolchain.reflection import array_kind
 from vkcompute.toolchain.shader import Shader, interface_of, module_of, rewritten, source_of
 from vkcompute.toolchain.sizes import array_fault
 from vkcompute.toolchain.types import count_of
 from vkcompute.toolchain.validation import validate
 
-__all__ = [
-    "Target",
-    "lowered",
-    "pruned",
-    "pruning",
-    "unused",
-    "with_bounded_unrolling",
-    "with_formats",
-    "with_resources_in_sight",
-]
+__all__ = ["Target", "lowered", "pruned", "with_bounded_unrolling", "with_formats", "with_resources_in_sight"]
 
 _CAPABILITIES = frozenset(Capability)
 _SIZE_MAY_VARY_SINCE = (1, 6)
@@ -165,6 +156,9 @@ def _with_replacements(shader: Shader, target: Target) -> Shader:
 
 
 def _with_matrices_fitted(shader: Shader, target: Target) -> Shader:
+    if shader.features & matrices.NOT_LOWERED and shader.features <= target.features:
+        with shader._naming_errors():
+            vendor_matrices.check_fit(module_of(shader), shader.features, target)
     if "cooperative_matrix" not in shader.features or shader.features & matrices.NOT_LOWERED:
         return shader
     with shader._naming_errors():

@@ -95,18 +95,6 @@ _RULES = (
         "texel_buffer_array_indexing",
     ),
 )
-# A capability declares others by implication, which must be stated once it is gone.
-_IMPLIED: dict[int, Capability] = {
-    **dict.fromkeys(
-        range(Capability.GroupNonUniformVote, Capability.GroupNonUniformQuad + 1), Capability.GroupNonUniform
-    ),
-    Capability.GroupNonUniformRotateKHR: Capability.GroupNonUniform,
-    Capability.Int64Atomics: Capability.Int64,
-    Capability.UniformTexelBufferArrayDynamicIndexing: Capability.SampledBuffer,
-    Capability.UniformTexelBufferArrayNonUniformIndexing: Capability.SampledBuffer,
-    Capability.StorageTexelBufferArrayDynamicIndexing: Capability.ImageBuffer,
-    Capability.StorageTexelBufferArrayNonUniformIndexing: Capability.ImageBuffer,
-}
 _NAMES = {op.value: op.name for op in Op}
 _WITH_OTHER_IMAGE_OPS = {Capability.SparseResidency, Capability.ComputeDerivativeGroupQuadsKHR}
 _WITH_OTHER_IMAGE_OPS |= {Capability.ComputeDerivativeGroupLinearKHR}
@@ -119,8 +107,6 @@ def trim(module: Module, features: frozenset[str]) -> bytes:
     indexing = {feature for feature in features if feature.endswith("_array_indexing")}
     uses = indexing | set(_uses(module, rewriter.type_of))
     unneeded = [rule for rule in _RULES if uses.isdisjoint(rule.uses.split())]
-    dropped = {Capability[name] for rule in unneeded for name in rule.capabilities.split()} & module.capabilities
-    rewriter.require(*(_IMPLIED[each] for each in dropped if each in _IMPLIED))
     for rule in unneeded:
         rewriter.drop([Capability[name] for name in rule.capabilities.split()], *rule.extensions.split())
     is_uniform = not indexing and "TypeAccelerationStructureKHR" not in uses
