@@ -1,5 +1,6 @@
 """The taps of a filter: checked, anchored, and split into a column and a row where they are an outer product."""
 
+import functools
 import math
 import numbers
 import sys
@@ -219,8 +220,13 @@ def gaussian_weights(sigma: float, truncate: float, what: str) -> np.ndarray:
             f"got {sigma} and {truncate}"
         )
     radius = int(sigma * truncate + 0.5) if sigma > 1e-15 else 0
-    weights = np.exp(-0.5 * (np.arange(-radius, radius + 1) / sigma) ** 2) if radius else np.ones(1)
-    return weights / weights.sum()
+    weights = np.exp(_squares(radius) * (-0.5 / sigma / sigma)) if radius else np.ones(1)
+    return weights / np.add.reduce(weights)
+
+
+@functools.lru_cache(maxsize=16)
+def _squares(radius: int) -> np.ndarray:
+    return np.arange(-radius, radius + 1, dtype=np.float64) ** 2
 
 
 def sharpening_weights(amount: float, what: str) -> np.ndarray:
