@@ -164,9 +164,12 @@ def _with_matrices_fitted(shader: Shader, target: Target) -> Shader:
     with shader._naming_errors():
         Matrices(module_of(shader)).check_sizes()
     if not matrices.fit_hardware(module_of(shader), target):
-        return _rewritten(with_resources_in_sight(shader), matrices.as_arrays, target.subgroup_size)
+        return _rewritten(with_resources_in_sight(shader), matrices.as_arrays, target)
     if target.matrix_shapes == TENSOR_CORES:
-        return _rewritten(with_resources_in_sight(shader), matrices.for_tensor_cores, target.subgroup_size)
+        shader = with_resources_in_sight(shader)
+        with shader._naming_errors():
+            spirv = matrices.for_tensor_cores(module_of(shader), target.subgroup_size)
+        return rewritten(shader, spirv, source_of(shader)) if spirv else shader
     return shader
 
 

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from vkcompute.errors import UnsupportedError
 from vkcompute.toolchain.lowering.functions import DONT_UNROLL, Elements, FunctionEditor
 from vkcompute.toolchain.lowering.matrix_grid import COLUMN, ROW, UNROLLED_ARITHMETIC, Grid, Scratch, Spread
-from vkcompute.toolchain.lowering.matrix_lengths import with_lengths
+from vkcompute.toolchain.lowering.matrix_lengths import depends_on_lengths, with_lengths
 from vkcompute.toolchain.lowering.matrix_memory import Access, Pointers, check_accesses
 from vkcompute.toolchain.lowering.matrix_shapes import (
     ELEMENTWISE,
@@ -43,19 +43,26 @@ def counts_on_subgroup_size(module: Module) -> bool:
     return Capability.CooperativeMatrixKHR in module.capabilities or _ARRAY_NAME in module.names.values()
 
 
-def for_tensor_cores(module: Module, subgroup_size: int) -> bytes:
-    """The module as the translator takes it."""
+def for_tensor_cores(module: Module, subgroup_size: int) -> bytes | None:
+    """The module as the translator takes it, or None if it takes it as it is."""
     check_accesses(matrices := Matrices(module))
-    return with_lengths(matrices, lambda matrix: matrix.rows * matrix.columns // subgroup_size)
+
+    def length_of(matrix: CooperativeMatrix) -> int:
+        return matrix.rows * matrix.columns // subgroup_size
+
+    return with_lengths(matrices, length_of) if depends_on_lengths(matrices, length_of) else None
 
 
-def as_arrays(module: Module, subgroup_size: int) -> bytes:
+def as_arrays(module: Module, target: Target) -> bytes:
     check_accesses(matrices := Matrices(module))
-    grids = _grids(matrices, subgroup_size)
+    grids = _grids(matrices, target.subgroup_size)
     settled = Matrices(Module(with_lengths(matrices, lambda matrix: grids[matrix.scope].length(matrix))))
     if settled.types != matrices.types:
         raise UnsupportedError("sizes one cooperative matrix by the length() of another")
-    return _Lowering(settled, grids).spirv()
+    # A large matrix in one invocation lies in memory anyway, so inlining would only keep a C compiler busy.
+    alone = [matrix for matrix in matrices.types.values() if grids[matrix.scope] == (1, 1)]
+    is_large = any(matrix.rows * matrix.columns > _LONGEST_INLINED for matrix in alone)
+    return _Lowering(settled, grids, inlines=not (is_large and target.has_one_subgroup_size)).spirv()
 
 
 def _grids(matrices: Matrices, subgroup_size: int) -> dict[int, Grid]:
@@ -104,11 +111,8 @@ def _loops_with_matrices(matrices: Matrices) -> set[int]:
 
 
 class _Lowering:
-    def __init__(self, matrices: Matrices, grids: dict[int, Grid]) -> None:
+    def __init__(self, matrices: Matrices, grids: dict[int, Grid], inlines: bool) -> None:
         self._matrices, self._module, self._grids = matrices, matrices.module, grids
-        # A large matrix in one invocation lies in memory anyway, so inlining would only lengthen the compilation.
-        alone = [matrix for matrix in matrices.types.values() if grids[matrix.scope] == (1, 1)]
-        inlines = all(self._length(matrix) <= _LONGEST_INLINED for matrix in alone)
         self._code, self._pointers = FunctionEditor(matrices.module, inlines), Pointers(matrices)
         wide = [matrix for matrix in matrices.types.values() if matrix.scope == Scope.Workgroup]
         lines = [held * step for m in wide for held, step in zip(grids[m.scope].held(m), grids[m.scope], strict=True)]
