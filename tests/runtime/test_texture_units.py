@@ -241,3 +241,14 @@ def test_cuda_c_for_the_hardware_compiles(name, formats, units, instructions):
     state = TextureState(tuple(formats), (False,) * len(formats), samplers, chosen, is_pitched=True)
     ptx = ptx_of(translate(shader, CUDA, distinct=True, textures=state).source)
     assert [each for each in instructions if each in ptx] == instructions
+
+
+@pytest.mark.parametrize(("taps", "is_inlined"), [(1, True), (64, False)])
+def test_a_shader_that_samples_in_many_places_calls_one_function(own, taps, is_inlined):
+    declared = "layout(binding = 0) uniform sampler2D source; layout(binding = 1) buffer Y { vec4 y[]; };"
+    body = "".join(f"y[{k}] = texture(source, vec2({k + 1} / 128.0, 0.5));" for k in range(taps))
+    kernel, y = own.kernel(glsl(declared, body, "local_size_x = 1")), own.zeros((taps, 4))
+    assert not kernel._program.variants  # nothing is compiled for formats that may never come
+    kernel(1, own.texture(np.arange(512, dtype="f4").reshape(1, 128, 4), "rgba32f").sampled(), y)
+    assert_array_equal(y.numpy().ravel(), np.arange(4 * taps) + 2)
+    assert [state.is_inlined for _, state in kernel._program.variants] == [is_inlined]

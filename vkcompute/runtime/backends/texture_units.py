@@ -18,12 +18,13 @@ from vkcompute.toolchain.sampler import Sampler
 from vkcompute.toolchain.texels import FORMATS
 from vkcompute.toolchain.texture_layout import TextureLayout
 from vkcompute.toolchain.translate import HardwareUnit, TextureState
+from vkcompute.toolchain.translate.texture_calls import inlined_size
 from vkcompute.toolchain.translate.texture_state import PITCHED_KINDS
 
 FETCHING = Sampler(filter="nearest", address="border")  # how the hardware fetches: with zeros outside
 
 _MOST_UNITS = 16  # of a kernel. Each is a parameter, and a branch wherever an array of textures is indexed.
-_MOST_INLINED, _MOST_INLINED_ON_CPU = 48, 3  # instructions that sample; a CPU gains little, and compiles slowly
+_MOST_INLINED, _MOST_INLINED_ON_CPU = 110, 12  # as `inlined_size` counts; a CPU gains little, and compiles slowly
 _WIDEST_TEXEL = 8  # bytes. Plain loads are faster for a wider one, and for fetching floats as wide.
 
 
@@ -178,7 +179,8 @@ class TextureUnits(ABC):
                 mirrored += [view] if view.mirror else []
         formats = tuple([layout.format for layout in bindings.layouts])
         have_mips = tuple([layout.levels > 1 for layout in bindings.layouts])
-        is_inlined = uses.samplings <= self._most_inlined
+        sizes = [inlined_size(bindings.layouts[texture], bindings.samplers[at]) for texture, at in uses.pairs]
+        is_inlined = uses.samplings * max(sizes, default=0) <= self._most_inlined
         state = TextureState(formats, have_mips, bindings.samplers, tuple(chosen), self.is_pitched, is_inlined)
         return TextureLaunch(launch, state, tuple(chosen.values())), mirrored, written
 

@@ -152,7 +152,9 @@ class Program(Generic[V]):
 
 def _usual_state(interface: Interface) -> TextureState:
     formats = tuple(map(usual_format, interface.texture_elements))
-    return TextureState(formats, (False,) * len(formats), (NEAREST,) * len(interface.sampler_elements))
+    return TextureState(
+        formats, (False,) * len(formats), (NEAREST,) * len(interface.sampler_elements), is_inlined=False
+    )
 
 
 def pointer_count(shader: Shader) -> int:

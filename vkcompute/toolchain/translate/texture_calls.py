@@ -7,7 +7,9 @@ gets one function, in which all that is known of that way is constant.
 from typing import NamedTuple
 
 from vkcompute.toolchain.interface import Interface
+from vkcompute.toolchain.sampler import Sampler
 from vkcompute.toolchain.texels import KINDS
+from vkcompute.toolchain.texture_layout import TextureLayout
 from vkcompute.toolchain.translate.texture_state import TextureState, format_word, sampler_word
 from vkcompute.toolchain.translate.texture_uses import sampled_pairs
 
@@ -26,6 +28,14 @@ _OPERATIONS = (
     _Operation("gather", "gather_texels", "int", "channel"),
 )
 _Way = tuple[tuple[str, str], ...]  # what is known: expressions of the parameters, and their values
+
+
+def inlined_size(layout: TextureLayout, sampler: Sampler) -> int:
+    """Roughly, of the code for one sampling. That for the nearest texel of a clamped texture counts as 1."""
+    kind = KINDS[layout.kind]
+    texels = 2 ** max(kind.axes, 2) if sampler.filter == "linear" else 1
+    wraps = "repeat" in sampler.address or "mirror" in sampler.address
+    return texels * (4 if kind.is_cube else 2 if wraps else 1) + 4 * (layout.levels > 1)
 
 
 def sampling_functions(interface: Interface, state: TextureState | None) -> list[str]:

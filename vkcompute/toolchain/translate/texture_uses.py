@@ -20,6 +20,7 @@ class TextureUses(NamedTuple):
     written: tuple[int, ...]
     reads: tuple[tuple[int, int | None], ...]  # that the hardware might serve: a texture and any sampler
     samplings: int  # instructions that sample or gather, once all calls are inlined
+    pairs: tuple[tuple[int, int], ...]  # each texture and sampler that those may use
     reads_often: bool  # an invocation reads in a loop, or in many places
 
 
@@ -43,7 +44,8 @@ def texture_uses(module: Module, interface: Interface) -> TextureUses:
         reads += [(at, None) for at, each in textures if each.access == "read"]
     written = tuple(at for at, each in textures if "write" in each.access)
     reads_often = _count(module, _FILTERING | _FETCHING, turns=_OFTEN) >= _OFTEN
-    return TextureUses(written, tuple(reads), _count(module, SAMPLING, turns=1), reads_often)
+    pairs = tuple(dict.fromkeys((texture, sampler) for texture, sampler, _ in sampled_pairs(interface)))
+    return TextureUses(written, tuple(reads), _count(module, SAMPLING, turns=1), pairs, reads_often)
 
 
 def _count(module: Module, ops: Container[int], turns: int) -> int:
