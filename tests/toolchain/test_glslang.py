@@ -140,3 +140,10 @@ def test_two_slashes_in_an_includes_name_start_no_comment(tmp_path, monkeypatch)
 def test_a_title_above_the_version_has_its_file_and_line():
     with pytest.raises(vkc.ShaderError, match=r"^mine:1:"):
         vkc.Shader.from_glsl("My shader\n" + SIZED.format(""), name="mine")
+
+
+@pytest.mark.parametrize("behaviour", ["require", "enable"])
+def test_an_unknown_extension_names_the_version_of_glslang(behaviour):
+    text = f"#version 450\n#extension GL_EXT_of_the_future : {behaviour}\nvoid main() {{ future(); }}"
+    with pytest.raises(vkc.ShaderError, match=r"mine: glslang \d+\.\S+ does not know GL_EXT_of_the_future.*newer"):
+        vkc.Shader.from_glsl(text, name="mine")

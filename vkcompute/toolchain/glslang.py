@@ -50,6 +50,7 @@ def compile_glsl(
         if spirv is None:
             causes = _causes(log, name)
             _check_encodings(causes, name)
+            causes += _about_unknown_extensions(log, program, name)
             raise compilers.TargetTooOldError(causes) if _WANTS_LATER_TARGET.search(causes) else ShaderError(causes)
         return spirv
 
@@ -86,6 +87,18 @@ def _causes(log: str, name: str) -> str:
     causes = [line for line in errors if not re.search("compilation (terminated|errors)", line)]
     causes = [name + line.removeprefix("stdin") if line.startswith("stdin:") else line for line in causes]
     return compilers.located("\n".join(causes) or log.strip(), name)
+
+
+def _about_unknown_extensions(log: str, program: str, name: str) -> str:
+    """An extension that is only enabled gives a mere warning, and then errors that do not name it."""
+    unknown = dict.fromkeys(re.findall(r"extension not supported: (\w+)", log))
+    if not unknown:
+        return ""
+    version = re.search(r"Glslang Version: (?:\d+:)?(\S+)", compilers.run("glslang", [program, "--version"], name).log)
+    return (
+        f"\n{name}: glslang {version[1] if version else 'as installed'} does not know {', '.join(unknown)}. "
+        "If the name is right, put a newer glslang on the PATH, from conda-forge or the Vulkan SDK, or load a .spv file"
+    )
 
 
 def _check_include_loops(text: str, folders: Sequence[Path]) -> None:
