@@ -9,7 +9,7 @@ import vkcompute as vkc
 from vkcompute.toolchain import binary
 from vkcompute.toolchain.lowering import Target, lowered
 from vkcompute.toolchain.opcodes import Op
-from vkcompute.toolchain.shader import interface_of
+from vkcompute.toolchain.shader import interface_of, module_of
 from vkcompute.toolchain.translate import CUDA, OPENCL, translate
 
 MODULE = """
@@ -65,9 +65,10 @@ def skip_lavapipe(device):
 
 
 def test_a_group_of_decorations(device):
-    decorations = "OpDecorate %group DescriptorSet 2\n%group = OpDecorationGroup\nOpGroupDecorate %group %y"
+    decorations = "OpDecorate %group DescriptorSet 2\n%group = OpDecorationGroup\nOpGroupDecorate %group %y %y"
     shader = module(decorations=decorations, code="OpStore %y0 %c3")
     assert shader.buffers[0].set == 2
+    assert sum(op == Op.Decorate and words[1:] == (34, 2) for op, words in module_of(shader).instructions) == 1
     assert run(device, shader, [0])[0] == 3
 
 

@@ -3,6 +3,7 @@
 from vkcompute.toolchain.binary import Instruction
 from vkcompute.toolchain.opcodes import Capability, Op
 
+_DECORATING = (Op.Decorate, Op.MemberDecorate)
 # For a capability, those that declare it by implication.
 _IMPLIED_BY = {
     "Shader": "ImageGatherExtended StorageImageMultisample UniformBufferArrayDynamicIndexing "
@@ -49,7 +50,8 @@ def without_decoration_groups(code: list[Instruction]) -> list[Instruction]:
             ]
         elif op not in (Op.DecorationGroup, Op.Decorate, Op.Name) or words[0] not in groups:
             result.append(Instruction(op, words))
-    return result
+    first = {each: at for at, each in reversed(list(enumerate(result)))}  # an id may have a decoration only once
+    return [each for at, each in enumerate(result) if each.op not in _DECORATING or first[each] == at]
 
 
 def without_variables(code: list[Instruction], variables: set[int]) -> list[Instruction]:
