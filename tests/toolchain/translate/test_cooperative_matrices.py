@@ -52,6 +52,7 @@ IN_HARDWARE = [
 ]
 NEVER_IN_HARDWARE = [
     Product("half", "f2 f2 f4", (5, 3, 7), (0, 1, 0), group=3),  # less than a subgroup, and with padding
+    Product("half", "f2 f2 f4", (8, 8, 4), (1, 0, 0), group=1),
     Product("bytes_narrow", "i1 u1 i1", (7, 6, 5), (1, 0, 1)),  # a column ends inside a word
     Product("double", "f2 f8 f8", (8, 4, 6), (0, 0, 1)),
     Product("whole_group", "f4 f4 f2", (12, 10, 3), (0, 1, 0), group=24),

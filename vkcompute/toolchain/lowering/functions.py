@@ -84,9 +84,9 @@ class Elements:
 
 
 class FunctionEditor(Rewriter):
-    def __init__(self, module: Module, inlines: bool = True) -> None:
+    def __init__(self, module: Module, inlines: bool = True, unrolls: bool = True) -> None:
         super().__init__(module)
-        self._control = 0 if inlines else DONT_INLINE
+        self._control, self._unrolls = 0 if inlines else DONT_INLINE, unrolls
         self._functions: dict[Hashable, int] = {}
         self._unwritten: list[Callable[[], None]] = []
         self._locals: list[Instruction] = []  # of the function being written
@@ -163,7 +163,7 @@ class FunctionEditor(Rewriter):
 
     def repeat(self, count: int, unrolled: bool) -> Iterator[Index]:
         """The counter of a loop round what the caller emits, or each of its values in turn."""
-        if unrolled or count <= 1:
+        if (unrolled and self._unrolls) or count <= 1:
             yield from range(count)
             return
         again, after, following = self.new_id(), self.new_id(), self.new_id()

@@ -27,7 +27,7 @@ from vkcompute.toolchain.types import CooperativeMatrix, Scalar
 
 # Features that add instructions or types of their own to matrices, so that only a driver can run such a module.
 NOT_LOWERED = frozenset({"cooperative_matrix2", "cooperative_matrix_nv", "bfloat16", "float8"})
-_LONGEST, _LONGEST_INLINED = 1 << 14, 16  # elements of a matrix in one invocation
+_SMALL, _LONGEST = 16, 1 << 14  # elements of a matrix in one invocation
 _ARRAY_NAME = "vkc cooperative matrix"
 
 
@@ -40,7 +40,11 @@ def fit_hardware(module: Module, target: Target) -> bool:
 
 def counts_on_subgroup_size(module: Module) -> bool:
     """Whether it has cooperative matrices, as they came or lowered. A driver must then not choose smaller subgroups."""
-    return Capability.CooperativeMatrixKHR in module.capabilities or _ARRAY_NAME in module.names.values()
+    return Capability.CooperativeMatrixKHR in module.capabilities or has_lowered_matrices(module)
+
+
+def has_lowered_matrices(module: Module) -> bool:
+    return _ARRAY_NAME in module.names.values()
 
 
 def for_tensor_cores(module: Module, subgroup_size: int) -> bytes | None:
@@ -59,10 +63,13 @@ def as_arrays(module: Module, target: Target) -> bytes:
     settled = Matrices(Module(with_lengths(matrices, lambda matrix: grids[matrix.scope].length(matrix))))
     if settled.types != matrices.types:
         raise UnsupportedError("sizes one cooperative matrix by the length() of another")
-    # A large matrix in one invocation lies in memory anyway, so inlining would only keep a C compiler busy.
+    # A large matrix in one invocation lies in memory anyway, and its code keeps a C compiler busy. PoCL is quickest
+    # with functions that it need not inline, and NVIDIA's compilers with loops that stay rolled.
     alone = [matrix for matrix in matrices.types.values() if grids[matrix.scope] == (1, 1)]
-    is_large = any(matrix.rows * matrix.columns > _LONGEST_INLINED for matrix in alone)
-    return _Lowering(settled, grids, inlines=not (is_large and target.has_one_subgroup_size)).spirv()
+    is_slow = target.has_one_subgroup_size and any(each.rows * each.columns > _SMALL for each in alone)
+    is_cpu = target.subgroup_size == 1
+    code = FunctionEditor(settled.module, inlines=not (is_slow and is_cpu), unrolls=not is_slow or is_cpu)
+    return _Lowering(code, settled, grids).spirv()
 
 
 def _grids(matrices: Matrices, subgroup_size: int) -> dict[int, Grid]:
@@ -111,9 +118,9 @@ def _loops_with_matrices(matrices: Matrices) -> set[int]:
 
 
 class _Lowering:
-    def __init__(self, matrices: Matrices, grids: dict[int, Grid], inlines: bool) -> None:
+    def __init__(self, code: FunctionEditor, matrices: Matrices, grids: dict[int, Grid]) -> None:
         self._matrices, self._module, self._grids = matrices, matrices.module, grids
-        self._code, self._pointers = FunctionEditor(matrices.module, inlines), Pointers(matrices)
+        self._code, self._pointers = code, Pointers(matrices)
         wide = [matrix for matrix in matrices.types.values() if matrix.scope == Scope.Workgroup]
         lines = [held * step for m in wide for held, step in zip(grids[m.scope].held(m), grids[m.scope], strict=True)]
         self._scratch = Scratch(self._code, max(lines, default=0))
@@ -156,8 +163,7 @@ class _Lowering:
         code.computes_with(matrix.element)
         length = code.value(Op.Constant, self._matrices.type_ids[rows], self._length(matrix))
         code.emit(Op.TypeArray, id_, element, length)
-        if matrix.scope == Scope.Subgroup:
-            code.name(id_, _ARRAY_NAME)
+        code.name(id_, _ARRAY_NAME)
 
     def _holding(self, like: int, value: int) -> Elements:
         """A variable with a matrix that has the type of another."""

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from vkcompute.errors import UnsupportedError
 from vkcompute.toolchain.lowering import Target, lowered, pruned, with_bounded_unrolling, with_resources_in_sight
+from vkcompute.toolchain.lowering.matrices import has_lowered_matrices
 from vkcompute.toolchain.lowering.matrix_shapes import TENSOR_CORES
 from vkcompute.toolchain.opcodes import Decoration, Storage
 from vkcompute.toolchain.shader import Shader, check_runnable
@@ -111,7 +112,7 @@ def _listing(
 def _write_kernel(
     shader: Shader, dialect: Dialect, distinct: bool, state: TextureState | None
 ) -> tuple[Translation, list[Row]]:
-    module, unit = shader._module, Unit(dialect)
+    module, unit = shader._module, Unit(dialect, copies_arrays=has_lowered_matrices(shader._module))
     entry = f"{stem(shader.name.removesuffix('.comp').removesuffix('.spv'), 'shader')}_kernel"
     program = Program(unit, module.group_size, entry)
     facts = analyse(module, dialect.exact_lines)

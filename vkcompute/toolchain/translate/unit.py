@@ -58,11 +58,19 @@ _WRAPPER = textwrap.TextWrapper(120, subsequent_indent="    ", break_on_hyphens=
 _PARAMETERS = tuple(Variable(VOID, letter) for letter in "abcd")  # of a helper
 
 
+def _is_whole_pieces(array: ArrayType) -> bool:
+    """Whether it is an array of numbers that aligning to 16 bytes does not pad."""
+    element = array.element
+    return isinstance(element, Scalar) and element != BOOL and (array.count or 0) * element.bits % 128 == 0
+
+
 class Unit:
     """One file of C."""
 
-    def __init__(self, dialect: Dialect) -> None:
+    def __init__(self, dialect: Dialect, copies_arrays: bool = False) -> None:
+        """With `copies_arrays`, arrays are aligned so that a copy, which a GPU's compiler unrolls, has few steps."""
         self.dialect = dialect
+        self._aligns_arrays = copies_arrays and dialect.takes_ptx
         self.names = Names()
         self.enabled: set[str] = set()
         self.helpers: dict[str, Function] = {}
@@ -119,7 +127,8 @@ class Unit:
                 return "void"
             case _:
                 raise ShaderError("damaged SPIR-V: a function is used as a value")
-        self._declarations[name] = f"typedef struct {{ {fields} }} {name};"
+        is_aligned = self._aligns_arrays and isinstance(type_, ArrayType) and _is_whole_pieces(type_)
+        self._declarations[name] = f"typedef struct {'ALIGNED(16) ' * is_aligned}{{ {fields} }} {name};"
         return name
 
     def _declare_vector(self, vector: Vector) -> str:
