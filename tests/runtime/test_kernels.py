@@ -6,6 +6,7 @@ from numpy.testing import assert_array_equal
 from support import glsl
 
 import vkcompute as vkc
+from vkcompute.runtime.backends.vulkan.logical import LogicalDevice
 from vkcompute.toolchain.shader import shipped
 
 
@@ -206,3 +207,15 @@ def test_a_launch_by_group_count(device):
     assert np.array_equal(y, np.repeat([2, 1, 0], [width, width, 1000 - 2 * width]))
     with pytest.raises(vkc.ArgumentError, match=r"groups: .* at most 2³²"):
         kernel.groups(1 << 31, x, y, a=1.0, count=1000)
+
+
+def test_a_driver_that_fails_to_compile_is_told_of_with_the_sizes_that_the_constants_give(reopened, monkeypatch):
+    own, make = reopened(vkc.device("vulkan")), LogicalDevice.make
+
+    def failing(self, owner, kind, create, doing):
+        return make(self, owner, kind, (lambda _: -13) if kind == "Pipeline" else create, doing)
+
+    monkeypatch.setattr(LogicalDevice, "make", failing)
+    declared = "layout(constant_id = 0) const int N = 500; layout(binding = 0) buffer Y { int y[]; }; int own[N];"
+    with pytest.raises(vkc.DeviceError, match=r"VK_ERROR_UNKNOWN.*group is \(64, 1, 1\).* 2,004 bytes.*placeholder"):
+        own.kernel(glsl(declared, "own[y[0]] = 1; y[1] = own[y[2]];"))

@@ -5,8 +5,9 @@ import itertools
 import struct
 from collections import Counter
 from collections.abc import Callable
+from typing import Any
 
-from vkcompute.errors import UnsupportedError
+from vkcompute.errors import DeviceError, DeviceLostError, UnsupportedError
 from vkcompute.runtime.backend import Bindings, Region
 from vkcompute.runtime.backends import cache
 from vkcompute.runtime.backends.vulkan import images, matrices, memory
@@ -16,6 +17,7 @@ from vkcompute.runtime.backends.vulkan.physical import PhysicalDevice
 from vkcompute.toolchain import probes, rewrite
 from vkcompute.toolchain.interface import Binding, Bound, Buffer, TextureBinding, elements
 from vkcompute.toolchain.shader import Shader, interface_of, module_of
+from vkcompute.toolchain.sizes import private_bytes
 
 _NEWEST_SPIRV = {(1, 1): (1, 3), (1, 2): (1, 5), (1, 3): (1, 6)}
 _COMPUTE = vk.VK_SHADER_STAGE_COMPUTE_BIT
@@ -162,12 +164,25 @@ class Pipeline:
             info = vk.VkComputePipelineCreateInfo(flags=flags, stage=stage, layout=self.layout)
             arguments = device.handle, pipeline_cache, 1, ffi.addressof(info), NULL
             create = functools.partial(lib.vkCreateComputePipelines, *arguments)
-            handle = device.make(self, "Pipeline", create, f"compiling {shader.name}")
+            handle = self._created(shader, create)
             if not stored and not flags:
                 cache.store("vulkan", key, self._contents(pipeline_cache))
         finally:
             device.destroy(temporary)
         return handle
+
+    def _created(self, shader: Shader, create: Callable[[Any], int]) -> Handle:
+        """NVIDIA's driver fails with no reason on the huge variables that a placeholder group size can give."""
+        try:
+            return self._device.make(self, "Pipeline", create, f"compiling {shader.name}")
+        except DeviceError as error:
+            if shader.constants and not isinstance(error, DeviceLostError):
+                error.args = (
+                    f"{error}, and the driver gives no reason. With these constants its group is {shader.group_size}, "
+                    f"and each invocation has {private_bytes(module_of(shader)):,} bytes of variables; "
+                    "check that no constant is still a placeholder",
+                )
+            raise
 
     def _contents(self, pipeline_cache: Handle) -> bytes:
         device, size = self._device.handle, ffi.new("size_t*")
