@@ -23,7 +23,7 @@ INVOCATIONS = 2 * random_glsl.GROUP
 
 
 def count_of(kind):
-    """Those with resources take twice as long to compile, and those with dot products differ only in them."""
+    """Those with resources take far longer to compile, and those with dot products differ only in them."""
     return max(PROGRAMS // {"resources": 2, "dot_products": 5}.get(kind, 1), 1)
 
 
@@ -40,7 +40,7 @@ def outputs(device, shader, seed):
     record = shader.buffers[2].dtype
     further, written = resources(device, seed, INVOCATIONS) if shader.textures else ({}, [])
     groups = INVOCATIONS // random_glsl.GROUP, 1, 1
-    counts = device.array(np.array(groups, "u4")) if shader.textures and seed % 2 else groups
+    counts = device.array(np.array(groups, "u4")) if shader.textures and seed % 2 == 0 else groups
     kernel, typed = vkc.Kernel(device, shader), records[: INVOCATIONS * record.itemsize].view(record)
     kept = {each.name for each in (*shader.buffers, *shader.textures)}  # spirv-opt drops what a program never uses
     kept |= {field.name for block in shader.uniforms for field in block.fields}

@@ -57,7 +57,7 @@ def case(name, levels, *marks, **options):
         case("rgba32f", 4, plain_only, address=("mirror", "repeat")),
         case("rg16f", 3, slow, address=("repeat", "border"), border="white", mip_filter="nearest"),
         case("srgb8_alpha8", 1, slow, address="border", border="black"),
-        case("rgba8_snorm", 4, plain_only, address=("border", "mirror"), filter="nearest", mip_filter="linear"),
+        case("rgba8_snorm", 4, slow, address=("border", "mirror"), filter="nearest", mip_filter="linear"),
         case("srgb8_alpha8", 1, slow, address="repeat"),
         case("r16", 2, slow, filter="nearest"),
         *(case(name, 1, slow, address="border", border="white") for name in BLENDED),

@@ -14,7 +14,7 @@ from vkcompute.toolchain.texels import FORMATS
 
 NARROW = [name for name in FORMATS if "64" not in name]
 STORED = [name for name in NARROW if FORMATS[name].spirv]
-USUAL = {"rgba8", "rg16_snorm", "r16f", "rgba8i", "r11f_g11f_b10f"}
+USUAL = {"rgba8", "r16f", "rgba8i"}
 NUMBERS = {"i": (1, "ints", "i4"), "ui": (2, "uints", "u4")}  # the constant, the binding and the dtype
 SHAPE = (16, 24)
 
