@@ -153,6 +153,48 @@ def test_references_blocks_structs_and_a_stride_of_zero(device, rng):
     assert_array_equal(target.numpy().transpose(0, 2, 1), 2 * a @ padded[:, 8:].reshape(2, 16, 16) + bias)
 
 
+def check_tiles(device, kernel, rng, tiles_in_a_group):
+    """Of warps.comp, in two groups. Beyond their tiles lie as many again, which must stay as they are."""
+    tiles = 2 * tiles_in_a_group
+    a, b = rng.integers(-3, 4, (2 * tiles, 16, 8)).astype("f2"), rng.integers(-3, 4, (8, 8)).astype("f2")
+    c = rng.integers(-9, 9, (2 * tiles, 16, 8)).astype("f4")
+    kernel.groups(2, device.array(a), device.array(b), result := device.array(c))
+    c[:tiles] += np.maximum(a[:tiles] @ b, 0)
+    assert_array_equal(result.numpy(), c)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(("name", "warps"), [("warps", 2), ("one_warp_staged", 1)])
+def test_a_shader_that_takes_32_lanes_for_granted_adds_each_tile_once(device, rng, name, warps):
+    if device.subgroup_size > 32:
+        pytest.skip("wider subgroups are not divided")
+    check_tiles(device, kernel_of(device, module(name)), rng, warps)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_constant_that_states_the_subgroups_size_is_believed(device, rng):
+    for size in {device.subgroup_size, 64 if device.subgroup_size < 32 else device.subgroup_size}:
+        check_tiles(device, kernel_of(device, module("warps_stated").specialized(SUBGROUP_SIZE=size)), rng, 64 // size)
+
+
+@pytest.mark.parametrize(
+    ("name", "constants", "real", "message"),
+    [
+        ("warps_staged", {}, 8, r"subgroups of 32\..* each subgroupBarrier\(\)"),
+        ("warps_specialized", {}, 8, r"subgroups of 32\..* chosen for subgroups of 8"),
+        ("warps_specialized", {"local_size_x": 32}, 8, r"subgroups of 8\..* counts on subgroups of 32"),
+        ("warps_voting", {}, 8, r"subgroups of 8\..* other subgroup operations"),
+        ("warps_leaking", {}, 1, r"subgroups of 1\..* elements to memory"),
+        ("warps_stated", {"SUBGROUP_SIZE": 4}, 8, "Set SUBGROUP_SIZE to 8"),
+        ("warps", {}, 64, r"subgroups of 64\..* counts on subgroups of 32"),
+    ],
+)
+def test_a_doubt_about_the_subgroups_size_is_told(name, constants, real, message):
+    with pytest.warns(RuntimeWarning, match=rf"{name}\.spv: .*{message}"):
+        plain = lowered_for(module(name).specialized(**constants), real)
+    assert not validation_errors(plain.spirv)
+
+
 def lowered_for(shader, subgroup_size, shapes=frozenset()):
     features = translatable(OPENCL) | ({"cooperative_matrix"} if shapes else set())
     return lowered(shader, Target(features, subgroup_size, frozenset(shapes)))

@@ -5,6 +5,7 @@ None of them changes what a launch binds. A shader that its target can run as it
 
 from collections.abc import Callable, Mapping
 
+from vkcompute.base import wording
 from vkcompute.toolchain.features import is_fully_known
 from vkcompute.toolchain.lowering import (
     arguments,
@@ -23,6 +24,7 @@ from vkcompute.toolchain.lowering import (
     unrolling,
     vendor_matrices,
 )
+from vkcompute.toolchain.lowering.matrix_lanes import Lanes
 from vkcompute.toolchain.lowering.matrix_shapes import TENSOR_CORES, Matrices
 from vkcompute.toolchain.lowering.target import Target
 from vkcompute.toolchain.module import Module
@@ -64,13 +66,14 @@ def lowered(shader: Shader, target: Target) -> Shader:
     given, shader = shader, _without_notes(shader)
     with shader._naming_errors():
         asks_too_much, has_copies = _asks_too_much(shader, target), copies.has_logical_copies(module_of(shader))
+        lanes = matrices.lanes_shown(module_of(shader), shader.features, target)
     if asks_too_much:
-        shader = pruned(shader, target)
+        shader = pruned(shader, target._replace(subgroup_size=lanes.width))
     if has_copies:
         shader = _rewritten(shader, copies.without_logical_copies)
     before = shader
     shader = _with_replacements(shader, target)
-    shader = _with_matrices_fitted(shader, target)
+    shader = _with_matrices_fitted(shader, target, lanes)
     shader = _with_lanes_shuffled(shader, target)
     shader = _with_float_controls(shader, target)
     shader = _with_constant_indices(shader, target)
@@ -155,7 +158,7 @@ def _with_replacements(shader: Shader, target: Target) -> Shader:
     return shader
 
 
-def _with_matrices_fitted(shader: Shader, target: Target) -> Shader:
+def _with_matrices_fitted(shader: Shader, target: Target, lanes: Lanes) -> Shader:
     if shader.features & matrices.NOT_LOWERED and shader.features <= target.features:
         with shader._naming_errors():
             vendor_matrices.check_fit(module_of(shader), shader.features, target)
@@ -163,8 +166,11 @@ def _with_matrices_fitted(shader: Shader, target: Target) -> Shader:
         return shader
     with shader._naming_errors():
         Matrices(module_of(shader)).check_sizes()
-    if not matrices.fit_hardware(module_of(shader), target):
-        return _rewritten(with_resources_in_sight(shader), matrices.as_arrays, target)
+    if lanes.width != target.subgroup_size or not matrices.fit_hardware(module_of(shader), target):
+        shader = _rewritten(with_resources_in_sight(shader), matrices.as_arrays, target, lanes.width)
+        if lanes.doubt:
+            wording.warn(f"{shader.name}: {lanes.doubt}", RuntimeWarning)
+        return shader
     if target.matrix_shapes == TENSOR_CORES:
         shader = with_resources_in_sight(shader)
         with shader._naming_errors():

@@ -178,6 +178,18 @@ class FunctionEditor(Rewriter):
         self.emit(Op.BranchConditional, self.test(Op.ULessThan, Computed(self, following), count), head, after)
         self.emit(Op.Label, after)
 
+    def return_if(self, condition: int, type_: int = 0) -> None:
+        """With zeros, from a function whose result has this type."""
+        then, end = self.new_id(), self.new_id()
+        self.emit(Op.SelectionMerge, end, 0)
+        self.emit(Op.BranchConditional, condition, then, end)
+        self.emit(Op.Label, then)
+        if type_:
+            self.emit(Op.ReturnValue, self.once(Op.ConstantNull, of=type_))
+        else:
+            self.emit(Op.Return)
+        self.emit(Op.Label, end)
+
     def test(self, op: Op, left: Index, right: Index) -> int:
         return self.value(op, self.bool_, self.index(left), self.index(right))
 

@@ -9,8 +9,9 @@ import math
 from collections.abc import Sequence
 
 from vkcompute.errors import UnsupportedError
-from vkcompute.toolchain.lowering.functions import DONT_UNROLL, Elements, FunctionEditor
+from vkcompute.toolchain.lowering.functions import DONT_UNROLL, Computed, Elements, FunctionEditor, Index
 from vkcompute.toolchain.lowering.matrix_grid import COLUMN, ROW, UNROLLED_ARITHMETIC, Grid, Scratch, Spread
+from vkcompute.toolchain.lowering.matrix_lanes import Lanes, is_subgroup_barrier, lanes_for
 from vkcompute.toolchain.lowering.matrix_lengths import depends_on_lengths, with_lengths
 from vkcompute.toolchain.lowering.matrix_memory import Access, Pointers, check_accesses
 from vkcompute.toolchain.lowering.matrix_shapes import (
@@ -22,12 +23,13 @@ from vkcompute.toolchain.lowering.matrix_shapes import (
 )
 from vkcompute.toolchain.lowering.target import Target
 from vkcompute.toolchain.module import Module
-from vkcompute.toolchain.opcodes import Capability, Decoration, Op, Scope
+from vkcompute.toolchain.opcodes import BuiltIn, Capability, Decoration, Op, Scope
 from vkcompute.toolchain.types import CooperativeMatrix, Scalar
 
 # Features that add instructions or types of their own to matrices, so that only a driver can run such a module.
 NOT_LOWERED = frozenset({"cooperative_matrix2", "cooperative_matrix_nv", "bfloat16", "float8"})
 _SMALL, _LONGEST = 16, 1 << 14  # elements of a matrix in one invocation
+_OF_SUBGROUPS = (BuiltIn.SubgroupSize, BuiltIn.NumSubgroups, BuiltIn.SubgroupId, BuiltIn.SubgroupLocalInvocationId)
 _ARRAY_NAME = "vkc cooperative matrix"
 
 
@@ -36,6 +38,13 @@ def fit_hardware(module: Module, target: Target) -> bool:
     invocations = math.prod(module.group_size) if target.matrix_shapes == TENSOR_CORES else module.group_size[0]
     is_offered = "cooperative_matrix" in target.features and invocations % target.subgroup_size == 0
     return is_offered and Matrices(module).keep_to(target.matrix_shapes)
+
+
+def lanes_shown(module: Module, features: frozenset[str], target: Target) -> Lanes:
+    """The target's own subgroups, unless the module's matrices are to be lowered."""
+    if "cooperative_matrix" not in features or features & NOT_LOWERED or fit_hardware(module, target):
+        return Lanes(target.subgroup_size)
+    return lanes_for(Matrices(module), target.subgroup_size)
 
 
 def counts_on_subgroup_size(module: Module) -> bool:
@@ -57,7 +66,8 @@ def for_tensor_cores(module: Module, subgroup_size: int) -> bytes | None:
     return with_lengths(matrices, length_of) if depends_on_lengths(matrices, length_of) else None
 
 
-def as_arrays(module: Module, target: Target) -> bytes:
+def as_arrays(module: Module, target: Target, width: int) -> bytes:
+    """`width` is that of the subgroups that the shader is shown."""
     check_accesses(matrices := Matrices(module))
     grids = _grids(matrices, target.subgroup_size)
     settled = Matrices(Module(with_lengths(matrices, lambda matrix: grids[matrix.scope].length(matrix))))
@@ -69,7 +79,7 @@ def as_arrays(module: Module, target: Target) -> bytes:
     is_slow = target.has_one_subgroup_size and any(each.rows * each.columns > _SMALL for each in alone)
     is_cpu = target.subgroup_size == 1
     code = FunctionEditor(settled.module, inlines=not (is_slow and is_cpu), unrolls=not is_slow or is_cpu)
-    return _Lowering(code, settled, grids).spirv()
+    return _Lowering(code, settled, grids, width, target.subgroup_size).spirv()
 
 
 def _grids(matrices: Matrices, subgroup_size: int) -> dict[int, Grid]:
@@ -118,7 +128,8 @@ def _loops_with_matrices(matrices: Matrices) -> set[int]:
 
 
 class _Lowering:
-    def __init__(self, code: FunctionEditor, matrices: Matrices, grids: dict[int, Grid]) -> None:
+    def __init__(self, code: FunctionEditor, matrices: Matrices, grids: dict[int, Grid], width: int, real: int) -> None:
+        self._width, self._real = width, real
         self._matrices, self._module, self._grids = matrices, matrices.module, grids
         self._code, self._pointers = code, Pointers(matrices)
         wide = [matrix for matrix in matrices.types.values() if matrix.scope == Scope.Workgroup]
@@ -127,10 +138,16 @@ class _Lowering:
 
     def spirv(self) -> bytes:
         code, types = self._code, self._matrices.types
-        rolled = _loops_with_matrices(self._matrices)
+        rolled, is_widened = _loops_with_matrices(self._matrices), self._width != self._real
         for op, words in self._module.instructions:
             if op == Op.LoopMerge and words[0] in rolled:
                 code.emit(op, *words[:2], DONT_UNROLL)
+            elif is_widened and op == Op.Load and self._module.builtin(words[2]) in _OF_SUBGROUPS:
+                self._load_builtin(*words[:3])
+            elif is_widened and is_subgroup_barrier(self._module, op, words):
+                scope = code.constant(Scope.Workgroup)
+                is_narrow = self._module.constants[words[1]][1] in (Scope.Subgroup, Scope.Invocation)
+                code.emit(op, scope, scope if is_narrow else words[1], words[2])
             elif op == Op.TypeCooperativeMatrixKHR:
                 self._declare_array(*words[:4])
             elif op in (Op.ConstantComposite, Op.SpecConstantComposite, Op.CompositeConstruct) and words[0] in types:
@@ -148,6 +165,29 @@ class _Lowering:
                 code.emit(op, *words)
         code.drop([Capability.CooperativeMatrixKHR], "SPV_KHR_cooperative_matrix")
         return code.finish()
+
+    def _local_index(self) -> Computed:
+        return Computed(self._code, self._code.load_builtin(BuiltIn.LocalInvocationIndex))
+
+    def _load_builtin(self, type_: int, id_: int, variable: int) -> None:
+        """As it would be if subgroups had the width that is shown."""
+        code, width = self._code, self._width
+        match self._module.builtin(variable):
+            case BuiltIn.SubgroupSize:
+                value: Index = width
+            case BuiltIn.NumSubgroups:
+                value = math.prod(self._module.group_size) // width
+            case BuiltIn.SubgroupId:
+                value = self._local_index() // width
+            case _:
+                value = self._local_index() % width
+        code.emit(Op.CopyObject if type_ == code.uint else Op.Bitcast, type_, id_, code.index(value))
+
+    def _return_unless_holding(self, matrix: CooperativeMatrix, type_: int = 0) -> None:
+        """Of the real subgroups within one that is shown, only the first loads, multiplies and stores."""
+        if self._width != self._real and matrix.scope == Scope.Subgroup:
+            lane = self._local_index() % self._width
+            self._code.return_if(self._code.test(Op.UGreaterThanEqual, lane, self._real), type_)
 
     def _length(self, matrix: CooperativeMatrix) -> int:
         return self._grids[matrix.scope].length(matrix)
@@ -189,6 +229,7 @@ class _Lowering:
     def _multiply_add(self, shape: Shape, type_: int, operands: Sequence[int], *parameters: int) -> int:
         """For each k, the column of `a` times the row of `b` is added to the sums, which have at least 32 bits."""
         code, matrix, scalars = self._code, self._matrices.types[type_], (shape.a, shape.b, shape.c)
+        self._return_unless_holding(matrix, type_)
         is_float = shape.result.kind == "float"
         if any((scalar.kind == "float") != is_float for scalar in scalars):
             raise UnsupportedError("mixes integers and floats in a product of cooperative matrices")
@@ -220,6 +261,7 @@ class _Lowering:
         arguments = self._typed([*needed, stride])
 
         def write(*parameters: int) -> int:
+            self._return_unless_holding(self._matrices.types[type_], type_)
             typed = [(of, parameter) for (of, _), parameter in zip(arguments, parameters, strict=True)]
             return Access(self._spread(self._matrices.types[type_]), route, order, memory_operands, typed).load(type_)
 
@@ -230,6 +272,7 @@ class _Lowering:
         code, arguments = self._code, self._typed([*needed, stride, value])
 
         def write(*parameters: int) -> None:
+            self._return_unless_holding(self._matrices.values[value])
             *typed, matrix = [(of, parameter) for (of, _), parameter in zip(arguments, parameters, strict=True)]
             Access(self._spread(self._matrices.values[value]), route, order, memory_operands, typed).store(*matrix)
 

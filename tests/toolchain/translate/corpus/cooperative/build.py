@@ -21,6 +21,15 @@ PRODUCTS = {
     "double": (HALF, "float", "float", "uvec4", HALF),  # whose floats are then made doubles
     "whole_group": ("float", "float", HALF, "float", "uint", "SCOPE=gl_ScopeWorkgroup"),
 }
+WARPS = {
+    "warps": ["GROUP=64"],
+    "one_warp_staged": ["GROUP=32", "STAGED"],
+    "warps_staged": ["GROUP=64", "STAGED"],
+    "warps_stated": ["GROUP=64", "STATED"],
+    "warps_specialized": ["GROUP=64,local_size_x_id=0"],
+    "warps_voting": ["GROUP=64", "AFTER=if(subgroupElect())c[0]=0"],
+    "warps_leaking": ["GROUP=64", "AFTER=c[0]=twice(sum[0])"],
+}
 
 
 def build(source, name, defines=()):
@@ -44,6 +53,8 @@ if __name__ == "__main__":
         build("product", name, [*(f"{macro}={type_}" for macro, type_ in types), *words[5:]])
     edit("double", ("OpTypeFloat 32", "OpTypeFloat 64"), ("OpCapability Shader", r"\g<0>\nOpCapability Float64"))
     build("places", "places")
+    for name, defines in WARPS.items():
+        build("warps", name, defines)
     build("elements", "elements")
     as_length = r"\1 %LENGTH = OpSpecConstantOp %uint CooperativeMatrixLengthKHR \2"
     edit(

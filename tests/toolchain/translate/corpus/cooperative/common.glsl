@@ -19,5 +19,5 @@ layout(constant_id = 3) const uint K = 16;
 
 const int BY_ROWS = gl_CooperativeMatrixLayoutRowMajor, BY_COLUMNS = gl_CooperativeMatrixLayoutColumnMajor;
 
-// Whether this invocation is among those that share one matrix: the group, or its first subgroup.
-bool takes_part() { return SCOPE == gl_ScopeWorkgroup || gl_SubgroupID == 0; }
+// Whether this invocation is among those that share one matrix: the group, or its last subgroup.
+bool takes_part() { return SCOPE == gl_ScopeWorkgroup || gl_SubgroupID == gl_NumSubgroups - 1; }
