@@ -152,3 +152,12 @@ def test_placeholders_are_judged_once_they_could_have_been_given():
     for check in (lambda: cross_check(shader, 4, {"y": X}), lambda: vkc.check.check_portability(shader)):
         with pytest.raises(vkc.ArgumentError, match=r"the group size is \(0, 1, 1\).*placeholders, as in --arg N="):
             check()
+
+
+def test_an_array_of_bindings_on_the_command_line(command, tmp_path, one_device):
+    (tmp_path / "a.spv").write_bytes(glsl(PARTS, FILL).spirv)
+    given = ["check", tmp_path / "a.spv", "--threads=1", "--arg=which=1", "--arg=place=0", f"--device={one_device.id}"]
+    given += ["--arg=parts[0]=zeros:float32:5", "--arg=parts[1]=zeros:float32:40000"]
+    status, output, _ = command(*given)
+    assert (status, f"failed: parts[0] on {one_device.id}: 1 of 5 values" in output) == (1, True), output
+    assert command(*given, "--partial=parts[0]")[0] == 0
