@@ -18,7 +18,6 @@ from vkcompute.toolchain.sampler import Sampler
 from vkcompute.toolchain.texels import FORMATS, KINDS, Format
 from vkcompute.toolchain.texture_layout import TextureLayout
 
-_NUMBERS = {"f": "float", "i": "int", "u": "uint"}
 _LARGEST_HALF = float(np.finfo(np.float16).max)
 
 
@@ -152,7 +151,10 @@ def _format_of(pixels: np.ndarray, binding: TextureBinding, is_compared: bool) -
         return FORMATS["depth16" if pixels.dtype == np.uint16 else "depth32f"]
     if binding.dtype.itemsize == 8 or binding.has_atomics:
         return FORMATS[texture_fit.usual_format(binding)]
-    channels, number = 4 if pixels.shape[-1] == 3 else pixels.shape[-1], _NUMBERS[binding.dtype.kind]
+    channels, number = (
+        4 if pixels.shape[-1] == 3 else pixels.shape[-1],
+        FORMATS[texture_fit.usual_format(binding)].reads_as,
+    )
     plain = [each for each in FORMATS.values() if each.spirv and not each.is_packed and each.bits[0] <= 32]
     fitting = [each for each in plain if (each.channels, each.reads_as) == (channels, number)]
     return max(fitting, key=lambda each: (each.dtype == pixels.dtype, each.nbytes))

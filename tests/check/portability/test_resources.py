@@ -9,7 +9,7 @@ from support import ROOT, glsl
 import vkcompute as vkc
 from vkcompute.check import Pixels
 from vkcompute.check._arguments import Arguments
-from vkcompute.check._portability import _compilers, _formats, _limits, _oclgrind, _remedies, _shader
+from vkcompute.check._portability import _compilers, _formats, _limits, _oclgrind, _remedies, _shader, _uniformity
 from vkcompute.check._portability._capture import Capturing
 from vkcompute.check._portability._children import Done, Stopped
 from vkcompute.check._portability._report import Evidence
@@ -50,6 +50,43 @@ def written(tmp_path, text):
 def test_each_element_of_an_array_of_bindings_counts(declared, kind, concerned):
     (finding,) = _limits.exceeded(glsl(Y + declared, "y[i] = 1;"), SHOWN)
     assert (finding.kind, finding.profiles) == (kind, concerned)
+
+
+INDEXED = f"""#extension GL_EXT_nonuniform_qualifier : require
+#extension GL_KHR_shader_subgroup_ballot : require
+{Y} layout(binding = 1) uniform sampler2D maps[4]; layout(binding = 2) buffer B {{ uint at[]; }} parts[4];
+float first(uint k) {{ return parts[k].at[0]; }}"""
+
+
+@pytest.mark.parametrize(
+    ("body", "severity"),
+    [
+        ("y[i] = texture(maps[i % 4], vec2(0)).r;", "failure"),
+        ("y[i] = first(gl_LocalInvocationIndex & 3);", "failure"),
+        ("uvec3 p = gl_GlobalInvocationID.zyx; y[i] = parts[p.z % 4].at[0];", "failure"),
+        ("y[i] = parts[parts[0].at[i]].at[0];", "warning"),
+        ("y[i] = parts[i / 48].at[0];", "warning"),
+        ("if (i != 0) return; y[i] = parts[i].at[0];", "warning"),
+        ("y[i] = texture(maps[nonuniformEXT(i % 4)], vec2(0)).r + parts[nonuniformEXT(i % 4)].at[0];", None),
+        ("ivec3 p = ivec3(gl_GlobalInvocationID) + 1; y[i] = parts[p.z].at[p.x] + first(gl_WorkGroupID.x);", None),
+        ("y[i] = parts[i / 64].at[i] + parts[i >> 7].at[i] + parts[parts[0].at[0]].at[i];", None),
+        ("for (int k = 0; k < 4; k++) y[i] += parts[k].at[i];", None),
+        ("y[i] = parts[subgroupBroadcastFirst(i % 4)].at[i]; if (i == 2) y[0] = parts[i].at[0];", None),
+    ],
+)
+def test_an_index_of_bindings_that_differs_and_does_not_say_so(body, severity):
+    found = _uniformity.unmarked_indices(glsl(INDEXED, body))
+    assert [finding.severity for finding in found] == [severity] * bool(severity)
+
+
+def test_a_forgotten_nonuniform_fails_with_its_line(tmp_path, monkeypatch):
+    monkeypatch.setattr(_compilers, "compile_all", quiet)
+    text = f"#version 450\n{INDEXED}\nlayout(local_size_x = 4) in; void main() {{\n"
+    text += "y[0] = parts[gl_LocalInvocationID.x].at[0]; }"
+    report = vkc.check.check_portability(written(tmp_path, text))
+    finding = report.findings[0]
+    assert (report.ok, finding.kind, finding.line, report.verdicts[1].status) == (False, "nonuniform", 7, "failed")
+    assert "nonuniformEXT" in finding.remedy
 
 
 def test_the_size_and_the_format_of_a_launchs_textures():

@@ -11,7 +11,16 @@ import numpy as np
 from vkcompute.base.arguments import Progress, whole_number
 from vkcompute.base.integers import ceil_div
 from vkcompute.check._arguments import HostTexture
-from vkcompute.check._portability import _compilers, _formats, _limits, _oclgrind, _outputs, _runs, _subgroups
+from vkcompute.check._portability import (
+    _compilers,
+    _formats,
+    _limits,
+    _oclgrind,
+    _outputs,
+    _runs,
+    _subgroups,
+    _uniformity,
+)
 from vkcompute.check._portability._capture import Address, Captured
 from vkcompute.check._portability._report import Evidence, Finding
 from vkcompute.check._trial import Trial
@@ -36,6 +45,7 @@ def examine(
     textures = arguments.textures if arguments else []
     evidence.findings += _limits.exceeded(shader, shown, sizes, launch.groups if launch else (), textures)
     evidence.findings += _formats.lacking(shader, shown, arguments)
+    evidence.findings += _uniformity.unmarked_indices(shader)
     has_rays = "ray_query" in shader.features or bool(interface_of(shader).acceleration_structures)
     if trial is None or launch is None or has_rays:
         reason = _RAY_QUERIES if has_rays else _NO_LAUNCH
