@@ -2,10 +2,8 @@
 
 from vkcompute.toolchain.binary import Instruction
 from vkcompute.toolchain.module import Module
-from vkcompute.toolchain.opcodes import BuiltIn, Decoration, Op, Storage
+from vkcompute.toolchain.opcodes import BuiltIn, Decoration, LoopControl, Op, Storage
 from vkcompute.toolchain.rewrite import LAUNCH_FIELDS, IdAdjuster
-
-_DONT_UNROLL = 0x2
 
 
 def looping_over_groups(module: Module) -> bytes:
@@ -39,7 +37,7 @@ class _Looper(IdAdjuster):
             test, body, again, end, following = (self.new_id() for _ in range(5))
             before, head = self.begin_block(), self.begin_block()
             number = self.value(Op.Phi, uint, own, before, following, again)
-            self.emit(Op.LoopMerge, end, again, _DONT_UNROLL)
+            self.emit(Op.LoopMerge, end, again, LoopControl.DontUnroll)
             self.emit(Op.Branch, test)
             self.emit(Op.Label, test)
             self.emit(Op.BranchConditional, self.value(Op.ULessThan, self.bool_, number, total), body, end)

@@ -492,6 +492,14 @@ class ExecutionMode(IntEnum):
     MaximallyReconvergesKHR = 6023
 
 
+class LoopControl(IntEnum):
+    """The bits of a loop's hints."""
+
+    Unroll = 0x1
+    DontUnroll = 0x2
+    PartialCount = 0x100
+
+
 class ImageOperand(IntFlag):
     """The optional operands of an instruction on an image, which follow their mask in this order."""
 

@@ -7,7 +7,10 @@ from toolchain.lowering.lowering_tools import shader_of, without
 from toolchain.translate.tools import optimized, validation_errors
 
 import vkcompute as vkc
-from vkcompute.toolchain.lowering import with_formats
+from vkcompute.toolchain.features import FEATURES
+from vkcompute.toolchain.lowering import Target, lowered, with_formats
+from vkcompute.toolchain.opcodes import Op
+from vkcompute.toolchain.shader import module_of
 
 NONUNIFORM = "EXT_nonuniform_qualifier"
 UNFORMATTED = "EXT_shader_image_load_formatted"
@@ -65,6 +68,15 @@ def test_images_and_blocks_by_index(device):
     device.kernel(shader)(6, parts=parts, counts=counts)
     assert [part.numpy().tolist() for part in parts] == [[4, 3, 3], [6, 4, 4, 1], [8, 5, 5, 1, 1]]
     assert [count.numpy().item() for count in counts] == [6, 9]
+
+
+def test_the_length_of_a_block_that_differs_between_lanes(device):
+    declarations = "layout(binding = 0) buffer Y { uint y[]; }; layout(binding = 1) buffer P { uint x[]; } parts[3];"
+    shader = shader_of("y[i] = parts[nonuniformEXT(i)].x.length();", declarations, NONUNIFORM, 3)
+    module = module_of(lowered(shader, Target(FEATURES, 32)))
+    assert sum(op == Op.ArrayLength for op, _ in module.instructions) == 3
+    device.kernel(shader)(3, y := device.zeros(3, "u4"), [device.zeros(count, "u4") for count in (4, 5, 6)])
+    assert y.numpy().tolist() == [4, 5, 6]
 
 
 def unformatted():

@@ -17,6 +17,7 @@ from vkcompute.toolchain.lowering import (
     formats,
     indexing,
     matrices,
+    nonuniform,
     notes,
     shared_zeros,
     shorthands,
@@ -28,7 +29,7 @@ from vkcompute.toolchain.lowering.matrix_lanes import Lanes
 from vkcompute.toolchain.lowering.matrix_shapes import TENSOR_CORES, Matrices
 from vkcompute.toolchain.lowering.target import Target
 from vkcompute.toolchain.module import Module
-from vkcompute.toolchain.opcodes import Capability
+from vkcompute.toolchain.opcodes import Capability, Op
 from vkcompute.toolchain.pruning import without_dead_blocks, without_unused
 from vkcompute.toolchain.reflection import array_kind
 from vkcompute.toolchain.shader import Shader, interface_of, module_of, rewritten, source_of
@@ -76,7 +77,7 @@ def lowered(shader: Shader, target: Target) -> Shader:
     shader = _with_matrices_fitted(shader, target, lanes)
     shader = _with_lanes_shuffled(shader, target)
     shader = _with_float_controls(shader, target)
-    shader = _with_constant_indices(shader, target)
+    shader = _with_constant_indices(_with_marks_carried(shader), target)
     if shader is not before:
         shader = _tidied(shader)
     if shader is not given and is_fully_known(module_of(shader)) and not is_fully_known(module_of(given)):
@@ -175,7 +176,10 @@ def _with_matrices_fitted(shader: Shader, target: Target, lanes: Lanes) -> Shade
         shader = with_resources_in_sight(shader)
         with shader._naming_errors():
             spirv = matrices.for_tensor_cores(module_of(shader), target.subgroup_size)
-        return rewritten(shader, spirv, source_of(shader)) if spirv else shader
+        shader = rewritten(shader, spirv, source_of(shader)) if spirv else shader
+    if arrays := nonuniform.measured_arrays(module_of(shader)):  # where lavapipe 26.2 ignores the mark
+        return _rewritten(shader, indexing.with_constant_indices, arrays, Op.ArrayLength)
+    return shader
     return shader
 
 
@@ -195,6 +199,12 @@ def _with_float_controls(shader: Shader, target: Target) -> Shader:
     lacking = shader.features - target.features
     widths = [bits for bits in (16, 32, 64) if f"denormals_flushed{bits}" in lacking]
     return _rewritten(shader, floats.with_explicit_flushes, widths) if widths else shader
+
+
+def _with_marks_carried(shader: Shader) -> Shader:
+    with shader._naming_errors():
+        spirv = nonuniform.with_marks_carried(module_of(shader))
+    return rewritten(shader, spirv, source_of(shader)) if spirv else shader
 
 
 def _with_constant_indices(shader: Shader, target: Target) -> Shader:

@@ -13,11 +13,12 @@ import numpy as np
 
 from vkcompute.toolchain.binary import Instruction, encode_string
 from vkcompute.toolchain.module import Module
-from vkcompute.toolchain.opcodes import Capability, Decoration, Op, Scope, Storage
+from vkcompute.toolchain.opcodes import Capability, Decoration, LoopControl, Op, Scope, Storage
 from vkcompute.toolchain.rewriter import Rewriter
 from vkcompute.toolchain.types import Reference, Scalar, Vector
 
-DONT_UNROLL = DONT_INLINE = 0x2  # hints on a loop and on a function
+DONT_UNROLL = LoopControl.DontUnroll
+DONT_INLINE = 0x2  # a hint on a function
 _AVAILABLE, _VISIBLE = 0x28, 0x30  # memory operands, each with NonPrivatePointer
 _CAPABILITIES = {
     ("int", 8): Capability.Int8,

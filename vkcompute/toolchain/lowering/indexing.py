@@ -18,9 +18,12 @@ from vkcompute.toolchain.types import Pointer, count_of, scalar_of
 _NOT_MOVED = {Op.FunctionCall, Op.Phi, Op.Select, Op.ReturnValue, *MATRIX_OPS}
 
 
-def with_constant_indices(module: Module, arrays: Collection[int]) -> bytes:
-    """`arrays` are variables of stated length. The old derivations stay, though nothing may use them any more."""
-    switcher = _Switcher(module, arrays)
+def with_constant_indices(module: Module, arrays: Collection[int], only: Op | None = None) -> bytes:
+    """`arrays` are variables of stated length, and `only` the one instruction to treat, if not all.
+
+    The old derivations stay, though nothing may use them any more.
+    """
+    switcher = _Switcher(module, arrays, only)
     rewriter = switcher.rewriter
     bodies = {id_: iter(switcher.with_switches(function.body)) for id_, function in module.functions.items()}
     body = None
@@ -34,8 +37,8 @@ def with_constant_indices(module: Module, arrays: Collection[int]) -> bytes:
 
 
 class _Switcher:
-    def __init__(self, module: Module, arrays: Collection[int]) -> None:
-        self._module, self._arrays = module, arrays
+    def __init__(self, module: Module, arrays: Collection[int], only: Op | None) -> None:
+        self._module, self._arrays, self._only = module, arrays, only
         self.rewriter = Rewriter(module)
         self.functions: list[tuple[int, int, list[int], list[Instruction]]] = []  # as `emit_function` takes them
         self._indices: set[int] = set()  # the constants that were added
@@ -49,6 +52,8 @@ class _Switcher:
         module, rewriter = self._module, self.rewriter
         result = result_of(module, *use)
         if not is_known(use.op) or use.op in _NOT_MOVED or result in derivations.steps:
+            return None
+        if self._only not in (None, use.op):
             return None
         code = [*derivations.of(operands_of(module, *use)), use]
         chain = next((step for step in code if self._is_dynamic(step)), None)

@@ -8,19 +8,18 @@ from collections import Counter
 
 from vkcompute.toolchain.lowering.loops import Loop, Loops
 from vkcompute.toolchain.module import Module
-from vkcompute.toolchain.opcodes import Op, Storage
+from vkcompute.toolchain.opcodes import LoopControl, Op, Storage
 from vkcompute.toolchain.signatures import CHAINS, IMAGE_OPS, WITH_RESULT
 from vkcompute.toolchain.types import Pointer, Vector
 
 MOST_OPERATIONS = 12_000
-_UNROLL = 0x1
 _FREE = {Op.Variable, Op.Phi, Op.CopyObject, Op.Bitcast, Op.Undef, Op.VectorShuffle, *CHAINS}
 _FREE |= {Op.CompositeConstruct, Op.CompositeExtract, Op.CompositeInsert}
 _MEMORY_ACCESS, _BRANCH, _ON_A_TEXTURE = 3, 3, 20  # how many operations each counts as
 
 
 def is_too_large(module: Module) -> bool:
-    has_hints = any(op == Op.LoopMerge and words[2] & _UNROLL for op, words in module.instructions)
+    has_hints = any(op == Op.LoopMerge and words[2] & LoopControl.Unroll for op, words in module.instructions)
     return has_hints and Unrolling(module).size() > MOST_OPERATIONS
 
 
@@ -29,7 +28,7 @@ def with_fewer_hints(module: Module) -> bytes:
     for op, words in module.instructions:
         label = words[0] if op == Op.Label else label
         if op == Op.LoopMerge and label in rolled:
-            words = (*words[:2], words[2] & ~_UNROLL, *words[3:])
+            words = (*words[:2], words[2] & ~LoopControl.Unroll, *words[3:])
         code.append((op, words))
     return module.encode(code)
 
@@ -39,7 +38,7 @@ class Unrolling:
 
     def __init__(self, module: Module) -> None:
         self._module, self._loops = module, Loops(module)
-        hinted = [loop for loop in self._loops.loops.values() if loop.control & _UNROLL]
+        hinted = [loop for loop in self._loops.loops.values() if loop.control & LoopControl.Unroll]
         self._turns = {loop.header: turns for loop in hinted if (turns := self._loops.turns(loop) or 0) > 1}
         self._own_memory = {
             words[1]

@@ -10,13 +10,12 @@ from typing import NamedTuple
 
 from vkcompute.errors import UnsupportedError
 from vkcompute.toolchain.blocks import BasicBlock, dominators
-from vkcompute.toolchain.opcodes import Op
+from vkcompute.toolchain.opcodes import LoopControl, Op
 from vkcompute.toolchain.translate import tree
 from vkcompute.toolchain.translate.tree import Statement
 from vkcompute.toolchain.translate.values import BOOL, Part, Value, Variable, applied
 from vkcompute.toolchain.types import Struct, Vector
 
-_UNROLL, _DONT_UNROLL, _PARTIAL_COUNT = 0x1, 0x2, 0x100
 _WITH_OPERANDS = 0x1F8  # the loop controls that each take a literal, of which the partial count's is last
 _DEEPEST = 100  # C compilers refuse more than 127 to 256 levels of braces
 
@@ -67,12 +66,12 @@ def _is_step(statement: Statement) -> bool:
 
 
 def _unroll_count(control: int, literals: tuple[int, ...]) -> int | None:
-    if control & _DONT_UNROLL:
+    if control & LoopControl.DontUnroll:
         return 1
-    count = literals[(control & _WITH_OPERANDS).bit_count() - 1 :][:1] if control & _PARTIAL_COUNT else ()
+    count = literals[(control & _WITH_OPERANDS).bit_count() - 1 :][:1] if control & LoopControl.PartialCount else ()
     if count and 0 < count[0] < 1 << 16:
         return count[0]
-    return 0 if control & _UNROLL else None
+    return 0 if control & LoopControl.Unroll else None
 
 
 def _find_joins(blocks: Mapping[int, BasicBlock], reachable: Container[int]) -> dict[int, list[int]]:
