@@ -176,10 +176,7 @@ def _with_matrices_fitted(shader: Shader, target: Target, lanes: Lanes) -> Shade
         shader = with_resources_in_sight(shader)
         with shader._naming_errors():
             spirv = matrices.for_tensor_cores(module_of(shader), target.subgroup_size)
-        shader = rewritten(shader, spirv, source_of(shader)) if spirv else shader
-    if arrays := nonuniform.measured_arrays(module_of(shader)):  # where lavapipe 26.2 ignores the mark
-        return _rewritten(shader, indexing.with_constant_indices, arrays, Op.ArrayLength)
-    return shader
+        return rewritten(shader, spirv, source_of(shader)) if spirv else shader
     return shader
 
 
@@ -204,7 +201,10 @@ def _with_float_controls(shader: Shader, target: Target) -> Shader:
 def _with_marks_carried(shader: Shader) -> Shader:
     with shader._naming_errors():
         spirv = nonuniform.with_marks_carried(module_of(shader))
-    return rewritten(shader, spirv, source_of(shader)) if spirv else shader
+    shader = rewritten(shader, spirv, source_of(shader)) if spirv else shader
+    if arrays := nonuniform.measured_arrays(module_of(shader)):  # where lavapipe 26.2 ignores the mark
+        return _rewritten(shader, indexing.with_constant_indices, arrays, Op.ArrayLength)
+    return shader
 
 
 def _with_constant_indices(shader: Shader, target: Target) -> Shader:
