@@ -57,8 +57,8 @@ def test_bad_axes(axes, words):
         primitives.fft(np.ones((2, 2)), axes)
 
 
-@pytest.mark.parametrize("shape", [(16, 16), (23,)], ids=["by radices", "by a chirp"])
-def test_only_a_grid_that_may_need_scaling_is_searched_for_its_peak(device, monkeypatch, shape):
+@pytest.mark.parametrize("shape", [(32, 8), (23,)], ids=["by radices", "by a chirp"])
+def test_only_a_grid_that_may_need_scaling_is_searched_for_its_peak(device, either_form, monkeypatch, shape):
     searches, search = [], fourier.largest_magnitude
     monkeypatch.setattr(fourier, "largest_magnitude", lambda floats: searches.append(1) or search(floats))
     ordinary = np.random.default_rng(0).random(shape, "f4") + 1
