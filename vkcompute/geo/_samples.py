@@ -13,7 +13,7 @@ from vkcompute.geo._input import NO_DATA, codes_of, columns_of, floats, placed
 from vkcompute.geo._units import PROBED, Given, Report, Resident, mark_twins, measured, resident, sites_of
 from vkcompute.geo.types import DataWarning, DegreesWarning
 from vkcompute.operations import Tunable, check_binding
-from vkcompute.primitives.rows import compact, put_rows, rows_at
+from vkcompute.primitives.rows import compact, rows_at
 from vkcompute.primitives.tree import LEAF, Tree
 from vkcompute.runtime import Array, Device, DeviceLike
 from vkcompute.runtime.internals import memo_of, refuse_if_recording
@@ -173,7 +173,7 @@ class SampleSet:
         externals = upload(self._externals) if self._externals is not None and self.external_count else None
         self.given = Given(upload(self._points), upload(self._values), externals, codes)
 
-    def _replace(self, points: Array, values: Array, externals: Array | None) -> None:
+    def _replace(self, points: Array, values: np.ndarray | Array, externals: np.ndarray | Array | None) -> None:
         """By samples that miss nothing, even where a mean of several happens to be a code."""
         self._points, self._values, self._externals = points, values, externals
         for name in ("points", "columns"):
@@ -218,23 +218,16 @@ class SampleSet:
         if firsts.min() < 0:
             raise ArgumentError(f"{self.what}: points: {self.points[firsts.argmin()]} is absurdly far from the others")
         is_first = firsts == np.arange(len(self), dtype=np.int32)
-        later, flags = np.flatnonzero(~is_first), self.device.array(is_first)
+        later = np.flatnonzero(~is_first)
         shared, group = np.unique(firsts[later], return_inverse=True)
-        (places, columns), (later_places, later_columns) = self.rows(shared), self.rows(later)
-        np.add.at(sums := columns.astype(np.float64), group, later_columns)
-        means, rows = sums / (1 + np.bincount(group))[:, None], shared - np.searchsorted(later, shared)
-
-        def merged(table: Array, its_means: np.ndarray) -> Array:
-            wide = table if table.dtype == np.float64 else self.device.array(table.numpy().astype(np.float64))
-            put_rows(result := compact(wide, flags), rows, its_means)
-            return result
-
-        points, values, externals, _ = self.given
-        assert values is not None
-        externals = None if externals is None else merged(externals, means[:, 1:])
-        self._replace(compact(points, flags), merged(values, means[:, 0]), externals)
+        sums, columns = self.columns[shared].astype(np.float64), self.columns.compress(is_first, axis=0)
+        columns = columns.astype(np.float64, copy=False)
+        np.add.at(sums, group, self.columns[later])
+        columns[shared - np.searchsorted(later, shared)] = sums / (1 + np.bincount(group))[:, None]
         self._renumberings.append(lambda: (is_first.cumsum() - 1)[firsts])
-        return int(np.count_nonzero((later_places != places[group]).any(axis=1)))
+        own, first = rows_at(self._points, np.array([later, firsts[later]]))
+        self._replace(compact(self.given.points, is_first), columns[:, 0], columns[:, 1:])
+        return int(np.count_nonzero((own != first).any(axis=1)))
 
     def _warn_of_degrees(self) -> None:
         """Places within the bounds of degrees, and on some axis further from 0 than from each other."""
