@@ -6,6 +6,9 @@ from numpy.testing import assert_array_equal
 from toolchain.translate.tools import corpus, ptx_of, validation_errors
 
 from vkcompute.toolchain.lowering import Target, lowered
+from vkcompute.toolchain.opcodes import Op
+from vkcompute.toolchain.shader import module_of
+from vkcompute.toolchain.signatures import DOT_PRODUCTS
 from vkcompute.toolchain.translate import CUDA, OPENCL, translatable, translate
 
 N = 256
@@ -48,6 +51,17 @@ def test_the_lowering_is_valid():
     plain = lowered(corpus("dot_products"), Target(translatable(OPENCL), 1))
     assert "integer_dot_product" not in plain.features
     assert not validation_errors(plain.spirv)
+
+
+def test_only_saturation_in_64_bits_is_kept_from_the_hardware():
+    def dot_products(shader):
+        module = module_of(shader)
+        return {(op, module.types[words[0]].bits) for op, words in module.instructions if op in DOT_PRODUCTS}
+
+    shader = corpus("dot_products")
+    kept = lowered(shader, Target(shader.features, 32))
+    assert dot_products(shader) - dot_products(kept) == {(op, 64) for op in DOT_PRODUCTS if op >= Op.SDotAccSat}
+    assert not validation_errors(kept.spirv)
 
 
 def test_cuda_uses_dp4a():

@@ -152,6 +152,8 @@ def _with_replacements(shader: Shader, target: Target) -> Shader:
     for feature, (rewrite, needs) in _REPLACEMENTS.items():
         if feature in shader.features and feature not in target.features and needs <= target.features:
             shader = _rewritten(shader, rewrite)
+    if "integer_dot_product" in shader.features and dots.has_wide_saturation(module_of(shader)):
+        shader = _rewritten(shader, dots.without_wide_saturation)
     if _RECONVERGENCE & (shader.features - target.features):
         has_subgroups = any(name.startswith(("subgroup_", "arb_", "amd_")) for name in shader.features - _RECONVERGENCE)
         if not has_subgroups or target.subgroup_size == 1:

@@ -1,6 +1,7 @@
 """Integer dot products as plain multiplications and additions."""
 
 import functools
+from collections.abc import Callable
 
 from vkcompute.toolchain.lowering.functions import FunctionEditor
 from vkcompute.toolchain.lowering.matrix_shapes import with_sign
@@ -18,17 +19,35 @@ SIGNS: dict[int, tuple[bool, bool]] = {
 
 
 def without_dot_products(module: Module) -> bytes:
+    code = _replacing(module, lambda op, _: op in SIGNS)
+    code.drop(range(Capability.DotProductInputAll, Capability.DotProduct + 1), "SPV_KHR_integer_dot_product")
+    return code.finish()
+
+
+def has_wide_saturation(module: Module) -> bool:
+    """Whether a dot product saturates in 64 bits. NVIDIA's Vulkan gets it wrong."""
+    return any(_saturates_widely(module, op, words) for op, words in module.instructions)
+
+
+def without_wide_saturation(module: Module) -> bytes:
+    return _replacing(module, functools.partial(_saturates_widely, module)).finish()
+
+
+def _saturates_widely(module: Module, op: int, words: tuple[int, ...]) -> bool:
+    return op in SIGNS and op >= Op.SDotAccSat and scalar_of(module.types[words[0]]).bits == 64
+
+
+def _replacing(module: Module, is_replaced: Callable[[int, tuple[int, ...]], bool]) -> FunctionEditor:
     code = FunctionEditor(module)
     for op, words in module.instructions:
-        if op not in SIGNS:
+        if not is_replaced(op, words):
             code.emit(op, *words)
             continue
         arguments = [(code.type_of[word], word) for word in words[2 : 5 if op >= Op.SDotAccSat else 4]]
         factors = [module.types[type_] for type_, _ in arguments[:2]]
         write = functools.partial(_dot_product, code, SIGNS[op], factors, scalar_of(module.types[words[0]]))
         code.call(("dot product", op), words[0], words[1], arguments, write)
-    code.drop(range(Capability.DotProductInputAll, Capability.DotProduct + 1), "SPV_KHR_integer_dot_product")
-    return code.finish()
+    return code
 
 
 def _dot_product(

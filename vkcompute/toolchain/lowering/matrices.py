@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from vkcompute.errors import UnsupportedError
 from vkcompute.toolchain.lowering.functions import DONT_UNROLL, Computed, Elements, FunctionEditor, Index
 from vkcompute.toolchain.lowering.matrix_grid import COLUMN, ROW, UNROLLED_ARITHMETIC, Grid, Scratch, Spread
-from vkcompute.toolchain.lowering.matrix_lanes import Lanes, is_subgroup_barrier, lanes_for
+from vkcompute.toolchain.lowering.matrix_lanes import USUAL_WIDTH, Lanes, is_subgroup_barrier, lanes_for
 from vkcompute.toolchain.lowering.matrix_lengths import depends_on_lengths, with_lengths
 from vkcompute.toolchain.lowering.matrix_memory import Access, Pointers, check_accesses
 from vkcompute.toolchain.lowering.matrix_shapes import (
@@ -73,12 +73,12 @@ def as_arrays(module: Module, target: Target, width: int) -> bytes:
     settled = Matrices(Module(with_lengths(matrices, lambda matrix: grids[matrix.scope].length(matrix))))
     if settled.types != matrices.types:
         raise UnsupportedError("sizes one cooperative matrix by the length() of another")
-    # A large matrix in one invocation lies in memory anyway, and its code keeps a C compiler busy. PoCL is quickest
+    # A large matrix in one invocation lies in memory anyway, and its code keeps a compiler busy. PoCL is quickest
     # with functions that it need not inline, and NVIDIA's compilers with loops that stay rolled.
     alone = [matrix for matrix in matrices.types.values() if grids[matrix.scope] == (1, 1)]
-    is_slow = target.has_one_subgroup_size and any(each.rows * each.columns > _SMALL for each in alone)
-    is_cpu = target.subgroup_size == 1
-    code = FunctionEditor(settled.module, inlines=not (is_slow and is_cpu), unrolls=not is_slow or is_cpu)
+    is_slow = any(each.rows * each.columns > _SMALL for each in alone)
+    inlines, unrolls = not is_slow or target.subgroup_size > 1, not is_slow or target.subgroup_size < USUAL_WIDTH
+    code = FunctionEditor(settled.module, inlines, unrolls)
     return _Lowering(code, settled, grids, width, target.subgroup_size).spirv()
 
 
