@@ -24,7 +24,7 @@ INVOCATIONS = 2 * random_glsl.GROUP
 
 def count_of(kind):
     """Those with resources take far longer to compile, and those with dot products differ only in them."""
-    return max(PROGRAMS // {"resources": 2, "dot_products": 5}.get(kind, 1), 1)
+    return max(PROGRAMS // {"resources": 3, "dot_products": 5}.get(kind, 1), 1)
 
 
 def inputs(seed):

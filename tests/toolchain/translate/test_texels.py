@@ -9,7 +9,6 @@ from support import glsl
 from toolchain.translate.image_model import as_rgba, channels_of, decode
 from toolchain.translate.texture_tools import COUNT, random_pixels, random_texture
 
-import vkcompute as vkc
 from vkcompute.toolchain.texels import FORMATS
 
 NARROW = [name for name in FORMATS if "64" not in name]
@@ -209,10 +208,14 @@ def test_images_of_64_bits(device, kernel, rng):
     assert_array_equal(totals.numpy(), [x.view("u8").sum(axis=0), x.view("u8").max(axis=0)])
 
 
-def test_as_many_textures_as_the_device_allows(device):
-    count = min(device.limits.textures, device.limits.samplers, 40)
-    declared = f"layout(binding = 0) uniform sampler2D all[{count}]; layout(binding = 1) buffer Y {{ float y[]; }};"
-    body = "".join(f"y[{k}] = texelFetch(all[{k}], ivec2(0), 0).x;" for k in range(count))
-    textures = [device.texture(np.full((1, 1), k, "f4"), "r32f").sampled(vkc.Sampler()) for k in range(count)]
-    device.kernel(glsl(declared, body, "local_size_x = 1"))(1, textures, y := device.zeros(count))
-    assert_array_equal(y.numpy(), np.arange(count))
+def test_as_many_textures_and_uniform_blocks_as_bindless_shaders_have(device):
+    count, blocks = (256, 63) if device.is_gpu else (48, 21)  # more would take a CPU driver long to compile
+    count = min(count, device.limits.textures, device.limits.samplers)
+    blocks = min(blocks, device.limits.uniform_blocks - 1)
+    declared = f"""layout(binding = 0) uniform sampler2D all[{count}]; layout(binding = 1) buffer Y {{ float y[]; }};
+    layout(binding = 2) uniform U {{ float value; }} blocks[{blocks}];"""
+    body = f"y[i] = texelFetch(all[gl_WorkGroupID.x], ivec2(0, 1), 0).x + blocks[{blocks - 1}].value;"
+    textures = [device.texture(np.array([[-1], [k]], "f4"), "r32f") for k in range(count)]
+    kernel, y = device.kernel(glsl(declared, body, "local_size_x = 1")), device.zeros(count)
+    kernel(count, all=textures, y=y, blocks=[{"value": k} for k in range(blocks)])
+    assert_array_equal(y.numpy(), np.arange(count) + blocks - 1)

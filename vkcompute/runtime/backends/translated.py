@@ -24,7 +24,8 @@ from vkcompute.toolchain.translate.texture_uses import texture_uses
 
 PUSH_CONSTANT_BYTES = 256
 UNIFORM_BLOCKS = 8
-TEXTURES = 60  # which fit in the 4 KiB of a GPU kernel's parameters, beside the buffers
+AMPLE_PARAMETER_BYTES = 32764  # a kernel's room for parameters on NVIDIA's newer drivers
+_TEXTURE_BYTES = 40  # of those: a pointer, an offset, and its words in the table
 BINDING_BYTES = (1 << 32) - 4  # as under Vulkan, since indices and lengths have 32 bits
 GROUP_COUNT = ((1 << 31) - 1, 65535, 65535)
 _DOT_PRODUCTS_SINCE, _TENSOR_CORES_SINCE = 61, 75  # compute capabilities
@@ -50,9 +51,15 @@ def matrix_shapes(features: frozenset[str]) -> frozenset[Shape]:
     return TENSOR_CORES if "cooperative_matrix" in features else frozenset()
 
 
-def texture_limits(count: int) -> dict[str, int]:
-    """For so many textures in all. They lie in plain memory, so only the 32 bits of an index limit their sizes."""
+def binding_limits(parameter_bytes: int) -> dict[str, int]:
+    """Of uniform blocks and textures, given a kernel's room for parameters, which the buffers need too.
+
+    Textures lie in plain memory, so only the 32 bits of an index limit their sizes.
+    """
+    is_ample = parameter_bytes >= AMPLE_PARAMETER_BYTES
+    count = 384 if is_ample else min(60, (parameter_bytes - PUSH_CONSTANT_BYTES) // _TEXTURE_BYTES)
     counts = {"textures": count * 2 // 3, "images": count // 3, "samplers": count * 2 // 3}
+    counts["uniform_blocks"] = 64 if is_ample else UNIFORM_BLOCKS
     sizes = {"texture_size": 1 << 16, "texture_size_3d": 1 << 14, "texture_size_cube": 1 << 15}
     return counts | sizes | {"texture_layers": 2048, "texel_buffer_size": (1 << 31) - 1}
 

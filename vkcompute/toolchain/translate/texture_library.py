@@ -1,6 +1,7 @@
 """The C that texture instructions call: textures.h, sampling.h, and the way into a device's texture hardware."""
 
 import functools
+import itertools
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -69,8 +70,6 @@ def _macros(unit: Unit, interface: Interface, state: TextureState | None) -> str
     def form(name: str, result: Scalar, *operands: Scalar) -> str:
         return unit.form(name, result, *(Value(type_, f"({x})") for type_, x in zip(operands, "xy", strict=False))).text
 
-    textures = interface.texture_elements if state and state.is_pitched else ()
-    pitched = sum(1 << at for at, each in enumerate(textures) if each.kind in PITCHED_KINDS)
     macros = {
         "GLOBAL": dialect.spaces["global"],
         "NOT_INLINE": "static " + dialect.not_inline.removeprefix("static "),
@@ -81,13 +80,23 @@ def _macros(unit: Unit, interface: Interface, state: TextureState | None) -> str
         "TO_HALF(x)": form("to_half", HALF, FLOAT),
         "POWER(x, y)": form("quick_pow", FLOAT, FLOAT, FLOAT) if "quick_pow" in dialect.forms else "pow(x, y)",
         "HAS_MIPS": str(int(not state or any(state.have_mips))),
-        "IS_PITCHED(t)": f"(0x{pitched:x}u{dialect.long_suffix} >> t.number & 1)" if pitched else "0",
+        "IS_PITCHED(t)": _pitched_test(interface) if state and state.is_pitched else "0",
         "ROW_ALIGNMENT": f"{PITCHED_ROW_ALIGNMENT}u",
         "PITCHED_LEVEL_ALIGNMENT": f"{PITCHED_LEVEL_ALIGNMENT}u",
     }
     if state:
         macros["EACH_FORMAT(X)"] = " ".join(f"X(0x{format_word(name):x}u)" for name in sorted(set(state.formats)))
     return "\n".join(f"#define {name} {text}".rstrip() for name, text in macros.items())
+
+
+def _pitched_test(interface: Interface) -> str:
+    """Whether the texture `t` is of one of the PITCHED_KINDS."""
+    tests, first = [], 0
+    for is_pitched, run in itertools.groupby(each.kind in PITCHED_KINDS for each in interface.texture_elements):
+        count = len(list(run))
+        tests += [f"(uint)(t.number - {first}) < {count}u"] * is_pitched
+        first += count
+    return f"({' || '.join(tests) or 0})"
 
 
 def _reading_functions(unit: Unit, interface: Interface, state: TextureState | None) -> list[str]:

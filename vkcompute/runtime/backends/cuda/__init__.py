@@ -10,6 +10,7 @@ from vkcompute.toolchain.translate import CUDA
 
 def _describe(index: int) -> DeviceInfo:
     found, version = api.runtime.getDeviceProperties(index), api.runtime.driverGetVersion()
+    has_room = found["major"] >= 7 and version >= 12010 and api.cupy.cuda.nvrtc.getVersion() >= (12, 1)
     limits = Limits(
         group_invocations=found["maxThreadsPerBlock"],
         group_size=tuple(found["maxThreadsDim"]),
@@ -17,12 +18,11 @@ def _describe(index: int) -> DeviceInfo:
         shared_bytes=found["sharedMemPerBlock"],
         buffers=64,
         binding_bytes=translated.BINDING_BYTES,
-        uniform_blocks=translated.UNIFORM_BLOCKS,
         uniform_bytes=translated.BINDING_BYTES,
         push_constant_bytes=translated.PUSH_CONSTANT_BYTES,
         allocation_bytes=found["totalGlobalMem"],
         memory_bytes=found["totalGlobalMem"],
-        **translated.texture_limits(translated.TEXTURES),
+        **translated.binding_limits(translated.AMPLE_PARAMETER_BYTES if has_room else 4096),
     )
     capability = 10 * found["major"] + found["minor"]
     features = translated.features(CUDA, float64=True, atomics64=capability >= 60, capability=capability)

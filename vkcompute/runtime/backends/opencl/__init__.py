@@ -16,7 +16,6 @@ _CPU_HINT = 'for one on the CPU, `sudo apt-get install pocl-opencl-icd` or `pip 
 _DIALECTS = {"NVIDIA CUDA": OPENCL_NVIDIA, api.POCL: OPENCL_POCL}  # by platform
 _PIP_POCL = "3.0-rc2"  # it brings no linker, and ends the process if it finds none
 _SLOT_BYTES = 24  # of a kernel's parameters: a pointer, an offset and perhaps a size
-_TEXTURE_BYTES = 40  # likewise: a pointer, an offset and its row of the table
 
 
 def find_devices() -> list[Any]:
@@ -65,11 +64,10 @@ def _kind(device: Any) -> Kind:
     return "other"
 
 
-def _most_textures(device: Any) -> int:
+def _parameter_bytes(device: Any) -> int:
     """On a CPU, PoCL states the least room for parameters that OpenCL allows, and has no limit."""
-    if device.platform.name == api.POCL and _kind(device) == "cpu":
-        return translated.TEXTURES
-    return min(translated.TEXTURES, (device.max_parameter_size - translated.PUSH_CONSTANT_BYTES) // _TEXTURE_BYTES)
+    has_no_limit = device.platform.name == api.POCL and _kind(device) == "cpu"
+    return translated.AMPLE_PARAMETER_BYTES if has_no_limit else device.max_parameter_size
 
 
 def _describe(index: int, device: Any) -> DeviceInfo:
@@ -83,12 +81,11 @@ def _describe(index: int, device: Any) -> DeviceInfo:
         shared_bytes=device.local_mem_size,
         buffers=min(64, slots - translated.UNIFORM_BLOCKS),
         binding_bytes=min(device.max_mem_alloc_size, translated.BINDING_BYTES),
-        uniform_blocks=translated.UNIFORM_BLOCKS,
         uniform_bytes=min(device.max_mem_alloc_size, translated.BINDING_BYTES),
         push_constant_bytes=translated.PUSH_CONSTANT_BYTES,
         allocation_bytes=device.max_mem_alloc_size,
         memory_bytes=device.global_mem_size,
-        **translated.texture_limits(_most_textures(device)),
+        **translated.binding_limits(_parameter_bytes(device)),
     )
     atomics64 = {"cl_khr_int64_base_atomics", "cl_khr_int64_extended_atomics"} <= extensions
     kind, vendor = _kind(device), device.vendor.strip()
