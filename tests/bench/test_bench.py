@@ -36,7 +36,7 @@ def test_stages_ceilings_and_files(bench, device, tmp_path):
         "--only", "engine", "--only", "image/box-7", "--device", device.id, "--csv", tmp_path / "a.csv"
     )
     results, (described,) = report["results"], report["machine"]["devices"]
-    assert (status, report["format"], described["name"], len(results)) == (0, 1, device.name, 9)
+    assert (status, report["format"], described["name"], len(results)) == (0, 1, device.name, 10)
     for result in results:
         assert (result["ok"], result["device"], "peer" in result) == (True, device.id, False)
         assert all(result[f"{stage}_ms"] > 0 for stage in ("allocate", "upload", "download", "total", "call"))

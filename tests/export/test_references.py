@@ -45,11 +45,18 @@ def walker():
     return glsl(REFERENCES + declared, body)
 
 
+def records(*pairs):
+    """With zeros for padding, which np.array would leave as it finds it."""
+    made = np.zeros(len(pairs), NODE)
+    made["next"], made["value"] = zip(*pairs, strict=True)
+    return made
+
+
 def linked(device, *values):
     """The head of a list whose nodes are arrays of their own, to which nothing else refers."""
     address = 0
     for value in reversed(values):
-        node = device.array(np.array([(address, value)], NODE))
+        node = device.array(records((address, value)))
         address = node.address
     return node
 
@@ -70,7 +77,7 @@ def test_addresses_in_constants_and_in_stored_buffers(replay, own, small_address
     unrelated = own.array(np.ones(1 << 16, "i4")).address
     table = own.array(np.array([stored[3:].address, stored[2:].address], "u8"))
     nodes = own.zeros(3, NODE)
-    nodes[:] = np.array([(linked(own, 3, 4).address, 2), (nodes.address, 1), (0, 9)], NODE)
+    nodes[:] = records((linked(own, 3, 4).address, 2), (nodes.address, 1), (0, 9))
     with own.record() as steps:
         own.kernel(glsl(REFERENCES + declared, body))(2, table.copy(), pair=(x[1:], stored), to=sums)
         own.kernel(walker())(1, y, head=nodes[1:])
@@ -84,10 +91,10 @@ def test_addresses_in_constants_and_in_stored_buffers(replay, own, small_address
 def test_the_recording_device_leaves_no_trace_and_a_list_may_grow_before_the_export(device, reopened, tmp_path):
     made = []
     for each in (reopened(device), reopened(vkc.device())):
-        head, y = each.array(np.array([(0, 1)], NODE)), integers(each, 0)
+        head, y = each.array(records((0, 1))), integers(each, 0)
         with each.record() as steps:
             each.kernel(walker())(1, y, head=head)
-        head[:] = np.array([(linked(each, 2, 3).address, 1)], NODE)
+        head[:] = records((linked(each, 2, 3).address, 1))
         made.append(vkc.export.bundle(steps, tmp_path / str(len(made)), outputs={"y": y}, targets="spirv"))
     assert made[0] == made[1] and sum("addresses" in each for each in made[0]["buffers"]) == 3
 

@@ -133,6 +133,8 @@ def test_arrays_for_references_are_kept_alive_and_ordered(device):
     assert not np.any([each.numpy() for each in others])
     with pytest.raises(vkc.ArgumentTypeError, match=r"pair\.from: expected dtype float32, got int32"):
         kernel(4, pair=(x.view("i4"), x), to=y)
+    with pytest.raises(vkc.ArgumentTypeError, match=r"to: expected an array on .*upload it"):
+        kernel(4, pair=(x, x), to=np.zeros(4, "f4"))
     with pytest.raises(vkc.ArgumentError, match=r"pair\.from: .*start at a multiple of \d+ bytes"):
         kernel(4, pair=(x.view("u1")[2:14].view("f4"), x), to=y)
 

@@ -232,7 +232,7 @@ def test_what_is_no_texture(one_device, make, error, message):
         (
             "source",
             lambda d: d.empty_texture((2, 2, 2), "r8").sampled(),
-            "a sampler2D takes a 2d texture, got a 3d one",
+            "the shader's sampler2D takes a 2d texture, got a 3d one",
         ),
         ("source", lambda d: d.empty_texture((2, 2), "r8ui").sampled(), "a format that is read as float32"),
         ("source", lambda d: d.empty_texture((2, 2), "depth16").sampled(compare="less"), "only a shadow sampler"),

@@ -45,7 +45,8 @@ def elements_of(binding: Bound, value: Any, what: str) -> list[tuple[Any, str]]:
     if not isinstance(value, list | tuple):
         raise ArgumentTypeError(f"{what}: is an array of bindings; expected a list, got {type(value).__name__}")
     if len(value) != (binding.count or len(value) or 1):
-        raise ArgumentError(f"{what}: expected a list of {binding.count or 'at least 1'}, got {len(value)}")
+        hint = "; repeat one to fill it, or declare it with no length" * (0 < len(value) < binding.count)
+        raise ArgumentError(f"{what}: expected a list of {binding.count or 'at least 1'}, got {len(value)}{hint}")
     return [(each, f"{what}[{at}]") for at, each in enumerate(value)]
 
 
@@ -114,7 +115,7 @@ class Binder:
     def _add_texture(self, binding: TextureBinding, value: Any, what: str) -> None:
         if isinstance(value, SampledTexture) and binding.usage != "sampled":
             raise ArgumentTypeError(
-                f"{what}: a {texture_fit.glsl_type(binding)} takes no sampler; leave out .sampled()"
+                f"{what}: the shader's {texture_fit.glsl_type(binding)} takes no sampler; leave out .sampled()"
             )
         texture = value.texture if isinstance(value, SampledTexture) else value
         if isinstance(texture, Array) and binding.kind == "buffer":

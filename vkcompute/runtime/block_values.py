@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 from vkcompute.runtime.array import Array
 from vkcompute.runtime.binder import Binder, elements_of
 from vkcompute.runtime.parameters import Signature, WholeBlock, members_of
@@ -15,6 +17,11 @@ from vkcompute.toolchain.shader import Shader
 Packed = Any  # the bytes of a block, the region of its array or, within a plan, a `Varying` of its bytes
 
 _NOT_PLAIN = frozenset({Varying, WholeBlock, Array})
+
+
+def _is_array(value: Any) -> bool:
+    """One of NumPy's counts too, so that the binder can say how to upload it."""
+    return isinstance(value, Array) or (isinstance(value, np.ndarray) and value.ndim > 0 and value.shape != (2,))
 
 
 class BlockValues:
@@ -43,7 +50,7 @@ class BlockValues:
 
         def packed(pack: Packer, members: list[Any], number: int | None) -> Packed:
             if self._has_references:
-                members, found = take_arrays(pack.block, members, lambda value: isinstance(value, Array))
+                members, found = take_arrays(pack.block, members, _is_array)
                 for each in found:
                     binder.add_reference(each, f"{self._name}: {each.name}")
                     addresses.append(AddressField(number, each.offset))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import operator
+from collections import OrderedDict
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
@@ -49,7 +50,7 @@ class Kernel:
             isinstance(each, Buffer) and each.count is None for each in self._signature.resources
         )
         self._has_references = "buffer_reference" in shader.features
-        self._accepted: dict[object, Bindings] = {}  # by the description of the resources
+        self._accepted: OrderedDict[object, Bindings] = OrderedDict()  # by the description of the resources
         self._uploaded: dict[bytes, Lease] = {}
         self._on_fault = on_fault
         self._variants = Variants.of(shader, device._info, lambda variant: Kernel(device, variant, on_fault))
@@ -145,8 +146,9 @@ class Kernel:
             for parameter, array in zip(self._parameters, values, strict=False):
                 array._fits.add(parameter)
         if key is not None and not binder.has_copies and not self._has_references:
-            self._accepted = self._accepted if len(self._accepted) < _KEPT_BINDINGS else {}
             self._accepted[key] = bindings
+            if len(self._accepted) > _KEPT_BINDINGS:
+                self._accepted.popitem(last=False)
 
     def _launch(
         self,

@@ -37,7 +37,9 @@ def format_of_array(binding: TextureBinding, shape: tuple[int, ...], dtype: np.d
     for each in FORMATS.values():
         if (each.dtype, each.channels, each.reads_as) == wanted and not each.is_packed:
             return each.name
-    raise ArgumentTypeError(f"{what}: no format of a {glsl_type(binding)} is like an array of {dtype} of shape {shape}")
+    raise ArgumentTypeError(
+        f"{what}: no format of the shader's {glsl_type(binding)} is like an array of {dtype} of shape {shape}"
+    )
 
 
 def check_texture(binding: TextureBinding, layout: TextureLayout, what: str) -> None:
@@ -45,7 +47,8 @@ def check_texture(binding: TextureBinding, layout: TextureLayout, what: str) -> 
     if layout.kind != binding.kind:
         hint = f'; make it with kind="{binding.kind}"' * (binding.kind not in ("1d", "2d", "3d"))
         raise ArgumentError(
-            f"{what}: a {declared} takes a {binding.kind} texture, got a {layout.kind} one of {layout.shape}{hint}"
+            f"{what}: the shader's {declared} takes a {binding.kind} texture, "
+            f"got a {layout.kind} one of {layout.shape}{hint}"
         )
     if binding.format not in (None, layout.format):
         raise ArgumentTypeError(
@@ -53,11 +56,11 @@ def check_texture(binding: TextureBinding, layout: TextureLayout, what: str) -> 
         )
     if format_.reads_as != _NUMBERS[binding.dtype.kind] or (format_.bits[0] == 64) != (binding.dtype.itemsize == 8):
         raise ArgumentTypeError(
-            f"{what}: a {declared} takes a format that is read as {binding.dtype}, such as {usual_format(binding)}, "
-            f"got {layout.format}"
+            f"{what}: the shader's {declared} takes a format that is read as {binding.dtype}, "
+            f"such as {usual_format(binding)}, got {layout.format}"
         )
     if binding.usage == "storage" and not format_.spirv:
-        raise ArgumentTypeError(f"{what}: {layout.format} can be sampled, but cannot be an {declared}")
+        raise ArgumentTypeError(f"{what}: {layout.format} can be sampled, but cannot be a storage image")
     if binding.has_atomics and format_.bits not in ((32,), (64,)):
         raise ArgumentTypeError(f"{what}: atomics need a format of one channel of 32 or 64 bits, got {layout.format}")
 

@@ -6,6 +6,7 @@ import functools
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
+from vkcompute.errors import UnsupportedError
 from vkcompute.runtime import texture_fit
 from vkcompute.runtime.array import Array
 from vkcompute.runtime.binder import elements_of
@@ -71,7 +72,17 @@ class Variants:
             return elements_of(binding, value, f"{self._name}: {signature.names[at]}")
 
         lengths = tuple(len(given(binding)) for binding in self._unsized.values())
-        return self._kernel(lengths, tuple(_format(binding, *given(binding)[0]) for binding in self._unstated.values()))
+        return self._kernel(lengths, tuple(_one_format(binding, given(binding)) for binding in self._unstated.values()))
+
+
+def _one_format(binding: TextureBinding, elements: list[tuple[Any, str]]) -> str:
+    first, *others = (_format(binding, value, what) for value, what in elements)
+    for format_, (value, what) in zip(others, elements[1:], strict=True):
+        if format_ != first and isinstance(value, Texture | Array):
+            raise UnsupportedError(
+                f"{what}: this device needs one format for a whole array of images, got {first} and {format_}"
+            )
+    return first
 
 
 def _format(binding: TextureBinding, value: Any, what: str) -> str:

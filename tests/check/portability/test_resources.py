@@ -1,6 +1,7 @@
 """The steps of the portability check on textures, arrays of bindings, buffer references and newer features."""
 
 import dataclasses
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -135,6 +136,21 @@ def test_emulated_matrices_are_no_pass_for_a_vendor_and_their_slow_compiling_is_
     assert [step.status for step in report.steps if step.claim == "compiles for"] == ["passed", "passed", "not run"]
     assert {finding.kind for finding in report.findings} == {"feature"}
     assert any("needs cooperative_matrix" in each.cause and "amd" in each.profiles for each in report.findings)
+
+
+def test_the_simulation_of_matrices_is_bounded_and_running_out_of_time_is_no_finding(monkeypatch):
+    shader = vkc.Shader.load(ROOT / "tests/toolchain/translate/corpus/cooperative/half.spv")
+    given, evidence = [], Evidence()
+
+    def run_batches(batches, *_):
+        given.extend(batches)
+        return [Done("21.10", [Stopped("hung", "it did not end")]) for _ in batches]
+
+    monkeypatch.setattr(_oclgrind, "missing", lambda: None)
+    monkeypatch.setattr(_oclgrind, "run_batches", run_batches)
+    _oclgrind.simulate([SimpleNamespace(shader=shader, groups=(4, 4, 1))], (64, 64), evidence, None)
+    assert [(batch.start.args[2], batch.seconds) for batch in given] == [(2, 60)] * 2
+    assert ([step.status for step in evidence.steps], evidence.findings) == (["not run"] * 2, [])
 
 
 def test_a_ray_query_is_held_to_the_limits_and_compiled_but_not_run(tmp_path, needs):

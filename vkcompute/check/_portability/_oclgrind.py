@@ -35,6 +35,7 @@ STRAY_REMEDY = "test the index against the length first: a launch rounds up to w
 
 _OPTIONS = ["--num-threads", "1", "--max-errors", "100000", "--local-mem-size", str(1 << 22), "--max-wgsize", "4096"]
 _LAUNCHES_A_CHILD = 6
+_GROUPS_WITH_MATRICES, _SECONDS_WITH_MATRICES = 2, 60  # since it takes seconds for each product that it emulates
 _MEMORIES = {"global": "a buffer", "local": "shared memory", "private": "a local array", "constant": "a constant array"}
 
 
@@ -54,10 +55,18 @@ def simulate(
     """Run at most so many groups of each launch, in each of the two passes."""
     if reason := missing():
         return skip(reason, evidence)
+    seconds = None
+    if all("cooperative_matrix" in launch.shader.features for launch in launches):
+        most_groups, seconds = (_GROUPS_WITH_MATRICES,) * 2, _SECONDS_WITH_MATRICES
     chunks = [launches[at : at + _LAUNCHES_A_CHILD] for at in range(0, len(launches), _LAUNCHES_A_CHILD)]
     titles = [Step(claim=RAN, name=name)._title for name in PASSES]
     batches = [
-        Batch(functools.partial(_start, title, option, most), chunk, launcher=["oclgrind", option, *_OPTIONS])
+        Batch(
+            functools.partial(_start, title, option, most),
+            chunk,
+            launcher=["oclgrind", option, *_OPTIONS],
+            seconds=seconds,
+        )
         for title, option, most in zip(titles, PASSES.values(), most_groups, strict=True)
         for chunk in chunks
     ]
