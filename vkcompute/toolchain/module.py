@@ -39,6 +39,7 @@ _OPAQUE_TYPES: dict[int, str] = {
     Op.TypeTensorViewNV: "tensor view",
     Op.TypeVectorIdEXT: "cooperative vector",
 }
+_RECTANGLE = 4  # among the dimensions of images
 # By SPIR-V's number for the dimensions, and whether the image is an array.
 _IMAGE_KINDS = {(0, 0): "1d", (1, 0): "2d", (2, 0): "3d", (3, 0): "cube", (5, 0): "buffer"}
 _IMAGE_KINDS |= {(0, 1): "1d_array", (1, 1): "2d_array", (3, 1): "cube_array"}
@@ -222,6 +223,8 @@ class Module:
                 return Reference.to(of, self.decorations[id_].get(Decoration.ArrayStride, (0,))[0], self.types)
             case Op.TypePointer, (storage, of):
                 return Pointer(storage, self.types[of], self.decorations[id_].get(Decoration.ArrayStride, (0,))[0])
+            case Op.TypeImage, (_, dimensions, *_) if dimensions == _RECTANGLE:
+                raise UnsupportedError("uses a rectangle texture, which Vulkan lacks; use a 2D one and texelFetch")
             case Op.TypeImage, (of, dimensions, _, arrayed, multisampled, 1 | 2 as sampled, format_, *_):
                 if isinstance(component := self.types[of], Scalar) and component.kind != "bool":
                     kind, stated = _IMAGE_KINDS[dimensions, arrayed], texels.BY_SPIRV[format_].name if format_ else None

@@ -265,6 +265,9 @@ class Declarations:
             return not _is_unsized(variable.type)
         is_bound = Decoration.Binding in module.decorations[variable.id]
         held = variable.type.element if is_bound and isinstance(variable.type, ArrayType) else variable.type
+        if is_bound and isinstance(held, ArrayType):
+            name = module.names.get(variable.id, "")
+            raise UnsupportedError(f"binds {name!r:.80} as an array of arrays, which Vulkan forbids; use one index")
         if is_bound != (variable.storage in BOUND):
             return False
         if variable.storage == Storage.UniformConstant:
