@@ -168,6 +168,18 @@ def test_exact_at_the_samples_and_empty_at_nan(device, either_form, neighbors):
     )
 
 
+@pytest.mark.parametrize("options", [{}, {"neighbors": 8, "chunks": 1}, {"neighbors": 8}], ids=str)
+def test_twins_are_merged_in_the_first_call_though_another_sample_is_missing(device, reopened, options):
+    rng = np.random.default_rng(0)
+    points, values = rng.random((50, 2)) * 100, rng.random(50)
+    points[1], values[:2], values[5] = points[0], (10, 20), np.nan
+    with pytest.warns(DataWarning, match="1 of 50 samples had a missing value"):
+        estimate, _ = geo.krige(
+            points, values, points[:1], geo.Variogram("exponential", 1, 30), device=reopened(device), **options
+        )
+        assert np.asarray(estimate)[0] == pytest.approx(15, abs=1e-3)
+
+
 def test_missing_values_and_repeats_are_counted_in_one_warning(device):
     points, values, targets = survey()
     untidy = (

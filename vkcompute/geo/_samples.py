@@ -188,6 +188,8 @@ class SampleSet:
         if self.may_start_unchecked or not (report := Report(units)).missing:
             self.resident = Resident(self.given, units, kept, Tree(sites, self.axes))
             firsts, report = mark_twins(self.resident), Report(units)
+            if report.missing:  # the flags of twins have been cleared too, and those are to be merged, not dropped
+                _, kept, _ = measured(self.given)
         if report.missing:
             self._refuse_if_none(len(self) - report.missing)
             self._drop(kept)
