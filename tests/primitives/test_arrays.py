@@ -142,3 +142,14 @@ def test_compact_is_right_however_its_room_was_guessed(device, reopened, monkeyp
         assert np.array_equal(kept.numpy(), host[keep])
         assert kept._owner().region.size <= 2 * max(kept.nbytes, 1024 * host[0].nbytes)
     assert again == [0.25, 0.9, 0.1, 0]
+
+
+def test_a_few_wide_rows_do_not_hold_the_room_of_a_thousand(device, reopened, monkeypatch):
+    monkeypatch.setattr(choosing, "_GUESSES", Tunable(True))
+    device = reopened(device)
+    host = np.random.default_rng(0).random((1000, 500), "f4")
+    values, keep = device.array(host), np.arange(1000) == 7
+    for _ in range(3):
+        kept = primitives.compact(values, keep)
+        assert np.array_equal(kept.numpy(), host[keep])
+        assert kept._owner().region.size <= 2 * kept.nbytes

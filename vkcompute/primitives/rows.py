@@ -17,13 +17,14 @@ from vkcompute.operations import (
     operation,
     place,
 )
-from vkcompute.operations.room import LEAST_ROWS, Guesser, room_for
+from vkcompute.operations.room import Guesser, room_for
 from vkcompute.primitives.sums import running_sum
 from vkcompute.runtime import Array, ArrayInput, DeviceLike
 from vkcompute.toolchain.shader import glsl_numbers
 
 _TILE = glsl_numbers("primitives/mask.glsl").TILE
 _SMALL_TABLE = 1 << 20  # bytes, which cross the bus sooner than a launch chooses among them
+_NEGLIGIBLE_BYTES = 32 << 10  # that a result may hold, however few rows it has
 _GUESSES = Tunable(
     True, on_cpu=False
 )  # where waiting for the count costs next to nothing, a guess could only waste work
@@ -132,7 +133,7 @@ def _compacted(rows: Array, flags: Array, count: Array | None) -> Array:
     kept = int(total.numpy())
     if _GUESSES.value_on(device):
         guesser.note(rows.shape, (min(room_for(kept), len(rows)),))
-    if kept <= room <= 2 * max(kept, LEAST_ROWS):
+    if kept <= room and (room <= 2 * kept or result.nbytes <= _NEGLIGIBLE_BYTES):
         return result[:kept]
     del result
     return _moved.unplanned(device, rows, flags, ends, kept)
