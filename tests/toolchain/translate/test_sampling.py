@@ -134,9 +134,7 @@ def test_cubes(device, answers, requests, rng, name, levels, sampler):
     y = answers("sampling_cubes", 3, cube=cube.sampled(sampler), cubes=cubes.sampled(sampler))
     assert_sampled(y[0], images, sampler, at, requests["lod"])
     lod = image.lod_of(at, requests["along_x"], requests["along_y"])
-    # Vulkan allows a gradient's length to be taken √2 times too long, which is half a level.
-    slack = 0.25 * (device.api == "vulkan" and device.is_gpu)
-    assert_sampled(y[1], image, sampler, at, lod + slack, lod_precision=GRADIENT_PRECISION + slack)
+    assert_sampled(y[1], image, sampler, at, lod, lod_precision=GRADIENT_PRECISION)
     assert_gathered(y[2], image, sampler, at, 1)
 
 

@@ -39,7 +39,7 @@ from vkcompute.runtime.backends.vulkan.pipeline import Pipeline
 from vkcompute.runtime.backends.vulkan.queue import Queue
 from vkcompute.runtime.backends.vulkan.recorder import Recorder
 from vkcompute.runtime.backends.vulkan.transfer import Transfers
-from vkcompute.toolchain import component_loads, level_sizes, probes
+from vkcompute.toolchain import component_loads, cube_gradients, level_sizes, probes
 from vkcompute.toolchain.shader import Shader, interface_of, module_of, rewritten, source_of
 from vkcompute.toolchain.texture_layout import TextureLayout
 
@@ -134,6 +134,8 @@ class VulkanBackend(Backend):
         return region.memory.host[region.offset : region.offset + region.size]
 
     def compile(self, shader: Shader) -> Pipeline:
+        if shader.textures and cube_gradients.may_have_cube_gradients(module_of(shader)):
+            shader = rewritten(shader, cube_gradients.with_computed_cube_levels(module_of(shader)), source_of(shader))
         if self.has_probes and level_sizes.asks_for_level_sizes(module_of(shader)):
             shader = rewritten(shader, level_sizes.with_computed_level_sizes(module_of(shader)), source_of(shader))
         if self.has_probes and component_loads.has_aligned_loads(module := module_of(shader)):
