@@ -14,7 +14,7 @@ from vkcompute.check import _names, _pixels
 from vkcompute.errors import ArgumentError, ArgumentTypeError
 from vkcompute.runtime import Array, as_numpy, texture_fit
 from vkcompute.runtime.binder import elements_of
-from vkcompute.runtime.parameters import Signature, WholeBlock, check_fit, members_of
+from vkcompute.runtime.parameters import Signature, WholeBlock, check_fit, check_target_fit, members_of
 from vkcompute.toolchain import layout, reference_usage, references
 from vkcompute.toolchain.interface import Access, Binding, Block, Bound, Buffer, TextureBinding
 from vkcompute.toolchain.opcodes import Op
@@ -24,7 +24,7 @@ from vkcompute.toolchain.sampler import NEAREST, Sampler
 from vkcompute.toolchain.shader import Shader, interface_of, module_of, with_lengths
 from vkcompute.toolchain.signatures import SAMPLING
 from vkcompute.toolchain.texture_layout import TextureLayout
-from vkcompute.toolchain.types import ArrayType, Reference, Scalar, Struct, Type, Vector, innermost, scalar_of
+from vkcompute.toolchain.types import ArrayType, Reference, Struct, Type, Vector, innermost
 
 _EVERY_USE = frozenset({"sampled", "linear", "storage", "atomic"})
 _BLENDING = SAMPLING - {Op.ImageGather, Op.ImageDrefGather}
@@ -244,10 +244,7 @@ class Arguments:
     def _referenced(self, block: Block, found: references.Found, name: str) -> HostArray:
         data, what = self._array(found.array.array, name, "a buffer reference"), self._what(name)
         target = found.type.target if isinstance(found.type, Reference) else None
-        if isinstance(target, Struct):
-            check_fit([view_of(target)], data.shape, data.dtype, data.nbytes, what)
-        elif isinstance(target, Scalar | Vector) and data.dtype != scalar_of(target).dtype:
-            raise ArgumentTypeError(f"{what}: expected dtype {scalar_of(target).dtype}, got {data.dtype}")
+        check_target_fit(target, data, what)
         if isinstance(found.type, Reference) and target and not (isinstance(target, Struct) and view_of(target).stride):
             # The shader may step from one such target to the next.
             alignment = references.alignments(module_of(self.shader)).get(found.type.target_id, 1)

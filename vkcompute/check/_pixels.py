@@ -100,7 +100,7 @@ def _made(binding: TextureBinding, given: Pixels, is_compared: bool, what: str) 
 
 def _with_channels(source: Any, kind: str, format_: Format | None, what: str) -> np.ndarray:
     """The pixels with the axes of this kind of texture, and a last one of channels."""
-    axes = KINDS[kind].axes + KINDS[kind].is_array + KINDS[kind].is_cube
+    axes = KINDS[kind].numpy_axes
     if isinstance(source, str | os.PathLike):
         path = files.path_of(source, what)
         if path.suffix.lower() != ".npy":

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from vkcompute.base import srgb
 from vkcompute.toolchain.texels import Format
 
 _HALF_BITS = 15  # without the sign; a float of 10 or 11 bits is a half that lacks its last ones too
@@ -19,7 +20,7 @@ def decoded(texels: np.ndarray, format_: Format) -> np.ndarray:
     """Integers as they are, and all else as float32."""
     codes = texels
     if format_.is_packed:
-        codes = texels >> _shifts(format_) & largest_codes(format_).astype(np.uint32)
+        codes = texels >> format_.shifts & largest_codes(format_).astype(np.uint32)
     if format_.reads_as != "float":
         return codes
     if format_.encoding == "float":
@@ -28,7 +29,7 @@ def decoded(texels: np.ndarray, format_: Format) -> np.ndarray:
         return codes.astype(np.float32, copy=False)
     values = np.maximum(codes.astype(np.float32) / largest_codes(format_).astype(np.float32), -1)
     if format_.encoding == "srgb":
-        values[..., :3] = _to_light(values[..., :3])
+        values[..., :3] = srgb.to_light(values[..., :3])
     return values
 
 
@@ -39,14 +40,14 @@ def encoded(values: np.ndarray, format_: Format) -> np.ndarray:
     elif format_.encoding != "float":
         codes = np.clip(values, -1 if format_.encoding == "snorm" else 0, 1)
         if format_.encoding == "srgb":
-            codes[..., :3] = _from_light(codes[..., :3])
+            codes[..., :3] = srgb.from_light(codes[..., :3])
         codes = np.rint(codes * largest_codes(format_).astype(np.float32))
     elif format_.is_packed:
         codes = np.abs(np.maximum(values, 0)).astype(np.float16).view(np.uint16) >> _missing_bits(format_)
     else:
         codes = values
     if format_.is_packed:
-        return np.bitwise_or.reduce(codes.astype(np.uint32) << _shifts(format_), axis=-1, keepdims=True)
+        return np.bitwise_or.reduce(codes.astype(np.uint32) << format_.shifts, axis=-1, keepdims=True)
     return np.ascontiguousarray(codes, format_.dtype)
 
 
@@ -62,21 +63,9 @@ def steps(values: np.ndarray, format_: Format) -> np.ndarray:
     found = np.ones(values.shape, np.float32) / largest_codes(format_).astype(np.float32)
     if format_.encoding == "srgb":
         light = values[..., :3]
-        found[..., :3] = _to_light(_from_light(light) + found[..., :3]) - light
+        found[..., :3] = srgb.to_light(srgb.from_light(light) + found[..., :3]) - light
     return found
-
-
-def _shifts(format_: Format) -> np.ndarray:
-    return np.cumsum((0, *format_.bits[:-1]), dtype=np.uint32)
 
 
 def _missing_bits(format_: Format) -> np.ndarray:
     return _HALF_BITS - np.array(format_.bits, np.uint32)
-
-
-def _to_light(colour: np.ndarray) -> np.ndarray:
-    return np.where(colour <= 0.04045, colour / 12.92, ((colour + 0.055) / 1.055) ** 2.4)
-
-
-def _from_light(light: np.ndarray) -> np.ndarray:
-    return np.where(light <= 0.0031308, light * 12.92, 1.055 * light ** (1 / 2.4) - 0.055)

@@ -12,7 +12,7 @@ from vkcompute.errors import ArgumentError, ArgumentTypeError, StateError
 from vkcompute.runtime import texture_fit, texture_shapes
 from vkcompute.runtime.array import Array
 from vkcompute.runtime.backend import Bindings, Region
-from vkcompute.runtime.parameters import Signature, check_fit
+from vkcompute.runtime.parameters import Signature, check_fit, check_target_fit
 from vkcompute.runtime.planner import Slot
 from vkcompute.runtime.pool import Lease
 from vkcompute.runtime.texture import SampledTexture, Texture
@@ -23,7 +23,7 @@ from vkcompute.toolchain.sampler import NEAREST, Sampler
 from vkcompute.toolchain.shader import Shader, interface_of, module_of
 from vkcompute.toolchain.texels import FORMATS
 from vkcompute.toolchain.texture_layout import TextureLayout
-from vkcompute.toolchain.types import Reference, Scalar, Struct, Vector, innermost, scalar_of
+from vkcompute.toolchain.types import Reference, Struct, innermost
 
 if TYPE_CHECKING:
     from vkcompute.runtime.device import Device
@@ -165,11 +165,7 @@ class Binder:
         array = found.array
         self._check_array(array, what)
         if isinstance(found.type, Reference):
-            target = found.type.target
-            if isinstance(target, Struct):
-                check_fit([view_of(target)], array.shape, array.dtype, array.nbytes, what)
-            elif isinstance(target, Scalar | Vector) and array.dtype != scalar_of(target).dtype:
-                raise ArgumentTypeError(f"{what}: expected dtype {scalar_of(target).dtype}, got {array.dtype}")
+            check_target_fit(found.type.target, array, what)
             alignment = references.alignments(module_of(self._shader)).get(found.type.target_id, 1)
             if array._region.offset % alignment:
                 raise ArgumentError(

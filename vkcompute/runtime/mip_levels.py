@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from vkcompute.base import srgb
 from vkcompute.toolchain.texels import FORMATS, KINDS, Format
 from vkcompute.toolchain.texture_layout import TextureLayout
 
@@ -34,33 +35,28 @@ def _halved(values: np.ndarray, axis: int) -> np.ndarray:
     return np.moveaxis(mean, 0, axis)
 
 
-def _shifts(format_: Format) -> np.ndarray:
-    return np.cumsum((0, *format_.bits[:-1]), dtype=np.uint32)
-
-
 def _decoded(pixels: np.ndarray, format_: Format) -> np.ndarray:
     """Floats that may be averaged."""
     if format_.is_packed:
-        pixels = pixels >> _shifts(format_) & (1 << np.array(format_.bits, np.uint32)) - 1
+        pixels = pixels >> format_.shifts & (1 << np.array(format_.bits, np.uint32)) - 1
         if format_.encoding == "float":
             pixels = (pixels << _SMALL_FLOATS).astype(np.uint16).view(np.float16)
     if format_.encoding == "snorm":
         pixels = np.maximum(pixels, -np.iinfo(pixels.dtype).max)
     values = pixels.astype(np.promote_types(pixels.dtype, np.float32))
     if format_.encoding == "srgb":
-        colour = values[..., :3] / 255
-        values[..., :3] = np.where(colour <= 0.04045, colour / 12.92, ((colour + 0.055) / 1.055) ** 2.4)
+        values[..., :3] = srgb.to_light(values[..., :3] / 255)
     return values
 
 
 def _encoded(values: np.ndarray, format_: Format) -> np.ndarray:
     if format_.encoding == "srgb":
         light, values = values[..., :3], values.copy()
-        values[..., :3] = 255 * np.where(light <= 0.0031308, light * 12.92, 1.055 * light ** (1 / 2.4) - 0.055)
+        values[..., :3] = 255 * srgb.from_light(light)
     if not format_.is_packed:
         return (values if format_.encoding == "float" else np.rint(values)).astype(format_.dtype)
     if format_.encoding == "float":
         fields = values.astype(np.float16).view(np.uint16) >> _SMALL_FLOATS
     else:
         fields = np.rint(values).astype(np.uint32)
-    return np.bitwise_or.reduce(fields << _shifts(format_), axis=-1, keepdims=True)
+    return np.bitwise_or.reduce(fields << format_.shifts, axis=-1, keepdims=True)

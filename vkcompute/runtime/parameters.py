@@ -8,9 +8,11 @@ import numpy as np
 
 from vkcompute.base import wording
 from vkcompute.errors import ArgumentError, ArgumentTypeError
+from vkcompute.runtime.array import Array
 from vkcompute.toolchain.interface import Binding, Block, Buffer, BufferView, TextureBinding
+from vkcompute.toolchain.reflection import view_of
 from vkcompute.toolchain.shader import Shader, module_of
-from vkcompute.toolchain.types import innermost
+from vkcompute.toolchain.types import Scalar, Struct, Type, Vector, innermost, scalar_of
 
 Resource = Buffer | TextureBinding | Binding
 
@@ -116,6 +118,14 @@ def _names_of_members(block: Block, uses: Counter[str]) -> list[list[str]]:
         return [[block.name]]
     names = [field.name for field in block.fields]
     return [[name if uses[name] == 1 else "", f"{block.name}.{name}"] if name else [] for name in names]
+
+
+def check_target_fit(target: Type | None, array: np.ndarray | Array, what: str) -> None:
+    """For an array that a buffer reference is to point to."""
+    if isinstance(target, Struct):
+        check_fit([view_of(target)], array.shape, array.dtype, array.nbytes, what)
+    elif isinstance(target, Scalar | Vector) and array.dtype != scalar_of(target).dtype:
+        raise ArgumentTypeError(f"{what}: expected dtype {scalar_of(target).dtype}, got {array.dtype}")
 
 
 def check_fit(views: Sequence[BufferView], shape: tuple[int, ...], dtype: np.dtype, nbytes: int, what: str) -> None:

@@ -81,4 +81,4 @@ def check_limits(layout: TextureLayout, info: DeviceInfo, what: str) -> None:
 
 def _axes_of(kind: str, what: str) -> int:
     option(kind, tuple(KINDS), f"{what}: kind")
-    return KINDS[kind].axes + KINDS[kind].is_array + KINDS[kind].is_cube
+    return KINDS[kind].numpy_axes

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from vkcompute.runtime.kernel import Kernel
 
 _KEPT = 32
-_WITHOUT_FORMAT = {"image_read_without_format", "image_write_without_format"}
+WITHOUT_FORMAT = {"image_read_without_format", "image_write_without_format"}
 
 
 class Variants:
@@ -37,7 +37,7 @@ class Variants:
         images = {
             slot: each for slot, each in bound.items() if isinstance(each, TextureBinding) and each.usage == "storage"
         }
-        must_know = shader.features & _WITHOUT_FORMAT - info.features
+        must_know = shader.features & WITHOUT_FORMAT - info.features
         unstated = {slot: each for slot, each in images.items() if must_know and not each.format}
         return Variants(shader, unsized, unstated, make_kernel) if unsized or unstated else None
 

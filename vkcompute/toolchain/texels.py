@@ -13,6 +13,11 @@ class Kind(NamedTuple):
     is_cube: bool = False
     glsl: str = ""  # what follows "sampler" or "image" in the name of its type
 
+    @property
+    def numpy_axes(self) -> int:
+        """With those of layers and faces, and without that of channels."""
+        return self.axes + self.is_array + self.is_cube
+
 
 KINDS = {
     "1d": Kind(1, glsl="1D"),
@@ -41,6 +46,11 @@ class Format(NamedTuple):
     def is_packed(self) -> bool:
         """Whether its channels share one 32-bit word."""
         return self.bits[0] % 8 != 0
+
+    @property
+    def shifts(self) -> np.ndarray:
+        """The lowest bit of each channel in a packed texel."""
+        return np.cumsum((0, *self.bits[:-1]), dtype=np.uint32)
 
     @property
     def is_depth(self) -> bool:

@@ -14,6 +14,7 @@ from vkcompute.runtime import Device, DeviceInfo, profiles, registry
 from vkcompute.runtime.internals import info_of, open_backend
 from vkcompute.runtime.support import runnable
 from vkcompute.runtime.texture_fit import usual_format
+from vkcompute.runtime.variants import WITHOUT_FORMAT
 from vkcompute.toolchain.lowering import with_formats
 from vkcompute.toolchain.shader import Shader, interface_of, with_lengths
 
@@ -97,7 +98,7 @@ def _started(info: DeviceInfo, statistics: Callable[[Shader], dict[str, int | fl
 def _with_what_a_launch_settles(shader: Shader, info: DeviceInfo) -> Shader:
     """With a usual format for each image that must state one, and a length for each array of bindings that must."""
     interface = interface_of(shader)
-    if shader.features & {"image_read_without_format", "image_write_without_format"} - info.features:
+    if shader.features & WITHOUT_FORMAT - info.features:
         shader = with_formats(
             shader, {interface.slot_of[each.variables[0]]: usual_format(each) for each in shader.textures}
         )

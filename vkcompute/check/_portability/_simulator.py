@@ -13,7 +13,7 @@ from vkcompute.runtime.backend import Bindings, Region
 from vkcompute.runtime.backends import opencl
 from vkcompute.runtime.backends.opencl import api
 from vkcompute.runtime.backends.opencl.backend import Slab
-from vkcompute.runtime.backends.opencl.compiler import Variant
+from vkcompute.runtime.backends.opencl.compiler import ADDRESS_KERNEL, Variant
 from vkcompute.toolchain.interface import TextureBinding
 from vkcompute.toolchain.shader import interface_of
 from vkcompute.toolchain.translate import OPENCL, Row, listing
@@ -21,7 +21,6 @@ from vkcompute.toolchain.translate import OPENCL, Row, listing
 # Optimized or inlined code has instructions that Oclgrind does not know, and accesses that the shader never made.
 _OPTIONS = ["-cl-std=CL1.2", "-w", "-cl-opt-disable"]
 _DIALECT = replace(OPENCL, inline="static", exact_lines=True, strict_atomics=True)
-_ADDRESS_KERNEL = "__kernel void address(__global char *buffer, __global ulong *found) { *found = (ulong)buffer; }"
 
 
 class Image(NamedTuple):
@@ -83,7 +82,7 @@ class Simulator:
 
     @functools.cached_property
     def _address_kernel(self) -> Any:
-        return api.cl.Kernel(api.cl.Program(self._context, _ADDRESS_KERNEL).build(_OPTIONS, cache_dir=False), "address")
+        return api.cl.Kernel(api.cl.Program(self._context, ADDRESS_KERNEL).build(_OPTIONS, cache_dir=False), "address")
 
     def _address_of(self, slab: Slab) -> int:
         found, buffer = np.zeros(1, np.uint64), api.cl.Buffer(self._context, api.cl.mem_flags.READ_WRITE, 8)

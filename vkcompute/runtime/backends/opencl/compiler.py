@@ -17,7 +17,7 @@ from vkcompute.toolchain.shader import Shader
 from vkcompute.toolchain.translate import OPENCL_NVIDIA, Dialect, TextureState, Translation, texture_table
 
 _OPTIONS = ["-cl-std=CL1.2", "-w"]
-_ADDRESS_KERNEL = "__kernel void address(__global char *buffer, __global ulong *found) { *found = (ulong)buffer; }"
+ADDRESS_KERNEL = "__kernel void address(__global char *buffer, __global ulong *found) { *found = (ulong)buffer; }"
 
 
 class Variant:
@@ -66,7 +66,7 @@ class Compiler:
 
     def address_kernel(self) -> Any:
         """It writes the address of its first buffer into its second."""
-        return api.cl.Kernel(self._build(_ADDRESS_KERNEL, "address", _OPTIONS), "address")
+        return api.cl.Kernel(self._build(ADDRESS_KERNEL, "address", _OPTIONS), "address")
 
     def _build(self, source: str, name: str, options: list[str]) -> Any:
         info = self._backend.info
