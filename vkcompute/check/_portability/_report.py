@@ -31,6 +31,13 @@ class Finding:
     line: int | None = None
     profiles: tuple[str, ...] = field(default_factory=lambda: tuple(profiles.profiles()))  # those that it concerns
     steps: tuple[str, ...] = ()  # that found it
+    source_line: str | None = None  # the text of its line
+    accepted: Literal["comment", "baseline"] | None = None  # by what; it then fails nothing, whatever its severity
+    reason: str | None = None  # that was given for accepting it
+
+    @property
+    def _fails(self) -> bool:
+        return self.severity == "failure" and not self.accepted
 
     def _at(self, line: Line | None) -> "Finding":
         return dataclasses.replace(self, file=line.file, line=line.number) if line else self
@@ -96,8 +103,8 @@ class PortabilityReport:
 
     @property
     def ok(self) -> bool:
-        """Whether no finding is a failure. Steps that were not run do not count against it: see `complete`."""
-        return all(finding.severity != "failure" for finding in self.findings)
+        """Whether every failure, if any, is accepted. Steps that were not run do not count: see `complete`."""
+        return not any(finding._fails for finding in self.findings)
 
     @property
     def complete(self) -> bool:

@@ -2,7 +2,7 @@
 
 import dataclasses
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Literal
 
 from vkcompute.check._portability._oclgrind import RACES
@@ -22,21 +22,28 @@ from vkcompute.runtime.profiles import Profile
 
 
 def settle(
-    evidence: Evidence, shown: Sequence[Profile], required: set[str], uses_subgroups: bool
+    evidence: Evidence,
+    shown: Sequence[Profile],
+    required: set[str],
+    uses_subgroups: bool,
+    review: Callable[[list[Finding]], list[Finding]] = list,
 ) -> tuple[tuple[Verdict, ...], tuple[Step, ...], tuple[Finding, ...]]:
-    """A failure that concerns no required profile becomes a warning."""
+    """A failure that concerns no required profile becomes a warning. `review` marks the accepted findings."""
     findings = []
     for finding in _merged(evidence.findings):
         concerned = tuple(profile.name for profile in shown if profile.name in finding.profiles)
         if concerned or not finding.profiles:
             severity = finding.severity if required.intersection(concerned) else "warning"
             findings.append(dataclasses.replace(finding, severity=severity, profiles=concerned))
-    findings.sort(key=lambda f: (f.severity != "failure", f.profiles == (profiles.MINIMUM,), f.line is None))
+    findings = review(findings)
+    findings.sort(key=lambda f: (bool(f.accepted), not f._fails, f.profiles == (profiles.MINIMUM,), f.line is None))
 
     steps = []
     for step in sorted(evidence.steps, key=lambda step: (WITHIN, COMPILES, RAN).index(step.claim)):
         own = [finding for finding in findings if step._title in finding.steps]
         status = _status(own, step.claim != WITHIN or step.profile in required)
+        if accepted := _kinds(finding for finding in own if finding.accepted):
+            step = dataclasses.replace(step, detail=f"{step.detail}; accepted: {accepted}".removeprefix("; "))
         is_changed = status == "failed" or step.status == "passed"
         steps.append(dataclasses.replace(step, status=status) if is_changed else step)
 
@@ -44,7 +51,7 @@ def settle(
     for profile in shown:
         own = [finding for finding in findings if profile.name in finding.profiles]
         # What is wrong everywhere fails the Vulkan minimum too, whether or not that is required.
-        is_general = any(f.severity == "failure" and len(f.profiles) == len(shown) for f in own)
+        is_general = any(f._fails and len(f.profiles) == len(shown) for f in own)
         status = _status(own, profile.name in required or is_general)
         detail = "; ".join(_evidence(profile, own, steps, uses_subgroups))
         verdicts.append(Verdict(profile=profile.name, status=status, detail=detail))
@@ -69,21 +76,30 @@ def _subject(finding: Finding) -> str:
 
 
 def _status(findings: Sequence[Finding], can_fail: bool) -> Literal["passed", "warning", "failed"]:
-    if can_fail and any(finding.severity == "failure" for finding in findings):
+    if can_fail and any(finding._fails for finding in findings):
         return "failed"
     return "warning" if findings else "passed"
+
+
+def _kinds(findings: Iterable[Finding]) -> str:
+    return ", ".join(dict.fromkeys(finding.kind for finding in findings))
 
 
 def _evidence(
     profile: Profile, findings: Sequence[Finding], steps: Sequence[Step], uses_subgroups: bool
 ) -> Iterator[str]:
-    if findings:
-        yield "see " + ", ".join(dict.fromkeys(finding.kind for finding in findings))
+    if kinds := _kinds(finding for finding in findings if not finding.accepted):
+        yield f"see {kinds}"
+    if kinds := _kinds(finding for finding in findings if finding.accepted):
+        yield f"accepted: {kinds}"
+    # A failure that is accepted still disproves the claim of the step that found it.
+    disproved = {title for f in findings if f.accepted and f.severity == "failure" for title in f.steps}
     own = [step for step in steps if step.profile == profile.name and step.status != "not run"]
     if any(step.claim == WITHIN and step.status == "passed" for step in own):
         yield "within its limits"
     for claim in (COMPILES, RAN):
         passed = [step for step in own if step.claim == claim and step.status in ("passed", "warning")]
+        passed = [step for step in passed if step._title not in disproved]
         if names := [step.name for step in passed if REWRITTEN not in step.detail]:
             yield f"{claim} {listed(names)}"
         if names := [step.name for step in passed if REWRITTEN in step.detail]:
