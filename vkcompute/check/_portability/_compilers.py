@@ -7,7 +7,8 @@ from typing import Any
 
 from vkcompute.base.arguments import Progress
 from vkcompute.check._portability._children import Batch, Done, Started, Stopped, run_batches
-from vkcompute.check._portability._report import COMPILES, REWRITTEN, Evidence, Finding, Step, listed
+from vkcompute.check._portability._old_tools import unknown_to_compiler
+from vkcompute.check._portability._report import COMPILES, Evidence, Finding, Step
 from vkcompute.check._portability._runs import vendor_of
 from vkcompute.errors import DeviceError, UnavailableError, UnsupportedError
 from vkcompute.runtime import Device, DeviceInfo, profiles, registry
@@ -70,13 +71,13 @@ def _judge(name: str, vendor: str | None, shaders: Mapping[str, Shader], done: D
             missed.append(str(outcome))
         elif isinstance(outcome, Stopped) and outcome.how == "refused":
             missed.append(outcome.cause)
-        elif (
-            isinstance(outcome, Stopped) and outcome.how == "hung" and lacks
-        ):  # which says nothing of the shader itself
-            missed.append(f"{outcome.cause}, {REWRITTEN} {listed(sorted(lacks))}")
         elif isinstance(outcome, Stopped | DeviceError):
-            cause = f"the compiler for {name} failed: {outcome.cause if isinstance(outcome, Stopped) else outcome}"
-            evidence.findings.append(found(severity="failure", kind="compiler", cause=cause, remedy=_FAILED_REMEDY))
+            said = outcome.cause if isinstance(outcome, Stopped) else str(outcome)
+            if reason := unknown_to_compiler(said, lacks):
+                missed.append(reason)
+            else:
+                cause = f"the compiler for {name} failed: {said}"
+                evidence.findings.append(found(severity="failure", kind="compiler", cause=cause, remedy=_FAILED_REMEDY))
         elif spilled := sum(value for key, value in outcome.items() if key.endswith(_SPILLS)):
             cause = f"on {name} it runs out of registers, and spills {spilled:,} to memory, which is slow"
             remedy = "keep fewer values alive at once: unroll less, shorten private arrays, or use smaller groups"

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from vkcompute.base.arguments import Progress
 from vkcompute.check._portability._children import Batch, Started, Stopped, run_batches
+from vkcompute.check._portability._old_tools import unknown_to_layer
 from vkcompute.check._portability._report import RAN, Evidence, Finding, Severity, Step
 from vkcompute.errors import UnavailableError
 from vkcompute.runtime import Device, DeviceInfo, profiles, registry
@@ -69,7 +70,7 @@ def run_all(
     present = [target for target in chosen if target.info]
     batches = [batch_of(target, worker, list(items.values()), has_layer) for target in present]
     done = dict(zip(present, run_batches(batches, "running", progress), strict=True))
-    runs, validated = [], 0
+    runs, validated, too_old = [], 0, list[str]()
     for target in chosen:
         if not target.info:
             runs.append(Run(target.step(), [None] * len(items), [_NO_LAVAPIPE] * len(items)))
@@ -83,9 +84,13 @@ def run_all(
             value, has_run, messages = outcome
             run.outcomes.append(value)
             validated += has_run and target.info.api == "vulkan"
-            evidence.findings += [_complaint(name, *message) for message in messages]
+            unknown = {text: reason for _, text in messages if (reason := unknown_to_layer(text))}
+            too_old += list(unknown.values())[:1]
+            evidence.findings += [
+                _complaint(name, is_error, text) for is_error, text in messages if text not in unknown
+            ]
     reason = "nothing ran through Vulkan" if has_layer else _NO_LAYER
-    layer = dataclasses.replace(_LAYER, detail="with its synchronization checks")
+    layer = dataclasses.replace(_LAYER, detail="with its synchronization checks")._lacking(too_old, validated)
     evidence.steps.append(layer if validated and has_layer else layer._lacking([reason], 1))
     return runs
 
