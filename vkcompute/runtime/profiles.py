@@ -28,6 +28,7 @@ class Source:
     limits: Limits
     features: frozenset[str]
     lacking_formats: frozenset[tuple[str, str]]  # pairs of a use, as profiles.toml names it, and a format
+    descriptor_sets: int | None  # if known. It is none of the Limits, since vkcompute itself binds one set
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,10 @@ class Profile:
     @property
     def features(self) -> frozenset[str]:
         return frozenset.intersection(*(source.features for source in self.sources))
+
+    @property
+    def descriptor_sets(self) -> int:
+        return min(source.descriptor_sets for source in self.sources if source.descriptor_sets)
 
     def restrict(self, info: DeviceInfo) -> DeviceInfo:
         """A device with only what both it and the profile offer. Its subgroups stay as they are."""
@@ -77,7 +82,7 @@ def profiles() -> dict[str, Profile]:
         features = frozenset(given.get("has", data["features"])) - set(given.get("lacks", ()))
         whole = Limits(**limits, allocation_bytes=_UNLIMITED, memory_bytes=_UNLIMITED)
         formats = frozenset((use, name) for use, names in given["cannot"].items() for name in names)
-        return Source(given["name"], given["origin"], whole, features, formats)
+        return Source(given["name"], given["origin"], whole, features, formats, given.get("descriptor_sets"))
 
     return {
         name: Profile(name, given["title"], tuple(given["subgroup_sizes"]), tuple(map(source, given["sources"])))

@@ -17,7 +17,7 @@ from vkcompute.toolchain.features import first_use
 from vkcompute.toolchain.interface import TextureBinding
 from vkcompute.toolchain.lowering import Target, lowered
 from vkcompute.toolchain.opcodes import Storage
-from vkcompute.toolchain.shader import Shader, module_of
+from vkcompute.toolchain.shader import Shader, interface_of, module_of
 from vkcompute.toolchain.texels import KINDS
 
 
@@ -25,14 +25,14 @@ class _Need(NamedTuple):
     kind: str
     amount: int
     unit: str
-    field: str  # of Limits
+    field: str  # of Limits, or else of Profile
     declared: str  # a pattern that finds its line
     remedy: str  # given the most that is allowed
     axis: int | None = None  # of a limit that has three
     severity: Severity = "failure"
 
     def limit(self, profile: Profile) -> int:
-        most = getattr(profile.limits, self.field)
+        most = getattr(profile.limits if hasattr(profile.limits, self.field) else profile, self.field)
         return most if self.axis is None else most[self.axis]
 
 
@@ -157,6 +157,22 @@ def _needs(shader: Shader) -> Iterator[_Need]:
         "keep to {}: declare the textures as texture2D and its like, and let them share samplers that are bound apart"
     )
     yield _Need("samplers", counts["samplers"], "samplers", "samplers", _declaring("sampler"), remedy)
+    if last := max((each.set or 0 for each in interface_of(shader).bound), default=0):
+        remedy = (
+            "keep the sets' numbers below {}, and tell the resources apart by their bindings. vkcompute puts all in "
+            "one set, which another host would not"
+        )
+        unit = f"descriptor sets (0 to {last}, used or not)"
+        yield _Need("descriptor-sets", last + 1, unit, "descriptor_sets", _declaring_set(shader, last), remedy)
+
+
+def _declaring_set(shader: Shader, number: int) -> str:
+    """As GLSL, HLSL's registers and the attribute vk::binding state a set; or else by the name of a resource in it."""
+    stated = rf"\bset\s*=\s*{number}u?\b|\bspace{number}\b|\bbinding\s*\([^,)]*,\s*{number}\s*\)"
+    if lines.search(module_of(shader), stated):
+        return stated
+    name = next(each.name for each in interface_of(shader).bound if each.set == number)
+    return rf"\b{re.escape(name)}\b" if name else ""
 
 
 def _needs_of_launch(
