@@ -156,7 +156,7 @@ def test_results_are_their_own_when_the_pool_is_full_too(card):
     image = noise((400, 50, 3))
     card._stream.host_pool.most_bytes = 2 << 16
     results = [vkc.image.correlate(image, TAPS * scale, device=card) for scale in (1, 0.5, 0.25)]
-    assert [each.base.flags.owndata for each in results] == [False, False, True]
+    assert [card._stream.host_pool.holds(each) for each in results] == [True, True, False]
     for result, scale in zip(results, (1, 0.5, 0.25), strict=True):
         assert_allclose(result, _reference.correlate(image, TAPS * scale).clip(0, 255), atol=0.51)
 

@@ -63,9 +63,9 @@ def test_results_past_the_bound_are_ordinary_arrays(with_a_bus):
     array, pool = with_a_bus.array(HOST), with_a_bus._stream.host_pool
     pool.most_bytes = 3 * HOST.nbytes
     kept = [array.numpy() for _ in range(6)]
-    assert [each.flags.owndata for each in kept] == [False] * 3 + [True] * 3
+    assert [pool.holds(each) for each in kept] == [True] * 3 + [False] * 3
     assert all(np.array_equal(each, HOST) for each in kept) and pool.nbytes() == pool.most_bytes
-    assert not with_a_bus.host_array(HOST.size, "u4").flags.owndata  # which was asked for
+    assert pool.holds(with_a_bus.host_array(HOST.size, "u4"))  # which was asked for
     del kept
     assert_array_equal(array[: 1 << 16].numpy(), HOST[: 1 << 16])
     assert pool.nbytes() <= pool.most_bytes

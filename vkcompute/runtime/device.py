@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from vkcompute.base import host_memory, wording
+from vkcompute.base import host_memory, owning, wording
 from vkcompute.base.interrupts import locked
 from vkcompute.errors import ArgumentError, ArgumentTypeError, Error, OutOfMemoryError, StateError
 from vkcompute.runtime.array import Array, ArrayInput, Shape, Store, as_numpy, dtype_of, shape_of
@@ -254,7 +254,7 @@ class Device:
 
     def _host_array(self, shape: tuple[int, ...], dtype: np.dtype, is_bounded: bool) -> np.ndarray:
         flat = self._stream.host_bytes(math.prod(shape) * dtype.itemsize, is_bounded)
-        return np.empty(shape, dtype) if flat is None else flat.view(dtype).reshape(shape)
+        return np.empty(shape, dtype) if flat is None else owning.array_over(flat, shape, dtype)
 
     def _varying_array(self, data: Varying) -> Array:
         """Within a plan, a table that is uploaded anew for each run."""

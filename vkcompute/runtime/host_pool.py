@@ -14,7 +14,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from vkcompute.base import host_memory, hostcopy
+from vkcompute.base import host_memory, hostcopy, owning
 from vkcompute.base.integers import round_up
 from vkcompute.runtime.backend import Backend, Memory, Region
 
@@ -57,7 +57,7 @@ class HostPool:
         self._backend = backend
         self._blocks: list[_Block] = []  # the oldest first
         self.most_bytes = int(min(_MOST_BYTES, host_memory.total() / _MEMORY_SHARE))
-        self.is_possible = backend.can_register and not backend.shares_memory
+        self.is_possible = backend.can_register and not backend.shares_memory and owning.is_possible()
 
     def nbytes(self) -> int:
         return sum(block.size for block in self._blocks)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
+from vkcompute.base import owning
 from vkcompute.errors import UnavailableError, UnsupportedError
 from vkcompute.runtime.array import Array, Store
 from vkcompute.runtime.backend import Backend, Barrier, Region
@@ -98,8 +99,8 @@ def handed_over(array: Array) -> np.ndarray:
     """As `Array.numpy`, for an array that is not used again. On a CPU driver, its memory becomes the NumPy array's."""
     stream = array.device._stream
     stream.refuse_if_recording("read an array")
-    flat = stream.hand_over(array._owner(), array._region)
-    return array.numpy() if flat is None else flat.view(array.dtype).reshape(array.shape)
+    flat = stream.hand_over(array._owner(), array._region) if owning.is_possible() else None
+    return array.numpy() if flat is None else owning.array_over(flat, array.shape, array.dtype)
 
 
 def forget_plans(device: Device) -> None:
