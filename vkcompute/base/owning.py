@@ -74,7 +74,12 @@ class _Functions:
 
         prototype = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.c_void_p, ctypes.c_char_p, ctypes.c_void_p)
         self.new_capsule = prototype(("PyCapsule_New", ctypes.pythonapi))  # gives a reference that Python never drops
-        self.capsule_name, self.empty = _CAPSULE_NAME, np.empty
+        self.capsule_name = _CAPSULE_NAME
+        self.new_bytes = functools.partial(np.empty, dtype=np.dtype(np.uint8))
+        self._addressof, self._first_byte = ctypes.addressof, ctypes.c_char.from_buffer
+
+    def address_of(self, memory: np.ndarray) -> int:
+        return self._addressof(self._first_byte(memory))
 
 
 class _Keeper:
@@ -83,22 +88,24 @@ class _Keeper:
     __slots__ = ("__array_interface__", "_functions", "_memories", "handler")
 
     def __init__(self, memory: np.ndarray, functions: _Functions) -> None:
-        self.__array_interface__ = memory.__array_interface__
-        self._functions, self._memories = functions, {self.__array_interface__["data"][0]: memory}  # by address
+        address = functions.address_of(memory)
+        self.__array_interface__ = {"version": 3, "data": (address, False), "shape": memory.shape, "typestr": "|u1"}
+        self._functions, self._memories = functions, {address: memory}
         self.handler = _Handler.from_buffer_copy(functions.handler)
 
     def resized(self, address: int, nbytes: int) -> int:
-        """As C's `realloc`. An interrupt may keep the result from NumPy, so the old memory stays until the next call."""
+        """As C's `realloc`. An interrupt may keep the result from NumPy, so the old memory stays until next time."""
         memory = self._memories[address]
         self._memories = {address: memory}
         if nbytes <= memory.size:
             return address
-        try:  # with room to spare, so that growing by a row at a time does not copy every time
-            larger = self._functions.empty(max(nbytes, memory.size * 3 // 2), "u1")
+        roomy = memory.size * 3 // 2  # so that growing by a row at a time does not copy every time
+        try:
+            larger = self._functions.new_bytes(nbytes if nbytes > roomy else roomy)  # even `max` is cleared at exit
         except (MemoryError, ValueError):
             return 0
         larger[: memory.size] = memory
-        moved = larger.__array_interface__["data"][0]
+        moved = self._functions.address_of(larger)
         self._memories[moved] = larger
         return moved
 

@@ -16,7 +16,7 @@ from vkcompute.geo._units import Resident, double_bits, scaled
 from vkcompute.geo.interpolator import Chunks, Interpolator, Method
 from vkcompute.geo.targets import Neighborhood
 from vkcompute.geo.types import Grid, Results
-from vkcompute.operations import ChosenForm, Tunable, operation
+from vkcompute.operations import ChosenForm, Tunable, operation, returning_inputs
 from vkcompute.primitives.tree import Tree
 from vkcompute.runtime import Array, ArrayInput, DeviceLike, Varying
 from vkcompute.runtime.internals import refuse_if_recording
@@ -36,6 +36,7 @@ class _Powers(NamedTuple):
     expected: float = 1.0  # distance, in the device's unit
 
 
+@returning_inputs
 def idw(
     points: ArrayInput,
     values: ArrayInput,
@@ -60,6 +61,7 @@ def idw(
     return interpolator.evaluate(targets, chunks=chunks, progress=progress)[0]
 
 
+@returning_inputs
 def adaptive_idw(
     points: ArrayInput,
     values: ArrayInput,

@@ -16,13 +16,14 @@ from vkcompute.geo.interpolator import Chunks, Interpolator, Method
 from vkcompute.geo.targets import Neighborhood, Targets
 from vkcompute.geo.types import CrossValidation, Estimates, Grid
 from vkcompute.geo.variogram import Variogram
-from vkcompute.operations import device_among
+from vkcompute.operations import device_among, returning_inputs
 from vkcompute.runtime import ArrayInput, DeviceLike
 from vkcompute.runtime.internals import refuse_if_recording
 
 MOST_NEIGHBORS, MOST_GLOBAL = 64, 20_000
 
 
+@returning_inputs
 def krige(
     points: ArrayInput,
     values: ArrayInput,

@@ -19,7 +19,18 @@ from vkcompute.mesh._types import Data, Grid, Triple
 from vkcompute.mesh.frame import FINEST
 from vkcompute.mesh.plain import Numbers, finite_numbers, members, narrowed
 from vkcompute.mesh.points import FAINTEST, Points, check_rows, finite_box, in_pieces, map_rows, scaling
-from vkcompute.operations import CPU, ChosenForm, Form, Tunable, as_given, largest_binding, lent, operation, place
+from vkcompute.operations import (
+    CPU,
+    ChosenForm,
+    Form,
+    Tunable,
+    as_given,
+    largest_binding,
+    lent,
+    operation,
+    place,
+    returning_inputs,
+)
 from vkcompute.primitives import reduce
 from vkcompute.primitives.rows import gather
 from vkcompute.primitives.scale import LARGEST_FLOAT, SMALLEST_NORMAL
@@ -70,6 +81,7 @@ class Layout(NamedTuple):
         return Grid(values, self.cell, self.first, dropped)
 
 
+@returning_inputs
 def voxelize(
     points: ArrayInput | Cloud,
     resolution: ArrayLike = 256,
@@ -90,6 +102,7 @@ def voxelize(
     return layout.grid(as_given(counts, data), dropped)
 
 
+@returning_inputs
 def distance_field(
     points: ArrayInput | Cloud,
     resolution: ArrayLike = 256,

@@ -26,7 +26,17 @@ from vkcompute.mesh.points import (
     shift,
     shifted,
 )
-from vkcompute.operations import ChosenForm, as_given, beside, check_binding, handed_over, lent, operation, place
+from vkcompute.operations import (
+    ChosenForm,
+    as_given,
+    beside,
+    check_binding,
+    handed_over,
+    lent,
+    operation,
+    place,
+    returning_inputs,
+)
 from vkcompute.primitives.scale import LARGEST_FLOAT, as_directions
 from vkcompute.primitives.tree import corners_of
 from vkcompute.runtime import Array, ArrayInput, Device, DeviceLike, Varying
@@ -41,6 +51,7 @@ def vertex_normals(vertices: Array, faces: ArrayInput, *, weight: str = ..., dev
 def vertex_normals(
     vertices: ArrayInput, faces: ArrayInput, *, weight: str = ..., device: DeviceLike = ...
 ) -> np.ndarray: ...
+@returning_inputs
 def vertex_normals(
     vertices: ArrayInput, faces: ArrayInput, *, weight: str = "area", device: DeviceLike = None
 ) -> np.ndarray | Array:
@@ -75,6 +86,7 @@ def transform(points: Mesh[Data], matrix: ArrayLike, *, device: DeviceLike = ...
 def transform(points: Array, matrix: ArrayLike, *, device: DeviceLike = ...) -> Array: ...
 @overload
 def transform(points: ArrayInput, matrix: ArrayLike, *, device: DeviceLike = ...) -> np.ndarray: ...
+@returning_inputs
 def transform(points: Mesh | ArrayInput, matrix: ArrayLike, *, device: DeviceLike = None) -> Mesh | np.ndarray | Array:
     """Points of shape (N, 3), or a `Mesh`, moved by a 4×4 matrix that acts on columns `(x, y, z, 1)`.
 

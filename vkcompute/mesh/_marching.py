@@ -14,7 +14,7 @@ from vkcompute.mesh._slab import MOST_ROWS, ROW_BYTES
 from vkcompute.mesh._types import Grid, Mesh, MeshBuffers, overflow_error
 from vkcompute.mesh.frame import WHAT, Frame
 from vkcompute.mesh.host import HostMarcher, renumbered
-from vkcompute.operations import largest_binding, place
+from vkcompute.operations import largest_binding, place, returning_inputs
 from vkcompute.runtime import Array, ArrayInput, DeviceLike
 from vkcompute.runtime.internals import refuse_if_recording
 from vkcompute.scaling import lazy
@@ -23,6 +23,7 @@ _ONES, _ZEROS = (1, 1, 1), (0, 0, 0)
 _OF_INDICES = Frame.of(_ONES, _ZEROS, None)
 
 
+@returning_inputs
 def marching_cubes(
     volume: ArrayInput | Grid | Volume,
     level: float,

@@ -12,6 +12,7 @@ from vkcompute.operations.placement import (
     place,
 )
 from vkcompute.runtime.internals import handed_over, lent, result_array
+from vkcompute.runtime.stream import returning_inputs
 from vkcompute.runtime.strips import Strip, run_strips, strip_bytes
 
 __all__ = [
@@ -35,6 +36,7 @@ __all__ = [
     "operation",
     "place",
     "result_array",
+    "returning_inputs",
     "run_strips",
     "strip_bytes",
 ]

@@ -7,7 +7,7 @@ import numpy as np
 from vkcompute.base.arguments import limit, whole_number
 from vkcompute.base.integers import ceil_div
 from vkcompute.errors import ArgumentError, ArgumentTypeError
-from vkcompute.operations import beside, check_binding, largest_binding, lent, place, result_array
+from vkcompute.operations import beside, check_binding, largest_binding, lent, place, result_array, returning_inputs
 from vkcompute.primitives.scale import LARGEST_FLOAT, scaled_back
 from vkcompute.primitives.tree import LEAF, LEAST_DISTANCE, POINT_BYTES, Tree, frame_of, in_one_plan, located
 from vkcompute.runtime import Array, ArrayInput, Device, DeviceLike, Varying
@@ -24,6 +24,7 @@ class Neighbors(NamedTuple):
     index: np.ndarray | Array  # type: ignore[assignment] # int32
 
 
+@returning_inputs
 def knn(
     points: ArrayInput, targets: ArrayInput, k: int, *, max_distance: float | None = None, device: DeviceLike = None
 ) -> Neighbors:

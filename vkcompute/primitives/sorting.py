@@ -6,7 +6,19 @@ import numpy as np
 
 from vkcompute.base.integers import ceil_div
 from vkcompute.errors import ArgumentError
-from vkcompute.operations import CPU, ChosenForm, Form, Tunable, as_given, beside, check_binding, lent, operation, place
+from vkcompute.operations import (
+    CPU,
+    ChosenForm,
+    Form,
+    Tunable,
+    as_given,
+    beside,
+    check_binding,
+    lent,
+    operation,
+    place,
+    returning_inputs,
+)
 from vkcompute.primitives.rows import gather, row_words
 from vkcompute.primitives.sums import kind_of, running_sum
 from vkcompute.runtime import Array, ArrayInput, Device, DeviceLike
@@ -32,6 +44,7 @@ def sort(
 def sort(
     keys: ArrayInput, values: ArrayInput, *, descending: bool = ..., device: DeviceLike = ...
 ) -> tuple[np.ndarray, np.ndarray]: ...
+@returning_inputs
 def sort(
     keys: ArrayInput, values: ArrayInput | None = None, *, descending: bool = False, device: DeviceLike = None
 ) -> object:

@@ -24,6 +24,7 @@ from vkcompute.operations import (
     operation,
     place,
     result_array,
+    returning_inputs,
     run_strips,
     strip_bytes,
 )
@@ -102,6 +103,7 @@ class Hierarchy:
         self._take(points)
         refit_alone(points.offsets, self._faces, *self._built)
 
+    @returning_inputs
     def intersect(
         self, origins: ArrayInput, directions: ArrayInput, *, near: float = 0.0, far: float | None = None
     ) -> Hits:

@@ -85,6 +85,7 @@ def lent(device: Device, data: np.ndarray | Array) -> Array:
     """As `Device.array`, for data that kernels only read, and that stays as it is until their results have been read.
 
     So it need not be copied where the device shares the host's memory, and its upload need not be waited for.
+    Drop it before the last readback, or mark the public function as `returning_inputs`.
     """
     if isinstance(data, Array):
         return data if data._device is device else device.array(data)

@@ -76,6 +76,34 @@ def _exclusive(method: Callable[Concatenate["Stream", P], R]) -> Callable[Concat
     return exclusive  # type: ignore[return-value]
 
 
+class _RunningCall(threading.local):
+    borrowers: "set[Stream] | None" = None  # the streams that have borrowed a host array within `returning_inputs`
+
+
+_running_call = _RunningCall()
+
+
+def returning_inputs(function: Callable[P, R]) -> Callable[P, R]:
+    """For a function that still holds a `lent` array at its last readback: let go of the host's array as it returns.
+
+    The device would otherwise keep that until its next wait, and NumPy refuses to resize an array that is held.
+    """
+
+    @functools.wraps(function)
+    def call(*arguments: P.args, **options: P.kwargs) -> R:
+        borrowers: set[Stream] = set()
+        outer, _running_call.borrowers = _running_call.borrowers, borrowers
+        try:
+            result = function(*arguments, **options)
+        finally:
+            _running_call.borrowers = outer
+        for stream in borrowers:
+            stream.discard_dropped()
+        return result
+
+    return call
+
+
 class Stream:
     """All use of a backend goes through here, one thread at a time."""
 
@@ -211,10 +239,18 @@ class Stream:
     def _borrow(self, backend: Backend, host: np.ndarray) -> Borrowed | None:
         if self._discards.ended:  # or a loop of calls would keep many of its inputs alive
             self._wait_and_discard()
+        if _running_call.borrowers is not None:
+            _running_call.borrowers.add(self)
         if (region := shared_memory.borrow(backend, host)) is None:
             return None
         self._discards.lend(lambda: backend.unregister(region.memory), borrowed := Borrowed(region))
         return borrowed
+
+    @locked
+    def discard_dropped(self) -> None:
+        """Free what was dropped since the last wait. A device that was closed meanwhile is no error here."""
+        if self._discards.ended and not self.failure:
+            self.use(lambda _: self._wait_and_discard())
 
     @_exclusive
     def hand_over(self, owner: object, region: Region) -> np.ndarray | None:

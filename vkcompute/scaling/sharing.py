@@ -25,6 +25,7 @@ from vkcompute.base.interrupts import locked
 from vkcompute.errors import DeviceError, Error, OutOfMemoryError, StateError, UnsupportedError
 from vkcompute.runtime import Device
 from vkcompute.runtime.internals import refuse_if_recording
+from vkcompute.runtime.stream import returning_inputs
 from vkcompute.scaling.team import Team, leaders
 
 # Takes a range of rows, and those rows of each output to fill. What it returns goes to `keep`. Work without outputs may
@@ -141,6 +142,7 @@ class _Scheduler:
             except RuntimeError as error:  # the interpreter is shutting down, or has too many threads
                 self._fail(error, device)
 
+    @returning_inputs
     def _serve(self, device: Device) -> None:
         try:
             work = None
