@@ -132,7 +132,7 @@ class Late:
         self.write(1, b"%d " % self.array.tobytes().count(1))
 
 plain, cycle, sys.late, owning.late = Late(), Late(), Late(), Late()
-cycle.itself, sys.module = cycle, owning
+cycle.itself, sys.kept = cycle, (owning, owning.ctypes)  # a module that is kept has its globals cleared
 if hasattr(os, "fork") and os.fork():
     assert os.wait()[1] == 0
 """

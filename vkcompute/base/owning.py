@@ -15,6 +15,7 @@ from __future__ import annotations
 import ctypes
 import functools
 import sys
+from typing import Any
 
 import _cffi_backend
 import numpy as np
@@ -60,10 +61,11 @@ class _Functions:
     ctypes return garbage. They use no globals, which the interpreter clears as it exits."""
 
     def __init__(self) -> None:
-        ffi, cast, py_object = _cffi_backend.FFI(), ctypes.cast, ctypes.py_object
+        ffi, pointer, py_object = _cffi_backend.FFI(), ctypes.c_void_p, ctypes.py_object
 
         def realloc(context: int, address: int, nbytes: int) -> int:
-            return cast(context, py_object).value.base.resized(address, nbytes)
+            base: Any = py_object.from_buffer_copy(pointer(context)).value  # see `array_over`
+            return base.base.resized(address, nbytes)
 
         self._realloc = ffi.callback("uintptr_t(uintptr_t, uintptr_t, size_t)", realloc)
         self._malloc = ffi.callback("uintptr_t(uintptr_t, size_t)", lambda *_: 0)  # a handler serves one allocation
@@ -79,7 +81,7 @@ class _Functions:
         self._addressof, self._first_byte = ctypes.addressof, ctypes.c_char.from_buffer
 
     def address_of(self, memory: np.ndarray) -> int:
-        return self._addressof(self._first_byte(memory))
+        return self._addressof(self._first_byte(memory.data))
 
 
 class _Keeper:
@@ -123,9 +125,9 @@ def array_over(memory: np.ndarray, shape: tuple[int, ...], dtype: np.dtype) -> n
     functions = _functions()
     assert functions
     keeper = _Keeper(memory, functions)
-    base = np.asarray(keeper)
+    base: Any = np.asarray(keeper)
     array = np.ndarray(shape, dtype, base)
-    assert array.base is base and base.base is keeper
+    assert base.base is keeper and array.base is base
 
     # The array's reference to its base becomes the handler's. One write changes all, so no interrupt can split it.
     fields = _fields_of(array)
