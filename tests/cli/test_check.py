@@ -6,7 +6,7 @@ import pytest
 from support import ROOT, start_python
 
 import vkcompute as vkc
-from vkcompute.cli import _values
+from vkcompute.check import notation
 
 SAXPY = ["check", ROOT / "examples/saxpy.comp", "--threads", 1000, "--arg", "y=zeros:float32:1000", "--arg", "a=2.0"]
 
@@ -72,12 +72,12 @@ def test_ctrl_c_ends_a_shader_that_never_does(tmp_path):
 
 
 def test_values():
-    values = _values.named(
+    values = notation.named(
         ["a=-1e3", "b=0xFF", "c=true", "d=1,2.5", "e=arange:uint8:2x3", "f=random:int16:9", "g=random:int16:9"], ""
     )
     assert [values[name] for name in "abcd"] == [-1000.0, 255, True, (1, 2.5)]
     assert values["e"].tolist() == [[0, 1, 2], [3, 4, 5]]
-    assert _values.named(["f=random:int16:9"], "")["f"].tolist() == values["f"].tolist() != values["g"].tolist()
+    assert notation.named(["f=random:int16:9"], "")["f"].tolist() == values["f"].tolist() != values["g"].tolist()
 
 
 @pytest.mark.parametrize(

@@ -1,12 +1,23 @@
 """`vkcompute check`."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from vkcompute.check import check_cases, check_portability, cross_check, tables
-from vkcompute.cli import _values
+from vkcompute.base import files
+from vkcompute.check import (
+    PortabilityReport,
+    ProjectReport,
+    check_cases,
+    check_portability,
+    check_project,
+    cross_check,
+    inputs,
+    notation,
+    tables,
+)
 from vkcompute.cli._shared import Devices, Json, Only, Texts, check_outputs, progress, show, takes, write_json
 from vkcompute.cli._sources import Entry, Language, SpirvTarget
 from vkcompute.errors import ArgumentError
@@ -16,7 +27,9 @@ _LIBRARY_REPORT = Path("vkcompute-portability.json")
 
 
 def command(
-    shader: Annotated[Path | None, typer.Argument(metavar="SHADER", help="A GLSL, .hlsl, .slang or .spv file.")] = None,
+    shader: Annotated[
+        Path | None, typer.Argument(metavar="SHADER", help="A GLSL, .hlsl, .slang or .spv file, or a project's .toml.")
+    ] = None,
     threads: Annotated[str | None, takes("N", "Invocations, such as 1024 or 640x480.")] = None,
     groups: Annotated[str | None, takes("N", "Groups, in the place of --threads.")] = None,
     arg: Annotated[Texts, takes("NAME=VALUE", "A buffer, a texture, a sampler or a constant.")] = None,
@@ -31,9 +44,12 @@ def command(
     spirv_target: SpirvTarget = None,
     portability: Annotated[bool, typer.Option("--portability", help="Give a verdict for each vendor's GPUs.")] = False,
     require: Annotated[Texts, takes("PROFILE", "Also fail outside minimum or portable.")] = None,
+    baseline: Annotated[Path | None, takes("FILE", "Accept the findings that this file lists.")] = None,
+    write_baseline: Annotated[Path | None, takes("FILE", "Accept every finding, and list them in this file.")] = None,
     only: Only = None,
     device: Devices = None,
     json: Json = None,
+    sarif: Annotated[Path | None, takes("FILE", "Also write the findings as SARIF 2.1.0.")] = None,
 ) -> None:
     """Check the library's cases, or your shader, on every device.
 
@@ -48,7 +64,10 @@ def command(
 
     --portability holds it against the limits of NVIDIA, AMD, Intel, Apple and the Vulkan minimum, compiles it with
     AMD's compiler and, given --threads, runs it at several subgroup sizes and under a race detector. Without a shader
-    it checks the library, and writes vkcompute-portability.json unless --json names another file.
+    it checks the library, and writes vkcompute-portability.json unless --json names another file. A finding is
+    accepted by a baseline, or by a comment on its line: // vkcompute: accept KIND, reason
+
+    A .toml file lists a project's shaders with their defines and arguments, and each is checked for portability.
 
     \b
     Examples:
@@ -58,29 +77,54 @@ def command(
       vkcompute check blur.comp --threads 640x480 \\
           --arg source=photo.png,address=mirror --arg target=zeros:uint8:480x640x4
       vkcompute check saxpy.comp --portability
+      vkcompute check vkcompute.toml --baseline accepted.json --sarif shaders.sarif
     """
     json = json or (_LIBRARY_REPORT if portability and shader is None else None)
-    check_outputs(json, inputs=[shader])
+    is_project = shader is not None and shader.suffix.lower() == ".toml"
+    read = [shader, *notation.files_named(arg), *notation.files_named(expect)]
+    _check_reports(json, sarif, read=[*read, baseline, write_baseline])
+    check_outputs(write_baseline, inputs=read)
     is_launched = any(value is not None for value in (threads, groups, rtol, atol)) or arg or expect or partial
-    if shader is None and (is_launched or define or include or language or entry or spirv_target):
+    is_for_a_shader = is_launched or define or include or language or entry or spirv_target
+    if is_project and is_for_a_shader:
+        raise ArgumentError(f"{shader}: how a project's shaders are compiled and launched goes in this file")
+    if shader is None and is_for_a_shader:
         raise ArgumentError("these options are for a shader, and none was given: vkcompute check SHADER ...")
     if shader and only:
         raise ArgumentError("--only chooses among the library's cases, and does not apply to a shader")
-    if require and not portability:
-        raise ArgumentError("--require applies to --portability, which was not given")
-    source: dict[str, Any] = {"defines": _values.macros(define), "include_dirs": include or []}
+    of_portability = {
+        "--require": require,
+        "--baseline": baseline,
+        "--write-baseline": write_baseline,
+        "--sarif": sarif,
+    }
+    for option, value in of_portability.items():
+        if value and not (portability or is_project):
+            raise ArgumentError(f"{option} applies to --portability, which was not given")
+    devices = device or None
+    accepting: dict[str, Any] = {"require": require or [], "baseline": baseline, "write_baseline": write_baseline}
+    if shader and is_project:
+        _check_reports(json, sarif, read=inputs.files_listed(shader))
+        with progress() as step:
+            project = check_project(shader, **accepting, devices=devices, progress=step)
+        _write_reports(project, json, sarif)
+        show(*tables.project(project))
+        raise typer.Exit(project.exit_status)
+    source: dict[str, Any] = {"defines": notation.macros(define), "include_dirs": include or []}
     source |= {"language": language, "entry": entry, "target": spirv_target}
-    invocations = None if threads is None else _values.shape(threads, "--threads")
-    counts = None if groups is None else _values.shape(groups, "--groups")
-    arguments, expected = _values.named(arg, "--arg", _values.resource), _values.named(expect, "--expect", _values.data)
+    invocations = None if threads is None else notation.shape(threads, "--threads")
+    counts = None if groups is None else notation.shape(groups, "--groups")
+    arguments, expected = (
+        notation.named(arg, "--arg", notation.resource),
+        notation.named(expect, "--expect", notation.data),
+    )
     judging: dict[str, Any] = {"expected": expected, "partial": partial or [], "rtol": rtol, "atol": atol}
     judging |= {"groups": counts}
-    devices = device or None
     if portability:
-        options: dict[str, Any] = source | judging | {"only": only, "require": require or []}
+        options: dict[str, Any] = source | judging | accepting | {"only": only}
         with progress() as step:
             verdicts = check_portability(shader, invocations, arguments, **options, devices=devices, progress=step)
-        write_json(json, verdicts.to_dict())
+        _write_reports(verdicts, json, sarif)
         show(*tables.portability(verdicts))
         if shader is None:
             show(f"The report is in {json}. From an Intel, AMD or Apple GPU, vkcompute's maintainers would welcome it.")
@@ -89,10 +133,25 @@ def command(
         with progress() as step:
             report = check_cases(only, devices=devices, progress=step)
     else:
-        loaded = Shader.load(shader, **source)
+        with files.noting_reads() as included:
+            loaded = Shader.load(shader, **source)
+        check_outputs(json, inputs=map(Path, included))
         if invocations is None and counts is None:
             raise ArgumentError(f"{shader}: give the number of invocations, such as --threads 1024")
         report = cross_check(loaded, invocations, arguments, **judging, devices=devices)
     write_json(json, report.to_dict())
     show(*tables.report(report))
     raise typer.Exit(not report.ok)
+
+
+def _check_reports(*reports: Path | None, read: Iterable[Path | None]) -> None:
+    check_outputs(*reports, inputs=read)
+    for path in filter(inputs.is_source, filter(None, reports)):
+        raise ArgumentError(f"{path}: is a shader's source, and would be overwritten; give another name")
+
+
+def _write_reports(report: PortabilityReport | ProjectReport, json: Path | None, sarif: Path | None) -> None:
+    check_outputs(json, sarif, inputs=inputs.sources_of(report))
+    write_json(json, report.to_dict())
+    if sarif:
+        write_json(sarif, report.to_sarif())

@@ -11,6 +11,7 @@ from rich.table import Table
 
 from vkcompute import export, mesh
 from vkcompute.base import wording
+from vkcompute.check import notation
 from vkcompute.cli import _values
 from vkcompute.cli._filter import filters_of
 from vkcompute.cli._shared import Json, Texts, check_outputs, show, takes, write_json
@@ -133,10 +134,10 @@ def command(
             outputs = algorithm(data)
         manifest = export.bundle(steps, folder, inputs={source: data}, outputs=outputs, targets=targets)
     else:
-        loading: dict[str, Any] = {"defines": _values.macros(define), "include_dirs": include or []}
+        loading: dict[str, Any] = {"defines": notation.macros(define), "include_dirs": include or []}
         loading |= {"language": language, "entry": entry, "target": spirv_target}
         shader = Shader.load(name, **loading) if is_file else shipped(name)
-        constants, lengths = _values.named(constant, "--constant"), _values.named(length, "--length")
+        constants, lengths = notation.named(constant, "--constant"), notation.named(length, "--length")
         if device:
             check_support(info_of(registry.device(device)), shaders.sized(shader.specialized(**constants), lengths))
         manifest = export.shader(shader, folder, constants=constants, lengths=lengths, targets=targets)
@@ -152,7 +153,7 @@ def _input(device: Device, shape: str | None, dtype: str, what: str) -> Array:
     if shape is None:
         example = "480x640x3" if what == "image" else "64x64x64"
         raise ArgumentError(f"give the {what}'s shape, such as --shape {example}")
-    sizes, element, most = _values.shape(shape, "--shape"), dtype_of(dtype, "--dtype"), device.limits.allocation_bytes
+    sizes, element, most = notation.shape(shape, "--shape"), dtype_of(dtype, "--dtype"), device.limits.allocation_bytes
     if 0 in sizes or len(sizes) > 3:
         raise ArgumentError(f"--shape: expected at most three axes, and no size of 0; got {shape}")
     if (nbytes := math.prod(sizes) * element.itemsize) > most:

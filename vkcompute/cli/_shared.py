@@ -62,7 +62,8 @@ def show(*parts: Any) -> None:
     for part in parts:
         with console.capture() as captured:
             console.print(part)
-        print("\n".join(line.rstrip() for line in captured.get().splitlines()), flush=True)
+        text = "\n".join(line.rstrip() for line in captured.get().splitlines())
+        print(text.encode(console.encoding, "backslashreplace").decode(console.encoding), flush=True)
 
 
 @contextlib.contextmanager

@@ -5,11 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from vkcompute.base import wording
+from vkcompute.base import files, wording
 from vkcompute.base.arguments import Progress, reporter
 from vkcompute.base.files import PathLike
-from vkcompute.check._portability import _shader, _subgroups, _verdicts
+from vkcompute.check._portability import _damaged_text, _shader, _subgroups, _verdicts
+from vkcompute.check._portability._baseline import Baseline, Scope
 from vkcompute.check._portability._report import PortabilityReport
+from vkcompute.check._portability._review import Review
 from vkcompute.check._shader import invocations_of, specialized
 from vkcompute.check._trial import Trial
 from vkcompute.check.report import describe
@@ -18,7 +20,7 @@ from vkcompute.runtime import Device, DeviceLike, profiles, registry
 from vkcompute.toolchain.compilers import Defines
 from vkcompute.toolchain.shader import Shader, load_with_lines
 
-__all__ = ["PortabilityReport", "check_portability"]
+__all__ = ["PortabilityReport", "check_portability", "required_profiles"]
 
 
 def check_portability(
@@ -39,6 +41,8 @@ def check_portability(
     target: str | None = None,
     only: str | Iterable[str] | None = None,
     require: str | Iterable[str] = (),
+    baseline: PathLike | Scope | None = None,
+    write_baseline: PathLike | None = None,
     devices: DeviceLike = None,
     progress: Progress | None = None,
 ) -> PortabilityReport:
@@ -50,14 +54,19 @@ def check_portability(
     `only`.
 
     Exceeding a vendor's profile is a failure, and exceeding another a warning, unless that one is named in `require`.
+
+    A finding fails nothing if it is accepted: by a comment on its line, such as `// vkcompute: accept race, any order
+    will do`, or by the file `baseline`. `write_baseline` accepts every finding, and writes such a file.
     """
-    tell, required = reporter(progress, "check_portability"), {*profiles.VENDORS, *_required(require)}
+    tell, required = reporter(progress, "check_portability"), {*profiles.VENDORS, *required_profiles(require)}
     shown = [each for name, each in profiles.profiles().items() if name in required or name == profiles.MINIMUM]
     partial = list(partial) if np.iterable(partial) and not isinstance(partial, str) else partial
     arguments, constants = wording.by_name(arguments, "arguments"), wording.by_name(constants, "constants")
     expected = wording.by_name(expected, "expected")
     of_launch = expected or partial or rtol is not None or atol is not None
     loading = {"defines": defines, "include_dirs": include_dirs, "language": language, "entry": entry, "target": target}
+    scope = baseline if isinstance(baseline, Scope) else Scope(Baseline(baseline, write_baseline), variant="")
+    path = None if shader is None or isinstance(shader, Shader) else files.path_of(shader, "the shader")
     if shader is None:
         if (
             invocations is not None
@@ -82,9 +91,21 @@ def check_portability(
         chosen = _devices(devices)
         trial = None if invocations is None else Trial(source, invocations, given, expected, partial, rtol, atol)
         evidence = _shader.examine(trial.shader if trial else source, trial, shown, chosen, tell)
-    settled = _verdicts.settle(evidence, shown, required, source is not None and _subgroups.uses_subgroups(source))
-    name = source.name if source else None
-    return PortabilityReport(name, *settled, tuple(evidence.results), tuple(map(describe, chosen)))
+    review, uses_subgroups = Review(source, path, scope), source is not None and _subgroups.uses_subgroups(source)
+    verdicts, steps, findings = _verdicts.settle(evidence, shown, required, uses_subgroups, review)
+    on_baseline = [] if scope is baseline else scope.baseline.finish()  # a project finishes its own
+    return PortabilityReport(
+        source.name if source else None,
+        verdicts,
+        steps,
+        findings,
+        _results=tuple(evidence.results),
+        _devices=tuple(map(describe, chosen)),
+        notes=(*review.notes, *on_baseline),
+        _path=path.absolute() if path else None,
+        _sites=tuple(map(review.site_of, findings)),
+        _inputs=frozenset(review.source.paths),
+    )
 
 
 def _devices(given: DeviceLike) -> list[Device]:
@@ -92,7 +113,7 @@ def _devices(given: DeviceLike) -> list[Device]:
     return registry.devices() if given is None else registry.several(given)
 
 
-def _required(given: Any) -> list[str]:
+def required_profiles(given: Any) -> list[str]:
     texts = list(given) if np.iterable(given) and not isinstance(given, str) else [given]
     if not all(isinstance(text, str) for text in texts):
         raise ArgumentTypeError(f'require: expected names of profiles, such as "minimum", got {given!r:.80}')
@@ -101,7 +122,11 @@ def _required(given: Any) -> list[str]:
 
 def _with_lines(given: Shader | PathLike, loading: dict[str, Any]) -> Shader:
     if not isinstance(given, Shader):
-        return load_with_lines(given, **loading)
+        folders = loading["include_dirs"]
+        folders = list(folders) if isinstance(folders, Iterable) and not isinstance(folders, str) else [folders]
+        loading["include_dirs"] = folders  # since an iterator could be read only once
+        shader = load_with_lines(given, **loading)
+        return _damaged_text.mended(shader, files.path_of(given), list(map(files.path_of, folders)))
     if loading["defines"] or loading["include_dirs"]:
         raise ArgumentTypeError(f"{given.name}: defines and include_dirs apply to GLSL, and this is compiled")
     if any(loading.values()):

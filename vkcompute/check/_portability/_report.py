@@ -4,10 +4,15 @@ import dataclasses
 import platform
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, Literal
 
 from vkcompute._version import __version__
+from vkcompute.base.files import PathLike
 from vkcompute.base.wording import counted
+from vkcompute.check._portability._marks import Site
+from vkcompute.check._portability._sarif import Log
+from vkcompute.check._portability._source_text import printable
 from vkcompute.check.report import Result, describe_result
 from vkcompute.runtime import profiles
 from vkcompute.toolchain.lines import Line
@@ -16,6 +21,7 @@ FORMAT = 1
 Severity = Literal["failure", "warning"]
 WITHIN, COMPILES, RAN = "within the limits of", "compiles for", "ran on"
 REWRITTEN = "once vkcompute has rewritten it to do without"
+_LONGEST_LINE = 200  # of source, in the text
 
 
 @dataclass(frozen=True)
@@ -38,6 +44,11 @@ class Finding:
     @property
     def _fails(self) -> bool:
         return self.severity == "failure" and not self.accepted
+
+    @property
+    def _acceptance(self) -> str:
+        by = "accepted by a comment" if self.accepted == "comment" else "accepted by the baseline"
+        return f"{by}: {self.reason}" if self.reason else by
 
     def _at(self, line: Line | None) -> "Finding":
         return dataclasses.replace(self, file=line.file, line=line.number) if line else self
@@ -100,6 +111,10 @@ class PortabilityReport:
     findings: tuple[Finding, ...]
     _results: tuple[Result, ...]
     _devices: tuple[dict[str, Any], ...]
+    notes: tuple[str, ...] = ()  # on comments that accept nothing, and on the baseline
+    _path: Path | None = None  # of the shader
+    _sites: tuple[Site, ...] = ()  # of each finding
+    _inputs: frozenset[Path] = frozenset()  # the files of its source
 
     @property
     def ok(self) -> bool:
@@ -119,13 +134,12 @@ class PortabilityReport:
         return self.ok
 
     def __repr__(self) -> str:
-        return "\n".join([*map(format_finding, self.findings), self._summary()])
+        return "\n".join([*map(format_finding, self.findings), *self.notes, self._summary()])
 
     def _summary(self) -> str:
-        failures = sum(finding.severity == "failure" for finding in self.findings)
-        counts = f"{counted(failures, 'failure')}, {counted(len(self.findings) - failures, 'warning')}"
         missed = f" {self._missed} of {len(self.steps)} steps did not run, or not wholly." if self._missed else ""
-        return f"{'FAILED' if failures else 'Passed what was run' if missed else 'Passed'}: {counts}.{missed}"
+        outcome = "FAILED" if not self.ok else "Passed what was run" if missed else "Passed"
+        return f"{outcome}: {format_counts(self.findings)}.{missed}"
 
     def to_dict(self) -> dict[str, Any]:
         """The report as `vkcompute check --portability --json` stores it."""
@@ -139,7 +153,14 @@ class PortabilityReport:
             "devices": list(self._devices),
             **{key: list(map(dataclasses.asdict, getattr(self, key))) for key in ("verdicts", "steps", "findings")},
             "results": list(map(describe_result, self._results)),
+            "notes": list(self.notes),
         }
+
+    def to_sarif(self, root: PathLike | None = None) -> dict[str, Any]:
+        """The report as `--sarif` stores it. Paths are relative to `root`: by default, the shader's repository."""
+        log = Log(root, self._path)
+        log.add_report(self)
+        return log.to_dict()
 
 
 def listed(items: Iterable[object], last: str = "and") -> str:
@@ -147,10 +168,21 @@ def listed(items: Iterable[object], last: str = "and") -> str:
     return f"{', '.join(others)} {last} {final}" if others else final
 
 
+def format_counts(findings: Sequence[Finding]) -> str:
+    failures, accepted = sum(each._fails for each in findings), sum(bool(each.accepted) for each in findings)
+    counts = f"{counted(failures, 'failure')}, {counted(len(findings) - failures - accepted, 'warning')}"
+    return f"{counts}, {accepted:,} accepted" if accepted else counts
+
+
 def format_finding(finding: Finding) -> str:
     """A finding as compilers give theirs, so that an editor can go to its line."""
     place = f"{finding.file}:{finding.line}" if finding.line else finding.shader
-    rows = [f"{place}: {finding.severity}: {finding.cause}", f"remedy: {finding.remedy}"]
+    severity = f"accepted {finding.severity}" if finding.accepted else finding.severity
+    rows = f"{printable(place)}: {severity}: {finding.cause}".split("\n")
+    if source := finding.source_line:
+        rows.append(f"{finding.line} | {source[:_LONGEST_LINE]}{' ...' if len(source) > _LONGEST_LINE else ''}")
+    rows += [finding._acceptance] if finding.accepted else []
+    rows += [f"remedy: {finding.remedy}", f"kind: {finding.kind}"]
     if finding.profiles:
         rows.append("concerns: " + ", ".join(profiles.named(name, "profile").title for name in finding.profiles))
-    return "\n    ".join(rows)
+    return "\n    ".join(map(printable, rows))
