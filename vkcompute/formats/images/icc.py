@@ -11,6 +11,7 @@ from collections.abc import Callable
 import numpy as np
 from PIL import Image, ImageCms
 
+from vkcompute.base.srgb import from_light
 from vkcompute.formats.images.picture import opaque, stored
 
 Conversion = Callable[[np.ndarray], np.ndarray]  # of (H, W, C), without alpha
@@ -72,8 +73,7 @@ def _by_curves(profile: bytes, srgb: bytes) -> Conversion:
             with np.errstate(invalid="ignore", over="ignore"):  # floats may be negative, over 1, or not finite
                 light = np.column_stack([curve(np.abs(band)) for curve, band in zip(curves, levels.T, strict=True)])
                 light = np.copysign(light, levels) @ matrix
-                size = np.abs(light)
-                encoded = np.where(size <= 0.0031308, 12.92 * size, 1.055 * size ** (1 / 2.4) - 0.055)
+                encoded = from_light(np.abs(light))
             converted[first : first + _BLOCK] = stored(np.copysign(encoded, light) * top, pixels.dtype)
         return converted.reshape(pixels.shape)
 

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 
 from vkcompute.base import files, wording
 from vkcompute.base.libraries import decoding
+from vkcompute.base.srgb import from_light
 from vkcompute.errors import Error, FormatError, MissingFileError
 
 Material = dict[str, Any]  # the keyword arguments of `vkc.render.Material`
@@ -33,8 +34,7 @@ def material(
 
 def srgb(linear: np.ndarray) -> np.ndarray:
     """The bytes of linear colours."""
-    linear = np.nan_to_num(linear).clip(0, 1)
-    encoded = np.where(linear < 0.0031308, 12.92 * linear, 1.055 * linear ** (1 / 2.4) - 0.055)
+    encoded = from_light(np.nan_to_num(linear).clip(0, 1))
     return np.rint(255 * encoded).astype(np.uint8)
 
 
