@@ -148,7 +148,9 @@ class Expressions:
         divisor, last = f"(({{1}} & {t}(63)) + {t}(2))", f"{t}({bits - 1})"
         forms = [(f"({{0}} {sign} {{1}})", [t, self.pick([t, one])]) for sign in "++--**&|^^"]
         forms += [(f"({{0}} {sign} ({{1}} & {last}))", [t, t]) for sign in ("<<", ">>", ">>")]
-        forms += [(form, [t]) for form in ("(-{0})", "(~{0})", f"({{0}} / {t}(7))", f"({{0}} >> {bits - 3})")]
+        # spirv-opt 2023.1 turns the unsigned -(x / 7u) into x / -7u, so a quotient is never negated as it is.
+        negated = "(-{0})" if t.scalar[0] == "i" else f"(-({{0}} ^ {t}(1)))"
+        forms += [(form, [t]) for form in (negated, "(~{0})", f"({{0}} / {t}(7))", f"({{0}} >> {bits - 3})")]
         forms += [(form, [t, t]) for form in ("min({0}, {1})", "max({0}, {1})", f"({{0}} / {divisor})")]
         forms += [(f"clamp({{0}}, {{1}} & {t}(15), {t}(100))", [t, t])]
         if t.scalar[0] == "i":  # Vulkan leaves % undefined for negative operands

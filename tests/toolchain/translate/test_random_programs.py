@@ -11,6 +11,7 @@ import pytest
 from toolchain.translate import random_glsl
 from toolchain.translate.random_dot_products import WithDotProducts
 from toolchain.translate.random_expressions import INPUT_WORDS
+from toolchain.translate.random_matrices import PASSES, WithMatrices, with_khr_matrices
 from toolchain.translate.random_resources import WithResources, resources
 from toolchain.translate.tools import missing, optimized
 
@@ -18,13 +19,13 @@ import vkcompute as vkc
 
 PROGRAMS = int(os.environ.get("VKCOMPUTE_FUZZ_PROGRAMS", "5"))
 KINDS = {"general": random_glsl.Program, "early_exits": random_glsl.EarlyExits, "resources": WithResources}
-KINDS["dot_products"] = WithDotProducts
+KINDS |= {"dot_products": WithDotProducts, "matrices": WithMatrices}
 INVOCATIONS = 2 * random_glsl.GROUP
 
 
 def count_of(kind):
-    """Those with resources take far longer to compile, and those with dot products differ only in them."""
-    return max(PROGRAMS // {"resources": 3, "dot_products": 5}.get(kind, 1), 1)
+    """Resources and matrices take far longer to compile, and those with dot products differ only in them."""
+    return max(PROGRAMS // {"resources": 3, "matrices": 2, "dot_products": 5}.get(kind, 1), 1)
 
 
 def inputs(seed):
@@ -54,12 +55,14 @@ def test_devices_agree(kind, seed, tmp_path):
     if len(devices) < 2:
         missing("a second device")
     path = tmp_path / f"{kind}{seed}.comp"
-    path.write_text(KINDS[kind](seed, frozenset.intersection(*(device.features for device in devices))).text())
+    features = frozenset.intersection(*(device.features for device in devices))
+    features |= {"cooperative_matrix"} if any(device.is_gpu for device in devices) else set()  # lowered for the others
+    path.write_text(KINDS[kind](seed, features).text())
     plain = vkc.Shader.load(path)
-    answers = {}
-    for form, shader in (("plain", plain), ("optimized", optimized(plain))):
+    answers, tuned = {}, optimized(plain, PASSES) if kind == "matrices" else optimized(plain)
+    for form, shader in (("plain", plain), ("optimized", tuned)):
         for device in devices:
-            answers.setdefault(outputs(device, shader, seed), []).append(f"{device.id} {form}")
+            answers.setdefault(outputs(device, with_khr_matrices(shader), seed), []).append(f"{device.id} {form}")
     assert len(answers) == 1, f"{path} has {len(answers)} answers, from {list(answers.values())}"
     traces = np.frombuffer(next(iter(answers)), "u4")[: INVOCATIONS * random_glsl.OUTPUT_WORDS]
     assert len(set(traces[:: random_glsl.OUTPUT_WORDS])) > 1, "the program did not run"

@@ -33,9 +33,9 @@ def _output_of(program, *arguments, data):
         return output.read_bytes()
 
 
-def optimized(shader):
+def optimized(shader, passes=("-O",)):
     program = shutil.which("spirv-opt") or missing("spirv-opt")
-    return vkc.Shader(_output_of(program, "-O", "--scalar-block-layout", "-", data=shader.spirv), shader.name)
+    return vkc.Shader(_output_of(program, *passes, "--scalar-block-layout", "-", data=shader.spirv), shader.name)
 
 
 def assembled(text, version="1.3"):
