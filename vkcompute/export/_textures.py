@@ -9,7 +9,7 @@ import numpy as np
 from vkcompute.export.describe import Json
 from vkcompute.runtime.backend import Backend, Memory, Region, TextureCopy
 from vkcompute.runtime.stream import Stream
-from vkcompute.toolchain.texels import FORMATS, KINDS
+from vkcompute.toolchain.texels import FORMATS, KINDS, size_limit
 from vkcompute.toolchain.texture_layout import TextureLayout
 
 
@@ -80,7 +80,7 @@ class Textures:
         most = dict.fromkeys(("texture_size", "texture_size_3d", "texture_size_cube", "texture_layers"), 0)
         for layout in self.layouts:
             kind = KINDS[layout.kind]
-            name = "texture_size" + ("_cube" if kind.is_cube else "_3d" if kind.axes == 3 else "")
+            name = size_limit(layout.kind)
             most[name] = max(most[name], *layout.shape[-kind.axes :])
             most["texture_layers"] = max(most["texture_layers"], 1 if kind.axes == 3 else layout.depth)
         return most

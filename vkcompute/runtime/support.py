@@ -9,13 +9,14 @@ from vkcompute.toolchain.shader import Shader, check_runnable, interface_of
 
 def runnable(info: DeviceInfo, shader: Shader) -> Shader:
     """The shader as the device is to compile it, with its constants final and its arrays of bindings sized."""
-    has_one_size = info.api != "vulkan"
+    is_translated = info.api != "vulkan"
     target = Target(
         info.features,
         info.subgroup_size,
         info.matrix_shapes,
         shared_bytes=info.limits.shared_bytes,
-        has_one_subgroup_size=has_one_size,
+        has_one_subgroup_size=is_translated,
+        has_addresses=is_translated,
     )
     shader = lowered(shader, target)
     check_runnable(shader)

@@ -9,7 +9,7 @@ from vkcompute.base import wording
 from vkcompute.base.arguments import option, whole_number
 from vkcompute.errors import ArgumentError, ArgumentTypeError, UnsupportedError
 from vkcompute.runtime.info import DeviceInfo
-from vkcompute.toolchain.texels import FORMATS, KINDS, Format
+from vkcompute.toolchain.texels import FORMATS, KINDS, Format, size_limit
 from vkcompute.toolchain.texture_layout import TextureLayout
 
 _AXES = {"1d": "W", "2d": "H, W", "3d": "D, H, W", "cube": "6, H, W", "buffer": "N"}
@@ -65,8 +65,7 @@ def layout_of(size: tuple[int, ...], format_: Format, kind: str | None, levels: 
 
 def check_limits(layout: TextureLayout, info: DeviceInfo, what: str) -> None:
     limits, kind = info.limits, KINDS[layout.kind]
-    by_kind = {"3d": limits.texture_size_3d, "buffer": limits.texel_buffer_size}
-    most = limits.texture_size_cube if kind.is_cube else by_kind.get(layout.kind, limits.texture_size)
+    most = getattr(limits, size_limit(layout.kind))
     if (longest := max(layout.shape[-kind.axes :])) > most:
         raise UnsupportedError(
             f"{what}: {info.id} allows a {layout.kind} texture {most:,} texels along an axis, got {longest:,}"

@@ -8,9 +8,9 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from vkcompute.toolchain.editor import Editor
+from vkcompute.toolchain.ids import result_types
 from vkcompute.toolchain.module import Module
 from vkcompute.toolchain.opcodes import Decoration, Op
-from vkcompute.toolchain.reference_usage import result_types
 from vkcompute.toolchain.reflection import place_of
 from vkcompute.toolchain.signatures import CHAINS
 from vkcompute.toolchain.types import ArrayType, Matrix, Pointer, Reference, Scalar, Struct, Type, Vector, part_of

@@ -5,12 +5,9 @@ loaded or stored the whole vector. Its compiler then reuses that value, but neve
 """
 
 from vkcompute.toolchain.module import Module
-from vkcompute.toolchain.opcodes import Op
+from vkcompute.toolchain.opcodes import MemoryAccess, Op
 from vkcompute.toolchain.rewriter import Rewriter
 from vkcompute.toolchain.types import Pointer, Reference, Scalar, Struct, Type, Vector, part_of
-
-_VOLATILE, _ALIGNED = 0x1, 0x2  # memory operands
-_WITH_A_WORD = 0x1A  # those that a word follows: an alignment or a scope
 
 
 def _aligned_read(op: int, words: tuple[int, ...]) -> tuple[int, int] | None:
@@ -18,11 +15,13 @@ def _aligned_read(op: int, words: tuple[int, ...]) -> tuple[int, int] | None:
     if op == Op.Load and len(words) > 3:
         pointer, mask_at = words[2], 3
     elif op == Op.CopyMemory and len(words) > 2:
-        second_mask_at = 3 + (words[2] & _WITH_A_WORD).bit_count()  # without one, the first is the source's too
+        second_mask_at = (
+            3 + (words[2] & MemoryAccess.WITH_A_WORD).bit_count()
+        )  # without one, the first is the source's too
         pointer, mask_at = words[1], second_mask_at if second_mask_at < len(words) else 2
     else:
         return None
-    return (pointer, mask_at) if words[mask_at] & _ALIGNED else None
+    return (pointer, mask_at) if words[mask_at] & MemoryAccess.Aligned else None
 
 
 def has_aligned_loads(module: Module) -> bool:
@@ -58,7 +57,7 @@ def with_volatile_component_loads(module: Module) -> bytes:
         pointer, mask_at = read
         if not may_be_component(pointer):
             return False
-        rewriter.emit(op, *words[:mask_at], words[mask_at] | _VOLATILE, *words[mask_at + 1 :])
+        rewriter.emit(op, *words[:mask_at], words[mask_at] | MemoryAccess.Volatile, *words[mask_at + 1 :])
         return True
 
     return rewriter.replacing(replace)

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from vkcompute.errors import UnsupportedError
+from vkcompute.toolchain.narrow_floats import FORMATS
 from vkcompute.toolchain.opcodes import Op
 from vkcompute.toolchain.types import ArrayType, CooperativeMatrix, Matrix, Scalar, Struct, Type, Vector, part_of
 
@@ -122,6 +123,10 @@ def _apply(result: Type, op: int, operands: list[Operand]) -> Value:
             _apply(result.element, op, [(t.element, v[i]) if isinstance(t, Vector) else (t, v) for t, v in operands])
             for i in range(result.count)
         )
+    if op == Op.FConvert and isinstance(result, Scalar):
+        ((source, number),) = operands
+        number = FORMATS[source].decode(number) if isinstance(source, Scalar) and source in FORMATS else number
+        return FORMATS[result].encode(number) if result in FORMATS else result.dtype.type(number).item()
     signed = op in _SIGNED
     values = [wrap(v, t.bits, signed) if isinstance(t, Scalar) and "int" in t.kind else v for t, v in operands]
     value = (_SIGNED if signed else _UNSIGNED)[op](*values)

@@ -60,6 +60,9 @@ class Editor:
         self.variables[id_] = storage
         return id_
 
+    def name(self, id_: int, name: str) -> None:
+        self._names.append(Instruction(Op.Name, (id_, *encode_string(name))))
+
     def decorate(self, id_: int, *decoration: int) -> None:
         self._decorations.append(Instruction(Op.Decorate, (id_, *decoration)))
 

@@ -4,6 +4,7 @@ import re
 
 from vkcompute.toolchain import lines
 from vkcompute.toolchain.module import Module, is_non_semantic
+from vkcompute.toolchain.narrow_floats import FORMATS
 from vkcompute.toolchain.opcodes import Capability, ExecutionMode, Op, Scope, Storage
 from vkcompute.toolchain.signatures import ATOMICS, DOT_PRODUCTS, MATRIX_OPS, SUBGROUP_OPS, WITH_RESULT
 from vkcompute.toolchain.types import Image, Matrix, Pointer, Reference, Scalar, Vector, scalars_of
@@ -99,6 +100,7 @@ _PASSED_THROUGH: dict[int, str] = {
     Capability.CooperativeMatrixNV: "cooperative_matrix_nv",
     **_each(Capability.CooperativeMatrixReductionsNV, Capability.CooperativeMatrixBlockLoadsNV, "cooperative_matrix2"),
     Capability.TensorAddressingNV: "cooperative_matrix2",
+    Capability.CooperativeMatrixDecodeVectorNV: "cooperative_matrix_decode_vector",
     Capability.CooperativeVectorNV: "cooperative_vector",
 }
 _BY_INSTRUCTION_SET = {  # which are passed through too
@@ -223,7 +225,8 @@ def first_use(module: Module, feature: str) -> lines.Line | None:
                 needs.add(_of_atomic(op, pointer.storage, pointer.target))
         value = result.target if isinstance(result, Pointer) else result
         for scalar in scalars_of(value) if isinstance(value, Scalar | Vector | Matrix) and op != Op.Variable else ():
-            needs.add(f"{'float' if scalar.kind == 'float' else 'int'}{scalar.bits}")
+            number = f"{'float' if scalar.kind == 'float' else 'int'}{scalar.bits}"
+            needs.add(FORMATS[scalar].feature if scalar.is_narrow_float else number)
             needs.add(f"{_BLOCKS.get(result.storage)}{scalar.bits}" if isinstance(result, Pointer) else "")
             needs.add("subgroup_extended_types" if op in SUBGROUP_OPS and scalar.bits != 32 else "")
         if op in SUBGROUP_OPS:

@@ -1,19 +1,20 @@
-"""Which words of an instruction inside a function are ids."""
+"""Which words of an instruction are ids, and the types of the values that they name."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
-from vkcompute.toolchain.module import Module
-from vkcompute.toolchain.opcodes import Op
+from vkcompute.toolchain.module import CONSTANTS, Module
+from vkcompute.toolchain.opcodes import MEMORY_OPERANDS_AT, MemoryAccess, Op
 from vkcompute.toolchain.signatures import SIGNATURES, WITH_RESULT, letters
 
+# The instructions that describe the id in their first word, and so go when it goes.
+ABOUT_AN_ID = {Op.Name, Op.MemberName, Op.Decorate, Op.MemberDecorate, Op.DecorateId, Op.DecorateString}
+ABOUT_AN_ID |= {Op.MemberDecorateString, Op.TypeForwardPointer}
 _NAMING_FIRST = {Op.FunctionCall, Op.ExtInst, Op.CooperativeMatrixLengthKHR, Op.Line}  # a function, set, type or file
-_ALIGNED, _AVAILABLE, _VISIBLE = 0x2, 0x8, 0x10  # the memory operands that a word follows: a literal, then scopes
-_MEMORY_OPERANDS: dict[int, int] = {  # where they start
-    Op.Load: 3,
-    Op.Store: 2,
-    Op.CopyMemory: 2,
-    Op.CooperativeMatrixLoadKHR: 5,
-    Op.CooperativeMatrixStoreKHR: 4,
+# Of the operands of each kind of type, those that are ids, where not all are.
+_IDS_OF_TYPE: dict[int, slice] = {
+    **dict.fromkeys((Op.TypeInt, Op.TypeFloat), slice(0)),
+    **dict.fromkeys((Op.TypeVector, Op.TypeMatrix, Op.TypeImage), slice(1)),
+    Op.TypePointer: slice(1, 2),
 }
 
 
@@ -37,13 +38,33 @@ def operand_positions(module: Module, op: int, words: Sequence[int]) -> Sequence
     found = [first + at for at, letter in enumerate(kinds) if letter != "#"]
     if op in _NAMING_FIRST:
         found.append(first)
-    at = _MEMORY_OPERANDS.get(op, len(words))
-    while at < len(words):
-        scopes = at + 1 + bool(words[at] & _ALIGNED)
-        at = scopes + (words[at] & (_AVAILABLE | _VISIBLE)).bit_count()
-        found += range(scopes, at)
+    if op in MEMORY_OPERANDS_AT:
+        found += scope_positions(op, words)
     return found
 
 
 def operands_of(module: Module, op: int, words: Sequence[int]) -> list[int]:
     return [words[at] for at in operand_positions(module, op, words)]
+
+
+def scope_positions(op: int, words: Sequence[int]) -> Iterator[int]:
+    """The positions of the ids among an instruction's memory operands. A copy may have two sets of those."""
+    at = MEMORY_OPERANDS_AT.get(op, len(words))
+    while at < len(words):
+        scopes = at + 1 + bool(words[at] & MemoryAccess.Aligned)
+        at = scopes + (words[at] & MemoryAccess.WITH_A_SCOPE).bit_count()
+        yield from range(scopes, at)
+
+
+def type_operand_positions(op: int, count: int) -> range:
+    """Which of the `count` words of a type's declaration are the ids that it uses."""
+    return range(1, count)[_IDS_OF_TYPE.get(op, slice(None))]
+
+
+def result_types(module: Module) -> dict[int, int]:
+    """By the id of each value, the id of its type."""
+    declaring = {*CONSTANTS, Op.Variable, Op.FunctionParameter}
+    found = {words[1]: words[0] for op, words in module.instructions if op in declaring}
+    for function in module.functions.values():
+        found |= {id_: words[0] for op, words in function.body if (id_ := result_of(module, op, words))}
+    return found

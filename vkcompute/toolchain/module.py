@@ -8,6 +8,7 @@ from vkcompute.errors import Error, ShaderError, UnsupportedError
 from vkcompute.toolchain import binary, constants, normalize, texels
 from vkcompute.toolchain.binary import Instruction, decode_string
 from vkcompute.toolchain.constants import Value
+from vkcompute.toolchain.narrow_floats import BY_ENCODING
 from vkcompute.toolchain.opcodes import BuiltIn, Capability, Decoration, ExecutionMode, Op, Storage
 from vkcompute.toolchain.types import (
     ArrayType,
@@ -206,7 +207,9 @@ class Module:
                 return Scalar("int" if signed else "uint", bits)
             case Op.TypeFloat, (16 | 32 | 64 as bits,):
                 return Scalar("float", bits)
-            case Op.TypeFloat, (8 | 16 as bits, _):  # bfloat16 or an 8-bit float, which NumPy holds as its bits
+            case Op.TypeFloat, (bits, encoding) if encoding in BY_ENCODING and BY_ENCODING[encoding].bits == bits:
+                return BY_ENCODING[encoding]
+            case Op.TypeFloat, (8 | 16 as bits, _):  # of an extension that is unknown here
                 return Scalar("uint", bits)
             case Op.TypeVector, (of, 2 | 3 | 4 as count) if isinstance(element := self.types[of], Scalar):
                 return Vector(element, count)

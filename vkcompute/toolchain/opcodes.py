@@ -277,11 +277,28 @@ class Op(IntEnum):
     TypeRayQueryKHR = 4472
     ReadClockKHR = 5056
     TypeVectorIdEXT = 5288
+    CooperativeMatrixConvertNV = 5293
+    GroupNonUniformPartitionEXT = 5296
     TypeAccelerationStructureKHR = 5341
     TypeCooperativeMatrixNV = 5358
     CooperativeMatrixLengthNV = 5362
+    CooperativeMatrixReduceNV = 5366
+    CooperativeMatrixLoadTensorNV = 5367
+    CooperativeMatrixStoreTensorNV = 5368
+    CooperativeMatrixPerElementOpNV = 5369
     TypeTensorLayoutNV = 5370
     TypeTensorViewNV = 5371
+    CreateTensorLayoutNV = 5372
+    TensorLayoutSetDimensionNV = 5373
+    TensorLayoutSetStrideNV = 5374
+    TensorLayoutSliceNV = 5375
+    TensorLayoutSetClampValueNV = 5376
+    CreateTensorViewNV = 5377
+    TensorViewSetDimensionNV = 5378
+    TensorViewSetStrideNV = 5379
+    TensorViewSetClipNV = 5382
+    TensorLayoutSetBlockSizeNV = 5384
+    CooperativeMatrixTransposeNV = 5390
     AtomicFMinEXT = 5614
     AtomicFMaxEXT = 5615
     AssumeTrueKHR = 5630
@@ -315,6 +332,7 @@ class Decoration(IntEnum):
     FPRoundingMode = 39
     FPFastMathMode = 40
     NoContraction = 42
+    SaturatedToLargestFloat8NormalConversionEXT = 4216
     NonUniform = 5300
 
 
@@ -459,6 +477,7 @@ class Capability(IntEnum):
     CooperativeMatrixTensorAddressingNV = 5433
     CooperativeMatrixBlockLoadsNV = 5434
     TensorAddressingNV = 5439
+    CooperativeMatrixDecodeVectorNV = 5447
     AtomicFloat32MinMaxEXT = 5612
     AtomicFloat64MinMaxEXT = 5613
     AtomicFloat16MinMaxEXT = 5616
@@ -498,6 +517,27 @@ class LoopControl(IntEnum):
     Unroll = 0x1
     DontUnroll = 0x2
     PartialCount = 0x100
+
+
+class MemoryAccess(IntEnum):
+    """The bits of the mask that starts the optional operands of a load or store."""
+
+    Volatile = 0x1
+    Aligned = 0x2
+    MakePointerAvailable = 0x8
+    MakePointerVisible = 0x10
+    NonPrivatePointer = 0x20
+    WITH_A_SCOPE = MakePointerAvailable | MakePointerVisible
+    WITH_A_WORD = Aligned | WITH_A_SCOPE  # the mask is followed by an alignment, and then by the ids of the scopes
+
+
+MEMORY_OPERANDS_AT: dict[int, int] = {  # which of an instruction's words that mask is
+    Op.Load: 3,
+    Op.Store: 2,
+    Op.CopyMemory: 2,
+    Op.CooperativeMatrixLoadKHR: 5,
+    Op.CooperativeMatrixStoreKHR: 4,
+}
 
 
 class ImageOperand(IntFlag):

@@ -25,7 +25,7 @@ import math
 from vkcompute.toolchain.binary import Instruction
 from vkcompute.toolchain.editor import Editor
 from vkcompute.toolchain.module import Module
-from vkcompute.toolchain.opcodes import ImageOperand, Op, Scope, Storage
+from vkcompute.toolchain.opcodes import MEMORY_OPERANDS_AT, ImageOperand, MemoryAccess, Op, Scope, Storage
 from vkcompute.toolchain.signatures import ATOMICS, image_operands
 
 CUT_LOOPS, BARRIERS_OUT_OF_STEP, _ZERO, _ONE = range(4)  # the words of the buffer of flags
@@ -36,8 +36,6 @@ SHARED_BYTES = 32  # the most that watching barriers adds, with padding
 
 _LAST_BINDING = 0xFFFF  # after the blocks that other rewrites add
 _RELAXED, _ORDERING = 0, 0x1E  # memory semantics
-_VOLATILE, _ALIGNED, _PUBLISHING = 0x1, 0x2, 0x18  # memory operands; the last makes a pointer available or visible
-_MASK_AT: dict[int, int] = {Op.Load: 3, Op.Store: 2, Op.CopyMemory: 2}  # which word holds those
 
 
 def has_loops(module: Module) -> bool:
@@ -82,10 +80,12 @@ def _without_false_barrier(module: Module, instruction: Instruction) -> Instruct
     if op == Op.ControlBarrier and module.constants[words[0]][1] == Scope.Subgroup:
         is_ordering = module.constants[words[2]][1] & _ORDERING
         return Instruction(Op.MemoryBarrier, words[1:]) if is_ordering else Instruction(Op.Nop, ())
-    at = _MASK_AT.get(op, len(words))
-    if at < len(words) and words[at] & _PUBLISHING:
-        alignment = words[at + 1 : at + 2] if words[at] & _ALIGNED else ()
-        return Instruction(op, (*words[:at], words[at] & ~_PUBLISHING | _VOLATILE, *alignment))
+    at = MEMORY_OPERANDS_AT[op] if op in (Op.Load, Op.Store, Op.CopyMemory) else len(words)
+    if at < len(words) and words[at] & MemoryAccess.WITH_A_SCOPE:
+        alignment = words[at + 1 : at + 2] if words[at] & MemoryAccess.Aligned else ()
+        return Instruction(
+            op, (*words[:at], words[at] & ~MemoryAccess.WITH_A_SCOPE | MemoryAccess.Volatile, *alignment)
+        )
     return instruction
 
 

@@ -11,9 +11,10 @@ import numpy as np
 from vkcompute.toolchain.binary import Instruction, decode_string, encode_string
 from vkcompute.toolchain.bounds import function_type
 from vkcompute.toolchain.editor import Editor
+from vkcompute.toolchain.ids import result_types
 from vkcompute.toolchain.module import Module
 from vkcompute.toolchain.opcodes import Capability, Decoration, Op
-from vkcompute.toolchain.reference_usage import memory_uses, result_types
+from vkcompute.toolchain.reference_usage import memory_uses
 from vkcompute.toolchain.signatures import CHAINS
 from vkcompute.toolchain.types import Reference, Scalar, Vector
 

@@ -10,8 +10,9 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from vkcompute.toolchain import layout
+from vkcompute.toolchain.ids import result_types as result_types
 from vkcompute.toolchain.interface import Access
-from vkcompute.toolchain.module import CONSTANTS, Module
+from vkcompute.toolchain.module import Module
 from vkcompute.toolchain.opcodes import Op
 from vkcompute.toolchain.signatures import ATOMICS, CHAINS, DERIVING, SIGNATURES, WITH_RESULT, value_positions
 from vkcompute.toolchain.types import ArrayType, Pointer, Reference, Struct, Type
@@ -48,17 +49,6 @@ def memory_uses(op: int) -> list[MemoryUse]:
     if op == Op.CopyMemory:
         return [MemoryUse(0, False, True), MemoryUse(1, True, False)]
     return [MemoryUse(2, True, True)] if op in ATOMICS else []
-
-
-def result_types(module: Module) -> dict[int, int]:
-    """By the id of each value, the id of its type. That of an unknown instruction is told by its first word."""
-    declaring = {*WITH_RESULT, *CONSTANTS, Op.FunctionParameter}
-    found = {words[1]: words[0] for op, words in module.instructions if op in declaring}
-    for function in module.functions.values():
-        for op, words in function.body:
-            if op not in SIGNATURES and words[1:] and words[0] in module.types:
-                found.setdefault(words[1], words[0])
-    return found
 
 
 def accesses(module: Module, places: Sequence[Place]) -> list[Access]:

@@ -6,11 +6,10 @@ from typing import Any, NamedTuple
 
 from vkcompute.toolchain.interface import Block
 from vkcompute.toolchain.module import Module
-from vkcompute.toolchain.opcodes import Op
+from vkcompute.toolchain.opcodes import MemoryAccess, Op
 from vkcompute.toolchain.signatures import DERIVING, WITH_RESULT
 from vkcompute.toolchain.types import ArrayType, Reference, Scalar, Struct, Type, Vector
 
-_ALIGNED = 0x2  # a memory operand
 _AS_TWO_WORDS = Vector(Scalar("uint", 32), 2)
 
 
@@ -60,6 +59,6 @@ def alignments(module: Module) -> dict[int, int]:
             targets[words[1]] = targets.get(words[2], type_.target_id) if op in DERIVING else type_.target_id
         if op in (Op.Load, Op.Store):
             pointer, operands = (words[2], words[3:]) if op == Op.Load else (words[0], words[2:])
-            if pointer in targets and operands[1:] and operands[0] & _ALIGNED:
+            if pointer in targets and operands[1:] and operands[0] & MemoryAccess.Aligned:
                 most[targets[pointer]] = max(most.get(targets[pointer], 1), operands[1])
     return most

@@ -6,14 +6,16 @@ from collections.abc import Callable, Iterable
 from vkcompute.toolchain import binary, constants
 from vkcompute.toolchain.binary import Instruction, encode_string
 from vkcompute.toolchain.editor import Editor
-from vkcompute.toolchain.ids import result_of
-from vkcompute.toolchain.module import CONSTANTS, TYPES, Module
+from vkcompute.toolchain.ids import result_types
+from vkcompute.toolchain.module import TYPES, Module
+from vkcompute.toolchain.narrow_floats import BY_ENCODING
 from vkcompute.toolchain.opcodes import BuiltIn, Capability, Decoration, Op, Storage
 from vkcompute.toolchain.signatures import Glsl
 from vkcompute.toolchain.types import Scalar, Vector, count_of
 
 BOOL, UINT = Scalar("bool", 32), Scalar("uint", 32)
 _GLSL = "GLSL.std.450"
+_ENCODINGS = {scalar: encoding for encoding, scalar in BY_ENCODING.items()}
 
 Replace = Callable[[int, tuple[int, ...]], bool]
 
@@ -27,14 +29,10 @@ class Rewriter(Editor):
         self._imports = dict(module.imports)
         self._builtins = {module.builtin(id_): id_ for id_ in module.variables}
         self._declared: dict[tuple[int | None, ...], int] = {}  # types and constants, by their instructions
-        self.type_of: dict[int, int] = {}  # the id of the type of each value
+        self.type_of = result_types(module)
         for op, words in module.instructions:
             if op in TYPES and op not in (Op.TypeStruct, Op.TypeArray, Op.TypeRuntimeArray):
                 self._declared.setdefault((op, None, *words[1:]), words[0])
-            elif op in CONSTANTS or op in (Op.Variable, Op.FunctionParameter):
-                self.type_of[words[1]] = words[0]
-        for function in module.functions.values():
-            self.type_of |= {id_: words[0] for op, words in function.body if (id_ := result_of(module, op, words))}
 
     def once(self, op: Op, *operands: int, of: int | None = None) -> int:
         """As `declare`, but the same words give the same id."""
@@ -50,6 +48,8 @@ class Rewriter(Editor):
             return self.once(Op.TypeBool)
         if type_.kind == "float":
             return self.once(Op.TypeFloat, type_.bits)
+        if type_.is_narrow_float:
+            return self.once(Op.TypeFloat, type_.bits, _ENCODINGS[type_])
         return self.once(Op.TypeInt, type_.bits, int(type_.kind == "int"))
 
     @functools.cached_property
@@ -82,6 +82,18 @@ class Rewriter(Editor):
         if type_ == UINT:
             return value
         return self.value(Op.Bitcast if type_ == Scalar("int", 32) else Op.UConvert, self.uint, value)
+
+    def converted(self, value: int, old: Scalar, new: Scalar, is_signed: bool = False) -> int:
+        """A float as another float, or an integer as another. `is_signed` tells how an integer grows."""
+        if old == new:
+            return value
+        if new.is_float:
+            op = Op.FConvert
+        elif old.bits == new.bits:
+            op = Op.Bitcast
+        else:
+            op = Op.SConvert if is_signed or new.kind == "int" else Op.UConvert  # which gives only unsigned ones
+        return self.value(op, self.type_id(new), value)
 
     def load_builtin(self, builtin: BuiltIn) -> int:
         """Emit a load of a built-in that is one integer, and give it as a uint."""

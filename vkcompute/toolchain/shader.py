@@ -14,7 +14,7 @@ from vkcompute.base import files, wording
 from vkcompute.base.arguments import option
 from vkcompute.base.files import PathLike
 from vkcompute.errors import ArgumentError, ArgumentTypeError, Error, MissingFileError, ShaderError, UnsupportedError
-from vkcompute.toolchain import binary, entry_points, rewrite, sources
+from vkcompute.toolchain import binary, entry_points, multisampling, rewrite, sources
 from vkcompute.toolchain.compilers import Defines
 from vkcompute.toolchain.glslang import compile_glsl
 from vkcompute.toolchain.interface import Binding, Block, Buffer, Constant, Interface, TextureBinding
@@ -60,6 +60,10 @@ class Shader:
         with self._naming_errors():
             spirv = entry_points.only_entry(bytes(spirv), entry)
         self._read(spirv, name, trusted=False)
+        if multisampling.has_multisampled_textures(self._module):
+            with self._naming_errors():
+                spirv = multisampling.with_samples_as_layers(self._module)
+            self._read(spirv, name, trusted=True)
         if language is not None:
             option(language, LANGUAGES, f"{name}: language")
             self._read(with_language(self._module, language), name, trusted=True)
@@ -273,9 +277,10 @@ def _has_placeholders(shader: Shader) -> bool:
 
 
 def check_runnable(shader: Shader) -> None:
-    """Refuse a shader whose specialization constants, as they are now, leave its group or an array empty."""
+    """Refuse a shader whose specialization constants, as they are now, leave its group, an array or a texel empty."""
     with shader._naming_errors():
         check_sizes(shader._module)
+        multisampling.check_samples(shader._module)
 
 
 def with_lengths(shader: Shader, counts: Mapping[int, int]) -> Shader:

@@ -31,6 +31,13 @@ KINDS = {
 }
 
 
+def size_limit(kind: str) -> str:
+    """The field of `vkc.Limits` that bounds the texels along an axis."""
+    if KINDS[kind].is_cube:
+        return "texture_size_cube"
+    return {"3d": "texture_size_3d", "buffer": "texel_buffer_size"}.get(kind, "texture_size")
+
+
 class Format(NamedTuple):
     name: str
     bits: tuple[int, ...]  # of each channel, from the lowest bits up

@@ -12,11 +12,21 @@ from vkcompute.errors import ShaderError
 
 
 class Scalar(NamedTuple):  # a tuple, for the translator compares and hashes these all the time
-    kind: Literal["bool", "int", "uint", "float"]
+    kind: Literal["bool", "int", "uint", "float", "bfloat", "e4m3", "e5m2"]  # the last three: see `narrow_floats`
     bits: int
 
     @property
+    def is_narrow_float(self) -> bool:
+        return self.kind in ("bfloat", "e4m3", "e5m2")
+
+    @property
+    def is_float(self) -> bool:
+        return self.kind == "float" or self.is_narrow_float
+
+    @property
     def dtype(self) -> np.dtype:
+        if self.is_narrow_float:
+            return np.dtype(f"uint{self.bits}")
         return np.dtype("bool" if self.kind == "bool" else f"{self.kind}{self.bits}")
 
 

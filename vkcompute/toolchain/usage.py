@@ -81,8 +81,8 @@ class _Finder:
             elif op == Op.CopyMemory:
                 note(usage.written, words[0])
                 note(usage.read, words[1])
-            elif op == Op.CooperativeMatrixLoadKHR:
-                note(usage.read, words[2])
+            elif op == Op.CooperativeMatrixLoadKHR or (op == Op.PtrDiff and words[3] in module.constants):
+                note(usage.read, words[2])  # the distance from null is the address, which a lowered decoder reads from
             elif op == Op.ArrayLength:
                 note(usage.measured, words[2])
             elif op == Op.ExtInst and not module.is_note(op, words):  # modf and frexp return through a pointer

@@ -126,8 +126,8 @@ def test_shared_variables_start_as_zeros(device):
     assert_array_equal(run(device, shader, np.zeros(4096, "u4"), 4096), 8)
 
 
-@pytest.mark.parametrize(("invocations", "rows", "message"), [(1, 16, "whole subgroups of 32"), (32, 4, "of 4 by 16")])
-def test_matrices_that_would_crash_the_only_driver_for_them(invocations, rows, message):
+@pytest.mark.parametrize(("invocations", "rows"), [(1, 16), (32, 4)])
+def test_matrices_that_would_crash_a_driver_are_lowered(invocations, rows):
     def shader(invocations, rows):
         rewriter = Rewriter(module_of(shader_of("y[0] = 1;", size=invocations)))
         rewriter.require(Capability.CooperativeMatrixKHR, Capability.BFloat16TypeKHR)
@@ -144,8 +144,36 @@ def test_matrices_that_would_crash_the_only_driver_for_them(invocations, rows, m
 
     target = Target(frozenset({"cooperative_matrix", "bfloat16"}), 32, TENSOR_CORES)
     assert lowered(shader(32, 16), target).features == target.features
-    with pytest.raises(vkc.UnsupportedError, match=message):
-        lowered(shader(invocations, rows), target)
+    assert "cooperative_matrix" not in lowered(shader(invocations, rows), target).features
+
+
+def test_nvidias_first_matrices_need_whole_subgroups():
+    code = "fcoopmatNV<32, gl_ScopeSubgroup, 16, 16> m; coopMatStoreNV(m, y, 0, 16, false);"
+    shader = shader_of(code, WORDS, "NV_cooperative_matrix KHR_memory_scope_semantics")
+    with pytest.raises(vkc.UnsupportedError, match="whole subgroups of 32"):
+        lowered(shader, Target(shader.features, 32))
+
+
+@pytest.mark.parametrize("is_lowered", [False, True])
+def test_partitions(device, is_lowered):
+    code = """
+        uint key = y[i], lane = gl_SubgroupInvocationID;
+        if (key == 3) return;
+        uvec4 peers = subgroupPartitionNV(vec2(key, 1));
+        y[64 + i] = subgroupPartitionedAddNV(i, peers);
+        y[128 + i] = uint(subgroupPartitionedExclusiveMinNV(ivec2(0, 20 - int(i)), peers).y);
+        y[192 + i] = uint(subgroupPartitionedInclusiveMaxNV(float(i * 7 % 11), peers));
+        y[256 + i] = subgroupBallotBitCount(peers);"""
+    shader = shader_of(code, WORDS, "NV_shader_subgroup_partitioned KHR_shader_subgroup_ballot", 64)
+    shader = without(device, shader, "subgroup_partitioned") if is_lowered else shader
+    i, y = np.arange(64), np.zeros((5, 64), "i4")
+    y[0] = keys = np.random.default_rng(0).integers(0, 4, 64)
+    found = run(device, shader, y.view("u4").copy(), 64).view("i4")
+    for own in i[keys != 3]:
+        peers = i[(keys == keys[own]) & (i // device.subgroup_size == own // device.subgroup_size)]
+        least = (20 - peers[peers < own]).min(initial=2**31 - 1)
+        y[1:, own] = peers.sum(), least, (peers[peers <= own] * 7 % 11).max(), len(peers)
+    assert_array_equal(found, y)
 
 
 def test_reconvergence_that_nothing_can_see(device):

@@ -91,7 +91,7 @@ def _of_resources(code: list[Instruction]) -> Iterator[_Need]:
     has_images = _has(code, Op.TypeImage)
     yield _Need(has_images, _named(".*(Image|Sampled|Texel).*|SparseResidency|MinLod"), "shader_image_int64")
     yield _Need(_has(code, Op.ImageWrite), [Capability.StorageImageWriteWithoutFormat])
-    yield _Need(_has(code, OtherOp.DPdxFine, OtherOp.FwidthCoarse), [Capability.DerivativeControl])
+    yield _Need(_has(code, Op.DPdxFine, Op.FwidthCoarse), [Capability.DerivativeControl])
     has_references = any(op == Op.TypePointer and words[1] == Storage.PhysicalStorageBuffer for op, words in code)
     yield _Need(has_references, [Capability.PhysicalStorageBufferAddresses], "physical_storage_buffer")
     modes = {words[1] for op, words in code if op == Op.ExecutionMode}
@@ -102,7 +102,7 @@ def _of_subgroups(code: list[Instruction]) -> Iterator[_Need]:
     builtins = {words[2] for op, words in code if op == Op.Decorate and words[1] == Decoration.BuiltIn}
     has_masks = any(BuiltIn.SubgroupEqMask <= each <= BuiltIn.SubgroupLtMask for each in builtins)
     numbers = {words[1]: words[2] for op, words in code if op == Op.Constant}
-    has_rotation = _has(code, OtherOp.GroupNonUniformRotateKHR)
+    has_rotation = _has(code, Op.GroupNonUniformRotateKHR)
     has_any = (
         has_masks
         or has_rotation
@@ -110,7 +110,7 @@ def _of_subgroups(code: list[Instruction]) -> Iterator[_Need]:
         or any(op == Op.ControlBarrier and numbers.get(words[0]) == Scope.Subgroup for op, words in code)
         or _has(code, Op.GroupNonUniformElect, Op.GroupNonUniformQuadSwap)
         or _has(code, OtherOp.GroupNonUniformQuadAllKHR, OtherOp.GroupNonUniformQuadAnyKHR)
-        or _has(code, OtherOp.GroupNonUniformPartitionEXT)
+        or _has(code, Op.GroupNonUniformPartitionEXT)
     )
     has_ballots = has_masks or _has(code, Op.GroupNonUniformBroadcast, Op.GroupNonUniformBallotFindMSB)
     yield _Need(has_any, [Capability.GroupNonUniform])

@@ -8,13 +8,9 @@ class OtherOp(IntEnum):
     ImageSampleDrefImplicitLod = 89
     ImageSampleProjImplicitLod = 91
     ImageSampleProjDrefImplicitLod = 93
-    DPdxFine = 210  # the first of the fine and coarse derivatives
-    FwidthCoarse = 215  # the last
-    GroupNonUniformRotateKHR = 4431
     GroupNonUniformQuadAllKHR = 5110
     GroupNonUniformQuadAnyKHR = 5111
     MemberDecorateIdEXT = 5127
-    GroupNonUniformPartitionEXT = 5296
 
 
 DERIVATIVE_GROUP_MODES = (5289, 5290)  # the execution modes that give a compute shader derivatives

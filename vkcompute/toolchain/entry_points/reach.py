@@ -6,16 +6,15 @@ from collections.abc import Iterator, Sequence
 from vkcompute.errors import ShaderError
 from vkcompute.toolchain.binary import Instruction
 from vkcompute.toolchain.entry_points.numbers import OtherOp
-from vkcompute.toolchain.opcodes import BuiltIn, Decoration, ExecutionMode, Op
+from vkcompute.toolchain.ids import ABOUT_AN_ID, scope_positions
+from vkcompute.toolchain.opcodes import MEMORY_OPERANDS_AT, BuiltIn, Decoration, ExecutionMode, Op
 
-_ALIGNED = 2  # the one bit of a memory access whose operand is no id
 _COUNTER_BUFFER = 5634  # a decoration
 
 _OF_THE_MODULE = {Op.Capability, Op.Extension, Op.MemoryModel, Op.EntryPoint, Op.ModuleProcessed, Op.Nop}
 _OF_THE_MODULE |= {Op.String, Op.Source, Op.SourceContinued, Op.SourceExtension, Op.Line, Op.NoLine}
 _OF_THE_MODULE |= {Op.DecorationGroup, Op.GroupDecorate, Op.GroupMemberDecorate}
-_ABOUT_AN_ID = {Op.Name, Op.MemberName, Op.Decorate, Op.MemberDecorate, Op.DecorateString, Op.MemberDecorateString}
-_ABOUT_AN_ID |= {Op.ExecutionMode, Op.TypeForwardPointer}
+_ABOUT_AN_ID = ABOUT_AN_ID - {Op.DecorateId} | {Op.ExecutionMode}
 _ABOUT_AN_ID_WITH_IDS = {Op.DecorateId, Op.ExecutionModeId, OtherOp.MemberDecorateIdEXT}
 _SUBGROUP_ARITHMETIC = range(Op.GroupNonUniformIAdd, Op.GroupNonUniformLogicalXor + 1)
 _SAMPLING = [op for op in (*Op, *OtherOp) if op.name.startswith("ImageSample") and "Dref" not in op.name]
@@ -39,8 +38,6 @@ _LITERAL_AT: dict[int, int] = {
     **dict.fromkeys((*_COMPARING, Op.ImageGather, Op.ImageDrefGather), 5),
     **dict.fromkeys((Op.SDotAccSat, Op.UDotAccSat, Op.SUDotAccSat, Op.CooperativeMatrixMulAddKHR), 5),
 }
-_MEMORY_ACCESS_FROM: dict[int, int] = {Op.Load: 3, Op.Store: 2, Op.CopyMemory: 2}
-_MEMORY_ACCESS_FROM |= {Op.CooperativeMatrixLoadKHR: 5, Op.CooperativeMatrixStoreKHR: 4}
 
 
 def with_owners(code: Sequence[Instruction]) -> Iterator[tuple[int | None, Instruction]]:
@@ -107,19 +104,9 @@ def _ids_in(op: int, words: tuple[int, ...]) -> Sequence[int]:
         return words[: _LITERALS_FROM[op]]
     if op in _LITERAL_AT:
         return words[: _LITERAL_AT[op]] + words[_LITERAL_AT[op] + 1 :]
-    if op in _MEMORY_ACCESS_FROM:
-        return [*words[: _MEMORY_ACCESS_FROM[op]], *_scopes_in(words[_MEMORY_ACCESS_FROM[op] :])]
+    if op in MEMORY_OPERANDS_AT:
+        return [*words[: MEMORY_OPERANDS_AT[op]], *(words[at] for at in scope_positions(op, words) if at < len(words))]
     return words
-
-
-def _scopes_in(access: tuple[int, ...]) -> Iterator[int]:
-    """The ids among a memory access's operands. Each mask is followed by an alignment, then by scopes."""
-    words = iter(access)
-    for mask in words:
-        if mask & _ALIGNED:
-            next(words, 0)
-        for _ in range((mask >> 3 & 1) + (mask >> 4 & 1)):  # MakePointerAvailable, MakePointerVisible
-            yield next(words, 0)
 
 
 def _group_size_constant(code: Sequence[Instruction], function: int, live: set[int]) -> list[int]:

@@ -17,13 +17,15 @@ from vkcompute.toolchain.lowering import (
     formats,
     indexing,
     matrices,
+    narrow_floats,
     nonuniform,
     notes,
+    partitions,
     shared_zeros,
     shorthands,
     subgroups,
+    tensor_memory,
     unrolling,
-    vendor_matrices,
 )
 from vkcompute.toolchain.lowering.matrix_lanes import Lanes
 from vkcompute.toolchain.lowering.matrix_shapes import TENSOR_CORES, Matrices
@@ -56,6 +58,8 @@ _REPLACEMENTS: dict[str, tuple[Callable[[Module], bytes], frozenset[str]]] = {
     "integer_dot_product": (dots.without_dot_products, frozenset()),
     "arb_ballot": (subgroups.without_arb, _BALLOTS | {"subgroup_vote"}),
     "arb_vote": (subgroups.without_arb, _BALLOTS | {"subgroup_vote"}),
+    "subgroup_partitioned": (partitions.without_partitions, _BALLOTS),
+    "cooperative_matrix_decode_vector": (tensor_memory.without_vector_decoders, frozenset()),
     "subgroup_rotate": (subgroups.without_rotations, _SHUFFLES),
 }
 
@@ -75,6 +79,8 @@ def lowered(shader: Shader, target: Target) -> Shader:
     before = shader
     shader = _with_replacements(shader, target)
     shader = _with_matrices_fitted(shader, target, lanes)
+    for feature in sorted(narrow_floats.FEATURES & (shader.features - target.features)):
+        shader = _rewritten(shader, narrow_floats.as_integers, feature)
     shader = _with_lanes_shuffled(shader, target)
     shader = _with_float_controls(shader, target)
     shader = _with_constant_indices(_with_marks_carried(shader), target)
@@ -164,8 +170,8 @@ def _with_replacements(shader: Shader, target: Target) -> Shader:
 def _with_matrices_fitted(shader: Shader, target: Target, lanes: Lanes) -> Shader:
     if shader.features & matrices.NOT_LOWERED and shader.features <= target.features:
         with shader._naming_errors():
-            vendor_matrices.check_fit(module_of(shader), shader.features, target)
-    if "cooperative_matrix" not in shader.features or shader.features & matrices.NOT_LOWERED:
+            matrices.check_whole_subgroups(module_of(shader), target)
+    if not shader.features & matrices.LOWERED or shader.features & matrices.NOT_LOWERED:
         return shader
     with shader._naming_errors():
         Matrices(module_of(shader)).check_sizes()

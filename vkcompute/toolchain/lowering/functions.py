@@ -11,15 +11,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from vkcompute.toolchain.binary import Instruction, encode_string
+from vkcompute.toolchain.binary import Instruction
 from vkcompute.toolchain.module import Module
-from vkcompute.toolchain.opcodes import Capability, Decoration, LoopControl, Op, Scope, Storage
+from vkcompute.toolchain.opcodes import Capability, Decoration, LoopControl, MemoryAccess, Op, Scope, Storage
 from vkcompute.toolchain.rewriter import Rewriter
 from vkcompute.toolchain.types import Reference, Scalar, Vector
 
 DONT_UNROLL = LoopControl.DontUnroll
 DONT_INLINE = 0x2  # a hint on a function
-_AVAILABLE, _VISIBLE = 0x28, 0x30  # memory operands, each with NonPrivatePointer
+_AVAILABLE = MemoryAccess.MakePointerAvailable | MemoryAccess.NonPrivatePointer
+_VISIBLE = MemoryAccess.MakePointerVisible | MemoryAccess.NonPrivatePointer
 _CAPABILITIES = {
     ("int", 8): Capability.Int8,
     ("int", 16): Capability.Int16,
@@ -42,13 +43,16 @@ class Computed:
     def __add__(self, other: Index) -> Computed:
         return self if other == 0 else self._apply(Op.IAdd, other)
 
+    def __sub__(self, other: Index) -> Computed:
+        return self if other == 0 else self._apply(Op.ISub, other)
+
     def __mul__(self, other: Index) -> Computed:
         return self if other == 1 else self._apply(Op.IMul, other)
 
-    def __floordiv__(self, other: int) -> Computed:
+    def __floordiv__(self, other: Index) -> Computed:
         return self if other == 1 else self._apply(Op.UDiv, other)
 
-    def __mod__(self, other: int) -> Index:
+    def __mod__(self, other: Index) -> Index:
         return 0 if other == 1 else self._apply(Op.UMod, other)
 
     __radd__, __rmul__ = __add__, __mul__
@@ -113,11 +117,11 @@ class FunctionEditor(Rewriter):
         self._decorations.append(Instruction(Op.MemberDecorate, (block, 0, Decoration.Offset, 0)))
         return block
 
-    def name(self, id_: int, name: str) -> None:
-        self._names.append(Instruction(Op.Name, (id_, *encode_string(name))))
-
     def index(self, index: Index) -> int:
         return index.id if isinstance(index, Computed) else self.constant(index)
+
+    def computed(self, index: Index) -> Computed:
+        return Computed(self, self.index(index))
 
     def call(
         self,
@@ -162,9 +166,12 @@ class FunctionEditor(Rewriter):
             self.emit(Op.Store, id_, value)
         return Elements(self, id_, scalar)
 
-    def repeat(self, count: int, unrolled: bool) -> Iterator[Index]:
-        """The counter of a loop round what the caller emits, or each of its values in turn."""
-        if (unrolled and self._unrolls) or count <= 1:
+    def repeat(self, count: Index, unrolled: bool) -> Iterator[Index]:
+        """The counter of a loop round what the caller emits, or each of its values in turn.
+
+        A loop takes at least one turn, so a computed count may not be 0.
+        """
+        if isinstance(count, int) and ((unrolled and self._unrolls) or count <= 1):
             yield from range(count)
             return
         again, after, following = self.new_id(), self.new_id(), self.new_id()
@@ -193,18 +200,6 @@ class FunctionEditor(Rewriter):
 
     def test(self, op: Op, left: Index, right: Index) -> int:
         return self.value(op, self.bool_, self.index(left), self.index(right))
-
-    def converted(self, value: int, old: Scalar, new: Scalar, is_signed: bool = False) -> int:
-        """A float as another float, or an integer as another. `is_signed` tells how an integer grows."""
-        if old == new:
-            return value
-        if new.kind == "float":
-            op = Op.FConvert
-        elif old.bits == new.bits:
-            op = Op.Bitcast
-        else:
-            op = Op.SConvert if is_signed or new.kind == "int" else Op.UConvert  # which gives only unsigned ones
-        return self.value(op, self.type_id(new), value)
 
     def saturating_add(self, a: int, b: int, working: Scalar, range_: Scalar) -> int:
         """The sum of two unsigned `working` values that stand for integers of a type, kept within that type."""

@@ -6,9 +6,10 @@ stay as they are. Every other instruction becomes a call.
 
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from vkcompute.errors import UnsupportedError
+from vkcompute.toolchain.lowering import matrix_functions, tensor_layouts
 from vkcompute.toolchain.lowering.functions import DONT_UNROLL, Computed, Elements, FunctionEditor, Index
 from vkcompute.toolchain.lowering.matrix_grid import COLUMN, ROW, UNROLLED_ARITHMETIC, Grid, Scratch, Spread
 from vkcompute.toolchain.lowering.matrix_lanes import USUAL_WIDTH, Lanes, is_subgroup_barrier, lanes_for
@@ -22,12 +23,24 @@ from vkcompute.toolchain.lowering.matrix_shapes import (
     elementwise_op,
 )
 from vkcompute.toolchain.lowering.target import Target
+from vkcompute.toolchain.lowering.tensor_memory import Operands, TensorAccess
 from vkcompute.toolchain.module import Module
+from vkcompute.toolchain.narrow_floats import FORMATS
 from vkcompute.toolchain.opcodes import BuiltIn, Capability, Decoration, Op, Scope
 from vkcompute.toolchain.types import CooperativeMatrix, Scalar
 
-# Features that add instructions or types of their own to matrices, so that only a driver can run such a module.
-NOT_LOWERED = frozenset({"cooperative_matrix2", "cooperative_matrix_nv", "bfloat16", "float8"})
+LOWERED = frozenset({"cooperative_matrix", "cooperative_matrix2"})
+NOT_LOWERED = frozenset({"cooperative_matrix_nv"})  # NVIDIA's first matrices, which only a driver can run
+_OF_NVIDIA = {*range(Capability.CooperativeMatrixReductionsNV, Capability.CooperativeMatrixBlockLoadsNV + 1)}
+_OF_NVIDIA |= {Capability.TensorAddressingNV}
+_CAPABILITIES = {Capability.CooperativeMatrixKHR, *_OF_NVIDIA}
+_CAPABILITIES |= {Capability.BFloat16CooperativeMatrixKHR, Capability.Float8CooperativeMatrixEXT}
+_EXTENSIONS = ("SPV_KHR_cooperative_matrix", "SPV_NV_cooperative_matrix2", "SPV_NV_tensor_addressing")
+_OF_ROUNDING = (
+    Decoration.NoContraction,
+    Decoration.FPRoundingMode,
+    Decoration.SaturatedToLargestFloat8NormalConversionEXT,
+)
 _SMALL, _LONGEST = 16, 1 << 14  # elements of a matrix in one invocation
 _OF_SUBGROUPS = (BuiltIn.SubgroupSize, BuiltIn.NumSubgroups, BuiltIn.SubgroupId, BuiltIn.SubgroupLocalInvocationId)
 _ARRAY_NAME = "vkc cooperative matrix"
@@ -37,12 +50,26 @@ def fit_hardware(module: Module, target: Target) -> bool:
     """Whether the target has all the module's shapes, and the group is whole subgroups: for Vulkan, along x."""
     invocations = math.prod(module.group_size) if target.matrix_shapes == TENSOR_CORES else module.group_size[0]
     is_offered = "cooperative_matrix" in target.features and invocations % target.subgroup_size == 0
-    return is_offered and Matrices(module).keep_to(target.matrix_shapes)
+    matrices = Matrices(module)
+    needs = {FORMATS[each.element].feature for each in matrices.types.values() if each.element.is_narrow_float}
+    if not _OF_NVIDIA.isdisjoint(module.capabilities):  # with which a driver takes other sizes than it lists
+        return is_offered and needs | {"cooperative_matrix2"} <= target.features
+    has_types = needs <= target.features or target.matrix_shapes == TENSOR_CORES
+    return is_offered and has_types and matrices.keep_to(target.matrix_shapes)
+
+
+def check_whole_subgroups(module: Module, target: Target) -> None:
+    """For matrices that are not lowered. NVIDIA's driver crashes on any other group, which is often a placeholder."""
+    if (invocations := math.prod(module.group_size)) % target.subgroup_size:
+        raise UnsupportedError(
+            f"its cooperative matrices need whole subgroups of {target.subgroup_size}, and its group has "
+            f"{invocations} invocations"
+        )
 
 
 def lanes_shown(module: Module, features: frozenset[str], target: Target) -> Lanes:
     """The target's own subgroups, unless the module's matrices are to be lowered."""
-    if "cooperative_matrix" not in features or features & NOT_LOWERED or fit_hardware(module, target):
+    if not features & LOWERED or features & NOT_LOWERED or fit_hardware(module, target):
         return Lanes(target.subgroup_size)
     return lanes_for(Matrices(module), target.subgroup_size)
 
@@ -79,7 +106,7 @@ def as_arrays(module: Module, target: Target, width: int) -> bytes:
     is_slow = any(each.rows * each.columns > _SMALL for each in alone)
     inlines, unrolls = not is_slow or target.subgroup_size > 1, not is_slow or target.subgroup_size < USUAL_WIDTH
     code = FunctionEditor(settled.module, inlines, unrolls)
-    return _Lowering(code, settled, grids, width, target.subgroup_size).spirv()
+    return _Lowering(code, settled, grids, width, target).spirv()
 
 
 def _grids(matrices: Matrices, subgroup_size: int) -> dict[int, Grid]:
@@ -128,8 +155,11 @@ def _loops_with_matrices(matrices: Matrices) -> set[int]:
 
 
 class _Lowering:
-    def __init__(self, code: FunctionEditor, matrices: Matrices, grids: dict[int, Grid], width: int, real: int) -> None:
-        self._width, self._real = width, real
+    def __init__(
+        self, code: FunctionEditor, matrices: Matrices, grids: dict[int, Grid], width: int, target: Target
+    ) -> None:
+        self._width, self._real, self._has_addresses = width, target.subgroup_size, target.has_addresses
+        self._tensors = tensor_layouts.Tensors(code)
         self._matrices, self._module, self._grids = matrices, matrices.module, grids
         self._code, self._pointers = code, Pointers(matrices)
         wide = [matrix for matrix in matrices.types.values() if matrix.scope == Scope.Workgroup]
@@ -161,10 +191,70 @@ class _Lowering:
                 self._load(*words)
             elif op == Op.CooperativeMatrixStoreKHR:
                 self._store(*words)
-            else:
+            elif op == Op.Decorate and words[0] in self._matrices.values and words[1] in _OF_ROUNDING[1:]:
+                continue  # it moves to the conversion of each element
+            elif not self._replace_nvidias(op, words):
                 code.emit(op, *words)
-        code.drop([Capability.CooperativeMatrixKHR], "SPV_KHR_cooperative_matrix")
+        code.drop(_CAPABILITIES, *_EXTENSIONS)
         return code.finish()
+
+    def _replace_nvidias(self, op: int, words: tuple[int, ...]) -> bool:
+        """Lower an instruction of GL_NV_cooperative_matrix2, if this is one."""
+        if op in tensor_layouts.TYPES:
+            self._tensors.declare(words[0])
+        elif op in tensor_layouts.SETTERS:
+            self._tensors.set(op, *words)
+        elif op in (Op.CooperativeMatrixLoadTensorNV, Op.CooperativeMatrixStoreTensorNV):
+            self._access_tensor(op, words)
+        elif op == Op.CooperativeMatrixPerElementOpNV:
+            self._per_element(*words)
+        elif op in (Op.CooperativeMatrixReduceNV, Op.CooperativeMatrixTransposeNV):
+            self._rearrange(*words)
+        else:
+            return False
+        return True
+
+    def _access_tensor(self, op: int, words: tuple[int, ...]) -> None:
+        code, given, is_load = self._code, Operands.of(op, words), op == Op.CooperativeMatrixLoadTensorNV
+        access = TensorAccess(code, self._pointers, op, given, self._has_addresses)
+        matrix = self._matrices.values[given.matrix]
+        type_, id_ = words[:2] if is_load else (code.once(Op.TypeVoid), code.new_id())
+
+        def write(*parameters: int) -> int | None:
+            self._return_unless_holding(matrix, type_ if is_load else 0)
+            return access.write(self._spread(matrix), parameters)
+
+        code.call(access.key, type_, id_, access.arguments, write)
+
+    def _per_element(self, type_: int, id_: int, source: int, function: int, *further: int) -> None:
+        code, matrix, operands = self._code, self._matrices.types[type_], (source, *further)
+
+        def write(*parameters: int) -> int:
+            self._return_unless_holding(matrix, type_)
+            result = code.local(type_, matrix.element, parameters[0])
+            matrix_functions.per_element(self._spread(matrix), result, function, self._sources(operands, parameters))
+            return code.value(Op.Load, type_, result.id)
+
+        code.call(("for each element", function), type_, id_, self._typed(operands), write)
+
+    def _rearrange(self, type_: int, id_: int, source: int, *reduction: int) -> None:
+        """A reduction, given its mask and function, or else a transpose."""
+        code, matrix = self._code, self._matrices.types[type_]
+        body: Callable[..., None] = matrix_functions.reduce if reduction else matrix_functions.transpose
+
+        def write(parameter: int) -> int:
+            self._return_unless_holding(matrix, type_)
+            result = code.local(type_, matrix.element, code.once(Op.ConstantNull, of=type_))
+            spread = self._spread(self._matrices.values[source])
+            body(spread, self._holding(source, parameter), self._spread(matrix), result, *reduction)
+            return code.value(Op.Load, type_, result.id)
+
+        code.call(("reduction" if reduction else "transpose", *reduction), type_, id_, self._typed([source]), write)
+
+    def _sources(self, operands: Sequence[int], parameters: Sequence[int]) -> list[Elements | int]:
+        """The parameters that stand for some operands, with each matrix in a variable."""
+        pairs = zip(operands, parameters, strict=True)
+        return [self._holding(like, own) if like in self._matrices.values else own for like, own in pairs]
 
     def _local_index(self) -> Computed:
         return Computed(self._code, self._code.load_builtin(BuiltIn.LocalInvocationIndex))
@@ -211,27 +301,26 @@ class _Lowering:
 
     def _elementwise(self, op: int, words: tuple[int, ...]) -> None:
         code, (type_, id_, *operands), matrix = self._code, words, self._matrices.types[words[0]]
-        is_precise = Decoration.NoContraction in self._module.decorations[id_]
+        marks = [(mark, *words) for mark, words in self._module.decorations[id_].items() if mark in _OF_ROUNDING]
 
         def write(*parameters: int) -> int:
-            pairs = zip(operands, parameters, strict=True)
-            sources = [self._holding(like, own) if like in self._matrices.values else own for like, own in pairs]
+            sources = self._sources(operands, parameters)
             result = code.local(type_, matrix.element)
             for at, _, _ in self._spread(matrix).elements(UNROLLED_ARITHMETIC):
                 scalars = [source[at] if isinstance(source, Elements) else source for source in sources]
                 result[at] = value = code.value(elementwise_op(op, matrix), code.type_id(matrix.element), *scalars)
-                if is_precise:
-                    code.decorate(value, Decoration.NoContraction)
+                for mark in marks:
+                    code.decorate(value, *mark)
             return code.value(Op.Load, type_, result.id)
 
-        code.call(("matrix elements", op, is_precise), type_, id_, self._typed(operands), write)
+        code.call(("matrix elements", op, *marks), type_, id_, self._typed(operands), write)
 
     def _multiply_add(self, shape: Shape, type_: int, operands: Sequence[int], *parameters: int) -> int:
         """For each k, the column of `a` times the row of `b` is added to the sums, which have at least 32 bits."""
         code, matrix, scalars = self._code, self._matrices.types[type_], (shape.a, shape.b, shape.c)
         self._return_unless_holding(matrix, type_)
-        is_float = shape.result.kind == "float"
-        if any((scalar.kind == "float") != is_float for scalar in scalars):
+        is_float = shape.result.is_float
+        if any(scalar.is_float != is_float for scalar in scalars):
             raise UnsupportedError("mixes integers and floats in a product of cooperative matrices")
         working = Scalar("float" if is_float else "uint", max(32, *(each.bits for each in (*scalars, shape.result))))
         spreads = left, right, total = [self._spread(self._matrices.values[operand]) for operand in operands]

@@ -111,6 +111,29 @@ class Spread:
             code.barrier()
         return line
 
+    def whole_row(self, elements: Elements, number: Index) -> Elements:
+        """All of one row, in every invocation. All must take part."""
+        code, scalar, step = self.code, elements.scalar, self.grid.columns
+        line = self.line(elements, ROW, number)
+        if step == 1:
+            return line
+        row = code.local(code.array(scalar, self.size[COLUMN]), scalar)
+        if self.matrix.scope == Scope.Subgroup:
+            code.require(Capability.GroupNonUniformShuffle)
+            type_, scope = code.type_id(scalar), code.constant(Scope.Subgroup)
+            for at in code.repeat(self.size[COLUMN], unrolled=False):
+                row[at] = code.value(Op.GroupNonUniformShuffle, type_, scope, line[at // step], code.index(at % step))
+            return row
+        shared = self._scratch.of(scalar)
+        with self.if_holding(ROW, 0):
+            for at in code.repeat(self.held[COLUMN], unrolled=False):
+                shared[at * step + self.own[COLUMN]] = line[at]
+        code.barrier()
+        for at in code.repeat(self.size[COLUMN], unrolled=False):
+            row[at] = shared[at]
+        code.barrier()
+        return row
+
 
 class Scratch:
     """Shared memory for one line of a matrix whose scope is the group."""

@@ -84,7 +84,8 @@ def _obstacle(matrices: Matrices) -> str:
     module = matrices.module
     masks = range(BuiltIn.SubgroupEqMask, BuiltIn.SubgroupLtMask + 1)
     ops = {words[2] if op == Op.SpecConstantOp else op for op, words in module.instructions}
-    if ops & SUBGROUP_OPS or any(module.builtin(id_) in masks for id_ in module.variables):
+    has_operations = ops & SUBGROUP_OPS or Op.GroupNonUniformPartitionEXT in ops
+    if has_operations or any(module.builtin(id_) in masks for id_ in module.variables):
         return "uses other subgroup operations"
     elements = {words[1] for op, words in module.instructions if _reaches_an_element(matrices, op, words)}
     if elements and Op.CooperativeMatrixLengthKHR not in ops:

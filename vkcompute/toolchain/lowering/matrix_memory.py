@@ -9,13 +9,12 @@ from vkcompute.toolchain import layout
 from vkcompute.toolchain.lowering.functions import Computed, FunctionEditor, Index
 from vkcompute.toolchain.lowering.matrix_grid import COLUMN, ROW, UNROLLED_ACCESSES, UNROLLED_ARITHMETIC, Spread
 from vkcompute.toolchain.lowering.matrix_shapes import COLUMN_MAJOR, ROW_MAJOR, Matrices
-from vkcompute.toolchain.opcodes import Decoration, Op, Storage
+from vkcompute.toolchain.opcodes import Decoration, MemoryAccess, Op, Storage
 from vkcompute.toolchain.rewriter import UINT
 from vkcompute.toolchain.signatures import CHAINS
 from vkcompute.toolchain.types import ArrayType, Scalar, Struct, Vector, count_of, part_of, scalar_of
 
 HALF = Scalar("float", 16)
-_ALIGNED = 0x2  # in the mask of memory operands
 
 
 class Route(NamedTuple):
@@ -102,7 +101,7 @@ class Access:
         *given, stride = parameters
         self._stride = self._uint(*stride)
         mask, *rest = memory_operands or (0,)
-        rest = rest[1:] if mask & _ALIGNED else rest
+        rest = rest[1:] if mask & MemoryAccess.Aligned else rest
         if route.variable:
             count = route.members.count(0)
             outer = (id_ for _, id_ in given[:count])
@@ -110,10 +109,10 @@ class Access:
             self._first: Index = self._uint(*given[count])
             for length, index in zip(route.lengths, given[count + 1 :], strict=True):
                 self._first = self._first * length + self._uint(*index)
-            self._operands = [mask & ~_ALIGNED, *rest] if mask & ~_ALIGNED else []
+            self._operands = [mask & ~MemoryAccess.Aligned, *rest] if mask & ~MemoryAccess.Aligned else []
         else:
             self._path, self._first = [self._as_array(given[0][1], layout.extent(pointee))], 0
-            self._operands = [mask | _ALIGNED, self._component.bits // 8, *rest]
+            self._operands = [mask | MemoryAccess.Aligned, self._component.bits // 8, *rest]
 
     def _uint(self, type_: int, id_: int) -> Computed:
         return Computed(self._code, self._code.converted(id_, scalar_of(self._code.module.types[type_]), UINT))
@@ -157,42 +156,47 @@ class Access:
         code = self._code
         result = code.local(type_, self._element, code.declare(Op.ConstantNull, of=type_))
         for at, line, place in self._places():
-            result[at] = self._load_element(line, place)
+            result[at] = self.load_element(line, place)
         return code.value(Op.Load, type_, result.id)
 
-    def _load_element(self, line: Index, place: Index) -> int:
+    def load_element(self, line: Index, place: Index) -> int:
         code, element, component = self._code, self._element, self._component
         if element == component:
             return self._read(line, place)
         if element.bits >= component.bits:
             ratio = element.bits // component.bits
             parts = [_to_words(code, self._read(line, place * ratio + at), component) for at in range(ratio)]
-            return _from_words(code, _joined(code, [word for part in parts for word in part], component.bits), element)
+            return from_words(code, _joined(code, [word for part in parts for word in part], component.bits), element)
         ratio = component.bits // element.bits
         words, bit = _to_words(code, self._read(line, place // ratio), component), place % ratio * element.bits
         if words[1:]:
             words = [code.value(Op.Select, code.uint, code.test(Op.ULessThan, bit, 32), *words)]
-        return _from_words(code, [_shifted(code, Op.ShiftRightLogical, words[0], bit % 32)], element)
+        return from_words(code, [_shifted(code, Op.ShiftRightLogical, words[0], bit % 32)], element)
 
     def store(self, type_: int, value: int) -> None:
         code, element, component = self._code, self._element, self._component
         if element.bits < component.bits:
             self._store_packed(type_, value)
             return
-        elements, ratio = code.local(type_, element, value), element.bits // component.bits
+        elements = code.local(type_, element, value)
         for at, line, place in self._places():
-            parts = [elements[at]] if element == component else self._split(elements[at])
-            for number, part in enumerate(parts):
-                self._write(line, place * ratio + number, part)
+            self.store_element(line, place, elements[at])
+
+    def store_element(self, line: Index, place: Index, value: int) -> None:
+        if self._element.bits < self._component.bits:  # whose other parts another invocation may be writing
+            raise UnsupportedError("stores a cooperative matrix through a tensor layout into an array of wider numbers")
+        parts = [value] if self._element == self._component else self._split(value)
+        for number, part in enumerate(parts):
+            self._write(line, place * len(parts) + number, part)
 
     def _split(self, value: int) -> list[int]:
         """An element as components."""
         code, component, words = self._code, self._component, _to_words(self._code, value, self._element)
         if component.bits == 64:
-            return [_from_words(code, words, component)]
+            return [from_words(code, words, component)]
         bits = range(0, self._element.bits, component.bits)
         parts = [_shifted(code, Op.ShiftRightLogical, words[bit // 32], bit % 32) for bit in bits]
-        return [_from_words(code, [part], component) for part in parts]
+        return [from_words(code, [part], component) for part in parts]
 
     def _store_packed(self, type_: int, value: int) -> None:
         """The elements of one component lie in several invocations. One of those gathers them and writes it."""
@@ -207,10 +211,10 @@ class Access:
             with spread.if_holding(self._minor, number):
                 for own in code.repeat(held, held <= UNROLLED_ACCESSES):
                     with spread.position(self._major, own) as line:
-                        beyond = [self._load_element(line, number * ratio + at) for at in range(count, ratio)]
+                        beyond = [self.load_element(line, number * ratio + at) for at in range(count, ratio)]
                         kept = [_to_words(code, each, self._element)[0] for each in beyond]
                         joined = _joined(code, [*(part[own] for part in parts), *kept], bits)
-                        self._write(line, number, _from_words(code, joined, self._component))
+                        self._write(line, number, from_words(code, joined, self._component))
 
         whole, rest = divmod(spread.size[self._minor], ratio)
         for number in code.repeat(whole, unrolled=False):
@@ -231,21 +235,32 @@ def _joined(code: FunctionEditor, parts: Sequence[int], bits: int) -> list[int]:
     return [functools.reduce(either, shifted[at : at + count]) for at in range(0, len(parts), count)]
 
 
+def _holding(code: FunctionEditor, narrow_float: Scalar) -> Scalar:
+    """The integer with as many bits."""
+    code.computes_with(integer := Scalar("uint", narrow_float.bits))
+    return integer
+
+
 def _to_words(code: FunctionEditor, value: int, scalar: Scalar) -> list[int]:
     """A scalar's bits in one uint or two, padded with zeros."""
     if scalar.bits == 64:
         pair = code.value(Op.Bitcast, code.vector(Vector(UINT, 2)), value)
         return [code.value(Op.CompositeExtract, code.uint, pair, at) for at in range(2)]
+    if scalar.is_narrow_float:
+        scalar = _holding(code, scalar)
+        value = code.value(Op.Bitcast, code.type_id(scalar), value)
     if scalar == HALF:
         value = code.value(Op.CompositeConstruct, code.vector(Vector(HALF, 2)), value, code.number(HALF, 0))
     return [code.value(Op.Bitcast, code.uint, value) if scalar.kind == "float" else code.converted(value, scalar, UINT)]
 
 
-def _from_words(code: FunctionEditor, words: Sequence[int], scalar: Scalar) -> int:
+def from_words(code: FunctionEditor, words: Sequence[int], scalar: Scalar) -> int:
     """The scalar with the lowest bits of one uint, or with those of two."""
     type_ = code.type_id(scalar)
     if scalar.bits == 64:
         return code.value(Op.Bitcast, type_, code.value(Op.CompositeConstruct, code.vector(Vector(UINT, 2)), *words))
+    if scalar.is_narrow_float:
+        return code.value(Op.Bitcast, type_, from_words(code, words, _holding(code, scalar)))
     if scalar == HALF:
         return code.value(Op.CompositeExtract, type_, code.value(Op.Bitcast, code.vector(Vector(HALF, 2)), *words), 0)
     return code.value(Op.Bitcast, type_, *words) if scalar.kind == "float" else code.converted(words[0], UINT, scalar)

@@ -6,17 +6,22 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from vkcompute.errors import ShaderError
+from vkcompute.toolchain.ids import result_types
 from vkcompute.toolchain.module import Module
-from vkcompute.toolchain.opcodes import Op, Scope
-from vkcompute.toolchain.rewriter import Rewriter
+from vkcompute.toolchain.narrow_floats import BFLOAT16
+from vkcompute.toolchain.opcodes import Capability, Op, Scope
 from vkcompute.toolchain.signatures import CHAINS, WITH_RESULT
 from vkcompute.toolchain.types import CooperativeMatrix, Pointer, Scalar, nested
 
 LEFT, RIGHT, SUM = range(3)  # a matrix's use
 ROW_MAJOR, COLUMN_MAJOR = range(2)  # its layout in memory
 CONVERSIONS = frozenset(range(Op.ConvertFToU, Op.FConvert + 1))
-ELEMENTWISE = CONVERSIONS | {*range(Op.Bitcast, Op.FMod + 1), Op.MatrixTimesScalar}
+ELEMENTWISE = CONVERSIONS | {*range(Op.Bitcast, Op.FMod + 1), Op.MatrixTimesScalar, Op.CooperativeMatrixConvertNV}
 _SIGNED_BITS, _SATURATING_BIT = (0x1, 0x2, 0x4, 0x8), 0x10  # in the mask of a product
+# vkcompute's own bit there, for the translator: the factors' integers are the bits of bfloat16.
+BFLOAT16_FACTORS = 1 << 30
+_OF_NVIDIA = {*range(Op.CooperativeMatrixReduceNV, Op.CooperativeMatrixPerElementOpNV + 1)}
+_OF_NVIDIA |= {Op.CooperativeMatrixConvertNV, Op.CooperativeMatrixTransposeNV}
 _LARGEST_MULTIPLE = 64  # rows or columns; more would not fit in registers
 
 
@@ -41,6 +46,8 @@ class Shape(NamedTuple):
         """Whether a matrix can be one of its operands. An integer's sign is told by the product, not by the matrix."""
         factors = {LEFT: (self.m, self.k, [self.a]), RIGHT: (self.k, self.n, [self.b])}
         rows, columns, elements = factors.get(matrix.use, (self.m, self.n, [self.c, self.result]))
+        if self.is_tile and elements == [BFLOAT16]:  # which the translator holds as integers
+            elements = [BFLOAT16, Scalar("uint", 16)]
         is_alike = with_sign(matrix.element, False) in [with_sign(element, False) for element in elements]
         is_covered = self._covers_size(rows, matrix.rows) and self._covers_size(columns, matrix.columns)
         return is_alike and is_covered and matrix.scope == self.scope
@@ -50,13 +57,13 @@ class Shape(NamedTuple):
 
 
 def with_sign(scalar: Scalar, is_signed: bool) -> Scalar:
-    return scalar if scalar.kind == "float" else Scalar("int" if is_signed else "uint", scalar.bits)
+    return scalar if scalar.is_float else Scalar("int" if is_signed else "uint", scalar.bits)
 
 
 def _tensor_cores() -> Iterator[Shape]:
-    half = Scalar("float", 16)
-    for sum_ in half, Scalar("float", 32):
-        yield Shape(16, 8, 8, half, half, sum_, sum_, False, Scope.Subgroup, is_tile=True)
+    half, single = Scalar("float", 16), Scalar("float", 32)
+    for factor, sum_ in (half, half), (half, single), (BFLOAT16, single):
+        yield Shape(16, 8, 8, factor, factor, sum_, sum_, False, Scope.Subgroup, is_tile=True)
     for *signs, saturates in itertools.product((False, True), repeat=4):
         a, b, sum_ = (with_sign(Scalar("uint", bits), sign) for bits, sign in zip((8, 8, 32), signs, strict=True))
         yield Shape(16, 8, 16, a, b, sum_, sum_, saturates, Scope.Subgroup, is_tile=True)
@@ -69,6 +76,8 @@ def product_shape(a: CooperativeMatrix, b: CooperativeMatrix, c: CooperativeMatr
     """Of an OpCooperativeMatrixMulAddKHR, given its operands' types, its result's elements and its mask."""
     elements = zip((a.element, b.element, c.element, result), _SIGNED_BITS, strict=True)
     left, right, addend, result = (with_sign(element, bool(mask & bit)) for element, bit in elements)
+    if mask & BFLOAT16_FACTORS:
+        left = right = BFLOAT16
     return Shape(a.rows, b.columns, a.columns, left, right, addend, result, bool(mask & _SATURATING_BIT), a.scope)
 
 
@@ -76,7 +85,7 @@ def elementwise_op(op: int, result: CooperativeMatrix) -> int:
     """The instruction on scalars that one of ELEMENTWISE stands for."""
     if op == Op.MatrixTimesScalar:
         return Op.FMul if result.element.kind == "float" else Op.IMul
-    return op
+    return Op.CopyObject if op == Op.CooperativeMatrixConvertNV else op
 
 
 class Matrices:
@@ -84,7 +93,7 @@ class Matrices:
 
     def __init__(self, module: Module) -> None:
         self.module = module
-        self.type_ids = Rewriter(module).type_of
+        self.type_ids = result_types(module)
         self.types = {id_: type_ for id_, type_ in module.types.items() if isinstance(type_, CooperativeMatrix)}
         self.values = {id_: self.types[type_] for id_, type_ in self.type_ids.items() if type_ in self.types}
 
@@ -98,10 +107,11 @@ class Matrices:
             return any(isinstance(part, CooperativeMatrix) for part in nested(base.target))
         if op in (Op.Store, Op.CooperativeMatrixStoreKHR):
             return words[1] in self.values
-        return op in WITH_RESULT and words[0] in self.types
+        return op in _OF_NVIDIA or (op in WITH_RESULT and words[0] in self.types)
 
     def check_sizes(self) -> None:
         """They may be specialization constants, and so are not checked when a module is loaded."""
+        may_change_use = Capability.CooperativeMatrixConversionsNV in self.module.capabilities
         for matrix in self.types.values():
             if min(matrix.rows, matrix.columns) < 1:
                 raise ShaderError(f"a cooperative matrix is {_size(matrix)}, expected at least one row and column")
@@ -120,21 +130,26 @@ class Matrices:
             elif op in ELEMENTWISE and words[0] in self.types:
                 result = self.types[words[0]]
                 for operand in (self.values[word] for word in words[2:] if word in self.values):
-                    if replace(operand, element=result.element) != result:
+                    use = result.use if may_change_use and operand.use == SUM else operand.use
+                    if replace(operand, element=result.element, use=use) != result:
                         raise ShaderError(
                             f"computes a cooperative matrix of {_size(result)} from one of {_size(operand)}, "
                             "expected the same size, use and scope"
                         )
+
+    def _has_narrow_floats(self, value: int) -> bool:
+        return value in self.values and self.values[value].element.is_narrow_float
 
     def keep_to(self, shapes: Collection[Shape]) -> bool:
         """Whether hardware with these shapes has every matrix and product."""
         for op, words in self.module.instructions:
             if op == Op.CooperativeMatrixMulAddKHR and not any(each.covers(self.product(words)) for each in shapes):
                 return False
-            # Tiles spread factors of 8 and of 16 bits differently over the lanes.
+            # Tiles spread factors of 8 and of 16 bits differently over the lanes, and only multiply narrow floats.
             is_factor = op in CONVERSIONS and words[0] in self.types and self.types[words[0]].use != SUM
             is_resized = is_factor and self.types[words[0]].element.bits != self.values[words[2]].element.bits
-            if is_resized and any(each.is_tile for each in shapes):
+            is_narrow = op in CONVERSIONS and any(self._has_narrow_floats(id_) for id_ in words[1:])
+            if (is_resized or is_narrow) and any(each.is_tile for each in shapes):
                 return False
         return all(any(each.holds(matrix) for each in shapes) for matrix in self.types.values())
 

@@ -73,6 +73,11 @@ class Lanes(Rewriter):
         """The first lane of a lane's cluster. The size is a value, and a power of two."""
         return self.word(Op.BitwiseAnd, lane, self.word(Op.SNegate, size))
 
+    def combined(self, op: int, type_: int, left: int, right: int) -> int:
+        """Two values, as one of the arithmetic subgroup operations combines them."""
+        how = _COMBINATIONS[op]
+        return self.glsl(how, type_, left, right) if isinstance(how, Glsl) else self.value(how, type_, left, right)
+
     def select(self, type_: int, test: int, chosen: int, otherwise: int) -> int:
         count = count_of(self.module.types[type_])
         if count > 1:  # before SPIR-V 1.4, each component needs its own
@@ -124,10 +129,6 @@ def without_clusters(module: Module, subgroup_size: int) -> bytes:
         )
     lanes = Lanes(module)
 
-    def combined(op: int, type_: int, left: int, right: int) -> int:
-        how = _COMBINATIONS[op]
-        return lanes.glsl(how, type_, left, right) if isinstance(how, Glsl) else lanes.value(how, type_, left, right)
-
     def replace(op: int, words: tuple[int, ...]) -> bool:
         if not _is_clustered(op, words):
             return False
@@ -141,7 +142,7 @@ def without_clusters(module: Module, subgroup_size: int) -> bytes:
             lane = lanes.word(Op.IAdd, first, lanes.constant(step))
             other = lanes.shuffle(type_, value, lane)
             is_active = lanes.value(Op.GroupNonUniformBallotBitExtract, lanes.bool_, scope, active, lane)
-            with_other = lanes.select(type_, has_started, combined(op, type_, total, other), other)
+            with_other = lanes.select(type_, has_started, lanes.combined(op, type_, total, other), other)
             total = lanes.select(type_, is_active, with_other, total)
             has_started = lanes.value(Op.LogicalOr, lanes.bool_, has_started, is_active)
         lanes.emit(Op.CopyObject, type_, id_, total)

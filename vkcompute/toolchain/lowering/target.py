@@ -15,3 +15,4 @@ class Target(NamedTuple):
     shared_bytes: int = sys.maxsize  # the most that a group may have
     # Whether every subgroup is so many consecutive invocations. Vulkan promises no order, nor in SPIR-V 1.6 the size.
     has_one_subgroup_size: bool = False
+    has_addresses: bool = False  # whether a pointer into a bound buffer is its address, as in the translator

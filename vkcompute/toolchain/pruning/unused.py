@@ -4,22 +4,14 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from vkcompute.toolchain.binary import encode_string
-from vkcompute.toolchain.ids import is_known, operands_of, result_of
+from vkcompute.toolchain.ids import ABOUT_AN_ID, is_known, operands_of, result_of, type_operand_positions
 from vkcompute.toolchain.interface import Interface
 from vkcompute.toolchain.module import CONSTANTS, TYPES, Module
 from vkcompute.toolchain.opcodes import BuiltIn, Decoration, Op, Storage
 from vkcompute.toolchain.signatures import ATOMICS, CHAINS, Glsl
 
-_ABOUT_AN_ID = {Op.Name, Op.MemberName, Op.Decorate, Op.MemberDecorate, Op.DecorateId, Op.DecorateString}
-_ABOUT_AN_ID |= {Op.MemberDecorateString, Op.TypeForwardPointer}
 _OWN_MEMORY = (Storage.Function, Storage.Private)
 _LITERAL_CONSTANTS = (Op.Constant, Op.SpecConstant)
-# Of the operands of each kind of type, those that are ids, where not all are.
-_IDS_OF_TYPE: dict[int, slice] = {
-    **dict.fromkeys((Op.TypeInt, Op.TypeFloat), slice(0)),
-    **dict.fromkeys((Op.TypeVector, Op.TypeMatrix, Op.TypeImage), slice(1)),
-    Op.TypePointer: slice(1, 2),
-}
 
 
 def without_unused(module: Module, interface: Interface) -> bytes:
@@ -66,8 +58,8 @@ class _Graph:
     def _declaration(self, op: int, words: tuple[int, ...]) -> tuple[int, Sequence[int]]:
         """The id that an instruction belongs to, or 0, and the ids that it needs."""
         if op in TYPES:
-            return words[0], words[1:][_IDS_OF_TYPE.get(op, slice(None))]
-        if op in _ABOUT_AN_ID:
+            return words[0], [words[at] for at in type_operand_positions(op, len(words))]
+        if op in ABOUT_AN_ID:
             return words[0], words[2:] if op == Op.DecorateId else ()
         if op == Op.Variable:
             return words[1], (words[0], *words[3:])

@@ -83,7 +83,9 @@ def listing(
     shader: Shader, dialect: Dialect, *, distinct: bool = False, textures: TextureState | None = None
 ) -> tuple[Translation, list[Row]]:
     """The translation, and the rows of its source, each with the line of the shader that it came from."""
-    target = Target(translatable(dialect), dialect.subgroup_size, TENSOR_CORES, has_one_subgroup_size=True)
+    target = Target(
+        translatable(dialect), dialect.subgroup_size, TENSOR_CORES, has_one_subgroup_size=True, has_addresses=True
+    )
     shader = lowered(shader, target)
     check_runnable(shader)
     if lacking := sorted(shader.features - target.features):

@@ -13,7 +13,7 @@ from vkcompute.toolchain import constants
 from vkcompute.toolchain.blocks import BasicBlock
 from vkcompute.toolchain.lowering.functions import DONT_INLINE
 from vkcompute.toolchain.module import Function, Module
-from vkcompute.toolchain.opcodes import Decoration, ExecutionMode, Op, Scope, Storage
+from vkcompute.toolchain.opcodes import Decoration, ExecutionMode, MemoryAccess, Op, Scope, Storage
 from vkcompute.toolchain.signatures import (
     ATOMICS,
     DERIVING,
@@ -48,8 +48,12 @@ from vkcompute.toolchain.translate.values import ADDRESS, U64, VOID, Names, Valu
 from vkcompute.toolchain.translate.variables import Global, builtin_value, check_private_size
 from vkcompute.toolchain.types import ArrayType, CooperativeMatrix, Pointer, Reference, Scalar, Type, part_of, scalar_of
 
-_SEEN_BY_OTHERS = 0x1 | 0x8 | 0x10 | 0x20  # the memory operands Volatile, Make...Available, ...Visible and NonPrivate
-_VOLATILE, _ALIGNED = 0x1, 0x2
+# The memory operands that make an access volatile. Shared memory has no cache, so there the barriers and atomics that
+# order two accesses are enough.
+_MUST_REACH: dict[Space, int] = {
+    "global": MemoryAccess.Volatile | MemoryAccess.WITH_A_SCOPE | MemoryAccess.NonPrivatePointer,
+    "shared": MemoryAccess.Volatile,
+}
 _TO_EVEN, _TO_ZERO = (0,), (1,)  # the operands of the decoration FPRoundingMode
 
 
@@ -207,13 +211,10 @@ class FunctionWriter:
             id_ in self._references
             and isinstance(place, Bytes)
             and memory_operands[1:]
-            and memory_operands[0] & _ALIGNED
+            and memory_operands[0] & MemoryAccess.Aligned
         ):
             place = self._memory.realigned(place, memory_operands[1])
-        # Shared memory has no cache, so there the barriers and atomics that order two accesses are enough.
-        if memory_operands and memory_operands[0] & {"global": _SEEN_BY_OTHERS, "shared": _VOLATILE}.get(
-            place.space, 0
-        ):
+        if memory_operands and memory_operands[0] & _MUST_REACH.get(place.space, 0):
             return place._replace(volatile=True)
         return place
 

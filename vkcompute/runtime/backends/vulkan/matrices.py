@@ -7,6 +7,7 @@ from vkcompute.runtime.backends.vulkan.api import Handle, ffi, lib, listed, vk
 from vkcompute.toolchain.lowering.matrices import counts_on_subgroup_size
 from vkcompute.toolchain.lowering.matrix_shapes import Shape
 from vkcompute.toolchain.module import Module
+from vkcompute.toolchain.narrow_floats import BFLOAT16, E4M3, E5M2
 from vkcompute.toolchain.types import Scalar
 
 _QUERY = "vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR"
@@ -17,11 +18,11 @@ _COMPONENTS = dict(  # by VkComponentTypeKHR
         + [Scalar("int", bits) for bits in (8, 16, 32, 64)]
         + [Scalar("uint", bits) for bits in (8, 16, 32, 64)]
     )
-)
+) | {1000141000: BFLOAT16, 1000491002: E4M3, 1000491003: E5M2}
 
 
 def shapes_of(instance: Handle, physical: Handle, offered: set[str]) -> frozenset[Shape]:
-    """Those whose components NumPy has a type for. `offered` are the device's extensions."""
+    """Those whose components vkcompute knows. `offered` are the device's extensions."""
     if "VK_KHR_cooperative_matrix" not in offered:
         return frozenset()
     query = ffi.cast(f"PFN_{_QUERY}", lib.vkGetInstanceProcAddr(instance, _QUERY.encode()))

@@ -1,6 +1,6 @@
-"""Builds the modules beside this file, which are kept because glslang 12 cannot compile cooperative matrices.
+"""Builds the modules beside this file, kept because glslang 12 knows no cooperative matrices or narrow floats.
 
-Run it with glslang 13 or later, and SPIRV-Tools as new, on the PATH.
+Run it with glslang 16 or later, and SPIRV-Tools as new, on the PATH.
 """
 
 import re
@@ -20,6 +20,9 @@ PRODUCTS = {
     "bytes_narrow": ("int8_t", "uint8_t", "int8_t", "float", "uint"),
     "double": (HALF, "float", "float", "uvec4", HALF),  # whose floats are then made doubles
     "whole_group": ("float", "float", HALF, "float", "uint", "SCOPE=gl_ScopeWorkgroup"),
+    "bfloat": ("bfloat16_t", "bfloat16_t", "float", "bfloat16_t", "float", "NARROW"),
+    "bfloat_sums": ("bfloat16_t", "bfloat16_t", "bfloat16_t", "uint", "uint8_t", "NARROW"),
+    "float8": ("floate4m3_t", "floate5m2_t", HALF, "uint", HALF, "NARROW"),
 }
 WARPS = {
     "warps": ["GROUP=64"],
@@ -32,8 +35,8 @@ WARPS = {
 }
 
 
-def build(source, name, defines=()):
-    options = ["--quiet", "--target-env", "vulkan1.1", *(f"-D{define}" for define in defines)]
+def build(source, name, defines=(), target="vulkan1.1"):
+    options = ["--quiet", "--target-env", target, *(f"-D{define}" for define in defines)]
     subprocess.run(["glslang", *options, f"{source}.comp", "-o", f"{name}.spv"], cwd=HERE, check=True)
 
 
@@ -53,6 +56,12 @@ if __name__ == "__main__":
         build("product", name, [*(f"{macro}={type_}" for macro, type_ in types), *words[5:]])
     edit("double", ("OpTypeFloat 32", "OpTypeFloat 64"), ("OpCapability Shader", r"\g<0>\nOpCapability Float64"))
     build("places", "places")
+    build("narrow", "narrow_bfloat", ["T=bfloat16_t", "PAIR=bf16vec2", "HAS_DOT"])
+    build("narrow", "narrow_e4m3", ["T=floate4m3_t", "PAIR=fe4m3vec2"])
+    build("narrow", "narrow_e5m2", ["T=floate5m2_t", "PAIR=fe5m2vec2"])
+    for source in "tensors", "functions":
+        build(source, source, target="vulkan1.3")
+        build(source, f"{source}_of_group", ["SCOPE=gl_ScopeWorkgroup"], target="vulkan1.3")
     for name, defines in WARPS.items():
         build("warps", name, defines)
     build("elements", "elements")

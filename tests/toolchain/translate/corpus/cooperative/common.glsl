@@ -4,6 +4,12 @@
 #extension GL_EXT_shader_explicit_arithmetic_types : require
 #extension GL_EXT_scalar_block_layout : require
 
+#ifdef NARROW
+#extension GL_EXT_bfloat16 : require
+#extension GL_EXT_float_e4m3 : require
+#extension GL_EXT_float_e5m2 : require
+#endif
+
 #ifndef SCOPE
 #define SCOPE gl_ScopeSubgroup
 #endif
