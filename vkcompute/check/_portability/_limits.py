@@ -18,7 +18,7 @@ from vkcompute.toolchain.interface import TextureBinding
 from vkcompute.toolchain.lowering import Target, lowered
 from vkcompute.toolchain.opcodes import Storage
 from vkcompute.toolchain.shader import Shader, interface_of, module_of
-from vkcompute.toolchain.texels import KINDS
+from vkcompute.toolchain.texels import KINDS, size_limit
 
 
 class _Need(NamedTuple):
@@ -100,7 +100,6 @@ _WORDS_OF_FEATURES = {  # by how their names end
     "cube_array": r"CubeArray",
     "gather_offsets": r"\btextureGatherOffset",
 }
-_TEXTURE_SIZES = {"3d": "texture_size_3d", "buffer": "texel_buffer_size"}
 
 
 def _line_needing(shader: Shader, feature: str) -> lines.Line | None:
@@ -183,7 +182,7 @@ def _needs_of_launch(
         yield _Need("binding-size", nbytes, f"bytes in {name}", "binding_bytes", declared, remedy)
     for texture in textures:
         size, kind, declared = texture.layout, KINDS[texture.layout.kind], declaring_texture(texture.binding)
-        field = "texture_size_cube" if kind.is_cube else _TEXTURE_SIZES.get(size.kind, "texture_size")
+        field = size_limit(size.kind)
         remedy, unit = "work on tiles of at most {} texels along an axis", f"texels along an axis of {texture.name}"
         yield _Need("texture-size", max(size.shape[-kind.axes :]), unit, field, declared, remedy)
         if kind.is_array:

@@ -18,8 +18,8 @@ from vkcompute.check._portability import (
     _oclgrind,
     _outputs,
     _runs,
+    _static,
     _subgroups,
-    _uniformity,
 )
 from vkcompute.check._portability._capture import Address, Captured
 from vkcompute.check._portability._report import Evidence, Finding
@@ -45,7 +45,7 @@ def examine(
     textures = arguments.textures if arguments else []
     evidence.findings += _limits.exceeded(shader, shown, sizes, launch.groups if launch else (), textures)
     evidence.findings += _formats.lacking(shader, shown, arguments)
-    evidence.findings += _uniformity.unmarked_indices(shader)
+    evidence.findings += _static.findings(shader)
     has_rays = "ray_query" in shader.features or bool(interface_of(shader).acceleration_structures)
     if trial is None or launch is None or has_rays:
         reason = _RAY_QUERIES if has_rays else _NO_LAUNCH
