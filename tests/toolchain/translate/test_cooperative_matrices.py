@@ -265,3 +265,12 @@ def test_cuda_takes_aligned_tiles_whole_from_shared_memory():
         assert not any(each.startswith(("ld.shared", "ld.volatile")) for each in found)
     assert "ldmatrix.sync.aligned.m8n8.x4.shared.b16" in found
     assert not any(each.startswith("ld.local") for each in found)
+
+
+@pytest.mark.parametrize(("name", "is_kept"), [("half", True), ("elements", False)])
+def test_a_driver_is_not_given_a_length_among_the_constants(name, is_kept):
+    shader, half = module(name), Scalar("float", 16)
+    sums = half, Scalar("float", 32), Scalar("int", 32), Scalar("uint", 32)
+    shapes = frozenset(Shape(16, 16, 16, half, half, each, each, False, 3) for each in sums)
+    made = lowered(shader, Target(translatable(CUDA), 32, shapes))
+    assert ("cooperative_matrix" in made.features) == is_kept

@@ -1,6 +1,7 @@
 """GL_NV_cooperative_matrix2 on every device. corpus/cooperative/build.py makes the modules.
 
-On a GPU the sizes are such that NVIDIA's Vulkan runs them as they are, so the answers are checked against it too.
+On a GPU the sizes are such that NVIDIA's Vulkan can run them as they are. An old validation layer hides the extension,
+which VKCOMPUTE_VALIDATE=0 prevents.
 """
 
 import numpy as np
@@ -11,7 +12,10 @@ from toolchain.translate.tools import ptx_of, validation_errors
 
 import vkcompute as vkc
 from vkcompute.toolchain.lowering import Target, lowered
+from vkcompute.toolchain.lowering.matrix_shapes import Shape
+from vkcompute.toolchain.opcodes import Scope
 from vkcompute.toolchain.translate import CUDA, OPENCL, translatable, translate
+from vkcompute.toolchain.types import Scalar
 
 BLOCK = np.dtype([("scale", "f4"), ("steps", "i1", 8)])
 PADDING = {1: {"mode": "constant", "constant_values": -7}, 2: {"mode": "edge"}, 3: {"mode": "wrap"}}
@@ -78,6 +82,14 @@ def test_the_lowered_module_is_valid_and_compiles_for_cuda(name):
     plain = lowered(module(name), Target(translatable(OPENCL), 8))
     assert validation_errors(plain.spirv, "--target-env", "vulkan1.3", "--scalar-block-layout") == ""
     assert ".entry" in ptx_of(translate(module(name), CUDA).source)
+
+
+@pytest.mark.parametrize(("rows", "is_kept"), [(32, True), (2, False)])
+def test_a_driver_is_not_given_sizes_that_would_crash_it(rows, is_kept):
+    shader, half = module("functions").specialized(M=rows, N=32), Scalar("float", 16)
+    listed = Shape(16, 16, 16, half, half, half, half, False, Scope.Subgroup)
+    target = Target(shader.features | {"subgroup_shuffle"}, 32, frozenset({listed}))
+    assert ("cooperative_matrix2" in lowered(shader, target).features) == is_kept
 
 
 def test_decoding_a_bound_buffer_needs_its_address():

@@ -52,10 +52,22 @@ def fit_hardware(module: Module, target: Target) -> bool:
     is_offered = "cooperative_matrix" in target.features and invocations % target.subgroup_size == 0
     matrices = Matrices(module)
     needs = {FORMATS[each.element].feature for each in matrices.types.values() if each.element.is_narrow_float}
-    if not _OF_NVIDIA.isdisjoint(module.capabilities):  # with which a driver takes other sizes than it lists
-        return is_offered and needs | {"cooperative_matrix2"} <= target.features
+    if not _OF_NVIDIA.isdisjoint(module.capabilities):  # with which a driver takes multiples of the sizes that it lists
+        has_sizes = all(
+            any(each.divides(matrix) for each in target.matrix_shapes) for matrix in matrices.types.values()
+        )
+        return is_offered and needs | {"cooperative_matrix2"} <= target.features and has_sizes
+    if target.matrix_shapes != TENSOR_CORES and _has_constant_lengths(module):
+        return False
     has_types = needs <= target.features or target.matrix_shapes == TENSOR_CORES
     return is_offered and has_types and matrices.keep_to(target.matrix_shapes)
+
+
+def _has_constant_lengths(module: Module) -> bool:
+    """Whether a length() is part of an expression on constants. NVIDIA's Vulkan crashed on modules where one was."""
+    return any(
+        op == Op.SpecConstantOp and words[2] == Op.CooperativeMatrixLengthKHR for op, words in module.instructions
+    )
 
 
 def check_whole_subgroups(module: Module, target: Target) -> None:

@@ -52,6 +52,11 @@ class Shape(NamedTuple):
         is_covered = self._covers_size(rows, matrix.rows) and self._covers_size(columns, matrix.columns)
         return is_alike and is_covered and matrix.scope == self.scope
 
+    def divides(self, matrix: CooperativeMatrix) -> bool:
+        """Whether a matrix is whole tiles of the operand that has its use, whatever its elements and scope."""
+        rows, columns = {LEFT: (self.m, self.k), RIGHT: (self.k, self.n)}.get(matrix.use, (self.m, self.n))
+        return matrix.rows % rows == 0 and matrix.columns % columns == 0
+
     def _covers_size(self, own: int, size: int) -> bool:
         return size == own or (self.is_tile and size % own == 0 and size <= _LARGEST_MULTIPLE)
 
