@@ -26,12 +26,13 @@ from vkcompute.errors import (
 )
 
 if TYPE_CHECKING:
-    from vkcompute import check, cluster, export, geo, image, mesh, primitives, render
+    from vkcompute import bench, check, cluster, export, geo, image, mesh, primitives, render
     from vkcompute.runtime.array import Array
     from vkcompute.runtime.device import Device
     from vkcompute.runtime.download import Download
     from vkcompute.runtime.info import Limits
     from vkcompute.runtime.kernel import Kernel
+    from vkcompute.runtime.profiling import Profile
     from vkcompute.runtime.recorded import recorded
     from vkcompute.runtime.registry import device, devices
     from vkcompute.runtime.sequence import Sequence, Timer
@@ -58,6 +59,7 @@ __all__ = [
     "Limits",
     "MissingFileError",
     "OutOfMemoryError",
+    "Profile",
     "Sampler",
     "Sequence",
     "Shader",
@@ -70,6 +72,7 @@ __all__ = [
     "UnsupportedError",
     "Varying",
     "__version__",
+    "bench",
     "check",
     "cluster",
     "device",
@@ -88,6 +91,7 @@ _HOMES = {  # of what is imported when it is first used, as the packages are
     "Download": "runtime.download",
     "Kernel": "runtime.kernel",
     "Limits": "runtime.info",
+    "Profile": "runtime.profiling",
     "Sampler": "toolchain.sampler",
     "Sequence": "runtime.sequence",
     "Shader": "toolchain.shader",

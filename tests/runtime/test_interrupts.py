@@ -15,9 +15,11 @@ import vkcompute as vkc
 from vkcompute.base import hostcopy
 from vkcompute.check._guards import POISONS, Guards
 from vkcompute.runtime import (
+    debug_log,
     host_pool,
     plan,
     pool,
+    profiling,
     script,
     shared_memory,
     stream,
@@ -25,9 +27,11 @@ from vkcompute.runtime import (
     strips,
     tables,
     texture_pool,
+    tracer,
 )
 from vkcompute.runtime.backends import opencl, pinned
 from vkcompute.runtime.backends.vulkan import (
+    clock,
     descriptors,
     images,
     memory,
@@ -293,6 +297,48 @@ def test_compiling_and_dropping_kernels(bench, mode):
         bench.device.synchronize()
 
     bench.survives(action, mode)
+
+
+def test_a_profile(bench, mode):
+    with bench.device.record() as steps:
+        bench.add(64, bench.scratch, amount=1)
+    kept = [steps]
+    del steps
+
+    def action():
+        with bench.device.profile() as profile:
+            kept[0].run()
+            bench.scratch[...] = np.full(64, 3, "u4")
+            assert (bench.scratch.numpy() == 3).all()
+        assert [event.kind for event in profile.events if not event.thread] == ["kernel", "transfer", "transfer"]
+
+    def verify():
+        Bench.verify(bench)
+        own = bench.device._stream
+        assert own.tracer is None and own._backend is own._untraced
+
+    bench.verify = verify
+    bench.verify_that_nothing_leaked = lambda: kept.clear() or Bench.verify_that_nothing_leaked(bench)
+    backend = sys.modules[type(bench.device._stream._backend).__module__]
+    bench.survives(action, mode, within=[profiling, tracer, stream, clock, backend])
+
+
+def test_printing(bench, capsys, mode):
+    declarations = "#extension GL_EXT_debug_printf : require\n" + ADD
+    kept = [bench.device.kernel(glsl(declarations, 'if (i == 0) debugPrintfEXT("%u", amount);'))]
+
+    def action():
+        kept[0](64, bench.scratch, amount=1)
+        bench.device.synchronize()
+
+    def verify():
+        kept[0](64, bench.scratch, amount=2)
+        Bench.verify(bench)
+        assert capsys.readouterr().out in ("1\n2\n", "2\n")
+
+    bench.verify = verify
+    bench.verify_that_nothing_leaked = lambda: kept.clear() or Bench.verify_that_nothing_leaked(bench)
+    bench.survives(action, mode, within=[debug_log])
 
 
 def test_a_checks_poisoned_memory_ends_with_its_block(one_device, reopened, mode):

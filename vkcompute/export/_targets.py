@@ -9,6 +9,7 @@ from vkcompute.export import _cross, _translated, describe
 from vkcompute.export._glsl import own_glsl
 from vkcompute.export._header import header
 from vkcompute.export.describe import Json
+from vkcompute.toolchain.debugging import silenced
 from vkcompute.toolchain.shader import Shader, interface_of, module_of
 from vkcompute.toolchain.translate.values import stem
 
@@ -90,7 +91,8 @@ def write(shader: Shader, path: str, targets: list[str] | None, for_vulkan: Shad
         try:
             if name not in _FOR_VULKAN:
                 _check_bindings(shader)
-            content, known = write_target(for_vulkan if name in _FOR_VULKAN else shader, path.rpartition("/")[2])
+            written_of = for_vulkan if name in _FOR_VULKAN else silenced(shader)  # only Vulkan has debugPrintfEXT
+            content, known = write_target(written_of, path.rpartition("/")[2])
         except (UnsupportedError, UnavailableError) as error:
             refused[name] = str(error).removeprefix(f"{shader.name}: ")
             if targets:

@@ -272,6 +272,12 @@ class Backend(ABC):
     def close(self) -> None:
         """Wait, then free all that was made through this backend. It must succeed on a lost device, and again."""
 
+    def submit_timed(self, command: Launch | Copy | TextureCopy | Fill) -> tuple[Mark, Mark]:
+        """Queue a command between two marks, with as little of the host's time between them as the API allows."""
+        start = self.mark()
+        self.submit(command)
+        return start, self.mark()
+
     def texture_uses(self, format_name: str, kind: str) -> frozenset[str]:
         """What such a texture can be: "sampled", sampled with a "linear" filter, "storage", and "atomic"."""
         return frozenset({"sampled", "linear", "storage", "atomic"})

@@ -20,11 +20,12 @@ from vkcompute.runtime.fault_watch import OnFault
 from vkcompute.runtime.info import DeviceInfo, Limits
 from vkcompute.runtime.kernel import Kernel
 from vkcompute.runtime.planner import Slot
+from vkcompute.runtime.profiling import Profile
 from vkcompute.runtime.sequence import Sequence, Timer
 from vkcompute.runtime.stream import Stream
 from vkcompute.runtime.texture import Texture, empty_texture, texture_from
 from vkcompute.runtime.varying import Varying, current
-from vkcompute.toolchain.shader import Shader
+from vkcompute.toolchain.shader import Shader, is_debugging, with_lines
 
 _KEPT_KERNELS = 256
 
@@ -167,7 +168,7 @@ class Device:
 
     def _kernel(self, shader: Shader, constants: Mapping[str, bool | int | float], on_fault: OnFault) -> Kernel:
         """As `kernel`. `on_fault` is what a wait does if a fault of the driver has spoiled its results."""
-        key = (shader.spirv, shader.name, repr(constants), on_fault)
+        key = (shader.spirv, shader.name, repr(constants), on_fault, is_debugging() and with_lines(shader).spirv)
 
         def find_or_compile(_: Backend) -> Kernel:
             if key not in self._kernels:
@@ -186,6 +187,13 @@ class Device:
     def timer(self) -> Timer:
         """`with device.timer() as timer:` measures the calls within on the device's clock, as `timer.ms`."""
         return Timer(self._stream)
+
+    def profile(self) -> Profile:
+        """`with device.profile() as profile:` times each kernel, transfer and wait within, also in recordings.
+
+        Afterwards `print(profile)` gives a table, and `profile.save("trace.json")` a trace that Perfetto opens.
+        """
+        return Profile(self._stream, self.id, self.name)
 
     @property
     def is_recording(self) -> bool:

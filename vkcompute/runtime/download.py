@@ -53,4 +53,6 @@ class Download:
             self._stream.use(lambda _: pending(flat_bytes(host)))
         elif self._copy is not None:
             self._copy.numpy(out=host)
+        if log := self._stream.debug_log:
+            self._stream.use(lambda _: log.report())
         return host

@@ -23,6 +23,8 @@ from vkcompute.runtime.planner import AddressField, KernelCall
 from vkcompute.runtime.pool import ANYONE, Lease
 from vkcompute.runtime.support import runnable
 from vkcompute.runtime.variants import Variants
+from vkcompute.toolchain import debugging
+from vkcompute.toolchain.debugging import Debugged
 from vkcompute.toolchain.interface import Buffer
 from vkcompute.toolchain.shader import Shader, for_parts, interface_of
 
@@ -37,7 +39,9 @@ _new_tuple = tuple.__new__  # makes a NamedTuple in half the time that its const
 class Kernel:
     """Call it as `kernel(invocations, *resources, **resources_and_constants)`. It returns before the work is done."""
 
-    def __init__(self, device: Device, shader: Shader, on_fault: OnFault = "warn") -> None:
+    def __init__(
+        self, device: Device, shader: Shader, on_fault: OnFault = "warn", debugged: Debugged | None = None
+    ) -> None:
         if "ray_query" in shader.features or interface_of(shader).acceleration_structures:
             raise UnsupportedError(f"{shader.name}: uses ray queries, which vkcompute can check but does not run")
         self._device, self._shader, self._stream = device, shader, device._stream
@@ -55,7 +59,10 @@ class Kernel:
         self._on_fault = on_fault
         self._variants = Variants.of(shader, device._info, lambda variant: Kernel(device, variant, on_fault))
         if not self._variants:
-            self._program = self._stream.compile(runnable(device._info, shader), on_fault, self)
+            # The library's kernels and a check's are the ones that do not warn, and they write no log.
+            self._debugged = debugged or debugging.prepared(shader, device.limits.buffers, may_log=on_fault == "warn")
+            compiled = runnable(device._info, self._debugged.shader)
+            self._program = self._stream.compile(compiled, on_fault, self, self._debugged)
 
     @property
     def device(self) -> Device:
@@ -192,8 +199,9 @@ class Kernel:
         return Launch(self._label, self._shader, self._program, groups, bindings, push)
 
     def _can_be_scripted(self, groups: Triple) -> bool:
-        """Whether it is one launch, whose constants do not depend on where its arrays lie."""
-        return not self._has_references and all(map(operator.le, groups, self._most_groups))
+        """Whether it is one launch, whose constants do not depend on where its arrays lie, and that writes no log."""
+        is_plain = not self._has_references and not self._debugged.sites
+        return is_plain and all(map(operator.le, groups, self._most_groups))
 
     def _uniform(self, backend: Backend, data: bytes) -> Lease:
         """Memory with these bytes that is never written again, so that recordings and pending calls keep theirs."""
@@ -208,7 +216,8 @@ class Kernel:
 
     @functools.cached_property
     def _for_parts(self) -> Kernel:
-        return Kernel(self._device, for_parts(self._shader), self._on_fault)
+        debugged = self._debugged._replace(shader=for_parts(self._debugged.shader))  # so that it logs the whole's ids
+        return Kernel(self._device, for_parts(self._shader), self._on_fault, debugged)
 
     def _submit_in_parts(self, whole: Launch, owners: list[object]) -> None:
         parts = plan_parts(self._shader, whole.groups, self._most_groups)

@@ -19,7 +19,7 @@ import numpy as np
 from vkcompute.base.interrupts import WithBlock, holding
 from vkcompute.errors import ArgumentError, ArgumentTypeError, OutOfMemoryError, StateError
 from vkcompute.runtime.array import Array, Store
-from vkcompute.runtime.backend import Backend, Region, moved
+from vkcompute.runtime.backend import Backend, Launch, Region, moved
 from vkcompute.runtime.call_arguments import Arguments, check_result, replaced
 from vkcompute.runtime.device import Device
 from vkcompute.runtime.planner import KernelCall, Planner, Slot, Step, accesses
@@ -170,6 +170,8 @@ class Plan:
         self._kept = [each for each in planner.captured.values() if not isinstance(each, Lease | Recording)]
         calls = (step for step in self._steps if type(step) is KernelCall)
         self._can_script = all(call.kernel._can_be_scripted(call.groups) for call in calls)
+        if log := self._stream.debug_log:  # the launches of a sequence that it runs may write there
+            self._can_script &= not any(type(step) is Launch and log.is_written_by(step) for step in self._steps)
 
         used = [(at, is_written[slot]) for at, slot in enumerate(self._inputs) if slot in is_written]
         self.hazards = [(a, b) for (a, writes), (b, also) in itertools.combinations(used, 2) if writes or also]

@@ -17,6 +17,7 @@ from vkcompute.runtime.backend import (
     Memory,
     Region,
     moved,
+    placed,
     regions_of,
 )
 from vkcompute.runtime.planner import KernelCall, Slot, Step, accesses
@@ -101,7 +102,11 @@ class Script:
             if data.size:
                 backend.write(Region(places[place].memory, places[place].offset + offset, data.size), data)
         self._stream.launching(self._programs, self._label)
-        self._whole.run(backend, places, pushes, is_pooled)
+        if self._stream.tracer:  # which times each command apart
+            for command in placed(self._commands, places, pushes):
+                backend.submit(command)
+        else:
+            self._whole.run(backend, places, pushes, is_pooled)
 
 
 def _touched_by(command: Command, inputs: int, results: int) -> Touches:

@@ -54,7 +54,7 @@ class Sequence(WithBlock):
             for lease in self._unused:
                 lease.user = self._recording.token if lease.user in (None, self._recording.token) else ANYONE
             self._unused = []
-        self._stream.replay(self._prepared, self._programs)
+        self._stream.replay(self._prepared, self._programs, self._recording.commands)
 
 
 class Timer:

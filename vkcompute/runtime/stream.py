@@ -4,7 +4,7 @@ import functools
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar
+from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar, cast
 
 import numpy as np
 
@@ -12,12 +12,15 @@ from vkcompute.base.interrupts import Loans, locked
 from vkcompute.errors import DeviceLostError, Error, OutOfMemoryError, StateError
 from vkcompute.runtime import host_pool, shared_memory
 from vkcompute.runtime.backend import Backend, Command, Launch, Program, Region, Replay
+from vkcompute.runtime.debug_log import DebugLog
 from vkcompute.runtime.fault_watch import FaultWatch, OnFault
 from vkcompute.runtime.planner import OTHER_THREAD, Planner, Slot
 from vkcompute.runtime.pool import ANYONE, Lease, Pool
 from vkcompute.runtime.shared_memory import Borrowed
 from vkcompute.runtime.tables import Tables
 from vkcompute.runtime.texture_pool import TexturePool
+from vkcompute.runtime.tracer import Tracer
+from vkcompute.toolchain.debugging import Debugged
 from vkcompute.toolchain.shader import Shader
 from vkcompute.toolchain.texture_layout import TextureLayout
 
@@ -119,7 +122,8 @@ class Stream:
         self._handed_over = shared_memory.HandedOver(backend, self.pool)
         self.failure: Error | None = None
         self.checker: MemoryChecker | None = None
-        self._backend = backend
+        self.tracer: Tracer | None = None  # during a profile, when it also stands in for the backend
+        self._backend = self._untraced = backend
         self._last_label = ""
         self._lock = threading.RLock()
         self.recordings: dict[int, Recording] = {}  # by thread
@@ -128,6 +132,7 @@ class Stream:
         # follows a wait.
         self._discards: Loans[Callable[[], None]] = Loans()
         self._fault_watch = FaultWatch(backend) if backend.has_probes else None
+        self.debug_log: DebugLog | None = None  # from when a shader that prints or is debugged is compiled
         self._closed = False
 
     @_exclusive
@@ -156,6 +161,8 @@ class Stream:
             self._last_label = command.label
             if self._fault_watch:
                 self._fault_watch.launching([command.program])
+            if self.debug_log:
+                (command,) = self.debug_log.launching([command])
         self._backend.submit(command)
 
     def reserve(self, nbytes: int) -> tuple[object, Region]:
@@ -267,32 +274,44 @@ class Stream:
         self.report_faults()
 
     @_exclusive
-    def compile(self, shader: Shader, on_fault: OnFault, owner: object) -> Program:
-        """A program that lasts as long as `owner`."""
+    def compile(self, shader: Shader, on_fault: OnFault, owner: object, debugged: Debugged) -> Program:
+        """A program that lasts as long as `owner`, of a shader that was made runnable from `debugged`."""
         self._limit_dropped()
         program = self._backend.compile(shader)
         self._discards.lend(lambda: self._discard_program(program), owner)
         if self._fault_watch:
             self._fault_watch.watch(program, shader.name, on_fault)
+        if debugged.sites:
+            self.debug_log = self.debug_log or DebugLog(self._untraced, self.allocate, self.reachable)
+            self.debug_log.watch(program, debugged)
         return program
 
     def _discard_program(self, program: Program) -> None:
         if self._fault_watch:
             self._fault_watch.forget(program)
+        if self.debug_log:
+            self.debug_log.forget(program)
         self._backend.discard_program(program)
 
     @_exclusive
     def prepare(self, commands: list[Command], owner: object) -> Replay:
         """A replay that lasts as long as `owner`."""
         self._limit_dropped()
-        prepared = self._backend.prepare(commands)
+        prepared = self._backend.prepare(self.debug_log.bound(commands) if self.debug_log else commands)
         self._discards.lend(lambda: self._backend.discard_replay(prepared), owner)
         return prepared
 
     @_exclusive
-    def replay(self, prepared: Replay, programs: Iterable[Program]) -> None:
+    def replay(self, prepared: Replay, programs: Iterable[Program], commands: list[Command]) -> None:
+        """Queue what was prepared of these commands. A profile takes them one by one, to time each."""
         self.launching(programs, "part of a sequence")
-        self._backend.replay(prepared)
+        if self.debug_log:
+            commands = self.debug_log.launching(commands)
+        if self.tracer:
+            for command in commands:
+                self._backend.submit(command)
+        else:
+            self._backend.replay(prepared)
 
     def launching(self, programs: Iterable[Program], label: str) -> None:
         """Note, with the lock held, what is about to be queued otherwise than by `submit`."""
@@ -307,14 +326,20 @@ class Stream:
 
     def report_faults(self) -> None:
         """After a wait, with the lock held."""
+        if self.debug_log:
+            self.debug_log.check()  # so that its lines come before any error
         if self._fault_watch:
             self._fault_watch.report()
+        if self.debug_log:
+            self.debug_log.report()
 
     def _wait_and_discard(self) -> None:
         dropped = len(self._discards.ended)
         self._backend.synchronize()
         if self._fault_watch:
             self._fault_watch.check()
+        if self.debug_log:
+            self.debug_log.check()
         for _ in range(dropped):
             if discard := self._discards.take_back():
                 discard()
@@ -322,6 +347,29 @@ class Stream:
     def _limit_dropped(self) -> None:
         if len(self._discards.ended) > _MOST_DROPPED:
             self._wait_and_discard()
+
+    def start_tracing(self, is_open: Callable[[], object]) -> Tracer:
+        """For a profile, with the lock held. Those that overlap share a tracer."""
+        self._drop_idle_tracer()
+        tracer = self.tracer or Tracer(self._untraced, self._drop_idle_tracer)
+        tracer.blocks.append(is_open)
+        self._send_commands_to(cast(Backend, tracer))
+        self.tracer = tracer
+        return tracer
+
+    @locked
+    def end_tracing(self, tracer: Tracer, is_open: Callable[[], object]) -> None:
+        tracer.blocks.remove(is_open)
+        self._drop_idle_tracer()
+
+    def _drop_idle_tracer(self) -> None:
+        """If an interrupt leaves one half in place, it calls this again at its next use."""
+        if not self.tracer or self.tracer.is_idle():
+            self.tracer = None
+            self._send_commands_to(self._untraced)
+
+    def _send_commands_to(self, backend: Backend) -> None:
+        self.tables._backend = self.host_pool._backend = self._handed_over._backend = self._backend = backend
 
     def recording(self) -> Recording | None:
         """This thread's recording. One whose block was left by an interrupt, without being ended, ends here."""
@@ -366,6 +414,8 @@ class Stream:
     @locked
     def close(self) -> None:
         if not self._closed:
+            if self.debug_log and not self.failure:
+                self.debug_log.close()
             self.failure = self.failure or StateError(f"{self._backend.info.id}: the device was closed")
             self._backend.close()
             self.host_pool.forget()

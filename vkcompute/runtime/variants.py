@@ -15,7 +15,7 @@ from vkcompute.runtime.parameters import Signature, WholeBlock
 from vkcompute.runtime.texture import Texture
 from vkcompute.toolchain.interface import Block, Bound, TextureBinding
 from vkcompute.toolchain.lowering import with_formats
-from vkcompute.toolchain.shader import Shader, interface_of, with_lengths
+from vkcompute.toolchain.shader import Shader, interface_of, with_its_twin, with_lengths
 
 if TYPE_CHECKING:
     from vkcompute.runtime.kernel import Kernel
@@ -52,8 +52,11 @@ class Variants:
 
         @functools.lru_cache(maxsize=_KEPT)
         def kernel(lengths: tuple[int, ...], formats: tuple[str, ...]) -> Kernel:
-            sized = with_lengths(shader, dict(zip(unsized, lengths, strict=True))) if unsized else shader
-            return make_kernel(with_formats(sized, dict(zip(unstated, formats, strict=True))))
+            def settled(given: Shader) -> Shader:
+                sized = with_lengths(given, dict(zip(unsized, lengths, strict=True))) if unsized else given
+                return with_formats(sized, dict(zip(unstated, formats, strict=True)))
+
+            return make_kernel(with_its_twin(shader, settled))
 
         self._kernel = kernel
         kernel((1,) * len(unsized), tuple(map(texture_fit.usual_format, unstated.values())))

@@ -16,7 +16,7 @@ class _Looper(IdAdjuster):
         super().__init__(module)
         self._fields = {builtin: self.variable(Storage.Private, self.uvec4) for builtin in LAUNCH_FIELDS}
         members = [(f"vkc groups {axis}", self.uint, 4 * at) for at, axis in enumerate("xyz")]
-        self._counts, self._to_count = self.buffer(members, binding=2)
+        self._counts, self._to_count = self.buffer(members, binding=4)  # after a debugged shader's log
         self._zero = self.constant(0)
 
     def field(self, builtin: int) -> int:

@@ -97,16 +97,23 @@ class Rewriter(Editor):
 
     def load_builtin(self, builtin: BuiltIn) -> int:
         """Emit a load of a built-in that is one integer, and give it as a uint."""
+        return self._load_builtin_as(builtin, self.uint)
+
+    def load_builtin_triple(self, builtin: BuiltIn) -> list[int]:
+        """Likewise for one of three integers."""
+        loaded = self._load_builtin_as(builtin, self.type_id(Vector(UINT, 3)))
+        return [self.value(Op.CompositeExtract, self.uint, loaded, at) for at in range(3)]
+
+    def _load_builtin_as(self, builtin: BuiltIn, wanted: int) -> int:
         if builtin not in self._builtins:
-            self._builtins[builtin] = self.variable(Storage.Input, self.uint)
+            self._builtins[builtin] = self.variable(Storage.Input, wanted)
             self.decorate(self._builtins[builtin], Decoration.BuiltIn, builtin)
         variable = self._builtins[builtin]
         self.variables[variable] = Storage.Input
-        if variable not in self.module.variables:
-            return self.value(Op.Load, self.uint, variable)
-        type_ = self.module.type_operands[self.type_of[variable]][1]
-        self.type_of[loaded := self.value(Op.Load, type_, variable)] = type_
-        return self.as_uint(loaded)
+        is_own = variable in self.module.variables
+        type_ = self.module.type_operands[self.type_of[variable]][1] if is_own else wanted
+        loaded = self.value(Op.Load, type_, variable)
+        return loaded if type_ == wanted else self.value(Op.Bitcast, wanted, loaded)  # from signed integers
 
     def glsl(self, number: Glsl, type_: int, *operands: int) -> int:
         """Emit an instruction of GLSL.std.450."""

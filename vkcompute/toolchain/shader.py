@@ -5,7 +5,8 @@ from __future__ import annotations
 import contextlib
 import functools
 import json
-from collections.abc import Iterable, Iterator, Mapping
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any, NamedTuple
@@ -72,6 +73,7 @@ class Shader:
         self._name = name
         self._spirv = spirv
         self._source: Source | None = None
+        self._with_lines: Shader | None = None  # the same source compiled with its lines, if it is being debugged
         with self._naming_errors():
             self._module = Module(spirv)
             if not trusted:
@@ -96,6 +98,8 @@ class Shader:
             raise ArgumentTypeError(f"{name}: expected GLSL as a str, got {type(text).__name__}")
         folders = _folders(include_dirs)
         shader = cls(compile_glsl(text, name, folders, defines, target=target), name)
+        if is_debugging():
+            shader._with_lines = cls(compile_glsl(text, name, folders, defines, lines=True, target=target), name)
         return shader._with_source(text, folders, defines, target)
 
     @classmethod
@@ -117,7 +121,11 @@ class Shader:
 
             Shader.load("blur.slang", entry="horizontal", defines={"RADIUS": 4})
         """
-        return cls._load(path, defines, include_dirs, language, entry, target, lines=False)
+        load = functools.partial(cls._load, path, defines, _folders(include_dirs), language, entry, target)
+        shader = load(lines=False)
+        if is_debugging():
+            shader._with_lines = load(lines=True)
+        return shader
 
     @classmethod
     def _load(
@@ -225,7 +233,7 @@ class Shader:
             values[known[name].id] = convert(value, known[name].dtype, (), f"{self._name}: {name}").item()
         if not values:
             return self
-        shader = rewritten(self, rewrite.specialize(self._module, values), self._source)
+        shader = with_its_twin(self, lambda old: rewritten(old, rewrite.specialize(old._module, values), old._source))
         with self._naming_errors():
             check_room(shader._module)
             if not _has_placeholders(self):  # or later constants may still mend it
@@ -266,6 +274,23 @@ def rewritten(shader: Shader, spirv: bytes, source: Source | None = None) -> Sha
     made._read(spirv, shader.name, trusted=True)
     made._source = source
     return made
+
+
+def is_debugging() -> bool:
+    return os.environ.get("VKCOMPUTE_DEBUG", "0") not in ("", "0")
+
+
+def with_lines(shader: Shader) -> Shader:
+    """Its twin that has source lines, if it was compiled under VKCOMPUTE_DEBUG, and else the shader itself."""
+    return shader._with_lines or shader
+
+
+def with_its_twin(shader: Shader, change: Callable[[Shader], Shader]) -> Shader:
+    """What a rewrite makes of the shader. Its twin is changed in the same way."""
+    changed = change(shader)
+    if shader._with_lines and changed is not shader:
+        changed._with_lines = change(shader._with_lines)
+    return changed
 
 
 def _has_placeholders(shader: Shader) -> bool:

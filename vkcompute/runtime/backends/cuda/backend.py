@@ -93,11 +93,15 @@ class _HostMemory:
 
 
 class _Event:
-    """A point in the stream."""
+    """A point in the stream: where that ends now or, if it is `deferred`, when `record` is called."""
 
-    def __init__(self, timed: bool) -> None:
+    def __init__(self, timed: bool, deferred: bool = False) -> None:
         self._event = api.cupy.cuda.Event(disable_timing=not timed)
         self.handle = self._event.ptr
+        if not deferred:
+            self.record()
+
+    def record(self) -> None:
         api.runtime.eventRecord(self.handle, _STREAM)
 
     def wait(self) -> None:
@@ -262,6 +266,12 @@ class CudaBackend(Backend):
             launch = launch.program.made_direct(launch, self._invocations_at_once)
         return launch.program.variant_for(launch.bindings, state, _overlap), launch
 
+    def _load_kernel(self, step: Step) -> None:
+        if type(step) is Launch:
+            self._kernel_for(step)
+        elif type(step) is TextureLaunch:
+            self._kernel_for(step.launch, step.state)
+
     @functools.cached_property
     def _invocations_at_once(self) -> int:
         found = api.runtime.getDeviceProperties(self._index)
@@ -314,10 +324,7 @@ class CudaBackend(Backend):
     def prepare(self, commands: Sequence[Command]) -> _Replay:
         steps, upkeep = self._units.schedule(commands)
         for step in steps:  # no module may be loaded during a capture
-            if type(step) is Launch:
-                self._kernel_for(step)
-            elif type(step) is TextureLaunch:
-                self._kernel_for(step.launch, step.state)
+            self._load_kernel(step)
         runs = itertools.groupby(steps, lambda step: isinstance(step, Pause))
         graphs: list[int] = []
         try:
@@ -365,6 +372,16 @@ class CudaBackend(Backend):
     @_on_device
     def mark(self) -> _Event:
         return _Event(timed=True)
+
+    @_on_device
+    def submit_timed(self, command: Launch | Copy | TextureCopy | Fill) -> tuple[_Event, _Event]:
+        """An idle card counts all that the host does between the events, so what can be is done before."""
+        self._load_kernel(step := self._units.admit(command))
+        start, end = _Event(timed=True, deferred=True), _Event(timed=True, deferred=True)
+        start.record()
+        self._enqueue(step)
+        end.record()
+        return start, end
 
     @_on_device
     def elapsed_ms(self, start: _Event, end: _Event) -> float:

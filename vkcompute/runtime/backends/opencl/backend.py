@@ -53,6 +53,15 @@ class _Replay(NamedTuple):
     upkeep: Upkeep
 
 
+class _Mark(NamedTuple):
+    event: Any  # of the queue that profiles
+    is_start: bool = False  # of that event, and not its end
+
+    def nanoseconds(self) -> int:
+        _wait(self.event)
+        return self.event.profile.start if self.is_start else self.event.profile.end
+
+
 def _wait(event: Any) -> None:
     translated.wait_while(lambda: event.command_execution_status > 0)
     event.wait()
@@ -87,7 +96,7 @@ class OpenclBackend(Backend):
         self._device, self._dialect = device, dialect
         self._context = api.cl.Context([device])
         self._queue = api.cl.CommandQueue(self._context)
-        # A queue that profiles stamps every command, at a cost of microseconds each. So only marks go to one.
+        # A queue that profiles stamps every command, at a cost of microseconds each. So only what is timed goes to one.
         self._clock = api.cl.CommandQueue(self._context, properties=api.cl.command_queue_properties.PROFILING_ENABLE)
         self._scratch = api.cl.Buffer(self._context, api.cl.mem_flags.READ_WRITE, 4)
         self._pinned = _Pinned(self, self._queue) if self.info.kind == "discrete" else None
@@ -221,34 +230,36 @@ class OpenclBackend(Backend):
 
     def _bound(
         self, launch: Launch, state: TextureState | None = None, images: Sequence[Any] = (), is_kept: bool = False
-    ) -> tuple[Any, Any, tuple[int, ...], tuple[int, ...]]:
-        """The queue, a kernel with its arguments set, the launch's size and a group's."""
+    ) -> tuple[Any, tuple[int, ...], tuple[int, ...]]:
+        """A kernel with its arguments set, the launch's size and a group's."""
         if launch.bindings.counts:
             launch = launch.program.made_direct(launch, self._device.max_compute_units * _INVOCATIONS_A_UNIT)
         variant = launch.program.variant_for(launch.bindings, state)
         variant = variant.twin() if is_kept else variant
         variant.bind(launch.bindings, launch.push, images)
         (x, y, z), size = launch.groups, launch.program.group_size
-        return self._queue, variant.kernel, (x * size[0], y * size[1], z * size[2]), size
+        return variant.kernel, (x * size[0], y * size[1], z * size[2]), size
 
-    def _enqueue(self, command: Step) -> None:
+    def _enqueue(self, command: Step, other_queue: Any = None) -> Any:
+        """Gives the event of a launch, a copy or a fill."""
+        queue = self._queue if other_queue is None else other_queue
         if type(command) is Launch:
-            api.cl.enqueue_nd_range_kernel(*self._bound(command))
-        elif type(command) is TextureLaunch:
-            api.cl.enqueue_nd_range_kernel(*self._bound(*command))
-        elif type(command) is Refresh:
-            textures.refresh(self._queue, command.view)
-        elif isinstance(command, Copy | TextureCopy):
+            return api.cl.enqueue_nd_range_kernel(queue, *self._bound(command))
+        if type(command) is TextureLaunch:
+            return api.cl.enqueue_nd_range_kernel(queue, *self._bound(*command))
+        if isinstance(command, Copy | TextureCopy):
             (source, start, nbytes), (target, offset, _) = command.source, command.target
-            api.cl.enqueue_copy(
-                self._queue, target.buffer, source.buffer, byte_count=nbytes, src_offset=start, dst_offset=offset
+            return api.cl.enqueue_copy(
+                queue, target.buffer, source.buffer, byte_count=nbytes, src_offset=start, dst_offset=offset
             )
-        elif type(command) is Fill:
+        if type(command) is Fill and command.target.size:
             slab, offset, nbytes = command.target
-            if nbytes:
-                api.cl.enqueue_fill_buffer(self._queue, slab.buffer, np.uint32(command.word), offset, nbytes)
+            return api.cl.enqueue_fill_buffer(queue, slab.buffer, np.uint32(command.word), offset, nbytes)
+        if type(command) is Refresh:
+            textures.refresh(queue, command.view)
         elif type(command) is Pause:
-            self._queue.flush()
+            queue.flush()
+        return None
 
     @typed_errors
     def submit(self, command: Command) -> None:
@@ -269,8 +280,8 @@ class OpenclBackend(Backend):
         def ready(launch: Launch, state: TextureState | None = None, images: tuple[Any, ...] = ()) -> Call:
             bound = self._bound(launch, state, images, is_kept=not self._skips_events)
             if self._skips_events:
-                return nvidia.launcher(*bound)
-            return functools.partial(api.cl.enqueue_nd_range_kernel, *bound)
+                return nvidia.launcher(self._queue, *bound)
+            return functools.partial(api.cl.enqueue_nd_range_kernel, self._queue, *bound)
 
         def call_for(step: Step) -> Call:
             if type(step) is TextureLaunch:
@@ -298,18 +309,31 @@ class OpenclBackend(Backend):
         return event
 
     @typed_errors
-    def mark(self) -> Any:
+    def mark(self) -> _Mark:
         # A fill, for NVIDIA gives a marker the time of the last real command of its queue.
         stamp = api.cl.enqueue_fill_buffer(self._clock, self._scratch, np.uint32(0), 0, 4, wait_for=[self._reached()])
         self._clock.flush()
         api.cl.enqueue_barrier(self._queue, wait_for=[stamp])
-        return stamp
+        return _Mark(stamp)
 
     @typed_errors
-    def elapsed_ms(self, start: Any, end: Any) -> float:
-        _wait(start)
-        _wait(end)
-        return (end.profile.end - start.profile.end) / 1e6
+    def submit_timed(self, command: Launch | Copy | TextureCopy | Fill) -> tuple[_Mark, _Mark]:
+        """The command itself goes to the queue that profiles, and each queue waits for the other."""
+        step = self._units.admit(command)
+        api.cl.enqueue_barrier(self._clock, wait_for=[self._reached()])
+        try:
+            if (event := self._enqueue(step, self._clock)) is None:
+                return self.mark(), self.mark()
+            self._clock.flush()
+            api.cl.enqueue_barrier(self._queue, wait_for=[event])
+        except BaseException:  # later commands might not wait for it
+            self._clock.finish()
+            raise
+        return _Mark(event, is_start=True), _Mark(event)
+
+    @typed_errors
+    def elapsed_ms(self, start: _Mark, end: _Mark) -> float:
+        return (end.nanoseconds() - start.nanoseconds()) / 1e6
 
     @typed_errors
     def synchronize(self) -> None:

@@ -16,7 +16,9 @@ from vkcompute.runtime.backend import (
     Backend,
     Command,
     Copy,
+    Fill,
     Foreign,
+    Launch,
     Mark,
     MemoryOptions,
     NotSharedError,
@@ -25,6 +27,7 @@ from vkcompute.runtime.backend import (
     PendingDownload,
     Region,
     Template,
+    TextureCopy,
     regions_of,
 )
 from vkcompute.runtime.backends import dlpack
@@ -213,6 +216,11 @@ class VulkanBackend(Backend):
 
     def mark(self) -> Mark:
         return self._clock.mark()
+
+    def submit_timed(self, command: Launch | Copy | TextureCopy | Fill) -> tuple[Mark, Mark]:
+        if not self._physical.timestamp_bits:
+            return super().submit_timed(command)
+        return self._in_order(regions_of(command), self._clock.add_timed, command)
 
     def elapsed_ms(self, start: Mark, end: Mark) -> float:
         return self._clock.elapsed_ms(start, end)

@@ -3,13 +3,13 @@
 import time
 
 from vkcompute.base.interrupts import Loans
-from vkcompute.runtime.backends.vulkan.api import Handle, check, ffi, lib, vk
+from vkcompute.runtime.backend import Copy, Fill, Launch, TextureCopy
+from vkcompute.runtime.backends.vulkan.api import check, ffi, lib, vk
 from vkcompute.runtime.backends.vulkan.logical import LogicalDevice
 from vkcompute.runtime.backends.vulkan.physical import PhysicalDevice
-from vkcompute.runtime.backends.vulkan.queue import Queue
+from vkcompute.runtime.backends.vulkan.queue import Query, Queue
 
 _QUERIES_A_POOL = 64
-Query = tuple[Handle, int]
 
 
 class Timestamp:
@@ -33,6 +33,14 @@ class Clock:
         timestamp = Timestamp(query, self._queue.timestamp(*query))
         self._lent.lend(query, timestamp)
         return timestamp
+
+    def add_timed(self, command: Launch | Copy | TextureCopy | Fill) -> tuple[Timestamp, Timestamp]:
+        """Queue a command between two timestamps, on a queue that has those."""
+        start, end = (Timestamp(self._lent.take_back() or self._new_query(), 0) for _ in range(2))
+        start.serial = end.serial = self._queue.add_timed(command, start.query, end.query)
+        self._lent.lend(start.query, start)
+        self._lent.lend(end.query, end)
+        return start, end
 
     def _new_query(self) -> Query:
         if not self._unused:

@@ -10,6 +10,7 @@ A batch is listed from before its first command until it has run, and keeps acco
 submission that is interrupted is taken up by the next one, and no command is lost or run twice.
 """
 
+import math
 import threading
 import time
 from collections import deque
@@ -30,6 +31,8 @@ _MOST_IN_FLIGHT = 32
 _SPARE_FENCES = 16
 _IDLE_TICKS = 100  # after which that thread sleeps until it is woken, which costs a launch's time
 _SLEEP_NS = 50_000_000  # a wait returns to Python this often, where Ctrl-C is noticed
+
+Query = tuple[Handle, int]  # a pool of timestamps, and a place in it
 
 
 class _Batch:
@@ -124,6 +127,19 @@ class Queue:
         """Write a timestamp, and give the number of its batch."""
         batch, recorder = self._open()
         recorder.timestamp(pool, query)
+        return batch.serial
+
+    @locked
+    def add_timed(self, command: Launch | Copy | TextureCopy | Fill, start: Query, end: Query) -> int:
+        """Queue a command between two timestamps, all in one batch, and give the number of that."""
+        batch, recorder = self._open()
+        recorder.timestamp(*start)
+        recorder.add(command)
+        recorder.timestamp(*end)
+        batch.count += 1
+        is_large = type(command) is Launch and math.prod(command.groups) * command.program.invocations >= _LARGE_LAUNCH
+        if is_large or batch.count >= _COMMANDS_A_BATCH or len(self._batches) == batch.count == 1:
+            self._submit_last()
         return batch.serial
 
     @locked
