@@ -6,11 +6,14 @@ import subprocess
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
+from toolchain.translate.tools import CORPUS, ptx_of, validation_errors
 
 import vkcompute as vkc
 from vkcompute.toolchain import debugging
 from vkcompute.toolchain.debugging import layout
+from vkcompute.toolchain.opcodes import Op
 from vkcompute.toolchain.shader import module_of
+from vkcompute.toolchain.translate import CUDA, translate
 
 ARRAYS = """#version 450
 layout(local_size_x = 8, local_size_y = 2) in;
@@ -43,6 +46,7 @@ void main() {
     if (kind == 1) first.at[1] = second.at[index];
     if (kind == 2) (Word(first) + index).value = 77;
     if (kind == 3) atomicAdd(links[0].at[index], 1);
+    if (kind == 4) links[0] = second;
 }"""
 BINDINGS = """#version 450
 #extension GL_EXT_nonuniform_qualifier : require
@@ -141,6 +145,11 @@ def test_references(device):
     call(kind=0, index=63)
     call(kind=2, index=62)
     assert linked.numpy().tolist() == [0, 0, 0, 1] and whole.numpy()[61:65].tolist() == [1, 77, 77, 1]
+    stored = device.zeros(4, "u4")
+    call(kind=4, index=0, second=stored)
+    call(kind=3, index=2)
+    assert stored.numpy().tolist() == [0, 0, 1, 0]
+    links[0] = linked.address
     linked.free()
     call(kind=3, index=0)
     with pytest.raises(vkc.ArrayIndexError, match="points into no array"):
@@ -180,6 +189,36 @@ def test_optimized_spirv_without_lines(device, tmp_path):
     with pytest.raises(vkc.ArrayIndexError, match=r"^loops\.spv: index 4 is out of range for buffer 'y'"):
         y.numpy()
     assert y.numpy().tolist() == [19, 2, 4, 6]
+
+
+def test_a_module_without_names_goes_by_bindings(one_device):
+    module = module_of(shader(LOOPS))
+    bare = module.encode(each for each in module.instructions if each.op not in (Op.Name, Op.MemberName))
+    one_device.kernel(vkc.Shader(bare))(1, one_device.zeros(4, "u4"), 5)
+    with pytest.raises(vkc.ArrayIndexError, match="shader: index 4 is out of range for buffer 'binding 0'"):
+        one_device.synchronize()
+
+
+def test_a_cooperative_matrix_that_ends_outside_its_buffer(device):
+    product = vkc.Shader.load(CORPUS / "cooperative" / "half.spv").specialized(local_size_x=64, M=16, N=8, K=8)
+    if not product.features - {"cooperative_matrix"} <= device.features:
+        pytest.skip("it lacks halves")
+    ones, whole = device.array(np.ones(128, "f2")), device.zeros(128, "f4")
+    places = {"start": 0, "a_stride": 8, "b_stride": 8, "c_stride": 8, "steps": 1, "a_step": 0, "b_step": 0}
+    call = functools.partial(device.kernel(product).groups, 1, ones, ones, device.zeros(128, "f4"), **places)
+    call(whole[:124])
+    with pytest.raises(vkc.ArrayIndexError, match="index 127 is out of range for buffer 'd', which has 124 elements"):
+        device.synchronize()
+    assert not whole.numpy().any()
+    call(whole)
+    assert (whole.numpy() == 8).all()
+
+
+@pytest.mark.parametrize("text", [ARRAYS, REFERENCES], ids=["arrays", "references"])
+def test_the_rewritten_shader_is_valid_and_compiles_for_cuda(text):
+    made = debugging.prepared(shader(text), 8, may_log=True).shader
+    assert not validation_errors(made.spirv)
+    assert "atom" in ptx_of(translate(made, CUDA).source)
 
 
 def test_the_line_of_an_included_file_and_what_was_printed_before(one_device, tmp_path, capsys):

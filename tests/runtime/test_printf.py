@@ -7,10 +7,13 @@ import itertools
 import numpy as np
 import pytest
 from support import glsl, python
+from toolchain.translate.tools import ptx_of
 
 import vkcompute as vkc
+from vkcompute.toolchain import debugging
 from vkcompute.toolchain.debugging import layout
 from vkcompute.toolchain.debugging.printf_formats import Format
+from vkcompute.toolchain.translate import CUDA, translate
 from vkcompute.toolchain.types import Scalar
 
 PRINTF = "#extension GL_EXT_debug_printf : require\n"
@@ -90,6 +93,11 @@ def test_values_of_every_type(device, capsys):
         f"0.066666666666667 5, {1 << 63} 5.000000, 0.250000",
         "-5 250 -3, 5",
     ]
+
+
+def test_the_rewritten_shader_compiles_for_cuda():
+    made = debugging.prepared(glsl(*COUNTING), 8, may_log=True).shader
+    assert b"NonSemantic" not in made.spirv and "atom" in ptx_of(translate(made, CUDA).source)
 
 
 def formatted(text, scalar, *values):

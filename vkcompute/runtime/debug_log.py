@@ -5,10 +5,12 @@ for, with the shader as it was written.
 """
 
 import contextlib
+import itertools
 import struct
 import sys
 from collections.abc import Callable, Sequence
 from typing import Literal, NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -37,6 +39,7 @@ class DebugLog:
     def __init__(
         self, backend: Backend, allocate: Callable[[int], Lease], addressed: Callable[[], list[tuple[object, Region]]]
     ) -> None:
+        self._given: WeakKeyDictionary[Lease, set[Region]] = WeakKeyDictionary()  # as references, to any launch
         self._backend, self._allocate, self._addressed = backend, allocate, addressed
         self._programs: dict[Program, Debugged] = {}
         self._lease: Lease | None = None
@@ -53,6 +56,12 @@ class DebugLog:
         self._programs.pop(program, None)
         if not self._programs:
             self._lease = None
+
+    def note_references(self, regions: Sequence[Region], owners: Sequence[object]) -> None:
+        """A shader may store a reference that it is given, for a later one to follow while the array lasts."""
+        for lease, region in itertools.product(owners, regions):
+            if type(lease) is Lease and lease.region.overlaps(region):
+                self._given.setdefault(lease, set()).add(region)
 
     def is_written_by(self, command: Command) -> bool:
         return type(command) is Launch and command.program in self._programs
@@ -83,7 +92,7 @@ class DebugLog:
     def _list_arrays(self, given: set[Region]) -> None:
         """An array may have been linked in since a sequence was recorded."""
         address = self._backend.address
-        regions = given.union(region for _, region in self._addressed())
+        regions = given.union([region for _, region in self._addressed()], *list(self._given.values()))
         table = layout.array_table(address(self._words(0, 1)), [(address(each), each.size) for each in regions])
         if table != self._array_table:
             self._array_table = b""

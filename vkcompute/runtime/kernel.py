@@ -177,6 +177,8 @@ class Kernel:
             push, blocks = self._stream.use(
                 _with_addresses, push, blocks, zip(addresses, bindings.reachable, strict=True)
             )
+            if log := self._stream.debug_log:
+                self._stream.use(lambda _: log.note_references(bindings.reachable, owners))
             others = self._stream.reachable()
             owners += [owner for owner, _ in others]
             bindings = bindings._replace(reachable=(*bindings.reachable, *(region for _, region in others)))

@@ -12,6 +12,7 @@ from vkcompute.toolchain.reflection import array_kind
 from vkcompute.toolchain.rewriter import UINT
 from vkcompute.toolchain.types import ArrayType, Matrix, Pointer, Reference, Struct, Vector, scalar_of
 
+_UNNAMED = "__member0"  # what Slang calls the array in a structured buffer
 _MEMORIES: dict[int, str] = {
     Storage.StorageBuffer: "buffer",
     Storage.Uniform: "buffer",
@@ -54,7 +55,14 @@ class Indices:
         self.paths: dict[int, Path] = {}
 
     def path_of(self, pointer: int) -> Path:
-        return self.paths.get(pointer) or Path(self._module.names.get(pointer, ""))
+        return self.paths.get(pointer) or Path(self._name_of(pointer))
+
+    def _name_of(self, variable: int) -> str:
+        """In a module without names, a buffer goes by its binding."""
+        module = self._module
+        if not module.names and Decoration.Binding in module.decorations[variable]:
+            return f"binding {module.decorations[variable][Decoration.Binding][0]}"
+        return module.names.get(variable, "")
 
     def chain(self, op: int, words: tuple[int, ...]) -> tuple[int, ...]:
         """The words of an access chain that stays within its arrays. The tests come before it."""
@@ -73,7 +81,8 @@ class Indices:
                 block = None
                 if self._ends_a_buffer(type_, member) and isinstance(pointer, Pointer):
                     block = self._start_of_chain(op, result[:at], storage, type_id), member
-                path = path._replace(name=".".join(filter(None, (path.name, type_.members[member].name))), block=block)
+                own = "" if type_.members[member].name == _UNNAMED else type_.members[member].name
+                path = path._replace(name=".".join(filter(None, (path.name, own))), block=block)
             elif isinstance(type_, ArrayType | Matrix | Vector):
                 is_of_bindings = at == 3 and base in module.variables and array_kind(module, module.variables[base])
                 memory = "array of bindings" if is_of_bindings else _MEMORIES.get(storage, "array")
