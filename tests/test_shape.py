@@ -7,7 +7,7 @@ from collections import defaultdict
 
 import pytest
 import typer.main
-from support import ROOT
+from support import ROOT, python
 
 import vkcompute as vkc
 from vkcompute import cli
@@ -19,14 +19,16 @@ LAYERS = [  # each imports only from those before it
     ["runtime"],
     ["scaling"],
     ["operations", "cluster", "_pytest_plugin"],
-    ["primitives"],
+    ["arrays", "primitives"],
     ["image", "mesh", "geo"],
     ["render"],
     ["check", "export"],
     ["bench"],
     ["cli"],
 ]
-ALGORITHMS = ("primitives", "image", "mesh", "geo", "render")
+# The one exception: an array's operators are kernels, which are written with the runtime that defines arrays.
+UPWARD_IMPORT = ("runtime.array_methods", "arrays.methods")
+ALGORITHMS = ("arrays", "primitives", "image", "mesh", "geo", "render")
 BINDINGS = {"vulkan": "vulkan", "cupy": "cuda", "pyopencl": "opencl"}  # each with the backend that may import it
 OF_OTHER_LIBRARIES = {"_asdict", "_replace", "_fields", "_make", "_exit", "_getframe", "_determine_datatype", "_meta"}
 
@@ -84,14 +86,19 @@ def names_defined(tree):
 
 def test_imports_point_down():
     level = {package: number for number, layer in enumerate(LAYERS) for package in layer}
-    pairs = {(package_of(name), package_of(target)) for name, target in own_imports()}
+    pairs = {(package_of(name), package_of(target)) for name, target in set(own_imports()) - {UPWARD_IMPORT}}
     assert ("cli", "bench") in pairs and set(level) == set(map(package_of, modules()))
     assert not {(a, b) for a, b in pairs if a != b and level[b] >= level[a]}
 
 
-def test_no_imports_go_round_in_a_circle():
+def test_the_one_upward_import_waits_for_its_first_use():
+    assert list(own_imports()).count(UPWARD_IMPORT) == 1
+    python("import sys, vkcompute.runtime; assert 'vkcompute.arrays' not in sys.modules")
+
+
+def test_no_other_imports_go_round_in_a_circle():
     needs = defaultdict(set)
-    for name, target in own_imports(at_run_time=True):
+    for name, target in set(own_imports(at_run_time=True)) - {UPWARD_IMPORT}:
         needs[name].add(target if target in modules() else target.rpartition(".")[0])
     assert len(list(graphlib.TopologicalSorter(needs).static_order())) > 300  # it raises for a circle
 

@@ -26,7 +26,7 @@ from vkcompute.errors import (
 )
 
 if TYPE_CHECKING:
-    from vkcompute import bench, check, cluster, export, geo, image, mesh, primitives, render
+    from vkcompute import arrays, bench, check, cluster, export, geo, image, mesh, primitives, render
     from vkcompute.runtime.array import Array
     from vkcompute.runtime.device import Device
     from vkcompute.runtime.download import Download
@@ -72,6 +72,7 @@ __all__ = [
     "UnsupportedError",
     "Varying",
     "__version__",
+    "arrays",
     "bench",
     "check",
     "cluster",

@@ -67,7 +67,7 @@ def test_copies_are_apart(device):
 @pytest.mark.parametrize(
     ("call", "kind", "words"),
     [
-        (lambda d, a: a[:, 1], IndexError, "not contiguous"),
+        (lambda d, a: a[:, 1.0:], IndexError, "slice indices must be integers"),
         (lambda d, a: a[4], IndexError, "out of bounds"),
         (lambda d, a: a[[0, 1]], IndexError, "ints and slices"),
         (lambda d, a: a.reshape(5), ValueError, "reshape"),

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from vkcompute.arrays import cases as array_cases
 from vkcompute.base.arguments import starting
 from vkcompute.check import engine_cases
 from vkcompute.geo import cases as geo_cases
@@ -11,7 +12,7 @@ from vkcompute.operations.case import Case
 from vkcompute.primitives import cases as primitive_cases
 from vkcompute.render import cases as render_cases
 
-_FAMILIES = engine_cases, image_cases, primitive_cases, mesh_cases, geo_cases, render_cases
+_FAMILIES = engine_cases, array_cases, image_cases, primitive_cases, mesh_cases, geo_cases, render_cases
 CASES: tuple[Case, ...] = tuple(case for family in _FAMILIES for case in family.CASES)
 
 

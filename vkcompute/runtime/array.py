@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import operator
 import struct
+import sys
 from collections.abc import Iterable
 from numbers import Real
 from types import EllipsisType
-from typing import TYPE_CHECKING, Any, Protocol, SupportsIndex, cast
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, SupportsIndex, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
@@ -16,6 +18,7 @@ from numpy.typing import ArrayLike, DTypeLike
 from vkcompute.base.arguments import whole_number
 from vkcompute.base.integers import ceil_div
 from vkcompute.errors import ArgumentError, ArgumentTypeError, ArrayIndexError, StateError, UnsupportedError
+from vkcompute.runtime.array_methods import Computing, glue, is_numpy
 from vkcompute.runtime.backend import Backend, Copy, Fill, Region
 from vkcompute.runtime.download import Download, check_target, flat_bytes
 from vkcompute.runtime.planner import OTHER_THREAD, Slot
@@ -92,9 +95,18 @@ def _is_only_dlpack(data: Any) -> bool:
     return True
 
 
-class Array:
-    """A C-contiguous array on a device, made by `Device.array`, `zeros` or `empty`.
+class Selection(NamedTuple):
+    """Some of an array's elements, as a NumPy view would describe them. The strides and the start count bytes."""
 
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+    start: int = 0
+
+
+class Array(Computing):
+    """A C-contiguous array on a device, made by `Device.array`, `zeros`, `empty` and the like.
+
+    Its operators work on the device as NumPy's do, except that `==` and `!=` compare arrays by identity.
     Its memory returns to the device's pool when it and its views are gone.
     """
 
@@ -252,24 +264,17 @@ class Array:
         return self
 
     def __getitem__(self, index: Index | tuple[Index, ...]) -> Array:
-        """A view of a contiguous part, chosen by ints and slices."""
-        if (view := self._leading_part(index)) is not None:
-            return view
-        parts = index if isinstance(index, tuple) else (index,)
-        if not all(p is None or p is ... or type(p) in (int, slice) or isinstance(p, np.integer) for p in parts):
-            raise ArrayIndexError(f"an array on a device is indexed by ints and slices, got {index!r:.80}")
-        whole = self._outline()
-        try:
-            part = whole[parts if ... in parts else (*parts, ...)]
-        except (IndexError, TypeError, ValueError) as error:
-            raise ArrayIndexError(str(error)) from None
-        if not part.flags.c_contiguous:
-            raise ArrayIndexError(f"{index!r} of shape {self._shape} is not contiguous, and views on a device must be")
-        return self._like(part, part.ctypes.data - whole.ctypes.data if part.size else 0)
+        """A part, chosen by ints and slices: a view if it is contiguous, and otherwise a copy."""
+        part = self._indexed(index)
+        if isinstance(part, Array):
+            return part
+        if is_numpy(sys._getframe().f_back):  # as in np.flip, which is to give a NumPy array
+            return cast(Array, self.numpy()[cast(Any, index)])
+        return glue().gathered(self, part)
 
     def __setitem__(self, index: Index | tuple[Index, ...], value: ArrayInput | Varying) -> None:
-        """Write a contiguous part from an array of the same dtype, here or on the host, or from Python numbers."""
-        target = self if index is ... else self[index]
+        """Write a part from an array of the same dtype, here or on the host, or from Python numbers."""
+        target = self if index is ... else self._indexed(index)
         if isinstance(value, Varying) or hasattr(value, "_as_array"):  # a texture, which is copied on the device
             value = self._device.array(value)
         source = value if isinstance(value, Array) else as_numpy(value, "assignment")
@@ -278,18 +283,22 @@ class Array:
         if source.dtype != self._dtype:
             raise ArgumentTypeError(f"assignment: expected dtype {self._dtype}, got {source.dtype}")
         if isinstance(source, Array):
-            if source._device is not self._device or source._shape != target._shape:
-                raise ArgumentError(f"assignment: expected an array like {target!r}, got {source!r}")
-            target._copy_from(source)
-            return
-        try:
-            source = np.broadcast_to(source, target._shape)
-        except ValueError:
-            raise ArgumentError(f"assignment: expected shape {target._shape}, got {source.shape}") from None
-        if self._device.is_recording:
-            target._copy_from(self._device.array(source))
+            if source._device is not self._device or source._shape != target.shape:
+                like = f"<Array {target.shape} {self._dtype} on {self._device.id}>"
+                raise ArgumentError(f"assignment: expected an array like {like}, got {source!r}")
         else:
-            target._upload(source)
+            try:
+                spread = np.broadcast_to(source, target.shape)
+            except ValueError:
+                raise ArgumentError(f"assignment: expected shape {target.shape}, got {source.shape}") from None
+            if isinstance(target, Array) and not self._device.is_recording:
+                target._upload(spread)
+                return
+            source = self._device.array(spread if isinstance(target, Array) else source)
+        if isinstance(target, Array):
+            target._copy_from(source)
+        else:
+            glue().scatter(self, target, source)
 
     @property
     def __cuda_array_interface__(self) -> dict[str, Any]:
@@ -326,6 +335,19 @@ class Array:
             return "existed only while a function was recorded; have that function return it"
         return "was freed: its memory was given up with free()"
 
+    def _indexed(self, index: Index | tuple[Index, ...]) -> Array | Selection:
+        """The view for an index or, if the elements are not contiguous, where they lie."""
+        if (view := self._leading_part(index)) is not None:
+            return view
+        parts = index if isinstance(index, tuple) else (index,)
+        if not all(p is None or p is ... or type(p) in (int, slice) or isinstance(p, np.integer) for p in parts):
+            raise ArrayIndexError(f"an array on a device is indexed by ints and slices, got {index!r:.80}")
+        try:
+            selection, is_contiguous = _selection(self._shape, self._dtype.itemsize, tuple(map(_hashable, parts)))
+        except (IndexError, TypeError, ValueError) as error:
+            raise ArrayIndexError(str(error)) from None
+        return self._part(selection.start, selection.shape, self._dtype) if is_contiguous else selection
+
     def _leading_part(self, index: object) -> Array | None:
         """The view for the usual indices, which are of the first axis alone, without NumPy's help."""
         if not self._shape or not self._region.size:
@@ -345,13 +367,10 @@ class Array:
             owner.user = ANYONE
 
     def _outline(self) -> np.ndarray:
-        """A NumPy array of the same shape over no memory, on which NumPy works out views. It must never be read."""
-        strides = [self._dtype.itemsize * math.prod(self._shape[axis + 1 :]) for axis in range(self.ndim)]
-        raw = np.lib.stride_tricks.as_strided(np.empty(1, (np.void, self._dtype.itemsize)), self._shape, strides)
-        return raw.view(self._dtype)
+        return _outline(self._shape, self._dtype.itemsize).view(self._dtype)
 
-    def _like(self, outline: np.ndarray, skip: int = 0) -> Array:
-        return self._part(skip, outline.shape, outline.dtype)
+    def _like(self, outline: np.ndarray) -> Array:
+        return self._part(0, outline.shape, outline.dtype)
 
     def _part(self, skip: int, shape: tuple[int, ...], dtype: np.dtype) -> Array:
         """A view that starts `skip` bytes in. Nothing is checked but that the memory is still held."""
@@ -370,10 +389,47 @@ class Array:
     def _copy_from(self, source: Array) -> None:
         owners = (self._owner(), source._owner())
         (memory, offset, size), (other, other_offset, _) = self._region, source._region
+        if memory is other and offset == other_offset:  # as at the end of `a[1:] += 1`
+            return
         if memory is other and abs(offset - other_offset) < size:
             self._copy_from(source.copy())
         elif size:
             self._device._stream.submit(Copy(source._region, self._region), owners)
+
+
+def strides_of(shape: tuple[int, ...], itemsize: int) -> tuple[int, ...]:
+    """Those of a C-contiguous array."""
+    return tuple(itemsize * math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
+
+
+def _outline(shape: tuple[int, ...], itemsize: int) -> np.ndarray:
+    """A NumPy array over no memory, on which NumPy works out views. It must never be read."""
+    return np.lib.stride_tricks.as_strided(np.empty(1, (np.void, itemsize)), shape, strides_of(shape, itemsize))
+
+
+def _hashable(part: Any) -> Any:
+    """A slice as a tuple, since Python 3.11 cannot hash one."""
+    if type(part) is not slice:
+        return part
+    bounds = part.start, part.stop, part.step
+    return bounds if _BOUNDS.issuperset(map(type, bounds)) else tuple(map(_bound, bounds))
+
+
+def _bound(bound: Any) -> int | None:
+    try:
+        return None if bound is None else operator.index(bound)
+    except TypeError:
+        raise TypeError(f"slice indices must be integers or None, got {bound!r:.80}") from None
+
+
+@functools.lru_cache(maxsize=1024)
+def _selection(shape: tuple[int, ...], itemsize: int, parts: tuple[Any, ...]) -> tuple[Selection, bool]:
+    """What an index of `_hashable` parts selects, and whether that is contiguous."""
+    index = tuple(slice(*part) if type(part) is tuple else part for part in parts)
+    whole = _outline(shape, itemsize)
+    part = whole[index if ... in index else (*index, ...)]
+    start = part.ctypes.data - whole.ctypes.data if part.size else 0
+    return Selection(part.shape, part.strides, start), part.flags.c_contiguous
 
 
 def _converted(numbers: np.ndarray, dtype: np.dtype, what: str) -> np.ndarray:

@@ -15,6 +15,7 @@ from vkcompute.base import host_memory, owning, wording
 from vkcompute.base.interrupts import locked
 from vkcompute.errors import ArgumentError, ArgumentTypeError, Error, OutOfMemoryError, StateError
 from vkcompute.runtime.array import Array, ArrayInput, Shape, Store, as_numpy, dtype_of, shape_of
+from vkcompute.runtime.array_methods import Constructors
 from vkcompute.runtime.backend import Backend, Fill, Foreign, Pause, Region
 from vkcompute.runtime.fault_watch import OnFault
 from vkcompute.runtime.info import DeviceInfo, Limits
@@ -30,7 +31,7 @@ from vkcompute.toolchain.shader import Shader, is_debugging, with_lines
 _KEPT_KERNELS = 256
 
 
-class Device:
+class Device(Constructors):
     """One device through one API, got from `vkc.device` or `vkc.devices`. Its driver is opened on first use.
 
     Calls are queued and run in order. Threads may share a device.

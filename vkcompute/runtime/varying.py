@@ -7,20 +7,26 @@ from collections.abc import Callable
 from typing import Any, NoReturn
 
 from vkcompute.errors import ArgumentTypeError
+from vkcompute.runtime.array_methods import Computing
 
 _FORGOTTEN = object()
 
 
 def _arithmetic(operation: Callable[[Any, Any], Any]) -> tuple[Callable[..., Varying], Callable[..., Varying]]:
-    """The methods for a Varying on the left, and on the right."""
-    return lambda self, other: derived(operation, self, other), lambda self, other: derived(operation, other, self)
+    """The methods for a Varying on the left, and on the right. An array on a device does its own arithmetic."""
+
+    def on_the_left(self: Varying, other: Any) -> Varying:
+        return NotImplemented if isinstance(other, Computing) else derived(operation, self, other)
+
+    return on_the_left, lambda self, other: derived(operation, other, self)
 
 
 class Varying:
     """Wraps an argument of a recorded function, so that a new value does not make it record again.
 
-    Within the function it can only be given to a kernel as a constant, or to `Device.array`. Arithmetic and `then` make
-    other values of it. A NumPy array in it may change its content, but another shape or dtype is recorded apart.
+    Within the function it can only be given to a kernel as a constant, to `Device.array`, or to arithmetic on arrays.
+    Other arithmetic and `then` make other values of it. A NumPy array in it may change its content, but another shape
+    or dtype is recorded apart.
     """
 
     __slots__ = ("_function", "_sources", "_value")
@@ -53,7 +59,11 @@ class Varying:
             "give it to a kernel or to device.array, or derive another with .then(function)"
         )
 
-    __bool__ = __float__ = __index__ = __lt__ = __le__ = __gt__ = __ge__ = _refuse
+    def _compare(self, other: object) -> Any:
+        return NotImplemented if isinstance(other, Computing) else self._refuse()
+
+    __bool__ = __float__ = __index__ = _refuse
+    __lt__ = __le__ = __gt__ = __ge__ = _compare
 
     def __eq__(self, other: object) -> bool:
         return self is other if type(other) is Varying else self._refuse()

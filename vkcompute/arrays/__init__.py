@@ -1,0 +1,56 @@
+"""The glue between kernels: elementwise functions of arrays, by NumPy's names and with its dtypes and answers.
+
+Arithmetic, comparisons, `astype`, slices, transposes and sums are operators and methods of `Array`.
+"""
+
+from vkcompute.arrays.functions import (
+    arctan2,
+    ceil,
+    clip,
+    cos,
+    equal,
+    exp,
+    floor,
+    isfinite,
+    isinf,
+    isnan,
+    log,
+    log2,
+    maximum,
+    minimum,
+    not_equal,
+    rint,
+    sign,
+    sin,
+    sqrt,
+    tan,
+    tanh,
+    trunc,
+    where,
+)
+
+__all__ = [
+    "arctan2",
+    "ceil",
+    "clip",
+    "cos",
+    "equal",
+    "exp",
+    "floor",
+    "isfinite",
+    "isinf",
+    "isnan",
+    "log",
+    "log2",
+    "maximum",
+    "minimum",
+    "not_equal",
+    "rint",
+    "sign",
+    "sin",
+    "sqrt",
+    "tan",
+    "tanh",
+    "trunc",
+    "where",
+]
