@@ -9,8 +9,6 @@ arch="python vulkan-icd-loader vulkan-swrast pocl"
 brew="python vulkan-loader molten-vk"
 if [ "$1" = tools ]; then
     debian="$debian git glslang-tools spirv-tools vulkan-validationlayers xvfb xdotool"
-    # Debian 13 has no Oclgrind.
-    grep -qs '^13' /etc/debian_version || debian="$debian oclgrind"
     # To export shaders, and to build the example hosts and Kompute.
     debian="$debian spirv-cross make cmake gcc g++ python3-dev libvulkan-dev libfmt-dev libjansson-dev"
     debian="$debian libegl-dev libgl-dev libopengl-dev libegl-mesa0 libgl1-mesa-dri"

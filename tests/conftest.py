@@ -9,7 +9,8 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from support import FORMS, OWN_FORM, SLOW
+from simulator.as_device import SIMULATED, device_named
+from support import FORMS, OWN_FORM, ROOT, SLOW
 
 import vkcompute as vkc
 from vkcompute import cli
@@ -24,6 +25,14 @@ from vkcompute.runtime.stream import Stream
 
 CI = os.environ.get("CI", "").lower() in ("true", "1")
 LONGEST = ("test_cases.py", "test_filters.py", "test_library.py", "test_kriging.py")
+# The translator's corpus and random programs, against which the simulator is held too.
+ALSO_SIMULATED = {
+    ROOT / f"tests/toolchain/translate/test_{name}.py"
+    for name in (
+        *("control", "cooperative_matrices", "dot_products", "memory", "numbers", "random_programs", "references"),
+        *("sampling", "subgroups", "texels"),
+    )
+}
 os.environ.setdefault("VKCOMPUTE_VALIDATE", "1")
 
 
@@ -44,7 +53,8 @@ def pytest_report_header():
 
 def pytest_generate_tests(metafunc):
     if "device" in metafunc.fixturenames:
-        metafunc.parametrize("device", [found.id for found in vkc.devices()], indirect=True)
+        simulated = [SIMULATED] if metafunc.definition.path in ALSO_SIMULATED else []
+        metafunc.parametrize("device", [found.id for found in vkc.devices()] + simulated, indirect=True)
 
 
 def pytest_collection_modifyitems(items):
@@ -55,16 +65,16 @@ def pytest_collection_modifyitems(items):
 def pytest_runtest_setup(item):
     """`slow` spares a CPU driver a combination whose like another test, or the other driver, runs. A GPU runs all."""
     for mark in () if SLOW else item.iter_markers("slow"):
-        device = vkc.device(item.callspec.params["device"])
+        device = device_named(item.callspec.params["device"])
         given = item.callspec.params
         here = {"api": device.api, "form": given.get("either_form"), "optimized": given.get("kernel")}
-        if not device.is_gpu and mark.kwargs.items() <= here.items():
+        if not device.is_gpu and device.id != SIMULATED and mark.kwargs.items() <= here.items():
             pytest.skip("slow to compile on a CPU driver; set VKCOMPUTE_TEST_SLOW=1")
 
 
 @pytest.fixture
 def device(request):
-    return vkc.device(request.param)
+    return device_named(request.param)
 
 
 class _ForgettingPlans(pytest.MonkeyPatch):

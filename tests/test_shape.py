@@ -16,7 +16,7 @@ LAYERS = [  # each imports only from those before it
     ["errors", "_version"],
     ["base"],
     ["toolchain", "formats"],
-    ["runtime"],
+    ["runtime", "simulator"],
     ["scaling"],
     ["operations", "cluster", "_pytest_plugin"],
     ["arrays", "primitives"],

@@ -47,7 +47,7 @@ uint likeliest_leaf(vec3 target, uint root, uint leaves) {
             vec3 below = uintBitsToFloat(low.xyz) - target, above = target - uintBitsToFloat(boxes[2u * node + 1u].xyz);
             vec3 gap = max(max(below, above), 0.0), span = min(below, above);
             uint outside = floatBitsToUint(dot(gap, gap)), size = floatBitsToUint(dot(span, span));
-            uint score = outside == 0u ? size : outside | 0x80000000u;
+            uint score = mix(outside | 0x80000000u, size, outside == 0u);  // no branch: an empty box overflows
             score = parents[i / 2u] == 0u || low.w == NONE ? NONE : score;
             bvec3 beats = lessThan(uvec3(score), scores), shifts = bvec3(false, beats.xy);
             kept = mix(mix(kept, uvec3(node), beats), kept.xxy, shifts);

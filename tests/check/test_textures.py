@@ -9,8 +9,9 @@ from scipy import ndimage
 from support import glsl
 
 import vkcompute as vkc
-from vkcompute.check import Pixels, _texels, cross_check
+from vkcompute.check import Pixels, cross_check
 from vkcompute.check._arguments import Arguments
+from vkcompute.toolchain import texel_values
 from vkcompute.toolchain.texels import FORMATS
 
 H, W = 40, 56
@@ -197,9 +198,9 @@ def test_a_devices_texture_keeps_its_format_levels_and_sampler(one_device):
 def test_each_format_is_decoded_as_a_device_does(one_device, name):
     format_ = FORMATS[name]
     values = np.random.default_rng(0).random((1, 64, len(format_.bits)), np.float32)
-    texels = _texels.encoded(values, format_)
-    decoded = _texels.decoded(texels, format_)
-    assert np.all(np.abs(decoded - values) <= 1.01 * _texels.steps(decoded, format_))
+    texels = texel_values.encoded(values, format_)
+    decoded = texel_values.decoded(texels, format_)
+    assert np.all(np.abs(decoded - values) <= 1.01 * texel_values.steps(decoded, format_))
     shader = glsl(SAMPLED + "layout(binding = 0) buffer Y { vec4 y[]; };", "y[i] = texelFetch(source, ivec2(i, 0), 0);")
     one_device.kernel(shader)(64, y=(y := one_device.empty((64, 4))), source=one_device.texture(texels, name))
     assert np.allclose(y.numpy()[:, : len(format_.bits)], decoded[0], atol=4e-3 if "srgb" in name else 1e-6)

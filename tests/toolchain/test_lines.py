@@ -1,12 +1,7 @@
 """Source lines, and the rewrites that the portability check makes."""
 
-import subprocess
-
-import numpy as np
-import pytest
-
 import vkcompute as vkc
-from vkcompute.toolchain import instrument, lines
+from vkcompute.toolchain import lines
 from vkcompute.toolchain.features import first_use
 from vkcompute.toolchain.glslang import compile_glsl
 
@@ -64,28 +59,3 @@ def test_a_line_in_an_included_file(tmp_path):
 def test_a_module_without_lines_has_none():
     module = vkc.Shader.from_glsl(HEAD + f"void main() {{ {USES['float64']} }}")._module
     assert (first_use(module, "float64"), lines.search(module, "local_size")) == (None, None)
-
-
-@pytest.mark.parametrize(
-    ("target", "index"), [("vulkan1.0", "gl_LocalInvocationIndex"), ("vulkan1.2", "gl_LocalInvocationID.x")]
-)
-def test_shared_memory_is_cleared_for_each_group(device, tmp_path, target, index):
-    (tmp_path / "a.comp").write_text(f"""#version 450
-layout(local_size_x = 8) in;
-layout(binding = 0) buffer Y {{ float y[]; }};
-struct Pair {{ vec3 a; int b; }};
-shared Pair pairs[3][8];
-shared float one;
-void main() {{
-    uint i = {index};
-    y[gl_GlobalInvocationID.x] = 1 + one + pairs[i % 3][7 - i].a.z + pairs[2][i].b;
-    barrier();
-    for (int row = 0; row < 3; row++) pairs[row][i] = Pair(vec3(5), 6);
-    one = 7;
-}}""")
-    subprocess.run(["glslangValidator", "--target-env", target, "-o", "a.spv", "a.comp"], cwd=tmp_path, check=True)
-    spirv = instrument.with_shared_cleared(vkc.Shader.load(tmp_path / "a.spv")._module)
-    subprocess.run(["spirv-val", "--target-env", target, "-"], input=spirv, check=True)
-    y = device.zeros(800)
-    device.kernel(vkc.Shader(spirv))(800, y)
-    assert np.array_equal(y.numpy(), np.ones(800))

@@ -8,8 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from vkcompute.base.integers import ceil_div
-from vkcompute.check import _texels
-from vkcompute.toolchain import layout
+from vkcompute.toolchain import layout, texel_values
 from vkcompute.toolchain.texels import FORMATS
 from vkcompute.toolchain.texture_layout import TextureLayout
 from vkcompute.toolchain.types import ArrayType, Member, Struct, Type, scalars_of
@@ -117,7 +116,7 @@ class ImageContents(Contents):
         self._channels, self._usual_rtol = len(self._format.bits), _USUAL_RTOL[2 if computes_in_halves else 4]
 
     def parts(self, data: np.ndarray) -> list[np.ndarray]:
-        return [_texels.decoded(data.reshape(-1, self._format.channels), self._format).ravel()]
+        return [texel_values.decoded(data.reshape(-1, self._format.channels), self._format).ravel()]
 
     def missed(self, unwritten: np.ndarray) -> str | None:
         found = np.flatnonzero(unwritten.reshape(-1, self._format.nbytes).all(axis=1))
@@ -132,7 +131,7 @@ class ImageContents(Contents):
     def _shown(self, value: np.generic, at: int) -> str:
         if self._format.encoding not in ("unorm", "snorm"):
             return str(value)
-        most = int(_texels.largest_codes(self._format)[at % self._channels])
+        most = int(texel_values.largest_codes(self._format)[at % self._channels])
         return f"{round(value.item() * most)}/{most}"
 
     def _allowed(self, theirs: np.ndarray, rtol: float | None, atol: float | None) -> np.ndarray:
@@ -140,7 +139,7 @@ class ImageContents(Contents):
         allowed = _allowed(theirs, self._usual_rtol if rtol is None else rtol, atol)
         if atol is not None:
             return allowed
-        steps = _texels.steps(theirs.reshape(-1, self._channels), self._format).ravel()
+        steps = texel_values.steps(theirs.reshape(-1, self._channels), self._format).ravel()
         return allowed + _DECODING_ERROR * steps
 
 

@@ -10,9 +10,9 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from vkcompute.check import _texels
 from vkcompute.check._arguments import HostTexture
 from vkcompute.check._compare import errors_of
+from vkcompute.toolchain import texel_values
 from vkcompute.toolchain.texels import FORMATS, KINDS
 
 _FRACTION_ERROR = 2.0**-8  # of a texel, and of a mip level
@@ -49,17 +49,19 @@ def nudged(textures: Sequence[HostTexture]) -> Iterator[Nudged]:
 def _extremes(texture: HostTexture, texels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """One level with every texel up, and with every texel down. No blend leaves the range of what is blended."""
     format_ = FORMATS[texture.layout.format]
-    given = _texels.decoded(texels, format_)
+    given = texel_values.decoded(texels, format_)
     values, all_texels = np.nan_to_num(given, posinf=0, neginf=0), tuple(range(given.ndim - 1))
     low, high = values.min(axis=all_texels), values.max(axis=all_texels)
     if any("border" in sampler.address for sampler in texture.samplers):
         low, high = np.minimum(low, 0), np.maximum(high, 1)
-    error = _texels.steps(values, format_) + (_blending_error(texture, values, low, high) if texture.is_filtered else 0)
+    error = texel_values.steps(values, format_) + (
+        _blending_error(texture, values, low, high) if texture.is_filtered else 0
+    )
     if format_.encoding == "srgb":  # whose decoding is off even where all texels are alike
         low, high = np.zeros_like(low), np.ones_like(high)
     with np.errstate(over="ignore"):
         up, down = (np.where(np.isfinite(given), (values + each).clip(low, high), given) for each in (error, -error))
-    return _texels.encoded(up, format_), _texels.encoded(down, format_)
+    return texel_values.encoded(up, format_), texel_values.encoded(down, format_)
 
 
 def _blending_error(texture: HostTexture, values: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.ndarray:

@@ -9,10 +9,10 @@ import numpy as np
 
 from vkcompute.base import files, wording
 from vkcompute.base.libraries import decoding
-from vkcompute.check import _texels
 from vkcompute.errors import ArgumentError, ArgumentTypeError
 from vkcompute.runtime import as_numpy, mip_levels, texture_fit, texture_shapes
 from vkcompute.runtime.texture import SampledTexture, Texture
+from vkcompute.toolchain import texel_values
 from vkcompute.toolchain.interface import TextureBinding
 from vkcompute.toolchain.sampler import Sampler
 from vkcompute.toolchain.texels import FORMATS, KINDS, Format
@@ -174,14 +174,14 @@ def _converted(pixels: np.ndarray, format_: Format, what: str) -> np.ndarray:
         return np.ascontiguousarray(pixels)
     if format_.reads_as != "float":
         _check_integers(pixels, format_, what)
-        return _texels.encoded(pixels, format_)
+        return texel_values.encoded(pixels, format_)
     is_ambiguous = format_.encoding != "float" and pixels.dtype.kind != "f" and not _is_normalized(pixels.dtype)
     if is_ambiguous or format_.encoding == "srgb":
         others = "" if format_.encoding == "srgb" else ", or floats as the shader sees them"
         raise ArgumentTypeError(f"{what}: {format_.name} takes dtype {format_.dtype}{others}; got {pixels.dtype}")
     values = np.maximum(pixels / np.iinfo(pixels.dtype).max, -1) if _is_normalized(pixels.dtype) else pixels
     _check_floats(values, format_, what)
-    return _texels.encoded(values.astype(np.float32), format_)
+    return texel_values.encoded(values.astype(np.float32), format_)
 
 
 def _with_channels_of(format_: Format, pixels: np.ndarray, what: str) -> np.ndarray:
@@ -206,7 +206,7 @@ def _with_channels_of(format_: Format, pixels: np.ndarray, what: str) -> np.ndar
 def _check_integers(pixels: np.ndarray, format_: Format, what: str) -> None:
     if pixels.dtype.kind == "f" and not np.all(np.isfinite(pixels) & (pixels == np.rint(pixels))):
         raise ArgumentTypeError(f"{what}: {format_.name} holds integers, got {pixels.dtype} that are not whole")
-    for channel, most in enumerate(_texels.largest_codes(format_).tolist()):
+    for channel, most in enumerate(texel_values.largest_codes(format_).tolist()):
         least = -most - 1 if format_.encoding == "int" else 0
         low, high = int(pixels[..., channel].min()), int(pixels[..., channel].max())
         if low < least or high > most:
@@ -221,7 +221,7 @@ def _check_floats(values: np.ndarray, format_: Format, what: str) -> None:
         least, values = 0 if format_.is_packed else -most, values[np.isfinite(values)]
     else:
         least, most = -1 if format_.encoding == "snorm" else 0, 1
-        spare = 0.0 if format_.encoding == "float" else 0.5 / int(_texels.largest_codes(format_)[0])
+        spare = 0.0 if format_.encoding == "float" else 0.5 / int(texel_values.largest_codes(format_)[0])
     low, high = (float(values.min()), float(values.max())) if values.size else (0, 0)
     if not least - spare <= low <= high <= most + spare:
         raise ArgumentError(f"{what}: {format_.name} holds {least:g} to {most:g}, got {low:g} to {high:g}")

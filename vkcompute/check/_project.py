@@ -15,8 +15,8 @@ from vkcompute.check._portability import check_portability, required_profiles
 from vkcompute.check._portability._baseline import Baseline, Scope
 from vkcompute.check._portability._report import PortabilityReport, format_counts, format_finding
 from vkcompute.check._portability._sarif import Log
-from vkcompute.check._portability._source_text import printable
 from vkcompute.check._project_file import Listed
+from vkcompute.check._source_text import printable
 from vkcompute.errors import DeviceError, Error, StateError
 from vkcompute.runtime import DeviceLike, registry
 
@@ -184,6 +184,8 @@ def _check(listed: Listed, folder: Path, required: list[str], scope: Scope, devi
         groups=settings.get("groups"),
         expected=expected,
         partial=settings.get("partial", ()),
+        robust_buffers=settings.get("robust_buffers", False),
+        subgroup_size=settings.get("subgroup_size"),
         rtol=settings.get("rtol"),
         atol=settings.get("atol"),
         defines=settings.get("defines"),

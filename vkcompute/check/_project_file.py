@@ -177,6 +177,18 @@ def _number(value: Any, what: str) -> float:
     return value
 
 
+def _switch(value: Any, what: str) -> bool:
+    if not isinstance(value, bool):
+        raise _expected("true or false", value, what)
+    return value
+
+
+def _whole_number(value: Any, what: str) -> int:
+    if type(value) is not int:
+        raise _expected("a whole number", value, what)
+    return value
+
+
 def _counts(value: Any, what: str) -> tuple[int, ...]:
     return notation.shape("x".join(map(str, value)) if isinstance(value, list) else str(value), what)
 
@@ -225,6 +237,8 @@ _SETTINGS: dict[str, Callable[[Any, str], Any]] = {
     "args": _arguments,
     "expect": _arguments,
     "partial": _texts,
+    "robust_buffers": _switch,
+    "subgroup_size": _whole_number,
     "rtol": _number,
     "atol": _number,
     "require": _profiles,

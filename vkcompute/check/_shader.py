@@ -9,7 +9,9 @@ from vkcompute.base import wording
 from vkcompute.base.arguments import whole_number
 from vkcompute.base.files import PathLike
 from vkcompute.check._compare import Output
+from vkcompute.check._diagnosis import explainer
 from vkcompute.check._trial import Fault, Trial
+from vkcompute.check.loading import with_lines
 from vkcompute.check.report import Report, Result
 from vkcompute.errors import ArgumentError, ArgumentTypeError, ShaderError
 from vkcompute.runtime import DeviceLike, registry
@@ -46,9 +48,10 @@ def cross_check(
 
     An output that the shader writes and never reads is poisoned first and must be written whole, unless it is named in
     `partial`. A write past a buffer fails, as do a result that depends on what lies there and an index that is
-    negative or outside an array of fixed length.
+    negative or outside an array of fixed length. A failure comes with its likely cause, where a simulation finds one,
+    and with its line if `shader` is the path of a source.
     """
-    source = shader if isinstance(shader, Shader) else Shader.load(shader)
+    source = shader if isinstance(shader, Shader) else with_lines(shader)
     source, given = specialized(source, arguments, constants)
     invocations = invocations_of(source, invocations, groups)
     if invocations is None:
@@ -66,7 +69,8 @@ def cross_check(
                 sound[name][device.id] = outcome
     for name, outputs in sound.items():
         results |= {(name, result.device): result for result in trial.compare(name, outputs)}
-    ordered = tuple(results[name, device.id] for name in sound for device in chosen)
+    explained = explainer(trial, {device.id: device for device in chosen})
+    ordered = tuple(explained(results[name, device.id]) for name in sound for device in chosen)
     return Report(ordered, tuple(chosen), has_reference=bool(trial.answers))
 
 

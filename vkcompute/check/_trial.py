@@ -17,10 +17,16 @@ from vkcompute.check.report import Result, Status
 from vkcompute.errors import ArgumentError, ArgumentTypeError, DeviceError, OutOfMemoryError, UnsupportedError
 from vkcompute.runtime import Device, as_numpy
 from vkcompute.runtime.fault_watch import DriverFaultError
-from vkcompute.toolchain.instrument import with_shared_cleared
-from vkcompute.toolchain.shader import Shader, module_of, rewritten
+from vkcompute.toolchain.shader import Shader
 
 FaultKind = Literal["unsupported", "driver-fault", "crash", "stray-access", "unwritten", "unstable"]
+REMEDIES = {
+    "crash": "look for a stray access or an endless loop; if there is none, the driver is at fault",
+    "stray-access": "test the index against the length first: a launch rounds up to whole groups",
+    "unwritten": "write every element, or name the output with --partial",
+    "unstable": "look for a race, a stray or uninitialised read, or a result that depends on the order of atomics",
+    "mismatch": "look for undefined behaviour; for rounding alone, use `precise` or state the tolerance with --rtol",
+}
 
 
 class Fault(NamedTuple):
@@ -47,27 +53,22 @@ class Trial:
             if value is not None and not (isinstance(value, int | float | np.number) and 0 <= value < np.inf):
                 raise ArgumentError(f"{name}: expected a finite number from 0 up, got {value!r}")
         self.arguments = Arguments(shader, arguments)
-        self.shader, self.invocations, self._tolerances = self.arguments.shader, invocations, (rtol, atol)
+        self.shader, self.invocations, self.tolerances = self.arguments.shader, invocations, (rtol, atol)
         self._outputs = {host.name: host for host in self.arguments.hosts if "write" in host.access}
         self.contents = {name: self._contents_of(host) for name, host in self._outputs.items()}
         if not self.contents:
             raise ArgumentError(f"{shader.name}: writes no buffer or image, so there is nothing to compare")
         if not np.iterable(partial):
             raise ArgumentTypeError(f"partial: expected the names of buffers, got {partial!r:.80}")
-        self._poisoned = {name for name, host in self._outputs.items() if host.access == "write"}
+        self.poisoned = {name for name, host in self._outputs.items() if host.access == "write"}
         for given in [partial] if isinstance(partial, str) else partial:
-            self._poisoned -= set(self._outputs_called(given))
+            self.poisoned -= set(self._outputs_called(given))
         if isinstance(invocations, int | np.integer | tuple | list) and 0 in np.ravel(np.array(invocations, object)):
             raise ArgumentError(f"{shader.name}: invocations: got {invocations}, so nothing would run")
-        self._launch = GuardedLaunch(self.shader, invocations, self.arguments, self._poisoned)
+        self._launch = GuardedLaunch(self.shader, invocations, self.arguments, self.poisoned)
         self.answers: dict[str, Output] = {}
         for given, value in wording.by_name(expected, "expected").items():
             self._add_answers(given, value)
-
-    def clear_shared_memory(self) -> None:
-        """From now on, the shader starts by filling it with zeros."""
-        cleared = rewritten(self.shader, with_shared_cleared(module_of(self.shader)))
-        self._launch = GuardedLaunch(cleared, self.invocations, self.arguments, self._poisoned)
 
     def _contents_of(self, host: Host) -> Contents:
         if isinstance(host, HostArray):
@@ -141,7 +142,7 @@ class Trial:
     def _leeways(self, device: Device, plain: Mapping[str, np.ndarray]) -> dict[str, list[np.ndarray]]:
         """For each part of each output, what the precision of filtering may do to it."""
         inexact = [each for each in self.arguments.textures if _leeway.is_inexact(each)]
-        if not inexact or self._tolerances[1] is not None:
+        if not inexact or self.tolerances[1] is not None:
             return {}
         found = {name: list(map(_leeway.Leeway, each.parts(plain[name]))) for name, each in self.contents.items()}
         for nudged in _leeway.nudged(inexact):
@@ -157,7 +158,7 @@ class Trial:
 
     def _fault(self, name: str, device: Device, runs: list[np.ndarray]) -> Fault | None:
         failed = functools.partial(Result, name=name, device=device.id, status="failed")
-        if name in self._poisoned and (missed := self.contents[name].missed(unwritten(runs))):
+        if name in self.poisoned and (missed := self.contents[name].missed(unwritten(runs))):
             noun = "image" if isinstance(self._outputs[name], HostTexture) else "buffer"
             return Fault("unwritten", failed(detail=f"{missed}; if that is meant, name the {noun} as partial"))
         moved = self.difference(name, Output(runs[0]), Output(runs[1]))
@@ -168,7 +169,7 @@ class Trial:
         return None
 
     def difference(self, name: str, got: Output, wanted: Output) -> Difference:
-        return self.contents[name].compare(got, wanted, *self._tolerances)
+        return self.contents[name].compare(got, wanted, *self.tolerances)
 
     def compare(self, name: str, outputs: Mapping[str, Output]) -> list[Result]:
         def against(wanted: Output) -> dict[str, Difference]:

@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from vkcompute.check._portability import PortabilityReport
-from vkcompute.check._portability._source_text import SOURCE_ENDINGS
 from vkcompute.check._project import ProjectReport, files_listed
+from vkcompute.check._source_text import SOURCE_ENDINGS
 
 __all__ = ["files_listed", "is_source", "sources_of"]
 

@@ -14,8 +14,8 @@ from vkcompute.check._portability._report import (
     format_counts,
     format_finding,
 )
-from vkcompute.check._portability._source_text import printable
 from vkcompute.check._project import ProjectReport
+from vkcompute.check._source_text import printable
 from vkcompute.check.report import Report, Result
 from vkcompute.runtime.profiles import profiles
 

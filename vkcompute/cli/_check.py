@@ -18,10 +18,10 @@ from vkcompute.check import (
     notation,
     tables,
 )
+from vkcompute.check.loading import with_lines
 from vkcompute.cli._shared import Devices, Json, Only, Texts, check_outputs, progress, show, takes, write_json
 from vkcompute.cli._sources import Entry, Language, SpirvTarget
 from vkcompute.errors import ArgumentError
-from vkcompute.toolchain.shader import Shader
 
 _LIBRARY_REPORT = Path("vkcompute-portability.json")
 
@@ -44,6 +44,10 @@ def command(
     spirv_target: SpirvTarget = None,
     portability: Annotated[bool, typer.Option("--portability", help="Give a verdict for each vendor's GPUs.")] = False,
     require: Annotated[Texts, takes("PROFILE", "Also fail outside minimum or portable.")] = None,
+    robust_buffers: Annotated[
+        bool, typer.Option("--robust-buffers", help="Your host enables robustBufferAccess.")
+    ] = False,
+    subgroup_size: Annotated[int | None, takes("N", "Your host requires full subgroups of this size.")] = None,
     baseline: Annotated[Path | None, takes("FILE", "Accept the findings that this file lists.")] = None,
     write_baseline: Annotated[Path | None, takes("FILE", "Accept every finding, and list them in this file.")] = None,
     only: Only = None,
@@ -63,9 +67,9 @@ def command(
     sampler that is bound apart is the word `sampler`, with such options.
 
     --portability holds it against the limits of NVIDIA, AMD, Intel, Apple and the Vulkan minimum, compiles it with
-    AMD's compiler and, given --threads, runs it at several subgroup sizes and under a race detector. Without a shader
-    it checks the library, and writes vkcompute-portability.json unless --json names another file. A finding is
-    accepted by a baseline, or by a comment on its line: // vkcompute: accept KIND, reason
+    AMD's compiler and, given --threads, simulates it at every subgroup size, for races and undefined values. Without a
+    shader it checks the library, and writes vkcompute-portability.json unless --json names another file. A finding
+    is accepted by a baseline, or by a comment on its line: // vkcompute: accept KIND, reason
 
     A .toml file lists a project's shaders with their defines and arguments, and each is checked for portability.
 
@@ -85,7 +89,9 @@ def command(
     _check_reports(json, sarif, read=[*read, baseline, write_baseline])
     check_outputs(write_baseline, inputs=read)
     is_launched = any(value is not None for value in (threads, groups, rtol, atol)) or arg or expect or partial
-    is_for_a_shader = is_launched or define or include or language or entry or spirv_target
+    is_for_a_shader = (
+        is_launched or robust_buffers or subgroup_size or define or include or language or entry or spirv_target
+    )
     if is_project and is_for_a_shader:
         raise ArgumentError(f"{shader}: how a project's shaders are compiled and launched goes in this file")
     if shader is None and is_for_a_shader:
@@ -94,6 +100,8 @@ def command(
         raise ArgumentError("--only chooses among the library's cases, and does not apply to a shader")
     of_portability = {
         "--require": require,
+        "--robust-buffers": robust_buffers,
+        "--subgroup-size": subgroup_size,
         "--baseline": baseline,
         "--write-baseline": write_baseline,
         "--sarif": sarif,
@@ -122,6 +130,7 @@ def command(
     judging |= {"groups": counts}
     if portability:
         options: dict[str, Any] = source | judging | accepting | {"only": only}
+        options |= {"robust_buffers": robust_buffers, "subgroup_size": subgroup_size}
         with progress() as step:
             verdicts = check_portability(shader, invocations, arguments, **options, devices=devices, progress=step)
         _write_reports(verdicts, json, sarif)
@@ -134,7 +143,7 @@ def command(
             report = check_cases(only, devices=devices, progress=step)
     else:
         with files.noting_reads() as included:
-            loaded = Shader.load(shader, **source)
+            loaded = with_lines(shader, **source)
         check_outputs(json, inputs=map(Path, included))
         if invocations is None and counts is None:
             raise ArgumentError(f"{shader}: give the number of invocations, such as --threads 1024")

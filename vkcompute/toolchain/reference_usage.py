@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from vkcompute.toolchain import layout
-from vkcompute.toolchain.ids import result_types as result_types
+from vkcompute.toolchain.ids import result_types
 from vkcompute.toolchain.interface import Access
 from vkcompute.toolchain.module import Module
 from vkcompute.toolchain.opcodes import Op

@@ -1,9 +1,8 @@
 import os
-from pathlib import Path
 
 import pytest
 
-from vkcompute.check._portability import _oclgrind
+from vkcompute.check._portability import _compilers, _runs
 
 
 @pytest.fixture
@@ -18,8 +17,10 @@ def needs():
 
 
 @pytest.fixture
-def tools(needs):
-    release = Path("/etc/debian_version")
-    if (reason := _oclgrind.missing()) and release.exists() and release.read_text().startswith("13"):
-        pytest.skip(reason)  # Debian 13 has no package of it
-    needs(reason)
+def without_compilers(monkeypatch):
+    monkeypatch.setattr(_compilers, "compile_all", lambda *_: None)
+
+
+@pytest.fixture
+def only_the_simulator(monkeypatch, without_compilers):
+    monkeypatch.setattr(_runs, "targets", lambda _: [])

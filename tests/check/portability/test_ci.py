@@ -15,7 +15,7 @@ from vkcompute.check._portability import _compilers, _shader
 from vkcompute.check._portability._comments import accepted_by_comments
 from vkcompute.check._portability._kinds import KINDS
 from vkcompute.check._portability._report import COMPILES, Evidence, Finding, Step
-from vkcompute.check._portability._source_text import Row
+from vkcompute.check._source_text import Row
 from vkcompute.toolchain import binary
 from vkcompute.toolchain.lines import Line
 from vkcompute.toolchain.opcodes import Op

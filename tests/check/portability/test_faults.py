@@ -13,7 +13,7 @@ VENDORS = {"nvidia", "amd", "intel", "apple"}
 
 
 @pytest.fixture
-def check(command, tmp_path, tools):
+def check(command, tmp_path):
     def run(name, outputs=256, *options):
         np.save(tmp_path / "x.npy", np.arange(256, dtype="f4"))
         launch = ["--threads", 256, "--arg", f"x={tmp_path / 'x.npy'}", "--arg", f"y=zeros:float32:{outputs}"]
@@ -35,7 +35,8 @@ def planted(report, output, name, kind):
     (line,) = [n for n, row in enumerate(path.read_text().splitlines(), 1) if row.endswith("// here")]
     finding = next(each for each in report["findings"] if each["kind"] == kind)
     assert (finding["file"], finding["line"]) == (str(path), line)
-    assert f"{path}:{line}: {finding['severity']}: {finding['cause']}\n    remedy: {finding['remedy']}" in output
+    assert f"{path}:{line}: {finding['severity']}: {finding['cause']}\n    {line} | " in output
+    assert f"// here\n    remedy: {finding['remedy']}" in output
     return finding
 
 
@@ -77,18 +78,40 @@ def test_an_assumed_subgroup_of_32(check, tmp_path, has_answer):
     np.save(tmp_path / "y.npy", np.arange(256, dtype="f4").reshape(4, 64).sum(axis=1))
     status, output, report = check("assumed_32", 4, *["--expect", f"y={tmp_path / 'y.npy'}"] * has_answer)
     finding = planted(report, output, "assumed_32", "subgroup-size")
-    assert (status, having(report, "failed")) == (1, {"intel", "apple"})
+    assert (status, having(report, "failed")) == (1, {"amd", "intel", "apple"})
     assert "runs of 32" in finding["cause"] and "gl_SubgroupSize" in finding["remedy"]
     assert finding["cause"].startswith("goes wrong" if has_answer else "gives other results")
-    assert "amd" in having(report, "warning")
-    assert all(steps(report)[f"lavapipe with subgroups of {size}"]["status"] != "passed" for size in (4, 8, 16))
+    sized = {step["subgroup_size"]: step["status"] for name, step in steps(report).items() if "simulator" in name}
+    assert sized == {4: "failed", 8: "failed", 16: "failed", 32: "passed", 64: "failed"}
 
 
-def test_uninitialised_shared_memory_is_a_warning(check):
+def test_uninitialised_shared_memory_fails(check):
     status, output, report = check("uninitialised")
     finding = planted(report, output, "uninitialised", "uninitialised")
-    assert (status, finding["severity"], report["findings"]) == (0, "warning", [finding])
-    assert "cleared first" in steps(report)["lavapipe with subgroups of 8"]["detail"]
+    assert (status, finding["severity"], report["findings"]) == (1, "failure", [finding])
+    assert "tile[1][16] is read" in finding["cause"] and "reaches y[16]" in finding["cause"]
+
+
+def test_a_discarded_read_past_the_end_passes_for_a_host_with_robust_access(check):
+    status, _, report = check("read_past_end", 256, "--robust-buffers")
+    assert (status, report["findings"], having(report, "passed")) == (0, [], VENDORS | {"minimum"})
+
+
+@pytest.mark.parametrize("has_answer", [False, True])
+def test_devices_that_differ_on_a_denormal_get_the_cause_and_fail_only_an_answer(tmp_path, has_answer):
+    (path := tmp_path / "a.comp").write_text("""#version 450
+        layout(binding = 0) writeonly buffer Y { uint y[]; }; layout(push_constant) uniform P { float one; uint tag; };
+        void main() { y[0] = floatBitsToUint(uintBitsToFloat(tag) * one); }""")
+    arguments, expected = {"y": np.zeros(1, "u4"), "one": 1.0, "tag": 7}, {"y": np.uint32([8])} if has_answer else {}
+    report = vkc.check.check_portability(path, 1, arguments, expected=expected)
+    assert (report.ok, {finding.line for finding in report.findings}) == (not has_answer, {3})
+    assert {finding.kind for finding in report.findings} == {"loose", *["mismatch"] * has_answer}
+
+
+def test_plain_check_names_the_buffer_the_line_and_the_cause(command):
+    launch = ["--threads", 256, "--arg", "x=ones:float32:256", "--arg", "y=zeros:float32:250"]
+    status, output, _ = command("check", HERE / "missing_barrier.comp", *launch)
+    assert status == 1 and "failed: y on" in output and f"likely cause: {HERE / 'missing_barrier.comp'}:10: " in output
 
 
 def test_a_correct_shader_gets_no_false_alarm(check):
@@ -97,17 +120,17 @@ def test_a_correct_shader_gets_no_false_alarm(check):
     assert [(each["kind"], each["profiles"]) for each in report["findings"]] == [("feature", ["minimum"])]
     ran = [step for step in report["steps"] if step["claim"] == "ran on"]
     assert {step["status"] for step in ran} == {"passed"}
-    assert {4, 8, 16} <= {step["subgroup_size"] for step in ran}
-    assert {"Vulkan, under the validation layer", "Oclgrind, for uninitialised reads"} <= steps(report).keys()
+    assert {4, 8, 16, 32, 64} <= {step["subgroup_size"] for step in ran}
+    assert "Vulkan, under the validation layer" in steps(report)
     assert {step["claim"] for step in report["steps"]} == {"within the limits of", "compiles for", "ran on"}
     assert "not run on its hardware" in next(row for row in output.splitlines() if row.startswith("Apple"))
 
 
 def test_a_loop_that_lavapipe_cuts_is_no_evidence_and_no_fault(check):
     status, _, report = check("long_loop", 256, "--threads", 16, "--partial", "y")
-    sized = [step for name, step in steps(report).items() if name.startswith("lavapipe")]
+    sized = [step for name, step in steps(report).items() if "llvmpipe" in name]
     kinds = {finding["kind"] for finding in report["findings"]}
-    assert status == 0 and kinds <= {"driver-fault"} and len(sized) == 3
+    assert status == 0 and kinds <= {"driver-fault"} and len(sized) == 1
     if "Mesa 22." in vkc.device("vulkan").driver:
         assert kinds and all(step["status"] == "not run" and "65,535 turns" in step["detail"] for step in sized)
         assert not having(report, "passed")

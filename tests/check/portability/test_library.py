@@ -1,4 +1,4 @@
-"""The library itself: at each subgroup size, at the portable floor, and through the whole check."""
+"""The library itself: in the simulator, at the portable floor, and through the whole check."""
 
 import json
 
@@ -6,36 +6,54 @@ import pytest
 from support import SLOW
 
 import vkcompute as vkc
+from vkcompute import simulator
 from vkcompute.check import catalog
 from vkcompute.check._portability import _library, _runs
+from vkcompute.check._portability._capture import Capturing
 from vkcompute.check._portability._report import Evidence, Step
 from vkcompute.check.report import Result
 from vkcompute.runtime import profiles
+from vkcompute.runtime.internals import info_of, open_backend
 from vkcompute.toolchain.shader import shipped, shipped_names
 
 NAMES = [case.name for case in catalog.CASES]
-# Some of each family, whose groups work together in shared memory. Another subgroup size has to compile all anew.
+# Some of each family, whose groups work together in shared memory.
 FEW = [
     *("image/general-7", "image/box-7", "image/gaussian-2"),
     *("primitives/reduce", "primitives/scan", "primitives/compact", "primitives/sort", "primitives/fft"),
+    "primitives/knn-3d",
     *("mesh/marching-cubes-128", "geo/krige-1m", "geo/krige-global", "geo/variogram", "render/cornell"),
 ]
 VENDORS = [profiles.profiles()[name] for name in profiles.VENDORS]
 
 
-@pytest.mark.parametrize("size", _runs.SUBGROUP_SIZES)
-def test_cases_at_each_subgroup_size(size, needs):
-    (target,) = [target for target in _runs.targets([]) if target.subgroup_size == size]
-    needs(not target.info and "lavapipe is not installed")
-    if target.info.subgroup_size == size:
-        pytest.skip("it is lavapipe's own size here, at which the next test runs every case")
-    evidence, names = Evidence(), NAMES if SLOW else FEW
-    (run,) = _runs.run_all([target], _library.checker, dict(zip(names, names, strict=True)), evidence, lambda *_: None)
-    assert (run.missed, evidence.findings) == ([], [])  # the child refuses to run at another size
-    assert [checked.result for checked in run.outcomes if checked.result.status != "passed"] == []
-    assert [checked.result.name for checked in run.outcomes] == names
-    reached = {label.partition(" (")[0] for checked in run.outcomes for label in checked.shaders}
-    assert {name for name in shipped_names() if any("subgroup" in each for each in shipped(name).features)} <= reached
+def test_the_simulator_finds_nothing_in_the_cases(one_device):
+    def quiet(*_):
+        pass
+
+    launches, missed = _library._launches(NAMES if SLOW else FEW, [one_device], quiet)
+    _library._simulate(launches, missed, set(profiles.VENDORS), evidence := Evidence(), quiet)
+    assert (evidence.findings, {step.status for step in evidence.steps}) == ([], {"passed"})
+    assert {"primitives/knn", "geo/krige"} <= {launch.shader.name for launch in launches}
+
+
+@pytest.mark.skipif(not SLOW, reason="there one invocation does a great deal; set VKCOMPUTE_TEST_SLOW=1")
+def test_the_simulator_finds_nothing_in_the_shaders_for_cpu_drivers(device):
+    if device.is_gpu:
+        pytest.skip("it takes none of them")
+    backend = Capturing(open_backend(device))
+    capturing = vkc.Device(info_of(device), lambda: backend)
+    for case in catalog.CASES:
+        problem = case.problems()[0]
+        problem.fetch(problem.bind(capturing, *map(capturing.array, problem.inputs))())
+    capturing.close()
+    launches = {each.shader.name: each for each in reversed(backend.kept.values())}
+    outcomes = [
+        simulator.simulate(launch, simulator.Subgroups(1, 1), simulator.Budget(0, 1e9))
+        for name, launch in launches.items()
+        if name.startswith("cpu/")
+    ]
+    assert outcomes and [each.faults or each.unfinished for each in outcomes] == [""] * len(outcomes)
 
 
 def test_every_case_without_float64_and_float_atomics(one_device):
@@ -68,7 +86,7 @@ def test_a_case_that_the_floor_refuses_has_no_fallback(is_floor, status, kinds):
     assert ([f.kind for f in evidence.findings], evidence.steps[0].status) == (kinds, status)
 
 
-def test_without_a_shader_the_command_writes_the_report(command, tmp_path, monkeypatch, tools):
+def test_without_a_shader_the_command_writes_the_report(command, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     status, output, _ = command("check", "--portability", "--only", "engine/copy,engine/replay", "--device", "vulkan:0")
     report = json.loads((tmp_path / "vkcompute-portability.json").read_text())
@@ -76,13 +94,13 @@ def test_without_a_shader_the_command_writes_the_report(command, tmp_path, monke
     assert "vkcompute-portability.json" in output and report["devices"][0]["id"] == "vulkan:0"
     ran = {step["name"]: step for step in report["steps"] if step["claim"] == "ran on"}
     assert {step["status"] for step in ran.values()} == {"passed"}
-    assert "in 2 launches" in ran["Oclgrind, for races and stray accesses"]["detail"]  # one from a recording
+    assert ran["the simulator"]["detail"] == "2 of the cases' launches"  # one from a recording
     assert {r["name"] for r in report["results"] if "@portable" in r["device"]} == {"engine/copy", "engine/replay"}
     assert {finding["profiles"][0] for finding in report["findings"]} == {"minimum"}
 
 
 @pytest.mark.skipif(not SLOW, reason="takes many minutes; set VKCOMPUTE_TEST_SLOW=1")
-def test_the_whole_library(tools):
+def test_the_whole_library():
     report = vkc.check.check_portability()
     assert report, report
     assert "not run" not in {step.status for step in report.steps}  # a slow machine may leave one partly run

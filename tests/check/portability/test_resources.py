@@ -1,7 +1,6 @@
 """The steps of the portability check on textures, arrays of bindings, buffer references and newer features."""
 
 import dataclasses
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -10,11 +9,9 @@ from support import ROOT, glsl
 import vkcompute as vkc
 from vkcompute.check import Pixels
 from vkcompute.check._arguments import Arguments
-from vkcompute.check._portability import _compilers, _formats, _limits, _oclgrind, _remedies, _shader, _uniformity
+from vkcompute.check._portability import _compilers, _formats, _limits, _remedies, _uniformity
 from vkcompute.check._portability._capture import Capturing
 from vkcompute.check._portability._children import Done, Stopped
-from vkcompute.check._portability._report import Evidence
-from vkcompute.check._trial import Trial
 from vkcompute.runtime.internals import info_of, open_backend
 from vkcompute.runtime.profiles import VENDORS, profiles
 from vkcompute.toolchain.features import FEATURES
@@ -138,21 +135,6 @@ def test_emulated_matrices_are_no_pass_for_a_vendor_and_their_slow_compiling_is_
     assert any("needs cooperative_matrix" in each.cause and "amd" in each.profiles for each in report.findings)
 
 
-def test_the_simulation_of_matrices_is_bounded_and_running_out_of_time_is_no_finding(monkeypatch):
-    shader = vkc.Shader.load(ROOT / "tests/toolchain/translate/corpus/cooperative/half.spv")
-    given, evidence = [], Evidence()
-
-    def run_batches(batches, *_):
-        given.extend(batches)
-        return [Done("21.10", [Stopped("hung", "it did not end")]) for _ in batches]
-
-    monkeypatch.setattr(_oclgrind, "missing", lambda: None)
-    monkeypatch.setattr(_oclgrind, "run_batches", run_batches)
-    _oclgrind.simulate([SimpleNamespace(shader=shader, groups=(4, 4, 1))], (64, 64), evidence, None)
-    assert [(batch.start.args[2], batch.seconds) for batch in given] == [(2, 60)] * 2
-    assert ([step.status for step in evidence.steps], evidence.findings) == (["not run"] * 2, [])
-
-
 def test_a_ray_query_is_held_to_the_limits_and_compiled_but_not_run(tmp_path, needs):
     text = f"""#version 460\n#extension GL_EXT_ray_query : require
     {Y} layout(binding = 1) uniform accelerationStructureEXT scene;
@@ -171,7 +153,7 @@ def test_a_ray_query_is_held_to_the_limits_and_compiled_but_not_run(tmp_path, ne
     assert (steps["AMD GCN 4"].status, steps["AMD RDNA 2"].status) == ("not run", "passed")
 
 
-def test_every_step_runs_on_a_shader_with_textures(tmp_path, tools):
+def test_every_step_runs_on_a_shader_with_textures(tmp_path):
     text = f"""#version 450\nlayout(local_size_x = 4, local_size_y = 4) in; {IMAGES}
     void main() {{
         vec4 colour = textureLod(source, vec2(gl_GlobalInvocationID.xy) / 7.3, 0.5);
@@ -181,28 +163,6 @@ def test_every_step_runs_on_a_shader_with_textures(tmp_path, tools):
     report = vkc.check.check_portability(written(tmp_path, text), (8, 8), arguments)
     assert not report.findings, report
     assert all(step.status == "passed" for step in report.steps if "needs" not in step.detail), report.steps
-
-
-def test_races_in_images_and_behind_references(tools):
-    store = "imageStore(target, ivec2(0), vec4(i));"
-    counter = "layout(binding = 0, r32ui) uniform uimage2D target;"
-    images, arrays = {"source": PIXELS, "target": PIXELS}, {"to": np.ones(64, "f4"), "from": np.ones(64, "f4")}
-    cases = {
-        "image": (IMAGES, store, images, {("race", "failure")}),
-        "atomic": (counter, "imageAtomicAdd(target, ivec2(0), 1u);", {"target": PIXELS}, set()),
-        "sound": (REFERENCES, "to.at[i] = from.at[63 - i];", arrays, set()),
-        "reference": (REFERENCES, "to.at[i / 2] = from.at[i] + i;", arrays, {("race", "failure")}),
-        "stray": (REFERENCES, "to.at[i] = from.at[i + 1];", arrays, {("stray-access", "failure")}),
-    }
-    launches = [
-        _shader._launch(Trial(vkc.Shader(glsl(head, body).spirv, name), 64, arguments))
-        for name, (head, body, arguments, _) in cases.items()
-    ]
-    _oclgrind.simulate(launches, (1, 1), evidence := Evidence(), quiet)
-    assert evidence.steps[0].status == "passed", evidence.steps
-    for name, (*_, expected) in cases.items():
-        assert {(each.kind, each.severity) for each in evidence.findings if each.shader == name} == expected, name
-    assert "in the image target" in evidence.findings[0].cause
 
 
 def test_a_captured_launch_has_its_texels_and_its_indirect_counts(one_device):

@@ -16,7 +16,6 @@ from vkcompute.check._portability import (
     _children,
     _compilers,
     _limits,
-    _oclgrind,
     _runs,
     _shader,
     _subgroups,
@@ -39,11 +38,6 @@ LAUNCH = ["--threads", "256", "--arg", "x=ones:float32:256", "--arg", "y=zeros:f
 
 def quiet(*_):
     pass
-
-
-@pytest.fixture
-def without_compilers(monkeypatch):
-    monkeypatch.setattr(_compilers, "compile_all", quiet)
 
 
 @pytest.mark.parametrize(
@@ -130,32 +124,13 @@ def test_code_that_fits_only_some_subgroup_sizes_is_warned_of(body, concerned, w
     assert found == [("warning", concerned)] * bool(concerned)
 
 
-def test_an_array_sized_for_subgroups_of_32_does_not_fail_those_who_have_them(
-    tmp_path, without_compilers, monkeypatch, needs
-):
-    needs(not any("llvmpipe" in each.name for each in vkc.devices()) and "lavapipe is not installed")
-    monkeypatch.setattr(_oclgrind, "simulate", quiet)
-    (path := tmp_path / "a.comp").write_text(f"""#version 450
-        {SUBGROUPS}{Y} layout(local_size_x = 64) in; shared float s[2];
-        void main() {{
-            s[gl_SubgroupID] = subgroupAdd(1.0);
-            barrier();
-            y[gl_GlobalInvocationID.x] = s[0] + s[1];
-        }}""")
-    report = vkc.check.check_portability(path, 64, {"y": np.zeros(64, "f4")}, devices="vulkan")
-    assert {verdict.profile for verdict in report.verdicts if verdict.status == "failed"} == {"intel", "apple"}
-    (failure,) = [finding for finding in report.findings if finding.severity == "failure"]
-    assert (failure.kind, failure.line) == ("subgroup-size", 6) and "every 4 invocations" in failure.remedy
-
-
 def test_the_minimum_fails_only_when_required(command, without_compilers):
     status, output, _ = command("check", HERE / "correct.comp", "--portability")
-    others = [each for each in vkc.devices() if "llvmpipe" not in each.name]  # which runs at three sizes instead
-    assert (status, output.count("not run  give --threads")) == (0, 6 + len(others))
+    assert (status, output.count("not run  give --threads")) == (0, 6 + len(vkc.devices()))
     assert "Passed what was run" in output
     report = vkc.check.check_portability(HERE / "correct.comp", require="minimum")
     assert not report and not report.complete
-    assert [verdict.status for verdict in report.verdicts] == ["passed"] * 4 + ["failed"]
+    assert [verdict.status for verdict in report.verdicts] == ["warning"] * 4 + ["failed"]  # no subgroups ran
     assert command("check", HERE / "correct.comp", "--portability", "--require", "portable")[0] == 1
 
 
@@ -214,43 +189,7 @@ def test_a_devices_own_statistics(device):
     assert device.vendor != "NVIDIA" or any("Register" in name and n > 0 for name, n in done.outcomes[0].items())
 
 
-def launch_of(shader, invocations, y):
-    return _shader._launch(Trial(shader, invocations, {"y": y}, partial=["y"]))
-
-
-def test_what_oclgrind_is_and_is_not_held_to_have_found(tools):
-    atomics = "#extension GL_KHR_memory_scope_semantics : require\n"
-    floats = atomics + "#extension GL_EXT_shader_atomic_float : require\n"
-    relaxed = "gl_ScopeDevice, 0, 0"
-    cases = {
-        "atomic": (atomics + U, f"atomicStore(y[0], i, {relaxed}); y[1 + i] = atomicLoad(y[0], {relaxed});", None),
-        "float": (floats + Y, f"atomicAdd(y[0], 1.0); y[1 + i] = atomicLoad(y[0], {relaxed});", None),
-        "groups": (U, "y[gl_LocalInvocationIndex] = i;", ("race", "failure", "different groups")),
-        "coherent": (
-            U.replace("buffer", "coherent buffer"),
-            "y[gl_LocalInvocationIndex] = i;",
-            ("race", "warning", ""),
-        ),
-        "lock-free": (U.replace("buffer", "coherent buffer"), "atomicMax(y[0], y[0] + 1);", ("race", "warning", "")),
-        "divergent": (U, "if (i % 64 < 9) barrier(); y[i] = 1;", ("barrier", "failure", "every invocation")),
-        "last": (U, "y[i + 2] = 1;", ("stray-access", "failure", "")),
-        "shared": (U + "shared uint s[64];", "s[i % 64 + 1] = 1; y[i] = 1;", ("stray-access", "failure", "")),
-    }
-    shaders = [vkc.Shader(glsl(head, body).spirv, name) for name, (head, body, _) in cases.items()]
-    evidence = Evidence()
-    launches = [launch_of(shader, 6400, np.zeros(6401, shader.buffers[0].dtype)) for shader in shaders]
-    _oclgrind.simulate(launches, (3, 1), evidence, quiet)
-    assert (evidence.steps[0].status, evidence.steps[0].detail.partition("; ")[2]) == (
-        "passed",
-        "24 of 800 groups, in 8 launches",
-    )
-    for name, (_, _, expected) in cases.items():
-        found = [finding for finding in evidence.findings if finding.shader == name]
-        assert {(f.kind, f.severity) for f in found} == ({expected[:2]} if expected else set()), name
-        assert all(expected[2] in finding.remedy for finding in found)
-
-
-def test_a_race_in_a_shader_with_subgroups_is_not_put_down_to_their_size(tools, without_compilers):
+def test_a_race_in_a_shader_with_subgroups_is_not_put_down_to_their_size(without_compilers):
     body = """float sum = subgroupAdd(1.0);
         if (subgroupElect()) s[gl_SubgroupID] = sum;
         if (i == 63) for (uint at = 0; at < gl_NumSubgroups; at++) y[0] += s[at];"""
@@ -260,21 +199,11 @@ def test_a_race_in_a_shader_with_subgroups_is_not_put_down_to_their_size(tools, 
 
 
 @pytest.mark.parametrize("value", ["subgroupMax(1.0)", "1.0"])
-def test_a_subgroup_barrier_in_place_of_a_groups_is_no_pass(tools, without_compilers, value):
+def test_a_subgroup_barrier_in_place_of_a_groups_is_no_pass(without_compilers, value):
     body = f"s[i] = {value}; subgroupBarrier(); y[i] = min(s[63 - i], 0.0) * 0.0;"
     shader = glsl(SUBGROUPS + Y + "shared float s[64];", body)
     report = vkc.check.check_portability(shader, 64, {"y": np.zeros(64, "f4")}, devices="vulkan")
     assert any(f.kind == "race" and "nvidia" in f.profiles for f in report.findings), report
-
-
-def test_each_subgroup_size_runs_its_own_code_whatever_is_cached(monkeypatch, tmp_path, needs):
-    needs(not any("llvmpipe" in each.name for each in vkc.devices()) and "lavapipe is not installed")
-    monkeypatch.setenv("MESA_SHADER_CACHE_DIR", str(tmp_path))
-    shader = glsl(SUBGROUPS + Y, "y[i] = subgroupAdd(1.0);")
-    trial = Trial(shader, 64, {"y": np.zeros(64, "f4")})
-    for target in _runs.targets([]):  # one after the other, so that each could find the last one's code
-        (run,) = _runs.run_all([target], _shader._worker, {"it": trial}, Evidence(), quiet)
-        assert run.outcomes[0]["y"].data.tolist() == [target.subgroup_size] * 64
 
 
 def test_the_validation_layers_word_is_a_finding(needs):
@@ -305,14 +234,14 @@ def test_a_missing_tool_is_not_run_and_gives_its_install_line(tmp_path, has_driv
     code = f"from vkcompute import cli; exit(cli.main({arguments}))"
     assert "Passed what was run" in python(code, **environment, **({} if has_drivers else NO_DRIVERS))
     report = json.loads((tmp_path / "a.json").read_text())
-    packages = {"Oclgrind": "oclgrind", "Vulkan, under": "vulkan-validationlayers"}
+    packages = {"Vulkan, under": "vulkan-validationlayers"}
     if not has_drivers:
         packages |= dict.fromkeys(["AMD ", "lavapipe"], "libvulkan1 mesa-vulkan-drivers")
     for start, package in packages.items():
         own = [step for step in report["steps"] if step["name"].startswith(start)]
         assert own and all(s["status"] == "not run" and f"apt-get install {package}`" in s["detail"] for s in own)
     assert not report["complete"]
-    assert all("not checked for races" in verdict["detail"] for verdict in report["verdicts"])
+    assert [step["status"] for step in report["steps"] if "simulator" in step["name"]] == ["passed"] * 5
 
 
 def test_a_child_that_crashes_fails_or_prints_costs_only_its_item():
@@ -366,8 +295,7 @@ def test_a_run_that_stops_is_never_a_pass(one_device, reopened, how, kind, sever
     assert ([finding.severity for finding in evidence.findings], run.missed) == (severities, ["why"] * is_missed)
 
 
-def test_a_drivers_fault_with_narrow_groups_fails_no_shader(without_compilers, monkeypatch):
-    monkeypatch.setattr(_oclgrind, "simulate", quiet)
+def test_a_drivers_fault_with_narrow_groups_fails_no_shader(without_compilers):
     shader = vkc.Shader.from_glsl("""#version 450
         layout(local_size_x = 4, local_size_y = 4) in;
         layout(binding = 0) readonly buffer X { uint x[]; };

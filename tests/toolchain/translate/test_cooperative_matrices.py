@@ -108,7 +108,7 @@ def check_product(device, kernel, product, rng, start, padding):
 def test_a_product_is_exact_and_writes_nothing_else(device, rng, product):
     kernel = kernel_of(device, product.shader())
     places = [(0, 0), (16, 16)]
-    if device.api != "vulkan" or "cooperative_matrix" not in device.features:  # whose hardware needs alignment
+    if device.api in ("cuda", "opencl") or "cooperative_matrix" not in device.features:  # Vulkan needs alignment
         places += [(1, 1), (2, 3)]
     for start, padding in places:
         check_product(device, kernel, product, rng, start, padding)

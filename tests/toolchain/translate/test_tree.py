@@ -45,17 +45,6 @@ def test_each_row_of_c_knows_its_source_line(shader, dialect):
     assert {text: row_with(rows, text).line for text in expected} == {t: ("a.comp", n) for t, n in expected.items()}
 
 
-def test_exact_lines_keep_the_loads_of_two_lines_apart(shader):
-    merged, apart = (listing(shader, replace(OPENCL, exact_lines=exact))[1] for exact in (False, True))
-    assert row_with(merged, "100u") is row_with(merged, "200u")
-    assert (row_with(apart, "100u").line.number, row_with(apart, "200u").line.number) == (10, 11)
-
-
-def test_each_row_knows_how_it_accesses_memory(shader):
-    rows = listing(shader, OPENCL)[1]
-    assert [row_with(rows, text).access for text in ("100u", "400u", "volatile")] == ["plain", "atomic", "volatile"]
-
-
 def test_a_module_without_debug_information_has_no_lines():
     assert {row.line for row in listing(vkc.Shader.from_glsl(TEXT), CUDA)[1]} == {None}
 

@@ -6,19 +6,21 @@ from typing import Any
 import numpy as np
 
 from vkcompute.base import files, wording
-from vkcompute.base.arguments import Progress, reporter
+from vkcompute.base.arguments import Progress, reporter, whole_number
 from vkcompute.base.files import PathLike
-from vkcompute.check._portability import _damaged_text, _shader, _subgroups, _verdicts
+from vkcompute.check._portability import _shader, _verdicts
 from vkcompute.check._portability._baseline import Baseline, Scope
 from vkcompute.check._portability._report import PortabilityReport
 from vkcompute.check._portability._review import Review
 from vkcompute.check._shader import invocations_of, specialized
 from vkcompute.check._trial import Trial
+from vkcompute.check.loading import with_lines
 from vkcompute.check.report import describe
 from vkcompute.errors import ArgumentError, ArgumentTypeError
 from vkcompute.runtime import Device, DeviceLike, profiles, registry
+from vkcompute.simulator import uses_subgroups
 from vkcompute.toolchain.compilers import Defines
-from vkcompute.toolchain.shader import Shader, load_with_lines
+from vkcompute.toolchain.shader import Shader
 
 __all__ = ["PortabilityReport", "check_portability", "required_profiles"]
 
@@ -41,6 +43,8 @@ def check_portability(
     target: str | None = None,
     only: str | Iterable[str] | None = None,
     require: str | Iterable[str] = (),
+    robust_buffers: bool = False,
+    subgroup_size: int | None = None,
     baseline: PathLike | Scope | None = None,
     write_baseline: PathLike | None = None,
     devices: DeviceLike = None,
@@ -55,6 +59,9 @@ def check_portability(
 
     Exceeding a vendor's profile is a failure, and exceeding another a warning, unless that one is named in `require`.
 
+    Two arguments say what your own host asks of Vulkan. With `robust_buffers`, a read outside a buffer is a fault only
+    if its value matters. With `subgroup_size`, the shader is tried with full subgroups of that size alone.
+
     A finding fails nothing if it is accepted: by a comment on its line, such as `// vkcompute: accept race, any order
     will do`, or by the file `baseline`. `write_baseline` accepts every finding, and writes such a file.
     """
@@ -66,6 +73,7 @@ def check_portability(
     of_launch = expected or partial or rtol is not None or atol is not None
     loading = {"defines": defines, "include_dirs": include_dirs, "language": language, "entry": entry, "target": target}
     scope = baseline if isinstance(baseline, Scope) else Scope(Baseline(baseline, write_baseline), variant="")
+    host = _shader.HostSettings(bool(robust_buffers), _subgroup_size(subgroup_size))
     path = None if shader is None or isinstance(shader, Shader) else files.path_of(shader, "the shader")
     if shader is None:
         if (
@@ -74,13 +82,14 @@ def check_portability(
             or arguments
             or constants
             or of_launch
+            or any(host)
             or any(loading.values())
         ):
             raise ArgumentError("check_portability: these arguments are for a shader, and none was given")
         from vkcompute.check._portability import _library  # which imports every family
 
         source, chosen = None, _devices(devices)
-        evidence = _library.examine(only, shown, chosen, tell)
+        evidence = _library.examine(only, shown, required, chosen, tell)
     else:
         if only:
             raise ArgumentError("only: chooses among the library's cases, and does not apply to a shader")
@@ -90,9 +99,12 @@ def check_portability(
             raise ArgumentError(f"{source.name}: to run it, give the number of invocations too, such as --threads 1024")
         chosen = _devices(devices)
         trial = None if invocations is None else Trial(source, invocations, given, expected, partial, rtol, atol)
-        evidence = _shader.examine(trial.shader if trial else source, trial, shown, chosen, tell)
-    review, uses_subgroups = Review(source, path, scope), source is not None and _subgroups.uses_subgroups(source)
-    verdicts, steps, findings = _verdicts.settle(evidence, shown, required, uses_subgroups, review)
+        evidence = _shader.examine(trial.shader if trial else source, trial, shown, required, host, chosen, tell)
+    review, has_subgroups = (
+        Review(source, path, scope),
+        source is not None and uses_subgroups(source) and not host.subgroup_size,
+    )
+    verdicts, steps, findings = _verdicts.settle(evidence, shown, required, has_subgroups, review)
     on_baseline = [] if scope is baseline else scope.baseline.finish()  # a project finishes its own
     return PortabilityReport(
         source.name if source else None,
@@ -113,6 +125,13 @@ def _devices(given: DeviceLike) -> list[Device]:
     return registry.devices() if given is None else registry.several(given)
 
 
+def _subgroup_size(given: int | None) -> int | None:
+    size = None if given is None else whole_number(given, 1, 128, "subgroup_size")
+    if size and size.bit_count() > 1:
+        raise ArgumentError(f"subgroup_size: expected a power of two, such as 32; got {size}")
+    return size
+
+
 def required_profiles(given: Any) -> list[str]:
     texts = list(given) if np.iterable(given) and not isinstance(given, str) else [given]
     if not all(isinstance(text, str) for text in texts):
@@ -122,11 +141,7 @@ def required_profiles(given: Any) -> list[str]:
 
 def _with_lines(given: Shader | PathLike, loading: dict[str, Any]) -> Shader:
     if not isinstance(given, Shader):
-        folders = loading["include_dirs"]
-        folders = list(folders) if isinstance(folders, Iterable) and not isinstance(folders, str) else [folders]
-        loading["include_dirs"] = folders  # since an iterator could be read only once
-        shader = load_with_lines(given, **loading)
-        return _damaged_text.mended(shader, files.path_of(given), list(map(files.path_of, folders)))
+        return with_lines(given, **loading)
     if loading["defines"] or loading["include_dirs"]:
         raise ArgumentTypeError(f"{given.name}: defines and include_dirs apply to GLSL, and this is compiled")
     if any(loading.values()):

@@ -12,7 +12,7 @@ from vkcompute.base import files, wording
 from vkcompute.base.files import PathLike
 from vkcompute.check._portability._marks import Mark
 from vkcompute.check._portability._report import Finding
-from vkcompute.check._portability._source_text import base_name, printable
+from vkcompute.check._source_text import base_name, printable
 from vkcompute.errors import FormatError
 
 FORMAT = 1

@@ -2,35 +2,15 @@
 
 import itertools
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from vkcompute.runtime.backend import Backend, Command, Launch, Region, TextureCopy, placed
-from vkcompute.toolchain.sampler import Sampler
-from vkcompute.toolchain.shader import Shader
+from vkcompute.simulator import HostLaunch
 from vkcompute.toolchain.texture_layout import TextureLayout
 
 _MOST_BYTES = 8 << 20  # of a launch's buffers
-
-
-class Address(NamedTuple):
-    """A buffer reference in a block of constants."""
-
-    block: int | None  # the memory of a uniform block, or None for the push constants
-    offset: int
-    target: int  # a memory
-
-
-class Captured(NamedTuple):
-    shader: Shader
-    groups: tuple[int, int, int]
-    memories: tuple[bytes, ...]  # as they were before the launch
-    slots: tuple[tuple[int, int, int], ...]  # the memory, offset and size of each; slots that overlap share a memory
-    push: bytes
-    layouts: tuple[TextureLayout, ...] = ()  # of the textures, which are the last slots
-    samplers: tuple[Sampler, ...] = ()
-    addresses: tuple[Address, ...] | None = ()  # None if it has some, and nothing tells where they lie
 
 
 class Capturing:
@@ -39,7 +19,7 @@ class Capturing:
     def __init__(self, backend: Backend) -> None:
         self._backend = backend
         self._most_groups: dict[bytes, int] = {}  # by SPIR-V
-        self.kept: dict[bytes, Captured] = {}
+        self.kept: dict[bytes, HostLaunch] = {}
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._backend, name)
@@ -68,7 +48,7 @@ class Capturing:
         memories = (*map(self._content, spans), *itertools.starmap(self._texels, images.items()))
         slots = tuple(_place(region, [*spans, *images]) for region in bindings.by_slot())
         addresses = None if "buffer_reference" in launch.shader.features else ()
-        self.kept[key] = Captured(
+        self.kept[key] = HostLaunch(
             launch.shader, (x, y, z), memories, slots, launch.push, bindings.layouts, bindings.samplers, addresses
         )
         self._most_groups[key] = x * y * z

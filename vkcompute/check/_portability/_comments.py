@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Mapping
 
 from vkcompute.base import wording
-from vkcompute.check._portability._source_text import Row, printable
+from vkcompute.check._source_text import Row, printable
 from vkcompute.toolchain.lines import Line
 
 _OPENING = re.compile(r"\bvkcompute\s*:", re.IGNORECASE)

@@ -40,5 +40,5 @@ KINDS = LIMITS | {
     "crash": "A crash of the driver",
     "hang": "A launch or a compilation that does not end",
     "no-fallback": "A case of the library that cannot run at the portable floor",
-    "untested": "A shader of the library that no case runs",
+    "untested": "A shader too large to analyse, or one of the library that no case runs",
 }

@@ -1,25 +1,32 @@
 """The steps for the whole library: every case, and every shader in each form that the cases give it."""
 
 import dataclasses
+import functools
+import math
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 from vkcompute.base.arguments import Progress
 from vkcompute.base.wording import counted
 from vkcompute.check import catalog
-from vkcompute.check._portability import _compilers, _limits, _oclgrind, _runs
-from vkcompute.check._portability._capture import Captured, Capturing
-from vkcompute.check._portability._children import Stopped, run_batches
-from vkcompute.check._portability._report import Evidence, Finding
+from vkcompute.check._portability import _compilers, _limits, _runs, _simulation, _static, _subgroups
+from vkcompute.check._portability._capture import Capturing
+from vkcompute.check._portability._children import Batch, Started, Stopped, run_batches
+from vkcompute.check._portability._report import RAN, Evidence, Finding, Step
+from vkcompute.check._portability._shader import with_static_findings
+from vkcompute.check._simulated import outputs_of_launch
 from vkcompute.check.cases import verify_all
 from vkcompute.check.report import Result
+from vkcompute.operations import in_every_form
 from vkcompute.runtime import Device, registry
 from vkcompute.runtime.internals import info_of, kernels_of, open_backend, stand_in_for_a_gpu
 from vkcompute.runtime.profiles import PORTABLE, VENDORS, Profile, profiles
+from vkcompute.simulator import Budget, HostLaunch
 from vkcompute.toolchain.shader import Shader, shipped, shipped_names
 
 _CASES = {case.name: case for case in catalog.CASES}
-_SIMULATED_GROUPS = 3, 1  # by pass: the second is five times slower, and needs no neighbours
+_BUDGET = Budget(steps=0, most_steps=3e7)  # for a launch: its first and last groups
+_LAUNCHES_A_CHILD = 20
 _NO_DEVICE = "needs a device to take the cases' launches from; `vkcompute devices` says how to get one"
 _REPORT_IT = "this is a fault of vkcompute or of the driver: send this report to vkcompute's maintainers"
 
@@ -36,10 +43,15 @@ def label_of(shader: Shader) -> str:
 
 
 def examine(
-    only: str | Iterable[str] | None, shown: Sequence[Profile], devices: Sequence[Device], progress: Progress
+    only: str | Iterable[str] | None,
+    shown: Sequence[Profile],
+    required: set[str],
+    devices: Sequence[Device],
+    progress: Progress,
 ) -> Evidence:
     names, evidence = [case.name for case in catalog.select(only)], Evidence()
-    floors = [_runs.target_of(registry.device(f"{info_of(device).unrestricted_id}@{PORTABLE}")) for device in devices]
+    restricted = [device for device in devices if device.is_gpu or device is devices[0]]  # one CPU driver is enough
+    floors = [_runs.target_of(registry.device(f"{info_of(each).unrestricted_id}@{PORTABLE}")) for each in restricted]
     targets = list(dict.fromkeys([*_runs.targets(devices), *floors]))
     runs = _runs.run_all(targets, checker, dict(zip(names, names, strict=True)), evidence, progress)
     used: dict[str, Shader] = {}
@@ -50,7 +62,8 @@ def examine(
         for label, spirv in (pair for checked in run.outcomes if checked for pair in checked.shaders.items()):
             used[label] = used.get(label) or Shader(spirv, label.partition(" (")[0])
 
-    launches = _launches(names, floors, evidence, progress)
+    launches, missed = _launches(names, devices, progress)
+    _simulate(launches, missed, required, evidence, progress)
     used |= {label_of(launch.shader): launch.shader for launch in launches}
     reached = {shader.name for shader in used.values()}
     is_whole = len(names) == len(catalog.CASES)
@@ -60,6 +73,8 @@ def examine(
     for shader in unreached if used else ():
         cause, remedy = "no case runs it, so it was only compiled", "add a case, or a size of one, that reaches it"
         evidence.findings.append(Finding("warning", "untested", shader.name, cause, remedy, profiles=()))
+    static = [finding for shader in shaders.values() for finding in _static.findings(shader)]
+    evidence.findings = list(with_static_findings(evidence.findings, static))
     _compilers.compile_all(shaders, devices, evidence, progress)
     return evidence
 
@@ -108,33 +123,50 @@ def _hold_to_limits(shaders: Iterable[Shader], shown: Sequence[Profile], spared:
 
 
 def _launches(
-    names: Sequence[str], floors: Sequence[_runs.Target], evidence: Evidence, progress: Progress
-) -> list[Captured]:
-    """Simulate one launch of each form of each shader, on the data that it had in a case. Give those launches.
+    names: Sequence[str], devices: Sequence[Device], progress: Progress
+) -> tuple[list[HostLaunch], list[str]]:
+    """One launch of each form of each shader, with the data that it had in a case; and why any case gave none.
 
-    They are taken from a device that poses as a GPU, with float64 and without, since a GPU's forms are the ones that
-    matter. Whole cases would take Oclgrind hours.
+    They are taken from a device that poses as a GPU, since a GPU's forms are the ones that matter.
     """
-    floor = next(iter(floors), None)
-    if not floor or not floor.info:
-        _oclgrind.skip(_NO_DEVICE, evidence)
-        return []
-    whole = _runs.target_of(registry.device(floor.info.unrestricted_id))
-    batches = [_runs.batch_of(target, _capturer, names, False) for target in (whole, floor)]
+    if not devices:
+        return [], [_NO_DEVICE]
+    target = _runs.target_of(registry.device(info_of(devices[0]).unrestricted_id))
+    batches = [_runs.batch_of(target, _capturer, half, False) for half in (names[::2], names[1::2])]
     outcomes = [outcome for done in run_batches(batches, "taking down launches", progress) for outcome in done.outcomes]
     captured = [launch for outcome in outcomes if not isinstance(outcome, Stopped) for launch in outcome[0]]
-    best = {label_of(launch.shader): launch for launch in captured}
-    launches = [best[label] for label in sorted(best)]
-    stopped = [outcome.cause for outcome in outcomes if isinstance(outcome, Stopped)]
-    if not launches:
-        _oclgrind.skip(stopped[0] if stopped else "these cases launch no shader", evidence)
-        return []
-    _oclgrind.simulate(launches, _SIMULATED_GROUPS, evidence, progress)
-    if stopped:
-        evidence.steps[-2:] = [
-            s._lacking(stopped, len(outcomes)) if s.status == "passed" else s for s in evidence.steps[-2:]
-        ]
-    return launches
+    best = {label_of(each.shader): each for each in sorted(captured, key=lambda each: math.prod(each.groups))}
+    return [best[label] for label in sorted(best)], [each.cause for each in outcomes if isinstance(each, Stopped)]
+
+
+def _simulate(
+    launches: Sequence[HostLaunch], missed: list[str], required: set[str], evidence: Evidence, progress: Progress
+) -> None:
+    chunks = [launches[at : at + _LAUNCHES_A_CHILD] for at in range(0, len(launches), _LAUNCHES_A_CHILD)]
+    done = run_batches(
+        [Batch(functools.partial(_start_simulator, required), chunk) for chunk in chunks], "simulating", progress
+    )
+    steps = []
+    for launch, outcome in zip(launches, (outcome for each in done for outcome in each.outcomes), strict=True):
+        if isinstance(outcome, Stopped):
+            missed.append(f"{launch.shader.name}: {outcome.cause}")
+        else:
+            steps += [
+                dataclasses.replace(step, detail=f"{launch.shader.name}: {step.detail}") for step in outcome.steps
+            ]
+            evidence.findings += outcome.findings
+    missed = missed or ["these cases launch no shader"] * (not steps)
+    steps += [Step(claim=RAN, name=_simulation.NAME, status="not run", detail=reason) for reason in missed]
+    evidence.steps += _simulation.merged_steps(steps)
+
+
+def _start_simulator(required: set[str]) -> Started:
+    def work(launch: HostLaunch) -> _simulation.Simulation:
+        widths = _subgroups.widths_for(launch.shader, required)
+        outputs = list(outputs_of_launch(launch)) if len(widths) > 1 else []
+        return _simulation.examine(launch, outputs, widths, _BUDGET)
+
+    return None, work
 
 
 def checker(device: Device) -> Callable[[str], _Checked]:
@@ -152,15 +184,20 @@ def checker(device: Device) -> Callable[[str], _Checked]:
     return check
 
 
-def _capturer(real: Device) -> Callable[[str], list[Captured]]:
+def _capturer(real: Device) -> Callable[[str], list[HostLaunch]]:
     """In a child: what runs a case, and gives the launches that were captured in it."""
     backend: Any = Capturing(open_backend(real))
     device = Device(dataclasses.replace(info_of(real), kind="discrete"), lambda: backend)
 
-    def capture(name: str) -> list[Captured]:
+    def capture(name: str) -> list[HostLaunch]:
         backend.kept.clear()
-        for problem in _CASES[name].problems():
-            problem.fetch(problem.bind(device, *map(device.array, problem.inputs))())
+        problems = _CASES[name].problems()
+
+        def run() -> None:
+            for problem in problems:
+                problem.fetch(problem.bind(device, *map(device.array, problem.inputs))())
+
+        in_every_form(device, run)
         return list(backend.kept.values())
 
     return capture

@@ -3,6 +3,7 @@
 import functools
 import math
 import re
+import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
@@ -58,7 +59,8 @@ def exceeded(
     def needed(profile: Profile) -> frozenset[str]:
         """The features that are left when vkcompute has done without those that it can."""
         try:
-            return lowered(shader, Target(profile.features, min(profile.subgroup_sizes))).features
+            with warnings.catch_warnings(action="ignore"):  # which are about running it so
+                return lowered(shader, Target(profile.features, min(profile.subgroup_sizes))).features
         except (UnsupportedError, ShaderError):
             return shader.features
 

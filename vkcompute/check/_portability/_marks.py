@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from vkcompute.check._portability._kinds import LIMITS
-from vkcompute.check._portability._source_text import Row, base_name, printable
+from vkcompute.check._source_text import Row, base_name, printable
 from vkcompute.toolchain.shader import Shader
 from vkcompute.toolchain.texels import FORMATS
 

@@ -12,7 +12,7 @@ from vkcompute.base.files import PathLike
 from vkcompute.base.wording import counted
 from vkcompute.check._portability._marks import Site
 from vkcompute.check._portability._sarif import Log
-from vkcompute.check._portability._source_text import printable
+from vkcompute.check._source_text import printable
 from vkcompute.check.report import Result, describe_result
 from vkcompute.runtime import profiles
 from vkcompute.toolchain.lines import Line

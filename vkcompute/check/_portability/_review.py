@@ -8,7 +8,7 @@ from vkcompute.check._portability._comments import accepted_by_comments
 from vkcompute.check._portability._kinds import KINDS
 from vkcompute.check._portability._marks import Site, mark_of
 from vkcompute.check._portability._report import Finding
-from vkcompute.check._portability._source_text import SourceText, printable
+from vkcompute.check._source_text import SourceText, printable
 from vkcompute.toolchain.lines import Line
 from vkcompute.toolchain.shader import Shader, module_of
 

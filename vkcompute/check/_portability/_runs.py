@@ -11,11 +11,9 @@ from vkcompute.base.arguments import Progress
 from vkcompute.check._portability._children import Batch, Started, Stopped, run_batches
 from vkcompute.check._portability._old_tools import unknown_to_layer
 from vkcompute.check._portability._report import RAN, Evidence, Finding, Severity, Step
-from vkcompute.errors import UnavailableError
 from vkcompute.runtime import Device, DeviceInfo, profiles, registry
 from vkcompute.runtime.internals import info_of, kernels_of
 
-SUBGROUP_SIZES = (4, 8, 16)
 _LAYER = Step(claim=RAN, name="Vulkan, under the validation layer")
 _NO_LAVAPIPE = "needs lavapipe: `sudo apt-get install libvulkan1 mesa-vulkan-drivers`"
 _NO_LAYER = "needs the layer: `sudo apt-get install vulkan-validationlayers`"
@@ -27,10 +25,9 @@ Worker = Callable[[Device], Callable[[Any], Any]]  # given the device, what does
 class Target:
     name: str
     info: DeviceInfo | None  # None: lavapipe is not installed
-    subgroup_size: int | None = None  # to ask of lavapipe
 
     def step(self, **said: Any) -> Step:
-        size = self.subgroup_size or (self.info.subgroup_size if self.info else None)
+        size = self.info.subgroup_size if self.info else None
         vendor = vendor_of(self.info) if self.info else None
         return Step(claim=RAN, name=self.name, profile=vendor, subgroup_size=size, **said)
 
@@ -51,10 +48,9 @@ def target_of(device: Device) -> Target:
 
 
 def targets(devices: Sequence[Device]) -> list[Target]:
-    """lavapipe at each subgroup size, and then every other device."""
-    lavapipe = next((info_of(each) for each in registry.devices_of("vulkan") if each.name.startswith("llvmpipe")), None)
-    sized = [Target(f"lavapipe with subgroups of {size}", lavapipe, size) for size in SUBGROUP_SIZES]
-    return sized + [target_of(device) for device in devices if info_of(device) != lavapipe]
+    """With a step that cannot run if nothing would go through Vulkan, for which lavapipe is enough."""
+    lacking = [] if registry.devices_of("vulkan") else [Target("lavapipe", None)]
+    return lacking + list(map(target_of, devices))
 
 
 def skip(chosen: Sequence[Target], reason: str, evidence: Evidence) -> None:
@@ -98,11 +94,7 @@ def run_all(
 def batch_of(target: Target, worker: Worker, items: Sequence[Any], validate: bool) -> Batch:
     assert target.info
     environment = {"VKCOMPUTE_VALIDATE": str(int(validate))}
-    if target.subgroup_size:
-        environment["LP_NATIVE_VECTOR_WIDTH"] = str(32 * target.subgroup_size)
-        # Mesa's cache ignores the width: it would serve one size's code to the others, and to later programs.
-        environment["MESA_SHADER_CACHE_DISABLE"] = "true"
-    return Batch(functools.partial(_start, target.info.id, target.subgroup_size, worker), items, environment)
+    return Batch(functools.partial(_start, target.info.id, worker), items, environment)
 
 
 def _has_layer() -> bool:
@@ -134,7 +126,7 @@ def _complaint(name: str, is_error: bool, message: str) -> Finding:
     return Finding("failure" if is_error else "warning", "validation", name, cause, remedy, steps=(_LAYER._title,))
 
 
-def _start(id_: str, subgroup_size: int | None, worker: Worker) -> Started:
+def _start(id_: str, worker: Worker) -> Started:
     messages: list[tuple[bool, str]] = []
 
     def note(record: logging.LogRecord) -> bool:
@@ -143,8 +135,6 @@ def _start(id_: str, subgroup_size: int | None, worker: Worker) -> Started:
 
     logging.getLogger("vkcompute.validation").addFilter(note)
     device = registry.device(id_)
-    if subgroup_size not in (None, device.subgroup_size):
-        raise UnavailableError(f"{device.driver} has subgroups of {device.subgroup_size}, whatever it is asked for")
     device.synchronize()
     do = worker(device)
 

@@ -16,7 +16,7 @@ from vkcompute.base import files
 from vkcompute.base.files import PathLike
 from vkcompute.check._portability._kinds import KINDS
 from vkcompute.check._portability._marks import Site
-from vkcompute.check._portability._source_text import printable
+from vkcompute.check._source_text import printable
 from vkcompute.runtime import profiles
 
 if TYPE_CHECKING:

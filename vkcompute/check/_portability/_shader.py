@@ -1,74 +1,105 @@
 """The steps for one shader."""
 
-import dataclasses
 import functools
-import math
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
 
-import numpy as np
-
-from vkcompute.base.arguments import Progress, whole_number
-from vkcompute.base.integers import ceil_div
-from vkcompute.check._arguments import HostTexture
+from vkcompute.base.arguments import Progress
+from vkcompute.check import _simulated
 from vkcompute.check._portability import (
     _compilers,
     _formats,
     _limits,
-    _oclgrind,
     _outputs,
     _runs,
+    _simulation,
     _static,
     _subgroups,
 )
-from vkcompute.check._portability._capture import Address, Captured
 from vkcompute.check._portability._report import Evidence, Finding
 from vkcompute.check._trial import Trial
-from vkcompute.errors import ArgumentError
 from vkcompute.runtime import Device
-from vkcompute.runtime.profiles import MINIMUM, Profile
+from vkcompute.runtime.profiles import Profile
+from vkcompute.simulator import HostLaunch, uses_subgroups
 from vkcompute.toolchain.shader import Shader, interface_of
 
 _NO_LAUNCH = "give --threads, and an --arg for each resource and constant (in Python, invocations and arguments)"
 _RAY_QUERIES = "it uses ray queries, which vkcompute can check but does not run"
-_SIMULATED_INVOCATIONS = 8192
-_SIMULATED_WITH_TEXTURES = 1024  # since one sample takes Oclgrind thousands of instructions
+_WOULD_HANG = "it could hang the device, as the simulator found"
+_NOT_ROBUST = "it reads outside a buffer, which vkcompute's own launches do not make safe"
+
+
+class HostSettings(NamedTuple):
+    """What the program that will launch the shader asks of Vulkan."""
+
+    robust_buffers: bool = False
+    subgroup_size: int | None = None
 
 
 def examine(
-    shader: Shader, trial: Trial | None, shown: Sequence[Profile], devices: Sequence[Device], progress: Progress
+    shader: Shader,
+    trial: Trial | None,
+    shown: Sequence[Profile],
+    required: set[str],
+    host: HostSettings,
+    devices: Sequence[Device],
+    progress: Progress,
 ) -> Evidence:
     evidence, targets = Evidence(steps=list(map(_limits.step_of, shown))), _runs.targets(devices)
-    launch = _launch(trial) if trial else None
+    launch = _simulated.launch_of(trial) if trial else None
     arguments = trial.arguments if trial else None
     sizes = {host.name: host.data.nbytes for host in arguments.buffers} if arguments else {}
     textures = arguments.textures if arguments else []
     evidence.findings += _limits.exceeded(shader, shown, sizes, launch.groups if launch else (), textures)
     evidence.findings += _formats.lacking(shader, shown, arguments)
-    evidence.findings += _static.findings(shader)
+    widths = _subgroups.widths_for(shader, required, host.subgroup_size)
+    if host.subgroup_size and uses_subgroups(shader):
+        evidence.findings += _subgroups.lacking(shader, host.subgroup_size)
+        targets = [each for each in targets if not each.info or each.info.subgroup_size == host.subgroup_size]
     has_rays = "ray_query" in shader.features or bool(interface_of(shader).acceleration_structures)
     if trial is None or launch is None or has_rays:
         reason = _RAY_QUERIES if has_rays else _NO_LAUNCH
         _runs.skip(targets, reason, evidence)
-        _oclgrind.skip(reason, evidence)
-        evidence.findings += [*_outputs.suspicion(shader), *_outputs.out_of_range(shader)]
+        evidence.steps += _simulation.skipped(shader, widths, reason)
     else:
-        simulated = Evidence()
-        most_invocations = _SIMULATED_WITH_TEXTURES if shader.textures else _SIMULATED_INVOCATIONS
-        most_groups = min(max(most_invocations // math.prod(shader.group_size), 4), 512)
-        _oclgrind.simulate([launch], (most_groups, most_groups), simulated, progress)
-        # What leftovers in shared memory do to the results would hide whatever else is wrong with them.
-        is_cleared = bool(shader.shared_bytes) and any(found.kind == "uninitialised" for found in simulated.findings)
-        if is_cleared:
-            trial.clear_shared_memory()
-        runs = _runs.run_all(targets, _worker, {shader.name: trial}, evidence, progress)
-        note = "; shared memory was cleared first" if is_cleared else ""
-        runs = [_with_lacks_noted(run, target, shader) for run, target in zip(runs, targets, strict=True)]
-        depends = _outputs.judge(shader, trial, runs, note, evidence)
-        evidence.steps += simulated.steps
-        evidence.findings += [each for finding in simulated.findings for each in _scoped(finding, shader, depends)]
+        _run(trial, launch, widths, host, targets, evidence, progress)
+    simulated = [step for step in evidence.steps if step.name.startswith(_simulation.NAME)]
+    if any(step.status != "passed" for step in simulated) and not host.subgroup_size:
+        evidence.findings += _subgroups.suspicions(shader)
+    evidence.findings = list(with_static_findings(evidence.findings, _static.findings(shader)))
     _compilers.compile_all({shader.name: shader}, devices, evidence, progress)
     return evidence
+
+
+def _run(
+    trial: Trial,
+    launch: HostLaunch,
+    widths: _subgroups.Widths,
+    host: HostSettings,
+    targets: Sequence[_runs.Target],
+    evidence: Evidence,
+    progress: Progress,
+) -> None:
+    shader, outputs = trial.shader, list(_simulated.outputs_of_trial(trial))
+    progress("simulating", 0, 1)
+    simulation = _simulation.examine(launch, outputs, widths, _simulated.BUDGET, trial.tolerances, host.robust_buffers)
+    runs = []
+    if simulation.may_hang or simulation.counts_on_robustness:
+        _runs.skip(targets, _WOULD_HANG if simulation.may_hang else _NOT_ROBUST, evidence)
+    else:
+        done = _runs.run_all(targets, _worker, {shader.name: trial}, evidence, progress)
+        runs = [_with_lacks_noted(run, target, shader) for run, target in zip(done, targets, strict=True)]
+    _outputs.judge(shader, trial, runs, simulation, evidence)
+
+
+def with_static_findings(found: Sequence[Finding], static: Iterable[Finding]) -> Iterator[Finding]:
+    """Where a run has shown what the code suggests, the run's finding is kept, since it has the values."""
+    static = list(static)
+    is_waiting = any(each.kind == "waiting" for each in static)  # which knows better whom that concerns
+    found = [each for each in found if each.kind != "waiting" or not is_waiting]
+    shown = {(each.kind, each.shader, each.file, each.line) for each in found}
+    yield from found
+    yield from (each for each in static if (each.kind, each.shader, each.file, each.line) not in shown)
 
 
 def _with_lacks_noted(run: _runs.Run, target: _runs.Target, shader: Shader) -> _runs.Run:
@@ -77,51 +108,3 @@ def _with_lacks_noted(run: _runs.Run, target: _runs.Target, shader: Shader) -> _
 
 def _worker(device: Device) -> Callable[[Trial], Any]:
     return functools.partial(Trial.run, device=device)
-
-
-def _launch(trial: Trial) -> Captured:
-    """The launch for the simulator. Making it refuses bad constants and counts before any process is started."""
-    shader, invocations = trial.shader, trial.invocations
-    what = f"{shader.name}: invocations"
-    counts = list(invocations) if isinstance(invocations, tuple | list | np.ndarray) else [invocations]
-    if not 1 <= len(counts) <= 3:
-        raise ArgumentError(f"{what}: expected one to three ints, got {invocations!r:.80}")
-    sizes = zip([*counts, 1, 1], shader.group_size, strict=False)
-    x, y, z = (ceil_div(whole_number(count, 1, (1 << 32) // size * size, what), size) for count, size in sizes)
-    arguments, has_push = trial.arguments, shader.push_constants is not None
-    uniforms = arguments.blocks[has_push:]
-    bound = [host.data.tobytes() for host in arguments.buffers] + [block.data for block in uniforms]
-    bound += map(_packed, arguments.textures)
-    slots = tuple((at, 0, len(data)) for at, data in enumerate(bound))
-    holders = [*[None] * has_push, *range(len(arguments.buffers), len(arguments.buffers) + len(uniforms))]
-    addresses = tuple(
-        Address(holder, offset, len(bound) + arguments.referenced.index(host))
-        for holder, block in zip(holders, arguments.blocks, strict=True)
-        for offset, host in block.addresses
-    )
-    memories = (*bound, *(host.data.tobytes() for host in arguments.referenced))
-    push, layouts = arguments.blocks[0].data if has_push else b"", tuple(host.layout for host in arguments.textures)
-    return Captured(shader, (x, y, z), memories, slots, push, layouts, tuple(arguments.samplers), addresses)
-
-
-def _packed(texture: HostTexture) -> bytes:
-    data = b""
-    for number, level in enumerate(texture.levels):
-        data = data.ljust(texture.layout.offset_of(number), b"\0") + level.tobytes()
-    return data
-
-
-def _scoped(finding: Finding, shader: Shader, depends_on_size: bool) -> Iterator[Finding]:
-    """Oclgrind's subgroups have one invocation, as no vendor's do: what follows from that concerns only the minimum."""
-    is_in_group = finding.kind == "race" and "different groups" not in finding.remedy
-    is_waiting = is_in_group and _subgroups.waits_within_subgroups(shader)
-    is_assuming = depends_on_size and _subgroups.assumption(shader)
-    is_sizing = finding.kind == "stray-access" and "a buffer" not in finding.cause
-    if not _subgroups.uses_subgroups(shader) or not (is_assuming or is_sizing or is_waiting):
-        yield finding
-        return
-    yield dataclasses.replace(finding, cause=f"with subgroups of 1, {finding.cause}", profiles=(MINIMUM,))
-    if is_waiting:  # Oclgrind cannot tell whether the two share a subgroup elsewhere
-        cause = f"{finding.cause}, unless they are in one subgroup at every size and subgroupBarrier() parts them"
-        others = tuple(name for name in finding.profiles if name != MINIMUM)
-        yield dataclasses.replace(finding, severity="warning", cause=cause, profiles=others)

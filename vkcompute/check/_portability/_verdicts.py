@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Literal
 
-from vkcompute.check._portability._oclgrind import RACES
+from vkcompute.check._portability import _simulation
 from vkcompute.check._portability._report import (
     COMPILES,
     RAN,
@@ -53,6 +53,8 @@ def settle(
         # What is wrong everywhere fails the Vulkan minimum too, whether or not that is required.
         is_general = any(f._fails and len(f.profiles) == len(shown) for f in own)
         status = _status(own, profile.name in required or is_general)
+        if status == "passed" and uses_subgroups and profile.name in required and _untried(profile, steps):
+            status = "warning"
         detail = "; ".join(_evidence(profile, own, steps, uses_subgroups))
         verdicts.append(Verdict(profile=profile.name, status=status, detail=detail))
     return tuple(verdicts), tuple(steps), tuple(findings)
@@ -69,9 +71,11 @@ def _merged(findings: Iterable[Finding]) -> list[Finding]:
 
 
 def _subject(finding: Finding) -> str:
-    """What tells apart findings that have one kind, place and remedy: the feature, the format or the broken rule."""
+    """What tells apart findings that have one kind, place and remedy: the feature, the rule or the output."""
     if finding.kind == "validation":
         return rule[0] if (rule := re.search(r"\b(VUID|SYNC|UNASSIGNED)-[\w-]+", finding.cause)) else ""
+    if finding.kind in ("unwritten", "unstable", "mismatch"):
+        return output[1] if (output := re.search(r", ([\w.\[\]]+): ", finding.cause)) else ""
     return finding.cause if finding.kind in ("feature", "format") else ""
 
 
@@ -104,11 +108,16 @@ def _evidence(
             yield f"{claim} {listed(names)}"
         if names := [step.name for step in passed if REWRITTEN in step.detail]:
             yield f"{claim} {listed(names)} only as vkcompute rewrites it"
-    if profile.name in profiles.VENDORS:
-        if not any(step.claim == RAN for step in own):
-            yield "not run on its hardware"
-        tried = {step.subgroup_size for step in steps if step.claim == RAN and step.status != "not run"}
-        if uses_subgroups and (untried := [size for size in profile.subgroup_sizes if size not in tried]):
-            yield f"not run with subgroups of {listed(untried, 'or')}"
-    if any(step.name == RACES and step.status == "not run" for step in steps):
+    if profile.name in profiles.VENDORS and not any(step.claim == RAN for step in own):
+        yield "not run on its hardware"
+    if uses_subgroups and (untried := _untried(profile, steps)):
+        yield f"not run with subgroups of {listed(untried, 'or')}"
+    if all(step.status == "not run" for step in steps if step.name.startswith(_simulation.NAME)):
         yield "not checked for races"
+
+
+def _untried(profile: Profile, steps: Sequence[Step]) -> list[int]:
+    """The sizes of its subgroups with which the simulator did not finish."""
+    simulated = [step for step in steps if step.name.startswith(_simulation.NAME)]
+    tried = {step.subgroup_size for step in simulated if step.status not in ("not run", "partly run")}
+    return [size for size in profile.subgroup_sizes if size not in tried]

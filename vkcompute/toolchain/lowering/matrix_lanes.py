@@ -34,7 +34,7 @@ def lanes_for(matrices: Matrices, real: int) -> Lanes:
     if all(matrix.scope != Scope.Subgroup for matrix in matrices.types.values()):
         return Lanes(real)
     read = {module.builtin(id_) for id_ in module.variables}
-    name, stated = _stated_size(module)
+    name, stated = stated_size(module)
     width = stated or USUAL_WIDTH
     adapts = read & {BuiltIn.SubgroupSize, BuiltIn.NumSubgroups} or module.group_size[0] % width
     if width == real or (adapts and not stated):
@@ -64,7 +64,7 @@ def is_subgroup_barrier(module: Module, op: int, words: tuple[int, ...]) -> bool
     return op == Op.ControlBarrier and module.constants[words[0]][1] == Scope.Subgroup
 
 
-def _stated_size(module: Module) -> tuple[str, int]:
+def stated_size(module: Module) -> tuple[str, int]:
     """The name and value of a specialization constant that plainly holds the subgroup's size, if there is one."""
     for id_, (type_, value) in module.constants.items():
         is_integer = isinstance(type_, Scalar) and "int" in type_.kind

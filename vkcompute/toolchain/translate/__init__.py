@@ -117,7 +117,7 @@ def _write_kernel(
     module, unit = shader._module, Unit(dialect, copies_arrays=has_lowered_matrices(shader._module))
     entry = f"{stem(shader.name.removesuffix('.comp').removesuffix('.spv'), 'shader')}_kernel"
     program = Program(unit, module.group_size, entry)
-    facts = analyse(module, dialect.exact_lines)
+    facts = analyse(module)
     tables = find_tables(module, facts)
     variables = Variables(program, module, shader._interface, distinct, state)
     if shader.textures:

@@ -54,16 +54,13 @@ def is_subgroup_step(module: Module, op: int, words: tuple[int, ...]) -> bool:
     return op in SUBGROUP_OPS
 
 
-def analyse(module: Module, exact_lines: bool) -> dict[int, Facts]:
-    """The facts of each function that the entry point reaches, callees before their callers.
-
-    With `exact_lines`, a change of source line counts as a side effect.
-    """
+def analyse(module: Module) -> dict[int, Facts]:
+    """The facts of each function that the entry point reaches, callees before their callers."""
     found: dict[int, Facts] = {}
 
     def visit(id_: int) -> Facts:
         if id_ not in found:
-            facts = _study(module, blocks.split(module, module.functions[id_]), exact_lines)
+            facts = _study(module, blocks.split(module, module.functions[id_]))
             for callee in map(visit, facts.callees):
                 facts.variables |= callee.variables
                 facts.uses_subgroup |= callee.uses_subgroup
@@ -75,7 +72,7 @@ def analyse(module: Module, exact_lines: bool) -> dict[int, Facts]:
     return found
 
 
-def _study(module: Module, all_blocks: dict[int, BasicBlock], exact_lines: bool) -> Facts:
+def _study(module: Module, all_blocks: dict[int, BasicBlock]) -> Facts:
     facts = Facts(all_blocks, blocks.reachable(all_blocks))
     incoming: dict[int, list[int]] = {label: [] for label in all_blocks}  # what each block hands to phis
     for label in facts.order:
@@ -92,8 +89,7 @@ def _study(module: Module, all_blocks: dict[int, BasicBlock], exact_lines: bool)
 
     for label in facts.order:
         block, effects = all_blocks[label], 0
-        for index, (op, words) in enumerate((*block.code, block.end)):
-            effects += exact_lines and block.lines[index] != block.lines[index - 1]
+        for op, words in (*block.code, block.end):
             for at in value_positions(op, len(words)) if op != Op.Phi else ():
                 use(words[at], label, effects)
             facts.samples |= op in SAMPLING or op in (Op.ImageFetch, Op.ImageRead)

@@ -64,13 +64,9 @@ def atomic(builder: Builder, op: int, type_: Scalar, space: Space, address: Valu
         unit.enabled.add("atomic64")
     if semantics & _RELEASE:
         fence(builder, scope, semantics)
-    if unit.dialect.strict_atomics and op == Op.AtomicStore:
-        op = Op.AtomicExchange
-    elif unit.dialect.strict_atomics and op == Op.AtomicLoad:
-        op, operands = Op.AtomicOr, [*operands, unit.constant(Scalar("uint", type_.bits), 0)]
     seen = Value(type_, f"(*(volatile {unit.dialect.spaces[space]}{unit.stored_type(type_)} *)$a)", (address,))
     if op == Op.AtomicStore:
-        builder.emit(Assign(seen, operands[2], access="atomic"))
+        builder.emit(Assign(seen, operands[2]))
         return operands[2]
     if op == Op.AtomicLoad:
         result = seen
@@ -78,7 +74,7 @@ def atomic(builder: Builder, op: int, type_: Scalar, space: Space, address: Valu
         result = _update_float(unit, op, space, address, operands[2])
     else:
         result = _update_bits(builder, op, type_, space, address, operands)
-    result = builder.temporary(type_, result, "atomic")
+    result = builder.temporary(type_, result)
     if semantics & _ACQUIRE:
         fence(builder, scope, semantics)
     return result
@@ -113,7 +109,7 @@ def _update_float(unit: Unit, op: int, space: Space, address: Value, value: Valu
     word, old, to_word = Variable(bits, "word"), Variable(bits, "old"), _pointer(unit, space, bits)
     before = from_bits(unit, old, type_)
     swap = unit.form(f"atomic_swap_if{bits.bits}", bits, word, old, to_bits(unit, Value(type_, update, (before,))))
-    guess = "0" if unit.dialect.strict_atomics else f"*(volatile {to_word})word"  # any is right, and a good one faster
+    guess = f"*(volatile {to_word})word"  # any is right, and a good one faster
     body = f"""\
 {to_word}word = ({to_word})a;
 {unit.type(bits)} old, seen = {guess};
@@ -122,4 +118,4 @@ do {{
     seen = {swap.text};
 }} while (seen != old);
 return {before.text};"""
-    return unit.helper(name, body, type_, pointer, value, types=[c_pointer], access="atomic")
+    return unit.helper(name, body, type_, pointer, value, types=[c_pointer])

@@ -5,7 +5,7 @@ from collections.abc import Callable, Container, Sequence
 
 from vkcompute.errors import ShaderError
 from vkcompute.toolchain.lines import Line
-from vkcompute.toolchain.translate.tree import Access, Assign, Declare, Evaluate, Statement
+from vkcompute.toolchain.translate.tree import Assign, Declare, Evaluate, Statement
 from vkcompute.toolchain.translate.unit import Unit
 from vkcompute.toolchain.translate.values import UINT, VOID, Components, Value, Variable
 from vkcompute.toolchain.types import CooperativeMatrix, Scalar, Struct, Type, Vector, count_of, part_of
@@ -36,10 +36,10 @@ class Builder:
         self.declarations.append(Declare(self.unit.type(type_), name, type_))
         return Variable(type_, name)
 
-    def temporary(self, type_: Type, value: Value | None = None, access: Access = "plain") -> Variable:
+    def temporary(self, type_: Type, value: Value | None = None) -> Variable:
         """A variable of this block."""
         name = self.fresh()
-        self.emit(Declare(self.unit.type(type_), name, type_, value, access=access))
+        self.emit(Declare(self.unit.type(type_), name, type_, value))
         return Variable(type_, name)
 
     def keep(self, value: Value, everywhere: bool = False) -> Value:

@@ -35,8 +35,6 @@ class Dialect:
     takes_ptx: bool = False  # and so reaches NVIDIA's tensor cores and dot products
     keeps_denormals: bool = False  # of floats, which OpenCL leaves to the device
     passes: tuple[Callable[[Program], None], ...] = ()  # each changes the tree, before it is printed
-    exact_lines: bool = False  # no expression is moved into a statement from another source line
-    strict_atomics: bool = False  # all accesses of an atomic are read-modify-writes, as a race detector needs
 
 
 def _ptx(type_: str, instruction: str, result: str, *operands: str, volatile: bool = False) -> str:

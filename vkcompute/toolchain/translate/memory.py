@@ -214,7 +214,7 @@ class Memory:
             return self.load_as(place, place.type)
         loaded = [self._access(piece) for piece in self._pieces(place)]
         if place.volatile:
-            loaded = [self._builder.temporary(value.type, value, "volatile") for value in loaded]
+            loaded = [self._builder.temporary(value.type, value) for value in loaded]
         return loaded[0] if len(loaded) == 1 else self._unit.vector([p for v in loaded for p in self._builder.parts(v)])
 
     def _load_narrow_columns(self, place: Bytes, matrix: Matrix) -> Value:
@@ -236,7 +236,7 @@ class Memory:
             parts = iter(self._builder.parts(self._builder.keep(value)) if len(pieces) > 1 else [value])
             for piece in pieces:
                 part = self._unit.vector(list(itertools.islice(parts, count_of(piece.type))))
-                self._builder.emit(Assign(self._access(piece), part, access="volatile" if place.volatile else "plain"))
+                self._builder.emit(Assign(self._access(piece), part))
 
     def holding(self, value: Value) -> Named:
         """A place that holds a composite value and aliases nothing."""

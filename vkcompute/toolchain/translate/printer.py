@@ -13,7 +13,6 @@ class Row(NamedTuple):
 
     text: str
     line: Line | None = None
-    access: tree.Access = "plain"
 
 
 def print_program(program: tree.Program) -> list[Row]:
@@ -78,11 +77,11 @@ class _Printer:
 
     def _statement(self, statement: tree.Statement, indent: str) -> None:
         if not isinstance(statement, (tree.Compound, tree.Verbatim)):
-            self.rows.append(Row(f"{indent}{_simple(statement)};", statement.line, statement.access))
+            self.rows.append(Row(f"{indent}{_simple(statement)};", statement.line))
             return
 
         def row(text: str) -> None:
-            self.rows.append(Row(indent + text, statement.line, statement.access))
+            self.rows.append(Row(indent + text, statement.line))
 
         def block(opening: str, body: list[tree.Statement], is_closed: bool = True) -> None:
             row(opening)

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Literal, dataclass_transform
+from typing import TYPE_CHECKING, dataclass_transform
 
 from vkcompute.toolchain.lines import Line
 from vkcompute.toolchain.translate.values import Value, Variable
@@ -17,8 +17,6 @@ from vkcompute.toolchain.types import Type
 if TYPE_CHECKING:
     from vkcompute.toolchain.translate.unit import Unit
 
-Access = Literal["plain", "volatile", "atomic"]
-
 
 @dataclass_transform(eq_default=False)
 @dataclass(eq=False, kw_only=True)
@@ -26,7 +24,6 @@ class Statement:
     """Each subclass is a dataclass too. Statements are compared by identity."""
 
     line: Line | None = None  # in the shader's source, if the module has debug information
-    access: Access = "plain"  # how it reads or writes memory
 
     def __init_subclass__(cls) -> None:
         dataclass(eq=False)(cls)

@@ -11,7 +11,7 @@ from vkcompute.toolchain import constants
 from vkcompute.toolchain.translate import values
 from vkcompute.toolchain.translate.dialect import Dialect
 from vkcompute.toolchain.translate.matrix_tiles import length_of, words_of
-from vkcompute.toolchain.translate.tree import Access, Declare, Function, Verbatim
+from vkcompute.toolchain.translate.tree import Declare, Function, Verbatim
 from vkcompute.toolchain.translate.values import BOOL, DOUBLE, HALF, VOID, Names, Value, Variable
 from vkcompute.toolchain.types import (
     ArrayType,
@@ -250,9 +250,7 @@ class Unit:
         body = Value(result, form, _PARAMETERS)
         return self.helper(name, body.text if ";" in form else f"return {body.bare};", result, *operands, types=types)
 
-    def helper(
-        self, name: str, body: str, result: Type, *operands: Value, types: Sequence[str] = (), access: Access = "plain"
-    ) -> Value:
+    def helper(self, name: str, body: str, result: Type, *operands: Value, types: Sequence[str] = ()) -> Value:
         """Call a function of a, b... with this body. Its name and its operands' types must tell it from any other."""
         kinds = [self.type(operand.type) for operand in operands]
         named = [*kinds, self.type(result)] if result not in (VOID, BOOL) else kinds
@@ -261,7 +259,7 @@ class Unit:
             c_types = [*types, *kinds[len(types) :]]
             parameters = [Declare(c_types[at], "abcd"[at], operand.type) for at, operand in enumerate(operands)]
             head = f"INLINE {self.type(result)}"
-            self.helpers[name] = Function(head, name, result, parameters, [Verbatim(body, access=access)])
+            self.helpers[name] = Function(head, name, result, parameters, [Verbatim(body)])
         return Value(result, f"{name}($*)", operands)
 
     def form(self, name: str, result: Type, *operands: Value) -> Value:

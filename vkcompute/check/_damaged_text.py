@@ -11,7 +11,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from vkcompute.base import files
-from vkcompute.check._portability._source_text import SOURCE_ENDINGS, STANDARD_INPUT, base_name
+from vkcompute.check._source_text import SOURCE_ENDINGS, STANDARD_INPUT, base_name
 from vkcompute.toolchain import binary
 from vkcompute.toolchain.binary import Instruction, decode_string, encode_string
 from vkcompute.toolchain.opcodes import Op

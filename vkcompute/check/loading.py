@@ -1,0 +1,20 @@
+"""Loading a shader that is to be checked."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from vkcompute.base import files
+from vkcompute.base.files import PathLike
+from vkcompute.check._damaged_text import mended
+from vkcompute.toolchain.compilers import Defines
+from vkcompute.toolchain.shader import Shader, load_with_lines
+
+
+def with_lines(
+    path: PathLike, defines: Defines | None = None, include_dirs: Iterable[PathLike] = (), **options: Any
+) -> Shader:
+    """As `Shader.load`, but with the source and its lines in the module."""
+    is_several = isinstance(include_dirs, Iterable) and not isinstance(include_dirs, str)
+    folders: list[Any] = list(include_dirs) if is_several else [include_dirs]  # an iterator can be read only once
+    shader = load_with_lines(path, defines, folders, **options)
+    return mended(shader, files.path_of(path), list(map(files.path_of, folders)))
