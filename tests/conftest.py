@@ -25,11 +25,11 @@ from vkcompute.runtime.stream import Stream
 
 CI = os.environ.get("CI", "").lower() in ("true", "1")
 LONGEST = ("test_cases.py", "test_filters.py", "test_library.py", "test_kriging.py")
-# The translator's corpus and random programs, against which the simulator is held too.
+# The translator's corpus, against which the simulator is held too.
 ALSO_SIMULATED = {
     ROOT / f"tests/toolchain/translate/test_{name}.py"
     for name in (
-        *("control", "cooperative_matrices", "dot_products", "memory", "numbers", "random_programs", "references"),
+        *("control", "cooperative_matrices", "dot_products", "memory", "numbers", "references"),
         *("sampling", "subgroups", "texels"),
     )
 }

@@ -121,3 +121,10 @@ def test_padding_is_neither_compared_nor_missed():
 def test_a_device_that_cannot_run_it_is_no_pass(one_device, reopened):
     report = checked("y[i] = 1;", devices=reopened(one_device, group_invocations=32))
     assert (report.ok, report.results[0].status) == (False, "not run")
+
+
+def test_a_name_that_a_constant_and_an_argument_share_is_explained():
+    head = "layout(constant_id = 0) const int n = 1; layout(push_constant) uniform P { int n; } p;"
+    shader = glsl(head + "layout(binding = 0) buffer Y { int y[]; };", "y[i] = n + p.n;")
+    with pytest.raises(vkc.ArgumentTypeError, match=r"give the second as p\.n"):
+        vkc.check.cross_check(shader, 64, {"y": np.zeros(64, "i4"), "n": 2})

@@ -82,6 +82,11 @@ def specialized(
     others = Signature(shader).positions
     names = [name for each in shader.constants for name in (each.name, *(a for a in each.aliases if a not in others))]
     fixed = {name: given.pop(name) for name in names if name in given}
+    unfilled = {others[name] for name in fixed if name in others} - {others.get(name) for name in given}
+    for name in (name for name in fixed if given and others.get(name) in unfilled):
+        qualified = [each for each, at in others.items() if at == others[name] and each != name]
+        remedy = f"give the second as {qualified[0]}" if qualified else "give the first in `constants`"
+        raise ArgumentTypeError(f"{shader.name}: {name} names a specialization constant and an argument; {remedy}")
     if twice := fixed.keys() & (constants := wording.by_name(constants, "constants")):
         raise ArgumentTypeError(f"{shader.name}: got two values for {min(twice)!r}")
     shader = shader.specialized(**fixed, **constants)

@@ -8,6 +8,7 @@ import os
 
 import numpy as np
 import pytest
+from simulator.as_device import simulated_device
 from toolchain.translate import random_glsl
 from toolchain.translate.random_dot_products import WithDotProducts
 from toolchain.translate.random_expressions import INPUT_WORDS
@@ -61,7 +62,7 @@ def test_devices_agree(kind, seed, tmp_path):
     plain = vkc.Shader.load(path)
     answers, tuned = {}, optimized(plain, PASSES) if kind == "matrices" else optimized(plain)
     for form, shader in (("plain", plain), ("optimized", tuned)):
-        for device in devices:
+        for device in (*devices, simulated_device()):
             answers.setdefault(outputs(device, with_khr_matrices(shader), seed), []).append(f"{device.id} {form}")
     assert len(answers) == 1, f"{path} has {len(answers)} answers, from {list(answers.values())}"
     traces = np.frombuffer(next(iter(answers)), "u4")[: INVOCATIONS * random_glsl.OUTPUT_WORDS]
