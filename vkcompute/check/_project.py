@@ -8,12 +8,13 @@ from typing import Any
 
 from vkcompute.base import files
 from vkcompute.base.arguments import Progress, reporter
+from vkcompute.base.display import Table, as_html
 from vkcompute.base.files import PathLike
 from vkcompute.base.wording import counted
 from vkcompute.check import _project_file, notation
 from vkcompute.check._portability import check_portability, required_profiles
 from vkcompute.check._portability._baseline import Baseline, Scope
-from vkcompute.check._portability._report import PortabilityReport, format_counts, format_finding
+from vkcompute.check._portability._report import PortabilityReport, format_counts, format_finding, table_of_findings
 from vkcompute.check._portability._sarif import Log
 from vkcompute.check._project_file import Listed
 from vkcompute.check._source_text import printable
@@ -63,6 +64,16 @@ class ProjectReport:
 
     def __repr__(self) -> str:
         return "\n".join([*self._details(), self._summary()])
+
+    def _repr_html_(self) -> str:
+        reports = [each.report for each in self.shaders if each.report is not None]
+        rows = [
+            (each.name, f"not checked: {each.error}" if each.report is None else each.report._summary())
+            for each in self.shaders
+        ]
+        findings = table_of_findings(finding for report in reports for finding in report.findings)
+        notes = [*(note for report in reports for note in report.notes), *self.notes]
+        return as_html([Table(("shader", "outcome"), rows), findings, *notes, self._summary()])
 
     def _details(self) -> list[str]:
         """A paragraph for each shader that has something to tell, and one for the notes."""

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from vkcompute.base import wording
+from vkcompute.base.display import Table, as_html
 from vkcompute.runtime import Device
 
 FORMAT = 1
@@ -57,6 +58,13 @@ class Report:
         told = [f"{state}: {', '.join(names)} on {device}: {why}" for (state, device, why), names in lines.items()]
         return "\n".join([*told, self._verdict()])
 
+    def _repr_html_(self) -> str:
+        rows = [
+            (each.name, each.device, each.status, _figure(each.error), _figure(each.tolerance), each.detail)
+            for each in self.results
+        ]
+        return as_html([Table(("", "device", "check", ">error", ">tolerance", "detail"), rows), self._verdict()])
+
     def _verdict(self) -> str:
         ran = len(self._ran)
         if not ran:
@@ -80,6 +88,10 @@ class Report:
             "devices": list(map(describe, self.devices)),
             "results": list(map(describe_result, self.results)),
         }
+
+
+def _figure(number: float | None) -> str:
+    return "" if number is None else f"{number:.3g}"
 
 
 def finite(number: float | None) -> float | None:

@@ -14,6 +14,7 @@ from numpy.typing import DTypeLike
 from vkcompute.base import host_memory, owning, wording
 from vkcompute.base.interrupts import locked
 from vkcompute.errors import ArgumentError, ArgumentTypeError, Error, OutOfMemoryError, StateError
+from vkcompute.runtime import display
 from vkcompute.runtime.array import Array, ArrayInput, Shape, Store, as_numpy, dtype_of, shape_of
 from vkcompute.runtime.array_methods import Constructors
 from vkcompute.runtime.backend import Backend, Fill, Foreign, Pause, Region
@@ -92,6 +93,9 @@ class Device(Constructors):
 
     def __repr__(self) -> str:
         return f"<Device {self.id} {self.name}>"
+
+    def _repr_html_(self) -> str:
+        return display.html_of_one(self._info)
 
     def empty(self, shape: Shape, dtype: DTypeLike = "float32") -> Array:
         """An array whose content is undefined."""

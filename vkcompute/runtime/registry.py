@@ -18,7 +18,7 @@ from vkcompute.errors import (
     StateError,
     UnavailableError,
 )
-from vkcompute.runtime import profiles
+from vkcompute.runtime import display, profiles
 from vkcompute.runtime.backend import Backend
 from vkcompute.runtime.device import Device
 from vkcompute.runtime.info import DeviceInfo
@@ -109,9 +109,16 @@ def _split(name: str) -> tuple[str, str]:
     return plain.strip().lower(), at + profile
 
 
+class _DeviceList(list[Device]):
+    """A list that a notebook shows as a table."""
+
+    def _repr_html_(self) -> str:
+        return display.html_of_several(each._info for each in self)
+
+
 def devices() -> list[Device]:
     """Every device of every API that is installed. One card is listed once by each API that reaches it."""
-    return [found for api in APIS for found in devices_of(api)]
+    return _DeviceList(found for api in APIS for found in devices_of(api))
 
 
 def missing_apis() -> dict[str, str]:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from vkcompute._version import __version__
+from vkcompute.base.display import Table, as_html
 from vkcompute.base.files import PathLike
 from vkcompute.base.wording import counted
 from vkcompute.check._portability._marks import Site
@@ -136,6 +137,12 @@ class PortabilityReport:
     def __repr__(self) -> str:
         return "\n".join([*map(format_finding, self.findings), *self.notes, self._summary()])
 
+    def _repr_html_(self) -> str:
+        verdicts = [(profiles.named(each.profile, "profile").title, each.status, each.detail) for each in self.verdicts]
+        steps = [(each._title, each.status, each.detail) for each in self.steps]
+        tables = Table(("for", "verdict", "evidence"), verdicts), Table(("step", "outcome", "detail"), steps)
+        return as_html([*tables, table_of_findings(self.findings), *self.notes, self._summary()])
+
     def _summary(self) -> str:
         missed = f" {self._missed} of {len(self.steps)} steps did not run, or not wholly." if self._missed else ""
         outcome = "FAILED" if not self.ok else "Passed what was run" if missed else "Passed"
@@ -174,11 +181,22 @@ def format_counts(findings: Sequence[Finding]) -> str:
     return f"{counts}, {accepted:,} accepted" if accepted else counts
 
 
+def table_of_findings(findings: Iterable[Finding]) -> Table:
+    rows = [(_place(each), _severity(each), each.kind, each.cause, each.source_line, each.remedy) for each in findings]
+    return Table(("where", "severity", "kind", "cause", "source", "remedy"), rows)
+
+
+def _place(finding: Finding) -> str:
+    return f"{finding.file}:{finding.line}" if finding.line else finding.shader
+
+
+def _severity(finding: Finding) -> str:
+    return f"accepted {finding.severity}" if finding.accepted else finding.severity
+
+
 def format_finding(finding: Finding) -> str:
     """A finding as compilers give theirs, so that an editor can go to its line."""
-    place = f"{finding.file}:{finding.line}" if finding.line else finding.shader
-    severity = f"accepted {finding.severity}" if finding.accepted else finding.severity
-    rows = f"{printable(place)}: {severity}: {finding.cause}".split("\n")
+    rows = f"{printable(_place(finding))}: {_severity(finding)}: {finding.cause}".split("\n")
     if source := finding.source_line:
         rows.append(f"{finding.line} | {source[:_LONGEST_LINE]}{' ...' if len(source) > _LONGEST_LINE else ''}")
     rows += [finding._acceptance] if finding.accepted else []
