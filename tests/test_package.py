@@ -16,6 +16,7 @@ from vkcompute.toolchain.shader import shipped
 PAGES_WITH_CODE = (
     "textures",
     "calls",
+    "tuning",
     "engine",
     "filters",
     "checking",

@@ -32,7 +32,7 @@ def measure(case: Case, problem: Problem, device: Device, effort: Effort, result
     warming_ms = _warm(problem, device, steps)
     call, outputs = _judged_calls(case, problem, device, steps, sets[0], effort, result)
     if is_replayed:
-        kernel = _replayed(device, [problem.bind(device, *arrays) for arrays in sets], effort)
+        kernel = replayed(device, [problem.bind(device, *arrays) for arrays in sets], effort)
         whole = Calls([lambda: problem.fetch(problem.bind(device, *upload())())], wait)
         total = sample(whole.next_ms, effort.for_stages)
     else:
@@ -46,6 +46,20 @@ def measure(case: Case, problem: Problem, device: Device, effort: Effort, result
     result.call_ms, result.call_spread = call.each(problem.calls)
     result.device_ms, result.total_ms = kernel.ms / problem.calls, total.ms / problem.calls
     result.spread = (kernel if is_replayed else call).spread
+
+
+def measure_briefly(case: Case, problem: Problem, device: Device, effort: Effort) -> list[Timing]:
+    """Only the call, which is judged, and the replay if the case has one."""
+    is_replayed = case.clock == "device"
+    count = ROTATION if device.is_gpu and is_replayed else 1
+    sets = [[device.array(host) for host in problem.inputs] for _ in range(count)]
+    steps = [(problem.bind_call if is_replayed else problem.bind)(device, *arrays) for arrays in sets]
+    _warm(problem, device, steps)
+    unreported = Result(case=case.name, device=device.id, ok=True, shape=(), clock=case.clock)
+    call, _ = _judged_calls(case, problem, device, steps, sets[0], effort, unreported)
+    if not is_replayed:
+        return [call]
+    return [call, replayed(device, [problem.bind(device, *arrays) for arrays in sets], effort)]
 
 
 def measure_process(case: Case, problem: Problem, device: Device, effort: Effort, result: Result) -> None:
@@ -98,7 +112,7 @@ def _judge(case: Case, problem: Problem, made: object, result: Result) -> tuple[
     return outputs
 
 
-def _replayed(device: Device, steps: list[Step], effort: Effort) -> Timing:
+def replayed(device: Device, steps: list[Step], effort: Effort) -> Timing:
     """The steps are recorded, and a GPU is kept busy when the clock starts, so that Python's time is no part of it."""
     with device.record() as once:
         for step in steps:

@@ -1,7 +1,7 @@
 """Two reports side by side."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import geometric_mean
 from typing import NamedTuple
 
@@ -29,6 +29,7 @@ class Change:
     is_replayed: bool
     own: _Difference  # on the case's clock
     call: _Difference
+    has_failed: bool  # in the second report
 
     def to_dict(self) -> dict[str, object]:
         fields = {"case": self.case, "size": self.size, "devices": self.devices, "replayed": self.is_replayed}
@@ -58,14 +59,31 @@ def _change(first: Result | None, second: Result | None) -> Change:
     size = "; ".join({result.shape: work_of(result) for result in found}.values())
     devices = first.device if first else None, second.device if second else None
     own, call = _difference(first, second, "ms", "spread"), _difference(first, second, "call_ms", "call_spread")
-    return Change(found[0].case, size, devices, any(result.clock == "device" for result in found), own, call)
+    is_replayed = any(result.clock == "device" for result in found)
+    return Change(found[0].case, size, devices, is_replayed, own, call, has_failed=bool(second and not second.ok))
 
 
 def changes(first: Report, second: Report) -> list[Change]:
     """Devices are paired by their ids, unless each report has only one."""
     is_single = len(first.device_ids) == len(second.device_ids) == 1
     a, b = ({(each.case, is_single or each.device): each for each in report.results} for report in (first, second))
-    return [_change(a.get(key), b.get(key)) for key in a | b]
+    found = [_change(a.get(key), b.get(key)) for key in a | b]
+    refused = {(each.case, each.device) for each in second.not_run}  # a shader that ran in A must still run
+    return [replace(each, has_failed=True) if (each.case, each.devices[0]) in refused else each for each in found]
+
+
+def regressions(found: list[Change], most_percent: float) -> list[str]:
+    """What fails a job that allows B to be so much slower, on each case's own clock. Noise alone fails nothing."""
+    failures = []
+    for change in found:
+        what, (_, ratio, _, verdict) = f"{change.case} on {change.devices[1] or change.devices[0]}", change.own
+        if verdict == "SLOWER" and ratio and ratio > 1 + most_percent / 100:
+            failures.append(f"{what} is {ratio - 1:.1%} slower, and {most_percent:g}% is allowed")
+        elif change.has_failed:
+            failures.append(f"{what} gives a wrong result, or none, in B")
+    if not any(change.own.ratio for change in found):
+        failures.append("no time could be compared")
+    return failures
 
 
 def tables(names: tuple[str, str], reports: tuple[Report, Report], found: list[Change]) -> Iterator[Table | str]:

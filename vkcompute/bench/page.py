@@ -9,6 +9,7 @@ from vkcompute.bench.results import PeerResult, Result
 from vkcompute.bench.stored import Report
 from vkcompute.bench.tables import (
     CALL_NOTE,
+    LAUNCH_NOTE,
     REPLAY_NOTE,
     SCALING_NOTE,
     milliseconds,
@@ -33,6 +34,10 @@ th, td { padding: .15em 1.2em .15em 0; text-align: left; border-bottom: 1px soli
 figure { display: inline-block; margin: .5em 1em .5em 0 } svg { max-width: 100%; height: auto }
 @media (max-width: 50em) { body { font-size: 13px } .bar { width: 3em } }
 """
+_BEYOND_CEILINGS = (
+    " Searches and ray tracing are bound by neither."
+    " A filter is credited with the direct sum's work, so one that goes by Fourier transforms can pass 100%."
+)
 _TRANSFER, _KERNEL = "#b9b9b9", "#333333"
 
 
@@ -136,7 +141,11 @@ def _sections(report: Report) -> Iterator[tuple[str, str, list[_Markup | None]]]
 
     def ceiling(result: Result) -> _Markup | str:
         share = result.ceiling_share
-        return _bar(f"{percent(share)} {result.ceiling}", (share, colors[result.device])) if share else ""
+        rates = [
+            f"{rate(value)} {unit}" for value, unit in ((result.gb_s, "GB/s"), (result.gflop_s, "GFLOP/s")) if value
+        ]
+        label = ", ".join([f"{percent(share)} {result.ceiling}", *rates])
+        return _bar(label, (share, colors[result.device])) if share else ""
 
     libraries = ", ".join(f"{name} {version}" for name, version in machine.libraries.items())
     rates = ([d.id, d.name, d.driver, rate(d.copy_gb_s), rate(d.fma_gflop_s)] for d in machine.devices)
@@ -145,7 +154,8 @@ def _sections(report: Report) -> Iterator[tuple[str, str, list[_Markup | None]]]
     note = "The fastest other library's call over ours, and both in ms, in the same run. Its answer was checked too."
     yield "Peers", f"{note} {CALL_NOTE}", [matrix(_calls_beside)]
     medians = "Medians in ms, and their spread. Bars compare results of one size."
-    yield "Calls by API", f"{CALL_NOTE} {medians}", [matrix(functools.partial(timed, "call_ms", "call_spread"))]
+    note = LAUNCH_NOTE if report.shader else CALL_NOTE
+    yield "Calls by API", f"{note} {medians}", [matrix(functools.partial(timed, "call_ms", "call_spread"))]
     yield "Replayed by API", f"{REPLAY_NOTE} {medians}", [matrix(functools.partial(timed, "replayed_ms", "spread"))]
     note = "The fastest other library's time on the device over our replay's, and both in ms."
     yield "Replayed beside peers", note, [matrix(_replays_beside)]
@@ -155,11 +165,15 @@ def _sections(report: Report) -> Iterator[tuple[str, str, list[_Markup | None]]]
     legend = _legend({"upload and download": _TRANSFER, "kernels, replayed": _KERNEL})
     yield "Transfers", "In ms. Data that stays on the device pays for no transfer.", [legend, matrix(_transfers)]
     note = "The replayed work's share of the measured copy or FMA rate, whichever is nearer."
-    note += " Searches and ray tracing are bound by neither."
-    note += " A filter is credited with the direct sum's work, so one that goes by Fourier transforms can pass 100%."
+    note += "" if report.shader else _BEYOND_CEILINGS
     yield "Share of the ceiling", note, [matrix(ceiling)]
-    note = "Each result's worst error against the float64 reference, at the size that was timed."
+    note = "In ms, with whatever the driver had in its cache. It is part of no other time."
+    yield "Compiling", note, [matrix(lambda result: milliseconds(result.compile_ms))]
+    basis = "the expected answer or the other devices" if report.shader else "the float64 reference"
+    note = f"Each result's worst error against {basis}, at the size that was timed."
     yield "Agreement", note, [matrix(_verdict, tolerance=_tolerance)]
+    lacking = ([each.case, each.device, _prose(each.detail)] for each in report.not_run)
+    yield "Not run", "These devices lack what the shader needs.", [_table(["case", "device", "reason"], lacking)]
     trials = _table(
         ["trial", "device", "check", "base ms", "ms", "ratio", "host memory", "work"],
         ([*figures, _prose(work)] for *figures, work in scaling_rows(report.scaling)),
@@ -178,7 +192,7 @@ def page(report: Report) -> str:
         summary += f" With no GPU behind {' or '.join(small)}, a case runs there at less than the size in its name."
     links = (_tag("a", title, href=f"#part-{at}") for at, (title, _, _) in enumerate(sections))
     body = [
-        _tag("h1", title := f"vkcompute on {names}"),
+        _tag("h1", title := f"{report.shader or 'vkcompute'} on {names}"),
         _tag("p", summary),
         _tag("nav", *(_Markup(f"{link} ") for link in links)),
     ]

@@ -14,6 +14,7 @@ import numpy as np
 
 from vkcompute._version import __version__
 from vkcompute.check.report import describe, finite
+from vkcompute.operations.dispatch import tuned_constants
 from vkcompute.runtime import Device
 
 FORMAT = 1
@@ -21,7 +22,7 @@ REFERENCE = "reference"  # in the place of a device's id, where there is none
 _COLUMNS = (  # of the CSV. New ones go last, so that the others keep their places.
     "case device ok shape clock device_ms total_ms allocate_ms upload_ms download_ms spread ceiling ceiling_share "
     "error tolerance detail peer peer_ms device_name format "
-    "size data replayed call_ms call_spread call_peer peer_call_ms"
+    "size data replayed call_ms call_spread call_peer peer_call_ms compile_ms gb_s gflop_s"
 )
 
 
@@ -56,6 +57,11 @@ class Result:
     tolerance: float | None = None
     detail: str = ""
     peers: list[PeerResult] = field(default_factory=list)
+    # Only a user's shader has these.
+    compile_ms: float | None = None
+    gb_s: float | None = None
+    gflop_s: float | None = None
+    sweep: dict[str, float] = field(default_factory=dict)  # the sizes, by name
 
     @property
     def ms(self) -> float | None:
@@ -96,6 +102,15 @@ class Trial:
     detail: str = ""
 
 
+@dataclass(frozen=True)
+class NotRun:
+    """A user's shader on a device that lacks what it needs."""
+
+    case: str
+    device: str
+    detail: str
+
+
 @dataclass
 class Ceilings:
     copy_gb_s: float | None = None  # bytes read plus bytes written
@@ -110,6 +125,8 @@ class Run:
     peer_versions: dict[str, str] = field(default_factory=dict)
     results: list[Result] = field(default_factory=list)
     scaling: list[Trial] = field(default_factory=list)
+    shader: str = ""  # a user's, if the results are of that
+    not_run: list[NotRun] = field(default_factory=list)
 
     @property
     def ok(self) -> bool:
@@ -122,12 +139,18 @@ class Run:
             "cores": os.cpu_count(),
             "python": platform.python_version(),
             "libraries": {"vkcompute": __version__, "numpy": np.__version__, **self.peer_versions},
-            "devices": [describe(device) | dataclasses.asdict(self.ceilings[device.id]) for device in self.devices],
+            "devices": list(map(self._described, self.devices)),
         }
         date = datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds")
         results = [result.to_dict() for result in self.results]
-        trials = {"scaling": list(map(dataclasses.asdict, self.scaling))} if self.scaling else {}
-        return {"format": FORMAT, "date": date, "quick": self.quick, "machine": machine, "results": results, **trials}
+        more: dict[str, Any] = {"scaling": list(map(dataclasses.asdict, self.scaling))} if self.scaling else {}
+        if self.shader:
+            more |= {"shader": self.shader, "not_run": list(map(dataclasses.asdict, self.not_run))}
+        return {"format": FORMAT, "date": date, "quick": self.quick, "machine": machine, "results": results, **more}
+
+    def _described(self, device: Device) -> dict[str, Any]:
+        fields = describe(device) | dataclasses.asdict(self.ceilings[device.id])
+        return fields if self.shader else fields | {"tuned": tuned_constants(device)}
 
     def to_csv(self) -> str:
         text = io.StringIO()

@@ -8,8 +8,9 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 
 from vkcompute.base import host_memory
 from vkcompute.base.arguments import Progress
-from vkcompute.bench import _timing, commands
+from vkcompute.bench import _timing, ceilings, commands
 from vkcompute.bench._measure import WrongResultError, measure, measure_process
+from vkcompute.bench.ceilings import COPY, FMA
 from vkcompute.bench.peers import Peers
 from vkcompute.bench.results import REFERENCE, Ceilings, Result, Run
 from vkcompute.check import catalog
@@ -19,7 +20,6 @@ from vkcompute.geo import DataWarning
 from vkcompute.operations.case import Case, Problem, Size
 from vkcompute.runtime import Device
 
-_COPY, _FMA = "engine/copy", "engine/fma"
 _SEED = 0
 _ROOM_FOR_ALL = 48 << 30  # bytes of a host that can keep every case's inputs and answers at once, with much to spare
 
@@ -34,7 +34,7 @@ def run(found: Run, cases: list[Case], with_peers: bool, progress: Progress) -> 
     """Add the results to `found` as they come. The ceilings are measured first, among the cases or not."""
     devices, peers = found.devices, Peers(found.peer_versions) if with_peers else None
     wanted = [case.name for case in cases]
-    queue = [*timed_cases([_COPY, _FMA]), *(case for case in cases if case.name not in (_COPY, _FMA))]
+    queue = [*timed_cases([COPY, FMA]), *(case for case in cases if case.name not in (COPY, FMA))]
     is_large = not found.quick and any(device.is_gpu for device in devices)
     ahead = _check_ahead(found, queue, peers, progress) if is_large and host_memory.total() > _ROOM_FOR_ALL else {}
     for number, case in enumerate(queue):
@@ -133,15 +133,12 @@ def _time(case: Case, problem: Problem, device: Device, effort: _timing.Effort, 
         result.ok, result.detail = False, str(error)
 
 
-def _rate_against_ceilings(result: Result, problem: Problem, ceilings: Ceilings) -> None:
+def _rate_against_ceilings(result: Result, problem: Problem, measured: Ceilings) -> None:
     """Record the result as a ceiling if it measures one, and its share of the ceiling that it comes nearest."""
     if not result.device_ms or result.clock != "device":
         return
-    gb_s, gflop_s = problem.nbytes / result.device_ms / 1e6, problem.operations / result.device_ms / 1e6
-    if result.case == _COPY:
-        ceilings.copy_gb_s = gb_s
-    elif result.case == _FMA:
-        ceilings.fma_gflop_s = gflop_s
-    rates = (("copy", gb_s, ceilings.copy_gb_s), ("fma", gflop_s, ceilings.fma_gflop_s))
-    if shares := [(rate / most, name) for name, rate, most in rates if most]:
-        result.ceiling_share, result.ceiling = max(shares)
+    if result.case == COPY:
+        measured.copy_gb_s = problem.nbytes / result.device_ms / 1e6
+    elif result.case == FMA:
+        measured.fma_gflop_s = problem.operations / result.device_ms / 1e6
+    ceilings.rate(result, problem.nbytes, problem.operations, measured)

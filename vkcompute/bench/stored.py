@@ -8,7 +8,7 @@ import typing
 from typing import Any
 
 from vkcompute.base import files
-from vkcompute.bench.results import FORMAT, REFERENCE, PeerResult, Result, Trial
+from vkcompute.bench.results import FORMAT, REFERENCE, NotRun, PeerResult, Result, Trial
 from vkcompute.errors import FormatError
 
 _LARGEST = 64 << 20
@@ -41,6 +41,8 @@ class Report:
     quick: bool = False
     machine: Machine = dataclasses.field(default_factory=Machine)
     scaling: list[Trial] = dataclasses.field(default_factory=list)
+    shader: str = ""
+    not_run: list[NotRun] = dataclasses.field(default_factory=list)
 
     @classmethod
     def of(cls, fields: dict[str, Any]) -> "Report":
@@ -57,6 +59,8 @@ class Report:
             version = fields.get("format") if isinstance(fields, dict) else None
             if version != FORMAT:
                 raise ValueError(f"its format is {version!r:.40}, and this release reads {FORMAT}")
+            if isinstance(kind := fields.get("report"), str):
+                raise ValueError(f"it is one of {kind:.40}")
             return cls.of(fields)
         except (ValueError, RecursionError, OverflowError) as error:
             raise FormatError(f"{path}: not a report of the benchmark: {error}") from None
@@ -67,6 +71,8 @@ class Report:
 
     def is_small(self, device: str) -> bool:
         """Whether its cases ran at less than the sizes in their names."""
+        if self.shader:
+            return False
         return self.quick or device == REFERENCE or any(d.id == device and not d.is_gpu for d in self.machine.devices)
 
     def by_case(self) -> dict[str, dict[str, Result]]:
@@ -94,7 +100,7 @@ def _typed(kind: Any, value: Any, where: str) -> Any:
         return origin(_typed(parts[0], each, f"{where}[{at}]") for at, each in enumerate(value))
     if origin is dict and isinstance(value, dict):
         return {_typed(str, name, where): _typed(parts[1], each, f"{where}: {name}") for name, each in value.items()}
-    if kind in (Report, Machine, DeviceRecord, Result, PeerResult, Trial) and isinstance(value, dict):
+    if kind in (Report, Machine, DeviceRecord, Result, PeerResult, Trial, NotRun) and isinstance(value, dict):
         hints = typing.get_type_hints(kind)
         fields = {name: _typed(hints[name], value[name], f"{where}: {name}") for name in hints.keys() & value.keys()}
         try:

@@ -6,10 +6,11 @@ from statistics import geometric_mean
 from rich.table import Table
 
 from vkcompute.base import wording
-from vkcompute.bench.results import REFERENCE, Result, Run, Trial
+from vkcompute.bench.results import REFERENCE, Ceilings, Result, Run, Trial
 from vkcompute.runtime import Device
 
 CALL_NOTE = "A call is the public function and the wait for its result, on the wall clock."
+LAUNCH_NOTE = "A call is the kernel's launch from Python and the wait for it, on the wall clock."
 REPLAY_NOTE = "Replayed is a recording of the same work on the device's clock, with no Python in it."
 SCALING_NOTE = "The base is a tenth of the input for growth, the GPU alone for a team, and one worker for two."
 
@@ -65,7 +66,7 @@ def milliseconds(ms: float | None) -> str:
 
 
 def rate(value: float | None) -> str:
-    return f"{value:,.{1 if value < 100 else 0}f}" if value else ""
+    return "" if not value else f"{value:.2g}" if value < 1 else f"{value:,.{1 if value < 100 else 0}f}"
 
 
 def percent(share: float | None) -> str:
@@ -81,10 +82,13 @@ def work_of(result: Result) -> str:
     return result.size + {"numpy": ", from NumPy", "file": ", whole process"}.get(result.data, "")
 
 
-def _heading(run: Run, device: Device) -> str:
-    ceilings = run.ceilings[device.id]
+def ceilings_in_words(ceilings: Ceilings) -> str:
     rates = (("copy", ceilings.copy_gb_s, "GB/s"), ("FMA", ceilings.fma_gflop_s, "GFLOP/s"))
-    measured = ", ".join(f"{name} {rate(value)} {unit}" for name, value, unit in rates if value) or "none measured"
+    return ", ".join(f"{name} {rate(value)} {unit}" for name, value, unit in rates if value)
+
+
+def _heading(run: Run, device: Device) -> str:
+    measured = ceilings_in_words(run.ceilings[device.id]) or "none measured"
     return f"{device.id}  {device.name}{'' if device.is_gpu else ', not a GPU'}\nceilings: {measured}"
 
 

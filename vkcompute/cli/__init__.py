@@ -14,7 +14,14 @@ if TYPE_CHECKING:
     import typer
 
 _COMPUTING = ["filter", "isosurface", "reconstruct", "variogram", "interpolate", "render", "view"]
-_COMMANDS = ["devices", "bench", "check", "export", *_COMPUTING]  # each is the function `command` of a module here
+_COMMANDS = [
+    "devices",
+    "bench",
+    "tune",
+    "check",
+    "export",
+    *_COMPUTING,
+]  # each is the function `command` of a module here
 _HUNG_UP, _INTERRUPTED, _TERMINATED = 129, 130, 143
 
 

@@ -1,21 +1,56 @@
 """`vkcompute bench`."""
 
 import functools
+import math
 from pathlib import Path
-from typing import Annotated, NoReturn
+from typing import Annotated, Any, NoReturn
 
 import typer
 
+from vkcompute import bench
+from vkcompute.base import files
 from vkcompute.bench import compare as bench_compare
-from vkcompute.bench import page, tables
+from vkcompute.bench import expressions, page, tables
 from vkcompute.bench.results import Run
 from vkcompute.bench.stored import Report
-from vkcompute.cli._shared import Devices, Json, Only, check_outputs, progress, show, takes, write_json, write_text
+from vkcompute.check import notation
+from vkcompute.cli import _launching as launching
+from vkcompute.cli._shared import (
+    Devices,
+    Json,
+    Only,
+    Texts,
+    check_outputs,
+    progress,
+    show,
+    takes,
+    write_json,
+    write_text,
+)
+from vkcompute.cli._sources import Entry, Language, SpirvTarget
 from vkcompute.errors import ArgumentError
 from vkcompute.runtime import registry
 
 
 def command(
+    shader: launching.ShaderFile = None,
+    threads: launching.Threads = None,
+    groups: launching.Groups = None,
+    arg: launching.Arguments = None,
+    expect: launching.Expect = None,
+    partial: launching.Partial = None,
+    scratch: launching.Scratch = None,
+    rtol: launching.Rtol = None,
+    atol: launching.Atol = None,
+    nbytes: launching.Bytes = None,
+    operations: launching.Operations = None,
+    sweep: Annotated[Texts, takes("NAME=LIST", "Sizes to time in turn, for {NAME} in the other options.")] = None,
+    name: Annotated[str | None, takes("TEXT", "What the results are called. Default: the file's name.")] = None,
+    define: launching.Defines = None,
+    include: launching.Include = None,
+    language: Language = None,
+    entry: Entry = None,
+    spirv_target: SpirvTarget = None,
     quick: Annotated[bool, typer.Option("--quick", help="Small sizes and few samples.")] = False,
     only: Only = None,
     device: Devices = None,
@@ -28,22 +63,82 @@ def command(
     html: Annotated[Path | None, takes("FILE", "Also write the report as a page.", "--html")] = None,
     stored: Annotated[Path | None, takes("JSON", "Run nothing: write --html of this report.", "--from")] = None,
     compare: Annotated[tuple[Path, Path] | None, takes("A B", "Run nothing: compare two reports.", "--compare")] = None,
+    max_slowdown: Annotated[float | None, takes("PERCENT", "With --compare, fail if B is slower by more.")] = None,
 ) -> None:
-    """Check, then time, the library's cases on every device.
+    """Check, then time, the library's cases or your shader on every device.
+
+    A shader's arguments are given as for `vkcompute check`. What it both reads and writes is put back before each
+    launch. With --bytes or --operations, its share of the device's ceiling is shown. With --sweep, {...} in --threads,
+    --groups, --arg, --expect and --define is worked out for each size.
 
     \b
     Examples:
       vkcompute bench --quick --html report.html
       vkcompute bench --only image/box --device vulkan --peers --json box.json
       vkcompute bench --scaling --only growth
-      vkcompute bench --compare before.json after.json
+      vkcompute bench saxpy.comp --sweep N=65536,1048576 --threads {N} --bytes '12*N' \\
+          --arg x=random:float32:{N} --arg y=zeros:float32:{N} --arg a=2.0 --arg count={N}
+      vkcompute bench --compare before.json after.json --max-slowdown 10
     """
     check_outputs(json, csv, html, inputs=compare or [stored])
+    for_a_shader: dict[str, Any] = {"--threads": threads, "--groups": groups, "--arg": arg, "--expect": expect}
+    for_a_shader |= {"--partial": partial, "--scratch": scratch, "--rtol": rtol, "--atol": atol, "--bytes": nbytes}
+    for_a_shader |= {"--operations": operations, "--sweep": sweep, "--name": name, "--define": define}
+    for_a_shader |= {"--include": include, "--language": language, "--entry": entry, "--spirv-target": spirv_target}
+    if not compare:
+        launching.refuse_options({"--max-slowdown": max_slowdown}, "applies to --compare, which was not given")
+    if shader:
+        for_the_library = {
+            "--only": only,
+            "--peers": peers,
+            "--scaling": scaling,
+            "--from": stored,
+            "--compare": compare,
+        }
+        launching.refuse_options(for_the_library, "does not go with a shader")
+        sizes = notation.named(sweep, "--sweep", expressions.values_of)
+        invocations, counts = launching.launch_sizes(shader, threads, groups, sizes)
+        arguments, answers = launching.texts(arg, "--arg", sizes), launching.texts(expect, "--expect", sizes)
+        macros = launching.texts(define, "--define", sizes)
+        launching.check_reports(
+            json, csv, html, read=[shader, *notation.files_named(arg), *notation.files_named(expect)]
+        )
+        with progress() as step, files.noting_reads() as read:
+            times = bench.time_shader(
+                shader,
+                invocations,
+                lambda size: notation.named(arguments(size), "--arg", notation.resource),
+                device or None,
+                groups=counts,
+                expected=lambda size: notation.named(answers(size), "--expect", notation.data),
+                partial=partial or [],
+                scratch=scratch or [],
+                rtol=rtol,
+                atol=atol,
+                nbytes=launching.amount(nbytes, "--bytes", sizes),
+                operations=launching.amount(operations, "--operations", sizes),
+                sweep=sizes,
+                name=name,
+                quick=quick,
+                defines=lambda size: notation.macros(macros(size)),
+                include_dirs=include or [],
+                language=language,
+                entry=entry,
+                target=spirv_target,
+                progress=step,
+            )
+        show(repr(times))  # first, so that a full disk does not lose it
+        check_outputs(json, csv, html, inputs=map(Path, read))
+        for format_, path in (("json", json), ("csv", csv), ("html", html)):
+            if path:
+                times.save(path, format_)
+        raise typer.Exit(not times.ok)
+    launching.refuse_options(for_a_shader, "is for a shader, and none was given: vkcompute bench SHADER ...")
     runs = quick or only or device or peers or scaling or csv
     if compare:
         if runs or stored or html:
-            raise ArgumentError("--compare runs nothing, and takes only --json")
-        _comparison(compare, json)
+            raise ArgumentError("--compare runs nothing, and takes only --json and --max-slowdown")
+        _comparison(compare, json, max_slowdown)
     if stored:
         if runs or json or not html:
             raise ArgumentError("--from runs nothing, and takes only --html, which it needs")
@@ -82,9 +177,17 @@ def command(
     raise typer.Exit(not run.ok)
 
 
-def _comparison(paths: tuple[Path, Path], json: Path | None) -> NoReturn:
+def _comparison(paths: tuple[Path, Path], json: Path | None, max_slowdown: float | None) -> NoReturn:
+    if max_slowdown is not None and not 0 <= max_slowdown < math.inf:
+        raise ArgumentError(f"--max-slowdown: expected a percentage from 0 up, got {max_slowdown:g}")
     reports, names = (Report.load(paths[0]), Report.load(paths[1])), (str(paths[0]), str(paths[1]))
     changes = bench_compare.changes(*reports)
-    write_json(json, {"format": 1, "reports": names, "changes": [change.to_dict() for change in changes]})
-    show(*bench_compare.tables(names, reports, changes))
-    raise typer.Exit
+    fields: dict[str, Any] = {"format": 1, "reports": names, "changes": [change.to_dict() for change in changes]}
+    failures, verdict = [], []
+    if max_slowdown is not None:
+        fields["regressions"] = failures = bench_compare.regressions(changes, max_slowdown)
+        passed = f"Passed: nothing is slower by more than {max_slowdown:g}% and its spread."
+        verdict = ["", *([f"FAILED: {failure}." for failure in failures] or [passed])]
+    write_json(json, fields)
+    show(*bench_compare.tables(names, reports, changes), *verdict)
+    raise typer.Exit(bool(failures))

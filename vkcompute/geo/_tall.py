@@ -49,7 +49,7 @@ def filled(form: ChosenForm, covariance: Covariance, rows_are: int, sites: Array
     Form("rows", needs={CPU}),
     Form("tiles"),
     MANY_ROWS=Tunable(1 << 13),
-    PANELS_TOGETHER=Tunable(4),
+    PANELS_TOGETHER=Tunable(4, choices=(1, 2, 4, 8), timed_by=("geo/krige-global",)),
     PANELS_A_SUBMISSION=Tunable(4),
     BYTES_AT_ONCE=Tunable(1 << 31, on_cpu=1 << 24),
 )

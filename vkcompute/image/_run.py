@@ -78,17 +78,26 @@ def _can_sweep(form: ChosenForm, job: _Job | Request, *_: object) -> bool:
     return not request.taps.needs_softfloat and _sweeps.method(form, request) is not None
 
 
+# The cases by which the constants below are tuned.
+_SWEPT = "image/general-7", "image/gaussian-2"
+_BOXES = "image/box-7", "image/box-39"
+_DIRECT = "image/general-15", "image/general-39"
+
+
 @operation(
     "image/filter",
     Form("lanes", "cpu/filter_lanes", needs={VECTOR_LANES, "int64"}, accepts=_can_sweep),
     Form("loops", "cpu/filter_loops", needs={VECTOR_LOOPS, "storage8", "storage16"}, accepts=_can_sweep),
     Form("portable"),
-    COPY_BYTES=Tunable(16 << 20),  # of the image that the lanes copy with its borders at a time
-    CACHED_FLOATS=Tunable(8192),  # that the loops keep in a core's first level
-    EDGE_ROWS=Tunable(8, on_cpu=1),  # of band.glsl
-    BOX_QUADS=Tunable(8, on_cpu=4),
-    UINT8_BLOCK_WIDTH=Tunable(24, on_cpu=16),  # of the direct sum's taps
-    UINT8_SHARED_BYTES=Tunable(20 << 10, on_cpu=32 << 10),  # three groups fit the 64 KiB of NVIDIA's Vulkan driver
+    # Of the image that the lanes copy with its borders at a time.
+    COPY_BYTES=Tunable(16 << 20, choices=(1 << 20, 4 << 20, 16 << 20), timed_by=_SWEPT),
+    # That the loops keep in a core's first level.
+    CACHED_FLOATS=Tunable(8192, choices=(4096, 8192, 16384, 32768), timed_by=_SWEPT),
+    EDGE_ROWS=Tunable(8, on_cpu=1, choices=(1, 2, 4, 8), timed_by=_BOXES),  # of band.glsl
+    BOX_QUADS=Tunable(8, on_cpu=4, choices=(2, 4, 8, 16), timed_by=_BOXES),
+    UINT8_BLOCK_WIDTH=Tunable(24, on_cpu=16, choices=(8, 16, 24, 32), timed_by=_DIRECT),  # of the direct sum's taps
+    # At 20 KiB, three groups fit the 64 KiB of NVIDIA's Vulkan driver.
+    UINT8_SHARED_BYTES=Tunable(20 << 10, on_cpu=32 << 10, choices=(16 << 10, 20 << 10, 32 << 10), timed_by=_DIRECT),
     SOFTFLOAT_PRODUCTS=Tunable(1 << 31),  # in a submission
 )
 def filter_piece(form: ChosenForm, job: _Job, weights: Weights | Varying, reach: Array) -> Array:

@@ -286,7 +286,7 @@ def measure_distances(cloud: Points, layout: Layout, reach: float) -> Array:
     # If a GPU's cache cannot hold the field, sorting makes the points that run together mark the same lines.
     Form("sorting", slow_on={CPU}, constants={"SORTS": True}),
     Form("unsorted", constants={"SORTS": False}),
-    CACHED_BYTES=Tunable(128 << 20),
+    CACHED_BYTES=Tunable(128 << 20, choices=(8 << 20, 128 << 20, 1 << 40), timed_by=("mesh/scan-256", "mesh/scan-512")),
     MARKS_A_LAUNCH=Tunable(1 << 30),
 )
 def _mark_band(form: ChosenForm, given: Array, move: Varying, field: Array, window: list[int], scales: Varying) -> None:

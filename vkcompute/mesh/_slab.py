@@ -99,7 +99,12 @@ def as_samples(volume: Array) -> Array:
 
 
 # Where waiting for the counts costs next to nothing, a wrong guess at them could only waste work.
-@operation("mesh/cubes", GUESSES=Tunable(True, on_cpu=False))
+@operation(
+    "mesh/cubes",
+    GUESSES=Tunable(
+        True, on_cpu=False, choices=(False, True), timed_by=("mesh/marching-cubes-128", "mesh/marching-cubes-512")
+    ),
+)
 def march(
     form: ChosenForm, volume: Array, surface: Varying, most: tuple[int, ...], clears_faces: bool = False
 ) -> tuple[Array, Array, Array, Array]:

@@ -1,10 +1,11 @@
 """Operations: the one place where a form is chosen, and where its plan is made and run."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Concatenate, Generic, ParamSpec, TypeVar
 
 from vkcompute.errors import ArgumentError, UnsupportedError
+from vkcompute.operations import tuned
 from vkcompute.operations.forms import ChosenForm, Form, Tunable, traits_of
 from vkcompute.runtime import Device
 from vkcompute.runtime.internals import forget_plans, memo_of
@@ -44,6 +45,37 @@ class Operation(Generic[P, R]):
         """The form that a call would take, for code that must know its constants before it calls."""
         return self._on(device, self._choose(device, arguments, options))
 
+    @property
+    def tunables(self) -> dict[str, Tunable]:
+        """Those of its constants, in any of its forms, that have choices to search."""
+        declared = (
+            each
+            for constants in (self.constants, *(form.constants for form in self.forms))
+            for each in constants.items()
+        )
+        return {name: value for name, value in declared if isinstance(value, Tunable) and value.choices}
+
+    def tuned_on(self, device: Device) -> Mapping[str, int]:
+        """The values that `vkcompute tune` has stored for the device. One that is not among its choices is ignored."""
+        known = memo_of(device)
+        if (values := known.get((self, "tuned"))) is None:
+            tunables = self.tunables
+            stored = tuned.of_operation(device, self.name) if tunables else {}
+            values = known[self, "tuned"] = {
+                name: choice for name, each in tunables.items() for choice in each.choices if choice == stored.get(name)
+            }
+        return values
+
+    def try_values(self, device: Device, values: Mapping[str, int]) -> None:
+        """Use these in the place of the stored ones, until the device's plans are next forgotten."""
+        forget_plans(device)
+        memo_of(device)[self, "tuned"] = dict(values)
+
+    def constants_read(self, device: Device) -> set[str]:
+        """Those that calls have used since the device's plans were last forgotten."""
+        chosen = (memo_of(device).get((self, form)) for form in self.forms)
+        return {name for form in chosen if form for name in form.constants_read}
+
     def _plan(self, device: Device, arguments: tuple[Any, ...], options: dict[str, Any]) -> R:
         form = self._choose(device, arguments, options)
         return self._function(self._on(device, form), *arguments, **options)
@@ -51,7 +83,7 @@ class Operation(Generic[P, R]):
     def _on(self, device: Device, form: Form) -> ChosenForm:
         known = memo_of(device)
         if (chosen := known.get((self, form))) is None:
-            chosen = known[self, form] = ChosenForm(form, device, self.name, self.constants)
+            chosen = known[self, form] = ChosenForm(form, device, self.name, self.constants, self.tuned_on(device))
         return chosen
 
     def _choose(self, device: Device, arguments: tuple[Any, ...], options: dict[str, Any]) -> Form:
@@ -88,6 +120,11 @@ def operation(name: str, *forms: Form, **constants: int | Tunable) -> Callable[[
         return made
 
     return declare
+
+
+def tuned_constants(device: Device) -> dict[str, dict[str, int]]:
+    """By operation, the stored values that are in use on the device."""
+    return {name: dict(values) for name, each in OPERATIONS.items() if (values := each.tuned_on(device))}
 
 
 @dataclass

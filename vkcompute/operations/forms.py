@@ -5,6 +5,7 @@ Nothing else in the algorithms asks what kind of device it is on.
 
 from collections.abc import Callable, Mapping, Set
 from dataclasses import dataclass, field
+from types import MappingProxyType
 from typing import NamedTuple
 
 from vkcompute.base import wording
@@ -33,10 +34,16 @@ def traits_of(device: Device) -> frozenset[str]:
 
 
 class Tunable(NamedTuple):
-    """A number that changes an operation's speed or the size of its pieces, but not its answer."""
+    """A number that changes an operation's speed or the size of its pieces, but not its answer.
+
+    `vkcompute tune` searches its `choices`. One that keeps a launch short or its memory small has none, since a quicker
+    value might not be a safe one.
+    """
 
     on_gpu: int
     on_cpu: int | None = None  # if it differs
+    choices: tuple[int, ...] = ()  # each must be right for every call, on every device
+    timed_by: tuple[str, ...] = ()  # the cases whose times decide among them
 
     def value_on(self, device: Device) -> int:
         return self.on_gpu if device.is_gpu or self.on_cpu is None else self.on_cpu
@@ -70,16 +77,25 @@ class Form:
 class ChosenForm:
     """A form on a device. `form["NAME"]` is the value there of one of its constants."""
 
-    def __init__(self, form: Form, device: Device, shader: str, constants: Mapping[str, int | Tunable]) -> None:
+    def __init__(
+        self,
+        form: Form,
+        device: Device,
+        shader: str,
+        constants: Mapping[str, int | Tunable],
+        tuned: Mapping[str, int] = MappingProxyType({}),
+    ) -> None:
         self.name, self.device, self._shader = form.name, device, form.shader or shader
         self._constants = {
-            name: value.value_on(device) if isinstance(value, Tunable) else value
+            name: tuned.get(name, value.value_on(device)) if isinstance(value, Tunable) else value
             for name, value in {**constants, **form.constants}.items()
         }
+        self.constants_read: set[str] = set()  # so that tuning can pass over those that play no part on the device
 
     def __getitem__(self, name: str) -> int:
         if name not in self._constants:
             raise ArgumentError(f"{self._shader}: no constant {name!r}; {wording.choices(name, self._constants)}")
+        self.constants_read.add(name)
         return self._constants[name]
 
     def kernel(self, shader: str | None = None, /, **constants: float) -> Kernel:

@@ -116,7 +116,9 @@ def _serial_round(form: ChosenForm, source: list[Array], target: list[Array], ki
 @operation(
     "primitives/sort",
     Form("serial", shader="cpu/sort", needs={CPU}),
-    Form("tiled", constants={"MOST_CHUNKS": Tunable(1024)}),
+    Form(
+        "tiled", constants={"MOST_CHUNKS": Tunable(1024, choices=(128, 256, 512, 1024), timed_by=("primitives/sort",))}
+    ),
 )
 def _rounds(
     form: ChosenForm, keys: Array, values: Array | None, carrying: int, descending: bool

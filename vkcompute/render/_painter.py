@@ -25,8 +25,9 @@ _UNLIMITED = 3e38
 @operation(
     "render/shade",
     *FORMS,
-    STRIDE=STRIDE,
-    PASSES=Tunable(2, on_cpu=1),  # over the tiles; with two, the slow ones go first
+    STRIDE=STRIDE._replace(timed_by=("render/dynamic", "render/cornell")),
+    # Over the tiles; with two, the slow ones go first.
+    PASSES=Tunable(2, on_cpu=1, choices=(1, 2), timed_by=("render/dynamic", "render/cornell")),
     PIXELS_A_LAUNCH=Tunable(1 << 21, on_cpu=1 << 15),  # so that no launch is long
     QUEUES_AHEAD=Tunable(True, on_cpu=False),  # whether a frame that stays on the device avoids waiting for it
 )
@@ -43,7 +44,7 @@ def _resolve(form: ChosenForm, sums: Array, band: Array, samples: int) -> None:
     form.kernel()(len(words), sums, words, count=band.size, samples=samples, is_linear=int(band.dtype == np.float32))
 
 
-@operation("render/layers", *FORMS, STRIDE=STRIDE)
+@operation("render/layers", *FORMS, STRIDE=STRIDE._replace(choices=()))
 def _layers(form: ChosenForm, buffers: Sequence[Array], shape: tuple[int, ...], corner: np.ndarray) -> Array:
     """The records of seen.glsl."""
     kernel, size = form.unwatched_kernel(), shape[::-1]
