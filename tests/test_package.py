@@ -14,6 +14,7 @@ import vkcompute as vkc
 from vkcompute.toolchain.shader import shipped
 
 PAGES_WITH_CODE = (
+    "arrays",
     "textures",
     "calls",
     "tuning",

@@ -49,7 +49,7 @@ real with_size_within(uvec2 a, int limit) {
     return real_of(abs(exponent) < limit ? a : with_sign_of(bits_of(two_to(exponent < 0 ? -limit : limit)), a));
 }
 
-// exp(high + low) is 2^twos * (1 + x + y), where (x, y) is returned. y is much the smaller.
+// exp(high + low) is 2^twos * (1 + x + y), of which y is much the smallest.
 struct Growth { real x, y; int twos; };
 
 Growth growth_of(real high, real low) {
@@ -169,7 +169,9 @@ real large_angle(uvec2 a, out uint quarters) {
     turn[TURN_WORDS - 1] -= quarters << 30;
     uint flip = uint(int(turn[TURN_WORDS - 1]) >> 31);
     real fraction = 0.0;
-    [[unroll]] for (int word = 0; word < TURN_WORDS; word++) fraction = (fraction + real(turn[word] ^ flip)) * two_to(-32);
+    [[unroll]] for (int word = 0; word < TURN_WORDS; word++) {
+        fraction = (fraction + real(turn[word] ^ flip)) * two_to(-32);
+    }
     return fraction * (flip != 0u ? -2.0 * PI : 2.0 * PI);
 }
 

@@ -101,7 +101,9 @@ uvec2 result_of(uvec2 a, uvec2 b, uvec2 c, uint index) {
     a = converted(a, type_of(A), operation == WHERE ? BOOL : type);
     b = converted(b, type_of(B), type);
     c = converted(c, type_of(C), type);
-    if (is_test(operation)) return uvec2(tested(operation, a, b, type, is_signed(type_of(A)), is_signed(type_of(B))), 0u);
+    if (is_test(operation)) {
+        return uvec2(tested(operation, a, b, type, is_signed(type_of(A)), is_signed(type_of(B))), 0u);
+    }
     uvec2 result = operation == INDEX ? added(a, uvec2(index, 0u))
         : operation < EQUAL ? exact_result(operation, a, b, c, type) : integer_result(operation, a, b, type);
     return converted(result, type, type_of(RESULT));
@@ -136,7 +138,9 @@ void make_word(uint first, uint lanes) {
 #define LOAD_RUN(run, which, name, first) \
     run = EMPTY_RUN; \
     if (access_to(which) == ADJACENT) run = name##_run(places_of(first)[which], RUN, type_of(which)); \
-    if (access_to(which) == REPEATED) put(run, 0u, name##_value(places_of(first)[which], type_of(which)), type_of(which)); \
+    if (access_to(which) == REPEATED) { \
+        put(run, 0u, name##_value(places_of(first)[which], type_of(which)), type_of(which)); \
+    } \
     if (access_to(which) == CONSTANT) run.low.xy = name##_constant; \
     if (access_to(which) == SCATTERED) { \
         [[unroll]] for (uint lane = 0u; lane < RUN; lane++) { \
@@ -177,9 +181,8 @@ void make_tile() {
         uint index = first_run + turn * GROUP;
         Run made = EMPTY_RUN;
         [[unroll]] for (uint lane = 0u; lane < RUN; lane++) {
-            uvec2 result = result_of(
-                operand_in(a[turn], lane, A), operand_in(b[turn], lane, B), operand_in(c[turn], lane, C), index * RUN + lane);
-            put(made, lane, result, type_of(RESULT));
+            uvec2 x = operand_in(a[turn], lane, A), y = operand_in(b[turn], lane, B), z = operand_in(c[turn], lane, C);
+            put(made, lane, result_of(x, y, z, index * RUN + lane), type_of(RESULT));
         }
         store_run(index, made);
     }

@@ -109,7 +109,8 @@ uvec2 unusual_quotient(uvec2 a, uvec2 b) {
 
 uvec2 divide(uvec2 a, uvec2 b) {
     bool is_a_safe = is_within(a, SAFE_TO_DIVIDE), is_b_safe = is_within(b, SAFE_TO_DIVIDE) && !is_zero(b);
-    return with_sign_of(is_a_safe && is_b_safe ? bits_of(quotient(real_of(a), real_of(b))) : unusual_quotient(a, b), a ^ b);
+    uvec2 result = is_a_safe && is_b_safe ? bits_of(quotient(real_of(a), real_of(b))) : unusual_quotient(a, b);
+    return with_sign_of(result, a ^ b);
 }
 
 // To a whole number, in the way of FLOOR, CEIL, TRUNC or RINT.

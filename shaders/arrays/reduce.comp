@@ -51,7 +51,7 @@ uint source_type() { return IS_SPECIALIZED ? SOURCE_TYPE : given_source_type; }
 uint working_type() { return IS_SPECIALIZED ? WORKING_TYPE : given_working_type; }
 bool adds_floats() { return operation() == ADD && is_float(working_type()); }
 
-// A total of a sum is a value. One of a minimum or maximum is a key: the greatest wins, and NaN has the greatest of all.
+// A total of a sum is a value. One of a minimum or maximum is a key: the greatest wins, and none is above NaN's.
 // Either way, ZERO is the total of nothing.
 
 uvec2 key_flips() {
@@ -115,7 +115,9 @@ bool total_quickly(uint first, uint stride, uint runs) {
         [[unroll]] for (uint i = 0u; i < RUNS; i++) take(loaded[i]);
     }
     [[dont_unroll]] for (uint i = batches * RUNS; i < runs; i++) take(run_at(first + i * stride));
-    [[unroll]] for (uint lane = 0u; lane < RUN_ACROSS; lane++) totals[lane * GROUP + gl_LocalInvocationID.x] = own[lane];
+    [[unroll]] for (uint lane = 0u; lane < RUN_ACROSS; lane++) {
+        totals[lane * GROUP + gl_LocalInvocationID.x] = own[lane];
+    }
     return !adds_floats() || least_less_one >= uint(BIAS - SAFE_TO_ADD << EXPONENT_SHIFT)
         && greatest < uint(BIAS + SAFE_TO_ADD << EXPONENT_SHIFT);
 }

@@ -12,7 +12,8 @@ layout(binding = 1) buffer Target { uint target[]; };
 
 // Axes come innermost first, and a spare one has the size 1. Starts and strides count bytes, and may wrap round.
 layout(push_constant) uniform Arguments {
-    uvec4 inner_sizes, outer_sizes, inner_source_strides, outer_source_strides, inner_target_strides, outer_target_strides;
+    uvec4 inner_sizes, outer_sizes;
+    uvec4 inner_source_strides, outer_source_strides, inner_target_strides, outer_target_strides;
     uint source_start, target_start, count, element_bytes;
 };
 

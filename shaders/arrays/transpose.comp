@@ -3,8 +3,8 @@
 
 // Transposes a batch of matrices through shared memory, a tile a group, so that both reads and writes run along memory.
 //
-// Memory is moved in cells: a word of PACKED elements, or the two words of an element of 8 bytes. A tile is ACROSS cells
-// wide in the source, and DOWN cells wide in the result. Launch one group for each tile of each matrix.
+// Memory is moved in cells: a word of PACKED elements, or the two words of an element of 8 bytes. A tile is ACROSS
+// cells wide in the source, and DOWN cells wide in the result. Launch one group for each tile of each matrix.
 
 layout(constant_id = 0) const uint GROUP = 256;
 layout(constant_id = 1) const uint ACROSS = 32;
@@ -68,7 +68,8 @@ void main() {
         }
         uint row = left * PACKED + column, at = start + row * result_strides.x + top + cell;
         if (row < source_width * PACKED && top + cell < result_width) {
-            if (CELL_WORDS == 2u) result_pairs[at] = uvec2(word, tile[place_of(cell, column) + PLANE * (CELL_WORDS - 1u)]);
+            uint second_plane = PLANE * (CELL_WORDS - 1u);
+            if (CELL_WORDS == 2u) result_pairs[at] = uvec2(word, tile[second_plane + place_of(cell, column)]);
             else result_words[at] = word;
         }
     }

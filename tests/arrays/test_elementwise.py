@@ -92,6 +92,12 @@ def test_int64_and_uint64_compare_exactly(device):
         compare(device, name, *pairs(np.random.default_rng(4), np.dtype("i8"), np.dtype("u8"), 10))
 
 
+def test_an_int_beyond_the_dtype_compares_with_a_numpy_scalar_too(one_device):
+    assert vkc.arrays.not_equal(np.uint8(3), 300, device=one_device)
+    with pytest.raises(vkc.ArgumentError, match="int64 cannot hold"):
+        vkc.arrays.equal(2**70, 3, device=one_device)
+
+
 def test_powers_that_have_an_exact_answer(device):
     for dtype in FLOATS[1:]:
         bases, exponents = np.arange(-9, 10, dtype=dtype)[:, None], np.arange(8, dtype=dtype)

@@ -104,6 +104,7 @@ WITH_NUMPY = [
     lambda a: a < HOST,
     lambda a: a == HOST,
     lambda a: a @ HOST.T,
+    lambda a: HOST.T.view(np.matrix) * a,
     lambda a: a * np.float64(2),
     lambda a: np.float32(2) * a,
     lambda a: operator.iadd(a, HOST),

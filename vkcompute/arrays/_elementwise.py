@@ -51,10 +51,12 @@ def apply(
     try:
         constants = recipe.constants(operands)
     except OutOfRangeError:
-        if name not in COMPARISONS or Varying in map(type, operands):
+        are_ints = [isinstance(each, int) for each in operands]
+        if name not in COMPARISONS or sum(are_ints) != 1:
             raise
         # A Python int that no element could equal compares with all of them as an infinity does.
-        far = [each if type(each) is Array else np.float32(math.inf if each > 0 else -math.inf) for each in operands]
+        far, at = list(operands), are_ints.index(True)
+        far[at] = np.float32(math.inf if far[at] > 0 else -math.inf)
         return apply(device, name, far, dtype, out)
     result = new_array(device, recipe.shape, recipe.formula.result) if out is None else out
     if recipe.launch:

@@ -45,6 +45,8 @@ def binary(name: str, left: Any, right: Any, out: Array | None = None) -> Array:
     """An operator, one of whose operands is an Array."""
     device = left.device if type(left) is Array else right.device
     if type(left) not in _USUAL or type(right) not in _USUAL:
+        if name == "multiply" and isinstance(left, np.matrix):  # which leaves its product to whatever has __rmul__
+            return np.dot(left, right)
         left, right = _operand(device, name, left), _operand(device, name, right)
         if left is NotImplemented or right is NotImplemented:
             return NotImplemented
