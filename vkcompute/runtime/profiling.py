@@ -6,7 +6,7 @@ import json
 from collections import defaultdict
 from typing import Any, NamedTuple
 
-from vkcompute.base import files, text_tables, wording
+from vkcompute.base import display, files, wording
 from vkcompute.base.files import PathLike
 from vkcompute.base.interrupts import WithBlock
 from vkcompute.errors import StateError
@@ -15,7 +15,7 @@ from vkcompute.runtime.stream import Stream
 from vkcompute.runtime.tracer import Kind, ProfileEvent, Tracer, host_ms
 
 _ON_HOST = ("wait", "compile")
-_HEADINGS = ("name", "kind", "calls", "total ms", "mean ms", "min ms", "max ms", "share", "bytes", "GB/s")
+_HEADINGS = ("name", "kind", ">calls", ">total ms", ">mean ms", ">min ms", ">max ms", ">share", ">bytes", ">GB/s")
 
 
 class ProfileRow(NamedTuple):
@@ -104,10 +104,7 @@ class Profile(WithBlock):
         """From the start of the block to its end, or to the end of its work if that came later."""
         return max([self._end_ms - self._start_ms, *(event.start_ms + event.ms for event in self.events)])
 
-    def _title(self) -> str:
-        return f"{self._id} ({self._name}): busy for {self.device_ms:,.3f} of {self.wall_ms:,.3f} ms"
-
-    def _cells(self) -> list[list[str]]:
+    def _report(self) -> list[display.Table | str]:
         cells, device_ms = [], self.device_ms
         for row in self.rows:
             times = [f"{ms:,.3f}" for ms in (row.total_ms, row.mean_ms, row.min_ms, row.max_ms)]
@@ -115,16 +112,17 @@ class Profile(WithBlock):
             size = wording.size(row.nbytes) if row.nbytes else ""
             speed = f"{row.nbytes / row.total_ms / 1e6:,.1f}" if row.nbytes and row.total_ms else ""
             cells.append([row.name, row.kind, f"{row.calls:,}", *times, share, size, speed])
-        return cells
+        title = f"{self._id} ({self._name}): busy for {device_ms:,.3f} of {self.wall_ms:,.3f} ms"
+        return [title, display.Table(_HEADINGS, cells)] if cells else [title]
 
     def __str__(self) -> str:
-        return f"{self._title()}\n{text_tables.as_text(_HEADINGS, self._cells(), left=2)}"
+        return display.as_text(self._report())
 
     def __repr__(self) -> str:
         return str(self) if self._events is not None else f"<Profile of {self._id}, unfinished>"
 
     def _repr_html_(self) -> str | None:
-        return None if self._numbers is None else text_tables.as_html(self._title(), _HEADINGS, self._cells(), left=2)
+        return None if self._numbers is None else display.as_html(self._report())
 
     def save(self, path: PathLike) -> None:
         """Write the events as JSON in Chrome's trace format, which Perfetto and chrome://tracing open."""
