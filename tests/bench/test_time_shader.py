@@ -105,7 +105,10 @@ def test_the_command_sweeps_and_writes_each_format(command, add, one_device, tmp
     assert (first["size"], second["sweep"], second["shape"]) == ("334 invocations", {"N": 4096}, [4096])
     assert second["gb_s"] == pytest.approx(12 * 4096 / second["device_ms"] / 1e6)
     assert second["ceiling_share"] == pytest.approx(second["gb_s"] / report["machine"]["devices"][0]["copy_gb_s"])
-    assert [row["case"] for row in csv.DictReader((tmp_path / "a.csv").open())] == ["<i> N=1000", "<i> N=4096"]
+    assert [row["sweep"] for row in csv.DictReader((tmp_path / "a.csv").read_text().splitlines())] == [
+        "N=1000",
+        "N=4096",
+    ]
     page = (tmp_path / "a.html").read_text()
     assert "By N" in page and "<svg" in page and "<i>" not in page and "float64" not in page
     assert command("bench", "--compare", tmp_path / "a.json", tmp_path / "a.json", "--max-slowdown", 0)[0] == 0

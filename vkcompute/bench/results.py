@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from vkcompute._version import __version__
+from vkcompute.bench.expressions import spelled
 from vkcompute.check.report import describe, finite
 from vkcompute.operations.dispatch import tuned_constants
 from vkcompute.runtime import Device
@@ -22,7 +23,7 @@ REFERENCE = "reference"  # in the place of a device's id, where there is none
 _COLUMNS = (  # of the CSV. New ones go last, so that the others keep their places.
     "case device ok shape clock device_ms total_ms allocate_ms upload_ms download_ms spread ceiling ceiling_share "
     "error tolerance detail peer peer_ms device_name format "
-    "size data replayed call_ms call_spread call_peer peer_call_ms compile_ms gb_s gflop_s"
+    "size data replayed call_ms call_spread call_peer peer_call_ms compile_ms gb_s gflop_s sweep"
 )
 
 
@@ -160,6 +161,7 @@ class Run:
         for result in self.results:
             shape = "x".join(map(str, result.shape))
             row = result.to_dict() | {"shape": shape, "device_name": names.get(result.device), "format": FORMAT}
+            row["sweep"] = spelled(result.sweep)
             writer.writerow({key: _escape_formula(value) for key, value in row.items()})
         return text.getvalue()
 
