@@ -199,8 +199,8 @@ class LibraryTuning(_Report):
             values = value_spelled(search.default), "" if search.best is None else value_spelled(search.best)
             figures = milliseconds(before), milliseconds(after), speed_up(before, after)
             rows.append((search.operation, search.constant, *values, *figures, search.detail))
-        yield Table(("operation", "constant", ">default", ">best", ">default ms", ">best ms", ">speed-up", ""), rows)
-        yield ""
+        headings = "operation", "constant", ">default", ">best", ">default ms", ">best ms", ">speed-up", ""
+        yield from (Table(headings, rows), "") if rows else ()
         for search in self._searches:
             for each in search.candidates:
                 if each.status != "ok":
@@ -208,7 +208,9 @@ class LibraryTuning(_Report):
         yield from self.notes
         searched = [search for search in self._searches if search.best is not None]
         changed = sum(search.best != search.default for search in searched)
-        verdict = f"Searched {counted(len(searched), 'constant')}, and found a clearly quicker value for {changed}."
+        verdict = (
+            f"Searched {counted(len(searched), 'constant')}; a clearly quicker value was found for {changed or 'none'}."
+        )
         yield verdict if self.ok else f"FAILED: a case fails at the library's own values. {verdict}"
         if self.stored:
             yield f"Operations on this device and driver now read their values from {self.stored}"
