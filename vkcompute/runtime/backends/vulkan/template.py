@@ -35,7 +35,8 @@ class Template:
         # A row is a VkDescriptorBufferInfo: its place's row plus its own. Place 0 stands for none.
         self._place_of_row = np.array([memory + 1 if type(memory) is int else 0 for memory, _, _ in bound], np.intp)
         rows = [(0 if type(memory) is int else memory.number, offset, size or 1) for memory, offset, size in bound]
-        self._own_rows = np.array(rows, np.uint64).reshape(-1, 3)
+        # A region may start just before its place. Its offset then wraps round, and back when the place's is added.
+        self._own_rows = np.array([number % 2**64 for row in rows for number in row], np.uint64).reshape(-1, 3)
         self._table = np.empty_like(self._own_rows)
         self._next_row = ffi.cast("VkDescriptorBufferInfo*", self._table.ctypes.data)
         self.parts = self._cut_into_parts()
