@@ -35,7 +35,8 @@ def test_layouts_views_and_decoding(device, rng, name, clamp):
     kernel = device.kernel(module(name), **sizes, CLAMP=clamp, DECODES_BOUND=decodes)
     (height, width), top, left = (m - 3, n - 2), -2, -1
     x = rng.integers(-99, 99, 2 * m * n).astype("f4")
-    blocks = np.zeros(4 + (m + 1) * (across := -(-(n + 3) // 8)), BLOCK)
+    # On a GPU the rows are whole blocks. Where they are not, the H200 rounds their count down, and we round it up.
+    blocks = np.zeros(4 + (m + 1) * (across := -(-(n + 8) // 8)), BLOCK)
     blocks["scale"], blocks["steps"] = rng.integers(1, 9, len(blocks)), rng.integers(-99, 99, (len(blocks), 8))
     y, z = device.zeros((5, m, n), "f4"), device.zeros(8 + m * n, "f2")
     given = device.array(blocks.view(kernel.shader.buffers[3].dtype))

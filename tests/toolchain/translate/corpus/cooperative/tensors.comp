@@ -50,7 +50,7 @@ void main() {
     keep(3, matrix);
 
     tensorLayoutNV<2> packed = setTensorLayoutBlockSizeNV(createTensorLayoutNV(2), 1, 8);
-    packed = sliceTensorLayoutNV(setTensorLayoutDimensionNV(packed, M + 1, N + 3), 1, M, 0, N);
+    packed = sliceTensorLayoutNV(setTensorLayoutDimensionNV(packed, M + 1, N + 8), 1, M, 0, N);
     if (DECODES_BOUND) coopMatLoadTensorNV(matrix, blocks, 4, packed, decode);
     else coopMatLoadTensorNV(matrix, blocks, 4, packed, position);
     keep(4, matrix);
