@@ -21,8 +21,11 @@ uvec2 square_root(uvec2 a) {
     real x = split(a, exponent);
     x = (exponent & 1) != 0 ? x + x : x;
     precise real reciprocal = inversesqrt(x), estimate = x * reciprocal;
-    precise real corrected = estimate + residual(x, estimate, estimate) * reciprocal * 0.5;
-    return bits_of(corrected) + uvec2(0u, exponent >> 1 << EXPONENT_SHIFT);
+    precise real near = estimate + (x - estimate * estimate) * reciprocal * 0.5;
+    // That is the nearest float or its neighbour. Half a step from it, the square changes by `margin`.
+    real rest = residual(x, near, near), margin = near * two_to(-FRACTION_BITS);
+    real nearest = stepped(near, int(rest > margin) - int(rest <= -margin));
+    return bits_of(nearest) + uvec2(0u, exponent >> 1 << EXPONENT_SHIFT);
 }
 
 // C's fmod, which is exact: long division, one bit in each turn.

@@ -49,6 +49,13 @@ real with_size_within(uvec2 a, int limit) {
     return real_of(abs(exponent) < limit ? a : with_sign_of(bits_of(two_to(exponent < 0 ? -limit : limit)), a));
 }
 
+// exp(x) - 1 - x
+real exp_series(real x) {
+    real series = INVERSE_FACTORIALS[EXP_TERMS - 1];
+    [[unroll]] for (int n = 2; n < EXP_TERMS - 1; n++) series = series * x + INVERSE_FACTORIALS[EXP_TERMS - n];
+    return x * (x * series);
+}
+
 // exp(high + low) is 2^twos * (1 + x + y), of which y is much the smallest.
 struct Growth { real x, y; int twos; };
 
@@ -56,9 +63,8 @@ Growth growth_of(real high, real low) {
     real twos = nearest_whole(high * LOG2_E);
     precise real exact = high - twos * LN2_PARTS[0], rest = low - twos * LN2_PARTS[1];
     precise real x = exact + rest, lost = exact - x + rest;
-    real series = INVERSE_FACTORIALS[EXP_TERMS - 1];
-    [[unroll]] for (int n = 2; n < EXP_TERMS - 1; n++) series = series * x + INVERSE_FACTORIALS[EXP_TERMS - n];
-    return Growth(x, x * (x * series) + lost, int(twos));
+    precise real y = exp_series(x) + lost;
+    return Growth(x, y, int(twos));
 }
 
 uvec2 exp_of_sum(real high, real low) {

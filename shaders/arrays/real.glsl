@@ -81,8 +81,11 @@ uvec2 add(uvec2 a, uvec2 b) {
     return bits_of(sum) | uvec2(0u, a.y & b.y & SIGN);  // which keeps the sign of -0 + -0
 }
 
-// The leading half of a number's digits. The product of two such halves is exact.
-real upper_half(real x) { return real_of(bits_of(x) & (REAL == FLOAT64 ? uvec2(~0u << 27, ~0u) : uvec2(~0u << 12))); }
+// The number rounded to half its digits. Products of such halves, and of what they leave, are exact.
+real upper_half(real x) {
+    if (REAL == FLOAT64) return real_of(added(bits_of(x), uvec2(1u << 26, 0u)) & uvec2(~0u << 27, ~0u));
+    return real_of(bits_of(x) + (1u << 11) & ~0u << 12);
+}
 
 // z - x * y with no error that counts, where the two nearly cancel. Vulkan does not promise that fma() is fused.
 real residual(real z, real x, real y) {
@@ -91,11 +94,24 @@ real residual(real z, real x, real y) {
     return rest;
 }
 
-// A device's own division may be off by 2.5 in the last place, and this corrects it.
+// The float next to a positive one, if `step` is 1 or -1.
+real stepped(real x, int step) {
+    return real_of(REAL == FLOAT64 ? added(bits_of(x), uvec2(step, step >> 31)) : bits_of(x) + uvec2(0u, step));
+}
+
+// A device's own division may be off by 2.5 in the last place. This is the right answer or its neighbour.
 real quotient(real x, real y) {
-    precise real reciprocal = 1.0 / y, estimate = x * reciprocal;
-    precise real corrected = estimate + residual(x, estimate, y) * reciprocal;
+    real reciprocal = 1.0 / y, estimate = x * reciprocal;
+    precise real corrected = estimate + (x - estimate * y) * reciprocal;
     return corrected;
+}
+
+// The float nearest to x / y, of which neither is negative.
+real nearest_quotient(real x, real y) {
+    real near = quotient(x, y), rest = residual(x, near, y);
+    real neighbour = stepped(near, int(rest > 0.0) - int(rest < 0.0));
+    precise real half_way = (neighbour - near) * y * 0.5;
+    return abs(rest) > abs(half_way) ? neighbour : near;
 }
 
 uvec2 unusual_quotient(uvec2 a, uvec2 b) {
@@ -104,21 +120,23 @@ uvec2 unusual_quotient(uvec2 a, uvec2 b) {
     if (!is_finite(b) || is_zero(a)) return ZERO;
     int above, below;
     real x = split(a, above), y = split(b, below);
-    return scaled(quotient(x, y), above - below);
+    return scaled(nearest_quotient(x, y), above - below);
 }
 
 uvec2 divide(uvec2 a, uvec2 b) {
     bool is_a_safe = is_within(a, SAFE_TO_DIVIDE), is_b_safe = is_within(b, SAFE_TO_DIVIDE) && !is_zero(b);
-    uvec2 result = is_a_safe && is_b_safe ? bits_of(quotient(real_of(a), real_of(b))) : unusual_quotient(a, b);
-    return with_sign_of(result, a ^ b);
+    if (!is_a_safe || !is_b_safe) return with_sign_of(unusual_quotient(a, b), a ^ b);
+    return with_sign_of(bits_of(nearest_quotient(real_of(magnitude(a)), real_of(magnitude(b)))), a ^ b);
 }
 
 // To a whole number, in the way of FLOOR, CEIL, TRUNC or RINT.
 uvec2 rounded(uvec2 a, uint operation) {
     if (is_zero(a) || exponent_of(a) >= FRACTION_BITS) return a;
     real size = exponent_of(a) < -2 ? 0.25 : real_of(magnitude(a));  // all that is less rounds alike
-    precise real nearest = size + two_to(FRACTION_BITS) - two_to(FRACTION_BITS);
-    real down = nearest > size ? nearest - 1.0 : nearest, up = nearest < size ? nearest + 1.0 : nearest;
-    bool is_away_from_zero = operation == (has_sign(a) ? FLOOR : CEIL);
-    return with_sign_of(bits_of(operation == RINT ? nearest : is_away_from_zero ? up : down), a);
+    real down = floor(size);
+    precise real fraction = size - down;
+    bool is_odd = floor(0.5 * down) != 0.5 * down;  // lavapipe's roundEven() of a double takes ties towards zero
+    bool goes_up = operation == RINT ? fraction > 0.5 || fraction == 0.5 && is_odd
+        : fraction > 0.0 && operation == (has_sign(a) ? FLOOR : CEIL);
+    return with_sign_of(bits_of(goes_up ? down + 1.0 : down), a);
 }

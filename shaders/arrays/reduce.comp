@@ -20,7 +20,7 @@
 #include "runs.glsl"
 #include "real.glsl"
 
-layout(constant_id = 0) const uint GROUP = 256;
+layout(constant_id = 0) const uint GROUP = 128;
 layout(constant_id = 1) const bool IS_SPECIALIZED = false;
 layout(constant_id = 2) const uint OPERATION = 0;  // ADD, MINIMUM or MAXIMUM
 layout(constant_id = 3) const uint SOURCE_TYPE = 0;
@@ -28,7 +28,7 @@ layout(constant_id = 4) const uint WORKING_TYPE = 0;
 layout(constant_id = 5) const uint RUN_ALONG = 1;  // elements; one of these two is 1
 layout(constant_id = 6) const uint RUN_ACROSS = 1;
 layout(constant_id = 7) const uint RUNS = 1;  // that an invocation loads before it uses any
-layout(local_size_x = 256, local_size_x_id = 0) in;
+layout(local_size_x = 128, local_size_x_id = 0) in;
 
 const uint RUN = RUN_ALONG * RUN_ACROSS;
 
@@ -96,13 +96,15 @@ uvec2 own[RUN_ACROSS];
 uint least_less_one = ~0u, greatest = 0u;
 
 void take(Run run) {
+    uvec2 of_run[RUN_ACROSS];  // joined first, so that a long sum is rounded less often
     [[unroll]] for (uint lane = 0u; lane < RUN; lane++) {
         uvec2 total = total_of(value_in(run, lane, source_type()));
-        own[lane % RUN_ACROSS] = joined_quickly(own[lane % RUN_ACROSS], total);
+        of_run[lane % RUN_ACROSS] = lane < RUN_ACROSS ? total : joined_quickly(of_run[0], total);
         uint size = total.y & ~SIGN | min(total.x, 1u);
         least_less_one = min(least_less_one, size - 1u);
         greatest = max(greatest, size);
     }
+    [[unroll]] for (uint lane = 0u; lane < RUN_ACROSS; lane++) own[lane] = joined_quickly(own[lane], of_run[lane]);
 }
 
 // The totals of so many runs. Gives false if some float was too large or too small for that to be right.

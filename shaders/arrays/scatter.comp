@@ -5,7 +5,7 @@
 
 const uint AXES = 8;
 
-layout(local_size_x = 256) in;
+layout(local_size_x = 128) in;
 
 layout(binding = 0) readonly buffer Source { uint source[]; };
 layout(binding = 1) buffer Target { uint target[]; };

@@ -40,8 +40,6 @@ def compare(device, name, *operands):
             places = PLACES[name]
         elif dtype.kind == "f" and name in ("mul", "truediv"):
             places = abs(expected) <= np.finfo(dtype).smallest_normal
-            if name == "truediv":  # by the largest float, a power of two is all but half way between two answers
-                places = places | (abs(np.asarray(operands[1], dtype)) == np.finfo(dtype).max)
     result = ours(*given)
     if name in ("minimum", "maximum") and dtype.kind == "f":  # NumPy gives either of 0 and -0
         result, expected = (
@@ -96,6 +94,14 @@ def test_an_int_beyond_the_dtype_compares_with_a_numpy_scalar_too(one_device):
     assert vkc.arrays.not_equal(np.uint8(3), 300, device=one_device)
     with pytest.raises(vkc.ArgumentError, match="int64 cannot hold"):
         vkc.arrays.equal(2**70, 3, device=one_device)
+
+
+def test_quotients_and_roots_that_are_nearly_half_way_between_two_floats(device):
+    for dtype in FLOATS[1:]:
+        steps = np.arange(1, 40, dtype=dtype) * np.finfo(dtype).eps
+        near_powers = np.concatenate([1 + steps - steps[0], 2 - steps, 4 - 2 * steps])
+        compare(device, "truediv", near_powers[:, None], near_powers)
+        compare(device, "sqrt", near_powers)
 
 
 def test_powers_that_have_an_exact_answer(device):

@@ -43,9 +43,9 @@ def test_a_recorded_function_takes_other_arrays_and_varying_numbers(device):
 
     for turn in range(6):
         host, rate = HOST + turn, 1.5 * turn
-        views = device.array(host)
+        misaligned = device.array(np.append(host[0, 0], host))[1:].reshape(3, 4)
         expected = expression(np, host, rate), rate < host, np.full(2, rate, "f4")
-        for result, each in zip(step(views, vkc.Varying(rate)), expected, strict=True):
+        for result, each in zip(step(misaligned, vkc.Varying(rate)), expected, strict=True):
             assert_same(result, each)
     assert len(recordings) == 1
 
@@ -112,6 +112,7 @@ WITH_NUMPY = [
 ]
 
 
+@pytest.mark.filterwarnings("ignore:the matrix subclass")
 def test_numpys_functions_and_operands_give_numpy_arrays(one_device, launched):
     for call in WITH_NUMPY:
         array = one_device.array(HOST)

@@ -14,6 +14,8 @@ from vkcompute.toolchain.shader import glsl_numbers
 MOST_AXES, _OPERANDS = 4, 3
 _SHADER = glsl_numbers("arrays/map.comp")
 _RUN_BYTES = 16  # of the widest dtype
+_MOST_RUNS = 4
+_TIMED = ("arrays/add", "arrays/broadcast")
 
 
 def buffer_sources(walks: Sequence[Walk | None]) -> list[int]:
@@ -29,8 +31,9 @@ def buffer_sources(walks: Sequence[Walk | None]) -> list[int]:
     "arrays/map",
     Form("specialized", accepts=lambda form, formula, shape, walks: math.prod(shape) >= LARGE),
     Form("general", constants={"GROUP": 128, "RUNS": 1}),
-    GROUP=Tunable(256, on_cpu=64),
-    RUNS=Tunable(2, on_cpu=1),
+    GROUP=Tunable(128, on_cpu=64, choices=(64, 128, 256), timed_by=_TIMED),
+    RUNS=Tunable(2, on_cpu=1, choices=(1, 2, 4), timed_by=_TIMED),
+    LONGEST_RUN=4,  # elements; with 16, NVIDIA's Vulkan added bytes at a quarter of the speed of its CUDA
 )
 def mapping(form: ChosenForm, formula: Formula, shape: tuple[int, ...], walks: Sequence[Walk | None]) -> PreparedLaunch:
     """A walk is None for a constant. The shape has up to four axes, and the result starts where it can be bound."""
@@ -43,7 +46,8 @@ def mapping(form: ChosenForm, formula: Formula, shape: tuple[int, ...], walks: S
             strides[at] = [stride // walk.itemsize for stride in walk.strides]
 
     itemsizes = [itemsize, *(walk.itemsize for walk in walks if walk)]
-    run = max(_RUN_BYTES // max(itemsizes), 4 // min(itemsizes))
+    run = max(min(_RUN_BYTES // max(itemsizes), form["LONGEST_RUN"]), 4 // min(itemsizes))
+    runs = min(form["RUNS"] * max(_RUN_BYTES // (run * max(itemsizes)), 1), _MOST_RUNS)
     missing = _OPERANDS - len(walks)
     types = [*formula.operands, *[formula.working] * missing, formula.working, formula.result]
     accesses = [
@@ -52,9 +56,9 @@ def mapping(form: ChosenForm, formula: Formula, shape: tuple[int, ...], walks: S
     codes = sum(code << 4 * at for at, code in enumerate([*map(type_code, types), *accesses]))
 
     if form.name == "specialized":
-        fixed = {"OPERATION": formula.operation, "CODES": codes, "RANK": len(shape), "RUN": run}
+        fixed = {"OPERATION": formula.operation, "CODES": codes, "RANK": len(shape), "RUN": run, "RUNS": runs}
         kernel = form.kernel(formula.shader, IS_SPECIALIZED=True, **fixed)
-        tiles, left = divmod(count, form["GROUP"] * form["RUNS"] * run)
+        tiles, left = divmod(count, form["GROUP"] * runs * run)
     else:
         kernel, tiles, left = form.kernel(formula.shader), 0, count
     sizes = inside_out(shape, MOST_AXES, 1)[:-1]

@@ -16,6 +16,7 @@ from vkcompute.runtime.prepared import Layout, PreparedLaunch, layout_of, new_ar
 from vkcompute.toolchain.shader import glsl_numbers
 
 _SCATTERED_AXES = glsl_numbers("arrays/scatter.comp").AXES
+_SECTOR_BYTES = 32  # the least that a card writes to its memory
 
 
 def gathered(array: Array, selection: Selection) -> Array:
@@ -84,8 +85,8 @@ def _can_be_tiled(shape: tuple[int, ...], source: Walk) -> bool:
 @operation(
     "arrays/transpose",
     Form("tiled"),
-    GROUP=Tunable(256),
-    TILE_WORDS=Tunable(4096, on_cpu=1024),
+    GROUP=Tunable(128, choices=(128, 256), timed_by=("arrays/transpose",)),
+    TILE_WORDS=Tunable(1024, choices=(1024, 2048), timed_by=("arrays/transpose",)),
 )
 def _transposing(form: ChosenForm, shape: tuple[int, ...], source: Walk) -> PreparedLaunch:
     itemsize, target = source.itemsize, straight(shape, source.itemsize)
@@ -94,11 +95,14 @@ def _transposing(form: ChosenForm, shape: tuple[int, ...], source: Walk) -> Prep
     source_width, result_width = shape[along] // packed, shape[-1] // packed
 
     # The tile is as near to a square as the matrix allows, and stretches along one that is thin.
-    cells = max(form["TILE_WORDS"] * 4 // cell, form["GROUP"]) // packed
+    cells = form["TILE_WORDS"] * 4 // cell * min(packed, 2) // packed
     side = 1 << cells.bit_length() // 2
     down = min(cells // min(side, _power_of_two_from(source_width)), max(_power_of_two_from(result_width), 2))
     down = min(down, cells // 2)
     across = cells // down
+    sector = _SECTOR_BYTES // cell
+    slack = sector if result_width % sector and result_width > 2 * down and across >= 2 * sector else 0
+    down *= 2 if slack else 1  # so that the slack is a small part of what is loaded
 
     batch = [axis for axis in reversed(range(len(shape) - 1)) if axis != along]
 
@@ -107,8 +111,10 @@ def _transposing(form: ChosenForm, shape: tuple[int, ...], source: Walk) -> Prep
 
     span = source.span(form.device, shape)
     return PreparedLaunch(
-        form.kernel(ACROSS=across, DOWN=down, PACKED=packed, CELL_WORDS=cell // 4),
-        ceil_div(source_width, across) * ceil_div(result_width, down) * math.prod(shape[axis] for axis in batch),
+        form.kernel(ACROSS=across, DOWN=down, PACKED=packed, CELL_WORDS=cell // 4, SLACK=slack),
+        ceil_div(source_width, across)
+        * ceil_div(result_width + slack, down)
+        * math.prod(shape[axis] for axis in batch),
         [span, target.span(form.device, shape)],
         source_strides=strides(source, -1),
         result_strides=strides(target, along),

@@ -35,7 +35,9 @@ _OPERATION_OF = {"sum": OPERATIONS.ADD, "min": OPERATIONS.MINIMUM, "max": OPERAT
 _OPERATION_OF |= {"all": OPERATIONS.MINIMUM, "any": OPERATIONS.MAXIMUM}
 _RUN_BYTES, _MOST_RUN_ACROSS = 16, 4
 _LEAST_DEPTH_ALONG = 8  # invocations, whose runs then fill a line of the cache
-_BUSY = 1 << 16  # invocations; with fewer, a launch is quicker the less each of them does
+_LEAST_TURNS, _MOST_RUNS = 16, 8
+_TIMED = ("arrays/sum-columns", "arrays/sum-rows")
+_BUSY = 1 << 17  # invocations; with fewer, a launch is quicker the less each of them does
 
 
 class _Total(NamedTuple):
@@ -179,11 +181,12 @@ def _along_in_halves(array: Array, total: _Total) -> Array:
 @operation(
     "arrays/reduce",
     Form("specialized", accepts=lambda form, block, *_: math.prod(block) >= LARGE),
-    Form("general", constants={"GROUP": 256, "RUNS": 1, "TURNS": 16}),
-    GROUP=Tunable(256),
-    RUNS=Tunable(4, on_cpu=1),
-    TURNS=Tunable(16),  # the runs that an invocation takes
-    WIDTH=Tunable(32),  # the invocations across a strip of columns
+    Form("general", constants={"GROUP": 128, "RUNS": 1}),
+    GROUP=Tunable(128, choices=(128, 256, 512), timed_by=_TIMED),
+    RUNS=Tunable(4, on_cpu=1, choices=(1, 2, 4, 8), timed_by=_TIMED),
+    WIDTH=Tunable(32, choices=(8, 16, 32, 64), timed_by=("arrays/sum-columns",)),  # invocations across a strip
+    TURNS_ALONG=32,  # the most runs that an invocation takes, of one column
+    TURNS_ACROSS=128,  # and of several
 )
 def _reducing(
     form: ChosenForm, block: _Block, dtype: np.dtype, skew: int, total: _Total
@@ -206,19 +209,24 @@ def _one_pass(form: ChosenForm, block: _Block, dtype: np.dtype, skew: int, total
     if form.name == "specialized":
         run = _RUN_BYTES // dtype.itemsize
         if inner == 1:
-            along = run
+            along = run if length >= 2 * run else 1
         elif math.gcd(inner, start) % min(run, _MOST_RUN_ACROSS) == 0:
             across = min(run, _MOST_RUN_ACROSS)
         fixed = {name.upper(): code for name, code in codes.items()}
-        kernel = form.kernel(shader, IS_SPECIALIZED=True, RUN_ALONG=along, RUN_ACROSS=across, **fixed)
+        is_narrow = along * across < run and length >= _MOST_RUNS
+        batch = min(form["RUNS"] * (2 if is_narrow else 1), _MOST_RUNS)
+        kernel = form.kernel(shader, IS_SPECIALIZED=True, RUN_ALONG=along, RUN_ACROSS=across, RUNS=batch, **fixed)
     else:
         kernel = form.kernel(shader)
 
-    columns, runs, turns = inner // across, ceil_div(length, along), max(form["TURNS"], 16)
+    columns, runs = inner // across, ceil_div(length, along)
+    most_turns = form["TURNS_ALONG"] if inner == 1 else form["TURNS_ACROSS"]
+    turns = max(min(_power_of_two_within(outer * columns * runs // _BUSY), most_turns), _LEAST_TURNS)
     width = min(columns, form["WIDTH"], form["GROUP"])
     strips = ceil_div(columns, width)
     deepest = _power_of_two_within(min(form["GROUP"] // width, runs))
-    depth = min(deepest, max(_power_of_two_within(2 * runs // turns), _LEAST_DEPTH_ALONG if inner == 1 else 1))
+    shallowest = min(_power_of_two_within(runs // 4), _LEAST_DEPTH_ALONG) if inner == 1 else 1
+    depth = min(deepest, max(_power_of_two_within(2 * runs // turns), shallowest))
     depth = depth if outer * columns * depth >= _BUSY else deepest
     part_length = round_up(ceil_div(length, ceil_div(runs, depth * turns)), depth * along)
     parts = ceil_div(length, part_length)
