@@ -10,9 +10,11 @@ import sys
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
+from vkcompute.bench import summary
 from vkcompute.bench.results import Result
 from vkcompute.bench.stored import Report
-from vkcompute.bench.tables import milliseconds, over_fastest, rate, scaling_rows, speed_up, work_of
+from vkcompute.bench.summary import over_fastest, rate
+from vkcompute.bench.tables import milliseconds, scaling_rows, speed_up, work_of
 
 ROOT = Path(__file__).resolve().parent.parent
 PAGES = "README.md", "docs/benchmark.md"
@@ -62,8 +64,8 @@ def apis_of(report: Report) -> list[str]:
 
 
 def matching(report: Report, pattern: str) -> list[list[Result]]:
-    """The results of each case, in the order of the devices."""
-    cases = report.by_case().items()
+    """The results of each case, in the order of the devices. The peaks are shown only as ceilings."""
+    cases = [(case, found) for case, found in report.by_case().items() if not case.startswith(summary.PEAKS)]
     return [[found[device] for device in report.device_ids] for case, found in cases if re.match(pattern, case)]
 
 
@@ -93,6 +95,12 @@ def machine(file: str, pattern: str) -> Iterator[str]:
         yield f"Libraries: {libraries}."
         rates = f"{rate(first.copy_gb_s)} GB/s and {rate(first.fma_gflop_s)} GFLOP/s"
         yield f"The ceilings through {apis_of(report)[0]} are {rates}."
+
+
+def ceilings(file: str, pattern: str) -> Iterator[str]:
+    report = load(file)[1]
+    rows = (list(map(str, row)) for row in summary.ceilings(report).rows)
+    return table(("Ceiling", "Unit", *(f">{api}" for api in apis_of(report))), rows)
 
 
 def times(file: str, pattern: str) -> Iterator[str]:
@@ -138,7 +146,7 @@ def trials(file: str, pattern: str) -> Iterator[str]:
 
 
 def part(marked: re.Match[str]) -> str:
-    kind = {each.__name__: each for each in (headlines, machine, times, peers, apis, trials)}[marked[2]]
+    kind = {each.__name__: each for each in (headlines, machine, ceilings, times, peers, apis, trials)}[marked[2]]
     return "\n".join([marked[1], *kind(marked[3], marked[4]), "<!-- end -->"])
 
 

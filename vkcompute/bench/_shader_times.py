@@ -9,7 +9,8 @@ from vkcompute.base.display import Table, as_html, as_text
 from vkcompute.bench import page
 from vkcompute.bench.results import Result, Run
 from vkcompute.bench.stored import Report
-from vkcompute.bench.tables import LAUNCH_NOTE, REPLAY_NOTE, ceilings_in_words, milliseconds, percent, rate
+from vkcompute.bench.summary import rate
+from vkcompute.bench.tables import LAUNCH_NOTE, REPLAY_NOTE, ceilings_in_words, milliseconds, percent
 from vkcompute.errors import ArgumentError
 
 _HEADINGS = (

@@ -12,7 +12,8 @@ from vkcompute._version import __version__
 from vkcompute.base.display import Table, as_html, as_text
 from vkcompute.base.wording import counted
 from vkcompute.bench.expressions import spelled, value_spelled
-from vkcompute.bench.tables import milliseconds, percent, rate, speed_up
+from vkcompute.bench.summary import rate
+from vkcompute.bench.tables import milliseconds, percent, speed_up
 from vkcompute.check.report import describe
 from vkcompute.operations.tuned import Value
 from vkcompute.runtime import Device

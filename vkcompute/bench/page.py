@@ -4,9 +4,11 @@ import functools
 import html
 from collections.abc import Callable, Iterable, Iterator
 
-from vkcompute.bench import _charts
+from vkcompute.base.display import Table
+from vkcompute.bench import _charts, summary
 from vkcompute.bench.results import PeerResult, Result
 from vkcompute.bench.stored import Report
+from vkcompute.bench.summary import rate
 from vkcompute.bench.tables import (
     CALL_NOTE,
     LAUNCH_NOTE,
@@ -14,7 +16,6 @@ from vkcompute.bench.tables import (
     SCALING_NOTE,
     milliseconds,
     percent,
-    rate,
     scaling_rows,
     speed_up,
     work_of,
@@ -31,6 +32,9 @@ th, td { padding: .15em 1.2em .15em 0; text-align: left; border-bottom: 1px soli
 .bar { display: inline-flex; width: 6em; height: .8em; margin-right: .5em; background: #f2f2f2 }
 .good { color: #0a6b3d } .bad { color: #b3001b; font-weight: 600 }
 .key { display: inline-block; width: .8em; height: .8em; margin-right: .3em }
+.summary { display: flex; flex-wrap: wrap; gap: 1em 4em; margin: 1.2em 0 1.8em; align-items: start }
+.summary > div { max-width: 100% } .summary p { max-width: 26em } .number { display: block; text-align: right }
+.absent { color: #767676 }
 figure { display: inline-block; margin: .5em 1em .5em 0 } svg { max-width: 100%; height: auto }
 @media (max-width: 50em) { body { font-size: 13px } .bar { width: 3em } }
 """
@@ -115,6 +119,25 @@ def _transfers(result: Result) -> _Markup | str:
     return _bar(f"{milliseconds(moving)} + {milliseconds(kernel)}", *shares)
 
 
+def _figures(table: Table) -> _Markup | None:
+    """One of the summary's tables."""
+
+    def cell(heading: str, text: object) -> _Markup | str:
+        kind = {summary.FAILED: "number bad", summary.NOT_OFFERED: "number absent"}.get(str(text), "number")
+        return _tag("span", text, class_=kind) if text and heading.startswith(">") else str(text)
+
+    headings = [cell(heading, heading.removeprefix(">")) for heading in table.headings]
+    return _table(headings, (map(cell, table.headings, row) for row in table.rows))
+
+
+def _summary(report: Report) -> Iterator[_Markup]:
+    yield _tag("p", f"{report.date}. {summary.verdict(report)}" if report.date else summary.verdict(report))
+    yield from (_tag("p", failure, class_="bad") for failure in summary.failures(report))
+    yield from (_tag("p", caution) for caution in summary.cautions(report))
+    apis = [part for caption, table in summary.apis(report) for part in (_tag("p", caption), _figures(table))]
+    yield _tag("div", _figures(summary.ceilings(report)) or "", _tag("div", *apis), class_="summary")
+
+
 def _sections(report: Report) -> Iterator[tuple[str, str, list[_Markup | None]]]:
     """Each one's title, what it shows, and its parts. One whose last part is missing is left out."""
     machine, ids, cases = report.machine, report.device_ids, report.by_case()
@@ -148,9 +171,9 @@ def _sections(report: Report) -> Iterator[tuple[str, str, list[_Markup | None]]]
         return _bar(label, (share, colors[result.device])) if share else ""
 
     libraries = ", ".join(f"{name} {version}" for name, version in machine.libraries.items())
-    rates = ([d.id, d.name, d.driver, rate(d.copy_gb_s), rate(d.fma_gflop_s)] for d in machine.devices)
+    devices = ([device.id, device.name, device.driver] for device in machine.devices)
     host = f"{machine.system}, {machine.processor}, {machine.cores} cores. Python {machine.python}, {libraries}."
-    yield "Machine", host, [_table(["device", "name", "driver", "copy, GB/s", "FMA, GFLOP/s"], rates) or _Markup()]
+    yield "Machine", host, [_table(["device", "name", "driver"], devices) or _Markup()]
     note = "The fastest other library's call over ours, and both in ms, in the same run. Its answer was checked too."
     yield "Peers", f"{note} {CALL_NOTE}", [matrix(_calls_beside)]
     medians = "Medians in ms, and their spread. Bars compare results of one size."
@@ -173,7 +196,8 @@ def _sections(report: Report) -> Iterator[tuple[str, str, list[_Markup | None]]]
     note = f"Each result's worst error against {basis}, at the size that was timed."
     yield "Agreement", note, [matrix(_verdict, tolerance=_tolerance)]
     lacking = ([each.case, each.device, _prose(each.detail)] for each in report.not_run)
-    yield "Not run", "These devices lack what the shader needs.", [_table(["case", "device", "reason"], lacking)]
+    note = f"These devices lack what the {'shader needs' if report.shader else 'case measures'}."
+    yield "Not run", note, [_table(["case", "device", "reason"], lacking)]
     trials = _table(
         ["trial", "device", "check", "base ms", "ms", "ratio", "host memory", "work"],
         ([*figures, _prose(work)] for *figures, work in scaling_rows(report.scaling)),
@@ -184,16 +208,10 @@ def _sections(report: Report) -> Iterator[tuple[str, str, list[_Markup | None]]]
 def page(report: Report) -> str:
     sections = [section for section in _sections(report) if section[2][-1] is not None]
     names = ", ".join(dict.fromkeys(device.name for device in report.machine.devices)) or "no device"
-    checks = [each.ok for each in report.results] + [each.ok for each in report.scaling if each.ok is not None]
-    summary = f"{report.date}. {sum(checks)} of {len(checks)} results are right."
-    if report.quick:
-        summary += " Quick sizes show that all works, and not a GPU's speed."
-    elif small := [each for each in report.device_ids if report.is_small(each)]:
-        summary += f" With no GPU behind {' or '.join(small)}, a case runs there at less than the size in its name."
     links = (_tag("a", title, href=f"#part-{at}") for at, (title, _, _) in enumerate(sections))
     body = [
         _tag("h1", title := f"{report.shader or 'vkcompute'} on {names}"),
-        _tag("p", summary),
+        *_summary(report),
         _tag("nav", *(_Markup(f"{link} ") for link in links)),
     ]
     for at, (heading, note, parts) in enumerate(sections):

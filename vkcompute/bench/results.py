@@ -58,7 +58,7 @@ class Result:
     tolerance: float | None = None
     detail: str = ""
     peers: list[PeerResult] = field(default_factory=list)
-    # Only a user's shader has these.
+    # Only a user's shader has these, but that a peak has its rate.
     compile_ms: float | None = None
     gb_s: float | None = None
     gflop_s: float | None = None
@@ -105,7 +105,7 @@ class Trial:
 
 @dataclass(frozen=True)
 class NotRun:
-    """A user's shader on a device that lacks what it needs."""
+    """A user's shader, or a peak, on a device that lacks what it needs."""
 
     case: str
     device: str
@@ -146,7 +146,9 @@ class Run:
         results = [result.to_dict() for result in self.results]
         more: dict[str, Any] = {"scaling": list(map(dataclasses.asdict, self.scaling))} if self.scaling else {}
         if self.shader:
-            more |= {"shader": self.shader, "not_run": list(map(dataclasses.asdict, self.not_run))}
+            more["shader"] = self.shader
+        if self.shader or self.not_run:
+            more["not_run"] = list(map(dataclasses.asdict, self.not_run))
         return {"format": FORMAT, "date": date, "quick": self.quick, "machine": machine, "results": results, **more}
 
     def _described(self, device: Device) -> dict[str, Any]:

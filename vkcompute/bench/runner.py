@@ -8,11 +8,11 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 
 from vkcompute.base import host_memory
 from vkcompute.base.arguments import Progress
-from vkcompute.bench import _timing, ceilings, commands
+from vkcompute.bench import _timing, ceilings, commands, peaks
 from vkcompute.bench._measure import WrongResultError, measure, measure_process
 from vkcompute.bench.ceilings import COPY, FMA
 from vkcompute.bench.peers import Peers
-from vkcompute.bench.results import REFERENCE, Ceilings, Result, Run
+from vkcompute.bench.results import REFERENCE, Ceilings, NotRun, Result, Run
 from vkcompute.check import catalog
 from vkcompute.check.cases import verify
 from vkcompute.errors import Error
@@ -27,7 +27,8 @@ _Checked = dict[Device, tuple[Problem, Result]]  # of one case, whose results ha
 
 
 def timed_cases(only: Iterable[str] | None) -> list[Case]:
-    return catalog.select(only, (case for case in (*catalog.CASES, *commands.CASES) if case.timed), "timed case")
+    every = *peaks.CASES, *catalog.CASES, *commands.CASES
+    return catalog.select(only, (case for case in every if case.timed), "timed case")
 
 
 def run(found: Run, cases: list[Case], with_peers: bool, progress: Progress) -> None:
@@ -41,6 +42,9 @@ def run(found: Run, cases: list[Case], with_peers: bool, progress: Progress) -> 
         checked, problem_of = ahead.pop(case.name, {}), _problems(case)
         for at, device in enumerate(devices):
             progress(f"{case.name} on {device.id}", number * len(devices) + at, len(queue) * len(devices))
+            if lack := peaks.why_not_offered(case, device):
+                found.not_run.append(NotRun(case.name, device.id, lack))
+                continue
             size, effort = _size_and_effort(case, device, found.quick)
             problem, result = checked.get(device) or _check(case, problem_of(size), size, device)
             if result.ok:
@@ -91,7 +95,8 @@ def _check_ahead(found: Run, cases: list[Case], peers: Peers | None, progress: P
             case = problems[problem]
             progress(f"checking {case.name}", number, len(cases))
             assert case.timed
-            checked[case.name] = {gpu: _check(case, problem.result(), case.timed.gpu, gpu) for gpu in gpus}
+            able = [gpu for gpu in gpus if not peaks.why_not_offered(case, gpu)]
+            checked[case.name] = {gpu: _check(case, problem.result(), case.timed.gpu, gpu) for gpu in able}
         for build in builds:
             build.exception()  # a failure comes again where the peer is timed, and is reported there
     finally:
@@ -136,6 +141,10 @@ def _time(case: Case, problem: Problem, device: Device, effort: _timing.Effort, 
 def _rate_against_ceilings(result: Result, problem: Problem, measured: Ceilings) -> None:
     """Record the result as a ceiling if it measures one, and its share of the ceiling that it comes nearest."""
     if not result.device_ms or result.clock != "device":
+        return
+    if isinstance(problem, peaks.Peak):
+        result.gflop_s = problem.operations / result.device_ms / 1e6 or None
+        result.gb_s = problem.shared_bytes / result.device_ms / 1e6 or None
         return
     if result.case == COPY:
         measured.copy_gb_s = problem.nbytes / result.device_ms / 1e6

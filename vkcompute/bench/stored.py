@@ -8,7 +8,7 @@ import typing
 from typing import Any
 
 from vkcompute.base import files
-from vkcompute.bench.results import FORMAT, REFERENCE, NotRun, PeerResult, Result, Trial
+from vkcompute.bench.results import FORMAT, REFERENCE, NotRun, PeerResult, Result, Run, Trial
 from vkcompute.errors import FormatError
 
 _LARGEST = 64 << 20
@@ -50,6 +50,22 @@ class Report:
         for result in report.results:
             _complete(result)
         return report
+
+    @classmethod
+    def of_run(cls, run: Run) -> "Report":
+        """One that has just ended, without what only its files say of the machine."""
+        devices = [
+            DeviceRecord(id=each.id, name=each.name, is_gpu=each.is_gpu, **dataclasses.asdict(run.ceilings[each.id]))
+            for each in run.devices
+        ]
+        return cls(
+            results=run.results,
+            quick=run.quick,
+            machine=Machine(devices=devices),
+            scaling=run.scaling,
+            shader=run.shader,
+            not_run=run.not_run,
+        )
 
     @classmethod
     def load(cls, path: files.PathLike) -> "Report":

@@ -1,12 +1,15 @@
 """The benchmark's report, for a terminal."""
 
 from collections.abc import Iterator
-from statistics import geometric_mean
 
 from rich.table import Table
 
 from vkcompute.base import wording
+from vkcompute.base.display import as_text
+from vkcompute.bench import summary
 from vkcompute.bench.results import REFERENCE, Ceilings, Result, Run, Trial
+from vkcompute.bench.stored import Report
+from vkcompute.bench.summary import over_fastest, rate
 from vkcompute.runtime import Device
 
 CALL_NOTE = "A call is the public function and the wait for its result, on the wall clock."
@@ -16,11 +19,16 @@ SCALING_NOTE = "The base is a tenth of the input for growth, the GPU alone for a
 
 
 def report(run: Run, with_peers: bool) -> Iterator[Table | str]:
+    found = Report.of_run(run)
+    if run.devices:
+        yield from _summary(run, found)
     for device in run.devices:
         results = [result for result in run.results if result.device == device.id]
-        yield _heading(run, device)
+        yield _heading(device)
         yield _stages(results)
         yield from (f"FAILED: {result.case}: {result.detail}" for result in results if not result.ok)
+        if lacking := [each.case for each in run.not_run if each.device == device.id]:
+            yield f"{summary.NOT_OFFERED} in hardware: {', '.join(lacking)}"
         if with_peers:
             yield from _peers(results)
         yield ""
@@ -29,12 +37,10 @@ def report(run: Run, with_peers: bool) -> Iterator[Table | str]:
         for result in references:
             table.add_row(result.case, result.size, milliseconds(result.total_ms), percent(result.spread))
         yield from ("The float64 references, in NumPy:", table)
-    yield from _apis(run)
+    yield from _apis(found)
     if run.devices:
         yield "Times are medians in ms. Each result was checked before it was timed."
         yield from (CALL_NOTE, REPLAY_NOTE)
-        if run.quick:
-            yield "Quick sizes show that all works. They are too small to show a GPU's speed."
 
 
 def scaling(run: Run) -> Iterator[Table | str]:
@@ -65,10 +71,6 @@ def milliseconds(ms: float | None) -> str:
     return "" if ms is None else f"{ms:.0f}" if ms >= 99.95 else f"{ms:#.3g}" if ms >= 0.001 else f"{ms:.5f}"
 
 
-def rate(value: float | None) -> str:
-    return "" if not value else f"{value:.2g}" if value < 1 else f"{value:,.{1 if value < 100 else 0}f}"
-
-
 def percent(share: float | None) -> str:
     return "" if share is None else f"{share:.0%}"
 
@@ -87,9 +89,17 @@ def ceilings_in_words(ceilings: Ceilings) -> str:
     return ", ".join(f"{name} {rate(value)} {unit}" for name, value, unit in rates if value)
 
 
-def _heading(run: Run, device: Device) -> str:
-    measured = ceilings_in_words(run.ceilings[device.id]) or "none measured"
-    return f"{device.id}  {device.name}{'' if device.is_gpu else ', not a GPU'}\nceilings: {measured}"
+def _summary(run: Run, found: Report) -> Iterator[str]:
+    yield from map(_heading, run.devices)
+    yield from ("", summary.verdict(found), *summary.failures(found), *summary.cautions(found), "")
+    if (ceilings := summary.ceilings(found)).rows:
+        yield from (as_text([ceilings]), "")
+    for caption, table in summary.apis(found):
+        yield from (as_text([caption, table]), "")
+
+
+def _heading(device: Device) -> str:
+    return f"{device.id}  {device.name}{'' if device.is_gpu else ', not a GPU'}"
 
 
 def _stages(results: list[Result]) -> Table:
@@ -126,26 +136,15 @@ def _peers(results: list[Result]) -> Iterator[Table | str]:
         yield from (f"not timed: {peer.name} for {result.case}: {peer.detail}" for peer in result.peers if not peer.ms)
 
 
-def over_fastest(rows: list[list[float | None]]) -> list[list[float] | None]:
-    """Each row's times over its least, if it has them all. A last row is added, of their geometric means."""
-    ratios = [[ms / min(times) for ms in times] if (times := [*filter(None, row)]) == row else None for row in rows]
-    return [*ratios, [geometric_mean(column) for column in zip(*filter(None, ratios), strict=True)] or None]
-
-
-def _apis(run: Run) -> Iterator[Table | str]:
+def _apis(found: Report) -> Iterator[Table | str]:
     """For each GPU that several APIs reach, each one's time over the fastest one's."""
-    for name in dict.fromkeys(device.name for device in run.devices if device.is_gpu):
-        ids = [device.id for device in run.devices if device.name == name]
-        cases: dict[str, list[Result]] = {}
-        for result in run.results:
-            if result.device in ids and result.ok:
-                cases.setdefault(result.case, []).append(result)
-        if rows := [row for row in cases.values() if len(row) == len(ids) > 1]:
-            table = new_table("case", "size", *(f">{id_} {kind}" for kind in ("call", "replayed") for id_ in ids))
-            labels = [*((row[0].case, row[0].size) for row in rows), ("geometric mean", "")]
-            calls = over_fastest([[result.call_ms for result in row] for row in rows])
-            replays = over_fastest([[result.replayed_ms for result in row] for row in rows])
-            for label, *both in zip(labels, calls, replays, strict=True):
-                ratios = (ratio for each in both for ratio in each or [0] * len(ids))
-                table.add_row(*label, *(f"{ratio:.2f}" if ratio else "" for ratio in ratios))
-            yield from (f"{name}: time over the fastest API's", table, "")
+    for name, rows in summary.rivals(found, on_gpus=True):
+        ids = [result.device for result in rows[0]]
+        table = new_table("case", "size", *(f">{id_} {kind}" for kind in ("call", "replayed") for id_ in ids))
+        labels = [*((row[0].case, row[0].size) for row in rows), ("geometric mean", "")]
+        calls = over_fastest([[result.call_ms for result in row] for row in rows])
+        replays = over_fastest([[result.replayed_ms for result in row] for row in rows])
+        for label, *both in zip(labels, calls, replays, strict=True):
+            ratios = (ratio for each in both for ratio in each or [0] * len(ids))
+            table.add_row(*label, *(f"{ratio:.2f}" if ratio else "" for ratio in ratios))
+        yield from (f"{name}: time over the fastest API's", table, "")

@@ -50,6 +50,8 @@ class DeviceInfo:
     limits: Limits
     features: frozenset[str]
     matrix_shapes: frozenset[Shape] = frozenset()  # the products of cooperative matrices that it has in hardware
+    # Of float16, integer_dot_product and cooperative_matrix: those that it may list, but has no hardware for.
+    emulated: frozenset[str] = frozenset()
     stands_in_for_gpu: bool = False  # a CPU driver that takes a GPU's forms, so that those can be checked on it
 
     @property

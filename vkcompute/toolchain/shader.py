@@ -28,6 +28,7 @@ from vkcompute.toolchain.sizes import check_sizes
 from vkcompute.toolchain.validation import validate
 
 CPU_FORMS = "cpu/"  # how the names of the shaders that are tuned to CPU drivers start
+_PEAKS = "peak/"  # likewise of the benchmark's, which each need one unit of a device, and compute nothing of use
 _BUILT = Path(__file__).parent.parent / "spirv"
 
 
@@ -370,4 +371,4 @@ def glsl_numbers(file: str) -> SimpleNamespace:
 
 def shipped_names() -> list[str]:
     """Those that are meant for any GPU."""
-    return sorted(name for name in _manifest()["shaders"] if not name.startswith(CPU_FORMS))
+    return sorted(name for name in _manifest()["shaders"] if not name.startswith((CPU_FORMS, _PEAKS)))

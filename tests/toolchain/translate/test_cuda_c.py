@@ -23,12 +23,14 @@ def instructions(type_, code, pattern, distinct=False):
         f"""#version 450
         #extension GL_EXT_control_flow_attributes : require
         #extension GL_EXT_scalar_block_layout : require
+        #extension GL_EXT_shader_explicit_arithmetic_types_float16 : require
         layout(local_size_x = 64) in;
         layout(binding = 0, scalar) buffer X {{ {type_} x[]; }};
         layout(binding = 1, scalar) buffer Y {{ {type_} y[]; }};
         void main() {{ uint i = gl_GlobalInvocationID.x; {code} }}"""
     )
-    return re.findall(rf"\b(?:{pattern})[\w.]*", ptx_of(translate(shader, CUDA, distinct=distinct).source))
+    ptx = ptx_of(translate(shader, CUDA, distinct=distinct).source)
+    return re.findall(rf"\b(?:{pattern})[\w.]*", ptx)
 
 
 @pytest.mark.parametrize("name", SHIPPED)
@@ -55,6 +57,19 @@ def test_accesses_are_as_wide_as_their_alignment_allows(type_, widths):
 def test_unroll_hints_are_obeyed(hint, loads):
     code = f"float sum = 0; [[{hint}]] for (uint k = 0; k < 12; k++) sum += x[i + 64 * k]; y[i] = sum;"
     assert len(instructions("float", code, r"ld\.global")) == loads
+
+
+@pytest.mark.parametrize(
+    ("type_", "value", "expected"),
+    [
+        ("f16vec2", "fma(x[i], x[i + 1], x[i + 2])", ["fma.rn.f16x2"]),
+        ("f16vec2", "x[i] * x[i + 1] - x[i + 2]", ["mul.rn.f16x2", "sub.rn.f16x2"]),
+        ("f16vec4", "x[i] * x[i + 1].y + x[i + 2]", ["mul.rn.f16x2"] * 2 + ["add.rn.f16x2"] * 2),
+        ("f16vec3", "x[i] + x[i + 1]", ["add.f32"] * 3),
+    ],
+)
+def test_halves_go_in_pairs(type_, value, expected):
+    assert instructions(type_, f"y[i] = {value};", r"(?:fma|add|sub|mul)(?:\.rn)?\.f") == expected
 
 
 def test_precise_is_not_fused():

@@ -51,6 +51,11 @@ def matrix_shapes(features: frozenset[str]) -> frozenset[Shape]:
     return TENSOR_CORES if "cooperative_matrix" in features else frozenset()
 
 
+def emulated(features: frozenset[str]) -> frozenset[str]:
+    """The translator computes halves as floats, but for a GPU with tensor cores."""
+    return frozenset() if "cooperative_matrix" in features else frozenset({"float16"})
+
+
 def binding_limits(parameter_bytes: int) -> dict[str, int]:
     """Of uniform blocks and textures, given a kernel's room for parameters, which the buffers need too.
 

@@ -4,7 +4,7 @@ import functools
 from collections.abc import Sequence
 
 from vkcompute.toolchain.opcodes import Op
-from vkcompute.toolchain.translate import algebra, scalars
+from vkcompute.toolchain.translate import algebra, halves, scalars
 from vkcompute.toolchain.translate.builder import Builder
 from vkcompute.toolchain.translate.scalars import RULES, apply, cast, from_bits, select, to_bits, unsigned
 from vkcompute.toolchain.translate.tree import Assign
@@ -15,6 +15,8 @@ from vkcompute.toolchain.types import Scalar, Type, Vector, count_of, part_of, s
 def compute(builder: Builder, op: int, result: Type, operands: Sequence[Value], words: Sequence[int]) -> Value:
     """The value of an instruction. `words` are those after its result's id, for the literals among them."""
     unit, count = builder.unit, count_of(result)
+    if op in RULES and halves.go_in_pairs(builder, RULES[op], result):
+        return halves.compute(builder, RULES[op], count, operands)
     if op in RULES:
         return builder.each(count, functools.partial(apply, builder, RULES[op], scalar_of(result)), *operands)
     if op in scalars.FUNCTIONS:

@@ -5,7 +5,7 @@ import math
 from collections.abc import Sequence
 
 from vkcompute.toolchain.signatures import Glsl
-from vkcompute.toolchain.translate import algebra
+from vkcompute.toolchain.translate import algebra, halves
 from vkcompute.toolchain.translate.builder import Builder
 from vkcompute.toolchain.translate.expressions import bitcast
 from vkcompute.toolchain.translate.scalars import Rule, apply, cast, highest_bit, lowest_bit, signed
@@ -61,6 +61,8 @@ _PACKED: dict[int, Vector] = {
 def compute(builder: Builder, number: int, result: Type, operands: Sequence[Value]) -> Value:
     """The value of any instruction but the two that also write through a pointer."""
     count = count_of(result)
+    if number in RULES and halves.go_in_pairs(builder, RULES[number], result):
+        return halves.compute(builder, RULES[number], count, operands)
     if number in RULES:
         return builder.each(count, functools.partial(apply, builder, RULES[number], scalar_of(result)), *operands)
     if number in algebra.EXTENDED:

@@ -36,6 +36,7 @@ def _describe(index: int) -> DeviceInfo:
         limits=limits,
         features=features,
         matrix_shapes=translated.matrix_shapes(features),
+        emulated=translated.emulated(features),
     )
 
 

@@ -107,6 +107,7 @@ def _describe(index: int, device: Any) -> DeviceInfo:
         limits=limits,
         features=features,
         matrix_shapes=translated.matrix_shapes(features),
+        emulated=translated.emulated(features),
     )
 
 

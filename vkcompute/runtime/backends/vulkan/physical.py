@@ -88,7 +88,19 @@ class PhysicalDevice:
             ),
             features=frozenset(self.features.names),
             matrix_shapes=shapes_of(instance, handle, offered),
+            emulated=self._emulated(),
         )
+
+    def _emulated(self) -> frozenset[str]:
+        """Vulkan 1.3 demands dot products of every device, so a property says whether they are in hardware."""
+        if self._kind == "cpu":
+            return frozenset({"float16", "integer_dot_product", "cooperative_matrix"})
+        dots = vk.VkPhysicalDeviceShaderIntegerDotProductProperties()
+        if "integer_dot_product" in self.features.names:
+            chain = vk.VkPhysicalDeviceProperties2(pNext=dots)
+            lib.vkGetPhysicalDeviceProperties2(self.handle, ffi.addressof(chain))
+        is_accelerated = dots.integerDotProduct4x8BitPackedSignedAccelerated
+        return frozenset() if is_accelerated else frozenset({"integer_dot_product"})
 
     def open(self, features: object, extensions: list[str]) -> LogicalDevice:
         """A logical device with one compute queue, given the first of a chain of feature structs."""
