@@ -2,26 +2,24 @@
 #extension GL_GOOGLE_include_directive : require
 #extension GL_EXT_control_flow_attributes : require
 
-// One stable round of a radix sort. `counts` are sort_count.comp's, and `offsets` sort_offsets.comp's.
+// One stable round of a radix sort, for any GPU.
 //
 // The group first sorts its tile by the digit, so that it writes in runs. What it sorts are tags, each a digit and the
 // place that it came from, by one half of the digit and then the other. An invocation counts its 15 tags in the
 // nibbles of two registers, which needs neither atomics nor subgroups and takes the same time for any keys.
 // Launch 256 invocations a tile.
 
-#include "sort_tile.glsl"
+layout(local_size_x = 256) in;
+
+const uint EACH = 15u, TILE = 256u * EACH;
+
+#include "sort_round.glsl"
 #include "../common/group_scan.glsl"
 
-layout(binding = 0) readonly buffer Keys { uint keys[]; };
-layout(binding = 1) readonly buffer Values { uint values[]; };
-layout(binding = 2) readonly buffer Counts { uint counts[]; };
-layout(binding = 3) readonly buffer Offsets { uint offsets[]; };
-layout(binding = 4) writeonly buffer SortedKeys { uint sorted_keys[]; };
-layout(binding = 5) writeonly buffer SortedValues { uint sorted_values[]; };
-
-const uint FEW = 16u;  // tiles, which need no offsets
-
 shared uint tile[TILE];  // in turn: tags, counters, keys and values
+
+// Where an invocation's key lies, when neighbours read neighbouring words.
+uint striped(uint i) { return i * 256u + gl_LocalInvocationIndex; }
 
 uint padded(uint i) { return i + i / 32u; }
 
@@ -59,24 +57,10 @@ void split(uint bit) {
     barrier();
 }
 
-// Of the digit that is this invocation's number: its keys in the earlier tiles, and in all tiles but this one.
-uvec2 count_others() {
-    uint own = gl_WorkGroupID.x, chunk = own / chunk_tiles();
-    uvec2 found = uvec2(0u);
-    if (tiles() <= FEW) {
-        for (uint i = 0u; i < tiles(); i++) found += uvec2(i < own, i != own) * counts[striped(i)];
-    } else {
-        uint within = own == chunk * chunk_tiles() ? 0u : counts[striped(max(own, 1u) - 1u)];
-        uint whole = offsets[striped((tiles() - 1u) / chunk_tiles() + 1u)];
-        found = within + uvec2(offsets[striped(chunk)], whole - counts[striped(own)]);
-    }
-    return found;
-}
-
 void main() {
     uint lane = gl_LocalInvocationIndex, first = gl_WorkGroupID.x * TILE, size = min(count - first, TILE), own[EACH];
     [[unroll]] for (uint i = 0u; i < EACH; i++) own[i] = keys[first + min(striped(i), size - 1u)];
-    uvec2 others = count_others();
+    uvec2 others = count_others(lane);
     [[unroll]] for (uint i = 0u; i < EACH; i++) {
         tile[striped(i)] = (striped(i) < size ? digit_of(own[i]) : 255u) << 12 | striped(i);
     }

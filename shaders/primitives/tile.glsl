@@ -1,23 +1,11 @@
-// What reduce.comp and scan.comp share: the operation, and a tile of 4096 words read as four vectors an invocation.
+// What reduce.comp and scan.comp share: combining words, and a tile of 4096 words read as four vectors an invocation.
 
 #include "../common/denormals.glsl"
-#include "../common/floats.glsl"
+#include "operation.glsl"
 
 layout(local_size_x = 256) in;
 
-layout(constant_id = 0) const int KIND = 0;       // the words are: 0 uint, 1 int, 2 float
-layout(constant_id = 1) const int OPERATION = 0;  // 0 sum, 1 min, 2 max, 3 max of magnitudes; 1 to 3 pass over NaN
-
-layout(binding = 0) readonly buffer Source { uint source[]; };
-layout(binding = 0) readonly buffer SourceVectors { uvec4 source_vectors[]; };
-
 const uint TILE = 4096u;
-
-uint identity() {
-    if (OPERATION == 0 || OPERATION == 3) return 0u;
-    if (OPERATION == 1) return KIND == 0 ? 0xffffffffu : KIND == 1 ? 0x7fffffffu : INFINITE_BITS;
-    return KIND == 0 ? 0u : KIND == 1 ? 0x80000000u : 0xff800000u;
-}
 
 // As IEEE 754 has it, on any device. A denormal is lost in the rounding of a sum with 2^-100 or more.
 uint float_sum(uint a, uint b) {

@@ -91,9 +91,48 @@ def test_sort_with_several_tiles_in_a_chunk(device, as_a_gpu):
     assert ((steps > 0) | ((steps == 0) & (moves > 0))).all() and order.min() == 0
 
 
+def test_the_sort_takes_fewer_chunks_when_tuned_to(one_device, reopened, only_form):
+    only_form("primitives/sort", "tiled", MOST_CHUNKS=4)
+    keys = numbers("u4", 17 * 3840)
+    assert np.array_equal(primitives.sort(keys, device=reopened(one_device)), np.sort(keys))
+
+
 def test_special_floats_sort_as_in_numpy(device, either_form):
     keys = np.array([np.nan, 0.0, -0.0, -np.nan, np.inf, -np.inf, 1e-42, -1e-42, 0.0, -1], "f4")
     assert primitives.sort(keys, device=device).tobytes() == np.sort(keys, kind="stable").tobytes()
+
+
+def wide_keys(dtype, size):
+    """With ties in either half and in both, and every special number."""
+    rng = np.random.default_rng(size)
+    edges = np.array([0, 1, 0x7FF00000, 0x7FF80000, 0x7FFFFFFF, 0x80000000, 0xFFF00000, 0xFFFFFFFF], "u4")
+    return rng.choice(np.concatenate([edges, numbers("u4", 12)]), 2 * size).view(dtype)
+
+
+@pytest.mark.parametrize("dtype", ["u8", "i8", "f8"])
+def test_keys_of_64_bits(device, dtype):
+    for size in (0, 1, 4097):
+        keys = wide_keys(dtype, size)
+        order = np.argsort(keys, kind="stable")
+        assert np.array_equal(primitives.argsort(keys, device=device), order)
+        ordered = primitives.sort(keys, device=device)
+        assert (ordered.dtype, ordered.tobytes()) == (keys.dtype, keys[order].tobytes())
+    backwards = size - 1 - np.argsort(keys[::-1], kind="stable")[::-1]
+    for values in (numbers("i4", size), np.arange(float(size)), np.arange(size).astype("u1")):
+        ordered, carried = primitives.sort(keys, values, descending=True, device=device)
+        assert ordered.tobytes() == keys[backwards].tobytes() and np.array_equal(carried, values[backwards])
+
+
+def test_keys_of_64_bits_need_no_such_type_and_can_be_recorded():
+    floor, keys = vkc.device("@portable"), wide_keys("f8", 300)
+    assert not {"float64", "int64"} & floor.features
+    source = floor.zeros(301, "f8")[1:]
+    with floor.record() as steps:
+        ordered, places = primitives.sort(source, floor.array(np.arange(300, dtype="i4")))
+    source[...] = keys
+    steps.run()
+    assert np.array_equal(places.numpy(), np.argsort(keys, kind="stable"))
+    assert ordered.numpy().tobytes() == keys[places.numpy()].tobytes()
 
 
 def test_steps_chain_in_a_recording(device):
@@ -115,6 +154,7 @@ def test_steps_chain_in_a_recording(device):
         (lambda: primitives.reduce(np.arange(3)), "got int64; convert"),
         (lambda: primitives.reduce(np.zeros(0, "f4"), "min"), "empty array has no min"),
         (lambda: primitives.scan(np.ones(3, "f4"), "maximum"), "nearest: max"),
+        (lambda: primitives.argsort(np.ones(2, "i2")), "int64 or float64, got int16; convert"),
         (lambda: primitives.sort(np.ones((2, 2), "f4")), "one dimension"),
         (lambda: primitives.sort(np.ones(2, "f4"), np.ones(3)), "a row for each of 2 keys"),
         (lambda: primitives.sort(np.ones(2, "f4"), vkc.device().zeros(2)), "upload that one too"),

@@ -1,7 +1,16 @@
 """What the algorithms are written with: operations and their forms, the placing of inputs, and cases."""
 
 from vkcompute.operations.dispatch import in_every_form, operation
-from vkcompute.operations.forms import CPU, LONG_LOOPS, VECTOR_LANES, VECTOR_LOOPS, ChosenForm, Form, Tunable
+from vkcompute.operations.forms import (
+    CPU,
+    GPU_SUBGROUPS,
+    LONG_LOOPS,
+    VECTOR_LANES,
+    VECTOR_LOOPS,
+    ChosenForm,
+    Form,
+    Tunable,
+)
 from vkcompute.operations.placement import (
     adopted,
     as_given,
@@ -17,6 +26,7 @@ from vkcompute.runtime.strips import Strip, run_strips, strip_bytes
 
 __all__ = [
     "CPU",
+    "GPU_SUBGROUPS",
     "LONG_LOOPS",
     "VECTOR_LANES",
     "VECTOR_LOOPS",

@@ -21,7 +21,8 @@ CPU = "cpu"  # a CPU driver, which is slow at shared memory and barriers
 VECTOR_LANES = "vector_lanes"  # a CPU driver that runs invocations in a vector's lanes, as lavapipe does
 VECTOR_LOOPS = "vector_loops"  # a CPU driver that runs one invocation at a time and vectorizes its loops, as PoCL does
 LONG_LOOPS = "long_loops"  # any driver but lavapipe, whose version 22.3 ends a shader's loops after 65,535 turns
-_TRAITS = FEATURES | {CPU, VECTOR_LANES, VECTOR_LOOPS, LONG_LOOPS}
+GPU_SUBGROUPS = "gpu_subgroups"  # subgroups of several lanes, and not lavapipe's, which are slow to compile and to run
+_TRAITS = FEATURES | {CPU, VECTOR_LANES, VECTOR_LOOPS, LONG_LOOPS, GPU_SUBGROUPS}
 
 
 def traits_of(device: Device) -> frozenset[str]:
@@ -30,6 +31,8 @@ def traits_of(device: Device) -> frozenset[str]:
         traits |= {CPU, VECTOR_LOOPS if info.subgroup_size == 1 else VECTOR_LANES}
     if info.is_gpu or info.api != "vulkan":
         traits.add(LONG_LOOPS)
+        if info.subgroup_size > 1:
+            traits.add(GPU_SUBGROUPS)
     return frozenset(traits)
 
 

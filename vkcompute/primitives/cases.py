@@ -121,6 +121,15 @@ class Ranking(_OnFloats):
         return equality(result, self.reference())
 
 
+class WideRanking(Ranking):
+    """Doubles of both signs, many of which differ only in their low halves."""
+
+    def __init__(self, size: Size, seed: int) -> None:
+        rng = np.random.default_rng(seed)
+        self.inputs = (rng.integers(-100, 100, size[0]) + 1e-9 * rng.random(size[0]),)
+        self.nbytes = 12 * size[0]
+
+
 class Transforming(Problem):
     """Errors are over the spectrum's root mean square."""
 
@@ -234,6 +243,13 @@ CASES = [
     ),
     _ranking("10k", 10_000),
     _ranking("1m", 1_000_000),
+    Case(
+        name="primitives/argsort-float64",
+        problem=WideRanking,
+        tolerance=0,
+        reason="indices are exact",
+        sizes=((4097,),),
+    ),
     Case(
         name="primitives/fft",
         problem=Transforming,

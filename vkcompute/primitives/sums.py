@@ -8,7 +8,18 @@ import numpy as np
 from vkcompute.base.arguments import option
 from vkcompute.base.integers import ceil_div
 from vkcompute.errors import ArgumentError, ArgumentTypeError
-from vkcompute.operations import ChosenForm, as_given, largest_binding, lent, operation, place
+from vkcompute.operations import (
+    GPU_SUBGROUPS,
+    LONG_LOOPS,
+    ChosenForm,
+    Form,
+    Tunable,
+    as_given,
+    largest_binding,
+    lent,
+    operation,
+    place,
+)
 from vkcompute.runtime import Array, ArrayInput, DeviceLike
 from vkcompute.toolchain.shader import glsl_numbers
 
@@ -102,8 +113,23 @@ def _total(form: ChosenForm, values: Array, op: int) -> Array:
     return totals.view_at(0, (), values.dtype)
 
 
-@operation("primitives/scan")
-def _running(form: ChosenForm, values: Array, op: int, inclusive: bool) -> Array:
+def _suits_a_single_pass(form: ChosenForm, values: Array, op: int, inclusive: bool) -> bool:
+    """A sum of floats does not: its rounding would depend on the groups' timing."""
+    is_exact = op != _SUM or values.dtype.kind != "f"
+    fits = form["FEWEST_WORDS"] <= values.size <= largest_binding(form.device) // 4
+    return is_exact and fits
+
+
+def _scan_in_one_pass(form: ChosenForm, values: Array, op: int, inclusive: bool) -> Array:
+    words = values.words()
+    tiles = ceil_div(len(words), 4 * form["GROUP"] * form["VECTORS"])
+    posts, result = form.device.zeros(2 * tiles, np.uint32), form.device.empty(len(words), np.uint32)
+    kernel = form.kernel(**_constants(values.dtype, op))
+    kernel.groups(tiles, words, posts, result, count=len(words), inclusive=int(inclusive))
+    return result
+
+
+def _scan_in_two_passes(form: ChosenForm, values: Array, op: int, inclusive: bool) -> Array:
     constants = _constants(values.dtype, op)
     words = carries = values.words()  # a single tile reads no carry
     if len(words) > _TILE:
@@ -111,4 +137,25 @@ def _running(form: ChosenForm, values: Array, op: int, inclusive: bool) -> Array
     result = form.device.empty(len(words), np.uint32)
     for span, tiles, where in _spans(form, words):
         form.kernel(**constants).groups(tiles, words[span], carries, result[span], inclusive=int(inclusive), **where)
-    return result.view_at(0, values.shape, values.dtype)
+    return result
+
+
+@operation(
+    "primitives/scan",
+    Form(
+        "single pass",
+        shader="primitives/scan_single_pass",
+        needs={"subgroup_arithmetic", "subgroup_ballot", "subgroup_vote", GPU_SUBGROUPS, LONG_LOOPS},
+        accepts=_suits_a_single_pass,
+        constants={
+            "GROUP": Tunable(256),
+            "VECTORS": Tunable(8),
+            "PATIENCE": Tunable(64),
+            "FEWEST_WORDS": Tunable(_TILE + 1),
+        },
+    ),
+    Form("portable"),
+)
+def _running(form: ChosenForm, values: Array, op: int, inclusive: bool) -> Array:
+    method = _scan_in_one_pass if form.name == "single pass" else _scan_in_two_passes
+    return method(form, values, op, inclusive).view_at(0, values.shape, values.dtype)
