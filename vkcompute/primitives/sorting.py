@@ -159,7 +159,7 @@ def _suits_ballots(form: ChosenForm, keys: Array, *_: object) -> bool:
     Form(
         "ballots",
         shader="primitives/sort_ballots",
-        needs={"subgroup_arithmetic", "subgroup_ballot", GPU_SUBGROUPS},
+        needs={"subgroup_basic", "subgroup_arithmetic", "subgroup_ballot", GPU_SUBGROUPS},
         shared_bytes=32 << 10,
         accepts=_suits_ballots,
         constants={"GROUP": Tunable(256), "EACH": Tunable(15), "FEWEST_KEYS": Tunable(1)},

@@ -145,7 +145,7 @@ def _scan_in_two_passes(form: ChosenForm, values: Array, op: int, inclusive: boo
     Form(
         "single pass",
         shader="primitives/scan_single_pass",
-        needs={"subgroup_arithmetic", "subgroup_ballot", "subgroup_vote", GPU_SUBGROUPS, LONG_LOOPS},
+        needs={"subgroup_basic", "subgroup_arithmetic", "subgroup_ballot", "subgroup_vote", GPU_SUBGROUPS, LONG_LOOPS},
         accepts=_suits_a_single_pass,
         constants={
             "GROUP": Tunable(256),
