@@ -8,6 +8,9 @@ A source gives one module of its own name, or else one for each line such as thi
 
     // build geo/tall_dots64: DOUBLE=1
 
+Some shaders need a newer glslang than Debian 12's. They are left alone while their sources are unchanged. A shader that
+cannot be compiled keeps its old module and stays stale, and the others are still built.
+
 The manifest also holds the numbers that each file declares with `const`, which Python reads with `glsl_numbers`.
 """
 
@@ -19,7 +22,7 @@ import re
 import sys
 from pathlib import Path
 
-from vkcompute.errors import Error
+from vkcompute.errors import Error, ShaderError
 from vkcompute.toolchain.glslang import compile_glsl
 from vkcompute.toolchain.shader import Shader
 
@@ -27,6 +30,10 @@ _INCLUDE = re.compile(r'^\s*#\s*include\s*"([^"]+)"', re.MULTILINE)
 
 _BUILD = re.compile(r"^// build ([\w/]+)(?::(.*))?$", re.MULTILINE)
 _CONSTANTS = re.compile(r"^const (uint|int|float) ([^;]+);", re.MULTILINE)
+
+
+class BuildError(Error):
+    """Some shaders could not be compiled."""
 
 
 def _hash(data: bytes) -> str:
@@ -67,12 +74,23 @@ def _numbers(text: str) -> dict[str, float]:
     return known
 
 
+def _failure(name: str, error: ShaderError) -> str:
+    """For an extension that glslang does not know, its own errors are about the lines that use it, and only mislead."""
+    if unknown := re.search(r"(glslang .+? does not know .+?)\. If", str(error)):
+        return (
+            f"{name} has changed and needs a newer glslang: {unknown[1]}. "
+            "Put one from conda-forge or the Vulkan SDK first on the PATH, and run `make shaders` again."
+        )
+    return str(error)
+
+
 def build(root: Path, check_only: bool = False) -> list[str]:
     """Bring the built shaders up to date, unless only checking, and give the names of those that were not."""
     shaders, built = root.resolve() / "shaders", root / "vkcompute" / "spirv"
     manifest = built / "manifest.json"
     old = json.loads(manifest.read_text())["shaders"] if manifest.exists() else {}
-    new, stale = {}, []
+    new: dict[str, object] = {}
+    stale, failures = [], []
     numbers: dict[str, dict[str, float]] = {}
     for source in sorted(shaders.rglob("*.comp")):
         texts, file = _sources(source, {}), source.relative_to(shaders).as_posix()
@@ -84,7 +102,12 @@ def build(root: Path, check_only: bool = False) -> list[str]:
                 stale.append(name)
                 if check_only:
                     continue
-                spirv = compile_glsl(texts[source], f"shaders/{file}", [source.parent], defines)
+                try:
+                    spirv = compile_glsl(texts[source], f"shaders/{file}", [source.parent], defines)
+                except ShaderError as error:
+                    failures.append(_failure(name, error))
+                    new |= {name: old[name]} if name in old else {}
+                    continue
                 module.parent.mkdir(parents=True, exist_ok=True)
                 module.write_bytes(Shader(spirv, name).spirv)
             new[name] = recipe | {"spirv": _hash(module.read_bytes())}
@@ -95,6 +118,8 @@ def build(root: Path, check_only: bool = False) -> list[str]:
             (built / f"{name}.spv").unlink(missing_ok=True)
         content = {"format": 2, "shaders": new, "numbers": {file: each for file, each in numbers.items() if each}}
         manifest.write_text(json.dumps(content, indent=1, sort_keys=True) + "\n")
+    if failures:
+        raise BuildError("\n".join(dict.fromkeys(failures)))
     return stale + orphans
 
 

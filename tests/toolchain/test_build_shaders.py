@@ -121,3 +121,15 @@ void main() {}
     tree.run()
     numbers = json.loads((tree.built / "manifest.json").read_text())["numbers"]
     assert numbers == {"family/alone.comp": {"EACH": 15, "TILE": 548, "NONE": 2**32 - 1, "HALF": 0.5}}
+
+
+def test_a_shader_that_needs_a_newer_glslang_is_named_and_holds_up_no_other(tree, capsys):
+    before = tree.output()["alone.spv"]
+    (tree.shaders / "family/alone.comp").write_text("#version 450\n#extension GL_EXT_later : require\nvoid main() {}\n")
+    (tree.shaders / "common/size.glsl").write_text("#define SIZE 8\n")
+    assert tree.run() == (1, ["alone", "includer"])
+    message = capsys.readouterr().err
+    assert message.startswith("family/alone has changed and needs a newer glslang") and "GL_EXT_later" in message
+    assert tree.output()["alone.spv"] == before
+    (tree.shaders / "family/alone.comp").write_text(SOURCES["family/alone.comp"])
+    assert tree.run() == tree.run("--check") == (0, [])
