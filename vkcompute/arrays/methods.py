@@ -11,7 +11,8 @@ from vkcompute.arrays._moves import gathered, scatter
 from vkcompute.arrays._numbers import promoted
 from vkcompute.arrays._reductions import axes_of, mean, reduction
 from vkcompute.base import wording
-from vkcompute.errors import ArgumentError
+from vkcompute.errors import ArgumentError, ArgumentTypeError
+from vkcompute.primitives import matmul
 from vkcompute.runtime import Array, Device, Varying
 from vkcompute.runtime.array import Selection, dtype_of, strides_of
 from vkcompute.runtime.internals import check_alive
@@ -26,6 +27,8 @@ __all__ = [
     "gathered",
     "in_place",
     "mean",
+    "product",
+    "product_in_place",
     "reduction",
     "scatter",
     "transpose",
@@ -59,6 +62,23 @@ def in_place(name: str, target: Array, other: Any) -> Array:
     if type(other) is Array and overlap(target, other) and not coincide(target, other):
         other = other.copy()
     return binary(name, target, other, target)
+
+
+def product(left: Array, right: Any) -> Array:
+    """`left @ right`. A NumPy array is left to NumPy, as with the other operators."""
+    return matmul(left, right) if isinstance(right, Array) else NotImplemented
+
+
+def product_in_place(target: Array, other: Any) -> Array:
+    if not isinstance(other, Array):
+        return NotImplemented
+    result = matmul(target, other)
+    if result.shape != target.shape:
+        raise ArgumentError(f"matmul: in place, a product of shape {result.shape} does not fit {target.shape}")
+    if not np.can_cast(result.dtype, target.dtype, "same_kind"):
+        raise ArgumentTypeError(f"matmul: in place, a product of {result.dtype} does not fit {target.dtype}")
+    target[...] = result.astype(target.dtype, copy=False)
+    return target
 
 
 def _operand(device: Device, name: str, value: Any) -> Operand:

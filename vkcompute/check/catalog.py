@@ -10,9 +10,10 @@ from vkcompute.image import cases as image_cases
 from vkcompute.mesh import cases as mesh_cases
 from vkcompute.operations.case import Case
 from vkcompute.primitives import cases as primitive_cases
+from vkcompute.primitives import matmul_cases
 from vkcompute.render import cases as render_cases
 
-_FAMILIES = engine_cases, array_cases, image_cases, primitive_cases, mesh_cases, geo_cases, render_cases
+_FAMILIES = engine_cases, array_cases, image_cases, primitive_cases, matmul_cases, mesh_cases, geo_cases, render_cases
 CASES: tuple[Case, ...] = tuple(case for family in _FAMILIES for case in family.CASES)
 
 

@@ -14,7 +14,10 @@ from vkcompute.runtime import Device, Kernel
 from vkcompute.runtime.fault_watch import OnFault
 from vkcompute.runtime.internals import info_of, watched_kernel
 from vkcompute.toolchain.features import FEATURES
+from vkcompute.toolchain.lowering.matrix_shapes import Shape
+from vkcompute.toolchain.opcodes import Scope
 from vkcompute.toolchain.shader import shipped
+from vkcompute.toolchain.types import Scalar
 
 # What a form may need, besides the features in `Device.features`.
 CPU = "cpu"  # a CPU driver, which is slow at shared memory and barriers
@@ -22,7 +25,11 @@ VECTOR_LANES = "vector_lanes"  # a CPU driver that runs invocations in a vector'
 VECTOR_LOOPS = "vector_loops"  # a CPU driver that runs one invocation at a time and vectorizes its loops, as PoCL does
 LONG_LOOPS = "long_loops"  # any driver but lavapipe, whose version 22.3 ends a shader's loops after 65,535 turns
 GPU_SUBGROUPS = "gpu_subgroups"  # subgroups of several lanes, and not lavapipe's, which are slow to compile and to run
-_TRAITS = FEATURES | {CPU, VECTOR_LANES, VECTOR_LOOPS, LONG_LOOPS, GPU_SUBGROUPS}
+LOWERED_MATRICES = "lowered_matrices"  # it has no 16×16×16 product of halves with float sums, whatever else it lists
+_TRAITS = FEATURES | {CPU, VECTOR_LANES, VECTOR_LOOPS, LONG_LOOPS, GPU_SUBGROUPS, LOWERED_MATRICES}
+
+_HALF, _FLOAT = Scalar("float", 16), Scalar("float", 32)
+_USUAL_PRODUCT = Shape(16, 16, 16, _HALF, _HALF, _FLOAT, _FLOAT, saturates=False, scope=Scope.Subgroup)
 
 
 def traits_of(device: Device) -> frozenset[str]:
@@ -33,6 +40,8 @@ def traits_of(device: Device) -> frozenset[str]:
         traits.add(LONG_LOOPS)
         if info.subgroup_size > 1:
             traits.add(GPU_SUBGROUPS)
+    if not any(shape.covers(_USUAL_PRODUCT) for shape in info.matrix_shapes):
+        traits.add(LOWERED_MATRICES)
     return frozenset(traits)
 
 

@@ -97,6 +97,12 @@ class Computing:
     __neg__, __pos__ = _unary("negative"), _unary("positive")
     __abs__, __invert__ = _unary("absolute"), _unary("invert")
 
+    def __matmul__(self, other: Array) -> Array:
+        return glue().product(self, other)
+
+    def __imatmul__(self, other: Array) -> Array:
+        return glue().product_in_place(self, other)
+
     @_hidden_from_numpy
     def astype(self, dtype: DTypeLike, *, copy: bool = True) -> Array:
         """The elements in another dtype. Without `copy`, an array that has that dtype is returned itself."""

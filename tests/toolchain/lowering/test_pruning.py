@@ -7,6 +7,7 @@ from toolchain.translate.tools import NAMES, corpus, optimized, validation_error
 
 import vkcompute as vkc
 from vkcompute.toolchain.lowering import Target, lowered, pruned
+from vkcompute.toolchain.lowering.matrix_shapes import TENSOR_CORES
 from vkcompute.toolchain.shader import shipped, shipped_names
 from vkcompute.toolchain.translate import CUDA, OPENCL_POCL, translatable, translate
 
@@ -113,6 +114,6 @@ def test_pruning_leaves_a_valid_module(name):
 
 
 def test_a_shader_that_asks_for_nothing_more_is_left_alone():
-    target = Target(translatable(CUDA), 32)
+    target = Target(translatable(CUDA) | {"cooperative_matrix"}, 32, TENSOR_CORES)
     for name in shipped_names()[::8]:
         assert lowered(shipped(name), target) is shipped(name)
