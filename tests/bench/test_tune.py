@@ -82,7 +82,7 @@ def test_a_change_to_the_winning_variant_alone_makes_it_stale(add, addends):
 def test_the_quickest_wins_and_a_crash_costs_only_its_candidate(add, addends, workers, monkeypatch, tmp_path):
     def crash(label, *_):
         if label == "WASTE=1":
-            workers[0]._child.send_signal(signal.SIGKILL)
+            workers[0]._child.process.send_signal(signal.SIGKILL)
 
     (tmp_path / "file").touch()
     monkeypatch.setenv("VKCOMPUTE_TUNED", str(tmp_path / "file" / "folder"))
@@ -129,7 +129,7 @@ def test_an_interrupt_tells_what_was_found_and_leaves_no_process(add, addends, w
 
     def interrupt(label, *_):
         if label == "WASTE=1":
-            children.append(workers[0]._child)
+            children.append(workers[0]._child.process)
             raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt) as caught:
@@ -140,8 +140,8 @@ def test_an_interrupt_tells_what_was_found_and_leaves_no_process(add, addends, w
 def test_a_child_ends_with_its_parent():
     with _worker.Worker(time.time) as worker:
         assert worker.call("is_integer", seconds=60) in (True, False)
-        worker._child.stdin.close()
-        assert worker._child.wait(60) == 1
+        worker._child.process.stdin.close()
+        assert worker._child.process.wait(60) == 1
 
 
 def test_faulty_defaults_are_no_reference(add, addends):

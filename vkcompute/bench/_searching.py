@@ -9,9 +9,10 @@ from statistics import median
 from typing import Any
 
 from vkcompute.base.arguments import limit
+from vkcompute.base.children import ChildLostError
 from vkcompute.bench._candidates import Rejected
 from vkcompute.bench._timing import Timing
-from vkcompute.bench._worker import PATIENCE, NoWorkerError, Worker, WorkerLostError
+from vkcompute.bench._worker import PATIENCE, NoWorkerError, Worker
 from vkcompute.errors import Error, FileError
 from vkcompute.operations import tuned
 from vkcompute.runtime import Device
@@ -50,7 +51,7 @@ class Limits:
         left = self._end - time.monotonic() + max(_LEAST_GRACE, usual or 0) if within_budget else math.inf
         try:
             outcome = worker.call(method, *arguments, seconds=max(min(patience, left), 0))
-        except WorkerLostError as lost:
+        except ChildLostError as lost:
             if lost.how == "hung" and left < patience:
                 raise OutOfTimeError from None
             return Rejected(
