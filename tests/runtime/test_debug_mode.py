@@ -152,7 +152,7 @@ def test_references(device):
     links[0] = linked.address
     linked.free()
     call(kind=3, index=0)
-    with pytest.raises(vkc.ArrayIndexError, match="points into no array"):
+    with pytest.raises(vkc.ArrayIndexError, match=r"points into no array.*another library.*device.array"):
         device.synchronize()
 
 
@@ -246,3 +246,16 @@ def test_the_shader_the_library_and_check_are_as_without_it(one_device, monkeypa
     monkeypatch.setenv("VKCOMPUTE_DEBUG", "0")
     assert vkc.Shader.from_glsl(LOOPS, name="stray.comp").spirv == shader(LOOPS).spirv
     assert not one_device.kernel(shader(LOOPS))._debugged.sites
+
+
+def test_files_are_named_in_any_script(one_device, tmp_path):
+    (folder := tmp_path / "données").mkdir()
+    (folder / "写").write_text("void far() { y[9] = 1; }\n", "utf-8")
+    main = '#version 450\nlayout(binding = 0) buffer Y { uint y[]; };\n#include "写"\n'
+    main += "void main() { y[3] = 1; far(); } // é"
+    (folder / "é.comp").write_text(main, "utf-8")
+    kernel = one_device.kernel(vkc.Shader.load(folder / "é.comp"))
+    for length, place in ((2, "données/é.comp:4:"), (4, "données/写:1:")):
+        kernel(1, one_device.zeros(length, "u4"))
+        with pytest.raises(vkc.ArrayIndexError, match=place):
+            one_device.synchronize()

@@ -3,6 +3,7 @@
 import ctypes
 import dataclasses
 import itertools
+import warnings
 
 import numpy as np
 import pytest
@@ -24,6 +25,32 @@ INT, UINT, FLOAT, INT64, UINT64, DOUBLE = (Scalar(kind, bits) for bits in (32, 6
 
 def lines(capsys):
     return capsys.readouterr().out.splitlines()
+
+
+def test_a_format_may_be_in_any_script(one_device, capsys):
+    formats = ["Δx=%u", "Δy=%u", "µ%u 90°", '\\"é\\" ~u41; %u', "%u 度"]
+    calls = "".join(f'debugPrintfEXT("{each}", y[0]); /* "é */' for each in formats)
+    one_device.kernel(glsl(Y, f"if (i == count) {{ {calls} }}"))(1, one_device.zeros(1, "u4"), count=0)
+    one_device.synchronize()
+    assert lines(capsys) == [each.replace("\\", "") % 0 for each in formats]
+
+
+def test_an_included_format_is_whole_or_else_warned_of(one_device, capsys, tmp_path):
+    (tmp_path / "say.glsl").write_text('void say() { debugPrintfEXT("90 °"); }\n', "utf-8")
+    source = f'#version 450\n{PRINTF}#include "say.glsl"\nvoid main() {{ say(); }}'
+    with warnings.catch_warnings(record=True, action="always") as told:
+        shader = vkc.Shader.from_glsl(source, include_dirs=[tmp_path])
+    one_device.kernel(shader)(1)
+    one_device.synchronize()
+    (line,) = lines(capsys)
+    assert line.startswith("90 ") and (line == "90 °") != any("damages an included" in str(w.message) for w in told)
+
+
+def test_a_check_says_once_that_nothing_is_printed(caplog):
+    shader = vkc.Shader(glsl(*COUNTING).spirv, "told once")
+    for _ in range(3):
+        debugging.prepared(shader, 8, may_log=False)
+    assert caplog.text.count("told once: debugPrintfEXT prints nothing") == 1
 
 
 def test_every_kind_of_wait_prints_once(device, capsys):

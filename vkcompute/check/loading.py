@@ -14,7 +14,4 @@ def with_lines(
     path: PathLike, defines: Defines | None = None, include_dirs: Iterable[PathLike] = (), **options: Any
 ) -> Shader:
     """As `Shader.load`, but with the source and its lines in the module."""
-    is_several = isinstance(include_dirs, Iterable) and not isinstance(include_dirs, str)
-    folders: list[Any] = list(include_dirs) if is_several else [include_dirs]  # an iterator can be read only once
-    shader = load_with_lines(path, defines, folders, **options)
-    return mended(shader, files.path_of(path), list(map(files.path_of, folders)))
+    return mended(load_with_lines(path, defines, include_dirs, **options), files.path_of(path))

@@ -13,6 +13,7 @@ from vkcompute.errors import ShaderError, UnavailableError
 from vkcompute.toolchain import compilers
 from vkcompute.toolchain.binary import MAX_BYTES
 from vkcompute.toolchain.compilers import Defines as Defines
+from vkcompute.toolchain.glslang_strings import AsciiSource
 
 _VERSION = re.compile(r"^[ \t]*#[ \t]*version\b.*\n", re.MULTILINE)
 _COMMENT = re.compile(r'"[^"\n]*"|(//.*|/\*[\s\S]*?\*/)')  # or a string, in which none can start
@@ -41,18 +42,21 @@ def compile_glsl(
         )
     folders = [Path(path).resolve() for path in include_dirs]
     _check_include_loops(text, folders)
-    source = _with_preamble(text, name, defines).encode(errors="replace")
+    whole = _with_preamble(text, name, defines)
+    source = AsciiSource(whole, without_comments(whole))
     command = [program, "--stdin", "-S", "comp", "--quiet", "-o", compilers.OUTPUT]
     command += [f"-I{path}" for path in folders] + ["-g"] * lines
 
     def compile_for(target: str) -> bytes:
-        spirv, log = compilers.run("glslang", [*command, "--target-env", target], name, source)
+        spirv, log = compilers.run(
+            "glslang", [*command, "--target-env", target], name, source.text.encode(errors="replace")
+        )
         if spirv is None:
             causes = _causes(log, name)
             _check_encodings(causes, name)
             causes += _about_unknown_extensions(log, program, name)
             raise compilers.TargetTooOldError(causes) if _WANTS_LATER_TARGET.search(causes) else ShaderError(causes)
-        return spirv
+        return source.restored(spirv, _label(name), folders)
 
     return compilers.for_target(compile_for, target, name)
 
@@ -73,11 +77,15 @@ def _with_preamble(text: str, name: str, defines: Defines | None) -> str:
         raise ShaderError(f"{name}:1: no #version line; {remedy}")
     lines = ["#extension GL_GOOGLE_include_directive : enable"]
     lines += [f"#define {key} {value}" for key, value in compilers.macros(defines, name, "false", "true").items()]
-    label = re.sub(r'["\n\r]', "?", name).replace("\\", "/")
-    lines.append(f'#line {text.count(chr(10), 0, version.start()) + 1} "{label}"')
+    lines.append(f'#line {text.count(chr(10), 0, version.start()) + 1} "{_label(name)}"')
     # What follows the version on its line is a comment, which may run on: it stays, after the preamble.
     end = version.start() + len(version[0].rstrip())
     return "\n".join([text[:end], *lines, text[end:]])
+
+
+def _label(name: str) -> str:
+    """The name as a #line can state it."""
+    return re.sub(r'["\n\r]', "?", name).replace("\\", "/")
 
 
 def _causes(log: str, name: str) -> str:

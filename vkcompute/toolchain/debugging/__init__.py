@@ -3,6 +3,7 @@
 They are from SPIR-V to SPIR-V, and so serve all three APIs. No driver or validation layer sees a `debugPrintfEXT`.
 """
 
+import functools
 import itertools
 import logging
 import zlib
@@ -36,9 +37,7 @@ def prepared(shader: Shader, most_buffers: int, may_log: bool) -> Debugged:
     if not prints and not is_guarded:
         return Debugged(shader)
     if not may_log:
-        logging.getLogger("vkcompute").warning(
-            "vkcompute: %s: debugPrintfEXT prints nothing while it is checked or timed", shader.name
-        )
+        _tell_of_silence(shader.name)
     elif len(interface_of(shader).buffer_elements) >= most_buffers:
         lost = " and ".join(["print"] * prints + ["have its indices tested"] * is_guarded)
         message = f"{shader.name}: cannot {lost}, which takes one more buffer than the device's {most_buffers}"
@@ -47,6 +46,14 @@ def prepared(shader: Shader, most_buffers: int, may_log: bool) -> Debugged:
         _warn_of_mismatches(debugged)
         return debugged
     return Debugged(silenced(shader))
+
+
+@functools.lru_cache(maxsize=1)
+def _tell_of_silence(name: str) -> None:
+    """Once, though a check or a sweep makes many kernels of one shader."""
+    logging.getLogger("vkcompute").warning(
+        "vkcompute: %s: debugPrintfEXT prints nothing while it is checked or timed", name
+    )
 
 
 def silenced(shader: Shader) -> Shader:

@@ -11,6 +11,10 @@ from vkcompute.toolchain.lines import Line
 from vkcompute.toolchain.opcodes import BuiltIn, Op
 
 _NEAR_NULL = 1 << 20
+_ABOUT_OTHER_LIBRARIES = (
+    ". If that memory is another library's, give the kernel `device.array(tensor)`, or that array's `address`, "
+    "so that its bounds are known"
+)
 
 
 class Stray(NamedTuple):
@@ -49,14 +53,15 @@ class Access(NamedTuple):
             return f"{where}: index {self._index(stray)} is out of range for {what}; {who} {self.verb} there"
         reference = f"the reference {self.name!r}" if self.name else "a reference"
         what = f"index {self._index(stray)} of {reference}" if self.has_index else reference
+        hint = ""
         if stray.size:
             cause = f"is out of range: it leads to byte {stray.offset:,} of an array of {stray.size:,} bytes"
         elif abs(stray.offset) < _NEAR_NULL:
             cause = "is out of range: the reference is null"
         else:
-            address = stray.offset % (1 << 64)
+            address, hint = stray.offset % (1 << 64), _ABOUT_OTHER_LIBRARIES
             cause = f"is out of range: it leads to the address {address:#x}, and the reference points into no array"
-        return f"{where}: {what} {cause}; {who} {self.verb} there"
+        return f"{where}: {what} {cause}; {who} {self.verb} there{hint}"
 
     def _index(self, stray: Stray) -> str:
         if self.is_unsigned and stray.position < 0:
