@@ -122,6 +122,7 @@ def test_the_command_sweeps_and_writes_each_format(command, add, one_device, tmp
         ({"device_ms": 1.2, "spread": 0.3}, 0, "Passed"),
         ({"device_ms": None, "ok": False}, 1, "gives a wrong result"),
         ({"shape": [10]}, 1, "no time could be compared"),
+        ({"case": "renamed"}, 1, "Not compared: a on vulkan:0 (only in A)"),
     ],
 )
 def test_a_slowdown_fails_a_job(command, tmp_path, second, status, verdict):

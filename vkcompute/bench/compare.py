@@ -86,6 +86,12 @@ def regressions(found: list[Change], most_percent: float) -> list[str]:
     return failures
 
 
+def uncompared(found: list[Change]) -> list[str]:
+    """What A timed and B neither timed alike nor failed, so that no threshold can be held against it."""
+    lost = [each for each in found if each.own.ms[0] and not (each.own.ratio or each.has_failed)]
+    return [f"{each.case} on {each.devices[0]} ({each.own.verdict})" for each in lost]
+
+
 def tables(names: tuple[str, str], reports: tuple[Report, Report], found: list[Change]) -> Iterator[Table | str]:
     for letter, name, report in zip("AB", names, reports, strict=True):
         version = report.machine.libraries.get("vkcompute", "unknown")

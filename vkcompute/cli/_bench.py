@@ -187,7 +187,8 @@ def _comparison(paths: tuple[Path, Path], json: Path | None, max_slowdown: float
     if max_slowdown is not None:
         fields["regressions"] = failures = bench_compare.regressions(changes, max_slowdown)
         passed = f"Passed: nothing is slower by more than {max_slowdown:g}% and its spread."
-        verdict = ["", *([f"FAILED: {failure}." for failure in failures] or [passed])]
+        verdict = ["", *(f"Not compared: {each}." for each in bench_compare.uncompared(changes))]
+        verdict += [f"FAILED: {failure}." for failure in failures] or [passed]
     write_json(json, fields)
     show(*bench_compare.tables(names, reports, changes), *verdict)
     raise typer.Exit(bool(failures))
