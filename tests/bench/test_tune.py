@@ -1,5 +1,6 @@
 """Tuning a user's shader, and asking for the result."""
 
+import itertools
 import json
 import runpy
 import signal
@@ -102,6 +103,44 @@ def test_a_lucky_time_does_not_win(add, addends, monkeypatch):
     assert [(each.constants["WASTE"], each.ms) for each in found.candidates] == [(1, 10), (2, 11), (3, 12)]
 
 
+def test_the_defaults_do_not_beat_themselves(add, addends, monkeypatch):
+    def answer(worker, method, shader, *_, seconds):
+        return {} if method == "take_reference" else Timing(5 if shader.constants[1].default else next(times), 0)
+
+    times = itertools.chain([1, 9], itertools.repeat(1))
+    monkeypatch.setattr(_worker.Worker, "call", answer)
+    found = tune(add, 1000, addends, {"WASTE": [0, 1]})
+    assert found.best == found.winner == {"WASTE": 0} and found.candidates[0] == found.defaults
+
+
+def test_a_texture_on_a_device_keeps_its_format_levels_and_sampler(one_device):
+    shader = vkc.Shader.from_glsl("""#version 450
+    #extension GL_EXT_debug_printf : require
+    layout(local_size_x_id = 0) in;
+    layout(binding = 0) uniform sampler2D encoded;
+    layout(binding = 1) uniform sampler2D tiled;
+    layout(binding = 2, rgba32f) uniform writeonly image2D seen;
+    void main() {
+        debugPrintfEXT("here");
+        float beyond = textureLod(tiled, vec2(1.25, 0.5), 0).r;
+        imageStore(seen, ivec2(0), vec4(texelFetch(encoded, ivec2(0), 0).r, textureSize(encoded, 1).x, beyond, 0));
+    }""")
+    arguments = {
+        "encoded": one_device.texture(np.full((4, 4, 4), 128, "u1"), "srgb8_alpha8", levels=2),
+        "tiled": one_device.texture(np.float32([[3, 4]]), "r32f").sampled(filter="nearest", address="repeat"),
+        "seen": one_device.empty_texture((1, 1), "rgba32f"),
+    }
+    expected = {"seen": one_device.texture(np.float32([[[0.216, 2, 3, 0]]]), "rgba32f")}
+    found = tune(shader, 1, arguments, {"local_size_x": [1]}, expected, one_device, atol=0.01)
+    assert found.best == {"local_size_x": 1} and "debugPrintfEXT prints nothing" in repr(found)
+
+
+@pytest.mark.parametrize("invocations", [-8, 1.5, "8", (), (1, 1, 1, 1)])
+def test_a_bad_size_of_launch_is_no_fault_of_the_shader(add, addends, invocations):
+    with pytest.raises((vkc.ArgumentError, vkc.ArgumentTypeError), match="invocations: expected"):
+        tune(add, invocations, addends, {"WASTE": [0]})
+
+
 def test_a_candidate_that_never_ends_is_stopped(add, addends):
     """Through OpenCL on the CPU, since lavapipe ends all loops, and a GPU would freeze a display."""
     endless = [each for each in vkc.devices() if each.api == "opencl" and not each.is_gpu]
@@ -120,7 +159,8 @@ def test_a_candidate_that_never_ends_is_stopped(add, addends):
 
 def test_a_budget_ends_the_search_and_what_is_slower_than_the_defaults_is_not_kept(add, addends):
     found = tune(add, 1000, addends, {"WASTE": range(5000, 5050), "FAULT": [0]}, budget=1e-6)
-    assert found and (len(found.candidates), found.untried) == (1, 49) and "defaults are clearly quicker" in repr(found)
+    assert found and (len(found.candidates), found.untried) == (1, 49) and "Best: the defaults" in repr(found)
+    assert found.best["WASTE"] >= 5000 and found.winner == found.to_dict()["winner"] == {"WASTE": 0, "FAULT": 0}
     assert tuned(add).constants.items() >= {"WASTE": 0, "FAULT": 0}.items()
 
 

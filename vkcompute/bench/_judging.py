@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from vkcompute.base import wording
+from vkcompute.base.arguments import whole_number
 from vkcompute.check.trials import Counts, Difference, Output, Trial, invocations_of
 from vkcompute.errors import ArgumentError, ArgumentTypeError
 from vkcompute.toolchain.shader import Shader
@@ -33,7 +34,11 @@ def launch_size(shader: Shader, invocations: Counts | None, groups: Counts | Non
     counts = invocations_of(shader, invocations, groups)
     if counts is None:
         raise ArgumentTypeError(f"{shader.name}: expected the number of invocations, or else of groups")
-    return counts
+    sizes = list(counts) if np.iterable(counts) else [counts]  # type: ignore[arg-type]
+    if not 1 <= len(sizes) <= 3:
+        raise ArgumentError(f"{shader.name}: invocations: expected one to three ints, got {counts!r:.80}")
+    sizes = [whole_number(size, 0, 1 << 32, f"{shader.name}: invocations") for size in sizes]
+    return tuple(sizes) if np.iterable(counts) else sizes[0]
 
 
 def amount(value: Any, what: str) -> float:

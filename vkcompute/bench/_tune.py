@@ -24,9 +24,11 @@ from vkcompute.bench._tuning_reports import Candidate, Tuning
 from vkcompute.bench._worker import NoWorkerError, Worker
 from vkcompute.bench.expressions import spelled
 from vkcompute.check import Pixels
-from vkcompute.check.trials import Counts, specialized
+from vkcompute.check.trials import Counts, downloaded, specialized
 from vkcompute.errors import ArgumentError, ArgumentTypeError, DeviceError, ShaderError, UnsupportedError
 from vkcompute.runtime import Device, as_numpy, registry
+from vkcompute.runtime.texture import SampledTexture, Texture
+from vkcompute.toolchain import debugging
 from vkcompute.toolchain.compilers import Defines
 from vkcompute.toolchain.shader import Shader, check_runnable
 
@@ -88,11 +90,11 @@ def tune(
     limits, step = Limits(budget, timeout), reporter(progress, "tune")
     space = Space(candidates, "candidates", restrictions)
     work = amount(nbytes, "nbytes"), amount(operations, "operations")
-    answers = _on_host(wording.by_name(expected, "expected"))
+    answers = _on_host(wording.by_name(expected, "expected"), as_argument=False)
     judging = Judging(answers, names_in(partial, "partial"), names_in(scratch, "scratch"), rtol, atol)
     loading = {"language": language, "entry": entry, "target": target}
     recipe = Recipe(shader, constants, defines, include_dirs, **loading)
-    given = _on_host(wording.by_name(arguments, "arguments"))
+    given = _on_host(wording.by_name(arguments, "arguments"), as_argument=True)
     recipe.fix_constants_among(given)
     key, chosen = recipe.key(tag), registry.device(device)
 
@@ -100,22 +102,23 @@ def tune(
     with telling_if_interrupted(search.report):
         search.run(step)
     found = search.report()
-    if not (store and found.best):
+    if not store or (values := found.winner) is None:
         return found
     name, notes = f"{recipe.name} ({tag})" if tag else recipe.name, list(found.notes)
-    values = search.values_of_defaults() if _is_clearly_quicker(found.defaults, found.candidates[0]) else found.best
     path = keep(chosen, key, name, fingerprint(recipe.shader(values), values), values, notes)
     return dataclasses.replace(found, stored=path, notes=tuple(notes))
 
 
-def _on_host(value: Any) -> Any:
-    """Arguments as they can be sent to the child."""
+def _on_host(value: Any, as_argument: bool) -> Any:
+    """Arguments or answers as they can be sent to the child. Of a texture, an answer needs only the pixels."""
     if isinstance(value, Mapping):
-        return {name: _on_host(each) for name, each in value.items()}
+        return {name: _on_host(each, as_argument) for name, each in value.items()}
     if isinstance(value, list | tuple):
-        return [_on_host(each) for each in value]
+        return [_on_host(each, as_argument) for each in value]
     if isinstance(value, Pixels):
-        return dataclasses.replace(value, source=_on_host(value.source))
+        return dataclasses.replace(value, source=_on_host(value.source, as_argument=False))
+    if as_argument and isinstance(value, Texture | SampledTexture):
+        return downloaded(value)
     is_array = isinstance(value, memoryview) or hasattr(value, "__array__") or hasattr(value, "__dlpack__")
     return as_numpy(value, "arguments") if is_array and not np.isscalar(value) else value
 
@@ -168,6 +171,8 @@ class _Search:
         if first:
             self._notes.append(f"The shader cannot run as it is, so {spelled(first)} stands for its defaults.")
         shader, _ = specialized(recipe.shader(first), None, None)  # which refuses constants that are placeholders
+        if debugging.silenced(shader) is not shader:  # the child's own word of this goes to its log
+            self._notes.append("debugPrintfEXT prints nothing while a shader is tuned.")
         values = first or _parameters.defaults_of(recipe, shader, list(space.choices))
         launch = shader, self._size_at_defaults(shader, values)
         call = JudgedCall(*launch, arguments, judging)
@@ -252,9 +257,18 @@ class _Search:
             launch = shader, self._launching.size(shader, values)
         except (ArgumentError, ArithmeticError) as error:
             return _Entrant(values, None, Rejected("unsupported", f"the size of its launch: {error}"))
+        if self._are_the_defaults(values, *launch):  # two times for one kernel could only disagree by chance
+            self._defaults.values = values
+            return self._defaults
         return _Entrant(
             values, launch, self._limits.attempt(worker, "examine", *launch, BRISK, within_budget=within_budget)
         )
+
+    def _are_the_defaults(self, values: Values, shader: Shader, size: Counts) -> bool:
+        defaults = self._defaults
+        assert defaults.launch
+        is_alike = values == defaults.values and shader.spirv == defaults.launch[0].spirv
+        return is_alike and np.array_equal(size, defaults.launch[1]) and defaults not in self._tried
 
     def _hold_finals(self, worker: Worker) -> None:
         """The least of many times is partly luck. So the quickest are timed again, until the leader is one that was."""
@@ -263,7 +277,7 @@ class _Search:
                 return
             finalists = [each for each in passed[:_FINALISTS] if each.ms <= _NEAR_ENOUGH * passed[0].ms]
             for _ in range(ROUNDS):
-                for entrant in (*finalists, self._defaults):
+                for entrant in dict.fromkeys([*finalists, self._defaults]):
                     self._time_again(worker, entrant)
                 if self._limits.is_spent:
                     return
@@ -279,7 +293,7 @@ class _Search:
     def _ranked(self) -> list[_Entrant]:
         return sorted(self._tried, key=lambda each: each.ms)
 
-    def values_of_defaults(self) -> Values:
+    def _values_of_defaults(self) -> Values:
         """Those that give the module which was checked. What the source seemed to state for a macro may not."""
         assert self._defaults.launch
         with contextlib.suppress(ShaderError):
@@ -292,13 +306,15 @@ class _Search:
         defaults, notes = self._defaults.candidate(), list(self._notes)
         if candidates and all(each.status == "does not compile" for each in candidates):
             notes.append(_NONE_COMPILES)
-        if candidates and _is_clearly_quicker(defaults, candidates[0]):
-            notes.append("The defaults are clearly quicker than any candidate, so no candidate is kept in their place.")
+        winner = candidates[0].constants if candidates and candidates[0].status == "ok" else None
+        if winner and _is_clearly_quicker(defaults, candidates[0]):
+            winner = self._values_of_defaults()
         return Tuning(
             shader=self._recipe.name,
             device=self._device,
             candidates=tuple(candidates),
             defaults=defaults,
+            winner=None if winner is None else dict(winner),
             untried=len(self._space.combinations) - len(candidates),
             restricted=self._space.restricted,
             notes=tuple(notes),
@@ -308,7 +324,7 @@ class _Search:
 
 
 def _is_clearly_quicker(defaults: Candidate, best: Candidate) -> bool:
-    if not (defaults.ms and best.ms) or defaults.constants == best.constants:
+    if not (defaults.ms and best.ms):
         return False
     noise = (defaults.spread or 0) + (best.spread or 0)
     return defaults.ms * (1 + max(noise, _LEAST_NOISE)) < best.ms

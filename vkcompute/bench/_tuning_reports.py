@@ -63,6 +63,7 @@ class Tuning(_Report):
     device: Device
     candidates: tuple[Candidate, ...]  # that were tried: those that passed by their times, then the rest
     defaults: Candidate  # the shader as it is, which is timed beside them
+    winner: dict[str, Value] | None  # what `tuned` is to use: `best`, or the defaults if they are clearly quicker
     untried: int  # for want of time
     restricted: int  # combinations that the restrictions left out
     stored: Path | None = None  # the file from which `tuned` reads the result
@@ -93,6 +94,7 @@ class Tuning(_Report):
             "ok": self.ok,
             "best": self.best,
             "best_ms": self.best_ms,
+            "winner": self.winner,
             "defaults": dataclasses.asdict(self.defaults),
             "candidates": list(map(dataclasses.asdict, self.candidates)),
             "untried": self.untried,
@@ -136,9 +138,16 @@ class Tuning(_Report):
     def _verdict(self) -> str:
         if not (self.best and self.best_ms):
             return "FAILED: no candidate passed."
-        verdict = f"Best: {spelled(self.best)}, at {milliseconds(self.best_ms)} ms replayed"
-        if self.defaults.ms:
-            verdict += f", against {milliseconds(self.defaults.ms)} ms at the defaults"
+        best = f"{spelled(self.best)}, at {milliseconds(self.best_ms)} ms"
+        if self.winner != self.best:
+            verdict = (
+                f"Best: the defaults, at {milliseconds(self.defaults.ms)} ms replayed. "
+                f"They are clearly quicker than the best candidate, {best}"
+            )
+        elif self.defaults.ms:
+            verdict = f"Best: {best} replayed, against {milliseconds(self.defaults.ms)} ms at the defaults"
+        else:
+            verdict = f"Best: {best} replayed"
         return f"{verdict}." + (f"\nThe result is kept in {self.stored}" if self.stored else "")
 
 

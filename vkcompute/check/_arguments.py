@@ -138,9 +138,9 @@ class Arguments:
             self._lengths[interface_of(self.shader).slot_of[binding.variables[0]]] = len(taken)
 
     def _array(self, value: Any, name: str, wanted: str) -> np.ndarray:
-        if np.isscalar(value) or isinstance(value, os.PathLike | _pixels.Pixels | Sampler):
+        if np.isscalar(value) or isinstance(value, os.PathLike | _pixels.Pixels | _pixels.Fitted | Sampler):
             got = "an image file" if isinstance(value, os.PathLike) else f"{value!r:.80}"
-            got = "a texture" if isinstance(value, _pixels.Pixels) else got
+            got = "a texture" if isinstance(value, _pixels.Pixels | _pixels.Fitted) else got
             raise ArgumentTypeError(f"{self._what(name)}: is {wanted}; expected an array, got {got}")
         return np.ascontiguousarray(as_numpy(value, self._what(name)))
 

@@ -3,7 +3,7 @@
 import os
 from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -40,7 +40,8 @@ class Pixels:
     sampler: Sampler | None = None
 
 
-class Fitted(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Fitted:
     layout: TextureLayout
     levels: list[np.ndarray]  # each with an axis of channels
     sampler: Sampler | None  # if one was given
@@ -49,7 +50,9 @@ class Fitted(NamedTuple):
 def fitted(binding: TextureBinding, given: Any, is_compared: bool, what: str) -> Fitted:
     """`is_compared` says that the shader takes it for a shadow map."""
     if isinstance(given, Texture | SampledTexture):
-        found = _downloaded(given)
+        found = downloaded(given)
+    elif isinstance(given, Fitted):
+        found = given
     else:
         found = _made(binding, given if isinstance(given, Pixels) else Pixels(given), is_compared, what)
     texture_fit.check_texture(binding, found.layout, what)
@@ -74,7 +77,8 @@ def answer_for(layout: TextureLayout, given: Any, what: str) -> tuple[np.ndarray
     return _converted(pixels, format_, what), rounding
 
 
-def _downloaded(given: Texture | SampledTexture) -> Fitted:
+def downloaded(given: Texture | SampledTexture) -> Fitted:
+    """With its format, its levels and its sampler. It stands for the texture as an argument, and can be pickled."""
     texture, sampler = (given, None) if isinstance(given, Texture) else (given.texture, given.sampler)
     format_ = FORMATS[texture.format]
     size = texture_shapes.size_of_pixels(texture.shape, texture.dtype, format_, texture.kind, "texture")

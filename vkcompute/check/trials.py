@@ -3,6 +3,7 @@
 from vkcompute.check._arguments import Host, HostArray, HostTexture
 from vkcompute.check._compare import Difference, Output
 from vkcompute.check._diagnosis import explainer
+from vkcompute.check._pixels import downloaded
 from vkcompute.check._shader import Counts, invocations_of, specialized
 from vkcompute.check._trial import Fault, Trial
 
@@ -15,6 +16,7 @@ __all__ = [
     "HostTexture",
     "Output",
     "Trial",
+    "downloaded",
     "explainer",
     "invocations_of",
     "specialized",
