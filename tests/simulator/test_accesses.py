@@ -33,6 +33,11 @@ def run(body, head=Y, lanes=32):
         (Y, "y[i] = i + 1; barrier(); s[l] = y[i ^ 1];", "failure", "memoryBarrierBuffer()"),
         (Y, LAST_GROUP.format(fence="memoryBarrierBuffer();"), "failure", "declare the memory coherent"),
         (COHERENT, LAST_GROUP.format(fence=""), "failure", "call memoryBarrier()"),
+        (Y, "y[i] = i + 1; memoryBarrierImage(); barrier(); s[l] = y[i ^ 1];", "failure", "memoryBarrierBuffer()"),
+        (Y, "y[i] = i + 1; barrier(); memoryBarrierBuffer(); s[l] = y[i ^ 1];", "failure", "before that barrier"),
+        (Y, "s[l] = i; controlBarrier(2, 2, 0, 0); y[i] = s[l ^ 1];", "failure", "memoryBarrierShared()"),
+        (Y, "uint v = y[(i + 64) % 256]; y[i] = v + atomicAdd(y[256], 1);", "failure", "different groups"),
+        (Y, "if (l == 0) atomicExchange(count, 0); atomicAdd(count, 1); y[i] = 0;", "warning", "each is atomic"),
         (COHERENT, "y[l] = i;", "warning", "may be meant"),
         (Y, "if (i > y[0]) atomicMax(y[0], i);", "warning", "may be meant"),
     ],
@@ -47,6 +52,7 @@ def test_a_race(head, body, severity, remedy):
     ("head", "body"),
     [
         (Y, "s[l] = i; barrier(); y[i] = s[l ^ 1]; barrier(); s[l] = 0;"),
+        (Y + "struct P { vec2 v; bool b; }; shared P p[8][8];", "p[l / 8][l % 8] = P(vec2(l), true); y[i] = 0;"),
         (Y, "count = 7; y[i] = count; y[256] = 1;"),  # all write one value
         (Y, f"atomicStore(y[0], i, {RELAXED}); y[1 + i] = atomicLoad(y[0], {RELAXED});"),
         (
@@ -157,7 +163,7 @@ def test_atomics_take_turns():
         (
             "imageStore(target, ivec2(i, 0), texelFetch(source, ivec2(i, 0), 0));",
             "loose",
-            "texel (6, 0) is read outside",
+            "texel (6, 0) of level 0 is read",
         ),
         ("imageStore(target, ivec2(i, 0), texture(source, vec2(0.5, 0.1)));", "loose", "between two texels"),
         (

@@ -57,6 +57,8 @@ NON_FINITE = [
     ("2 / (0 * one)", "2 / 0 divides by zero", "min(2 / (0 * one), 9)"),
     ("length(vec2(1e30 * one))", "within length(), overflows", "length(vec2(1e10 * one))"),
     ("exp(99 * one) / exp(99 * one)", "exp(99) overflows", "exp(99 * one) > 5 ? 1 : 0"),
+    ("inversesqrt(float16_t(300 * one) * 300.hf)", "300 * 300 overflows", "20.hf / (1.hf + exp(float16_t(20 * one)))"),
+    ("1e38 / (3e38 * one + 3e38)", "3e+38 + 3e+38 overflows", "exp(-(3e38 * one + 3e38))"),
     ("float16_t(7e4 * one)", "float16_t(70000) overflows a half", "float16_t(6e4 * one)"),
     ("packHalf2x16(vec2(7e4 * one))", "within packHalf2x16()", "packHalf2x16(vec2(6e4 * one))"),
     ("subgroupAdd(float16_t(3000 * one))", "overflows a half", "subgroupAdd(3000 * one)"),
@@ -66,7 +68,8 @@ LOOSE = [
     ("packUnorm4x8(vec4(0.5 * one))", "packUnorm4x8()", "packUnorm4x8(vec4(0.4 * one))"),
     ("sin(1000 * one)", "sin(1000)", "sin(3 * one)"),
     ("floatBitsToUint(uintBitsToFloat(7 * k) * one)", "denormal operand", "floatBitsToUint(uintBitsToFloat(7 * k))"),
-    ("1e-20 * one * 1e-20", "is a denormal", "1e-20 * one * 1e-20 + one"),
+    ("1e-20 * one * 1e-20 * 1e38", "is a denormal", "1e-20 * one * 1e-20 * 1e3 + one"),
+    ("(2.3 * one + 12582912) - 12582912", "rounding of a sum", "(2.3 * one + 1000) - 1000"),
     ("uintBitsToFloat(7 * k) > 0", "denormal operand", "uintBitsToFloat(7 * k) > 1"),
     ("floatBitsToUint(uintBitsToFloat(0xffa01234u * k) * one)", "bits of its own", "0xffa01234u * k"),
     ("isnan(uintBitsToFloat(0x7fc00000 * k))", "isnan(NaN)", "isnan(one)"),
@@ -142,6 +145,11 @@ def test_a_value_that_is_discarded_is_no_fault():
 def test_the_values_are_those_of_an_invocation_whose_result_is_kept():
     (fault,) = run("float root = sqrt(-one - l); y[i] = l == 41 ? root : 0;")
     assert "in invocation 41, sqrt(-42)" in fault.cause
+
+
+@pytest.mark.parametrize(("first", "count"), [(0, 0), (90, 1)])
+def test_denormals_in_an_output_count_unless_they_are_nothing_beside_the_rest(first, count):
+    assert ["denormal" in fault.cause for fault in run(f"y[i] = exp(-{first} * one - 2 * l);")] == [True] * count
 
 
 def test_one_fault_does_not_hide_another():

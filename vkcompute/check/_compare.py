@@ -35,6 +35,12 @@ class Output(NamedTuple):
     data: np.ndarray
     leeway: Sequence[np.ndarray | float] = ()  # for each of its `parts`: what it may be off by beyond the usual
 
+    def without(self, ignored: np.ndarray) -> "Output":
+        """With zeros in some of its bytes."""
+        data = self.data.copy()
+        data.reshape(-1).view(np.uint8)[ignored] = 0
+        return self._replace(data=data)
+
 
 class Contents(ABC):
     """How to read the numbers in one output."""

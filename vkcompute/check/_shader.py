@@ -9,7 +9,7 @@ from vkcompute.base import wording
 from vkcompute.base.arguments import whole_number
 from vkcompute.base.files import PathLike
 from vkcompute.check._compare import Output
-from vkcompute.check._diagnosis import explainer
+from vkcompute.check._diagnosis import divergent_barriers, explainer
 from vkcompute.check._trial import Fault, Trial
 from vkcompute.check.loading import with_lines
 from vkcompute.check.report import Report, Result
@@ -69,8 +69,13 @@ def cross_check(
                 sound[name][device.id] = outcome
     for name, outputs in sound.items():
         results |= {(name, result.device): result for result in trial.compare(name, outputs)}
-    explained = explainer(trial, {device.id: device for device in chosen})
-    ordered = tuple(explained(results[name, device.id]) for name in sound for device in chosen)
+    by_id = {device.id: device for device in chosen}
+    explained = explainer(trial, by_id)
+    results = {key: explained(result) for key, result in results.items()}
+    for id_, detail in divergent_barriers(trial, by_id).items():
+        ran = [name for name in sound if results[name, id_].status != "not run"]
+        results |= {(name, id_): Result(name=name, device=id_, status="failed", detail=detail) for name in ran}
+    ordered = tuple(results[name, device.id] for name in sound for device in chosen)
     return Report(ordered, tuple(chosen), has_reference=bool(trial.answers))
 
 

@@ -18,7 +18,7 @@ from vkcompute.toolchain.shader import interface_of, module_of
 from vkcompute.toolchain.texels import FORMATS
 
 # For all the simulations of a user's shader together. Groups are left out after the first figure.
-BUDGET = Budget(steps=1e6, most_steps=3e7)
+BUDGET = Budget(steps=1e6, most_steps=1.5e7)
 
 
 class Watched(NamedTuple):

@@ -22,7 +22,7 @@ from vkcompute.toolchain.shader import Shader
 FaultKind = Literal["unsupported", "driver-fault", "crash", "stray-access", "unwritten", "unstable"]
 REMEDIES = {
     "crash": "look for a stray access or an endless loop; if there is none, the driver is at fault",
-    "stray-access": "test the index against the length first: a launch rounds up to whole groups",
+    "stray-access": "test the index against the length first, remembering that a launch rounds up to whole groups",
     "unwritten": "write every element, or name the output with --partial",
     "unstable": "look for a race, a stray or uninitialised read, or a result that depends on the order of atomics",
     "mismatch": "look for undefined behaviour; for rounding alone, use `precise` or state the tolerance with --rtol",

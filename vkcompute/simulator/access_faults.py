@@ -15,19 +15,21 @@ from vkcompute.simulator.values import Doubt
 from vkcompute.toolchain.opcodes import Op
 from vkcompute.toolchain.types import ArrayType, Scalar, Vector
 
-PAST_THE_END = "test the index against the length first: a launch rounds up to whole groups"
+PAST_THE_END = "test the index against the length first, remembering that a launch rounds up to whole groups"
 _BEFORE_THE_START = "test or clamp the index first: it is negative, or an unsigned one has wrapped round below zero"
 _STD140_STRIDE = 16
 _RACE_REMEDIES = {
     "barrier": "call barrier() between the two accesses, even within a subgroup, or use an atomic",
     "launch": "they are in different groups, so use an atomic, a second buffer or a second launch",
-    "fence": "call memoryBarrierBuffer() or memoryBarrierImage() before that barrier, and declare the memory coherent",
+    "fence": "before that barrier, call memoryBarrierBuffer(), memoryBarrierImage() or memoryBarrierShared(), to fit",
     "coherence": "if an atomic is meant to order them, declare the memory coherent, and call memoryBarrier() between "
     "the write and the atomic; or else use a second launch",
     "release": "if an atomic is meant to order them, call memoryBarrier() between the write and the atomic; or else "
     "use a second launch",
 }
 _MAY_BE_MEANT = "this may be meant; if either order is right, use atomicLoad and atomicStore"
+_ATOMICS_REMEDY = "call barrier() between the two, unless either order is right: each is atomic, but not their order"
+_OF_RETRIES = {Op.AtomicCompareExchange, Op.Load}  # a load counts as atomic only as the first guess of one
 _EXTREMES = {Op.AtomicSMin, Op.AtomicUMin, Op.AtomicSMax, Op.AtomicUMax, Op.AtomicFMinEXT, Op.AtomicFMaxEXT}
 
 
@@ -103,12 +105,15 @@ def _for_padding(array: Layout, offset: int, size: int) -> str | None:
 
 def report_race(state: State, site: Site, window: Window, offset: int, kind: Kind, race: Race) -> None:
     other = state.program.sites[race.other_site]
+    are_atomic = {kind, race.other_kind} <= {Kind.ATOMIC, Kind.ATOMIC_READ}
+    if are_atomic and (site.op == other.op or {site.op, other.op} & _OF_RETRIES):
+        return
     lines = sorted({each.line for each in (site, other) if each.line})
     place = window.place(offset) + (" in shared memory" if window.kind == "shared memory" else "")
     cause = f"{state.grid.name(race.other)} {race.other_kind.value} {place}, {state.grid.name(race.invocation)} "
-    cause += "writes another value there" if kind is race.other_kind else f"{kind.value} it"
+    cause += "writes another value there" if kind is race.other_kind is Kind.WRITE else f"{kind.value} it"
     if race.lacks == "fence":
-        cause += ", and the barrier between them orders only shared memory"
+        cause += ", and the barrier between them does not cover that memory"
     else:
         cause += ", and nothing orders the two"
     if len(lines) > 1 and other.line and site.line:
@@ -118,6 +123,6 @@ def report_race(state: State, site: Site, window: Window, offset: int, kind: Kin
     is_shortcut = Kind.READ in (kind, race.other_kind) and update.op in _EXTREMES and read.number < update.number
     is_shortcut &= race.lacks == "launch" or read is other
     is_meant = is_shortcut or (window.is_coherent and (race.lacks == "launch" or has_atomic))
-    severity: Severity = "warning" if is_meant else "failure"
-    remedy = _MAY_BE_MEANT if is_meant else _RACE_REMEDIES[race.lacks]
+    severity: Severity = "warning" if is_meant or are_atomic else "failure"
+    remedy = _ATOMICS_REMEDY if are_atomic else _MAY_BE_MEANT if is_meant else _RACE_REMEDIES[race.lacks]
     state.faults.add(Fault(severity, "race", cause, remedy, max(lines, default=None), window.subject))

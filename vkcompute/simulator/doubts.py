@@ -32,12 +32,14 @@ class Hazard:
     cause: str  # with a field for each operand, and one for the `name` of the operation
     remedy: str
     test: Callable[..., np.ndarray] | None = None  # of the operands, unless its instruction knows when it applies
-    lasts_while: Literal["denormal", "infinite", None] = None  # it may end where such a value makes no difference
+    lasts_while: Literal["denormal", "infinite", "infinite half", None] = (
+        None  # it may end where such a value makes no difference
+    )
 
 
 NEVER_SET = Hazard(
     "uninitialised",
-    "a variable is used before anything is assigned to it",
+    "a variable is used before anything is assigned to it, or a function ends without returning its value",
     "give it a value where it is declared: a local variable does not start at zero",
 )
 
@@ -86,8 +88,8 @@ class Doubts:
         self._faults = faults
         self._origins: dict[object, _Origin] = {}
         self._settled = APPROXIMATE  # the bits that need no further report
-        self._stored: dict[_Origin, Fault] = {}  # which count only if nothing overwrites them
-        self.bits_of = dict.fromkeys(("loose", "denormal", "infinite"), np.uint64(0))
+        self._stored: dict[tuple[_Origin, np.dtype], Fault] = {}  # which count only if nothing overwrites them
+        self.bits_of = dict.fromkeys(("loose", "denormal", "infinite", "infinite half"), np.uint64(0))
 
     def mark(
         self,
@@ -150,19 +152,29 @@ class Doubts:
         """The value goes to an output. `place` names that of the number at an index."""
         value = self.loaded(value, mask, NEVER_SET, line, (), "")
         for origin, at in self._unsettled(value.doubt):
-            if origin not in self._stored:
-                self._stored[origin] = origin.fault(self.batch, at[-1], f"reaches {place(at)}", line)
+            if (origin, value.data.dtype) not in self._stored:
+                self._stored[origin, value.data.dtype] = origin.fault(self.batch, at[-1], f"reaches {place(at)}", line)
         return value
 
-    def settle_outputs(self, remaining: np.uint64) -> None:
-        """At the end, given all the bits that the outputs still hold."""
-        for origin, fault in self._stored.items():
+    def settle_output(self, data: np.ndarray, doubt: np.ndarray) -> None:
+        """At the end, given a memory's bytes and the doubts of its cells."""
+        remaining = np.bitwise_or.reduce(doubt)
+        for (origin, dtype), fault in self._stored.items():
             if origin.bit & remaining:
-                self._faults.add(fault)
+                is_denormal = origin.hazard.lasts_while == "denormal" and dtype.kind == "f"
+                doubted = np.repeat(doubt & origin.bit != 0, len(data) // len(doubt))[:: dtype.itemsize]
+                if not (is_denormal and _are_negligible(data.view(dtype), doubted)):
+                    self._faults.add(fault)
 
     def _unsettled(self, doubt: Doubt) -> Iterator[tuple[_Origin, tuple[int, ...]]]:
         if doubt is not None and (bits := np.bitwise_or.reduce(doubt, axis=None) & ~self._settled):
             yield from ((each, first_of(doubt & each.bit != 0)) for each in self._origins.values() if each.bit & bits)
+
+
+def _are_negligible(numbers: np.ndarray, doubted: np.ndarray) -> bool:
+    """Whether some are nothing beside the others, as the tail of a softmax is."""
+    sizes = np.abs(np.nan_to_num(numbers, posinf=0, neginf=0))
+    return bool(sizes[doubted].max(initial=0) < sizes.max() * np.finfo(numbers.dtype).eps ** 2)
 
 
 def without(doubt: Doubt, bits: np.uint64, where: np.ndarray | bool = True) -> Doubt:

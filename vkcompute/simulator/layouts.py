@@ -8,9 +8,10 @@ import numpy as np
 from vkcompute.base.integers import round_up
 from vkcompute.errors import UnsupportedError
 from vkcompute.simulator.values import for_members
-from vkcompute.toolchain.types import ArrayType, Matrix, Member, Scalar, Struct, Type, Vector, part_of
+from vkcompute.toolchain.types import ArrayType, Matrix, Member, Scalar, Struct, Type, Vector, innermost, part_of
 
 _WIDEST_SCALAR = 8
+_WRAPPERS = ("@data", "__member0")  # the members in which compilers of HLSL and Slang keep a buffer's array
 
 
 class Numbers(NamedTuple):
@@ -45,7 +46,9 @@ class Layout:
             elif isinstance(type_, Matrix) and member:
                 stride = member.matrix_stride
             self.element, self.count = Layout(part_of(type_, 0), member, inner_stride), type_.count
-            self.stride = stride or round_up(self.element.extent, _WIDEST_SCALAR if self.element.members else 1)
+            self.stride = stride or round_up(
+                self.element.extent, _WIDEST_SCALAR if isinstance(innermost(type_), Struct) else 1
+            )
             self.extent = (self.count - 1) * self.stride + self.element.extent if self.count else 0
         else:
             raise UnsupportedError("the simulator cannot keep a matrix or a handle in shared memory")
@@ -65,7 +68,8 @@ class Layout:
         if isinstance(self.type, Struct) and self.members:
             at = max(range(len(self.members)), key=lambda at: (self.members[at][0] <= offset, self.members[at][0]))
             start, part = self.members[at]
-            return part.path(".".join(filter(None, (name, self.type.members[at].name))), offset - start)
+            member = self.type.members[at].name
+            return part.path(name if member in _WRAPPERS else ".".join(filter(None, (name, member))), offset - start)
         if isinstance(self.type, ArrayType) and self.element:
             index, rest = divmod(offset, self.stride or 1)
             return self.element.path(f"{name}[{index}]", rest)

@@ -43,8 +43,8 @@ class Block:
 
 
 class Program:
-    def __init__(self, shader: Shader) -> None:
-        self.shader = shader
+    def __init__(self, shader: Shader, rounds_up: bool) -> None:
+        self.shader, self.rounds_up = shader, rounds_up
         self.module = module = module_of(shader)
         self.sites: list[Site] = []
         self.types: dict[int, Type] = {id_: module.types[type_] for id_, type_ in result_types(module).items()}

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from vkcompute.simulator.faults import first_of
-from vkcompute.simulator.ordering import Barriers, Ordering
+from vkcompute.simulator.ordering import Barriers, Ordering, Space
 from vkcompute.simulator.values import Mask, has_any
 
 _SITE_BITS = 22  # a record holds an invocation's number above that of its instruction
@@ -36,6 +36,8 @@ _CONFLICTS = {
     Kind.ATOMIC_READ: (Kind.WRITE,),
     Kind.ATOMIC: (Kind.WRITE, Kind.READ),
 }
+# These are no races. But in shared memory, atomics of two kinds with no barrier between them are seldom meant.
+_BETWEEN_ATOMICS = {Kind.ATOMIC: (Kind.ATOMIC, Kind.ATOMIC_READ), Kind.ATOMIC_READ: (Kind.ATOMIC,)}
 
 
 class Visit(NamedTuple):
@@ -71,8 +73,9 @@ class _Record:
 class History:
     """Of the accesses to one memory. Reads are only logged until something is written, which often never happens."""
 
-    def __init__(self, cells: int, ordering: Ordering, is_shared: bool, is_coherent: bool) -> None:
-        self._cells, self._ordering, self._is_shared, self._is_coherent = cells, ordering, is_shared, is_coherent
+    def __init__(self, cells: int, ordering: Ordering, space: Space, is_coherent: bool) -> None:
+        self._cells, self._ordering, self._space, self._is_coherent = cells, ordering, space, is_coherent
+        self._is_shared = space is Space.SHARED
         self._records: dict[Kind, _Record] = {}
         self._log: list[Visit] = []
         self._logged = 0
@@ -94,7 +97,8 @@ class History:
         visit = Visit(kind, site, cells, mask, ordering.batch.numbers, ordering.barriers, ordering.tick())
         if kind.writes:
             self._record_log()
-        races = [race for earlier in _CONFLICTS[kind] for race in self._races(visit, earlier, changes)]
+        conflicts = _CONFLICTS[kind] + (_BETWEEN_ATOMICS.get(kind, ()) if self._is_shared else ())
+        races = [race for earlier in conflicts for race in self._races(visit, earlier, changes)]
         if kind.writes:
             self._record(visit, changes)
         else:
@@ -159,8 +163,8 @@ class History:
             other = np.where(takes_highest, highest, lowest) * is_foreign
             is_apart = ~_are_within(self._ordering.grid.stride, own, lowest, highest)
             lacking = self._in_a_buffer(earlier, lacking["barrier"], is_apart, own, other, times)
-            if earlier is Kind.WRITE:
-                lacking["fence"] = is_foreign & is_ordered & (visit.mask.pick(visit.barriers.fence) < times)
+        if earlier is Kind.WRITE:
+            lacking["fence"] = is_foreign & is_ordered & (visit.mask.pick(visit.barriers.fenced[self._space]) < times)
         for lacks, where in lacking.items():
             if has_any(where):
                 at = first_of(where)
@@ -179,17 +183,22 @@ class History:
         other: np.ndarray,
         times: np.ndarray,
     ) -> dict[str, np.ndarray]:
-        """There, one group may tell another through an atomic that its data is ready."""
+        """What each pair of accesses that no barrier orders lacks.
+
+        A group can hand data over to another: it makes its access, passes a memory barrier and writes with an atomic;
+        the other then uses what an atomic reads, and makes its own access.
+        """
         ordering = self._ordering
         ours, theirs = own // ordering.grid.stride, other // ordering.grid.stride
-        is_told = unordered & (ordering.signalled[theirs] > times) & (ordering.acquired[ours] > times)
-        is_fenced = ordering.published[theirs] > times
-        is_told &= is_apart | is_fenced
-        lacking = {"barrier": unordered & ~is_told & ~is_apart, "launch": unordered & ~is_told & is_apart}
+        has_atomics_between = unordered & (ordering.signalled[theirs] > times) & (ordering.acquired[ours] > times)
+        has_fence = ordering.published[theirs] > times
+        # A write before atomics in two groups looks like a handover even without its memory barrier.
+        is_handover = has_atomics_between & (has_fence | (is_apart & earlier.writes))
+        lacking = {"barrier": unordered & ~is_handover & ~is_apart, "launch": unordered & ~is_handover & is_apart}
         if earlier.writes and not self._is_coherent:
-            lacking["coherence"] = is_told
+            lacking["coherence"] = is_handover
         elif earlier.writes:
-            lacking["release"] = is_told & ~is_fenced
+            lacking["release"] = is_handover & ~has_fence
         return lacking
 
 

@@ -11,7 +11,7 @@ from vkcompute.simulator.grid import Batch
 from vkcompute.simulator.launch import HostLaunch
 from vkcompute.simulator.layouts import Layout
 from vkcompute.simulator.memory import ADDRESS_BITS, WORD, BlockArray, Memory, MemoryPointer, Window
-from vkcompute.simulator.ordering import Ordering
+from vkcompute.simulator.ordering import Ordering, Space
 from vkcompute.simulator.races import History
 from vkcompute.simulator.values import Lanes, Value
 from vkcompute.simulator.variables import LocalPointer, Variable
@@ -63,12 +63,18 @@ class Resources:
         for binding, (number, _, _) in zip(bindings, launch.slots, strict=True):
             if not isinstance(binding, Block) and "write" in binding.access:
                 written[number] = written.get(number, False) or self._is_coherent(binding)
+        images = {
+            number
+            for binding, (number, _, _) in zip(bindings, launch.slots, strict=True)
+            if isinstance(binding, TextureBinding)
+        }
         memories = []
         for number, data in enumerate(launch.memories):
             memory = _memory(self._with_addresses(data, number))
             if number in written:
                 memory.data = memory.data.copy()
-                memory.history = History(len(memory.data) // WORD, self._ordering, False, written[number])
+                space = Space.IMAGE if number in images else Space.BUFFER
+                memory.history = History(len(memory.data) // WORD, self._ordering, space, written[number])
             memories.append(memory)
         return memories
 
@@ -146,7 +152,7 @@ class Resources:
         for variables in _sharing_memory(self._module):
             layouts = {id_: Layout(self._module.variables[id_].type) for id_ in variables}
             size = round_up(max(1, *(layout.extent for layout in layouts.values())), _WIDEST_SCALAR)
-            history = History(batch.count * size // WORD, self._ordering, True, False)
+            history = History(batch.count * size // WORD, self._ordering, Space.SHARED, False)
             is_unset = all(self._module.variables[id_].initializer is None for id_ in variables)
             memory = Memory(np.zeros(batch.count * size, np.uint8), history, is_unset)
             start = batch.group_of * size if batch.count > 1 else _at(0)

@@ -1,6 +1,5 @@
 """Simulating a launch, batch by batch, for as long as a budget lasts."""
 
-import functools
 import itertools
 import math
 from dataclasses import dataclass
@@ -44,12 +43,15 @@ class Outcome:
     unfinished: str = ""  # why the last batch did not end, which leaves the memories meaningless
 
 
-def simulate(launch: HostLaunch, subgroups: Subgroups, budget: Budget) -> Outcome:
-    """It raises UnsupportedError for a shader that it cannot run."""
-    program = Program(prepared(launch.shader, subgroups))
+def simulate(launch: HostLaunch, subgroups: Subgroups, budget: Budget, rounds_up: bool = False) -> Outcome:
+    """It raises UnsupportedError for a shader that it cannot run.
+
+    `rounds_up` makes each sum of floats err upwards, which shows how far the order of sums may move the results.
+    """
+    program = Program(prepared(launch.shader, subgroups), rounds_up)
     with np.errstate(all="ignore"):
         outcome = _attempt(launch, program, subgroups, budget, is_in_turn=False)
-        stuck = [fault for fault in outcome.faults if fault.kind == "hang"]
+        stuck = [fault for fault in outcome.faults if fault.kind == "hang" and fault.severity == "failure"]
         if stuck and math.prod(launch.groups) > 1:  # which may have waited for a group that was not running
             outcome = _attempt(launch, program, subgroups, budget, is_in_turn=True)
             if not outcome.unfinished:
@@ -81,12 +83,15 @@ def _attempt(launch: HostLaunch, program: Program, subgroups: Subgroups, budget:
         state.report("failure", "hang", cause, remedy, error.loop)
     except OutOfStepsError as error:
         place = f" at line {error.loop.line.number}" if error.loop.line else ""
-        unfinished = f"it was still in a loop{place} when the simulator's budget ran out; try a smaller problem"
+        unfinished = f"it was still in a loop{place} when the simulator's budget ran out"
+        remedy = "check that the loop ends, as one on `unsigned >= 0` does not; if it does, try a smaller problem"
+        state.report("warning", "hang", "a loop had not ended when the simulator's budget ran out", remedy, error.loop)
     except UnsupportedError as error:
         unfinished = str(error)
     memories = state.resources.memories
-    held = [np.bitwise_or.reduce(memory.doubt) for memory in memories if memory.doubt is not None]
-    state.doubts.settle_outputs(functools.reduce(np.bitwise_or, held, np.uint64(0)))
+    for memory in memories:
+        if memory.doubt is not None:
+            state.doubts.settle_output(memory.data, memory.doubt)
     return Outcome(state.faults.all(), memories, done, runner.steps, unfinished)
 
 

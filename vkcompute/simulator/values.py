@@ -40,7 +40,7 @@ class Lanes:
     Only the lanes that were running when it was made mean anything.
     """
 
-    __slots__ = ("data", "doubt", "is_ordinary", "terms")
+    __slots__ = ("data", "doubt", "is_ordinary", "rounded_term", "terms")
 
     def __init__(self, data: np.ndarray, doubt: Doubt = None) -> None:
         if doubt is not None and doubt.shape != data.shape:
@@ -49,6 +49,7 @@ class Lanes:
         self.data, self.doubt = data, doubt
         self.is_ordinary = False  # known to hold no denormal, infinity or NaN
         self.terms: Sequence[np.ndarray] = ()  # of a sum of floats
+        self.rounded_term: np.ndarray | None = None  # of (a + b) - a, that b
 
     def moved(self, move: Callable[[np.ndarray], np.ndarray]) -> "Lanes":
         """With its numbers picked out or put in another order, and their doubts with them."""

@@ -5,8 +5,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from support import glsl
 
 import vkcompute as vkc
+from vkcompute.check._portability import _outputs
+from vkcompute.check._portability._report import Finding, Step
+from vkcompute.check._portability._simulation import Simulation
 
 HERE = Path(__file__).parent
 VENDORS = {"nvidia", "amd", "intel", "apple"}
@@ -134,3 +138,19 @@ def test_a_loop_that_lavapipe_cuts_is_no_evidence_and_no_fault(check):
     if "Mesa 22." in vkc.device("vulkan").driver:
         assert kinds and all(step["status"] == "not run" and "65,535 turns" in step["detail"] for step in sized)
         assert not having(report, "passed")
+
+
+def test_plain_check_fails_a_barrier_that_not_all_reach_though_devices_agree():
+    head = "layout(binding = 0) buffer Y { float y[]; };"
+    report = vkc.check.cross_check(
+        glsl(head, "if (i >= 60) return; barrier(); y[i] += 1;"), 60, {"y": np.ones(60, "f4")}
+    )
+    assert not report and "only 60 of a group's 64 invocations reach this barrier" in repr(report)
+
+
+def test_results_in_the_order_of_an_atomic_are_only_warned_of():
+    shader = glsl("layout(binding = 0) buffer Y { uint y[]; };", "y[1 + atomicAdd(y[0], 1)] = i;")
+    step = Step(claim="ran on", name="it")
+    symptom = Finding("failure", "unstable", "tested", "on it, y: two runs differ at [1]; it has a race", "")
+    (finding,) = _outputs._Causes(shader, Simulation()).of(symptom, _outputs._Wrong(step, "unstable", ""), False)
+    assert finding.severity == "warning" and "atomic" in finding.cause and "race" not in finding.cause

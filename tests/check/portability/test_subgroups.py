@@ -52,7 +52,20 @@ def test_what_goes_wrong_only_with_64_lanes_fails_amd(body, answer, remedy, has_
         1,
         ["passed", "failed", "passed", "passed"],
     )
-    assert "with subgroups of 64" in finding.cause and "y has" in finding.cause and remedy in finding.remedy
+    assert "with subgroups of 64" in finding.cause and "y: has" in finding.cause and remedy in finding.remedy
+
+
+def test_the_order_of_a_sum_of_floats_is_no_dependence_on_the_size():
+    body = """float sum = subgroupAdd(float(float16_t(sin(l * 0.09))) * 1e3), total = 0;
+        if (subgroupElect()) parts[gl_SubgroupID] = sum;
+        barrier();
+        for (uint n = 0; n < gl_NumSubgroups; n++) total += parts[n];
+        y[i] = total - 1e3 * exact;"""
+    head = "layout(binding = 0) buffer Y { float y[]; }; shared float parts[64];"
+    head += "layout(push_constant) uniform P { float exact; };"
+    exact = float(np.sin(np.arange(64) * 0.09).astype("f2").sum(dtype="f8"))
+    report = vkc.check.check_portability(shader_of(head, body), 64, {"y": np.zeros(64, "f4"), "exact": exact})
+    assert [each for each in report.findings if each.kind != "feature"] == []
 
 
 def test_an_array_sized_for_subgroups_of_32_fails_only_those_who_have_smaller_ones():

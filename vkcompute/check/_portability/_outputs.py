@@ -4,9 +4,6 @@ import dataclasses
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-import numpy as np
-
-from vkcompute.check._compare import Output
 from vkcompute.check._portability import _subgroups
 from vkcompute.check._portability._report import Evidence, Finding, Step
 from vkcompute.check._portability._runs import Run
@@ -14,7 +11,9 @@ from vkcompute.check._portability._simulation import Simulation
 from vkcompute.check._trial import REMEDIES, Fault, Trial
 from vkcompute.runtime.profiles import VENDORS, profiles
 from vkcompute.simulator import uses_subgroups
-from vkcompute.toolchain.shader import Shader
+from vkcompute.toolchain.lines import located
+from vkcompute.toolchain.shader import Shader, module_of
+from vkcompute.toolchain.signatures import ATOMICS, SIGNATURES, WITH_RESULT, value_positions
 
 
 class _Wrong(NamedTuple):
@@ -35,7 +34,7 @@ def judge(shader: Shader, trial: Trial, runs: Sequence[Run], simulation: Simulat
         evidence.steps.append(run.step._lacking(missed, 1))
         if run.outcomes[0] and not missed:
             ran[run.step.name] = run
-    causes = _Causes(simulation)
+    causes = _Causes(shader, simulation)
     for name in trial.contents:
         wrong = list(_wrong_outputs(shader, trial, name, ran, simulation))
         for each in wrong:
@@ -60,7 +59,7 @@ def _wrong_outputs(
         _Wrong(ran[key].step, each.kind, each.result.detail) for key, each in outcomes.items() if key not in sound
     )
     if name not in trial.answers and name in simulation.doubted:  # where devices may differ, as a finding says already
-        sound = {key: _without(each, simulation.doubted[name]) for key, each in sound.items()}
+        sound = {key: each.without(simulation.doubted[name]) for key, each in sound.items()}
     if name in trial.answers or not uses_subgroups(shader):
         told = {result.device: result.detail for result in trial.compare(name, sound) if result.status == "failed"}
     else:  # where sizes differ, a majority says nothing: the run that is nearest to most GPUs' 32 stands for the answer
@@ -69,12 +68,6 @@ def _wrong_outputs(
         moved = {key: found for key in sound if (found := trial.difference(name, sound[key], sound[basis])).excess > 1}
         told = {key: f"has {d.got} at {d.where} where {basis} has {d.wanted}" for key, d in moved.items()}
     yield from (_Wrong(ran[key].step, "mismatch", detail) for key, detail in told.items())
-
-
-def _without(output: Output, doubted: np.ndarray) -> Output:
-    data = output.data.copy()
-    data.reshape(-1).view(np.uint8)[doubted] = 0
-    return output._replace(data=data)
 
 
 def _finding(shader: Shader, buffer: str, own: _Wrong, wrong: Sequence[_Wrong], runs: int) -> Finding:
@@ -93,21 +86,42 @@ def _finding(shader: Shader, buffer: str, own: _Wrong, wrong: Sequence[_Wrong], 
 class _Causes:
     """The simulator's findings, each with the runs that it spoiled. A run's own finding would only show a symptom."""
 
-    def __init__(self, simulation: Simulation) -> None:
+    def __init__(self, shader: Shader, simulation: Simulation) -> None:
         self.findings, self._wrong_sizes = list(simulation.findings), simulation.wrong_sizes
+        self._shader, self._is_simulated = shader, all(step.status == "passed" for step in simulation.steps)
 
     def of(self, finding: Finding, wrong: _Wrong, has_answer: bool) -> Iterator[Finding]:
         """What is left to say of a run that went wrong."""
-        size = wrong.step.subgroup_size
-        is_sized = size in self._wrong_sizes or (finding.kind == "subgroup-size" and bool(self._wrong_sizes))
-        everyone = len(profiles())
-        fitting = [each for each in self.findings if is_sized or len(each.profiles) == everyone]
-        cause = min(fitting, key=lambda each: each.severity != "failure", default=None)
-        is_promise_broken = wrong.kind == "unwritten" or (wrong.kind == "mismatch" and has_answer)
-        if cause is None:
-            yield finding
-        elif is_sized or (cause.severity == "failure" and not is_promise_broken):
-            self.findings[self.findings.index(cause)] = dataclasses.replace(cause, steps=cause.steps + finding.steps)
-        else:
+        # An output that is unwritten, or is not its answer, stays a failure even if its cause is accepted.
+        stands_alone = wrong.kind == "unwritten" or (wrong.kind == "mismatch" and has_answer)
+        general = [each for each in self.findings if len(each.profiles) == len(profiles())]
+        if self._wrong_sizes and (wrong.step.subgroup_size in self._wrong_sizes or finding.kind == "subgroup-size"):
+            self._add_run(_gravest(self.findings), finding)
+        elif general and _gravest(general).severity == "failure" and not stands_alone:
+            self._add_run(_gravest(general), finding)
+        elif wrong.kind in ("unstable", "mismatch") and not stands_alone and (ordered := self._by_atomics(finding)):
+            yield ordered
+        elif general:
+            cause = _gravest(general)
             remedy = f"mend the finding of the kind {cause.kind} first, which is the likely cause"
             yield dataclasses.replace(finding, remedy=remedy, file=cause.file, line=cause.line)
+        else:
+            yield finding
+
+    def _add_run(self, cause: Finding, symptom: Finding) -> None:
+        self.findings[self.findings.index(cause)] = dataclasses.replace(cause, steps=cause.steps + symptom.steps)
+
+    def _by_atomics(self, finding: Finding) -> Finding | None:
+        """Results that differ, though nothing is undefined, are put down to an atomic whose result is used."""
+        code = list(located(module_of(self._shader)))
+        used = {words[at] for (op, words), _ in code if op in SIGNATURES for at in value_positions(op, len(words))}
+        lines = [line for (op, words), line in code if op in ATOMICS & WITH_RESULT and words[1] in used]
+        if not lines or not self._is_simulated:
+            return None
+        cause = f"{finding.cause.partition('; ')[0]}; the order in which invocations reach an atomic is not fixed"
+        remedy = "if any order is right, as in appending to a list, nothing need change; or else use a prefix sum"
+        return dataclasses.replace(finding, severity="warning", cause=cause, remedy=remedy)._at(lines[0])
+
+
+def _gravest(findings: Sequence[Finding]) -> Finding:
+    return min(findings, key=lambda each: each.severity != "failure")

@@ -1,6 +1,7 @@
 """The steps in the simulator: a launch with each size of subgroups that a profile has, and what differs among them."""
 
 import dataclasses
+import functools
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -8,6 +9,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from vkcompute.base.wording import counted
+from vkcompute.check._compare import errors_of
 from vkcompute.check._portability import _subgroups
 from vkcompute.check._portability._report import RAN, Finding, Severity, Step
 from vkcompute.check._portability._subgroups import Widths
@@ -20,6 +22,7 @@ from vkcompute.toolchain.lowering.matrix_lanes import stated_size
 from vkcompute.toolchain.shader import Shader, module_of
 
 NAME = "the simulator"
+_MARGIN = 2
 _WITHOUT_PROGRESS = ("apple", MINIMUM, PORTABLE)  # whose groups need not run side by side
 
 
@@ -73,7 +76,11 @@ def examine(
         found.steps.append(
             dataclasses.replace(step, status="partly run", detail=outcome.unfinished) if outcome.unfinished else step
         )
-    found.may_hang = any(fault.kind in ("hang", "barrier") for each in outcomes.values() for fault in each.faults)
+    found.may_hang = any(
+        fault.kind in ("hang", "barrier") and fault.severity == "failure"
+        for each in outcomes.values()
+        for fault in each.faults
+    )
     _Judge(launch, widths, outcomes, tolerances, found).judge(outputs)
     return found
 
@@ -88,6 +95,7 @@ class _Judge:
         found: Simulation,
     ) -> None:
         self._shader, self._widths, self._outcomes = launch.shader, widths, outcomes
+        self._launch = launch
         self._groups, self._tolerances, self._found = math.prod(launch.groups), tolerances, found
         self._finished = [each for each, outcome in outcomes.items() if not outcome.unfinished]
         self._sound = list(self._finished)  # with no failure of their own
@@ -116,6 +124,8 @@ class _Judge:
 
     def _of_fault(self, by_width: dict[Subgroups, Fault]) -> Iterator[Finding]:
         fault = next(iter(by_width.values()))
+        if (fault.kind, fault.severity) == ("hang", "warning") and self._finished:
+            return  # the budget ran out for later widths, as their steps say
         if fault.kind == "waiting":
             yield dataclasses.replace(self._finding(fault, by_width), profiles=_WITHOUT_PROGRESS)
         elif by_width.keys() >= set(self._finished) or fault.kind == "loose":
@@ -157,21 +167,41 @@ class _Judge:
             yield from self._where_wrong(output, "unwritten", {each: text for each, text in missed.items() if text})
         if is_whole and output.answer:
             yield from self._where_wrong(output, "mismatch", self._differences(output, None))
-        if len(self._sound) > 1:  # the first is the nearest to most GPUs' 32
+        has_race = any(each.kind == "race" and each.severity == "failure" for each in self._found.findings)
+        if len(self._sound) > 1 and not has_race:  # the first is the nearest to most GPUs' 32
             told = self._differences(output, self._sound[0])
             opening = f"gives other results with {{}} than with {self._sound[0].lanes}"
             yield from self._depending(output, told, opening, is_sure=False)
 
     def _differences(self, output: Watched, basis: Subgroups | None) -> dict[Subgroups, str]:
         """From the results with another width, or else from the answer."""
-        wanted = output.answer if basis is None else output.output_of(self._outcomes[basis])
+        got = {each: output.output_of(self._outcomes[each]) for each in self._sound}
+        for each in self._sound if basis else ():  # what is undefined has been reported, and may differ
+            if (doubted := self._outcomes[each].memories[output.slot[0]].doubted_bytes()) is not None:
+                got = {width: values.without(output.within(doubted)) for width, values in got.items()}
+        wanted = got[basis] if basis else output.answer
         assert wanted
-        told = {}
-        for each in self._sound:
-            found = output.contents.compare(output.output_of(self._outcomes[each]), wanted, *self._tolerances)
-            if found.excess > 1:
-                told[each] = f"has {found.got} at {found.where}, {'and not' if basis else 'expected'} {found.wanted}"
-        return told
+        if any(output.contents.compare(values, wanted, *self._tolerances).excess > 1 for values in got.values()):
+            wanted = wanted._replace(leeway=self._leeway(output))
+        found = {each: output.contents.compare(values, wanted, *self._tolerances) for each, values in got.items()}
+        word = "and not" if basis else "expected"
+        return {each: f"has {d.got} at {d.where}, {word} {d.wanted}" for each, d in found.items() if d.excess > 1}
+
+    @functools.cached_property
+    def _rounded_up(self) -> Outcome:
+        basis = self._outcomes[self._sound[0]]
+        return simulate(self._launch, self._sound[0], Budget(0, 2 * basis.steps, basis.groups), rounds_up=True)
+
+    def _leeway(self, output: Watched) -> list[np.ndarray | float]:
+        """What adding floats in another order may do to each number, as another size of subgroups does."""
+        if len(self._widths) == 1 or self._rounded_up.unfinished:
+            return []
+        plain, nudged = (
+            output.contents.parts(output.output_of(each).data)
+            for each in (self._outcomes[self._sound[0]], self._rounded_up)
+        )
+        moved = [np.nan_to_num(errors_of(*pair), posinf=0) for pair in zip(plain, nudged, strict=True)]
+        return [_MARGIN * (each + np.median(each)) if each.size else 0.0 for each in moved]
 
     def _where_wrong(self, output: Watched, kind: str, told: dict[Subgroups, str]) -> Iterator[Finding]:
         if len(told) < len(self._sound):
@@ -185,8 +215,8 @@ class _Judge:
         for widths in _subgroups.by_cause(told):
             sign = _subgroups.likely_cause(self._shader, widths)
             since = f", since it {sign.sign}" if sign.sign else ""
-            example = f" with {widths[0].lanes}" if len(widths) > 1 else ""
-            cause = f"{since}; {output.name}{example} {told[widths[0]]}"
+            example = f"with {widths[0].lanes}, " if len(widths) > 1 else ""
+            cause = f"{since}; {example}{output.name}: {told[widths[0]]}"
             yield self._for_some(Fault("failure", "mismatch", cause, "", sign.line), widths, opening, is_sure)
 
 

@@ -21,7 +21,7 @@ _NO_LENGTH = Hazard(
 )
 _SINGULAR = Hazard("undefined", "inverse() is undefined, since the determinant is {0}", "test the determinant first")
 _RECIPROCAL_ROOT = Rule("inversesqrt({0})", lambda x: 1 / np.sqrt(x))
-_RECIPROCAL = Rule("1 / {0}", lambda x: 1 / x)
+_RECIPROCAL = Rule("1 / {0}", lambda x: 1 / x, divides=True)
 _NEGATE = Rule("-{0}", np.negative)
 
 

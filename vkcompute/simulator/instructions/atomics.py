@@ -6,6 +6,7 @@ import numpy as np
 
 from vkcompute.simulator.access import Access, accesses
 from vkcompute.simulator.instructions import barriers, pointers
+from vkcompute.simulator.instructions.float_rules import after_reduction
 from vkcompute.simulator.program import Site
 from vkcompute.simulator.races import Kind
 from vkcompute.simulator.state import Handler, State
@@ -104,9 +105,17 @@ def _update_within(access: Access, operands: list[Lanes]) -> Lanes:
     access.state.changes += held.tobytes() != stored[queues.places].tobytes()
     stored[queues.places] = held
 
+    overflow = None
+    if kind == "f":
+        totals, was_finite = stored[places // dtype.itemsize], np.isfinite(found) & np.isfinite(given[0])
+        overflow = after_reduction(
+            access.state, site, "atomicAdd()", Lanes(mask.spread(totals)), mask.spread(was_finite)
+        ).doubt
     result = access.with_doubts(mask.spread(found.view(site.type.dtype)), cells, offsets)
     lasting = None if site.op == Op.AtomicExchange else result.doubt
-    doubt = access.kept_doubt(Lanes(result.data, either(lasting, *(each.doubt for each in operands))), offsets)
+    doubt = access.kept_doubt(
+        Lanes(result.data, either(lasting, overflow, *(each.doubt for each in operands))), offsets
+    )
     if memory.doubt is not None:
         memory.doubt[cells] &= np.uint64(0) if site.op == Op.AtomicExchange else ~UNSET
     if doubt is not None:

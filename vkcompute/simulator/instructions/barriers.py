@@ -7,14 +7,12 @@ from vkcompute.simulator.state import Handler, State
 from vkcompute.simulator.values import has_any
 from vkcompute.toolchain.opcodes import Op, Scope
 
-_OF_BUFFERS_OR_IMAGES = 0x40 | 0x800  # among the bits of memory semantics
 _REMEDY = "let every invocation reach each barrier(): put the test round the work, and do not return early"
 
 
 def fence(state: State, semantics: int) -> None:
     """That of a barrier or an atomic, given the id of its memory semantics."""
-    if state.literal(semantics) & _OF_BUFFERS_OR_IMAGES:
-        state.ordering.fence(state.mask)
+    state.ordering.fence(state.mask, state.literal(semantics))
 
 
 def _control_barrier(state: State, site: Site) -> None:

@@ -4,6 +4,7 @@ Vulkan lets a device flush a denormal to zero, and assume that no infinity or Na
 declares float controls that say otherwise.
 """
 
+import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -17,6 +18,8 @@ from vkcompute.simulator.values import Doubt, Lanes, either, has_any
 
 _SMALLEST_NORMAL = {size: np.finfo(f"f{size}").smallest_normal for size in (2, 4, 8)}
 _RELATIVE_CHANGE = {2: 1e-2, 4: 1e-4, 8: 1e-9}  # that counts, by the bytes of a float
+_NEGLIGIBLE_QUOTIENT = {"infinite": 1e-30, "infinite half": 2.0**-9}
+_SWAMPED = 1024  # a term so many times smaller than its sum hardly changes it
 _NEGLIGIBLE_HALF = 2.0**-12  # denormal halves are everyday numbers, so only a result that magnifies one counts
 
 _DENORMAL_REMEDY = "scale the values up, or flush them yourself; keep bits that are no number in a uint, not in a float"
@@ -36,7 +39,7 @@ _HALF_OVERFLOW = Hazard(
     "non-finite",
     "overflows a half, whose largest value is 65,504, to infinity",
     "accumulate in float, and clamp a value before it becomes a half",
-    lasts_while="infinite",
+    lasts_while="infinite half",
 )
 _DIVISION_BY_ZERO = Hazard(
     "non-finite",
@@ -78,6 +81,7 @@ class Rule:
     hazards: Sequence[Hazard] = ()  # their causes follow the form
     is_approximate: Callable[..., np.ndarray | bool] | None = None  # for which operands a device need not be exact
     jumps_at_integers: bool = False
+    divides: bool = False
     chooses: bool = False  # one of its operands, as `min` does
     tests: Callable[[np.ndarray], np.ndarray] | None = None  # which special values of an operand it must tell apart
 
@@ -146,14 +150,31 @@ class _Application:
         if self._rule.jumps_at_integers and doubts[0] is not None:
             own = either(own, self._mark(_ROUNDED_DOWN, doubts[0] & APPROXIMATE != 0))
         doubts = [without(doubt, APPROXIMATE) for doubt in doubts]
-        if _is_ordinary(result) and all(map(_is_ordinary, self._operands)):
-            return either(own, *doubts)
         floats = [each for each in (*self._data, result.data) if each.dtype.kind == "f"]
+        if _is_ordinary(result) and all(map(_is_ordinary, self._operands)):
+            return either(own, *map(functools.partial(self._unless_swamped, result.data), self._data, doubts))
         bits = 8 * min(each.itemsize for each in floats)
         doubt = either(own, self._with_denormals(result.data, doubts, bits))
         if all(np.isfinite(each).all() for each in floats):
             return doubt
         return self._with_special_values(result.data, doubt, f"special_values_kept{bits}" in self._state.features)
+
+    def _unless_swamped(self, result: np.ndarray, operand: np.ndarray, doubt: Doubt) -> Doubt:
+        """What grew out of a denormal, and is still tiny, is lost in a sum or a maximum as the denormal would be."""
+        denormal = self._state.doubts.bits_of["denormal"]
+        is_added = self._rule.function in (np.add, np.subtract, np.fmax, np.fmin)
+        if doubt is None or not denormal or not is_added:
+            return doubt
+        return without(doubt, denormal, np.abs(operand) * _SWAMPED < np.abs(result))
+
+    def _without_harmless_infinities(self, result: np.ndarray, doubt: Doubt, has_infinity: np.ndarray) -> Doubt:
+        """One does no harm where the largest finite number would give the same, as in min(x, 1) or 1 / (1 + x)."""
+        for origins, negligible in _NEGLIGIBLE_QUOTIENT.items():
+            if doubt is not None and (bits := self._state.doubts.bits_of[origins]):
+                other = self._rule.function(*(_finite(each, origins == "infinite half") for each in self._data))
+                is_same = np.isfinite(result) & np.isclose(result.astype(float), other.astype(float), 1e-3, negligible)
+                doubt = without(doubt, bits, has_infinity & (is_same | (self._rule.tests is np.isinf)))
+        return doubt
 
     def _with_denormals(self, result: np.ndarray, doubts: list[Doubt], bits: int) -> Doubt:
         """A denormal operand counts only if the result would be another with zero in its place."""
@@ -185,8 +206,7 @@ class _Application:
             )
 
         has_nan, has_infinity = in_any(np.isnan), in_any(np.isinf)
-        # 1 / infinity, or the least of it and a number, is what it would be for any very large number.
-        doubt = without(doubt, bits_of["infinite"], has_infinity & np.isfinite(result))
+        doubt = self._without_harmless_infinities(result, doubt, has_infinity)
         is_new = np.True_ if doubt is None else doubt & ~bits_of["loose"] == 0
         found = [self._mark(_NAN_CHOSEN, has_nan & is_new)] if rule.chooses else []
         if rule.tests and not are_kept:
@@ -195,14 +215,21 @@ class _Application:
             is_nan, is_made = np.isnan(result) & is_new, ~has_nan & ~has_infinity
             found.append(self._mark(_PAYLOAD, is_nan & in_any(_has_payload)))
             if not are_kept:
-                by_zero = in_any(lambda each: each == 0)
+                by_zero = (self._data[-1] == 0) & rule.divides
                 is_infinite = np.isinf(result) & is_made & is_new
                 found.append(self._mark(_NAN_MADE, is_nan & is_made))
                 found.append(self._mark(_NAN_OF_INFINITY, is_nan & has_infinity & ~has_nan))
-                found.append(self._mark(_DIVISION_BY_ZERO, is_infinite & by_zero) if "/" in rule.form else None)
+                found.append(self._mark(_DIVISION_BY_ZERO, is_infinite & by_zero))
                 overflow = _HALF_OVERFLOW if result.itemsize == 2 else _OVERFLOW
-                found.append(self._mark(overflow, is_infinite & ~by_zero if "/" in rule.form else is_infinite))
+                found.append(self._mark(overflow, is_infinite & ~by_zero))
         return either(doubt, *found)
+
+
+def _finite(data: np.ndarray, as_half: bool) -> np.ndarray:
+    if data.dtype.kind != "f":
+        return data
+    largest = float(np.finfo(np.float16 if as_half else data.dtype).max)
+    return np.nan_to_num(data, nan=np.nan, posinf=largest, neginf=-largest)
 
 
 def _differ(result: np.ndarray, other: np.ndarray, bits: int) -> np.ndarray:
@@ -224,7 +251,7 @@ def after_reduction(state: State, site: Site, name: str, result: Lanes, was_fini
     bits_of, data = state.doubts.bits_of, result.data
     doubt = without(result.doubt, APPROXIMATE)
     if doubt is not None:
-        doubt = without(doubt, bits_of["infinite"], np.isfinite(data))
+        doubt = without(doubt, bits_of["infinite"] | bits_of["infinite half"], np.isfinite(data))
         doubt = without(doubt, bits_of["denormal"], np.abs(data) > np.sqrt(_SMALLEST_NORMAL[data.itemsize]))
     if f"special_values_kept{8 * data.itemsize}" in state.features:
         return Lanes(data, doubt)

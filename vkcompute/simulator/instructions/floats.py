@@ -153,7 +153,7 @@ _UNFUSED = _loose(
 )
 _CANCELLED = Hazard(
     "loose",
-    "a sum, {0}, has its term {1} taken off again, so a compiler may give the other term without its rounding error",
+    "{0} - {1} counts on the rounding of a sum, which a compiler may take away by turning (a + b) - a into b",
     "declare the result `precise`, as a compensated sum needs",
 )
 
@@ -167,7 +167,13 @@ def _unless_of_one(x: np.ndarray) -> np.ndarray:
 
 
 ADD, SUBTRACT, MULTIPLY = Rule("{0} + {1}", np.add), Rule("{0} - {1}", np.subtract), Rule("{0} * {1}", np.multiply)
-DIVIDE = Rule("{0} / {1}", np.divide, [_ZERO_BY_ZERO, _HUGE_DIVISOR], lambda _, divisor: _is_no_power_of_two(divisor))
+DIVIDE = Rule(
+    "{0} / {1}",
+    np.divide,
+    [_ZERO_BY_ZERO, _HUGE_DIVISOR],
+    lambda _, divisor: _is_no_power_of_two(divisor),
+    divides=True,
+)
 ROOT = Rule("sqrt({0})", np.sqrt, [_NEGATIVE], _unless_of_one)
 LESS = Rule("{0} < {1}", np.less, tests=np.isnan)
 _SIGNIFICAND = Rule("frexp({0})", lambda x: np.frexp(x)[0], [_NOT_FINITE])
@@ -230,7 +236,7 @@ _GLSL_RULES: dict[int, Rule] = {
     Glsl.Atanh: Rule("atanh({0})", np.arctanh, [_AT_A_POLE]),
     Glsl.Pow: Rule("pow({0}, {1})", np.power, [_NEGATIVE_BASE, _ZERO_BASE], lambda x, y: (x != 1) & (y != 0)),
     Glsl.Exp: Rule("exp({0})", np.exp),
-    Glsl.Exp2: Rule("exp2({0})", np.exp2),
+    Glsl.Exp2: Rule("exp2({0})", np.exp2, is_approximate=lambda x: x != 0),
     Glsl.Log: Rule("log({0})", np.log, [_NOT_POSITIVE]),
     Glsl.Log2: Rule("log2({0})", np.log2, [_NOT_POSITIVE], _always),
     Glsl.Sqrt: ROOT,
@@ -260,21 +266,30 @@ def _may_be_rearranged(state: State, site: Site) -> bool:
 def _add(state: State, site: Site) -> Lanes:
     a, b = state.operands(site)
     total = apply(state, site, ADD, a, b)
+    if state.program.rounds_up:
+        return Lanes(total.data + np.spacing(np.abs(total.data)), total.doubt)
     if _may_be_rearranged(state, site):
         total.terms = a.data, b.data
     return total
 
 
 def _subtract(state: State, site: Site) -> Lanes:
-    """(a + b) - a may become b, which undoes a compensated sum."""
-    total, term = state.operands(site)
-    difference = apply(state, site, SUBTRACT, total, term)
-    for own, other in zip(total.terms, total.terms[::-1], strict=True):
-        if own is term.data and _may_be_rearranged(state, site):
-            is_rounded = np.abs(difference.data - other) > 1e-4 * np.abs(other)
-            found = state.mark(_CANCELLED, site, is_rounded, [total.data, own], "")
-            return Lanes(difference.data, either(difference.doubt, found))
-    return difference
+    """A compiler may turn (a + b) - a into b. That undoes a compensated sum, and rounding by a large constant."""
+    a, b = state.operands(site)
+    difference = apply(state, site, SUBTRACT, a, b)
+    if not _may_be_rearranged(state, site):
+        return difference
+    is_undone = a.rounded_term is b.data or b.rounded_term is a.data
+    error = difference.data
+    for own, other in zip(a.terms, a.terms[::-1], strict=True):
+        if own is b.data:
+            difference.rounded_term, error = other, difference.data - other
+            is_undone = own.size == 1 and np.abs(np.spacing(own)).item() >= 0.5
+    if not is_undone:
+        return difference
+    return Lanes(
+        difference.data, either(difference.doubt, state.mark(_CANCELLED, site, error != 0, [a.data, b.data], ""))
+    )
 
 
 def _split(state: State, site: Site) -> Value:

@@ -22,8 +22,13 @@ from vkcompute.toolchain.types import Vector, count_of, scalar_of
 
 _OUTSIDE = Hazard(
     "loose",
-    "texel {0} is read outside {name}, which gives zeros only where the host enables robustImageAccess",
+    "texel {0} of level {1} is read outside {name}, which gives zeros only where the host enables robustImageAccess",
     "clamp the coordinates to the image's size, or test them first",
+)
+_NO_SUCH_LEVEL = Hazard(
+    "undefined",
+    "the size of level {0} of {name} is undefined, since it has no such level",
+    "ask textureQueryLevels() first",
 )
 _BETWEEN_TEXELS = Hazard(
     "loose",
@@ -100,7 +105,7 @@ def _fetch(state: State, site: Site, texture: Texture) -> Lanes:
     index, level = _texel_index(state, site, texture)
     offset, is_inside = texture.locate(index, level)
     return _as_result(
-        site, texture.read(offset, is_inside), state.mark(_OUTSIDE, site, ~is_inside, [index], texture.name)
+        site, texture.read(offset, is_inside), state.mark(_OUTSIDE, site, ~is_inside, [index, level], texture.name)
     )
 
 
@@ -127,9 +132,11 @@ def _query(state: State, site: Site, texture: Texture) -> Lanes:
     if site.op == Op.ImageQueryLevels:
         return Lanes(np.array([texture.layout.levels], dtype))
     level = state.values[site.operands[1]] if site.operands[1:] else Lanes(np.zeros(1, np.int64))
-    sizes = texture.sizes(_integers(level)[0].clip(0, texture.layout.levels - 1))
+    asked = _integers(level)[0]
+    nearest = asked.clip(0, texture.layout.levels - 1)
+    absent, sizes = state.mark(_NO_SUCH_LEVEL, site, asked != nearest, [asked], texture.name), texture.sizes(nearest)
     sizes = np.concatenate([sizes[: texture.kind.axes], sizes[2:] // (6 if texture.kind.is_cube else 1)])
-    return _as_result(site, Lanes(sizes[: count_of(site.type)]), level.doubt)
+    return _as_result(site, Lanes(sizes[: count_of(site.type)]), either(level.doubt, absent))
 
 
 def _sample(state: State, site: Site, texture: Texture) -> Lanes:

@@ -46,7 +46,7 @@ _NEGATIVE_REMAINDER = Hazard(
 _SHIFT_TOO_FAR = Hazard(
     "undefined",
     "{0} {name} {1} is undefined: a shift must be by less than the type's width, and not negative",
-    "handle that count apart, as in n >= 32u ? 0u : x << n, or mask it with & 31u",
+    "handle that count apart, as in n >= 32u ? 0u : x << n, or keep it below the width with a mask",
     lambda number, count: viewed(count, "u") >= _bits(number),
 )
 _FIELD_REMEDY = "keep the offset and the count from being negative, and their sum within the type's width"

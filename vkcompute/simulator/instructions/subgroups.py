@@ -83,6 +83,8 @@ def _arithmetic(function: np.ufunc, kind: str) -> Handler:
         asked = state.literal(site.operands[3]) if how == _CLUSTERED else lanes
         size = min(asked, lanes)
         data = _across(state, function, value.data if kind == "f" else viewed(value.data, kind), how, size)
+        if state.program.rounds_up and function is np.add and kind == "f":
+            data = data + np.spacing(_across(state, function, np.abs(value.data), how, size))
         too_wide = state.mark(
             _WIDE_CLUSTER, site, np.array([asked > lanes]), [np.array([asked]), np.array([lanes])], ""
         )
