@@ -151,6 +151,14 @@ def one_device():
     return vkc.device()
 
 
+@pytest.fixture(scope="session", autouse=True)
+def real_quickest():
+    """A call that names no device runs on `one_device`, where tests watch it. Gives the function that this replaces."""
+    real, registry.quickest = registry.quickest, registry.device
+    yield real
+    registry.quickest = real
+
+
 @pytest.fixture
 def reopened():
     """Opens a device a second time, for a test to break, with another kind or other limits if they are given."""

@@ -18,6 +18,7 @@ from vkcompute.operations.placement import (
     beside,
     check_binding,
     device_among,
+    home_among,
     largest_binding,
     place,
 )
@@ -42,6 +43,7 @@ __all__ = [
     "check_binding",
     "device_among",
     "handed_over",
+    "home_among",
     "in_every_form",
     "largest_binding",
     "lent",

@@ -41,6 +41,12 @@ def device_among(device: DeviceLike, *inputs: Any) -> DeviceLike:
     return next(homes, None) if device is None else device
 
 
+def home_among(device: DeviceLike, *inputs: Any) -> DeviceLike:
+    """As `device_among`, or else `vkc.device()`: for an object that may later be given arrays on that one."""
+    chosen = device_among(device, *inputs)
+    return registry.device() if chosen is None else chosen
+
+
 def place(data: Any, device: DeviceLike, what: str) -> tuple[np.ndarray | Array, Device]:
     """An algorithm's input, as a host array in this machine's byte order or an Array, and the device to run on:
     the best one, if several are named."""

@@ -20,6 +20,7 @@ from vkcompute.operations import (
     Tunable,
     device_among,
     handed_over,
+    home_among,
     lent,
     operation,
     place,
@@ -36,6 +37,7 @@ from vkcompute.render._tree import build_alone, check_room, refit_alone
 from vkcompute.render._units import narrowed_directions
 from vkcompute.runtime import Array, ArrayInput, Device, DeviceLike, Varying
 from vkcompute.scaling import pieces
+from vkcompute.scaling.team import team_of
 from vkcompute.toolchain.shader import glsl_numbers
 
 _FAR = glsl_numbers("render/trace.glsl").FAR
@@ -78,7 +80,7 @@ class Hierarchy:
     _use: _Use
 
     def __init__(self, vertices: ArrayInput, faces: ArrayInput, *, device: DeviceLike = None) -> None:
-        data, self._device = place(vertices, device, "Hierarchy: vertices")
+        data, self._device = place(vertices, home_among(device, vertices), "Hierarchy: vertices")
         indices = face_rows(place(faces, self._device, "Hierarchy: faces")[0], "Hierarchy: faces")
         check_room(self._device, [max(len(indices), 1)], len(indices), "Hierarchy")
         self._take(points := self._placed(vertex_rows(data, "Hierarchy: vertices"), "Hierarchy: vertices"))
@@ -288,5 +290,5 @@ def intersect(
     Origins and directions have shape (..., 3) and broadcast, and a direction may have any length. Of faces at the
     same distance, the first is given. A ray with no direction, or that is not finite, misses.
     """
-    chosen = device_among(device, vertices, faces, origins, directions)
+    chosen = team_of(device_among(device, vertices, faces, origins, directions))
     return Hierarchy(vertices, faces, device=chosen).intersect(origins, directions, near=near, far=far)

@@ -9,7 +9,7 @@ import numpy as np
 
 from vkcompute.base.arguments import Progress, finite_number, reporter, whole_number
 from vkcompute.errors import ArgumentError, ArgumentTypeError
-from vkcompute.operations import device_among, result_array
+from vkcompute.operations import device_among, home_among, result_array
 from vkcompute.render._fields import are_same, instance_of
 from vkcompute.render._painter import Painter
 from vkcompute.render._records import pixel_steps
@@ -39,15 +39,19 @@ class Pick:
     point: tuple[float, float, float]
 
 
+def _arrays_of(scene: Scene) -> list[Any]:
+    scene._check_lists()
+    models = [part.model for part in scene.objects]
+    return [rows for model in models for rows in (model.vertices, model.faces, model.normals)]
+
+
 class Renderer:
     """Keeps a scene on a device. Each frame shows the scene as it is then, and only what changed is built again."""
 
     def __init__(self, scene: Scene, *, device: DeviceLike = None) -> None:
         self._scene: Scene = instance_of(Scene)(scene, "Renderer: scene")
-        scene._check_lists()
-        models = [part.model for part in scene.objects]
-        own: Any = device_among(None, *(rows for m in models for rows in (m.vertices, m.faces, m.normals)))
-        self._team = team_of(own if device is None else device)
+        own: Any = device_among(None, *_arrays_of(scene))
+        self._team = team_of(home_among(own if device is None else device))
         self._team = subteam(self._team, [own]) if own and own in self._team else self._team
         self._device: Device = self._team[0]
         self._alone = subteam(self._team, [self._device])
@@ -179,4 +183,5 @@ def render(
     `samples` rays smooth each pixel, and `depth` takes the place of the scene's. For many frames keep a `Renderer`.
     """
     options: dict[str, Any] = {"time": time, "samples": samples, "depth": depth, "linear": linear, "progress": progress}
-    return Renderer(scene, device=device).frame(width, height, **options)
+    arrays = _arrays_of(instance_of(Scene)(scene, "Renderer: scene"))
+    return Renderer(scene, device=team_of(device_among(device, *arrays))).frame(width, height, **options)

@@ -27,6 +27,7 @@ APIS = ("vulkan", "cuda", "opencl")  # each is a package in backends/, and the f
 DeviceLike = Device | str | Sequence[Device | str] | None
 
 _RANK = {"discrete": 0, "integrated": 1, "other": 2, "cpu": 3}
+_POCL = "Portable Computing Language"  # how the name of its driver starts
 _DRIVER_BYTES = 256 << 20  # of address space, for a driver with its compiler
 _FORKED = (
     "a device cannot be used after fork, since drivers do not survive it. "
@@ -157,6 +158,20 @@ def device(name: str | Device | None = None) -> Device:
     return named[0] if ":" in plain else _restricted([_best([named[0].api])], suffix)[0]
 
 
+def quickest() -> Device:
+    """The device for work from the host to the host, if none is named.
+
+    It is `device()`, but that without a GPU it is PoCL, which runs the library some times quicker than lavapipe. What
+    a recording, a timer or a profile of `device()` is meant to see stays there.
+    """
+    if os.environ.get("VKCOMPUTE_DEVICE"):
+        return device()
+    usual = _first_ranked(APIS)
+    if usual._info.kind == "cpu" and not (usual._opened and usual._opened.is_observed()):
+        return _announce(next((each for each in devices_of("opencl") if each.driver.startswith(_POCL)), usual))
+    return _announce(usual)
+
+
 def matching(name: str) -> list[Device]:
     """The one device with this id, or all those of this API."""
     wanted, suffix = _split(name)
@@ -173,6 +188,10 @@ def matching(name: str) -> list[Device]:
 
 
 def _best(apis: Sequence[str]) -> Device:
+    return _announce(_first_ranked(apis))
+
+
+def _first_ranked(apis: Sequence[str]) -> Device:
     candidates: list[Device] = []
     for api in apis:
         candidates += devices_of(api)
@@ -180,7 +199,11 @@ def _best(apis: Sequence[str]) -> Device:
             break  # nothing can beat it, so the other APIs' libraries need not be loaded
     if not candidates:
         raise UnavailableError(no_device_message())
-    best = min(candidates, key=rank)
+    return min(candidates, key=rank)
+
+
+def _announce(best: Device) -> Device:
+    """Say once that a device which was chosen for the user is not a GPU."""
     if not best.is_gpu and best.id not in _announced:
         _announced.add(best.id)
         logging.getLogger("vkcompute").warning("vkcompute: using %s (%s), which is not a GPU", best.id, best.name)

@@ -70,9 +70,11 @@ class Timer:
 
     def __enter__(self) -> Timer:
         self._marks = [self._mark()]
+        self._stream.timers.add(self)
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        self._stream.timers.discard(self)
         if error is None:
             self._marks.append(self._mark())
 

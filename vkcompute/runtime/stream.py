@@ -2,6 +2,7 @@
 
 import functools
 import threading
+import weakref
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar, cast
@@ -123,6 +124,7 @@ class Stream:
         self.failure: Error | None = None
         self.checker: MemoryChecker | None = None
         self.tracer: Tracer | None = None  # during a profile, when it also stands in for the backend
+        self.timers: weakref.WeakSet[object] = weakref.WeakSet()  # those that are running
         self._backend = self._untraced = backend
         self._last_label = ""
         self._lock = threading.RLock()
@@ -398,6 +400,10 @@ class Stream:
 
     def is_recording(self) -> bool:
         return bool((self.planners and self.planner()) or (self.recordings and self.recording()))
+
+    def is_observed(self) -> bool:
+        """Whether a recording, a timer or a profile is taking note of its commands."""
+        return self.is_recording() or bool(self.timers) or bool(self.tracer and not self.tracer.is_idle())
 
     def refuse_if_recording(self, what: str) -> None:
         if self.is_recording():

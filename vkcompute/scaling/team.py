@@ -18,7 +18,10 @@ class Team(Sequence[Device]):
     def __init__(self, devices: registry.DeviceLike = "all") -> None:
         found: list[Device] = []
         for name in as_list(devices):
-            found += each_card() if isinstance(name, str) and name.strip().lower() == "all" else [registry.device(name)]
+            if isinstance(name, str) and name.strip().lower() == "all":
+                found += each_card()
+            else:
+                found.append(registry.quickest() if name is None else registry.device(name))
         if not found:
             raise ArgumentError("device: expected at least one, got an empty list")
         self._devices = sorted(dict.fromkeys(found), key=registry.rank)
