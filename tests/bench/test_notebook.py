@@ -33,7 +33,13 @@ def shown(kind):
         "project": check.ProjectReport(shaders, (), Path(), frozenset()),
         "times": bench.ShaderTimes(Run([device], False, results=[timed]), []),
         "tuning": bench.Tuning(
-            shader="a", device=device, candidates=(right, wrong), defaults=right, untried=0, restricted=0
+            shader="a",
+            device=device,
+            candidates=(right, wrong),
+            defaults=right,
+            winner=right.constants,
+            untried=0,
+            restricted=0,
         ),
         "library": bench.LibraryTuning(
             device=device, stored=None, _searches=(dataclasses.replace(search, best=1, candidates=(right, wrong)),)

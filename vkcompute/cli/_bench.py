@@ -65,7 +65,7 @@ def command(
     compare: Annotated[tuple[Path, Path] | None, takes("A B", "Run nothing: compare two reports.", "--compare")] = None,
     max_slowdown: Annotated[float | None, takes("PERCENT", "With --compare, fail if B is slower by more.")] = None,
 ) -> None:
-    """Check, then time, the library's cases or your shader on every device.
+    """Check, then time, the library's cases or your shader.
 
     A shader's arguments are given as for `vkcompute check`. What it both reads and writes is put back before each
     launch. With --bytes or --operations, its share of the device's ceiling is shown. With --sweep, {...} in --threads,

@@ -50,7 +50,7 @@ def command(
     device: OneDevice = None,
     json: Json = None,
 ) -> None:
-    """Find the quickest constants for your shader, or for the library, on one device.
+    """Find the quickest constants for your shader or the library.
 
     Each combination of the --try values is checked, against --expect or else against the shader at its defaults, and
     then timed. One that is wrong, over a limit, hangs or will not compile is listed with the reason. The best is kept
