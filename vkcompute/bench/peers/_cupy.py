@@ -15,6 +15,7 @@ from vkcompute.check.engine_cases import Download, Launches, Replay, RoundTrip, 
 from vkcompute.image.cases import Blurring, Filtering, HostFiltering
 from vkcompute.operations.case import Problem
 from vkcompute.primitives.cases import Searching, Transforming
+from vkcompute.primitives.matmul_cases import Multiplying
 
 VERSIONS = {"cupy": cupy.__version__}
 
@@ -42,6 +43,8 @@ def entries(problem: Problem) -> Iterator[Entry]:
         yield _launches(problem)
     elif isinstance(problem, Transforming):
         yield Entry("cuFFT", functools.partial(cupy.fft.fftn, cupy.asarray(problem.inputs[0])), cupy.asnumpy)
+    elif isinstance(problem, Multiplying):  # CuPy sums halves in float32, and uses no TF32 unless CUPY_TF32 is set
+        yield Entry("cuBLAS", functools.partial(cupy.matmul, *map(cupy.asarray, problem.inputs)), cupy.asnumpy)
     elif isinstance(problem, Searching):
         points, targets = map(cupy.asarray, problem.inputs)
         yield Entry("cupyx.spatial.KDTree", lambda: spatial.KDTree(points).query(targets, problem.k), _on_host)
