@@ -12,11 +12,13 @@
 #ifdef HALVES
 #extension GL_EXT_shader_explicit_arithmetic_types_float16 : require
 #define Value f16vec2
+#define Argument vec2  // one half that served for both would keep NVIDIA's compilers to one of two pipelines
 #define Sum float
 #define START(first, chain) f16vec2(first + float(chain), first - float(2 * chain))
 #define TOTAL(value) (float(value.x) + float(value.y))
 #else
 #define Value double
+#define Argument double
 #define Sum double
 #define START(first, chain) (double(first) + double(chain))
 #define TOTAL(value) value
@@ -26,7 +28,7 @@ layout(local_size_x = 256) in;
 
 layout(binding = 0) readonly buffer X { float x[]; };
 layout(binding = 1) writeonly buffer Y { Sum y[]; };
-layout(push_constant) uniform Arguments { float a, b; uint rounds, count; };
+layout(push_constant) uniform Arguments { Argument a, b; uint rounds, count; };
 
 const int CHAINS = 8, STEPS = 32;
 

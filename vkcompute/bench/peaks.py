@@ -7,7 +7,7 @@ depends on every step, so a compiler that left work out would fail the check.
 import functools
 import itertools
 from abc import abstractmethod
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -54,7 +54,7 @@ class Peak(Problem):
         """None if the device lacks the unit."""
         return shipped(cls.shader) if not cls.needs or cls.needs in info.features - info.emulated else None
 
-    def launcher(self, device: Device, threads: int, shape: Size, dtype: type, *arrays: Array, **more: float) -> Step:
+    def launcher(self, device: Device, threads: int, shape: Size, dtype: type, *arrays: Array, **more: Any) -> Step:
         """The step that launches the shader on `arrays` and a new result."""
         if (shader := self.shader_for(info_of(device))) is None:
             raise UnsupportedError(f"{self.shader}: {device.id} has no hardware for {_IN_WORDS[self.needs]}")
@@ -81,7 +81,7 @@ class Float16(Peak):
         self.operations = 4 * self.count * _FLOATS.CHAINS * _FLOATS.STEPS * self.rounds
 
     def bind(self, device: Device, *arrays: Array) -> Step:
-        return self.launcher(device, self.count, (self.count,), np.float32, *arrays, a=1.0, b=1.0)
+        return self.launcher(device, self.count, (self.count,), np.float32, *arrays, a=(1, 1), b=(1, 1))
 
     def reference(self) -> np.ndarray:
         ends = self.inputs[0].astype(np.float64) + _FLOATS.STEPS * self.rounds
