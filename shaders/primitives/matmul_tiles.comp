@@ -5,16 +5,19 @@
 // Products of float32 matrices, a tile of the result to a group and ROWS × COLUMNS sums to an invocation.
 //
 // The group walks the depth in steps. It fetches the next step's parts of a and b into registers while it multiplies
-// this step's from shared memory, which has room for both, so a step takes one barrier. The depth is whole steps and
-// the columns whole vectors. A tile that hangs over an edge reads the last row or column again, and stores none of that.
+// this step's from shared memory, which has room for both, so a step takes one barrier. Likewise an invocation loads
+// its numbers for the next depth while it multiplies those of this one, also across the barrier.
+//
+// The depth is whole steps, and the columns whole vectors. A tile that hangs over an edge reads the last row or column
+// again, and stores none of that.
 
 #include "matmul.glsl"
 
-layout(constant_id = 0) const uint GROUP = 256;
+layout(constant_id = 0) const uint GROUP = 128;
 layout(constant_id = 1) const uint ROWS = 8;
-layout(constant_id = 2) const uint COLUMNS = 8;
-layout(constant_id = 3) const uint STEP = 8;
-layout(local_size_x = 256, local_size_x_id = 0) in;
+layout(constant_id = 2) const uint COLUMNS = 16;
+layout(constant_id = 3) const uint STEP = 8;  // even
+layout(local_size_x = 128, local_size_x_id = 0) in;
 
 layout(binding = 0) readonly buffer A { float a[]; };
 layout(binding = 1) readonly buffer B { vec4 b[]; };
@@ -33,6 +36,8 @@ shared vec4 b_steps[2u * B_VECTORS];
 uvec4 a_places[A_FETCHES];
 uint b_places[B_FETCHES];
 vec4 a_fetched[A_FETCHES], b_fetched[B_FETCHES];
+vec4 left[2][ROWS / 4u], right[2][COLUMNS / 4u];  // at an even depth and at an odd one
+vec4 own[ROWS][COLUMNS / 4u];
 
 // Which of a step's vectors an invocation fetches.
 uint vector_of(uint fetch) { return fetch * GROUP + gl_LocalInvocationIndex; }
@@ -66,40 +71,51 @@ void share(uint stage) {
     }
 }
 
+void load(uint stage, uint k, uint x, uint y) {
+    [[unroll]] for (uint j = 0u; j < COLUMNS / 4u; j++) {
+        right[k % 2u][j] = b_steps[(stage * STEP + k) * B_WIDTH + j * ACROSS + x];
+    }
+    [[unroll]] for (uint i = 0u; i < ROWS / 4u; i++) {
+        left[k % 2u][i] = a_steps[(stage * STEP + k) * A_STRIDE + i * DOWN + y];
+    }
+}
+
+void multiply(uint k) {
+    [[unroll]] for (uint i = 0u; i < ROWS; i++) {
+        [[unroll]] for (uint j = 0u; j < COLUMNS / 4u; j++) {
+            own[i][j] = fma(vec4(left[k % 2u][i / 4u][i % 4u]), right[k % 2u][j], own[i][j]);
+        }
+    }
+}
+
 void main() {
     Tile tile = tile_at(gl_WorkGroupID.x, DOWN * ROWS, ACROSS * COLUMNS, 8u);
     // Each four neighbours form a square, so that they read only two vectors of each factor between them.
     uint x = gl_LocalInvocationIndex / 2u % ACROSS;
     uint y = gl_LocalInvocationIndex / (2u * ACROSS) * 2u + gl_LocalInvocationIndex % 2u;
 
-    vec4 own[ROWS][COLUMNS / 4u];
     [[unroll]] for (uint i = 0u; i < ROWS; i++) {
         [[unroll]] for (uint j = 0u; j < COLUMNS / 4u; j++) own[i][j] = vec4(0.0);
     }
 
     find_places(tile);
+    uint stage = 0u, last = tile.end - STEP;  // past the end that step is fetched again, which spares a branch
     fetch(tile.start);
-    uint stage = 0u;
+    share(stage);
+    fetch(min(tile.start + STEP, last));
+    barrier();
+    load(stage, 0u, x, y);
     [[dont_unroll]] for (uint start = tile.start; start < tile.end; start += STEP) {
-        share(stage);
-        barrier();
-        if (start + STEP < tile.end) fetch(start + STEP);
-        [[unroll]] for (uint k = 0u; k < STEP; k++) {
-            vec4 right[COLUMNS / 4u];
-            [[unroll]] for (uint j = 0u; j < COLUMNS / 4u; j++) {
-                right[j] = b_steps[(stage * STEP + k) * B_WIDTH + j * ACROSS + x];
-            }
-            [[unroll]] for (uint i = 0u; i < ROWS / 4u; i++) {
-                vec4 left = a_steps[(stage * STEP + k) * A_STRIDE + i * DOWN + y];
-                [[unroll]] for (uint j = 0u; j < COLUMNS / 4u; j++) {
-                    own[4u * i][j] = fma(left.xxxx, right[j], own[4u * i][j]);
-                    own[4u * i + 1u][j] = fma(left.yyyy, right[j], own[4u * i + 1u][j]);
-                    own[4u * i + 2u][j] = fma(left.zzzz, right[j], own[4u * i + 2u][j]);
-                    own[4u * i + 3u][j] = fma(left.wwww, right[j], own[4u * i + 3u][j]);
-                }
-            }
+        [[unroll]] for (uint k = 0u; k < STEP - 1u; k++) {
+            load(stage, k + 1u, x, y);
+            multiply(k);
         }
         stage ^= 1u;
+        share(stage);
+        fetch(min(start + 2u * STEP, last));
+        barrier();
+        load(stage, 0u, x, y);
+        multiply(STEP - 1u);
     }
 
     [[unroll]] for (uint i = 0u; i < ROWS; i++) {

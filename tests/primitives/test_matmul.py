@@ -49,7 +49,9 @@ def test_shapes(device, a, b):
     assert_as_numpy(device, *factors(a, b))
 
 
-@pytest.mark.parametrize(("form", "dtype"), [("tiles", "float32"), ("matrices", "float16")])
+@pytest.mark.parametrize(
+    ("form", "dtype"), [("tiles", "float32"), pytest.param("matrices", "float16", marks=pytest.mark.slow(api="opencl"))]
+)
 def test_a_tiled_form_at_edges_in_batches_and_in_slices(device, take_form, launched, form, dtype):
     take_form(form)
     for shapes in ((128, 64), (64, 128)), ((257, 33), (33, 131)), ((2, 1, 65, 9), (3, 9, 67)), ((70, 601), (601, 70)):

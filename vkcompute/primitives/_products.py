@@ -21,12 +21,14 @@ from vkcompute.toolchain.shader import glsl_numbers
 
 HALF, FLOAT, DOUBLE = map(np.dtype, ("float16", "float32", "float64"))
 
-_SIDE = glsl_numbers("primitives/matmul_matrices.comp").SIDE
+_MATRICES = glsl_numbers("primitives/matmul_matrices.comp")
+_SIDE = _MATRICES.SIDE
 _DOWN = glsl_numbers("primitives/matmul_tiles.comp").DOWN
 
 # These decide the order of the sums, so none of them is tuned.
 _USUAL_TILE = 128  # rows and columns
 _ENOUGH_TILES, _ENOUGH_INVOCATIONS = 256, 1 << 17  # to fill a large GPU
+_MANY_TILES, _LONG_SLICE = 1024, 1024  # with so many, little of it idles while the last ones end
 _LONGEST_SLICE = 1 << 15  # which keeps a loop within what lavapipe allows
 _WHOLE_STEPS = 64  # a slice's depth is a multiple of this, and so of any STEP
 _BLOCK, _LANES = 4, 32  # in the direct forms: an invocation's rows and columns, and how many may share a row
@@ -54,7 +56,7 @@ class Sizes(NamedTuple):
 def _fits_padded(device: Device, a: Array, b: Array, sizes: Sizes, itemsize: int) -> bool:
     """Whether the factors and the sums can still be bound when they are padded for tiles."""
     rows, columns = round_up(sizes.rows, _SIDE), round_up(sizes.columns, _SIDE)
-    depth, slices = round_up(sizes.depth, _WHOLE_STEPS), ceil_div(sizes.depth, _tiled_slice(sizes))
+    depth, slices = round_up(sizes.depth, _WHOLE_STEPS), ceil_div(sizes.depth, _tiled_slice(sizes, itemsize))
     factors = max(len(a) * sizes.rows, len(b) * columns) * depth * itemsize
     return max(factors, slices * sizes.matrices * rows * columns * FLOAT.itemsize) <= largest_binding(device)
 
@@ -69,12 +71,14 @@ def _suits_tiles(form: ChosenForm, a: Array, b: Array, sizes: Sizes, dtype: np.d
     return a.dtype in (HALF, FLOAT) and is_worth_it and _fits_padded(form.device, a, b, sizes, FLOAT.itemsize)
 
 
+_FLOAT_CASES = "primitives/matmul", "primitives/matmul-awkward"
+_HALF_CASES = "primitives/matmul-half", "primitives/matmul-half-awkward"
+
 DOUBLES = Form(
     "doubles",
     shader="primitives/matmul_doubles",
     needs={"float64"},
     accepts=lambda form, a, *_: a.dtype == DOUBLE,
-    constants={"GROUP": Tunable(128, on_cpu=64)},
 )
 
 
@@ -89,12 +93,12 @@ DOUBLES = Form(
         accepts=_suits_matrices,
         constants={
             "TILE_ROWS": Tunable(128),
-            "TILE_COLUMNS": Tunable(128),
+            "TILE_COLUMNS": Tunable(256, on_cpu=128, choices=(128, 256), timed_by=_HALF_CASES),
             "PART_ROWS": Tunable(64, on_cpu=32),
-            "PART_COLUMNS": Tunable(64, on_cpu=32),
-            "STEP": Tunable(32, on_cpu=16),
-            "STAGES": Tunable(1),
-            "PART_INVOCATIONS": Tunable(32, on_cpu=8),  # best if it is the size of a subgroup
+            "PART_COLUMNS": Tunable(64, on_cpu=16, choices=(16, 32, 64), timed_by=_HALF_CASES),
+            # Any number is right, and the size of a subgroup is quickest.
+            "PART_INVOCATIONS": Tunable(32, on_cpu=8, choices=(8, 16, 32, 64), timed_by=_HALF_CASES),
+            "STEP": _MATRICES.STEP,
         },
     ),
     Form(
@@ -104,10 +108,10 @@ DOUBLES = Form(
         slow_on={CPU},
         accepts=_suits_tiles,
         constants={
-            "GROUP": Tunable(256),
-            "ROWS": Tunable(8, on_cpu=4),
-            "COLUMNS": Tunable(8, on_cpu=4),
-            "STEP": Tunable(8),
+            "GROUP": Tunable(128, on_cpu=256, choices=(128, 256), timed_by=_FLOAT_CASES),
+            "ROWS": Tunable(8, on_cpu=4, choices=(4, 8), timed_by=_FLOAT_CASES),
+            "COLUMNS": Tunable(16, on_cpu=4, choices=(4, 8, 16), timed_by=_FLOAT_CASES),
+            "STEP": Tunable(8, on_cpu=4),
         },
     ),
     DOUBLES,
@@ -115,7 +119,6 @@ DOUBLES = Form(
         "direct",
         shader="primitives/matmul_direct",
         accepts=lambda form, a, *_: a.dtype != DOUBLE,
-        constants={"GROUP": Tunable(128, on_cpu=64)},
     ),
 )
 def products(form: ChosenForm, a: Array, b: Array, sizes: Sizes, dtype: np.dtype) -> Array:
@@ -134,21 +137,22 @@ def products(form: ChosenForm, a: Array, b: Array, sizes: Sizes, dtype: np.dtype
 
 
 def _in_matrices(form: ChosenForm, a: Array, b: Array, sizes: Sizes, dtype: np.dtype) -> Array:
-    slice_depth = _tiled_slice(sizes)
+    slice_depth = _tiled_slice(sizes, HALF.itemsize)
     a, b, sizes = _padded_factors(form, a, b, sizes, _SIDE)
     slices = ceil_div(sizes.depth, slice_depth)
     stores_halves = dtype == HALF and slices == 1
     shape = slices, sizes.matrices, round_up(sizes.rows, _SIDE), sizes.columns
     sums = form.device.empty(shape, HALF if stores_halves else FLOAT)
     parts = form["TILE_ROWS"] // form["PART_ROWS"] * form["TILE_COLUMNS"] // form["PART_COLUMNS"]
-    kernel = form.kernel(GROUP=parts * form["PART_INVOCATIONS"], STORES_HALVES=stores_halves)
+    invocations = min(parts * form["PART_INVOCATIONS"], form.device.limits.group_size[0])
+    kernel = form.kernel(GROUP=invocations, STORES_HALVES=stores_halves)
     groups = slices * sizes.tiles(form["TILE_ROWS"], form["TILE_COLUMNS"])
     kernel.groups(groups, a.words(), b.words(), sums.words(), **_arguments(a, b, sizes, slice_depth))
     return sums
 
 
 def _in_tiles(form: ChosenForm, a: Array, b: Array, sizes: Sizes) -> Array:
-    slice_depth = _tiled_slice(sizes)
+    slice_depth = _tiled_slice(sizes, FLOAT.itemsize)
     a, b, sizes = _padded_factors(form, a, b, sizes, 4)
     slices = ceil_div(sizes.depth, slice_depth)
     sums = form.device.empty((slices, sizes.matrices, sizes.rows, sizes.columns), FLOAT)
@@ -173,8 +177,13 @@ def _directly(form: ChosenForm, a: Array, b: Array, sizes: Sizes) -> Array:
     return sums
 
 
-def _tiled_slice(sizes: Sizes) -> int:
-    return _slice_depth(sizes.depth, _ENOUGH_TILES // sizes.tiles(_USUAL_TILE, _USUAL_TILE), 4 * _WHOLE_STEPS)
+def _tiled_slice(sizes: Sizes, itemsize: int) -> int:
+    """Halves are multiplied so quickly that adding up their slices is seldom worth it."""
+    tiles = sizes.tiles(_USUAL_TILE, _USUAL_TILE)
+    if itemsize == HALF.itemsize:
+        return _slice_depth(sizes.depth, _ENOUGH_TILES // tiles, 4 * _WHOLE_STEPS)
+    long_slices = min(ceil_div(_MANY_TILES, tiles), sizes.depth // _LONG_SLICE)
+    return _slice_depth(sizes.depth, max(_ENOUGH_TILES // tiles, long_slices), _WHOLE_STEPS)
 
 
 def _slice_depth(depth: int, wanted_slices: int, least: int) -> int:

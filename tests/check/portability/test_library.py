@@ -64,11 +64,14 @@ def test_every_case_without_float64_and_float_atomics(one_device):
     assert "geo/tall_panel32" in {kernel.shader.name for kernel in floor._kernels.values()}  # a fallback
 
 
-def test_a_shipped_shader_exceeds_a_vendors_profile_only_by_float64():
+def test_a_shipped_shader_exceeds_a_vendors_profile_only_by_float64_or_matrices():
     evidence = Evidence()
     _library._hold_to_limits(map(shipped, shipped_names()), VENDORS, set(), evidence)
     assert "geo/tall_panel64" in {finding.shader for finding in evidence.findings}
-    assert all("needs float64" in f.cause and "fallback" in f.cause for f in evidence.findings)
+    for finding in evidence.findings:
+        has_matrices = finding.shader == "primitives/matmul_matrices"
+        features = ("cooperative_matrix", "float16", "memory_model") if has_matrices else ("float64",)
+        assert any(f"needs {feature}" in finding.cause for feature in features) and "fallback" in finding.cause
 
 
 def test_a_fast_variant_passes_with_its_fallback():
