@@ -8,7 +8,8 @@ import pytest
 from support import glsl
 
 import vkcompute as vkc
-from vkcompute.check._portability import _outputs
+from vkcompute.check._compare import Output
+from vkcompute.check._portability import _compilers, _outputs, _runs
 from vkcompute.check._portability._report import Finding, Step
 from vkcompute.check._portability._simulation import Simulation
 
@@ -154,3 +155,21 @@ def test_results_in_the_order_of_an_atomic_are_only_warned_of():
     symptom = Finding("failure", "unstable", "tested", "on it, y: two runs differ at [1]; it has a race", "")
     (finding,) = _outputs._Causes(shader, Simulation()).of(symptom, _outputs._Wrong(step, "unstable", ""), False)
     assert finding.severity == "warning" and "atomic" in finding.cause and "race" not in finding.cause
+
+
+@pytest.mark.parametrize(
+    ("error", "options", "severity"), [(0.001, {}, "warning"), (0.1, {}, "failure"), (0.001, {"rtol": 1e-4}, "failure")]
+)
+def test_devices_that_differ_as_far_as_rounding_may_are_only_warned_of(monkeypatch, error, options, severity):
+    def run_all(chosen, worker, items, *_):
+        """Two devices, of which one is off by the error."""
+        outputs = [Output(np.full(64, 0.25 + off, "f4")) for off in (0, error)]
+        return [_runs.Run(Step(claim="ran on", name=str(n)), [{"y": each}], []) for n, each in enumerate(outputs)]
+
+    monkeypatch.setattr(_runs, "run_all", run_all)
+    monkeypatch.setattr(_runs, "targets", lambda _: [_runs.Target("it", None)] * 2)
+    monkeypatch.setattr(_compilers, "compile_all", lambda *_: None)
+    head = "layout(binding = 0) readonly buffer X { vec4 x; }; layout(binding = 1) writeonly buffer Y { float y[]; };"
+    arguments = {"x": np.array([10_000, 0.25, -10_000, 0], "f4"), "y": np.zeros(64, "f4")}
+    report = vkc.check.check_portability(glsl(head, "y[i] = x.x + x.y + x.z;"), 64, arguments, **options)
+    assert {each.severity for each in report.findings if each.kind == "mismatch"} == {severity}

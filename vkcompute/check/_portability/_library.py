@@ -164,7 +164,7 @@ def _start_simulator(required: set[str]) -> Started:
     def work(launch: HostLaunch) -> _simulation.Simulation:
         widths = _subgroups.widths_for(launch.shader, required)
         outputs = list(outputs_of_launch(launch)) if len(widths) > 1 else []
-        return _simulation.examine(launch, outputs, widths, _BUDGET)
+        return dataclasses.replace(_simulation.examine(launch, outputs, widths, _BUDGET), rounding={})  # to be pickled
 
     return None, work
 

@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from vkcompute.check._compare import Output
 from vkcompute.check._portability import _subgroups
 from vkcompute.check._portability._report import Evidence, Finding, Step
 from vkcompute.check._portability._runs import Run
@@ -15,11 +16,14 @@ from vkcompute.toolchain.lines import located
 from vkcompute.toolchain.shader import Shader, module_of
 from vkcompute.toolchain.signatures import ATOMICS, SIGNATURES, WITH_RESULT, value_positions
 
+_FOR_ROUNDING = "if that is too far, add in more bits or use `precise`; --rtol or --expect makes it a failure"
+
 
 class _Wrong(NamedTuple):
     step: Step
     kind: str
     detail: str
+    is_rounding: bool = False  # whether rounding alone moves the output as far
 
 
 def judge(shader: Shader, trial: Trial, runs: Sequence[Run], simulation: Simulation, evidence: Evidence) -> None:
@@ -60,18 +64,29 @@ def _wrong_outputs(
     )
     if name not in trial.answers and name in simulation.doubted:  # where devices may differ, as a finding says already
         sound = {key: each.without(simulation.doubted[name]) for key, each in sound.items()}
-    if name in trial.answers or not uses_subgroups(shader):
-        told = {result.device: result.detail for result in trial.compare(name, sound) if result.status == "failed"}
-    else:  # where sizes differ, a majority says nothing: the run that is nearest to most GPUs' 32 stands for the answer
+    basis = None
+    if name not in trial.answers and uses_subgroups(shader):
+        # Where sizes differ, a majority says nothing: the run that is nearest to most GPUs' 32 stands for the answer.
         sound = {key: each for key, each in sound.items() if ran[key].step.subgroup_size not in simulation.wrong_sizes}
-        basis = min(sound, key=lambda key: abs(32 - (ran[key].step.subgroup_size or 0)), default="")
-        moved = {key: found for key in sound if (found := trial.difference(name, sound[key], sound[basis])).excess > 1}
-        told = {key: f"has {d.got} at {d.where} where {basis} has {d.wanted}" for key, d in moved.items()}
-    yield from (_Wrong(ran[key].step, "mismatch", detail) for key, detail in told.items())
+        basis = min(sound, key=lambda key: abs(32 - (ran[key].step.subgroup_size or 0)), default=None)
+    told = unexplained = _mismatches(trial, name, sound, basis)
+    if told and name in simulation.rounding and name not in trial.answers and trial.tolerances == (None, None):
+        leeway = simulation.rounding[name]()
+        lenient = {key: each._replace(leeway=leeway) for key, each in sound.items()}
+        unexplained = _mismatches(trial, name, lenient, basis)
+    yield from (_Wrong(ran[key].step, "mismatch", detail, not unexplained) for key, detail in told.items())
+
+
+def _mismatches(trial: Trial, name: str, outputs: Mapping[str, Output], basis: str | None) -> dict[str, str]:
+    """The runs that differ from the basis, or with none from the answer or the majority."""
+    if basis is None:
+        return {result.device: result.detail for result in trial.compare(name, outputs) if result.status == "failed"}
+    found = {key: trial.difference(name, each, outputs[basis]) for key, each in outputs.items()}
+    return {key: f"has {d.got} at {d.where} where {basis} has {d.wanted}" for key, d in found.items() if d.excess > 1}
 
 
 def _finding(shader: Shader, buffer: str, own: _Wrong, wrong: Sequence[_Wrong], runs: int) -> Finding:
-    step, kind, detail = own
+    step, kind, detail, _ = own
     cause = f"on {step.name}, " + (detail if kind in ("crash", "stray-access") else f"{buffer}: {detail}")
     finding = Finding("failure", kind, shader.name, cause, REMEDIES[kind], steps=(step._title,))
     sized = tuple(name for name, profile in profiles().items() if step.subgroup_size in profile.subgroup_sizes)
@@ -95,7 +110,10 @@ class _Causes:
         # An output that is unwritten, or is not its answer, stays a failure even if its cause is accepted.
         stands_alone = wrong.kind == "unwritten" or (wrong.kind == "mismatch" and has_answer)
         general = [each for each in self.findings if len(each.profiles) == len(profiles())]
-        if self._wrong_sizes and (wrong.step.subgroup_size in self._wrong_sizes or finding.kind == "subgroup-size"):
+        if wrong.is_rounding:
+            told = f"{finding.cause}; the shader's rounding alone moves this output as far"
+            yield dataclasses.replace(finding, severity="warning", kind="mismatch", cause=told, remedy=_FOR_ROUNDING)
+        elif self._wrong_sizes and (wrong.step.subgroup_size in self._wrong_sizes or finding.kind == "subgroup-size"):
             self._add_run(_gravest(self.findings), finding)
         elif general and _gravest(general).severity == "failure" and not stands_alone:
             self._add_run(_gravest(general), finding)

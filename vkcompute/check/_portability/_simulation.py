@@ -3,15 +3,15 @@
 import dataclasses
 import functools
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from vkcompute.base.wording import counted
-from vkcompute.check._compare import errors_of
 from vkcompute.check._portability import _subgroups
 from vkcompute.check._portability._report import RAN, Finding, Severity, Step
+from vkcompute.check._portability._rounding import Leeway, Rounding
 from vkcompute.check._portability._subgroups import Widths
 from vkcompute.check._simulated import Watched
 from vkcompute.check._trial import REMEDIES
@@ -22,7 +22,6 @@ from vkcompute.toolchain.lowering.matrix_lanes import stated_size
 from vkcompute.toolchain.shader import Shader, module_of
 
 NAME = "the simulator"
-_MARGIN = 2
 _WITHOUT_PROGRESS = ("apple", MINIMUM, PORTABLE)  # whose groups need not run side by side
 
 
@@ -31,6 +30,7 @@ class Simulation:
     steps: list[Step] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
     doubted: dict[str, np.ndarray] = field(default_factory=dict)  # by output: its bytes that Vulkan does not pin down
+    rounding: dict[str, Callable[[], Leeway]] = field(default_factory=dict)  # by output: how far that moves it
     wrong_sizes: set[int] = field(default_factory=set)  # of subgroups, with which it goes wrong and with others not
     wrong_everywhere: dict[str, Finding] = field(default_factory=dict)  # by output, for want of a device to say so
     may_hang: bool = False
@@ -110,6 +110,7 @@ class _Judge:
         for output in outputs:
             self._found.findings += self._of_output(output)
             for each in self._sound[:1]:
+                self._found.rounding[output.name] = functools.partial(self._rounding.of_any, output)
                 if (doubted := self._outcomes[each].memories[output.slot[0]].doubted_bytes()) is not None:
                     self._found.doubted[output.name] = output.within(doubted)
 
@@ -181,27 +182,16 @@ class _Judge:
                 got = {width: values.without(output.within(doubted)) for width, values in got.items()}
         wanted = got[basis] if basis else output.answer
         assert wanted
-        if any(output.contents.compare(values, wanted, *self._tolerances).excess > 1 for values in got.values()):
-            wanted = wanted._replace(leeway=self._leeway(output))
+        differs = any(output.contents.compare(values, wanted, *self._tolerances).excess > 1 for values in got.values())
+        if differs and len(self._widths) > 1:  # another size of subgroups adds in another order
+            wanted = wanted._replace(leeway=self._rounding.of_each(output))
         found = {each: output.contents.compare(values, wanted, *self._tolerances) for each, values in got.items()}
         word = "and not" if basis else "expected"
         return {each: f"has {d.got} at {d.where}, {word} {d.wanted}" for each, d in found.items() if d.excess > 1}
 
     @functools.cached_property
-    def _rounded_up(self) -> Outcome:
-        basis = self._outcomes[self._sound[0]]
-        return simulate(self._launch, self._sound[0], Budget(0, 2 * basis.steps, basis.groups), rounds_up=True)
-
-    def _leeway(self, output: Watched) -> list[np.ndarray | float]:
-        """What adding floats in another order may do to each number, as another size of subgroups does."""
-        if len(self._widths) == 1 or self._rounded_up.unfinished:
-            return []
-        plain, nudged = (
-            output.contents.parts(output.output_of(each).data)
-            for each in (self._outcomes[self._sound[0]], self._rounded_up)
-        )
-        moved = [np.nan_to_num(errors_of(*pair), posinf=0) for pair in zip(plain, nudged, strict=True)]
-        return [_MARGIN * (each + np.median(each)) if each.size else 0.0 for each in moved]
+    def _rounding(self) -> Rounding:
+        return Rounding(self._launch, self._sound[0], self._outcomes[self._sound[0]])
 
     def _where_wrong(self, output: Watched, kind: str, told: dict[Subgroups, str]) -> Iterator[Finding]:
         if len(told) < len(self._sound):

@@ -108,6 +108,8 @@ def _multiply_add(state: State, site: Site) -> Lanes:
         for type_, value, element in zip(types, values, (shape.a, shape.b, shape.c), strict=True)
     )
     total = a @ b + c
+    if is_float and state.program.rounds_up:
+        total += np.spacing((np.abs(a) @ np.abs(b) + np.abs(c)).astype(shape.result.dtype))
     if shape.saturates:
         total = total.clip(np.iinfo(shape.result.dtype).min, np.iinfo(shape.result.dtype).max)
     doubt = None

@@ -117,7 +117,7 @@ def as_arrays(module: Module, target: Target, width: int) -> bytes:
     alone = [matrix for matrix in matrices.types.values() if grids[matrix.scope] == (1, 1)]
     is_slow = any(each.rows * each.columns > _SMALL for each in alone)
     inlines, unrolls = not is_slow or target.subgroup_size > 1, not is_slow or target.subgroup_size < USUAL_WIDTH
-    code = FunctionEditor(settled.module, inlines, unrolls)
+    code = FunctionEditor(settled.module, inlines and target.inlines_matrices, unrolls)
     return _Lowering(code, settled, grids, width, target).spirv()
 
 
