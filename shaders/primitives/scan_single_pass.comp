@@ -15,6 +15,7 @@
 layout(constant_id = 2) const uint GROUP = 256u;
 layout(constant_id = 3) const uint VECTORS = 8u;  // of four words, an invocation
 layout(constant_id = 4) const uint PATIENCE = 64u;
+layout(constant_id = 5) const uint POST_WORDS = 2u;  // from one tile's post to the next
 layout(local_size_x = 256, local_size_x_id = 2) in;
 
 #include "operation.glsl"
@@ -24,7 +25,7 @@ layout(local_size_x = 256, local_size_x_id = 2) in;
 layout(binding = 1) coherent buffer Posts { uint posts[]; };
 layout(binding = 2) writeonly buffer Target { uint target[]; };
 layout(binding = 2) writeonly buffer TargetVectors { uvec4 target_vectors[]; };
-layout(push_constant) uniform Arguments { uint count, inclusive; };
+layout(push_constant) uniform Arguments { uint count, inclusive; };  // at least 4 words
 
 const uint TILE_VECTORS = GROUP * VECTORS;
 const uint NOT_POSTED = 0u, OWN_TOTAL = 1u, RUNNING_TOTAL = 2u;  // the states of a post
@@ -67,14 +68,20 @@ uint first_lane(bool holds) {
 }
 
 void post(uint tile, uint state, uint value) {
-    atomicMax(posts[2u * tile], state << 16 | value & 0xffffu);
-    atomicMax(posts[2u * tile + 1u], state << 16 | value >> 16);
+    atomicStore(posts[POST_WORDS * tile], state << 16 | value & 0xffffu, gl_ScopeDevice, 0, 0);
+    atomicStore(posts[POST_WORDS * tile + 1u], state << 16 | value >> 16, gl_ScopeDevice, 0, 0);
+}
+
+// For a late tile, whose own group may have posted more meanwhile.
+void post_for(uint tile, uint total) {
+    atomicMax(posts[POST_WORDS * tile], OWN_TOTAL << 16 | total & 0xffffu);
+    atomicMax(posts[POST_WORDS * tile + 1u], OWN_TOTAL << 16 | total >> 16);
 }
 
 // The state of a tile's post. One whose words disagree is being written.
 uint poll(uint tile, out uint value) {
-    uint low = atomicLoad(posts[2u * tile], gl_ScopeDevice, 0, 0);
-    uint high = atomicLoad(posts[2u * tile + 1u], gl_ScopeDevice, 0, 0);
+    uint low = atomicLoad(posts[POST_WORDS * tile], gl_ScopeDevice, 0, 0);
+    uint high = atomicLoad(posts[POST_WORDS * tile + 1u], gl_ScopeDevice, 0, 0);
     value = high << 16 | low & 0xffffu;
     return low >> 16 == high >> 16 ? low >> 16 : NOT_POSTED;
 }
@@ -107,7 +114,7 @@ uint look_back(uint tile) {
             if (lane == late) {
                 value = total;
                 state = OWN_TOTAL;
-                post(end - 1u - late, state, value);
+                post_for(end - 1u - late, total);
             }
             late = first_lane(state == NOT_POSTED);
         }
@@ -123,15 +130,13 @@ uint vector_of(uint i) {
 }
 
 void main() {
-    uint tile = gl_WorkGroupID.x, own = 0u;
-    bool is_whole = count / 4u - tile * TILE_VECTORS >= TILE_VECTORS;
-    uvec4 v[VECTORS];
-    if (is_whole) {
-        [[unroll]] for (uint i = 0u; i < VECTORS; i++) v[i] = source_vectors[vector_of(i)];
-    } else {  // what is read in place of the words past the end reaches no result
-        [[unroll]] for (uint i = 0u; i < VECTORS; i++) {
-            [[unroll]] for (uint j = 0u; j < 4u; j++) v[i][j] = source[min(4u * vector_of(i) + j, count - 1u)];
-        }
+    uint tile = gl_WorkGroupID.x, whole_vectors = count / 4u, own = 0u;
+    uvec4 v[VECTORS];  // what is read in place of the words past the end reaches no result
+    [[unroll]] for (uint i = 0u; i < VECTORS; i++) v[i] = source_vectors[min(vector_of(i), whole_vectors - 1u)];
+    if (tile == whole_vectors / TILE_VECTORS) {  // it has any words after the last whole vector
+        uvec3 at = min(4u * whole_vectors + uvec3(0u, 1u, 2u), count - 1u);
+        uvec4 rest = uvec4(source[at.x], source[at.y], source[at.z], 0u);
+        [[unroll]] for (uint i = 0u; i < VECTORS; i++) v[i] = vector_of(i) == whole_vectors ? rest : v[i];
     }
     [[unroll]] for (uint i = 0u; i < VECTORS; i++) {
         v[i] = encode(v[i]);
@@ -166,11 +171,11 @@ void main() {
             v[i][j] = decode(inclusive != 0u ? through : running);
             running = through;
         }
-        if (is_whole) {
-            target_vectors[vector_of(i)] = v[i];
-        } else {
-            [[unroll]] for (uint j = 0u; j < 4u; j++) {
-                if (4u * vector_of(i) + j < count) target[4u * vector_of(i) + j] = v[i][j];
+        if (vector_of(i) < whole_vectors) target_vectors[vector_of(i)] = v[i];
+        if (vector_of(i) == whole_vectors) {
+            [[dont_unroll]] for (uint at = 4u * whole_vectors; at < count; at++) {
+                target[at] = v[i].x;
+                v[i] = v[i].yzwx;
             }
         }
     }

@@ -87,7 +87,7 @@ void scan_counters(uvec2 others) {
 }
 
 void main() {
-    uint first = gl_WorkGroupID.x * TILE, size = min(count - first, TILE), own[EACH], places[EACH], targets[EACH];
+    uint first = gl_WorkGroupID.x * TILE, size = min(count - first, TILE), own[EACH], places[EACH];
     if (size == TILE) {
         [[unroll]] for (uint i = 0u; i < EACH; i++) own[i] = keys[first + origin(i)];
     } else {
@@ -118,16 +118,17 @@ void main() {
     barrier();
     [[unroll]] for (uint i = 0u; i < EACH; i++) {
         uint place = i * GROUP + position(), key = tile[place];
-        targets[i] = shifts[digit_of(key)] + place;
-        if (place < size) sorted_keys[targets[i]] = key;
+        uint digit = digit_of(key), target = shifts[digit] + place;
+        if (place < size) sorted_keys[target] = key;
+        places[i] |= digit << 16;  // kept for the value, in no further register
     }
     if (carrying == 0u) return;
 
     barrier();
-    [[unroll]] for (uint i = 0u; i < EACH; i++) tile[places[i]] = own[i];
+    [[unroll]] for (uint i = 0u; i < EACH; i++) tile[places[i] & 0xffffu] = own[i];
     barrier();
     [[unroll]] for (uint i = 0u; i < EACH; i++) {
-        uint place = i * GROUP + position(), value = tile[place];
-        if (place < size) sorted_values[targets[i]] = value;
+        uint place = i * GROUP + position(), value = tile[place], target = shifts[places[i] >> 16] + place;
+        if (place < size) sorted_values[target] = value;
     }
 }

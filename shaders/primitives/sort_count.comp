@@ -7,12 +7,13 @@
 
 layout(local_size_x = 256) in;
 
-layout(constant_id = 2) const uint TILE = 3840u;  // a multiple of 256
-const uint EACH = TILE / 256u;
+layout(constant_id = 2) const uint TILE = 3840u;  // a multiple of 4
+const uint VECTORS = (TILE / 4u + 255u) / 256u;  // of four keys, an invocation
 
 #include "sort_tile.glsl"
 
 layout(binding = 0) readonly buffer Keys { uint keys[]; };
+layout(binding = 0) readonly buffer KeyVectors { uvec4 key_vectors[]; };
 layout(binding = 1) writeonly buffer Counts { uint counts[]; };
 layout(binding = 2) writeonly buffer Totals { uint totals[]; };
 
@@ -20,15 +21,34 @@ shared uint bins[256];
 
 uint striped(uint i) { return i * 256u + gl_LocalInvocationIndex; }
 
+// All its loads are under way before the first key is counted.
+void count_whole_tile(uint tile) {
+    uvec4 own[VECTORS];
+    [[unroll]] for (uint i = 0u; i < VECTORS; i++) {
+        own[i] = key_vectors[tile * (TILE / 4u) + min(striped(i), TILE / 4u - 1u)];
+    }
+    [[unroll]] for (uint i = 0u; i < VECTORS; i++) {
+        if (i + 1u < VECTORS || striped(i) < TILE / 4u) {
+            [[unroll]] for (uint j = 0u; j < 4u; j++) atomicAdd(bins[digit_of(own[i][j])], 1u);
+        }
+    }
+}
+
+void count_last_tile(uint tile) {
+    uint own[4u * VECTORS];
+    [[unroll]] for (uint i = 0u; i < 4u * VECTORS; i++) own[i] = keys[min(tile * TILE + striped(i), count - 1u)];
+    [[unroll]] for (uint i = 0u; i < 4u * VECTORS; i++) {
+        if (tile * TILE + striped(i) < count) atomicAdd(bins[digit_of(own[i])], 1u);
+    }
+}
+
 void main() {
-    uint lane = gl_LocalInvocationIndex, end = min((gl_WorkGroupID.x + 1u) * chunk_tiles(), tiles()), own[EACH];
+    uint lane = gl_LocalInvocationIndex, end = min((gl_WorkGroupID.x + 1u) * chunk_tiles(), tiles());
     bins[lane] = 0u;
     [[dont_unroll]] for (uint tile = gl_WorkGroupID.x * chunk_tiles(); tile < end; tile++) {
-        [[unroll]] for (uint i = 0u; i < EACH; i++) own[i] = keys[min(tile * TILE + striped(i), count - 1u)];
         barrier();
-        [[unroll]] for (uint i = 0u; i < EACH; i++) {
-            if (tile * TILE + striped(i) < count) atomicAdd(bins[digit_of(own[i])], 1u);
-        }
+        if (count - tile * TILE >= TILE) count_whole_tile(tile);
+        else count_last_tile(tile);
         barrier();
         counts[striped(tile)] = bins[lane];
     }

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from simulator.as_device import simulated_device
 
+import vkcompute as vkc
 from vkcompute import primitives, simulator
 from vkcompute.runtime.internals import forget_plans, stream_of
 
@@ -32,7 +33,7 @@ def words(size):
 @pytest.mark.parametrize("patience", [0, 64], ids=["falling back", "polling"])
 def test_a_single_pass_at_every_width(simulated, only_form, patience):
     """Small tiles, so that looking back takes several windows."""
-    only_form("primitives/scan", "single pass", GROUP=64, VECTORS=2, PATIENCE=patience, FEWEST_WORDS=1)
+    only_form("primitives/scan", "single pass", GROUP=64, VECTORS=2, PATIENCE=patience)
     values = words(512 * (2 * simulated.subgroup_size + 1 if patience else 9) + 3)
     assert np.array_equal(primitives.scan(values, device=simulated), values.cumsum(dtype="u4"))
 
@@ -42,11 +43,11 @@ def test_a_single_pass_at_every_width(simulated, only_form, patience):
     ("dtype", "op"), [("i4", "sum"), *((d, op) for d in ("u4", "i4", "f4") for op in ("min", "max"))]
 )
 def test_a_single_pass_gives_the_bits_of_two(simulated, only_form, dtype, op):
-    values = words(1500)
+    values = words(1502)
     values[:700] = np.repeat(np.array([np.nan, -np.nan, 0.0, -0.0, 0.0, 1e-42, -1e-42], "f4").view("u4"), 100)
     values = values.view(dtype)
     expected = [primitives.scan(values, op, exclusive=each, device=simulated) for each in (False, True)]
-    only_form("primitives/scan", "single pass", GROUP=64, VECTORS=2, PATIENCE=0, FEWEST_WORDS=1)
+    only_form("primitives/scan", "single pass", GROUP=64, VECTORS=2, PATIENCE=0)
     forget_plans(simulated)
     for exclusive in (False, True):
         found = primitives.scan(values, op, exclusive=exclusive, device=simulated)
@@ -54,15 +55,17 @@ def test_a_single_pass_gives_the_bits_of_two(simulated, only_form, dtype, op):
 
 
 @pytest.mark.parametrize("simulated", [(32, 32)], indirect=True, ids=str)
-def test_floats_are_never_summed_in_a_single_pass(simulated, launched):
-    values = np.ones(100_000, "f4")
-    assert primitives.scan(values, device=simulated)[-1] == len(values)
-    assert "primitives/scan_single_pass" not in launched
+def test_a_single_pass_sums_no_floats(simulated, only_form):
+    only_form("primitives/scan", "single pass", GROUP=64, VECTORS=2)
+    for size in (4, 5, 511, 512, 513):
+        assert np.array_equal(primitives.scan(words(size), device=simulated), words(size).cumsum(dtype="u4"))
+    with pytest.raises(vkc.UnsupportedError, match="none of its forms"):
+        primitives.scan(np.ones(1000, "f4"), device=simulated)
 
 
 @pytest.mark.parametrize("simulated", WIDTHS, indirect=True, ids=str)
 def test_ballots_at_every_width(simulated, only_form):
-    only_form("primitives/sort", "ballots", FEWEST_KEYS=1)
+    only_form("primitives/sort", "ballots")
     keys = words(9001) & 0xFF8103FF  # rounds with many digits, and with few
     ordered, order = primitives.sort(keys, np.arange(9001, dtype="i4"), device=simulated)
     assert np.array_equal(order, np.argsort(keys, kind="stable")) and np.array_equal(ordered, keys[order])

@@ -149,20 +149,21 @@ def _serial_round(form: ChosenForm, source: list[Array], target: list[Array], ki
     form.kernel(KIND=kind)(tiles, *source, running_sum(counts), *target, **constants)
 
 
-def _suits_ballots(form: ChosenForm, keys: Array, *_: object) -> bool:
-    return len(keys) >= form["FEWEST_KEYS"]
-
-
 @operation(
     "primitives/sort",
     Form("serial", shader="cpu/sort", needs={CPU}),
+    Form(  # the tiled form, whose smaller tiles fill a GPU sooner
+        "short",
+        needs={GPU_SUBGROUPS},
+        accepts=lambda form, keys, *_: len(keys) < form["LONG"],
+        constants={"LONG": Tunable(1 << 21)},
+    ),
     Form(
         "ballots",
         shader="primitives/sort_ballots",
         needs={"subgroup_basic", "subgroup_arithmetic", "subgroup_ballot", GPU_SUBGROUPS},
         shared_bytes=32 << 10,
-        accepts=_suits_ballots,
-        constants={"GROUP": Tunable(256), "EACH": Tunable(15), "FEWEST_KEYS": Tunable(1)},
+        constants={"GROUP": Tunable(512), "EACH": Tunable(11)},
     ),
     Form("tiled"),
     MOST_CHUNKS=Tunable(1024, choices=(128, 256, 512, 1024), timed_by=("primitives/sort",)),

@@ -116,14 +116,14 @@ def _total(form: ChosenForm, values: Array, op: int) -> Array:
 def _suits_a_single_pass(form: ChosenForm, values: Array, op: int, inclusive: bool) -> bool:
     """A sum of floats does not: its rounding would depend on the groups' timing."""
     is_exact = op != _SUM or values.dtype.kind != "f"
-    fits = form["FEWEST_WORDS"] <= values.size <= largest_binding(form.device) // 4
+    fits = 4 <= values.size <= largest_binding(form.device) // 4
     return is_exact and fits
 
 
 def _scan_in_one_pass(form: ChosenForm, values: Array, op: int, inclusive: bool) -> Array:
     words = values.words()
     tiles = ceil_div(len(words), 4 * form["GROUP"] * form["VECTORS"])
-    posts, result = form.device.zeros(2 * tiles, np.uint32), form.device.empty(len(words), np.uint32)
+    posts, result = form.device.zeros(form["POST_WORDS"] * tiles, np.uint32), form.device.empty(len(words), np.uint32)
     kernel = form.kernel(**_constants(values.dtype, op))
     kernel.groups(tiles, words, posts, result, count=len(words), inclusive=int(inclusive))
     return result
@@ -142,16 +142,22 @@ def _scan_in_two_passes(form: ChosenForm, values: Array, op: int, inclusive: boo
 
 @operation(
     "primitives/scan",
+    Form(  # the portable form, which is the quicker while the second pass finds its input in the cache
+        "short",
+        needs={GPU_SUBGROUPS},
+        accepts=lambda form, values, *_: values.size < form["LONG"],
+        constants={"LONG": Tunable(1 << 23)},
+    ),
     Form(
         "single pass",
         shader="primitives/scan_single_pass",
         needs={"subgroup_basic", "subgroup_arithmetic", "subgroup_ballot", "subgroup_vote", GPU_SUBGROUPS, LONG_LOOPS},
         accepts=_suits_a_single_pass,
         constants={
-            "GROUP": Tunable(256),
+            "GROUP": Tunable(512),
             "VECTORS": Tunable(8),
             "PATIENCE": Tunable(64),
-            "FEWEST_WORDS": Tunable(_TILE + 1),
+            "POST_WORDS": Tunable(2),
         },
     ),
     Form("portable"),
