@@ -64,3 +64,21 @@ uvec2 float_result(uint operation, uvec2 a, uvec2 b) {
     default: return rounded(a, operation);
     }
 }
+
+// Whether a float's size is zero, or lies in the range of the normal halves. `least` and `beyond` are its bounds.
+bool is_ordinary(uint size, uint least, uint beyond) { return size - least < beyond - least || size == 0u; }
+
+// A sum, difference or product of halves in a few instructions, since halves leave memory little time to hide more.
+// Gives false where a denormal, an infinity or a NaN takes part, which the hardware's conversion need not keep.
+bool half_result(uint operation, uvec2 a, uvec2 b, out uvec2 result) {
+    uint least = 1u << exponent_shift(FLOAT16), beyond = infinity_of(FLOAT16).y;
+    result = ZERO;
+    if (!is_ordinary(a.y & ~SIGN, least, beyond) || !is_ordinary(b.y & ~SIGN, least, beyond)) return false;
+    if (operation == SUBTRACT) b = negated(b);
+    float x = unpackHalf2x16(a.y).y, y = unpackHalf2x16(b.y).y;
+    precise float exact = operation == MULTIPLY ? x * y : x + y;
+    uint size = floatBitsToUint(exact) & ~SIGN, rounded = size - (112u << 23) + 0xfffu + (size >> 13 & 1u) >> 13;
+    uint signs = operation == MULTIPLY ? a.y ^ b.y : size == 0u ? a.y & b.y : floatBitsToUint(exact);
+    result.y = (size == 0u ? 0u : rounded << 16) | signs & SIGN;
+    return is_ordinary(size, 113u << 23, 143u << 23);
+}

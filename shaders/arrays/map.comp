@@ -108,6 +108,13 @@ uvec2 result_of(uvec2 a, uvec2 b, uvec2 c, uint index) {
         : operation < EQUAL ? exact_result(operation, a, b, c, type) : integer_result(operation, a, b, type);
     return converted(result, type, type_of(RESULT));
 #else
+#if defined(ARITHMETIC) && !defined(DOUBLE)
+    bool are_halves = type_of(A) == FLOAT16 && type_of(B) == FLOAT16 && type_of(RESULT) == FLOAT16;
+    if (IS_SPECIALIZED && are_halves && (operation == ADD || operation == SUBTRACT || operation == MULTIPLY)) {
+        uvec2 quick;
+        if (half_result(operation, a, b, quick)) return quick;
+    }
+#endif
     uvec2 result = float_result(operation, converted(a, type_of(A), REAL), converted(b, type_of(B), REAL));
     return converted(result, REAL, type_of(RESULT));
 #endif

@@ -101,7 +101,7 @@ void take(Run run) {
         uvec2 total = total_of(value_in(run, lane, source_type()));
         of_run[lane % RUN_ACROSS] = lane < RUN_ACROSS ? total : joined_quickly(of_run[0], total);
         uint size = total.y & ~SIGN | min(total.x, 1u);
-        least_less_one = min(least_less_one, size - 1u);
+        if (source_type() != FLOAT16) least_less_one = min(least_less_one, size - 1u);  // no half is too small
         greatest = max(greatest, size);
     }
     [[unroll]] for (uint lane = 0u; lane < RUN_ACROSS; lane++) own[lane] = joined_quickly(own[lane], of_run[lane]);

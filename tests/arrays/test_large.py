@@ -1,5 +1,7 @@
 """The specialized kernels, each of which is compiled apart, and arrays that are too large to be bound."""
 
+import operator
+
 import numpy as np
 import pytest
 from arrays.comparing import assert_same, numbers, with_numpy_2
@@ -76,3 +78,11 @@ def test_arrays_that_cannot_be_bound_whole(one_device, reopened):
         each[::4] = 7
         each[1:] *= 2
     assert_same(array, host)
+
+
+@pytest.mark.parametrize("function", [operator.add, operator.sub, operator.mul])
+def test_every_half_is_rounded_as_numpy_does(gpu_or_first, function):
+    halves = np.tile(np.arange(1 << 16, dtype=np.uint16).view(np.float16), 3)
+    others = np.concatenate([np.random.default_rng(0).permutation(halves[: 1 << 17]), -halves[: 1 << 16]])
+    with np.errstate(all="ignore"):
+        assert_same(function(gpu_or_first.array(halves), gpu_or_first.array(others)), function(halves, others))
