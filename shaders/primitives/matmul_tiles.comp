@@ -15,7 +15,7 @@
 
 layout(constant_id = 0) const uint GROUP = 128;
 layout(constant_id = 1) const uint ROWS = 8;
-layout(constant_id = 2) const uint COLUMNS = 16;
+layout(constant_id = 2) const uint COLUMNS = 8;
 layout(constant_id = 3) const uint STEP = 8;  // even
 layout(local_size_x = 128, local_size_x_id = 0) in;
 

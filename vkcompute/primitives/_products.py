@@ -110,7 +110,8 @@ DOUBLES = Form(
         constants={
             "GROUP": Tunable(128, on_cpu=256, choices=(128, 256), timed_by=_FLOAT_CASES),
             "ROWS": Tunable(8, on_cpu=4, choices=(4, 8), timed_by=_FLOAT_CASES),
-            "COLUMNS": Tunable(16, on_cpu=4, choices=(4, 8, 16), timed_by=_FLOAT_CASES),
+            # With 16, NVIDIA's OpenCL and AMD's compiler run out of registers.
+            "COLUMNS": Tunable(8, on_cpu=4, choices=(4, 8, 16), timed_by=_FLOAT_CASES),
             "STEP": Tunable(8, on_cpu=4),
         },
     ),
