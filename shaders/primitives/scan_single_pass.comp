@@ -15,7 +15,7 @@
 layout(constant_id = 2) const uint GROUP = 256u;
 layout(constant_id = 3) const uint VECTORS = 8u;  // of four words, an invocation
 layout(constant_id = 4) const uint PATIENCE = 64u;
-layout(constant_id = 5) const uint POST_WORDS = 2u;  // from one tile's post to the next
+layout(constant_id = 5) const uint POST_WORDS = 32u;  // from one tile's post to the next
 layout(local_size_x = 256, local_size_x_id = 2) in;
 
 #include "operation.glsl"

@@ -163,7 +163,10 @@ def _serial_round(form: ChosenForm, source: list[Array], target: list[Array], ki
         shader="primitives/sort_ballots",
         needs={"subgroup_basic", "subgroup_arithmetic", "subgroup_ballot", GPU_SUBGROUPS},
         shared_bytes=32 << 10,
-        constants={"GROUP": Tunable(512), "EACH": Tunable(11)},
+        constants={  # the largest tile of which NVIDIA's Vulkan runs two on a multiprocessor
+            "GROUP": Tunable(512, choices=(256, 512), timed_by=("primitives/sort",)),
+            "EACH": Tunable(11, choices=(11, 13, 15), timed_by=("primitives/sort",)),
+        },
     ),
     Form("tiled"),
     MOST_CHUNKS=Tunable(1024, choices=(128, 256, 512, 1024), timed_by=("primitives/sort",)),

@@ -154,10 +154,10 @@ def _scan_in_two_passes(form: ChosenForm, values: Array, op: int, inclusive: boo
         needs={"subgroup_basic", "subgroup_arithmetic", "subgroup_ballot", "subgroup_vote", GPU_SUBGROUPS, LONG_LOOPS},
         accepts=_suits_a_single_pass,
         constants={
-            "GROUP": Tunable(512),
-            "VECTORS": Tunable(8),
+            "GROUP": Tunable(256, choices=(256, 512), timed_by=("primitives/scan",)),
+            "VECTORS": Tunable(8, choices=(4, 6, 8), timed_by=("primitives/scan",)),
             "PATIENCE": Tunable(64),
-            "POST_WORDS": Tunable(2),
+            "POST_WORDS": Tunable(32),  # a cache line, since polls of one line wait for each other
         },
     ),
     Form("portable"),
