@@ -29,7 +29,9 @@ layout(push_constant) uniform Arguments {
 
 const uint GROUP_TARGETS = 4u * 128u;
 
-shared vec4 tile[128][2];  // the rounded place and the value; the remainder
+// The rounded place and the value; then the remainder and the square of the reach, which is 1 in a plain sum and 0
+// where there is no sample.
+shared vec4 tile[128][2];
 
 void main() {
     uint lane = gl_LocalInvocationIndex;
@@ -51,10 +53,10 @@ void main() {
         uint index = min(start + lane, end - 1u);
         Site site = SITE(samples, index);
         barrier();
-        // A place past the end, or of a sample that is left out, is so far away that its square overflows.
+        // A place past the end, or of a sample that is left out, is far from any target, and does not count.
         bool is_sample = start + lane < end && (floatBitsToUint(site.rounded.x) & 0x7fffffffu) < 0x7f800000u;
-        tile[lane][0] = is_sample ? vec4(site.rounded, values[index]) : vec4(1e30, 0.0, 0.0, 0.0);
-        tile[lane][1] = vec4(site.remainder, 0.0);
+        tile[lane][0] = is_sample ? vec4(site.rounded, values[index]) : vec4(1e18, 0.0, 0.0, 0.0);
+        tile[lane][1] = is_sample ? vec4(site.remainder, IS_PLAIN ? 1.0 : reach * reach) : vec4(0.0);
         barrier();
         vec4 tile_weighted = vec4(0.0), tile_weights = vec4(0.0);
         [[dont_unroll]] for (uint batch = 0u; batch < 128u; batch += 8u) {
@@ -67,9 +69,9 @@ void main() {
                 vec4 weight = inversesqrt(square);
                 if (IS_PLAIN) weight *= weight;
                 else weight = mix(vec4(0.0), exp2(exponent * log2(nearest * weight * weight)),
-                    lessThanEqual(square, vec4(reach * reach)));
+                    lessThanEqual(square, vec4(rest.w)));
                 tile_weighted += weight * place.w;
-                tile_weights += weight;
+                tile_weights += IS_PLAIN ? weight * rest.w : weight;
             }
         }
         weighted += tile_weighted;

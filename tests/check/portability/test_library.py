@@ -23,6 +23,7 @@ FEW = [
     *("primitives/reduce", "primitives/scan", "primitives/compact", "primitives/sort", "primitives/fft"),
     "primitives/knn-3d",
     *("mesh/marching-cubes-128", "geo/krige-1m", "geo/krige-global", "geo/variogram", "render/cornell"),
+    "geo/idw-all",
 ]
 VENDORS = [profiles.profiles()[name] for name in profiles.VENDORS]
 
