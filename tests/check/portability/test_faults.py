@@ -132,6 +132,8 @@ def test_a_correct_shader_gets_no_false_alarm(check):
 
 
 def test_a_loop_that_lavapipe_cuts_is_no_evidence_and_no_fault(check):
+    if "llvmpipe" not in vkc.device("vulkan").name:
+        pytest.skip("Vulkan has a GPU here")
     status, _, report = check("long_loop", 256, "--threads", 16, "--partial", "y")
     sized = [step for name, step in steps(report).items() if "llvmpipe" in name]
     kinds = {finding["kind"] for finding in report["findings"]}

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
+from simulator.as_device import SIMULATED
 from toolchain.translate.tools import CORPUS, ptx_of, validation_errors
 
 import vkcompute as vkc
@@ -107,6 +108,10 @@ def check_product(device, kernel, product, rng, start, padding):
 @pytest.mark.parametrize("product", PRODUCTS, ids=str)
 def test_a_product_is_exact_and_writes_nothing_else(device, rng, product):
     kernel = kernel_of(device, product.shader())
+    if device.id == SIMULATED and product.group % device.subgroup_size:  # it keeps to Vulkan's rule
+        with pytest.raises(vkc.UnsupportedError, match="need whole subgroups"):
+            check_product(device, kernel, product, rng, 0, 0)
+        return
     places = [(0, 0), (16, 16)]
     if device.api in ("cuda", "opencl") or "cooperative_matrix" not in device.features:  # Vulkan needs alignment
         places += [(1, 1), (2, 3)]

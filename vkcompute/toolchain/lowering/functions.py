@@ -130,6 +130,7 @@ class FunctionEditor(Rewriter):
         id_: int,
         arguments: Sequence[tuple[int, int]],
         write: Callable[..., int | None],
+        inlines: bool = True,
     ) -> None:
         """Emit a call, given the id of each argument's type and its own.
 
@@ -140,11 +141,12 @@ class FunctionEditor(Rewriter):
         if (key, signature) not in self._functions:
             function = self._functions[key, signature] = self.new_id()
             self.name(function, str(key[0]))
-            self._unwritten.append(functools.partial(self._write, function, signature, write))
+            control = self._control if inlines else DONT_INLINE
+            self._unwritten.append(functools.partial(self._write, function, control, signature, write))
         self.emit(Op.FunctionCall, type_, id_, self._functions[key, signature], *(value for _, value in arguments))
 
-    def _write(self, function: int, signature: tuple[int, ...], write: Callable[..., int | None]) -> None:
-        self.emit(Op.Function, signature[0], function, self._control, self.once(Op.TypeFunction, *signature))
+    def _write(self, function: int, control: int, signature: tuple[int, ...], write: Callable[..., int | None]) -> None:
+        self.emit(Op.Function, signature[0], function, control, self.once(Op.TypeFunction, *signature))
         parameters = [self.value(Op.FunctionParameter, type_) for type_ in signature[1:]]
         for parameter, type_ in zip(parameters, signature[1:], strict=True):
             if isinstance(self.module.types.get(type_), Reference):

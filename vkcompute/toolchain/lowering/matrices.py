@@ -117,7 +117,7 @@ def as_arrays(module: Module, target: Target, width: int) -> bytes:
     alone = [matrix for matrix in matrices.types.values() if grids[matrix.scope] == (1, 1)]
     is_slow = any(each.rows * each.columns > _SMALL for each in alone)
     inlines, unrolls = not is_slow or target.subgroup_size > 1, not is_slow or target.subgroup_size < USUAL_WIDTH
-    code = FunctionEditor(settled.module, inlines and target.inlines_matrices, unrolls)
+    code = FunctionEditor(settled.module, inlines, unrolls)
     return _Lowering(code, settled, grids, width, target).spirv()
 
 
@@ -171,6 +171,7 @@ class _Lowering:
         self, code: FunctionEditor, matrices: Matrices, grids: dict[int, Grid], width: int, target: Target
     ) -> None:
         self._width, self._real, self._has_addresses = width, target.subgroup_size, target.has_addresses
+        self._inlines_products = target.inlines_products
         self._tensors = tensor_layouts.Tensors(code)
         self._matrices, self._module, self._grids = matrices, matrices.module, grids
         self._code, self._pointers = code, Pointers(matrices)
@@ -198,7 +199,8 @@ class _Lowering:
                 self._elementwise(op, words)
             elif op == Op.CooperativeMatrixMulAddKHR:
                 write = functools.partial(self._multiply_add, self._matrices.product(words), words[0], words[2:5])
-                code.call(("matrix product", words[5:]), words[0], words[1], self._typed(words[2:5]), write)
+                key, inlines = ("matrix product", words[5:]), self._inlines_products
+                code.call(key, words[0], words[1], self._typed(words[2:5]), write, inlines)
             elif op == Op.CooperativeMatrixLoadKHR:
                 self._load(*words)
             elif op == Op.CooperativeMatrixStoreKHR:

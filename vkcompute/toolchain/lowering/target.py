@@ -16,4 +16,4 @@ class Target(NamedTuple):
     # Whether every subgroup is so many consecutive invocations. Vulkan promises no order, nor in SPIR-V 1.6 the size.
     has_one_subgroup_size: bool = False
     has_addresses: bool = False  # whether a pointer into a bound buffer is its address, as in the translator
-    inlines_matrices: bool = True  # NVIDIA's Vulkan compiler can crash once it has inlined the emulation's functions
+    inlines_products: bool = True  # of emulated matrices; NVIDIA's Vulkan compiler can crash on inlined ones
