@@ -1,9 +1,11 @@
 """Writes the figures of README.md and docs/benchmark.md from the reports in bench/. With --check, it fails if stale.
 
 A part stands between `<!-- KIND: FILE PATTERN -->` and `<!-- end -->`, and has the cases whose names match the pattern.
-The file `card` is the newest report of the cases on a GPU, whatever its name.
+The file `card` is the newest report of the cases on a GPU, whatever its name. Cases that it lacks come from earlier
+reports of the same model of card.
 """
 
+import dataclasses
 import functools
 import re
 import sys
@@ -36,13 +38,20 @@ HEADLINES = {
 
 
 @functools.cache
-def load(name: str) -> tuple[str, Report]:
-    """A report, and its file's own name."""
+def load(name: str) -> tuple[list[str], Report]:
+    """A report, and the names of the files that it comes from."""
     if name != "card":
-        return name, Report.load(ROOT / "bench" / name)
-    reports = [load(path.name) for path in (ROOT / "bench").glob("*.json")]
-    on_gpus = [(file, each) for file, each in reports if each.results and not each.is_small(each.device_ids[0])]
-    return max(on_gpus, key=lambda found: found[1].date)
+        return [name], Report.load(ROOT / "bench" / name)
+    reports = sorted((load(path.name) for path in (ROOT / "bench").glob("*.json")), key=lambda found: found[1].date)
+    on_gpus = [(file, each) for (file,), each in reports if each.results and not each.is_small(each.device_ids[0])]
+    newest = on_gpus[-1][1]
+    alike = {file: each for file, each in on_gpus if cards_of(each) == cards_of(newest)}
+    results = {(result.case, result.device): result for each in alike.values() for result in each.results}
+    return list(alike), dataclasses.replace(newest, results=list(results.values()))
+
+
+def cards_of(report: Report) -> list[tuple[str, str]]:
+    return [(device.id, device.name) for device in report.machine.devices]
 
 
 def figure(value: float | None) -> str:
@@ -85,11 +94,13 @@ def headlines(file: str, pattern: str) -> Iterator[str]:
 
 
 def machine(file: str, pattern: str) -> Iterator[str]:
-    name, report = load(file)
+    files, report = load(file)
     devices, first = report.machine.devices, report.machine.devices[0]
     names = " and ".join(dict.fromkeys(device.name for device in devices))
-    libraries = ", ".join(f"{library} {version}" for library, version in report.machine.libraries.items())
-    yield f"From [{name}](../bench/{name}), of {report.date[:10]}: {names}, with {report.machine.cores} CPU cores."
+    versions = {library: version for name in files for library, version in load(name)[1].machine.libraries.items()}
+    libraries = ", ".join(f"{library} {version}" for library, version in versions.items())
+    links = " and ".join(f"[{name}](../bench/{name})" for name in files)
+    yield f"From {links}, of {report.date[:10]}: {names}, with {report.machine.cores} CPU cores."
     if report.results:
         yield f"Drivers: {'; '.join(device.driver for device in devices)}."
         yield f"Libraries: {libraries}."
