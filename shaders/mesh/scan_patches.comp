@@ -37,6 +37,8 @@ void rotate(inout mat3 m, inout mat3 axes, const int p, const int q) {
     turn[q][p] = t * c;
     turn[p][q] = -t * c;
     m = transpose(turn) * m * turn;
+    // The entries start at up to 1. Left to shrink, they would become denormals, which devices treat differently.
+    [[unroll]] for (int i = 0; i < 3; i++) m[i] = mix(m[i], vec3(0.0), lessThan(abs(m[i]), vec3(1e-11)));
     axes *= turn;
 }
 
