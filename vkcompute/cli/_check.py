@@ -1,6 +1,5 @@
 """`vkcompute check`."""
 
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -19,6 +18,7 @@ from vkcompute.check import (
     tables,
 )
 from vkcompute.check.loading import with_lines
+from vkcompute.cli import _launching as launching
 from vkcompute.cli._shared import Devices, Json, Only, Texts, check_outputs, progress, show, takes, write_json
 from vkcompute.cli._sources import Entry, Language, SpirvTarget
 from vkcompute.errors import ArgumentError
@@ -30,15 +30,15 @@ def command(
     shader: Annotated[
         Path | None, typer.Argument(metavar="SHADER", help="A GLSL, .hlsl, .slang or .spv file, or a project's .toml.")
     ] = None,
-    threads: Annotated[str | None, takes("N", "Invocations, such as 1024 or 640x480.")] = None,
-    groups: Annotated[str | None, takes("N", "Groups, in the place of --threads.")] = None,
-    arg: Annotated[Texts, takes("NAME=VALUE", "A buffer, a texture, a sampler or a constant.")] = None,
-    expect: Annotated[Texts, takes("NAME=FILE", "The right answer for an output, as .npy or an image.")] = None,
-    partial: Annotated[Texts, takes("NAME", "An output that need not be written whole.")] = None,
-    rtol: Annotated[float | None, takes("R", "Relative tolerance of floats.")] = None,
-    atol: Annotated[float | None, takes("A", "Absolute tolerance.")] = None,
-    define: Annotated[Texts, takes("NAME[=VALUE]", "A macro.", "--define", "-D")] = None,
-    include: Annotated[Texts, takes("DIR", "A folder for #include.", "--include", "-I")] = None,
+    threads: launching.Threads = None,
+    groups: launching.Groups = None,
+    arg: launching.Arguments = None,
+    expect: launching.Expect = None,
+    partial: launching.Partial = None,
+    rtol: launching.Rtol = None,
+    atol: launching.Atol = None,
+    define: launching.Defines = None,
+    include: launching.Include = None,
     language: Language = None,
     entry: Entry = None,
     spirv_target: SpirvTarget = None,
@@ -86,7 +86,7 @@ def command(
     json = json or (_LIBRARY_REPORT if portability and shader is None else None)
     is_project = shader is not None and shader.suffix.lower() == ".toml"
     read = [shader, *notation.files_named(arg), *notation.files_named(expect)]
-    _check_reports(json, sarif, read=[*read, baseline, write_baseline])
+    launching.check_reports(json, sarif, read=[*read, baseline, write_baseline])
     check_outputs(write_baseline, inputs=read)
     is_launched = any(value is not None for value in (threads, groups, rtol, atol)) or arg or expect or partial
     is_for_a_shader = (
@@ -112,7 +112,7 @@ def command(
     devices = device or None
     accepting: dict[str, Any] = {"require": require or [], "baseline": baseline, "write_baseline": write_baseline}
     if shader and is_project:
-        _check_reports(json, sarif, read=inputs.files_listed(shader))
+        launching.check_reports(json, sarif, read=inputs.files_listed(shader))
         with progress() as step:
             project = check_project(shader, **accepting, devices=devices, progress=step)
         _write_reports(project, json, sarif)
@@ -151,12 +151,6 @@ def command(
     write_json(json, report.to_dict())
     show(*tables.report(report))
     raise typer.Exit(not report.ok)
-
-
-def _check_reports(*reports: Path | None, read: Iterable[Path | None]) -> None:
-    check_outputs(*reports, inputs=read)
-    for path in filter(inputs.is_source, filter(None, reports)):
-        raise ArgumentError(f"{path}: is a shader's source, and would be overwritten; give another name")
 
 
 def _write_reports(report: PortabilityReport | ProjectReport, json: Path | None, sarif: Path | None) -> None:

@@ -1,4 +1,4 @@
-"""The options that say how a user's shader is called, as `bench` and `tune` take them."""
+"""The options that say how a user's shader is called, as `check`, `bench` and `tune` take them."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping
 from pathlib import Path
