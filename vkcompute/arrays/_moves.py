@@ -7,7 +7,7 @@ from vkcompute.arrays._formulas import copying
 from vkcompute.arrays._map import MOST_AXES, mapping
 from vkcompute.arrays._numbers import unsigned
 from vkcompute.arrays._strides import LARGE, Walk, broadcast, cut_of, inside_out, merged, recipes_of, straight
-from vkcompute.base.integers import ceil_div
+from vkcompute.base.integers import ceil_div, power_of_two_from
 from vkcompute.operations import ChosenForm, Form, Tunable, operation
 from vkcompute.runtime import Array, Device
 from vkcompute.runtime.array import Selection
@@ -97,7 +97,7 @@ def _transposing(form: ChosenForm, shape: tuple[int, ...], source: Walk) -> Prep
     # The tile is as near to a square as the matrix allows, and stretches along one that is thin.
     cells = form["TILE_WORDS"] * 4 // cell * min(packed, 2) // packed
     side = 1 << cells.bit_length() // 2
-    down = min(cells // min(side, _power_of_two_from(source_width)), max(_power_of_two_from(result_width), 2))
+    down = min(cells // min(side, power_of_two_from(source_width)), max(power_of_two_from(result_width), 2))
     down = min(down, cells // 2)
     across = cells // down
     sector = _SECTOR_BYTES // cell
@@ -123,10 +123,6 @@ def _transposing(form: ChosenForm, shape: tuple[int, ...], source: Walk) -> Prep
         source_start=(source.start - span.first) // cell,
         inner_batch=shape[batch[0]] if batch else 1,
     )
-
-
-def _power_of_two_from(number: int) -> int:
-    return 1 << (number - 1).bit_length()
 
 
 @operation("arrays/scatter")

@@ -15,3 +15,8 @@ def ceil_div(count: Count, step: int) -> Count:
 def round_up(count: Count, step: int) -> Count:
     """The least multiple of `step` that is not below `count`."""
     return ceil_div(count, step) * step
+
+
+def power_of_two_from(count: int) -> int:
+    """The least that is not below `count`, which is at least 1."""
+    return 1 << (count - 1).bit_length()

@@ -4,7 +4,7 @@ from typing import overload
 
 import numpy as np
 
-from vkcompute.base.integers import ceil_div
+from vkcompute.base.integers import ceil_div, power_of_two_from
 from vkcompute.errors import ArgumentError, ArgumentTypeError
 from vkcompute.operations import (
     ChosenForm,
@@ -112,7 +112,7 @@ def _is_worth_a_launch(table: Array, indices: np.ndarray) -> bool:
 
 def _padded(rows: np.ndarray) -> np.ndarray:
     """With the last repeated up to a power of two, so that few plans serve all lengths."""
-    return rows.take(np.arange(1 << (len(rows) - 1).bit_length()), axis=0, mode="clip")
+    return rows.take(np.arange(power_of_two_from(len(rows))), axis=0, mode="clip")
 
 
 @operation("primitives/scatter")

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from vkcompute.base.integers import ceil_div, round_up
+from vkcompute.base.integers import ceil_div, power_of_two_from, round_up
 from vkcompute.operations import LONG_LOOPS, ChosenForm, Form, Tunable, largest_binding, operation
 from vkcompute.primitives.sorting import sort_pairs
 from vkcompute.primitives.sums import scan
@@ -137,7 +137,7 @@ def _lay_out(form: ChosenForm, points: Array, axes: int, order: Array) -> tuple[
     """The points in order and the pyramid of their boxes, each followed by the same for the remainders."""
     device, (count, width) = form.device, points.shape
     places, is_wide = round_up(count, LEAF), width > axes
-    leaves = 1 << (places // LEAF - 1).bit_length()
+    leaves = power_of_two_from(places // LEAF)
     ordered, remainders = (device.empty((rows, 4), np.uint32) for rows in (places, places if is_wide else 0))
     boxes, remainder_boxes = (device.empty((4 * rows, 4), np.uint32) for rows in (leaves, leaves if is_wide else 0))
     form.kernel()(places, points, order, ordered, remainders, count=count, axes=axes, width=width)

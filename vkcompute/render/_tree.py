@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from vkcompute.base.integers import power_of_two_from
 from vkcompute.mesh.points import measure_box
 from vkcompute.operations import ChosenForm, Tunable, check_binding, largest_binding, operation
 from vkcompute.primitives.rows import gather
@@ -16,7 +17,7 @@ NODE_ROWS, TRIANGLE_ROWS, ROW_BYTES = 4, 3, 16  # as hierarchy.glsl has them
 
 def _row(count: int) -> int:
     """The boxes at the bottom of the pyramid over so many triangles."""
-    return 1 << (count - 1).bit_length()
+    return power_of_two_from(count)
 
 
 @operation("render/build_ranks", FEW_KEYS=Tunable(2048))  # which one launch sorts sooner than the radix sort

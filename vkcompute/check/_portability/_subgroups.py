@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from vkcompute.base.integers import ceil_div
+from vkcompute.base.integers import ceil_div, power_of_two_from
 from vkcompute.check._portability._report import Finding, listed
 from vkcompute.runtime.profiles import MINIMUM, VENDORS, profiles
 from vkcompute.simulator import Fault, Subgroups, uses_subgroups
@@ -200,7 +200,7 @@ def too_few_slots(shader: Shader) -> Assumption | None:
         if op == Op.AccessChain and ids.intersection(words[3:4]) and (array := module.variables.get(words[2])):
             count = array.type.count if array.storage == Storage.Workgroup and isinstance(array.type, ArrayType) else 0
             if count and 4 * count < invocations:
-                size = 1 << (ceil_div(invocations, count) - 1).bit_length()
+                size = power_of_two_from(ceil_div(invocations, count))
                 return Assumption(size, f"has shared memory for only {count} of a group's subgroups", line)
     return None
 
